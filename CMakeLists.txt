@@ -1,0 +1,144 @@
+cmake_minimum_required(VERSION 3.25)
+project(lazuli VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C.
+
+option(LAZULI_WITH_LLVM "Generate CPU kernels with LLVM; the cpu device needs it" ON)
+option(LAZULI_WITH_ONEDNN "Run float32 matmuls and their post-ops on oneDNN" ON)
+option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_WARNINGS_AS_ERRORS "Fail the library's build on a warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+include(GNUInstallDirs)
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
+
+# The library's objects. Tests of its inner parts link these; all else links the shared library.
+add_library(lazuli_objects OBJECT
+  ir/dims.cpp
+  ir/dtype.cpp
+  ir/graph.cpp
+  ir/message.cpp
+  ir/numeric.cpp
+  ir/op.cpp
+  ir/print.cpp
+  ir/verify.cpp
+  passes/cse.cpp
+  passes/dce.cpp
+  passes/decompose.cpp
+  passes/domain.cpp
+  passes/fuse_loops.cpp
+  passes/kernel_body.cpp
+  passes/legalize.cpp
+  passes/loop_writer.cpp
+  passes/lower.cpp
+  passes/merge_kernels.cpp
+  passes/pipeline.cpp
+  passes/plan_memory.cpp
+  passes/post_ops.cpp
+  passes/schedule.cpp
+  passes/simplify.cpp
+  passes/strided.cpp
+  runtime/account.cpp
+  runtime/executable.cpp
+  runtime/parallel.cpp
+  runtime/pool.cpp
+  runtime/scope.cpp
+  runtime/storage.cpp
+  backends/reference/evaluate.cpp
+  backends/reference/interpreter.cpp
+  backends/reference/scalar_ops.cpp
+  frontend/capture.cpp
+  frontend/compile.cpp
+  frontend/evaluate.cpp
+  frontend/io/file.cpp
+  frontend/io/npy.cpp
+  frontend/io/print.cpp
+  frontend/io/safetensors.cpp
+  frontend/ndarray.cpp
+  frontend/node.cpp
+  frontend/ops/creation.cpp
+  frontend/ops/elementwise.cpp
+  frontend/ops/indexing.cpp
+  frontend/ops/linalg.cpp
+  frontend/ops/manipulation.cpp
+  frontend/ops/nn.cpp
+  frontend/ops/random.cpp
+  frontend/ops/reductions.cpp
+  frontend/plan_text.cpp
+  frontend/planner.cpp
+  frontend/record.cpp
+  frontend/scope.cpp
+  frontend/settings.cpp)
+set_target_properties(lazuli_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  VISIBILITY_INLINES_HIDDEN ON
+  COMPILE_WARNING_AS_ERROR ${LAZULI_WARNINGS_AS_ERRORS})
+target_compile_features(lazuli_objects PUBLIC cxx_std_20)
+target_include_directories(lazuli_objects PUBLIC include .)
+target_include_directories(lazuli_objects SYSTEM PRIVATE ${LAZULI_BOOST_INCLUDE_DIR})
+target_compile_options(lazuli_objects PRIVATE
+  -Wall -Wextra -Wshadow -Wnon-virtual-dtor -fno-semantic-interposition
+  -ffp-contract=off) # The reference interpreter must round after every op.
+target_compile_definitions(lazuli_objects PRIVATE
+  LAZULI_WITH_LLVM=$<BOOL:${LAZULI_WITH_LLVM}>
+  LAZULI_WITH_ONEDNN=$<BOOL:${LAZULI_WITH_ONEDNN}>)
+target_link_libraries(lazuli_objects PRIVATE
+  OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json)
+
+if(LAZULI_WITH_LLVM)
+  find_package(LLVM 19.1 REQUIRED CONFIG)
+  find_package(sleef REQUIRED CONFIG)
+  target_sources(lazuli_objects PRIVATE
+    backends/llvm/copy_tile.cpp
+    backends/llvm/emit_block.cpp
+    backends/llvm/emit_stage.cpp
+    backends/llvm/jit.cpp
+    backends/llvm/loop_kernel.cpp
+    backends/llvm/math.cpp
+    backends/llvm/matmul_kernel.cpp
+    backends/llvm/staging.cpp
+    backends/llvm/tiling.cpp
+    backends/llvm/vectors.cpp)
+  target_include_directories(lazuli_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+  # The shared LLVM, so that a process with another user of it, such as PoCL, has one copy.
+  target_link_libraries(lazuli_objects PRIVATE LLVM sleef::sleef ${CMAKE_DL_LIBS})
+endif()
+
+if(LAZULI_WITH_ONEDNN)
+  find_package(dnnl 3 REQUIRED CONFIG)
+  target_sources(lazuli_objects PRIVATE backends/onednn/canonical.cpp backends/onednn/matmul.cpp)
+  target_link_libraries(lazuli_objects PRIVATE DNNL::dnnl)
+endif()
+
+add_library(lazuli SHARED)
+add_library(lazuli::lazuli ALIAS lazuli)
+target_link_libraries(lazuli PRIVATE lazuli_objects)
+target_link_options(lazuli PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+target_compile_features(lazuli PUBLIC cxx_std_20)
+target_include_directories(lazuli PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(lazuli PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+include(cmake/install.cmake)
+
+if(LAZULI_BUILD_EXAMPLES OR LAZULI_BUILD_TESTS)
+  add_subdirectory(examples)
+endif()
+if(LAZULI_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(LAZULI_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

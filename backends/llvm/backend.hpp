@@ -1,0 +1,20 @@
+// The backend that generates machine code for the host's CPU, with LLVM's OrcJIT.
+#pragma once
+
+#include <memory>
+
+#include "ir/plan.hpp"
+#include "runtime/kernel.hpp"
+
+namespace lazuli::jit {
+
+std::unique_ptr<runtime::Kernel> compile_loop(const ir::LoopProgram& program, int threads);
+
+// Any strides, for 32-bit and 64-bit types, without post-ops.
+bool supports(const ir::MatmulProblem& problem);
+std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads);
+
+// Code is freed once the plans that use it are gone too.
+void clear_kernel_cache();
+
+}  // namespace lazuli::jit

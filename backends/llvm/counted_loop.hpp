@@ -1,0 +1,47 @@
+// A `for` loop in LLVM IR.
+#pragma once
+
+#include "backends/llvm/vectors.hpp"
+
+namespace lazuli::jit {
+
+// Emits `for (i = begin; i < end; i += step) carried = body(i, carried)`, and leaves the builder
+// after it. Returns the first value of i that did not run.
+template <class Body>
+llvm::Value* counted_loop(VectorBuilder& builder, const char* name, llvm::Value* begin,
+                          llvm::Value* end, std::int64_t step, Pack& carried, Body body) {
+  llvm::BasicBlock* before = builder.GetInsertBlock();
+  llvm::BasicBlock* loop = builder.new_block(name);
+  llvm::BasicBlock* after =
+      llvm::BasicBlock::Create(builder.getContext(), llvm::Twine(name) + "_done");
+  builder.CreateCondBr(builder.CreateICmpSLT(begin, end), loop, after);
+
+  Pack initial = carried;
+  initial.push_back(begin);
+  const auto merge = [&](llvm::BasicBlock* block) {
+    builder.SetInsertPoint(block);
+    Pack phis;
+    for (llvm::Value* value : initial) {
+      llvm::PHINode* phi = builder.CreatePHI(value->getType(), 2);
+      phi->addIncoming(value, before);
+      phis.push_back(phi);
+    }
+    return phis;
+  };
+  const Pack inside = merge(loop);
+  Pack next(inside.begin(), inside.end() - 1);
+  body(inside.back(), next);
+  next.push_back(builder.CreateNSWAdd(inside.back(), builder.getInt64(step)));
+  llvm::BasicBlock* latch = builder.GetInsertBlock();
+  builder.CreateCondBr(builder.CreateICmpSLT(next.back(), end), loop, after);
+
+  after->insertInto(loop->getParent());
+  carried = merge(after);
+  for (std::size_t i = 0; i < next.size(); ++i) {
+    llvm::cast<llvm::PHINode>(inside[i])->addIncoming(next[i], latch);
+    llvm::cast<llvm::PHINode>(carried[i])->addIncoming(next[i], latch);
+  }
+  return carried.pop_back_val();
+}
+
+}  // namespace lazuli::jit

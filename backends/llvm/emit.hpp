@@ -1,0 +1,28 @@
+// Writes functions into an LLVM module.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "backends/llvm/stage.hpp"
+
+namespace llvm {
+class Module;
+}
+
+namespace lazuli::jit {
+
+struct Host {
+  int vector_bytes = 16;
+  bool has_fma = false;
+  // Names SLEEF's functions for this instruction set; empty to let SLEEF choose.
+  std::string_view sleef_suffix;
+};
+
+// A StageFunction.
+void emit_stage(llvm::Module& module, const Host& host, const std::string& name,
+                const Stage& stage);
+// A BlockFunction.
+void emit_block(llvm::Module& module, const Host& host, const std::string& name, DType dtype);
+
+}  // namespace lazuli::jit

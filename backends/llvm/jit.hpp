@@ -1,0 +1,33 @@
+// Compiles stages to machine code, and caches it. This header needs none of LLVM's.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "backends/llvm/stage.hpp"
+
+namespace lazuli::jit {
+
+// The width of the vectors that kernels use.
+int vector_bytes();
+
+// Machine code, which is freed with this object.
+class Code {
+ public:
+  virtual ~Code() = default;
+
+  template <class Function>
+  [[nodiscard]] Function function(std::size_t number) const {
+    return reinterpret_cast<Function>(address(number));
+  }
+
+ private:
+  [[nodiscard]] virtual void* address(std::size_t number) const = 0;
+};
+
+// A StageFunction for each stage.
+std::shared_ptr<const Code> compile_stages(std::span<const Stage> stages);
+// One BlockFunction.
+std::shared_ptr<const Code> compile_block(DType dtype);
+
+}  // namespace lazuli::jit

@@ -1,0 +1,237 @@
+// Functions of real numbers. float32 exp, log, tanh and erf are inlined, and within 4 ulp of the
+// true value for every input; the rest call SLEEF. The polynomials are minimax fits, weighted for
+// the relative error of the final result, with the lowest coefficient first.
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include <limits>
+#include <numbers>
+
+#include "backends/llvm/vectors.hpp"
+
+namespace lazuli::jit {
+namespace {
+
+using ir::Op;
+using llvm::Value;
+using Predicate = llvm::CmpInst::Predicate;
+using Opcode = llvm::Instruction::BinaryOps;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr int kFractionBits = 23;
+// Adding this to a small float rounds it to an integer, which is then in the sum's low bits.
+constexpr double kRounder = 0x1.8p23;
+
+// A pack of float or integer vectors, with the operators that make the formulas below readable.
+class Number {
+ public:
+  Number(VectorBuilder& builder, Pack pack) : builder_(&builder), pack_(std::move(pack)) {}
+
+  [[nodiscard]] const Pack& pack() const { return pack_; }
+  [[nodiscard]] bool is_real() const { return pack_[0]->getType()->isFPOrFPVectorTy(); }
+
+  // A constant of the same type.
+  [[nodiscard]] Number of(double value) const {
+    llvm::Type* type = pack_[0]->getType();
+    if (is_real()) return with({llvm::ConstantFP::get(type, value)});
+    return with({llvm::ConstantInt::get(type, static_cast<std::int64_t>(value), true)});
+  }
+
+  Number operator+(const Number& b) const { return binary(Opcode::FAdd, Opcode::Add, b); }
+  Number operator-(const Number& b) const { return binary(Opcode::FSub, Opcode::Sub, b); }
+  Number operator*(const Number& b) const { return binary(Opcode::FMul, Opcode::Mul, b); }
+  Number operator/(const Number& b) const { return binary(Opcode::FDiv, Opcode::SDiv, b); }
+  Number operator+(double b) const { return *this + of(b); }
+  Number operator-(double b) const { return *this - of(b); }
+  Number operator*(double b) const { return *this * of(b); }
+  Number operator<<(int count) const { return binary(Opcode::Shl, Opcode::Shl, of(count)); }
+  Number operator>>(int count) const { return binary(Opcode::AShr, Opcode::AShr, of(count)); }
+
+  [[nodiscard]] Number is(Predicate predicate, double value) const {
+    return each([&](Value* a, Value* b) { return builder_->CreateCmp(predicate, a, b); },
+                of(value));
+  }
+  [[nodiscard]] Number select(const Number& yes, const Number& no) const {
+    return each([&](Value* c, Value* a, Value* b) { return builder_->CreateSelect(c, a, b); }, yes,
+                no);
+  }
+  // Both leave NaN as it is.
+  [[nodiscard]] Number at_most(double bound) const {
+    return is(Predicate::FCMP_OGT, bound).select(of(bound), *this);
+  }
+  [[nodiscard]] Number at_least(double bound) const {
+    return is(Predicate::FCMP_OLT, bound).select(of(bound), *this);
+  }
+
+  // this * b + c, rounded once if the CPU can.
+  [[nodiscard]] Number fma(const Number& b, const Number& c) const {
+    if (!builder_->host().has_fma) return *this * b + c;
+    return each(
+        [&](Value* x, Value* y, Value* z) {
+          return builder_->CreateIntrinsic(llvm::Intrinsic::fma, {x->getType()}, {x, y, z});
+        },
+        b, c);
+  }
+  [[nodiscard]] Number polynomial(std::initializer_list<double> coefficients) const {
+    auto next = std::rbegin(coefficients);
+    Number sum = of(*next);
+    while (++next != std::rend(coefficients)) sum = sum.fma(*this, of(*next));
+    return sum;
+  }
+  [[nodiscard]] Number abs() const {
+    return each([&](Value* x) { return builder_->CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); });
+  }
+  [[nodiscard]] Number with_sign_of(const Number& sign) const {
+    return each([&](Value* a, Value* b) { return builder_->CreateCopySign(a, b); }, sign);
+  }
+
+  // The same bits as the other kind: int32 for float32, and the reverse.
+  [[nodiscard]] Number punned() const {
+    llvm::Type* type = builder_->register_type(is_real() ? DType::Int32 : DType::Float32);
+    return each([&](Value* x) { return builder_->CreateBitCast(x, type); });
+  }
+  [[nodiscard]] Number to_real() const {
+    return with(builder_->cast(pack_, DType::Int32, DType::Float32));
+  }
+
+ private:
+  [[nodiscard]] Number with(Pack pack) const { return {*builder_, std::move(pack)}; }
+
+  template <class Function, class... Others>
+  [[nodiscard]] Number each(Function function, const Others&... others) const {
+    return with(map(function, pack_, others.pack_...));
+  }
+
+  [[nodiscard]] Number binary(Opcode for_reals, Opcode for_integers, const Number& other) const {
+    const Opcode opcode = is_real() ? for_reals : for_integers;
+    return each([&](Value* a, Value* b) { return builder_->CreateBinOp(opcode, a, b); }, other);
+  }
+
+  VectorBuilder* builder_;
+  Pack pack_;
+};
+
+// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
+Number exp(const Number& input) {
+  constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that n times it is exact.
+  const Number x = input.at_most(89).at_least(-104);
+  // The bias is added twice, since 2^n is applied in two halves: each is then a normal number, and
+  // the result can be subnormal, 0 or infinite.
+  const Number rounded = x.fma(x.of(std::numbers::log2e), x.of(kRounder + 2 * 127));
+  const Number n = rounded - (kRounder + 2 * 127);
+  const Number r = n.fma(x.of(kLn2High - std::numbers::ln2), n.fma(x.of(-kLn2High), x));
+  const Number near_one =
+      r.polynomial({1, 1, 0.49999994, 0.16666521, 0.041668277, 0.008368687, 0.0013819825});
+  const Number half = (rounded.punned() >> 1) << kFractionBits;
+  const Number rest = (rounded.punned() << kFractionBits) - half;
+  return near_one * half.punned() * rest.punned();
+}
+
+// 2^(a b) - 1, for |a b| < 100. It keeps its relative accuracy near 0.
+Number exp2_minus_one(const Number& a, const Number& b) {
+  const Number rounded = a.fma(b, a.of(kRounder + 127));
+  const Number r = a.fma(b, a.of(kRounder + 127) - rounded);
+  const Number near_zero = r * r.polynomial({0.6931472, 0.24022649, 0.055503674, 0.009618309,
+                                             0.0013387388, 0.0001538284});
+  const Number scale = (rounded.punned() << kFractionBits).punned();
+  return near_zero.fma(scale, scale - 1);
+}
+
+// tanh(x) = (exp(2x) - 1) / (exp(2x) + 1). It rounds to 1 before x reaches 10.
+Number tanh(const Number& x) {
+  const Number grown = exp2_minus_one(x.abs().at_most(10), x.of(2 * std::numbers::log2e));
+  return (grown / (grown + 2)).with_sign_of(x);
+}
+
+// erf(x) = 1 - 2^(x q(x)), where q is smooth all the way from 0 to where erf rounds to 1.
+Number erf(const Number& x) {
+  const Number size = x.abs().at_most(4);
+  const Number q = size.polynomial({-1.627907, -0.91844743, -0.1482795, 0.027643599, 0.0002053493,
+                                    -0.0023742346, 0.0008935045, -0.00016349413, 1.2569209e-05});
+  return exp2_minus_one(size, q).with_sign_of(x);
+}
+
+// log(x) = e ln(2) + log(1 + f), with 1 + f between the square roots of 1/2 and of 2.
+Number log(const Number& x) {
+  constexpr int kSqrtHalfBits = 0x3F3504F3;
+  const Number subnormal = x.is(Predicate::FCMP_OLT, 0x1p-126);
+  const Number bits = subnormal.select(x * 0x1p23, x).punned();
+  const Number exponent = (bits - kSqrtHalfBits) >> kFractionBits;
+  const Number f = (bits - (exponent << kFractionBits)).punned() - 1;
+  const Number e = exponent.to_real() - subnormal.select(x.of(23), x.of(0));
+  const Number tail = f.polynomial({-0.4999999, 0.33333948, -0.25001782, 0.19962135, -0.16570063,
+                                    0.14917144, -0.1431008, 0.08739753});
+  const Number finite = e.fma(x.of(std::numbers::ln2), (f * f).fma(tail, f));
+  const Number not_positive =
+      x.is(Predicate::FCMP_OEQ, 0)
+          .select(x.of(-kInfinity), x.of(std::numeric_limits<double>::quiet_NaN()));
+  return x.is(Predicate::FCMP_OGT, 0)
+      .select(x.is(Predicate::FCMP_OLT, kInfinity).select(finite, x), not_positive);
+}
+
+// The most accurate form, 1 ulp or better. The "finz" ones give a lane the same result whatever its
+// neighbours hold, so that fusing cannot change it.
+Pack call_sleef(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
+  llvm::Type* element = a[0]->getType()->getScalarType();
+  const Host& host = builder.host();
+  const int lanes = host.vector_bytes / (element->isFloatTy() ? 4 : 8);
+  const std::string name = cat(host.sleef_suffix.empty() ? "Sleef_" : "Sleef_finz_", info(op).name,
+                               element->isFloatTy() ? 'f' : 'd', lanes,
+                               op == Op::Hypot ? "_u05" : "_u10", host.sleef_suffix);
+  llvm::Type* type = llvm::FixedVectorType::get(element, lanes);
+  const llvm::SmallVector<llvm::Type*, 2> parameters(info(op).arity, type);
+  const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      name, llvm::FunctionType::get(type, parameters, false));
+  const auto call = [&](Value* x, Value* y) {
+    Pack pieces;  // Doubles take two calls in a kernel whose lanes were counted for floats.
+    for (int first = 0; first < builder.lanes(); first += lanes) {
+      const auto mask = llvm::createSequentialMask(first, lanes, 0);
+      Pack arguments{builder.CreateShuffleVector(x, mask)};
+      if (parameters.size() == 2) arguments.push_back(builder.CreateShuffleVector(y, mask));
+      pieces.push_back(builder.CreateCall(callee, arguments));
+    }
+    return pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(builder, pieces);
+  };
+  return map(call, a, b);
+}
+
+// A few of SLEEF's functions overflow inside, well before their results do.
+Number extend_range(VectorBuilder& builder, Op op, const Number& x, const Number& result) {
+  const auto call = [&](Op other, const Number& operand) {
+    return Number(builder, real_function(builder, other, operand.pack(), operand.pack()));
+  };
+  const bool is_float = x.pack()[0]->getType()->getScalarType()->isFloatTy();
+  switch (op) {
+    case Op::Sinh:
+    case Op::Cosh: {
+      const Number root = call(Op::Exp, x.abs() * 0.5);
+      const Number large = root * 0.5 * root;
+      return x.abs()
+          .is(Predicate::FCMP_OGT, is_float ? 88 : 709)
+          .select(op == Op::Sinh ? large.with_sign_of(x) : large, result);
+    }
+    case Op::Asinh:
+    case Op::Acosh: {
+      const Number size = op == Op::Asinh ? x.abs() : x;
+      const Number large = call(Op::Log, size) + std::numbers::ln2;
+      return size.is(Predicate::FCMP_OGT, 1e18).select(large.with_sign_of(x), result);
+    }
+    case Op::Log1p: return x.is(Predicate::FCMP_OGT, 1e30).select(call(Op::Log, x), result);
+    default: return result;
+  }
+}
+
+}  // namespace
+
+Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
+  const Number x(builder, a);
+  if (a[0]->getType()->getScalarType()->isFloatTy()) {
+    if (op == Op::Exp) return exp(x).pack();
+    if (op == Op::Log) return log(x).pack();
+    if (op == Op::Tanh) return tanh(x).pack();
+    if (op == Op::Erf) return erf(x).pack();
+  }
+  return extend_range(builder, op, x, Number(builder, call_sleef(builder, op, a, b))).pack();
+}
+
+}  // namespace lazuli::jit

@@ -1,0 +1,18 @@
+// The backend that runs float32 matmuls, with their post-ops, on oneDNN.
+#pragma once
+
+#include <memory>
+
+#include "ir/target.hpp"
+#include "runtime/kernel.hpp"
+
+namespace lazuli::onednn {
+
+// Whether oneDNN has an optimised kernel for it. Its reference kernels are hundreds of times
+// slower.
+bool supports(const ir::MatmulProblem& problem, int threads);
+
+// Requires `supports`.
+std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads);
+
+}  // namespace lazuli::onednn

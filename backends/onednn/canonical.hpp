@@ -1,0 +1,14 @@
+// Restates a matmul in the shapes and strides for which oneDNN has its best kernels.
+#pragma once
+
+#include <optional>
+
+#include "ir/target.hpp"
+
+namespace lazuli::onednn {
+
+// The same work on the same buffers, with at least three axes. Nothing if oneDNN cannot describe
+// it.
+std::optional<ir::MatmulProblem> canonical_form(ir::MatmulProblem problem);
+
+}  // namespace lazuli::onednn

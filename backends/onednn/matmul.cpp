@@ -1,0 +1,236 @@
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+
+#include "backends/onednn/backend.hpp"
+#include "backends/onednn/canonical.hpp"
+#include "lazuli/error.hpp"
+#include "runtime/counters.hpp"
+#include "runtime/immortal.hpp"
+#include "runtime/parallel.hpp"
+#include "runtime/storage.hpp"
+
+namespace lazuli::onednn {
+namespace {
+
+using Algorithm = dnnl::algorithm;
+using Description = dnnl::matmul::primitive_desc;
+using Memory = dnnl::memory;
+
+constexpr std::size_t kMaxPostOps = 32;
+// Smaller weights stay in the cache, where their layout hardly matters.
+constexpr std::size_t kSmallestPacked = std::size_t{64} << 10;
+
+const dnnl::engine& engine() {
+  static runtime::Immortal<dnnl::engine> instance(dnnl::engine::kind::cpu, 0);
+  return instance.value;
+}
+
+Memory::desc describe(const ir::Layout& layout) {
+  return {Memory::dims(layout.shape.begin(), layout.shape.end()), Memory::data_type::f32,
+          Memory::dims(layout.strides.begin(), layout.strides.end())};
+}
+
+// Only algorithms that pass NaN on. oneDNN's relu, clip, exp, max and min do not, and its log is
+// inaccurate near 1.
+bool append_unary(dnnl::post_ops& chain, ir::Op op) {
+  const auto append = [&](Algorithm algorithm, float alpha = 0) {
+    chain.append_eltwise(algorithm, alpha, 0);
+    return true;
+  };
+  switch (op) {
+    case ir::Op::Relu: return append(Algorithm::eltwise_elu);  // With alpha 0.
+    case ir::Op::Neg: return append(Algorithm::eltwise_linear, -1);
+    case ir::Op::Abs: return append(Algorithm::eltwise_abs);
+    case ir::Op::Sqrt: return append(Algorithm::eltwise_sqrt);
+    case ir::Op::Round: return append(Algorithm::eltwise_round);
+    case ir::Op::Tanh: return append(Algorithm::eltwise_tanh);
+    case ir::Op::Sigmoid: return append(Algorithm::eltwise_logistic);
+    case ir::Op::Gelu: return append(Algorithm::eltwise_gelu_erf);
+    case ir::Op::Silu: return append(Algorithm::eltwise_swish, 1);
+    default: return false;
+  }
+}
+
+bool append_binary(dnnl::post_ops& chain, const ir::PostOp& post_op, const ir::Layout& operand) {
+  const auto append = [&](Algorithm algorithm) {
+    chain.append_binary(algorithm, describe(operand));
+    return true;
+  };
+  if (post_op.accumulates) {
+    chain.append_sum();
+    return true;
+  }
+  switch (post_op.op) {
+    case ir::Op::Add: return append(Algorithm::binary_add);
+    case ir::Op::Sub: return append(Algorithm::binary_sub);
+    case ir::Op::Mul: return append(Algorithm::binary_mul);
+    case ir::Op::Div: return append(Algorithm::binary_div);
+    default: return false;
+  }
+}
+
+// Creating the description is the only test of support. `problem` is in canonical form.
+std::optional<Description> find_kernel(const ir::MatmulProblem& problem, bool packed) {
+  if (problem.dtype != DType::Float32 || problem.post_ops.size() > kMaxPostOps) return std::nullopt;
+  dnnl::post_ops chain;
+  auto operand = problem.operands.begin();
+  for (const ir::PostOp& post_op : problem.post_ops) {
+    const bool added = post_op.has_operand() ? append_binary(chain, post_op, *operand++)
+                                             : append_unary(chain, post_op.op);
+    if (!added) return std::nullopt;
+  }
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(chain);
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // Its own is not thread-safe.
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  Memory::desc b = describe(problem.b);
+  if (packed) b = {b.get_dims(), Memory::data_type::f32, Memory::format_tag::any};
+  Description found(engine(), describe(problem.a), b,
+                    describe(ir::Layout::row_major(problem.shape)), attributes,
+                    /*allow_empty=*/true);
+  if (!found || std::string_view(found.impl_info_str()).find("ref") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  return found;
+}
+
+// oneDNN generates code for each primitive, so one is made only when it first runs.
+class LazyPrimitive {
+ public:
+  explicit LazyPrimitive(Description description) : description_(std::move(description)) {}
+
+  [[nodiscard]] const Description& description() const { return description_; }
+
+  const dnnl::matmul& get() const {
+    const std::scoped_lock lock(mutex_);
+    if (!primitive_) {
+      const runtime::TimedEvent event(runtime::counters.library_setups);
+      primitive_ = dnnl::matmul(description_);
+    }
+    return primitive_;
+  }
+
+ private:
+  Description description_;
+  mutable std::mutex mutex_;
+  mutable dnnl::matmul primitive_;
+};
+
+class MatmulKernel final : public runtime::Kernel {
+ public:
+  MatmulKernel(ir::MatmulProblem problem, Description plain, int threads)
+      : problem_(std::move(problem)), threads_(threads), plain_(std::move(plain)) {
+    const ir::Layout& b = problem_.b;
+    const bool is_one_matrix = ir::element_count(b.shape) == problem_.depth() * problem_.columns();
+    if (!is_one_matrix || ir::byte_count(b.shape, problem_.dtype) < kSmallestPacked) return;
+    std::optional<Description> packed = find_kernel(problem_, true);
+    if (!packed || packed->weights_desc() == describe(b)) return;
+    // Other plans share the copy if they read the same window in the same blocks.
+    const Memory::desc blocked = packed->weights_desc();
+    pack_key_ = {b.offset, problem_.depth(), problem_.columns(), b.strides[b.strides.size() - 2],
+                 b.strides.back()};
+    for (const Memory::dims& part :
+         {blocked.get_strides(), blocked.get_inner_blks(), blocked.get_inner_idxs()}) {
+      pack_key_.insert(pack_key_.end(), part.begin(), part.end());
+    }
+    packed_.emplace(std::move(*packed));
+  }
+
+  void run(std::span<const runtime::Buffer> buffers, std::byte* scratch) const override {
+    const runtime::LibraryThreads threads(threads_);
+    try {
+      execute(buffers, scratch);
+    } catch (const dnnl::error& error) {
+      Site{"matmul"}.fail("oneDNN failed: ", error.what());
+    }
+  }
+
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return std::max(plain_.description().scratchpad_desc().get_size(),
+                    packed_ ? packed_->description().scratchpad_desc().get_size() : 0);
+  }
+  [[nodiscard]] std::string backend() const override { return "onednn"; }
+  [[nodiscard]] std::string implementation() const override {
+    return plain_.description().impl_info_str();
+  }
+
+ private:
+  static Memory wrap(const ir::Layout& layout, const runtime::Buffer& buffer) {
+    return {describe(layout), engine(), buffer.data + layout.offset * sizeof(float)};
+  }
+
+  std::shared_ptr<const runtime::Storage> packed_weights(const Description& description,
+                                                         const runtime::Buffer& b,
+                                                         const dnnl::stream& stream) const {
+    const auto pack = [&] {
+      auto copy = std::make_shared<runtime::Storage>(description.weights_desc().get_size());
+      Memory from = wrap(problem_.b, b);
+      Memory to(description.weights_desc(), engine(), copy->data());
+      runtime::counters.launches.add();
+      dnnl::reorder(from, to).execute(stream, from, to);
+      return copy;
+    };
+    return b.storage->packed(pack_key_, pack);
+  }
+
+  void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
+    dnnl::stream stream(engine());
+    const LazyPrimitive* primitive = &plain_;
+    std::shared_ptr<const runtime::Storage> weights;
+    if (packed_ && buffers[1].storage != nullptr) {
+      weights = packed_weights(packed_->description(), buffers[1], stream);
+      if (weights) primitive = &*packed_;
+    }
+    const Description& description = primitive->description();
+    std::byte* result = buffers.back().data;
+    std::unordered_map<int, Memory> arguments{
+        {DNNL_ARG_SRC, wrap(problem_.a, buffers[0])},
+        {DNNL_ARG_WEIGHTS, weights ? Memory(description.weights_desc(), engine(), weights->data())
+                                   : wrap(problem_.b, buffers[1])},
+        {DNNL_ARG_DST, Memory(description.dst_desc(), engine(), result)},
+        {DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), engine(), scratch)}};
+    std::size_t next = 0;
+    for (int i = 0; i < std::ssize(problem_.post_ops); ++i) {
+      if (!problem_.post_ops[i].has_operand()) continue;
+      const Memory operand = wrap(problem_.operands[next], buffers[2 + next]);
+      ++next;
+      if (!problem_.post_ops[i].accumulates) {
+        arguments.emplace(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1, operand);
+      } else if (operand.get_data_handle() != result) {
+        std::memcpy(result, operand.get_data_handle(),
+                    ir::byte_count(problem_.shape, problem_.dtype));
+      }
+    }
+    primitive->get().execute(stream, arguments);
+    stream.wait();
+  }
+
+  ir::MatmulProblem problem_;
+  int threads_;
+  LazyPrimitive plain_;
+  std::optional<LazyPrimitive> packed_;
+  runtime::Key pack_key_;
+};
+
+}  // namespace
+
+bool supports(const ir::MatmulProblem& problem, int threads) {
+  const runtime::LibraryThreads limit(threads);
+  const std::optional<ir::MatmulProblem> canonical = canonical_form(problem);
+  return canonical && find_kernel(*canonical, false);
+}
+
+std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads) {
+  const runtime::LibraryThreads limit(threads);
+  std::optional<ir::MatmulProblem> canonical = canonical_form(problem);
+  std::optional<Description> plain = canonical ? find_kernel(*canonical, false) : std::nullopt;
+  if (!canonical || !plain) internal_error("oneDNN has no kernel for a matmul that it accepted");
+  return std::make_unique<MatmulKernel>(std::move(*canonical), std::move(*plain), threads);
+}
+
+}  // namespace lazuli::onednn

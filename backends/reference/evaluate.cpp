@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "backends/reference/reference.hpp"
+#include "backends/reference/scalar_ops.hpp"
+
+namespace lazuli::reference {
+namespace {
+
+using ir::Bits;
+using ir::Node;
+using ir::Op;
+using Point = ir::Dims;
+
+// Visits the coordinates of a shape in row-major order.
+template <class Visit>
+void for_each_point(const Shape& shape, Visit visit) {
+  Point point(shape.size(), 0);
+  for (std::int64_t left = ir::element_count(shape); left > 0; --left) {
+    visit(point);
+    for (std::size_t axis = shape.size(); axis-- > 0 && ++point[axis] == shape[axis];) {
+      point[axis] = 0;
+    }
+  }
+}
+
+// The row-major position of a point, which may have been broadcast from `shape`.
+std::int64_t position(const Shape& shape, const Point& point) {
+  std::int64_t result = 0;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    result = result * shape[i] + (shape[i] == 1 ? 0 : point[point.size() - shape.size() + i]);
+  }
+  return result;
+}
+
+Point in_window(Point point, const ir::Dims& starts_and_steps) {
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    point[i] = starts_and_steps[i] + point[i] * starts_and_steps[point.size() + i];
+  }
+  return point;
+}
+
+// Float sums and products are taken in double, and rounded once.
+DType accumulator_type(DType dtype) { return is_floating(dtype) ? DType::Float64 : dtype; }
+
+class Evaluator {
+ public:
+  Evaluator(const ir::Graph& graph, const Node& node, std::span<const std::byte* const> operands,
+            std::byte* result)
+      : graph_(graph), node_(node), operands_(operands), result_(result) {}
+
+  void run() const {
+    if (node_.size() == 0) return;
+    if (class_of(node_.op) == ir::OpClass::Reduce) {
+      reduce();
+    } else if (class_of(node_.op) == ir::OpClass::Assemble) {
+      assemble();
+    } else {
+      for_each_point(node_.shape, [&](const Point& point) { write(point, element(point)); });
+    }
+  }
+
+ private:
+  [[nodiscard]] const Node& input(std::size_t i) const { return graph_[node_.inputs[i]]; }
+
+  [[nodiscard]] Bits read_at(std::size_t operand, std::int64_t index) const {
+    const std::size_t size = itemsize(input(operand).dtype);
+    Bits bits = 0;
+    std::memcpy(&bits, operands_[operand] + index * size, size);
+    return bits;
+  }
+
+  [[nodiscard]] Bits read(std::size_t operand, const Point& point) const {
+    return read_at(operand, position(input(operand).shape, point));
+  }
+
+  void write_at(std::int64_t index, Bits bits) const {
+    std::memcpy(result_ + index * itemsize(node_.dtype), &bits, itemsize(node_.dtype));
+  }
+
+  void write(const Point& point, Bits bits) const { write_at(position(node_.shape, point), bits); }
+
+  [[nodiscard]] Bits element(const Point& point) const {
+    switch (node_.op) {
+      case Op::Iota: return ir::encode(position(node_.shape, point), node_.dtype);
+      case Op::Reshape: return read_at(0, position(node_.shape, point));
+      case Op::Broadcast: return read(0, point);
+      case Op::Slice: return read(0, in_window(point, node_.attributes));
+      case Op::Transpose: {
+        Point source = point;
+        for (std::size_t i = 0; i < point.size(); ++i) source[node_.attributes[i]] = point[i];
+        return read(0, source);
+      }
+      case Op::Gather: return gather(point);
+      case Op::Matmul: return post_ops(dot_product(point), point);
+      default: {
+        std::array<Bits, 3> operands{};
+        for (std::size_t i = 0; i < node_.inputs.size(); ++i) operands[i] = read(i, point);
+        return apply(node_.op, node_.dtype, graph_[node_.inputs.back()].dtype, operands);
+      }
+    }
+  }
+
+  [[nodiscard]] Bits gather(const Point& point) const {
+    const std::int64_t* first = point.begin() + node_.attributes[0];
+    const std::int64_t* last = first + input(1).shape.size();
+    const std::int64_t extent = input(0).shape[node_.attributes[0]];
+    const auto index = ir::from_bits<std::int64_t>(read(1, Point(first, last)));
+    if (index < -extent || index >= extent) runtime::throw_bad_index(index, extent, node_.where);
+    Point source(point.begin(), first);
+    source.push_back(index < 0 ? index + extent : index);
+    for (; last != point.end(); ++last) source.push_back(*last);
+    return read(0, source);
+  }
+
+  [[nodiscard]] Bits dot_product(const Point& point) const {
+    Point left = point;
+    Point right = point;
+    double real = 0;
+    std::uint64_t whole = 0;
+    for (std::int64_t k = 0; k < input(0).shape.back(); ++k) {
+      left[point.size() - 1] = right[point.size() - 2] = k;
+      const Bits a = read(0, left);
+      const Bits b = read(1, right);
+      whole += a * b;  // The low bits are right for every integer type.
+      real += ir::decode<double>(a, node_.dtype) * ir::decode<double>(b, node_.dtype);
+    }
+    return is_floating(node_.dtype) ? ir::encode(real, node_.dtype)
+                                    : ir::encode(whole, node_.dtype);
+  }
+
+  [[nodiscard]] Bits post_ops(Bits value, const Point& point) const {
+    std::size_t operand = 2;
+    for (const ir::PostOp& post_op : node_.post_ops) {
+      const Bits other = post_op.has_operand() ? read(operand++, point) : 0;
+      value = apply(post_op.op, node_.dtype, node_.dtype, {value, other});
+    }
+    return value;
+  }
+
+  void reduce() const {
+    const DType wide = accumulator_type(node_.dtype);
+    const Shape kept = ir::reduced_shape(input(0).shape, node_.attributes, KeepDims::Yes);
+    std::vector<Bits> totals(node_.size(), ir::identity(node_.op, wide));
+    for_each_point(input(0).shape, [&](const Point& point) {
+      Bits& total = totals[position(kept, point)];
+      const Bits value = ir::convert_bits(read(0, point), node_.dtype, wide);
+      total = apply(ir::combiner(node_.op), wide, wide, {total, value});
+    });
+    for (std::int64_t i = 0; i < node_.size(); ++i) {
+      write_at(i, ir::convert_bits(totals[i], wide, node_.dtype));
+    }
+  }
+
+  void assemble() const {
+    std::int64_t start = 0;
+    for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
+      for_each_point(input(i).shape, [&](const Point& point) {
+        Point target = point;
+        if (node_.op == Op::Concat) target[node_.attributes[0]] += start;
+        if (node_.op == Op::Update && i == 1) target = in_window(point, node_.attributes);
+        write(target, read(i, point));
+      });
+      if (node_.op == Op::Concat) start += input(i).shape[node_.attributes[0]];
+    }
+  }
+
+  const ir::Graph& graph_;
+  const Node& node_;
+  std::span<const std::byte* const> operands_;
+  std::byte* result_;
+};
+
+}  // namespace
+
+void evaluate(const ir::Graph& graph, const Node& node, std::span<const std::byte* const> operands,
+              std::byte* result) {
+  Evaluator(graph, node, operands, result).run();
+}
+
+}  // namespace lazuli::reference

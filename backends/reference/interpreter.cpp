@@ -1,0 +1,73 @@
+#include <optional>
+#include <vector>
+
+#include "backends/reference/reference.hpp"
+
+namespace lazuli::reference {
+namespace {
+
+using ir::ValueId;
+
+// Runs every node in order. Its buffers are the graph's leaves and outputs.
+class Interpreter final : public runtime::Kernel {
+ public:
+  Interpreter(ir::Graph graph, std::vector<ValueId> buffers)
+      : graph_(std::move(graph)), buffers_(std::move(buffers)) {}
+
+  void run(std::span<const runtime::Buffer> buffers, std::byte* /*scratch*/) const override {
+    std::vector<std::byte*> data(graph_.nodes.size());
+    for (std::size_t i = 0; i < buffers.size(); ++i) data[buffers_[i]] = buffers[i].data;
+    std::vector<std::unique_ptr<runtime::Storage>> temporaries(graph_.nodes.size());
+    std::vector<int> uses_left = ir::count_uses(graph_);
+
+    for (ValueId id = 0; id < graph_.size(); ++id) {
+      const ir::Node& node = graph_[id];
+      if (is_leaf(node.op)) continue;
+      if (data[id] == nullptr) {
+        temporaries[id] = std::make_unique<runtime::Storage>(node.bytes());
+        data[id] = temporaries[id]->data();
+      }
+      std::vector<const std::byte*> operands;
+      for (const ValueId input : node.inputs) operands.push_back(data[input]);
+      evaluate(graph_, node, operands, data[id]);
+      for (const ValueId input : node.inputs) {
+        if (--uses_left[input] == 0) temporaries[input].reset();
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t scratch_bytes() const override { return 0; }
+  [[nodiscard]] std::string backend() const override { return "reference"; }
+  [[nodiscard]] std::string implementation() const override { return "one op at a time"; }
+
+ private:
+  ir::Graph graph_;
+  std::vector<ValueId> buffers_;
+};
+
+}  // namespace
+
+std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
+  ir::Plan plan;
+  plan.graph = std::move(graph);
+  plan.slots.resize(plan.graph.nodes.size());
+  ir::Step& step = plan.steps.emplace_back();
+  for (ValueId id = 0; id < plan.graph.size(); ++id) {
+    if (!is_leaf(plan.graph[id].op)) continue;
+    plan.slots[id] = plan.add_leaf(id);
+    step.buffers.push_back(id);
+  }
+  step.first_written = step.buffers.size();
+  for (const ValueId output : plan.graph.outputs) {
+    if (plan.slots[output].kind != ir::Slot::Kind::None) continue;
+    plan.slots[output] = plan.add_result({plan.graph[output].bytes(), std::nullopt});
+    plan.graph[output].kernel = 0;
+    plan.graph[output].boundary = ir::Boundary::Output;
+    step.buffers.push_back(output);
+  }
+  std::vector<std::unique_ptr<runtime::Kernel>> kernels;
+  kernels.push_back(std::make_unique<Interpreter>(plan.graph, step.buffers));
+  return std::make_shared<runtime::Executable>(std::move(plan), std::move(kernels));
+}
+
+}  // namespace lazuli::reference

@@ -1,0 +1,82 @@
+// For each workload: its steady state, fused and unfused, and the costs around that, each apart.
+#include <benchmark/benchmark.h>
+
+#include <cstdint>
+
+#include "workloads.hpp"
+
+namespace lz = lazuli;
+using workloads::Arrays;
+using workloads::Workload;
+
+namespace {
+
+struct Data {
+  explicit Data(const Workload& work)
+      : inputs(workloads::make_up(work.inputs)), weights(workloads::make_up(work.weights)) {}
+
+  Arrays inputs;
+  Arrays weights;
+};
+
+// Calls of a compiled function, with the outputs allocated each time.
+void steady(benchmark::State& state, const Workload& work, bool fuse) {
+  const Data data(work);
+  lz::set_fusion_enabled(fuse);
+  const auto call = work.compile(data.inputs, data.weights);
+  call();
+  call();  // Packs the weights.
+  const std::uint64_t before = lz::stats().kernels_launched;
+  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(call());
+  state.counters["launches"] = {static_cast<double>(lz::stats().kernels_launched - before),
+                                benchmark::Counter::kAvgIterations};
+  lz::set_fusion_enabled(true);
+}
+
+// Building the graph, and dropping it unevaluated.
+void record(benchmark::State& state, const Workload& work) {
+  const Data data(work);
+  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(work.body(data.inputs, data.weights));
+}
+
+// Recording afresh, finding the plan in the cache, and running it.
+void cache_hit(benchmark::State& state, const Workload& work) {
+  const Data data(work);
+  const auto call = [&] { lz::eval(work.body(data.inputs, data.weights)); };
+  call();
+  call();
+  for ([[maybe_unused]] auto iteration : state) call();
+}
+
+// The passes and LLVM, from empty caches; not the run. oneDNN keeps a cache of its own.
+void cold_compile(benchmark::State& state, const Workload& work) {
+  const Data data(work);
+  const lz::Stats start = lz::stats();
+  for ([[maybe_unused]] auto iteration : state) {
+    lz::clear_caches();
+    const lz::Stats before = lz::stats();
+    lz::eval(work.body(data.inputs, data.weights));
+    const lz::Stats after = lz::stats();
+    state.SetIterationTime(after.pass_seconds - before.pass_seconds + after.compile_seconds - before.compile_seconds);
+  }
+  state.counters["passes_ms"] = {1e3 * (lz::stats().pass_seconds - start.pass_seconds), benchmark::Counter::kAvgIterations};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  for (const Workload& work : workloads::all()) {
+    const auto add = [&](const std::string& kind, auto function, auto... arguments) {
+      return benchmark::RegisterBenchmark(work.name + "/" + kind, function, work, arguments...)->Unit(benchmark::kMicrosecond);
+    };
+    add("fused", steady, true)->UseRealTime();
+    add("unfused", steady, false)->UseRealTime();
+    add("record", record)->UseRealTime();
+    add("cache_hit", cache_hit)->UseRealTime();
+    add("cold_compile", cold_compile)->UseManualTime()->Iterations(15);
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+}

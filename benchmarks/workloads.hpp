@@ -1,0 +1,36 @@
+// The benchmark workloads, written as a user would. peers/workloads.py has the same for the peers.
+#pragma once
+
+#include <functional>
+#include <lazuli/lazuli.hpp>
+#include <string>
+#include <vector>
+
+namespace workloads {
+
+using Arrays = std::vector<lazuli::NDArray>;
+
+struct Operand {
+  std::string name;
+  lazuli::Shape shape;
+  double low = -1;  // The range of made-up values.
+  double high = 1;
+};
+
+struct Workload {
+  std::string name;
+  std::vector<Operand> inputs;
+  std::vector<Operand> weights;
+  std::function<Arrays(const Arrays& inputs, const Arrays& weights)> body;
+
+  // A compiled function that has captured the weights, called on the inputs.
+  [[nodiscard]] std::function<Arrays()> compile(const Arrays& input_values, const Arrays& weight_values) const;
+};
+
+const std::vector<Workload>& all();
+// Throws for an unknown name.
+const Workload& named(const std::string& name);
+
+Arrays make_up(const std::vector<Operand>& operands);
+
+}  // namespace workloads

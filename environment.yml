@@ -1,0 +1,28 @@
+# The toolchain and libraries that ./dev installs, from conda-forge.
+name: lazuli
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - llvmdev=19.1.7
+  - zlib=1.3  # LLVM's CMake package needs these two.
+  - libxml2-devel=2.15
+  - onednn=3.13.4=omp*
+  - sleef=3.9
+  - libboost-headers=1.91
+  - nlohmann_json=3.12
+  - cli11=2.7
+  - graphviz
+  - gtest=1.18
+  - benchmark=1.9
+  - clang-tools=19.1.7
+  - clang-19=19.1.7  # For the headers that clang-tidy parses with.
+  - python=3.11
+  - numpy=2
+  - ruff=0.16
+  - mypy=2

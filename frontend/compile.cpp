@@ -1,0 +1,225 @@
+// Traces a function into a plan, and calls that plan without recording anything.
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <tuple>
+
+#include "frontend/evaluate.hpp"
+#include "frontend/planner.hpp"
+#include "frontend/record.hpp"
+#include "lazuli/detail/call.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli::detail {
+namespace {
+
+using namespace frontend;
+
+constexpr std::size_t kMaxSignatures = 256;
+constexpr std::size_t kMaxSignatureWords = std::size_t{1} << 22;
+constexpr std::int64_t kFrozen = -1;
+
+// One signature's plan, and where each of its parameters comes from. It holds no handle.
+struct Trace {
+  struct Buffer {
+    std::int64_t argument = kFrozen;
+    std::shared_ptr<runtime::Storage> frozen;
+  };
+  struct Scalar {
+    std::int64_t argument = kFrozen;
+    ir::Bits frozen = 0;
+    DType dtype = DType::Unknown;
+    SourceLocation where = SourceLocation::unknown();
+  };
+
+  std::shared_ptr<const runtime::Executable> executable;
+  Device device = Device::cpu();
+  std::vector<Buffer> buffers;
+  std::vector<Scalar> scalars;
+  std::shared_ptr<const void> skeleton;
+};
+
+// Pending work that the function only captured is done once, now, and not on every call.
+void evaluate_captured(std::span<const NodePtr> outputs) {
+  std::vector<NodePtr> captured;
+  {
+    const Capture capture(outputs);
+    std::vector<bool> reached(capture.entries().size());
+    for (const ir::ValueId output : capture.outputs) reached[output] = true;
+    for (std::size_t id = reached.size(); id-- > 0;) {
+      const Capture::Entry& entry = capture.entries()[id];
+      if (!reached[id] || entry.is_buffer) continue;
+      const Node& node = *entry.node;
+      const bool is_ours = node.trace == Tracing::current();
+      if (node.is_symbolic && !is_ours) {
+        Site{"compile"}.fail("the function uses a value that escaped from another trace");
+      }
+      if (is_ours || class_of(node.op) == ir::OpClass::View || entry.edge_count == 0) {
+        for (const ir::ValueId input : capture.inputs_of(entry)) reached[input] = true;
+      } else {
+        captured.push_back(*entry.owner);
+      }
+    }
+  }
+  evaluate(captured);
+}
+
+std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanSettings& settings) {
+  const Operation operation("compile", SourceLocation::unknown());
+  const std::vector<NodePtr> outputs = nodes_of(traced.outputs);
+  auto trace = std::make_shared<Trace>();
+  trace->skeleton = traced.skeleton;
+  trace->device = outputs.empty() ? default_device() : outputs[0]->device;
+  for (const NodePtr& output : outputs) {
+    if (output->device != trace->device) fail("the function's results must be on one device");
+  }
+  evaluate_captured(outputs);
+
+  ir::Graph graph;
+  {
+    const Capture capture(outputs);
+    graph = capture.graph();
+    for (const ir::ValueId id : capture.buffers) {
+      const Node& node = *capture.entries()[id].node;
+      trace->buffers.push_back({node.is_symbolic ? node.attributes[0] : kFrozen, node.storage});
+    }
+    // Scalars that are equal on every call share a parameter, so that their uses can be shared too.
+    std::map<std::tuple<bool, std::int64_t, DType>, std::int64_t> numbers;
+    for (const ir::ValueId id : capture.scalars) {
+      const Node& node = *capture.entries()[id].node;
+      const std::int64_t value = node.attributes[0];
+      const auto [number, is_new] =
+          numbers.try_emplace({node.is_symbolic, value, node.dtype}, std::ssize(numbers));
+      graph[id].attributes = {number->second};
+      if (!is_new) continue;
+      trace->scalars.push_back({node.is_symbolic ? value : kFrozen, static_cast<ir::Bits>(value),
+                                node.dtype, node.where});
+    }
+  }
+  trace->executable = build_executable(std::move(graph), trace->device, settings);
+  return trace;
+}
+
+}  // namespace
+
+class TraceCache : public runtime::Cache<Trace> {
+ public:
+  TraceCache() : Cache(kMaxSignatures, kMaxSignatureWords) {}
+};
+
+std::shared_ptr<TraceCache> make_trace_cache() { return std::make_shared<TraceCache>(); }
+
+bool is_tracing() { return Tracing::current() != kNoTrace; }
+
+void throw_borrowed_arrays() {
+  Site{"compile"}.fail(
+      "an argument only refers to its arrays, as a span or std::tie does; pass a "
+      "container that holds them, such as a vector");
+}
+
+struct Call::Parameters {
+  std::span<const NodePtr> arguments;
+  std::int64_t next_array = 0;
+  std::int64_t next_scalar = 0;
+};
+
+Call::Call(const void* types) : signature_{reinterpret_cast<std::intptr_t>(types)} {}
+
+void Call::array(const NDArray& x, bool expiring) { arrays_.push_back({&x, expiring}); }
+
+void Call::scalar(const NDArrayOrScalar& x) {
+  signature_.push_back(x.is_scalar() ? static_cast<std::int64_t>(Access::scalar(x).index()) : -1);
+  if (x.is_scalar()) {
+    scalars_.push_back(x.scalar());
+  } else {
+    array(x.array(), false);
+  }
+}
+
+void Call::frozen(std::span<const std::byte> bytes) {
+  size(bytes.size());
+  for (std::size_t i = 0; i < bytes.size(); i += sizeof(std::int64_t)) {
+    std::int64_t word = 0;
+    std::memcpy(&word, bytes.data() + i, std::min(sizeof(word), bytes.size() - i));
+    signature_.push_back(word);
+  }
+}
+
+NDArray Call::next_array_parameter() {
+  const std::int64_t number = parameters_->next_array++;
+  const Node& like = *parameters_->arguments[number];
+  return Access::wrap(record_parameter(ir::Op::Input, like.dtype, like.shape, like.device, number));
+}
+
+NDArrayOrScalar Call::next_scalar_parameter() {
+  const std::int64_t number = parameters_->next_scalar++;
+  const auto zero =
+      std::visit([]<class T>(T) { return NDArrayOrScalar::Scalar(T{}); }, scalars_[number]);
+  return Access::traced_scalar(
+      record_parameter(ir::Op::Scalar, DType::Unknown, {}, default_device(), number), zero);
+}
+
+TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& trace_function) {
+  SmallVector<NodePtr, 8> arguments;
+  {
+    const Operation operation("compiled function", SourceLocation::unknown());
+    for (const Argument& argument : arrays_) arguments.push_back(Access::node(*argument.array));
+    evaluate(arguments);
+  }
+  const PlanSettings settings = PlanSettings::current();
+  signature_.push_back(settings.key());
+  signature_.push_back(device_key(default_device()));
+  for (const NodePtr& node : arguments) {
+    signature_.push_back(device_key(node->device) << 16 | std::ssize(node->shape) << 8 |
+                         static_cast<std::int64_t>(node->dtype));
+    for (const std::int64_t size : node->shape) signature_.push_back(size);
+  }
+  const std::shared_ptr<const Trace> trace = cache.find_or_make(signature_, [&] {
+    const Tracing tracing;
+    Parameters parameters{arguments};
+    parameters_ = &parameters;
+    return build_trace(trace_function(), settings);
+  });
+
+  SmallVector<ir::Bits, 8> scalars;
+  for (const Trace::Scalar& scalar : trace->scalars) {
+    scalars.push_back(scalar.argument == kFrozen
+                          ? scalar.frozen
+                          : scalar_bits({"compiled function", scalar.where},
+                                        scalars_[scalar.argument], scalar.dtype));
+  }
+  SmallVector<runtime::Binding, 8> bindings;
+  for (const Trace::Buffer& buffer : trace->buffers) {
+    if (buffer.argument == kFrozen) {
+      bindings.push_back({buffer.frozen});
+      continue;
+    }
+    // The node's only owners are its one handle, and `arguments`.
+    const Argument& argument = arrays_[buffer.argument];
+    const NodePtr& node = arguments[buffer.argument];
+    const bool donated = argument.expiring && Access::handle(*argument.array).use_count() == 1 &&
+                         node.use_count() == 2 && node->storage.use_count() == 1;
+    bindings.push_back({node->storage, donated});
+  }
+  std::atomic_thread_fence(
+      std::memory_order_acquire);  // The last other owner has finished reading.
+  if (runtime::Scope::innermost() != nullptr) make_room(trace->executable->bytes_needed(bindings));
+  runtime::Results results = trace->executable->run(bindings, scalars);
+
+  // Only now, so that a call that throws leaves the caller its arrays.
+  for (const Argument& argument : arrays_) {
+    if (argument.expiring) const NDArray spent = std::move(const_cast<NDArray&>(*argument.array));
+  }
+  TracedResult result{{}, trace->skeleton};
+  const ir::Graph& graph = trace->executable->plan().graph;
+  result.outputs.reserve(results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const ir::Node& output = graph[graph.outputs[i]];
+    result.outputs.push_back(Access::wrap(
+        record_buffer(std::move(results[i]), output.dtype, output.shape, trace->device)));
+  }
+  return result;
+}
+
+}  // namespace lazuli::detail

@@ -1,0 +1,203 @@
+#include "frontend/evaluate.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "frontend/capture.hpp"
+#include "frontend/planner.hpp"
+#include "frontend/record.hpp"
+#include "lazuli/error.hpp"
+#include "lazuli/eval.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli::frontend {
+namespace {
+
+using runtime::Binding;
+using runtime::Executable;
+
+// Early evaluation needs some memory itself, so it starts before the limit is reached.
+constexpr double kPressure = 0.75;
+
+bool would_exceed(std::size_t bytes, double share) {
+  const runtime::Scope* scope = runtime::Scope::innermost();
+  return scope != nullptr && scope->account()->would_exceed(bytes, share);
+}
+
+// A lazy array can be far larger than memory, and then it must never be stored unasked.
+bool is_storable(const Node& node) {
+  static const auto memory =
+      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return node.op != ir::Op::Broadcast && node.bytes() <= memory / 8;
+}
+
+// Storing every value that a variable still holds would defeat fusion, and storing none would make
+// a loop that updates x and reads sum(x) quadratic. So a live value is kept if it is stored anyway,
+// and is stored for the purpose if it is being computed for the second time.
+void keep_live_values(Capture& capture) {
+  const auto& entries = capture.entries();
+  std::vector<char> is_root(entries.size());
+  for (const ir::ValueId root : capture.outputs) is_root[root] = 1;
+  std::vector<char> repeats_work(entries.size());
+  for (ir::ValueId id = 0; id < std::ssize(entries); ++id) {
+    const Capture::Entry& entry = entries[id];
+    if (entry.is_buffer || is_leaf(entry.node->op) || is_root[id] != 0) continue;
+    const bool repeats = entry.is_recomputed ||
+                         std::ranges::any_of(capture.inputs_of(entry),
+                                             [&](auto input) { return repeats_work[input] != 0; });
+    const bool is_live = entry.outside_references > 0;
+    if (is_live && repeats && is_storable(*entry.node)) {
+      capture.outputs.push_back(id);
+      continue;
+    }
+    repeats_work[id] = static_cast<char>(repeats);
+    if (is_live) capture.wanted.push_back(id);
+  }
+}
+
+// A buffer is donated if nothing can reach it once the outputs are evaluated.
+std::vector<Binding> bind_buffers(const Capture& capture, const Executable* executable) {
+  const auto& entries = capture.entries();
+  std::vector<char> is_stored(entries.size());
+  for (const ir::ValueId output : capture.outputs) is_stored[output] = 1;
+  for (std::size_t i = 0; executable != nullptr && i < capture.wanted.size(); ++i) {
+    if (executable->delivers(i)) is_stored[capture.wanted[i]] = 1;
+  }
+  std::vector<char> is_reachable(entries.size());
+  for (std::size_t id = entries.size(); id-- > 0;) {
+    if (entries[id].outside_references > 0) is_reachable[id] = 1;
+    if (is_reachable[id] == 0 || is_stored[id] != 0) continue;
+    for (const ir::ValueId input : capture.inputs_of(entries[id])) is_reachable[input] = 1;
+  }
+  std::vector<Binding> bindings;
+  bindings.reserve(capture.buffers.size());
+  for (const ir::ValueId id : capture.buffers) {
+    const std::shared_ptr<runtime::Storage>& storage = entries[id].node->storage;
+    const bool donated = is_reachable[id] == 0 && storage.use_count() == 1;
+    bindings.push_back({storage, donated});
+  }
+  std::atomic_thread_fence(
+      std::memory_order_acquire);  // The last other owner has finished reading.
+  return bindings;
+}
+
+// Returns 0 when it has run, or the bytes that it needs if it should wait for `make_room`.
+std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
+  Capture capture(roots);
+  keep_live_values(capture);
+  const Device device = roots[0]->device;
+  std::shared_ptr<const Executable> executable = find_executable(capture, device);
+  std::vector<Binding> bindings = bind_buffers(capture, executable.get());
+
+  const std::size_t bytes = executable->bytes_needed(bindings);
+  if (may_wait && bytes > 0 && would_exceed(bytes, kPressure)) return bytes;
+  if (would_exceed(bytes, 1)) {  // Do only what was asked for.
+    capture.outputs.resize(roots.size());
+    capture.wanted.clear();
+    executable = find_executable(capture, device);
+    bindings.clear();
+    bindings = bind_buffers(capture, executable.get());
+  }
+
+  detail::SmallVector<ir::Bits, 8> scalars;
+  for (const ir::ValueId id : capture.scalars) {
+    scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
+  }
+  capture.publish(executable->run(bindings, scalars));
+  return 0;
+}
+
+// Evaluates the roots if that frees more than it takes.
+void evaluate_if_it_frees_memory(std::span<const NodePtr> roots) {
+  std::size_t freed = 0;
+  std::size_t taken = 0;
+  {
+    const Capture capture(roots);
+    for (const Binding& binding : bind_buffers(capture, nullptr)) {
+      if (binding.donated) freed += binding.storage->bytes();
+    }
+  }
+  for (const NodePtr& root : roots) taken += root->bytes();
+  if (freed <= taken) return;
+  try {
+    try_evaluate(roots, false);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Nobody asked for these arrays. They stay pending, and whoever reads them gets the error.
+  }
+}
+
+}  // namespace
+
+void evaluate(std::span<const NodePtr> nodes) {
+  for (const NodePtr& first : nodes) {
+    if (first->is_evaluated()) continue;
+    NodeList roots;
+    for (const NodePtr& node : nodes) {
+      if (node->is_symbolic) {
+        fail(
+            "the array depends on an argument of a function that is being traced, so it has no "
+            "value; read it from the function's result, and choose with where() in place of if");
+      }
+      if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
+    }
+    if (roots.empty()) continue;
+    if (const std::size_t bytes = try_evaluate(roots, true)) {
+      make_room(bytes);
+      try_evaluate(roots, false);
+    }
+  }
+}
+
+NodePtr evaluated_node(const NDArray& array) {
+  NodePtr node = Access::node(array);
+  evaluate(std::span(&node, 1));
+  return node;
+}
+
+std::vector<NodePtr> nodes_of(std::span<const NDArray> arrays) {
+  std::vector<NodePtr> nodes;
+  nodes.reserve(arrays.size());
+  for (const NDArray& array : arrays) nodes.push_back(Access::node(array));
+  return nodes;
+}
+
+void make_room(std::size_t bytes) {
+  if (!would_exceed(bytes, kPressure)) return;
+  std::vector<NodePtr> pending;
+  for (const auto& member : runtime::Scope::innermost()->members_so_far()) {
+    NodePtr node = static_cast<const detail::Handle&>(*member).node();
+    if (!node || node->is_evaluated() || node->is_symbolic || is_leaf(node->op)) continue;
+    evaluate_if_it_frees_memory(std::span(&node, 1));
+    if (!would_exceed(bytes, kPressure)) return;
+    if (!node->is_evaluated() && (pending.empty() || node->device == pending[0]->device)) {
+      pending.push_back(std::move(node));
+    }
+  }
+  // Several arrays may hold the same buffers, so that only all of them together free any.
+  std::erase_if(pending, [&](const NodePtr& node) { return would_exceed(node->bytes(), 1); });
+  if (pending.size() > 1) evaluate_if_it_frees_memory(pending);
+}
+
+NDArray make_array(const Shape& shape, DType dtype,
+                   const std::function<void(std::span<std::byte>)>& fill) {
+  check_shape(shape);
+  check_dtype(dtype);
+  const std::size_t bytes = ir::byte_count(shape, dtype);
+  make_room(bytes);
+  auto storage = std::make_shared<runtime::Storage>(bytes);
+  const std::span buffer(storage->data(), bytes);
+  fill(buffer);
+  if (dtype == DType::Bool) {  // A C++ bool must be 0 or 1.
+    for (std::byte& value : buffer) value = std::min(value, std::byte{1});
+  }
+  return Access::wrap(record_buffer(std::move(storage), dtype, shape, default_device()));
+}
+
+}  // namespace lazuli::frontend
+
+void lazuli::detail::eval_arrays(std::span<const NDArray> arrays) {
+  const frontend::Operation operation("eval", SourceLocation::unknown());
+  frontend::evaluate(frontend::nodes_of(arrays));
+}

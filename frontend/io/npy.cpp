@@ -1,0 +1,157 @@
+// NumPy's .npy format: a magic string, a version, and a Python dict that describes the data.
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+
+#include "frontend/evaluate.hpp"
+#include "frontend/io/file.hpp"
+#include "lazuli/io.hpp"
+#include "lazuli/manipulation.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::uint64_t kMaxHeaderBytes = 1 << 16;
+constexpr std::size_t kHeaderAlignment = 64;
+
+// Such as "f4".
+std::string type_code(DType dtype) {
+  constexpr std::string_view kLetters = "?buif";  // By TypeKind.
+  return cat(kLetters[static_cast<std::size_t>(ir::kind_of(dtype))], itemsize(dtype));
+}
+
+struct Header {
+  DType dtype = DType::Unknown;
+  bool is_big_endian = false;
+  std::optional<bool> is_fortran;
+  std::optional<Shape> shape;
+};
+
+class HeaderParser {
+ public:
+  HeaderParser(const FileReader& file, std::string_view text) : file_(file), rest_(text) {}
+
+  Header parse() {
+    Header header;
+    expect("{");
+    while (!accept("}")) {
+      const std::string_view key = string();
+      expect(":");
+      if (key == "descr") {
+        parse_type(header);
+      } else if (key == "fortran_order") {
+        header.is_fortran = accept("True");
+        if (header.is_fortran == false) expect("False");
+      } else if (key == "shape") {
+        header.shape = shape();
+      } else {
+        file_.refuse("the header has the unknown key '", key, "'");
+      }
+      accept(",");
+    }
+    return header;
+  }
+
+ private:
+  bool accept(std::string_view token) {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) file_.refuse("the header is damaged: expected ", token);
+  }
+
+  std::string_view string() {
+    const std::string_view quote = accept("\"") ? "\"" : "'";
+    if (quote == "'") expect(quote);
+    const std::string_view text = rest_.substr(0, rest_.find(quote));
+    rest_.remove_prefix(text.size());
+    expect(quote);
+    return text;
+  }
+
+  void parse_type(Header& header) {
+    if (accept("[")) file_.refuse("it holds a structured array; save each field as an array");
+    const std::string_view descriptor = string();
+    const std::string_view code =
+        descriptor.substr(std::min(descriptor.find_first_not_of("<>|="), descriptor.size()));
+    header.is_big_endian = descriptor.starts_with('>');
+    const auto types = all_dtypes();  // float16 comes before bfloat16.
+    const auto found = std::ranges::find(types, code, type_code);
+    if (found == types.end()) {
+      file_.refuse("the type '", descriptor,
+                   "' is not supported, only bools, integers, and floats of up to 64 bits");
+    }
+    header.dtype = *found;
+  }
+
+  Shape shape() {
+    Shape sizes;
+    expect("(");
+    while (!accept(")")) {
+      std::int64_t size = 0;
+      const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
+      if (error != std::errc()) file_.refuse("the header is damaged: expected a size");
+      rest_.remove_prefix(end - rest_.data());
+      sizes.push_back(size);
+      accept("L");  // Python 2 wrote this.
+      accept(",");
+    }
+    return sizes;
+  }
+
+  const FileReader& file_;
+  std::string_view rest_;
+};
+
+}  // namespace
+
+NDArray load_npy(const std::filesystem::path& path, SourceLocation where) {
+  const Operation operation("load_npy", where);
+  FileReader file(path);
+  const std::string magic = file.read_text(std::min<std::uint64_t>(kMagic.size(), file.left()), "");
+  if (magic.starts_with("PK")) file.refuse("this is a zip archive, such as .npz; unzip it first");
+  if (magic != kMagic) file.refuse("this is not an .npy file");
+  const std::uint64_t version = file.read_little_endian(2, "the version");
+  if (version < 1 || version > 3) {
+    file.refuse("version ", version % 256, '.', version / 256,
+                " is not supported, only 1.0 to 3.0");
+  }
+  const std::uint64_t length = file.read_little_endian(version == 1 ? 2 : 4, "the header's length");
+  if (length > kMaxHeaderBytes)
+    file.refuse("the header is longer than ", kMaxHeaderBytes, " bytes");
+  const Header header = HeaderParser(file, file.read_text(length, "the header")).parse();
+  if (header.dtype == DType::Unknown || !header.is_fortran || !header.shape) {
+    file.refuse("the header lacks one of descr, fortran_order and shape");
+  }
+  Shape shape = *header.shape;
+  if (*header.is_fortran) std::ranges::reverse(shape);
+  const NDArray stored = file.read_array(shape, header.dtype, "the data", header.is_big_endian);
+  return *header.is_fortran ? transpose(stored) : stored;
+}
+
+void save_npy(const std::filesystem::path& path, const NDArray& x, SourceLocation where) {
+  const Operation operation("save_npy", where);
+  if (x.dtype() == DType::BFloat16) {
+    fail(".npy has no bfloat16; convert to float32 with astype, or use save_safetensors");
+  }
+  const NodePtr node = evaluated_node(x);
+  std::string dict =
+      cat("{'descr': '", itemsize(node->dtype) == 1 ? '|' : '<', type_code(node->dtype),
+          "', 'fortran_order': False, 'shape': ", node->shape, ", }");
+  const std::size_t before = kMagic.size() + 4;
+  dict.resize(ir::round_up(before + dict.size() + 1, kHeaderAlignment) - before - 1, ' ');
+  const std::string header =
+      cat(kMagic, little_endian(1, 2), little_endian(dict.size() + 1, 2), dict, '\n');
+  replace_file(path, std::array{std::as_bytes(std::span(header)), bytes_of(*node)});
+}
+
+}  // namespace lazuli

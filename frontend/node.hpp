@@ -1,0 +1,91 @@
+// The recorded graph: reference-counted nodes, and the handles through which arrays hold them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "ir/dims.hpp"
+#include "ir/op.hpp"
+#include "lazuli/ndarray.hpp"
+#include "runtime/scope.hpp"
+#include "runtime/storage.hpp"
+
+namespace lazuli::frontend {
+
+struct Node;
+using NodePtr = std::shared_ptr<Node>;
+using NodeList = detail::SmallVector<NodePtr, 3>;
+
+using TraceId = std::uint64_t;
+inline constexpr TraceId kNoTrace = 0;
+
+struct Node {
+  Node(ir::Op kind, DType type, Shape extents, Device place)
+      : op(kind), dtype(type), device(place), shape(std::move(extents)) {}
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  // Takes no stack, however deep the graph.
+  ~Node();
+
+  [[nodiscard]] bool is_evaluated() const { return evaluated.load(std::memory_order_acquire); }
+  [[nodiscard]] std::size_t bytes() const { return ir::byte_count(shape, dtype); }
+
+  // Fixed once it is recorded.
+  ir::Op op;
+  DType dtype;
+  Device device;
+  Shape shape;
+  ir::Dims attributes;  // A Scalar's bits; for a symbolic leaf, the number of its argument.
+  SourceLocation where = SourceLocation::unknown();
+  int depth = 0;
+  TraceId trace = kNoTrace;  // The trace that was running when it was recorded.
+  bool is_symbolic = false;  // It depends on an argument of a traced function.
+
+  // Set once, before `evaluated`.
+  std::shared_ptr<runtime::Storage> storage;
+  std::atomic<bool> evaluated{false};
+
+  // Guarded by the lock in capture.cpp.
+  NodeList inputs;               // Dropped once it is evaluated.
+  bool is_claimed = false;       // A thread is evaluating a graph that includes it.
+  bool computed_before = false;  // Inside a kernel, without being stored.
+  std::uint64_t visit = 0;       // The last walk that reached it, and its position in that walk.
+  std::int32_t position = 0;
+};
+
+}  // namespace lazuli::frontend
+
+namespace lazuli::detail {
+
+// What the copies of one NDArray share, and what a scope closes.
+class Handle final : public runtime::ScopeMember {
+ public:
+  explicit Handle(frontend::NodePtr node) : node_(std::move(node)) {}
+
+  // Null once it is closed, which another thread may do at any time.
+  [[nodiscard]] frontend::NodePtr node() const;
+  void close() noexcept override;
+
+ private:
+  mutable std::atomic_flag busy_;
+  frontend::NodePtr node_;
+};
+
+// The library's way into the private parts of its public types.
+struct Access {
+  // A new handle in this thread's innermost scope.
+  static NDArray wrap(frontend::NodePtr node);
+  // Throws if the array is closed or empty.
+  static frontend::NodePtr node(const NDArray& array);
+  static const std::shared_ptr<Handle>& handle(const NDArray& array) { return array.handle_; }
+
+  static SourceLocation where(const NDArrayOrScalar& x) { return x.where_; }
+  // For a traced number, this is a zero of its kind.
+  static const NDArrayOrScalar::Scalar& scalar(const NDArrayOrScalar& x) { return x.scalar_; }
+  // The leaf that stands for a traced number; null for any other.
+  static frontend::NodePtr parameter(const NDArrayOrScalar& x);
+  static NDArrayOrScalar traced_scalar(frontend::NodePtr parameter, NDArrayOrScalar::Scalar kind);
+};
+
+}  // namespace lazuli::detail

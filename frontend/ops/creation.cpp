@@ -1,0 +1,139 @@
+#include "lazuli/creation.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/evaluate.hpp"
+#include "frontend/record.hpp"
+#include "lazuli/elementwise.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+
+namespace {
+
+NDArray filled(const Shape& shape, const NDArrayOrScalar& value, DType dtype, Device device) {
+  check_dtype(dtype);
+  return Access::wrap(record_broadcast(record_operand(value, dtype, device), shape));
+}
+
+template <class T>
+T number(const NDArrayOrScalar& x) {
+  return std::visit([](auto value) { return static_cast<T>(value); }, x.scalar());
+}
+
+void check_count(long double count) {
+  if (!(count <= ir::kMaxElements))
+    fail("the range has more than 2^56 elements, or is not a number");
+}
+
+NDArray integer_range(__int128_t start, __int128_t stop, __int128_t step, DType dtype) {
+  const __int128_t count =
+      std::max<__int128_t>((stop - start + step + (step > 0 ? -1 : 1)) / step, 0);
+  check_count(static_cast<long double>(count));
+  if (count > 0 && is_integer(dtype)) {
+    for (const __int128_t end : {start, start + (count - 1) * step}) {
+      const auto as_signed = NDArrayOrScalar::Scalar(static_cast<std::int64_t>(end));
+      scalar_bits(Operation::site(), end < 0 ? as_signed : static_cast<std::uint64_t>(end), dtype);
+    }
+  }
+  const NDArray steps = positions({static_cast<std::int64_t>(count)}, default_device());
+  if (start == 0 && step == 1) return steps.astype(dtype);
+  const NDArray values = steps.astype(DType::Int64) * static_cast<std::int64_t>(step) +
+                         static_cast<std::int64_t>(start);
+  return values.astype(dtype);
+}
+
+}  // namespace
+
+void detail::throw_ragged_rows(std::size_t expected, std::size_t found, SourceLocation where) {
+  Site{"array", where}.fail("the rows have different lengths, ", expected, " and ", found);
+}
+
+NDArray from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                   SourceLocation where) {
+  const Operation operation("array", where);
+  check_shape(shape);
+  check_dtype(dtype);
+  if (bytes.size() != ir::byte_count(shape, dtype)) {
+    fail("the shape ", shape, " takes ", ir::element_count(shape), " elements of ", dtype, ", but ",
+         static_cast<double>(bytes.size()) / static_cast<double>(itemsize(dtype)), " were given");
+  }
+  return make_array(shape, dtype,
+                    [&](std::span<std::byte> buffer) { std::ranges::copy(bytes, buffer.begin()); });
+}
+
+NDArray full(const Shape& shape, const NDArrayOrScalar& value, DType dtype) {
+  const Operation operation("full", value);
+  const Common common = common_type({&value});
+  return filled(shape, value, dtype == DType::Unknown ? common.dtype : dtype, common.device);
+}
+
+NDArray zeros(const Shape& shape, DType dtype, SourceLocation where) {
+  const Operation operation("zeros", where);
+  return full(shape, 0.0, dtype);
+}
+
+NDArray ones(const Shape& shape, DType dtype, SourceLocation where) {
+  const Operation operation("ones", where);
+  return full(shape, 1.0, dtype);
+}
+
+NDArray full_like(const NDArray& x, const NDArrayOrScalar& value) {
+  const Operation operation("full_like", value);
+  return filled(x.shape(), value, x.dtype(), x.device());
+}
+
+NDArray zeros_like(const NDArray& x, SourceLocation where) {
+  const Operation operation("zeros_like", where);
+  return full_like(x, 0);
+}
+
+NDArray ones_like(const NDArray& x, SourceLocation where) {
+  const Operation operation("ones_like", where);
+  return full_like(x, 1);
+}
+
+NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
+               const NDArrayOrScalar& step, DType dtype) {
+  const Operation operation("arange", stop);
+  if (number<double>(step) == 0) fail("the step must not be 0");
+  const bool is_real = is_floating(common_type({&start, &stop, &step}).dtype);
+  if (dtype == DType::Unknown) dtype = is_real ? DType::Float32 : DType::Int64;
+  if (!is_real) {
+    return integer_range(number<__int128_t>(start), number<__int128_t>(stop),
+                         number<__int128_t>(step), dtype);
+  }
+  const double count =
+      std::ceil((number<double>(stop) - number<double>(start)) / number<double>(step));
+  check_count(count);
+  const NDArray steps =
+      positions({static_cast<std::int64_t>(std::max(count, 0.0))}, default_device());
+  return (steps.astype(DType::Float64) * step + start).astype(dtype);
+}
+
+NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop, DType dtype) {
+  return arange(start, stop, 1, dtype);
+}
+
+NDArray arange(const NDArrayOrScalar& stop, DType dtype) { return arange(0, stop, 1, dtype); }
+
+NDArray linspace(double start, double stop, std::int64_t count, DType dtype, SourceLocation where) {
+  const Operation operation("linspace", where);
+  const NDArray steps = positions({count}, default_device());
+  const std::int64_t last = std::max<std::int64_t>(count - 1, 1);
+  const NDArray values =
+      steps.astype(DType::Float64) * ((stop - start) / static_cast<double>(last)) + start;
+  const NDArray exact_end = lazuli::where(steps == last, stop, values);
+  return (is_integer(dtype) ? floor(exact_end) : exact_end).astype(dtype);
+}
+
+NDArray eye(std::int64_t size, DType dtype, SourceLocation where) {
+  const Operation operation("eye", where);
+  const Device device = default_device();
+  return (positions({size, 1}, device) == positions({size}, device)).astype(dtype);
+}
+
+}  // namespace lazuli

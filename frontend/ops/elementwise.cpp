@@ -1,0 +1,257 @@
+#include "lazuli/elementwise.hpp"
+
+#include <limits>
+#include <numbers>
+
+#include "frontend/record.hpp"
+#include "lazuli/nn.hpp"
+#include "lazuli/reductions.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+using ir::Op;
+using Operand = const NDArrayOrScalar&;
+
+namespace {
+
+// The type in which the op table lets `op` work on operands of type `dtype`.
+DType operand_type(Op op, DType dtype) {
+  const ir::TypeRule rule = info(op).types;
+  if (rule == ir::TypeRule::Float) return float_type(dtype);
+  if (allows(rule, dtype)) return dtype;
+  fail("it cannot take ", dtype,
+       dtype == DType::Bool ? "; use the logical operators, or convert with astype"
+                            : ", only integers; convert with astype");
+}
+
+NDArray record_elementwise(Op op, DType dtype, NodeList inputs) {
+  Shape shape = inputs[0]->shape;
+  for (const NodePtr& input : inputs) {
+    if (input->shape.empty() || input->shape == shape) continue;
+    std::optional<Shape> both = ir::broadcast_shapes(shape, input->shape);
+    if (!both) {
+      fail("the shapes ", shape, " and ", input->shape,
+           " do not broadcast: counted from the last axis, sizes must be the same or 1");
+    }
+    shape = std::move(*both);
+  }
+  return Access::wrap(record(op, dtype, std::move(shape), std::move(inputs)));
+}
+
+NDArray unary(std::string_view name, Op op, Operand x) {
+  const Operation operation(name, x);
+  const Common common = common_type({&x});
+  const DType dtype = operand_type(op, common.dtype);
+  NodeList inputs;
+  inputs.push_back(record_operand(x, dtype, common.device));
+  return record_elementwise(op, dtype, std::move(inputs));
+}
+
+NDArray binary(std::string_view name, Op op, Operand a, Operand b) {
+  const Operation operation(name, a, b);
+  const Common common = common_type({&a, &b});
+  if (common.dtype == DType::Bool && op == Op::Add) op = Op::Or;
+  if (common.dtype == DType::Bool && op == Op::Mul) op = Op::And;
+  const DType dtype = operand_type(op, common.dtype);
+  NodeList inputs;
+  inputs.push_back(record_operand(a, dtype, common.device));
+  inputs.push_back(record_operand(b, dtype, common.device));
+  return record_elementwise(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
+                            std::move(inputs));
+}
+
+NDArray as_array(Operand x, const Common& common) {
+  return Access::wrap(record_operand(x, common.dtype, common.device));
+}
+
+NDArray as_array(Operand x) { return as_array(x, common_type({&x})); }
+
+// Integers are whole already.
+NDArray rounded(std::string_view name, Op op, Operand x) {
+  const Operation operation(name, x);
+  return is_floating(common_type({&x}).dtype) ? unary(name, op, x) : as_array(x);
+}
+
+NDArray logical(std::string_view name, Op op, Operand a, Operand b) {
+  const Operation operation(name, a, b);
+  const Common common{DType::Bool, common_type({a.is_scalar() ? &b : &a}).device};
+  return binary(name, op, as_array(a, common), as_array(b, common));
+}
+
+}  // namespace
+
+NDArray operator+(Operand a, Operand b) { return binary("add", Op::Add, a, b); }
+NDArray operator-(Operand a, Operand b) { return binary("subtract", Op::Sub, a, b); }
+NDArray operator*(Operand a, Operand b) { return binary("multiply", Op::Mul, a, b); }
+NDArray operator/(Operand a, Operand b) { return binary("divide", Op::Div, a, b); }
+NDArray operator%(Operand a, Operand b) { return binary("remainder", Op::Rem, a, b); }
+NDArray floor_divide(Operand a, Operand b) { return binary("floor_divide", Op::FloorDiv, a, b); }
+NDArray fmod(Operand a, Operand b) { return binary("fmod", Op::Fmod, a, b); }
+NDArray maximum(Operand a, Operand b) { return binary("maximum", Op::Maximum, a, b); }
+NDArray minimum(Operand a, Operand b) { return binary("minimum", Op::Minimum, a, b); }
+NDArray copysign(Operand a, Operand b) { return binary("copysign", Op::Copysign, a, b); }
+NDArray hypot(Operand a, Operand b) { return binary("hypot", Op::Hypot, a, b); }
+NDArray operator==(Operand a, Operand b) { return binary("equal", Op::Eq, a, b); }
+NDArray operator!=(Operand a, Operand b) { return binary("not_equal", Op::Ne, a, b); }
+NDArray operator<(Operand a, Operand b) { return binary("less", Op::Lt, a, b); }
+NDArray operator<=(Operand a, Operand b) { return binary("less_equal", Op::Le, a, b); }
+NDArray operator&(Operand a, Operand b) { return binary("bitwise_and", Op::And, a, b); }
+NDArray operator|(Operand a, Operand b) { return binary("bitwise_or", Op::Or, a, b); }
+NDArray operator^(Operand a, Operand b) { return binary("bitwise_xor", Op::Xor, a, b); }
+NDArray operator<<(Operand a, Operand b) { return binary("left_shift", Op::Shl, a, b); }
+NDArray operator>>(Operand a, Operand b) { return binary("right_shift", Op::Shr, a, b); }
+NDArray arctan2(Operand y, Operand x) { return binary("arctan2", Op::Atan2, y, x); }
+NDArray operator>(Operand a, Operand b) { return binary("greater", Op::Lt, b, a); }
+NDArray operator>=(Operand a, Operand b) { return binary("greater_equal", Op::Le, b, a); }
+
+NDArray operator-(Operand x) { return unary("negative", Op::Neg, x); }
+NDArray operator~(Operand x) { return unary("invert", Op::Not, x); }
+NDArray sqrt(Operand x) { return unary("sqrt", Op::Sqrt, x); }
+NDArray cbrt(Operand x) { return unary("cbrt", Op::Cbrt, x); }
+NDArray exp(Operand x) { return unary("exp", Op::Exp, x); }
+NDArray exp2(Operand x) { return unary("exp2", Op::Exp2, x); }
+NDArray expm1(Operand x) { return unary("expm1", Op::Expm1, x); }
+NDArray log(Operand x) { return unary("log", Op::Log, x); }
+NDArray log2(Operand x) { return unary("log2", Op::Log2, x); }
+NDArray log10(Operand x) { return unary("log10", Op::Log10, x); }
+NDArray log1p(Operand x) { return unary("log1p", Op::Log1p, x); }
+NDArray sin(Operand x) { return unary("sin", Op::Sin, x); }
+NDArray cos(Operand x) { return unary("cos", Op::Cos, x); }
+NDArray tan(Operand x) { return unary("tan", Op::Tan, x); }
+NDArray arcsin(Operand x) { return unary("arcsin", Op::Asin, x); }
+NDArray arccos(Operand x) { return unary("arccos", Op::Acos, x); }
+NDArray arctan(Operand x) { return unary("arctan", Op::Atan, x); }
+NDArray sinh(Operand x) { return unary("sinh", Op::Sinh, x); }
+NDArray cosh(Operand x) { return unary("cosh", Op::Cosh, x); }
+NDArray tanh(Operand x) { return unary("tanh", Op::Tanh, x); }
+NDArray arcsinh(Operand x) { return unary("arcsinh", Op::Asinh, x); }
+NDArray arccosh(Operand x) { return unary("arccosh", Op::Acosh, x); }
+NDArray arctanh(Operand x) { return unary("arctanh", Op::Atanh, x); }
+NDArray erf(Operand x) { return unary("erf", Op::Erf, x); }
+NDArray relu(Operand x) { return unary("relu", Op::Relu, x); }
+NDArray sigmoid(Operand x) { return unary("sigmoid", Op::Sigmoid, x); }
+NDArray gelu(Operand x) { return unary("gelu", Op::Gelu, x); }
+NDArray silu(Operand x) { return unary("silu", Op::Silu, x); }
+NDArray floor(Operand x) { return rounded("floor", Op::Floor, x); }
+NDArray ceil(Operand x) { return rounded("ceil", Op::Ceil, x); }
+NDArray round(Operand x) { return rounded("round", Op::Round, x); }
+NDArray trunc(Operand x) { return rounded("trunc", Op::Trunc, x); }
+
+NDArray power(Operand a, Operand b) {
+  const Operation operation("power", a, b);
+  if (b.is_scalar() && !Access::parameter(b) &&
+      std::visit([](auto exponent) { return static_cast<double>(exponent) == 2; }, b.scalar())) {
+    return square(as_array(a, common_type({&a, &b})));
+  }
+  return binary("power", Op::Pow, a, b);
+}
+
+NDArray abs(Operand x) {
+  const Operation operation("abs", x);
+  return common_type({&x}).dtype == DType::Bool ? as_array(x) : unary("abs", Op::Abs, x);
+}
+
+NDArray sign(Operand x) {
+  const Operation operation("sign", x);
+  const NDArray value = as_array(x);
+  const NDArray zero = literal(0, value);
+  const DType dtype = operand_type(Op::Sub, value.dtype());
+  const NDArray unit = (value > zero).astype(dtype) - (value < zero).astype(dtype);
+  return is_floating(dtype) ? where(isnan(value), value, unit) : unit;
+}
+
+NDArray square(Operand x) { return binary("square", Op::Mul, x, x); }
+
+NDArray reciprocal(Operand x) {
+  const Operation operation("reciprocal", x);
+  const Common common = common_type({&x});
+  return literal(1, float_type(common.dtype), common.device) / x;
+}
+
+NDArray rsqrt(Operand x) {
+  const Operation operation("rsqrt", x);
+  return reciprocal(sqrt(x));
+}
+
+NDArray logaddexp(Operand a, Operand b) {
+  const Operation operation("logaddexp", a, b);
+  const Common common = common_type({&a, &b});
+  const Common result{float_type(common.dtype), common.device};
+  const NDArray x = as_array(a, result).astype(ir::widen_half(result.dtype));
+  const NDArray y = as_array(b, result).astype(x.dtype());
+  // Equal infinities have no difference.
+  const NDArray excess = where(x == y, literal(std::numbers::ln2, x), log1p(exp(-abs(x - y))));
+  return (maximum(x, y) + excess).astype(result.dtype);
+}
+
+NDArray logical_and(Operand a, Operand b) { return logical("logical_and", Op::And, a, b); }
+NDArray logical_or(Operand a, Operand b) { return logical("logical_or", Op::Or, a, b); }
+NDArray logical_xor(Operand a, Operand b) { return logical("logical_xor", Op::Xor, a, b); }
+NDArray operator&&(Operand a, Operand b) { return logical_and(a, b); }
+NDArray operator||(Operand a, Operand b) { return logical_or(a, b); }
+NDArray operator!(Operand x) { return logical_not(x); }
+
+NDArray logical_not(Operand x) {
+  const Operation operation("logical_not", x);
+  return ~as_array(x, {DType::Bool, common_type({&x}).device});
+}
+
+NDArray isnan(Operand x) { return binary("isnan", Op::Ne, x, x); }
+
+NDArray isinf(Operand x) {
+  const Operation operation("isinf", x);
+  const NDArray value = as_array(x);
+  if (!is_floating(value.dtype())) return isnan(value);
+  return abs(value) == literal(std::numeric_limits<double>::infinity(), value);
+}
+
+NDArray isfinite(Operand x) {
+  const Operation operation("isfinite", x);
+  return !(isnan(x) | isinf(x));
+}
+
+NDArray signbit(Operand x) {
+  const Operation operation("signbit", x);
+  const NDArray value = as_array(x);
+  return (is_floating(value.dtype()) ? copysign(literal(1, value), value) : value) <
+         literal(0, value);
+}
+
+NDArray isclose(Operand a, Operand b, double rtol, double atol, bool equal_nan) {
+  const Operation operation("isclose", a, b);
+  Common common = common_type({&a, &b});
+  common.dtype = is_floating(common.dtype) ? ir::widen_half(common.dtype) : DType::Float64;
+  const NDArray x = as_array(a, common);
+  const NDArray y = as_array(b, common);
+  const NDArray close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)));
+  return equal_nan ? close | (isnan(x) & isnan(y)) : close;
+}
+
+bool allclose(Operand a, Operand b, double rtol, double atol, bool equal_nan) {
+  const Operation operation("allclose", a, b);
+  return all(isclose(a, b, rtol, atol, equal_nan)).item<bool>();
+}
+
+bool array_equal(const NDArray& a, const NDArray& b, SourceLocation where) {
+  const Operation operation("array_equal", where);
+  return a.shape() == b.shape() && all(a == b).item<bool>();
+}
+
+NDArray where(Operand condition, Operand a, Operand b) {
+  const Operation operation("where", condition, a);
+  Common common = common_type({&a, &b});
+  if (!condition.is_scalar() && a.is_scalar() && b.is_scalar())
+    common.device = condition.array().device();
+  return record_elementwise(Op::Where, common.dtype,
+                            {record_operand(condition, DType::Bool, common.device),
+                             record_operand(a, common.dtype, common.device),
+                             record_operand(b, common.dtype, common.device)});
+}
+
+NDArray clip(Operand x, Operand low, Operand high) {
+  const Operation operation("clip", x, low);
+  return minimum(maximum(as_array(x, common_type({&x, &low, &high})), low), high);
+}
+
+}  // namespace lazuli

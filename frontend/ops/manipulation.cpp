@@ -1,0 +1,145 @@
+#include "lazuli/manipulation.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "frontend/record.hpp"
+#include "lazuli/elementwise.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+using ir::Op;
+
+namespace {
+
+NDArray permute(const NodePtr& node, const ir::Dims& order) {
+  Shape shape;
+  for (const std::int64_t axis : order) shape.push_back(node->shape[axis]);
+  return Access::wrap(record(Op::Transpose, node->dtype, shape, {node}, order));
+}
+
+}  // namespace
+
+NDArray reshape(const NDArray& x, const Shape& shape, SourceLocation where) {
+  const Operation operation("reshape", where);
+  const NodePtr node = Access::node(x);
+  const std::int64_t count = ir::element_count(node->shape);
+  if (std::ranges::count(shape, -1) > 1) fail("only one size of ", shape, " may be -1");
+  Shape result = shape;
+  std::int64_t* unknown = std::ranges::find(result, -1);
+  if (unknown != result.end()) *unknown = 1;
+  check_shape(result);
+  if (unknown != result.end()) {
+    if (ir::element_count(result) == 0) fail("the -1 in ", shape, " could be any size");
+    *unknown = count / ir::element_count(result);
+  }
+  if (ir::element_count(result) != count) {
+    fail(node->shape, " has ", count, " elements, which do not fill the shape ", shape);
+  }
+  return Access::wrap(record_reshape(node, result));
+}
+
+NDArray transpose(const NDArray& x, const Axes& order, SourceLocation where) {
+  const Operation operation("transpose", where);
+  const NodePtr node = Access::node(x);
+  ir::Dims axes = normalize_axes(order, node->shape.size(), node->shape);
+  if (order.is_all()) std::ranges::reverse(axes);
+  if (axes.size() != node->shape.size()) {
+    fail("the order ", order.list(), " must name each axis of the shape ", node->shape, " once");
+  }
+  return permute(node, axes);
+}
+
+NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where) {
+  const Operation operation("swapaxes", where);
+  const NodePtr node = Access::node(x);
+  const std::size_t rank = node->shape.size();
+  ir::Dims order = normalize_axes(all_axes, rank, node->shape);
+  std::swap(order[normalize_axis(a.value, rank, node->shape)],
+            order[normalize_axis(b.value, rank, node->shape)]);
+  return permute(node, order);
+}
+
+NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where) {
+  const Operation operation("expand_dims", where);
+  if (axes.is_all()) fail("it needs the positions of the new axes, not all_axes");
+  const NodePtr node = Access::node(x);
+  const std::size_t rank = node->shape.size() + axes.list().size();
+  const ir::Dims added = normalize_axes(axes, rank, node->shape);
+  Shape shape;
+  for (const std::int64_t* old = node->shape.begin(); shape.size() < rank;) {
+    shape.push_back(ir::contains(added, std::ssize(shape)) ? 1 : *old++);
+  }
+  return Access::wrap(record_reshape(node, shape));
+}
+
+NDArray squeeze(const NDArray& x, const Axes& axes, SourceLocation where) {
+  const Operation operation("squeeze", where);
+  const NodePtr node = Access::node(x);
+  ir::Dims dropped;
+  for (const std::int64_t axis : normalize_axes(axes, node->shape.size(), node->shape)) {
+    if (node->shape[axis] == 1) {
+      dropped.push_back(axis);
+    } else if (!axes.is_all()) {
+      fail("axis ", axis, " of the shape ", node->shape, " does not have size 1");
+    }
+  }
+  return Access::wrap(record_reshape(node, ir::reduced_shape(node->shape, dropped, KeepDims::No)));
+}
+
+NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where) {
+  const Operation operation("broadcast_to", where);
+  return Access::wrap(record_broadcast(Access::node(x), shape));
+}
+
+NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocation where) {
+  const Operation operation("concatenate", where);
+  if (arrays.empty()) fail("it needs at least one array");
+  const Shape first = arrays[0].shape();
+  const std::int64_t along = normalize_axis(axis.value, first.size(), first);
+  Shape shape = first;
+  shape[along] = 0;
+  DType dtype = arrays[0].dtype();
+  for (const NDArray& array : arrays) {
+    Shape other = array.shape();
+    if (other.size() == first.size()) shape[along] += std::exchange(other[along], first[along]);
+    if (other != first)
+      fail("the shapes ", first, " and ", array.shape(), " may differ only along axis ", along);
+    check_shape(shape);
+    dtype = ir::promote(Operation::site(), dtype, array.dtype());
+  }
+  NodeList inputs;
+  for (const NDArray& array : arrays) inputs.push_back(record_cast(Access::node(array), dtype));
+  return Access::wrap(record(Op::Concat, dtype, shape, std::move(inputs), {along}));
+}
+
+NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation where) {
+  const Operation operation("take", where);
+  const NodePtr source = Access::node(x);
+  const std::int64_t along = normalize_axis(axis.value, source->shape.size(), source->shape);
+  if (!is_integer(indices.dtype())) {
+    fail("indices must be integers, not ", indices.dtype(), "; convert them with astype");
+  }
+  if (source->shape[along] == 0 && indices.size() > 0) {
+    fail("axis ", along, " of the shape ", source->shape, " is empty, so no index is in range");
+  }
+  Shape shape;
+  for (std::int64_t i = 0; i < std::ssize(source->shape); ++i) {
+    for (const std::int64_t size : i == along ? indices.shape() : Shape{source->shape[i]})
+      shape.push_back(size);
+  }
+  // A huge unsigned index must stay out of range, not wrap around to count from the end.
+  const NDArray picks = indices.dtype() == DType::UInt64
+                            ? minimum(indices, std::numeric_limits<std::int64_t>::max())
+                            : indices;
+  return Access::wrap(record(Op::Gather, source->dtype, shape,
+                             {source, record_cast(Access::node(picks), DType::Int64)}, {along}));
+}
+
+NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where) {
+  const Operation operation("take", where);
+  return take(reshape(x, {x.size()}), indices, 0);
+}
+
+}  // namespace lazuli

@@ -1,0 +1,120 @@
+#include "lazuli/reductions.hpp"
+
+#include <algorithm>
+
+#include "frontend/record.hpp"
+#include "lazuli/creation.hpp"
+#include "lazuli/elementwise.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+using ir::Op;
+
+namespace {
+
+// The sizes along the reduced axes, and 1 along the others.
+Shape reduced_part(const Shape& shape, const Axes& axes) {
+  Shape part(shape.size(), 1);
+  for (const std::int64_t axis : normalize_axes(axes, shape.size(), shape))
+    part[axis] = shape[axis];
+  return part;
+}
+
+std::int64_t count(const NDArray& x, const Axes& axes) {
+  return ir::element_count(reduced_part(x.shape(), axes));
+}
+
+NDArray reduce(Op op, const NDArray& x, DType dtype, const Axes& axes, KeepDims keep) {
+  const NodePtr node = record_cast(Access::node(x), dtype);
+  ir::Dims list = normalize_axes(axes, node->shape.size(), node->shape);
+  std::ranges::sort(list);
+  return Access::wrap(record(op, dtype, ir::reduced_shape(node->shape, list, keep), {node}, list));
+}
+
+NDArray accumulate(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
+  const DType dtype = x.dtype();
+  if (is_floating(dtype)) return reduce(op, x, ir::widen_half(dtype), axes, keep).astype(dtype);
+  const bool is_unsigned = ir::kind_of(dtype) == ir::TypeKind::Unsigned;
+  return reduce(op, x, is_unsigned ? DType::UInt64 : DType::Int64, axes, keep);
+}
+
+NDArray extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
+  if (count(x, axes) == 0) fail("the shape ", x.shape(), " has no elements along the reduced axes");
+  return reduce(op, x, ir::widen_half(x.dtype()), axes, keep).astype(x.dtype());
+}
+
+// Two passes of one kernel: the extreme value, and then the first position that has it.
+NDArray find_extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
+  NDArray found = x == extreme(op, x, axes, keepdims);
+  if (is_floating(x.dtype())) found = found | isnan(x);
+  const NDArray places = positions(reduced_part(x.shape(), axes), x.device());
+  const NDArray nowhere = literal(HUGE_VAL, places);  // It saturates.
+  return min(where(found, places, nowhere), axes, keep).astype(DType::Int64);
+}
+
+NDArray as_wide_float(const NDArray& x) { return x.astype(ir::widen_half(float_type(x.dtype()))); }
+
+}  // namespace
+
+NDArray sum(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("sum", where);
+  return accumulate(Op::Sum, x, axes, keep);
+}
+
+NDArray prod(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("prod", where);
+  return accumulate(Op::Prod, x, axes, keep);
+}
+
+NDArray max(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("max", where);
+  return extreme(Op::Max, x, axes, keep);
+}
+
+NDArray min(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("min", where);
+  return extreme(Op::Min, x, axes, keep);
+}
+
+NDArray mean(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("mean", where);
+  return (sum(as_wide_float(x), axes, keep) / count(x, axes)).astype(float_type(x.dtype()));
+}
+
+NDArray var(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t ddof,
+            SourceLocation where) {
+  const Operation operation("var", where);
+  const NDArray wide = as_wide_float(x);
+  const NDArray squares = sum(square(wide - mean(wide, axes, keepdims)), axes, keep);
+  const double degrees = static_cast<double>(count(x, axes)) - static_cast<double>(ddof);
+  return (squares / std::max(degrees, 0.0)).astype(float_type(x.dtype()));
+}
+
+NDArray stddev(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t ddof,
+               SourceLocation where) {
+  const Operation operation("stddev", where);
+  return sqrt(var(as_wide_float(x), axes, keep, ddof)).astype(float_type(x.dtype()));
+}
+
+NDArray argmax(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("argmax", where);
+  return find_extreme(Op::Max, x, axes, keep);
+}
+
+NDArray argmin(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("argmin", where);
+  return find_extreme(Op::Min, x, axes, keep);
+}
+
+NDArray any(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("any", where);
+  return reduce(Op::Max, x, DType::Bool, axes, keep);
+}
+
+NDArray all(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("all", where);
+  return reduce(Op::Min, x, DType::Bool, axes, keep);
+}
+
+}  // namespace lazuli

@@ -1,0 +1,219 @@
+#include "frontend/record.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "frontend/evaluate.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli::frontend {
+namespace {
+
+// Past this depth the operands are evaluated, which bounds the time and memory of any one plan.
+constexpr int kMaxDepth = 2048;
+
+thread_local const Site* outermost_site = nullptr;
+thread_local TraceId current_trace = kNoTrace;
+
+NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes) {
+  check_shape(shape);
+  auto node = std::make_shared<Node>(op, dtype, std::move(shape), device);
+  node->attributes = std::move(attributes);
+  node->where = Operation::site().where;
+  node->trace = current_trace;
+  return node;
+}
+
+// The type that a number has when no array decides it.
+DType default_type(const NDArrayOrScalar::Scalar& scalar) {
+  if (std::holds_alternative<bool>(scalar)) return DType::Bool;
+  if (std::holds_alternative<double>(scalar)) return DType::Float32;
+  const auto* whole = std::get_if<std::uint64_t>(&scalar);
+  return whole != nullptr && !std::in_range<std::int64_t>(*whole) ? DType::UInt64 : DType::Int64;
+}
+
+// bool < integer < float.
+int kind_rank(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+
+}  // namespace
+
+Operation::Operation(std::string_view name, SourceLocation where) : site_{name, where} {
+  if (outermost_site == nullptr) outermost_site = &site_;
+}
+
+Operation::Operation(std::string_view name, const NDArrayOrScalar& a, const NDArrayOrScalar& b)
+    : Operation(name, Access::where(a.is_scalar() ? b : a)) {}
+
+Operation::~Operation() {
+  if (outermost_site == &site_) outermost_site = nullptr;
+}
+
+const Site& Operation::site() {
+  static constexpr Site kNowhere{"NDArray"};
+  return outermost_site != nullptr ? *outermost_site : kNowhere;
+}
+
+Tracing::Tracing() : outer_(current_trace) {
+  static std::atomic<TraceId> last{kNoTrace};
+  current_trace = ++last;
+}
+
+Tracing::~Tracing() { current_trace = outer_; }
+TraceId Tracing::current() { return current_trace; }
+
+NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes) {
+  NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
+  for (const NodePtr& input : inputs) {
+    if (input->device != node->device) {
+      fail("the operands are on different devices, ", node->device.name(), " and ",
+           input->device.name(), "; move one with to()");
+    }
+    node->is_symbolic = node->is_symbolic || input->is_symbolic;
+    if (input->depth >= kMaxDepth && !input->is_symbolic && current_trace == kNoTrace) {
+      evaluate(std::span(&input, 1));
+    }
+    if (!input->is_evaluated()) node->depth = std::max(node->depth, input->depth + 1);
+  }
+  node->inputs = std::move(inputs);
+  return node;
+}
+
+NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes) {
+  return new_node(op, dtype, std::move(shape), device, std::move(attributes));
+}
+
+NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, Shape shape,
+                      Device device) {
+  NodePtr node = new_node(ir::Op::Input, dtype, std::move(shape), device, {});
+  node->storage = std::move(storage);
+  node->evaluated.store(true, std::memory_order_release);
+  return node;
+}
+
+NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device,
+                         std::int64_t argument) {
+  NodePtr node = new_node(op, dtype, std::move(shape), device, {argument});
+  node->is_symbolic = true;
+  return node;
+}
+
+NodePtr record_cast(NodePtr x, DType dtype) {
+  if (x->dtype == dtype) return x;
+  Shape shape = x->shape;
+  return record(ir::Op::Cast, dtype, std::move(shape), {std::move(x)});
+}
+
+NodePtr record_reshape(NodePtr x, const Shape& shape) {
+  if (x->shape == shape) return x;
+  const DType dtype = x->dtype;
+  return record(ir::Op::Reshape, dtype, shape, {std::move(x)});
+}
+
+NodePtr record_broadcast(NodePtr x, const Shape& shape) {
+  if (x->shape == shape) return x;
+  check_shape(shape);
+  if (ir::broadcast_shapes(x->shape, shape) != shape) {
+    fail(x->shape, " does not broadcast to ", shape,
+         ": counted from the last axis, each size must be the same or 1");
+  }
+  const DType dtype = x->dtype;
+  return record(ir::Op::Broadcast, dtype, shape, {std::move(x)});
+}
+
+ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DType dtype) {
+  const auto convert = [&]<class From>(From value) {
+    return ir::dispatch(dtype, [&]<class To>(To) {
+      if constexpr (detail::Integer<From> && detail::Integer<To>) {
+        if (!std::in_range<To>(value)) {
+          site.fail("the number ", value, " does not fit ", dtype, ", which holds ",
+                    std::numeric_limits<To>::min(), " to ", std::numeric_limits<To>::max(),
+                    "; convert the array with astype first");
+        }
+      }
+      return ir::to_bits(ir::convert<To>(value));
+    });
+  };
+  return std::visit(convert, scalar);
+}
+
+NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
+  if (!x.is_scalar()) return record_cast(Access::node(x.array()), dtype);
+  // A traced number is converted at each call, just as it would be here.
+  if (const NodePtr parameter = Access::parameter(x)) {
+    NodePtr node = record_parameter(ir::Op::Scalar, dtype, {}, device, parameter->attributes[0]);
+    node->trace = parameter->trace;
+    return node;
+  }
+  const ir::Bits bits = scalar_bits(Operation::site(), Access::scalar(x), dtype);
+  return record_source(ir::Op::Scalar, dtype, {}, device, {static_cast<std::int64_t>(bits)});
+}
+
+NDArray literal(double value, DType dtype, Device device) {
+  const auto bits = static_cast<std::int64_t>(ir::encode(value, dtype));
+  return Access::wrap(record_source(ir::Op::Constant, dtype, {}, device, {bits}));
+}
+
+NDArray literal(double value, const NDArray& like) {
+  return literal(value, like.dtype(), like.device());
+}
+
+NDArray positions(const Shape& shape, Device device) {
+  check_shape(shape);
+  const bool is_small = std::in_range<std::int32_t>(ir::element_count(shape));
+  return Access::wrap(
+      record_source(ir::Op::Iota, is_small ? DType::Int32 : DType::Int64, shape, device));
+}
+
+Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
+  std::optional<Common> arrays;
+  DType numbers = DType::Bool;
+  for (const NDArrayOrScalar* x : operands) {
+    if (x->is_scalar()) {
+      const DType dtype = default_type(Access::scalar(*x));
+      if (kind_rank(dtype) > kind_rank(numbers) ||
+          (dtype == DType::UInt64 && is_integer(numbers))) {
+        numbers = dtype;
+      }
+      continue;
+    }
+    const NodePtr node = Access::node(x->array());
+    arrays = {arrays ? ir::promote(Operation::site(), arrays->dtype, node->dtype) : node->dtype,
+              node->device};
+  }
+  if (!arrays) return {numbers, default_device()};
+  return {kind_rank(numbers) > kind_rank(arrays->dtype) ? numbers : arrays->dtype, arrays->device};
+}
+
+void check_shape(const Shape& shape) {
+  if (ir::is_valid_shape(shape)) return;
+  if (shape.size() > ir::kMaxRank) {
+    fail("the result would have ", shape.size(), " axes, and the limit is ", ir::kMaxRank);
+  }
+  if (std::ranges::min(shape) < 0) fail("the shape ", shape, " has a negative size");
+  fail("the shape ", shape, " has more than 2^56 elements");
+}
+
+void check_dtype(DType dtype) {
+  if (itemsize(dtype) == 0) fail("no array has the type unknown; choose one of all_dtypes()");
+}
+
+std::int64_t normalize_axis(std::int64_t axis, std::size_t rank, const Shape& shape) {
+  const auto count = static_cast<std::int64_t>(rank);
+  if (axis >= -count && axis < count) return axis < 0 ? axis + count : axis;
+  fail("axis ", axis, " is out of range for the shape ", shape,
+       rank == 0 ? ", which has no axes" : cat("; valid axes are ", -count, " to ", count - 1));
+}
+
+ir::Dims normalize_axes(const Axes& axes, std::size_t rank, const Shape& shape) {
+  ir::Dims list;
+  while (axes.is_all() && list.size() < rank) list.push_back(std::ssize(list));
+  for (const std::int64_t given : axes.list()) {
+    const std::int64_t axis = normalize_axis(given, rank, shape);
+    if (ir::contains(list, axis)) fail("axis ", axis, " is given twice in ", axes.list());
+    list.push_back(axis);
+  }
+  return list;
+}
+
+}  // namespace lazuli::frontend

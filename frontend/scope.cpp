@@ -1,0 +1,50 @@
+#include "lazuli/scope.hpp"
+
+#include "frontend/evaluate.hpp"
+#include "frontend/record.hpp"
+
+namespace lazuli {
+
+using detail::Access;
+
+ResourceScope::ResourceScope(ScopeOptions options)
+    : scope_(runtime::Scope::open(options.memory_limit)) {}
+
+ResourceScope::~ResourceScope() { close(); }
+
+void ResourceScope::close() noexcept { scope_->close(); }
+std::size_t ResourceScope::live_bytes() const { return scope_->account()->used(); }
+std::size_t ResourceScope::peak_bytes() const { return scope_->account()->peak(); }
+
+void ResourceScope::require_innermost() const {
+  if (runtime::Scope::innermost() != scope_.get()) {
+    Site{"ResourceScope::use"}.fail("the scope must be open, and the innermost on this thread");
+  }
+}
+
+void ResourceScope::keep_arrays(std::span<const NDArray> arrays) {
+  const frontend::Operation operation("ResourceScope::keep", SourceLocation::unknown());
+  for (const NDArray& array : arrays) {
+    if (!Access::handle(array)) continue;
+    Access::node(array);  // Throws if it is too late.
+    scope_->release(*Access::handle(array));
+  }
+}
+
+void ResourceScope::close_and_evaluate(std::span<const NDArray> survivors) {
+  const frontend::Operation operation("ResourceScope::use", SourceLocation::unknown());
+  std::vector<frontend::NodePtr> nodes;
+  for (const NDArray& array : survivors) {
+    if (Access::handle(array)) nodes.push_back(Access::node(array));
+  }
+  std::erase_if(nodes, [](const frontend::NodePtr& node) { return node->is_symbolic; });
+  for (const NDArray& array : survivors) {
+    if (const auto& handle = Access::handle(array)) scope_->release(*handle);
+  }
+  // The scope stays open meanwhile, so that its limit bounds this work too.
+  scope_->close_members();
+  frontend::evaluate(nodes);
+  close();
+}
+
+}  // namespace lazuli

@@ -1,0 +1,91 @@
+#include "lazuli/settings.hpp"
+
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+#include <ostream>
+
+#include "frontend/planner.hpp"
+#include "runtime/counters.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lazuli {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int checked_thread_count(std::string_view what, int count, std::string_view given) {
+  if (count < 1 || count > runtime::kMaxThreads) {
+    Site{what}.fail('"', given, "\" is not a whole number from 1 to ", runtime::kMaxThreads);
+  }
+  return count;
+}
+
+Device device_named(std::string_view what, std::string_view name) {
+  for (const Device device : {Device::cpu(), Device::reference()}) {
+    if (device.name() == name) return device;
+  }
+  Site{what}.fail("there is no device \"", name, "\"; the devices are cpu and reference");
+}
+
+struct Settings {
+  Settings() {
+    if (const std::string_view name = variable("LAZULI_DEVICE"); !name.empty()) {
+      device = device_named("LAZULI_DEVICE", name);
+    }
+    if (const std::string_view text = variable("LAZULI_THREADS"); !text.empty()) {
+      int count = 0;
+      const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
+      threads = checked_thread_count("LAZULI_THREADS", end == text.end() ? count : 0, text);
+    }
+  }
+
+  std::atomic<Device> device{Device::cpu()};
+  std::atomic<int> threads{runtime::default_thread_count()};
+  std::atomic<bool> fusion{true};
+};
+
+Settings& settings() {
+  static Settings instance;
+  return instance;
+}
+
+}  // namespace
+
+Device Device::from_name(std::string_view name) { return device_named("Device::from_name", name); }
+std::string Device::name() const { return kind_ == Kind::Cpu ? "cpu" : "reference"; }
+std::ostream& operator<<(std::ostream& out, Device device) { return out << device.name(); }
+
+Device default_device() { return settings().device; }
+void set_default_device(Device device) { settings().device = device; }
+int thread_count() { return settings().threads; }
+void set_thread_count(int count) {
+  settings().threads = checked_thread_count("set_thread_count", count, cat(count));
+}
+bool fusion_enabled() { return settings().fusion; }
+void set_fusion_enabled(bool enabled) { settings().fusion = enabled; }
+
+Stats stats() {
+  const runtime::Counters& counters = runtime::counters;
+  return {.kernels_launched = counters.launches.events,
+          .kernels_compiled = counters.compiles.events,
+          .library_kernels_created = counters.library_setups.events,
+          .plans_built = counters.plans.events,
+          .plan_cache_hits = counters.plan_hits.events,
+          .pass_seconds = counters.plans.seconds(),
+          .compile_seconds = counters.compiles.seconds(),
+          .library_setup_seconds = counters.library_setups.seconds(),
+          .live_bytes = runtime::Account::process().used(),
+          .peak_bytes = runtime::Account::process().peak(),
+          .pooled_bytes = runtime::pooled_bytes()};
+}
+
+void clear_caches() {
+  frontend::clear_plans();
+  runtime::release_pooled_memory();
+}
+
+}  // namespace lazuli

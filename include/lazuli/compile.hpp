@@ -1,0 +1,125 @@
+// Functions that are recorded once, and then run straight from their plan.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "lazuli/detail/call.hpp"
+#include "lazuli/members.hpp"
+#include "lazuli/ndarray.hpp"
+
+namespace lazuli {
+
+namespace detail {
+
+// The type in which an argument reaches the traced function.
+template <class T>
+using Parameter =
+    std::conditional_t<std::is_arithmetic_v<std::decay_t<T>>, NDArrayOrScalar, std::decay_t<T>>;
+
+template <class... Types>
+inline char type_tag = 0;
+
+template <class T>
+void add_argument(Call& call, T& value, bool expiring) {
+  if constexpr (std::is_same_v<Parameter<T>, NDArrayOrScalar>) {
+    call.scalar(value);
+  } else {
+    walk(value, expiring, call);
+  }
+}
+
+// Unlike assignment, this leaves `value` in its own scope.
+inline void replace(NDArray& slot, NDArray value) {
+  std::destroy_at(&slot);
+  std::construct_at(&slot, std::move(value));
+}
+
+struct ParameterVisitor {
+  Call& call;
+  void array(NDArray& x, bool owned) {
+    if (!owned) throw_borrowed_arrays();
+    replace(x, call.next_array_parameter());
+  }
+  static void array(const NDArray& /*x*/, bool /*owned*/) { throw_borrowed_arrays(); }
+  void size(std::size_t /*count*/) {}
+  void other(const auto& /*value*/) {}
+};
+
+template <class T>
+Parameter<T> make_parameter(Call& call, const std::remove_reference_t<T>& value) {
+  if constexpr (std::is_same_v<Parameter<T>, NDArrayOrScalar>) {
+    if (NDArrayOrScalar(value).is_scalar()) return call.next_scalar_parameter();
+    return call.next_array_parameter();
+  } else {
+    Parameter<T> copy = value;
+    ParameterVisitor visitor{call};
+    walk(copy, true, visitor);
+    return copy;
+  }
+}
+
+}  // namespace detail
+
+/// What `compile` returns. Copies share their plans, and any thread may call them.
+template <class Function>
+class Compiled {
+ public:
+  /// Wraps `function`; nothing is traced until the first call.
+  explicit Compiled(Function function) : function_(std::move(function)) {}
+
+  /// Runs at once, and returns evaluated arrays. Inside another trace it is inlined.
+  template <class... Args>
+  auto operator()(Args&&... args) const {
+    static_assert(std::is_invocable_v<Function&, detail::Parameter<Args>...>,
+                  "compile: the function cannot take these arguments. Numbers reach it as "
+                  "lazuli::NDArrayOrScalar, and nothing by non-const reference.");
+    using Result = std::decay_t<std::invoke_result_t<Function&, detail::Parameter<Args>...>>;
+    static_assert(detail::MayHoldArrays<Result>,
+                  "compile: the function must return an array or a container of arrays.");
+    if (detail::is_tracing()) {
+      return Result(function_(detail::Parameter<Args>(std::forward<Args>(args))...));
+    }
+
+    detail::Call call(&detail::type_tag<detail::Parameter<Args>...>);
+    (detail::add_argument(call, args, !std::is_lvalue_reference_v<Args>), ...);
+    const auto trace = [&] {
+      // Braces, so that the parameters are made from left to right.
+      std::tuple<detail::Parameter<Args>...> parameters{
+          detail::make_parameter<Args>(call, args)...};
+      auto result = std::make_shared<Result>(std::apply(function_, std::move(parameters)));
+      detail::TracedResult traced{detail::arrays_in(*result), result};
+      detail::for_each_array(*result, [](NDArray& x) { detail::replace(x, {}); });
+      return traced;
+    };
+    detail::TracedResult ran = call.run(*cache_, std::cref(trace));
+
+    Result result = *static_cast<const Result*>(ran.skeleton.get());
+    auto output = ran.outputs.begin();
+    detail::for_each_array(result, [&](NDArray& x) { x = std::move(*output++); });
+    return result;
+  }
+
+ private:
+  mutable Function function_;
+  std::shared_ptr<detail::TraceCache> cache_ = detail::make_trace_cache();
+};
+
+/// Traces `function` once for each signature of shapes, types and devices, and from then on runs
+/// its plan without recording. Arguments and the result are arrays or containers of them (see
+/// `Members`).
+///
+/// - A number among the arguments arrives as an `NDArrayOrScalar` that is a parameter of the plan,
+///   so a new value neither retraces nor goes stale.
+/// - Strings, enums, and numbers inside containers are part of the signature.
+/// - What the function captures is frozen when it is traced.
+/// - An array passed as an rvalue may be overwritten in place, and then holds nothing.
+template <class Function>
+[[nodiscard]] Compiled<std::decay_t<Function>> compile(Function&& function) {
+  return Compiled<std::decay_t<Function>>(std::forward<Function>(function));
+}
+
+}  // namespace lazuli

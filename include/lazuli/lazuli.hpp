@@ -1,0 +1,22 @@
+// The whole public API.
+#pragma once
+
+#include "lazuli/compile.hpp"
+#include "lazuli/creation.hpp"
+#include "lazuli/device.hpp"
+#include "lazuli/dtype.hpp"
+#include "lazuli/elementwise.hpp"
+#include "lazuli/error.hpp"
+#include "lazuli/eval.hpp"
+#include "lazuli/io.hpp"
+#include "lazuli/linalg.hpp"
+#include "lazuli/manipulation.hpp"
+#include "lazuli/members.hpp"
+#include "lazuli/ndarray.hpp"
+#include "lazuli/nn.hpp"
+#include "lazuli/random.hpp"
+#include "lazuli/reductions.hpp"
+#include "lazuli/scope.hpp"
+#include "lazuli/settings.hpp"
+#include "lazuli/shape.hpp"
+#include "lazuli/source_location.hpp"

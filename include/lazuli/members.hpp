@@ -1,0 +1,108 @@
+// How `eval`, `compile` and `ResourceScope` find the arrays inside other values.
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "lazuli/ndarray.hpp"
+
+namespace lazuli {
+
+/// Arrays are found alone, or nested in ranges, maps, tuples and optionals. Specialise this to have
+/// them found in a struct of yours:
+///
+///     template <>
+///     struct lazuli::Members<Layer> {
+///       static auto of(auto& layer) { return std::tie(layer.weight, layer.bias); }
+///     };
+template <class T>
+struct Members;
+
+namespace detail {
+
+template <class T>
+concept HasMembers = requires(T& value) { Members<std::remove_cv_t<T>>::of(value); };
+template <class T>
+concept Iterable = requires(T& value) { std::begin(value) != std::end(value); };
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+template <class T>
+inline constexpr bool kIsOptional = false;
+template <class T>
+inline constexpr bool kIsOptional<std::optional<T>> = true;
+
+// A range that is its own element type, such as a path, must not be entered.
+template <class T>
+concept Nested =
+    Iterable<T> && !std::is_same_v<std::remove_cvref_t<decltype(*std::begin(std::declval<T&>()))>,
+                                   std::remove_cv_t<T>>;
+
+// Whether a range holds its elements, unlike a span or a view.
+template <class T>
+concept OwnsElements = TupleLike<T> || requires { typename T::allocator_type; };
+
+// Calls `visitor.array(x, expiring)` for each array, `visitor.size(n)` for each container whose
+// size can vary, and `visitor.other(x)` for all else. `expiring` is whether the caller gave it up.
+template <class T, class Visitor>
+void walk(T& value, bool expiring, Visitor& visitor) {
+  using Plain = std::remove_cv_t<T>;
+  expiring = expiring && !std::is_const_v<T>;
+  if constexpr (std::is_same_v<Plain, NDArray>) {
+    visitor.array(value, expiring);
+  } else if constexpr (HasMembers<T>) {
+    std::apply([&](auto&... member) { (walk(member, expiring, visitor), ...); },
+               Members<Plain>::of(value));
+  } else if constexpr (kIsOptional<Plain>) {
+    visitor.size(value.has_value());
+    if (value) walk(*value, expiring, visitor);
+  } else if constexpr (Nested<T> && !std::is_convertible_v<T&, std::string_view>) {
+    std::size_t count = 0;
+    for (auto&& element : value) {
+      walk(element, expiring && OwnsElements<Plain>, visitor);
+      ++count;
+    }
+    visitor.size(count);
+  } else if constexpr (TupleLike<Plain>) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      (walk(std::get<I>(value), expiring && !std::is_reference_v<std::tuple_element_t<I, Plain>>,
+            visitor),
+       ...);
+    }(std::make_index_sequence<std::tuple_size_v<Plain>>{});
+  } else {
+    visitor.other(value);
+  }
+}
+
+template <class Function>
+struct ArrayVisitor {
+  Function& function;
+  void array(auto& x, bool /*expiring*/) { function(x); }
+  void size(std::size_t /*count*/) {}
+  void other(const auto& /*value*/) {}
+};
+
+template <class T, class Function>
+void for_each_array(T& value, Function function) {
+  ArrayVisitor<Function> visitor{function};
+  walk(value, false, visitor);
+}
+
+template <class... Values>
+std::vector<NDArray> arrays_in(const Values&... values) {
+  std::vector<NDArray> arrays;
+  (for_each_array(values, [&](const NDArray& x) { arrays.push_back(x); }), ...);
+  return arrays;
+}
+
+template <class T>
+concept MayHoldArrays =
+    std::is_same_v<T, NDArray> || HasMembers<T> || kIsOptional<T> || Nested<T> || TupleLike<T>;
+
+}  // namespace detail
+}  // namespace lazuli

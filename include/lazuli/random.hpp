@@ -1,0 +1,18 @@
+// Counter-based random numbers. An element depends only on the key and on its row-major position,
+// so there is no state, and draws fuse like any other op. Use a new key for each independent array.
+#pragma once
+
+#include "lazuli/ndarray.hpp"
+
+namespace lazuli::random {
+
+/// Uniform in [low, high). `key` is an integer or a 0-d integer array. The bounds broadcast to
+/// `shape`. By default the type is float32, or that of the bounds if they are float arrays.
+NDArray uniform(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low = 0,
+                const NDArrayOrScalar& high = 1, DType dtype = DType::Unknown);
+
+/// Normal, with mean `loc` and standard deviation `scale`. The arguments are as for `uniform`.
+NDArray normal(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& loc = 0,
+               const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
+
+}  // namespace lazuli::random

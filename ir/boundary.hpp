@@ -1,0 +1,73 @@
+// Why fusion stopped: the reasons that passes record, and their wording.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace lazuli::ir {
+
+enum class Boundary : std::uint8_t {
+  None,
+  // Why a value is stored.
+  Output,
+  FusionOff,
+  MatmulOperand,
+  GatherSource,
+  Assembled,
+  Patch,
+  Shared,
+  Repeated,
+  ReductionShape,
+  Reshape,
+  KernelFull,
+  // Why a matmul's chain of post-ops ends.
+  NoPostOp,
+  SeveralUses,
+  Enlarged,
+  OperandLayout,
+  Refused,
+};
+
+struct BoundaryInfo {
+  std::string_view name;
+  std::string_view reason;
+};
+
+inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
+    {"none", ""},
+    {"output", "it is an output"},
+    {"fusion_off", "fusion is switched off"},
+    {"matmul_operand", "a matmul reads it, and matmuls read their operands from memory"},
+    {"gather_source",
+     "take reads it at positions that depend on data; to fuse the work, take first and compute "
+     "afterwards"},
+    {"assembled", "it is put together from pieces, each written by a loop of its own"},
+    {"patch", "it is a small update: computed first, it lets the array be changed in place"},
+    {"shared", "several kernels need it, and it costs more to compute again than to store"},
+    {"repeated",
+     "each element is read several times, through a broadcast or overlapping views, and it costs "
+     "more to compute again than to store"},
+    {"reduction_shape",
+     "it is a reduction that its consumer does not read once per row; a consumer fuses when it "
+     "has the result's shape, or broadcasts it back over the reduced axes"},
+    {"reshape",
+     "a reshape or slice of it cuts across its axes, which no strides can express; reshape before "
+     "transposing, slicing or broadcasting"},
+    {"kernel_full", "the kernel that reads it has reached its limit of ops or buffers"},
+    {"no_post_op",
+     "its consumer is not a post-op; those are +, -, *, / with the matmul on the left, relu, gelu, "
+     "silu, sigmoid, tanh, sqrt, abs and round"},
+    {"several_uses", "it has several uses, and only a value with one can continue into a post-op"},
+    {"enlarged", "its consumer broadcasts it to a larger shape, which a post-op cannot do"},
+    {"operand_layout",
+     "its consumer's other operand is a strided view; evaluate that operand first to fuse it"},
+    {"refused", "the backend has no fast kernel with the next post-op, for this type and shape"},
+});
+static_assert(kBoundaries.size() == static_cast<std::size_t>(Boundary::Refused) + 1);
+
+constexpr const BoundaryInfo& info(Boundary boundary) {
+  return kBoundaries[static_cast<std::size_t>(boundary)];
+}
+
+}  // namespace lazuli::ir

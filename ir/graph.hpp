@@ -1,0 +1,95 @@
+// The graph that passes work on: plain values, flat, in topological order.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/boundary.hpp"
+#include "ir/dims.hpp"
+#include "ir/op.hpp"
+#include "lazuli/source_location.hpp"
+
+namespace lazuli::ir {
+
+// A node's position in its graph.
+using ValueId = std::int32_t;
+inline constexpr ValueId kNoValue = -1;
+using Operands = detail::SmallVector<ValueId, 3>;
+
+// An elementwise op that a matmul applies to its result before storing it. The result is the left
+// operand; a binary op takes the right one from the matmul's next unused input.
+struct PostOp {
+  Op op = Op::Copy;
+  // An add whose operand the result buffer holds beforehand: oneDNN's sum.
+  bool accumulates = false;
+  SourceLocation where = SourceLocation::unknown();
+
+  [[nodiscard]] bool has_operand() const { return info(op).arity == 2; }
+  friend bool operator==(const PostOp& a, const PostOp& b) {
+    return a.op == b.op && a.accumulates == b.accumulates;
+  }
+};
+
+inline constexpr int kNotStored = -1;
+
+struct Node {
+  Op op = Op::Input;
+  DType dtype = DType::Unknown;
+  Shape shape = {};
+  Operands inputs = {};
+  Dims attributes = {};
+  SourceLocation where = SourceLocation::unknown();
+  std::vector<PostOp> post_ops = {};
+
+  // The kernel that writes this value to memory. Any other value, unless it is a leaf, is computed
+  // inside each kernel that needs it. Kernels run in the order of their numbers.
+  int kernel = kNotStored;
+  Boundary boundary = Boundary::None;
+
+  [[nodiscard]] bool is_stored() const { return kernel != kNotStored; }
+  [[nodiscard]] std::int64_t size() const { return element_count(shape); }
+  [[nodiscard]] std::size_t bytes() const { return byte_count(shape, dtype); }
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<ValueId> outputs;
+  // Values that the caller takes if they are stored anyway. They do not count as uses, and become
+  // kNoValue when a pass removes them.
+  std::vector<ValueId> wanted;
+
+  ValueId add(Node node) {
+    nodes.push_back(std::move(node));
+    return size() - 1;
+  }
+  [[nodiscard]] ValueId size() const { return static_cast<ValueId>(nodes.size()); }
+  [[nodiscard]] Node& operator[](ValueId id) { return nodes[id]; }
+  [[nodiscard]] const Node& operator[](ValueId id) const { return nodes[id]; }
+};
+
+// How often each value is an operand or an output.
+std::vector<int> count_uses(const Graph& graph);
+
+// The values that each kernel stores, ascending.
+std::vector<std::vector<ValueId>> kernel_roots(const Graph& graph);
+
+// The values that the kernel with these roots computes, and those that it reads; both ascending.
+struct KernelValues {
+  std::vector<ValueId> computed;
+  std::vector<ValueId> read;
+};
+KernelValues kernel_values(const Graph& graph, const std::vector<ValueId>& roots);
+
+// The value that has the same bytes as `id`, below any reshapes.
+ValueId strip_reshapes(const Graph& graph, ValueId id);
+
+// The layout in which a view reads its operand.
+Layout view_layout(const Node& view, const Shape& operand);
+
+// The window of a concat or an update that each of its operands is written to.
+std::vector<Layout> piece_layouts(const Graph& graph, const Node& node);
+
+// How many elements of its operand a reduction combines into each result.
+std::int64_t reduced_count(const Graph& graph, const Node& reduction);
+
+}  // namespace lazuli::ir

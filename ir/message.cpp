@@ -1,0 +1,49 @@
+#include "ir/message.hpp"
+
+#include <array>
+#include <cmath>
+#include <ostream>
+
+#include "lazuli/error.hpp"
+
+namespace lazuli {
+
+void append(std::string& out, const Shape& shape) {
+  out += '(';
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    if (i > 0) out += ',';
+    append(out, shape[i]);
+  }
+  out += shape.size() == 1 ? ",)" : ")";
+}
+
+void append(std::string& out, DType dtype) { out += dtype_name(dtype); }
+
+void append(std::string& out, SourceLocation where) {
+  const std::string_view path = where.file();
+  out += cat(path.substr(path.rfind('/') + 1), ':', where.line());
+}
+
+std::ostream& detail::operator<<(std::ostream& out, const Shape& shape) {
+  return out << cat(shape);
+}
+
+std::string format_bytes(std::size_t bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};
+  auto amount = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
+  return cat(std::round(amount * 10) / 10, ' ', kUnits[unit]);
+}
+
+std::string Site::message(std::string_view cause) const {
+  return where.line() == 0 ? cat(op, ": ", cause) : cat(op, ": ", cause, ", at ", where);
+}
+
+void Site::raise(std::string_view cause) const { throw Error(message(cause)); }
+
+void internal_error(std::string_view what) {
+  throw Error(cat("internal error in lazuli, please report it: ", what));
+}
+
+}  // namespace lazuli

@@ -1,0 +1,76 @@
+// A graph that is ready to run: its steps in order, and where each of their buffers lies.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "ir/loop_program.hpp"
+#include "ir/target.hpp"
+
+namespace lazuli::ir {
+
+// One launch. A kernel is one step, except that a concat or an update has one for each piece.
+struct Step {
+  int kernel = 0;
+  std::variant<LoopProgram, MatmulProblem> work;
+  // What it reads, and then what it writes. A matmul reads a, b and its post-ops' operands.
+  std::vector<ValueId> buffers;
+  std::size_t first_written = 0;
+  // It copies one buffer to another, so there is nothing to do if they share memory.
+  bool is_copy = false;
+};
+
+struct Slot {
+  enum class Kind : std::uint8_t {
+    None,       // The value is not in memory.
+    Input,      // The caller's buffer number `index`.
+    Scalar,     // The caller's number `index`.
+    Constant,   // Plan::constants[index].
+    Result,     // Plan::results[index].
+    Temporary,  // `index` bytes into the arena.
+  };
+
+  Kind kind = Kind::None;
+  std::size_t index = 0;
+};
+
+// A buffer that outlives the run.
+struct Result {
+  std::size_t bytes = 0;
+  // An input whose buffer may serve, if the caller has no more use for it.
+  std::optional<std::size_t> donor;
+};
+
+struct Plan {
+  Graph graph;
+  std::vector<Step> steps;
+  std::vector<Slot> slots;  // One for each value.
+  std::vector<Bits> constants;
+  std::vector<Result> results;
+  std::size_t arena_bytes = 0;
+
+  Slot add_result(Result result) {
+    results.push_back(result);
+    return {Slot::Kind::Result, results.size() - 1};
+  }
+
+  Slot add_leaf(ValueId leaf) {
+    const auto attribute = static_cast<std::size_t>(graph[leaf].attributes[0]);
+    if (graph[leaf].op == Op::Input) return {Slot::Kind::Input, attribute};
+    if (graph[leaf].op == Op::Scalar) return {Slot::Kind::Scalar, attribute};
+    constants.push_back(attribute);
+    return {Slot::Kind::Constant, constants.size() - 1};
+  }
+
+  // The bytes that a run allocates when no input is donated.
+  [[nodiscard]] std::size_t peak_bytes() const {
+    std::size_t bytes = arena_bytes;
+    for (const Result& result : results) bytes += result.bytes;
+    return bytes;
+  }
+};
+
+}  // namespace lazuli::ir

@@ -1,0 +1,37 @@
+// What passes may ask of the backends.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/dims.hpp"
+#include "ir/graph.hpp"
+
+namespace lazuli::ir {
+
+// A batched matmul on buffers. The result is row-major, and every shape has its rank.
+struct MatmulProblem {
+  DType dtype = DType::Unknown;
+  Shape shape;
+  Layout a;
+  Layout b;
+  std::vector<PostOp> post_ops;
+  std::vector<Layout> operands;  // Of the binary post-ops; each is row-major.
+
+  [[nodiscard]] std::int64_t rows() const { return shape[shape.size() - 2]; }
+  [[nodiscard]] std::int64_t columns() const { return shape.back(); }
+  [[nodiscard]] std::int64_t depth() const { return a.shape.back(); }
+};
+
+// From worst to best.
+enum class Support : std::uint8_t { None, Generated, Library };
+
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  // How well the device runs exactly this matmul: these strides and these post-ops.
+  [[nodiscard]] virtual Support supports(const MatmulProblem& problem) const = 0;
+};
+
+}  // namespace lazuli::ir

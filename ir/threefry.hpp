@@ -1,0 +1,13 @@
+// The constants of Threefry-2x32 (Salmon, Moraes, Dror and Shaw, SC 2011).
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace lazuli::ir {
+
+inline constexpr int kThreefryRounds = 20;
+inline constexpr std::array<int, 8> kThreefryRotations{13, 15, 26, 6, 17, 29, 16, 24};
+inline constexpr std::uint32_t kThreefryParity = 0x1BD11BDA;
+
+}  // namespace lazuli::ir

@@ -1,0 +1,225 @@
+#include "ir/verify.hpp"
+
+#include <algorithm>
+
+namespace lazuli::ir {
+namespace {
+
+using Fault = std::optional<std::string>;
+
+class NodeChecker {
+ public:
+  NodeChecker(const Graph& graph, ValueId id) : graph_(graph), id_(id), node_(graph[id]) {}
+
+  [[nodiscard]] Fault check() const {
+    if (!is_valid_shape(node_.shape)) return cat("the shape ", node_.shape, " is not valid");
+    if (Fault fault = check_operands()) return fault;
+    if (Fault fault = check_types()) return fault;
+    if (!attributes_fit()) return cat("the attributes ", node_.attributes, " do not fit");
+    if (shape_fits()) return std::nullopt;
+    std::string shapes;
+    for (const ValueId input : node_.inputs) shapes += cat(' ', graph_[input].shape);
+    return cat("the shape ", node_.shape, " does not follow from its operands", shapes);
+  }
+
+ private:
+  [[nodiscard]] const Node& input(std::size_t i) const { return graph_[node_.inputs[i]]; }
+
+  [[nodiscard]] Fault check_operands() const {
+    std::int64_t arity = info(node_.op).arity;
+    if (node_.op == Op::Concat) arity = std::max<std::int64_t>(std::ssize(node_.inputs), 1);
+    if (node_.op == Op::Matmul) {
+      arity = 2 + std::ranges::count_if(node_.post_ops, &PostOp::has_operand);
+    } else if (!node_.post_ops.empty()) {
+      return "only a matmul has post-ops";
+    }
+    if (std::ssize(node_.inputs) != arity) {
+      return cat("it takes ", arity, " operands, not ", node_.inputs.size());
+    }
+    for (const ValueId input : node_.inputs) {
+      if (input < 0 || input >= id_) return "an operand is not defined before it";
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Fault check_types() const {
+    const TypeRule rule = info(node_.op).types;
+    const bool changes_type = rule == TypeRule::Convert || rule == TypeRule::Compare;
+    const DType common = changes_type ? input(0).dtype : node_.dtype;
+    if (!allows(rule, common) || !allows(rule, node_.dtype)) return cat("it cannot take ", common);
+    if (rule == TypeRule::Compare && node_.dtype != DType::Bool) return "its result must be bool";
+    for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
+      DType expected = common;
+      if (rule == TypeRule::Select && i == 0) expected = DType::Bool;
+      if (rule == TypeRule::Index && i == 1) expected = DType::Int64;
+      if (input(i).dtype != expected) {
+        return cat("operand ", i + 1, " is ", input(i).dtype, ", not ", expected);
+      }
+    }
+    for (const PostOp& post_op : node_.post_ops) {
+      const OpInfo& traits = info(post_op.op);
+      const bool keeps_type = traits.types == TypeRule::Number || traits.types == TypeRule::Float;
+      if (traits.op_class != OpClass::Elementwise || !keeps_type || !allows(traits.types, common) ||
+          (post_op.accumulates && post_op.op != Op::Add)) {
+        return cat(traits.name, " cannot be a post-op here");
+      }
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool attributes_fit() const {
+    const Dims& attributes = node_.attributes;
+    switch (info(node_.op).attributes) {
+      case Attributes::None: return attributes.empty();
+      case Attributes::Index: return attributes.size() == 1 && attributes[0] >= 0;
+      case Attributes::Value: return attributes.size() == 1;
+      case Attributes::Window: return attributes.size() == 2 * node_.shape.size();
+      case Attributes::Axes: break;
+    }
+    Dims axes = attributes;
+    if (node_.op == Op::Transpose) std::ranges::sort(axes);
+    const std::int64_t rank = std::ssize(input(0).shape);
+    const bool in_order = std::ranges::adjacent_find(axes, std::greater_equal()) == axes.end();
+    if (!in_order || (!axes.empty() && (axes[0] < 0 || axes.back() >= rank))) return false;
+    if (class_of(node_.op) == OpClass::Reduce) return true;
+    return std::ssize(axes) == (node_.op == Op::Transpose ? rank : 1);
+  }
+
+  [[nodiscard]] bool broadcasts_to_result(std::size_t i) const {
+    return broadcast_shapes(input(i).shape, node_.shape) == node_.shape;
+  }
+
+  [[nodiscard]] bool window_fits(const Shape& whole, const Shape& part) const {
+    if (whole.size() != part.size()) return false;
+    for (std::size_t i = 0; i < part.size(); ++i) {
+      const __int128_t start = node_.attributes[i];
+      const __int128_t step = node_.attributes[part.size() + i];
+      const __int128_t last = start + (part[i] - 1) * step;
+      const std::int64_t reach = std::max<std::int64_t>(whole[i], 1);
+      if (step == 0 || step > reach || step < -reach || start < 0 || start >= reach) return false;
+      if (part[i] > 0 && (last < 0 || last >= whole[i] || whole[i] == 0)) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool elementwise_fits() const {
+    std::optional<Shape> shape = Shape{};
+    for (std::size_t i = 0; shape && i < node_.inputs.size(); ++i) {
+      shape = broadcast_shapes(*shape, input(i).shape);
+    }
+    return shape == node_.shape;
+  }
+
+  [[nodiscard]] bool transpose_fits() const {
+    Shape shape;
+    for (const std::int64_t axis : node_.attributes) shape.push_back(input(0).shape[axis]);
+    return shape == node_.shape;
+  }
+
+  [[nodiscard]] bool gather_fits() const {
+    Shape shape;
+    for (std::int64_t i = 0; i < std::ssize(input(0).shape); ++i) {
+      const bool picked = i == node_.attributes[0];
+      for (const std::int64_t size : picked ? input(1).shape : Shape{input(0).shape[i]}) {
+        shape.push_back(size);
+      }
+    }
+    return shape == node_.shape && (node_.size() == 0 || input(0).size() > 0);
+  }
+
+  [[nodiscard]] bool concat_fits() const {
+    const std::int64_t axis = node_.attributes[0];
+    if (input(0).shape.size() != node_.shape.size()) return false;
+    std::int64_t left = node_.shape[axis];
+    for (std::size_t i = 0; i < node_.inputs.size() && left >= 0; ++i) {
+      Shape shape = input(i).shape;
+      if (shape.size() != node_.shape.size()) return false;
+      left -= std::exchange(shape[axis], node_.shape[axis]);
+      if (shape != node_.shape) return false;
+    }
+    return left == 0;
+  }
+
+  [[nodiscard]] bool matmul_fits() const {
+    Shape a = input(0).shape;
+    Shape b = input(1).shape;
+    const std::size_t rank = node_.shape.size();
+    if (rank < 2 || a.size() != rank || b.size() != rank || a[rank - 1] != b[rank - 2]) {
+      return false;
+    }
+    a[rank - 1] = b[rank - 2] = 1;
+    std::size_t operand = 2;
+    int accumulating = 0;
+    for (const PostOp& post_op : node_.post_ops) {
+      if (!post_op.has_operand()) continue;
+      if (input(operand).shape.size() != rank || !broadcasts_to_result(operand)) return false;
+      if (post_op.accumulates && (input(operand).shape != node_.shape || ++accumulating > 1)) {
+        return false;
+      }
+      ++operand;
+    }
+    return broadcast_shapes(a, b) == node_.shape;
+  }
+
+  [[nodiscard]] bool shape_fits() const {
+    if (class_of(node_.op) == OpClass::Elementwise) return elementwise_fits();
+    if (class_of(node_.op) == OpClass::Reduce) {
+      return node_.shape == reduced_shape(input(0).shape, node_.attributes, KeepDims::No) ||
+             node_.shape == reduced_shape(input(0).shape, node_.attributes, KeepDims::Yes);
+    }
+    switch (node_.op) {
+      case Op::Scalar:
+      case Op::Constant: return node_.shape.empty();
+      case Op::Reshape: return node_.size() == input(0).size();
+      case Op::Broadcast: return broadcasts_to_result(0);
+      case Op::Transpose: return transpose_fits();
+      case Op::Slice: return window_fits(input(0).shape, node_.shape);
+      case Op::Gather: return gather_fits();
+      case Op::Concat: return concat_fits();
+      case Op::Update:
+        return input(0).shape == node_.shape && window_fits(node_.shape, input(1).shape);
+      case Op::Matmul: return matmul_fits();
+      default: return true;
+    }
+  }
+
+  const Graph& graph_;
+  ValueId id_;
+  const Node& node_;
+};
+
+// A kernel may only need values from itself, or from kernels that run before it.
+Fault check_kernel_order(const Graph& graph) {
+  std::vector<int> ready(graph.nodes.size(), kNotStored);
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    for (const ValueId input : node.inputs) ready[id] = std::max(ready[id], ready[input]);
+    if (!node.is_stored()) continue;
+    if (is_leaf(node.op) || node.kernel < 0) return cat('%', id, " cannot be stored by a kernel");
+    if (ready[id] > node.kernel) {
+      return cat('%', id, " of kernel ", node.kernel, " needs the later kernel ", ready[id]);
+    }
+    ready[id] = node.kernel;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> check_node(const Graph& graph, ValueId id) {
+  return NodeChecker(graph, id).check();
+}
+
+std::optional<std::string> check_graph(const Graph& graph) {
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    if (Fault fault = check_node(graph, id)) {
+      return cat('%', id, " = ", info(graph[id].op).name, ": ", *fault);
+    }
+  }
+  for (const ValueId output : graph.outputs) {
+    if (output < 0 || output >= graph.size()) return "an output is not defined";
+  }
+  return check_kernel_order(graph);
+}
+
+}  // namespace lazuli::ir

@@ -1,0 +1,37 @@
+// Common subexpressions: nodes that are equal in all but their source line become one.
+//
+//   %1 = exp %0; %2 = exp %0; %3 = add %1, %2   ->   %1 = exp %0; %2 = add %1, %1
+#include <unordered_map>
+
+#include "ir/hash.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace lazuli::passes {
+namespace {
+
+std::uint64_t hash(const ir::Node& node) {
+  const std::uint64_t seed = static_cast<int>(node.op) * 256 + static_cast<int>(node.dtype);
+  return ir::hash_words(node.inputs,
+                        ir::hash_words(node.attributes, ir::hash_words(node.shape, seed)));
+}
+
+bool same(const ir::Node& a, const ir::Node& b) {
+  return a.op == b.op && a.dtype == b.dtype && a.shape == b.shape && a.inputs == b.inputs &&
+         a.attributes == b.attributes && a.post_ops == b.post_ops;
+}
+
+}  // namespace
+
+ir::Graph share_subexpressions(ir::Graph graph, const Context& /*context*/) {
+  std::unordered_multimap<std::uint64_t, ir::ValueId> seen(graph.nodes.size());
+  return rewrite(std::move(graph), [&](ir::Graph& result, ir::Node node, ir::ValueId /*id*/) {
+    const std::uint64_t key = hash(node);
+    for (auto [it, end] = seen.equal_range(key); it != end; ++it) {
+      if (same(result[it->second], node)) return it->second;
+    }
+    return seen.emplace(key, result.add(std::move(node)))->second;
+  });
+}
+
+}  // namespace lazuli::passes

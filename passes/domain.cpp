@@ -1,0 +1,159 @@
+#include "passes/domain.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+namespace lazuli::passes {
+
+Affine add_scaled(Affine a, const Affine& b, std::int64_t factor) {
+  a.offset += factor * b.offset;
+  for (std::size_t i = 0; i < a.coefficients.size(); ++i) {
+    a.coefficients[i] += factor * b.coefficients[i];
+  }
+  return a;
+}
+
+Domain::Domain(std::int64_t size) {
+  if (size == 1) return;
+  axes_.push_back({{size}});
+  origin_.coefficients = {1};
+}
+
+Domain Domain::fixed(const Shape& shape) {
+  Domain domain;
+  for (const std::int64_t extent : shape) domain.axes_.push_back({{extent}});
+  domain.origin_.coefficients = ir::broadcast_strides(shape, shape);
+  domain.can_split_ = false;
+  return domain;
+}
+
+Affine Domain::refreshed(Affine index) const {
+  for (std::size_t i = index.coefficients.size(); i < axes_.size(); ++i) {
+    const Axis& axis = axes_[i];
+    index.coefficients.push_back(axis.inner < 0 ? 0 : index.coefficients[axis.inner] * axis.factor);
+  }
+  return index;
+}
+
+// Splits an axis that runs past the end of a block of `divisor`, where it reaches that end.
+bool Domain::split_for(const Affine& remainder, std::int64_t divisor) {
+  for (std::size_t i = 0; can_split_ && i < axes_.size(); ++i) {
+    const std::int64_t factor = divisor / std::gcd(divisor, remainder.coefficients[i]);
+    const Axis whole = axes_[i];
+    if (factor == 1 || factor >= whole.extent || whole.extent % factor != 0) continue;
+    axes_[i].extent = factor;
+    axes_.push_back({{whole.extent / factor, whole.reduced}, static_cast<int>(i), factor});
+    return true;
+  }
+  return false;
+}
+
+std::optional<Domain::Division> Domain::divide(const Affine& index, std::int64_t divisor) {
+  while (true) {
+    Division parts{refreshed(index), refreshed(index)};
+    parts.quotient.offset /= divisor;
+    parts.remainder.offset %= divisor;
+    std::int64_t lowest = parts.remainder.offset;
+    std::int64_t highest = lowest;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      parts.quotient.coefficients[i] /= divisor;
+      parts.remainder.coefficients[i] %= divisor;
+      const std::int64_t reach = parts.remainder.coefficients[i] * (axes_[i].extent - 1);
+      (reach < 0 ? lowest : highest) += reach;
+    }
+    // Dividing term by term is right exactly when the remainder never wraps around.
+    if (lowest >= 0 && highest < divisor) return parts;
+    if (!split_for(parts.remainder, divisor)) return std::nullopt;
+  }
+}
+
+std::optional<Affine> Domain::map(const Affine& index, const ir::Layout& layout) {
+  Affine result{layout.offset};
+  Affine rest = index;
+  // Axes that are contiguous with each other form one run, and need no division between them.
+  std::int64_t run_length = 1;
+  std::int64_t run_stride = 0;
+  for (std::size_t i = layout.shape.size(); i-- > 0;) {
+    if (layout.shape[i] == 1) continue;
+    if (run_length > 1 && layout.strides[i] != run_stride * run_length) {
+      std::optional<Division> parts = divide(rest, run_length);
+      if (!parts) return std::nullopt;
+      result = add_scaled(refreshed(std::move(result)), parts->remainder, run_stride);
+      rest = std::move(parts->quotient);
+      run_length = 1;
+    }
+    if (run_length == 1) run_stride = layout.strides[i];
+    run_length *= layout.shape[i];
+  }
+  return add_scaled(refreshed(std::move(result)), refreshed(std::move(rest)), run_stride);
+}
+
+// Numbers the points along the reduced axes, or along the others, in the order of `origin`.
+Affine Domain::number_points(bool reduced) const {
+  const Affine origin = refreshed(origin_);
+  ir::Dims order;
+  for (std::int64_t i = 0; i < std::ssize(axes_); ++i) {
+    if (axes_[i].reduced == reduced) order.push_back(i);
+  }
+  std::ranges::sort(order, {}, [&](std::int64_t i) { return origin.coefficients[i]; });
+  Affine number{0, ir::Dims(axes_.size(), 0)};
+  std::int64_t stride = 1;
+  for (const std::int64_t i : order) {
+    number.coefficients[i] = stride;
+    stride *= axes_[i].extent;
+  }
+  return number;
+}
+
+Affine Domain::row_number() const { return number_points(false); }
+
+bool Domain::require_rows(const Affine& index, std::int64_t length) {
+  const Affine current = refreshed(index);
+  if (!has_rows()) {
+    const std::int64_t ignored = size() / positions(current);
+    if (ignored != 1 && ignored != length) return false;
+    for (std::size_t i = 0; i < axes_.size(); ++i) axes_[i].reduced = current.coefficients[i] == 0;
+    if (ignored == 1) axes_.push_back({{length, true}});
+    row_length_ = length;
+    in_row_ = number_points(true);
+    return true;
+  }
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    if (axes_[i].reduced != (current.coefficients[i] == 0)) return false;
+  }
+  return length == row_length_;
+}
+
+bool Domain::require_distinct(const Affine& index) {
+  const std::int64_t repeats = size() / positions(index);
+  return repeats == 1 || require_rows(index, repeats);
+}
+
+std::int64_t Domain::positions(const Affine& index) const {
+  const Affine current = refreshed(index);
+  std::int64_t count = 1;
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    if (current.coefficients[i] != 0) count *= axes_[i].extent;
+  }
+  return count;
+}
+
+std::int64_t Domain::evaluations(const Affine& index) const {
+  const Affine current = refreshed(index);
+  bool moves = false;
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    if (current.coefficients[i] == 0) continue;
+    if (axes_[i].reduced) return size();
+    moves = true;
+  }
+  return moves ? size() / row_length_ : 1;
+}
+
+std::int64_t Domain::size() const {
+  std::int64_t count = 1;
+  for (const Axis& axis : axes_) count *= axis.extent;
+  return count;
+}
+
+}  // namespace lazuli::passes

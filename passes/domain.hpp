@@ -1,0 +1,88 @@
+// A kernel's iteration space, and the index arithmetic that pushes it through views.
+//
+// Where a kernel reads a value is one affine function: from a point of the domain to a row-major
+// position in the value. An elementwise op or a reshape passes that function on unchanged. Any
+// other view needs the position as coordinates, and the domain splits its axes until they are
+// affine too.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/dims.hpp"
+#include "ir/loop_program.hpp"
+
+namespace lazuli::passes {
+
+// offset + sum(point[axis] * coefficients[axis]).
+struct Affine {
+  std::int64_t offset = 0;
+  ir::Dims coefficients = {};
+
+  friend bool operator==(const Affine&, const Affine&) = default;
+};
+
+class Domain {
+ public:
+  // One axis of this many points.
+  explicit Domain(std::int64_t size);
+  // The axes of this shape, which are never split.
+  static Domain fixed(const Shape& shape);
+
+  // The position of each point in the value that the domain was made for.
+  [[nodiscard]] const Affine& origin() const { return origin_; }
+  [[nodiscard]] std::size_t rank() const { return axes_.size(); }
+  [[nodiscard]] ir::LoopAxis axis(std::size_t i) const { return axes_[i]; }
+
+  // The same function, over the axes as they now are.
+  [[nodiscard]] Affine refreshed(Affine index) const;
+
+  // From a row-major position in `layout.shape` to the position that `layout` gives it. Nothing
+  // if that is not affine; the domain may then have been split to no purpose.
+  std::optional<Affine> map(const Affine& index, const ir::Layout& layout);
+
+  // Makes sure that the domain has rows of `length` points, and that `index` has one position for
+  // each row. The first such call chooses the rows: the axes that `index` ignores, or a new one.
+  bool require_rows(const Affine& index, std::int64_t length);
+  [[nodiscard]] bool has_rows() const { return row_length_ > 1; }
+  // Each point's position in its row.
+  [[nodiscard]] const Affine& in_row() const { return in_row_; }
+  // The number of each point's row, in the order of `origin`.
+  [[nodiscard]] Affine row_number() const;
+
+  // Makes sure that `index` has one position for each point, or else for each row.
+  bool require_distinct(const Affine& index);
+
+  // How many positions `index` reaches, and how often a value is computed to serve it.
+  [[nodiscard]] std::int64_t positions(const Affine& index) const;
+  [[nodiscard]] std::int64_t evaluations(const Affine& index) const;
+  [[nodiscard]] std::int64_t size() const;
+  [[nodiscard]] std::int64_t row_length() const { return row_length_; }
+
+ private:
+  struct Axis : ir::LoopAxis {
+    // This is the outer part of a split of axis `inner`, which kept `factor` points.
+    int inner = -1;
+    std::int64_t factor = 0;
+  };
+  struct Division {
+    Affine quotient;
+    Affine remainder;
+  };
+
+  Domain() = default;
+  std::optional<Division> divide(const Affine& index, std::int64_t divisor);
+  bool split_for(const Affine& remainder, std::int64_t divisor);
+  [[nodiscard]] Affine number_points(bool reduced) const;
+
+  detail::SmallVector<Axis, 6> axes_;
+  Affine origin_;
+  Affine in_row_;
+  std::int64_t row_length_ = 1;
+  bool can_split_ = true;
+};
+
+// a + factor * b, where both are over the same axes.
+Affine add_scaled(Affine a, const Affine& b, std::int64_t factor);
+
+}  // namespace lazuli::passes

@@ -1,0 +1,248 @@
+// Chooses the values that go to memory; the kernels follow from that.
+//
+//   %1 = max %0; %2 = sub %0, %1; %3 = exp %2; %4 = sum %3; %5 = div %3, %4
+//     ->   only %5 is stored, by kernel 0
+//
+// One sweep from the outputs back. When it reaches a value, every kernel that needs the value has
+// already asked for it, and at which positions. The value is then computed inside all of them, or
+// it is stored: by the first of them to run if that needs each element once, or by a new kernel.
+// A new kernel runs before all that exist, so no cycle can arise.
+#include <algorithm>
+#include <vector>
+
+#include "passes/kernel_body.hpp"
+#include "passes/passes.hpp"
+#include "passes/strided.hpp"
+
+namespace lazuli::passes {
+namespace {
+
+using ir::Boundary;
+using ir::Graph;
+using ir::Node;
+using ir::OpClass;
+using ir::ValueId;
+
+// The most that an expression may cost, loads included, to be computed again and not stored.
+constexpr int kCheap = 6;
+
+class LoopFuser {
+ public:
+  LoopFuser(Graph& graph, bool fuse) : graph_(graph), fuse_(fuse), values_(graph.nodes.size()) {}
+
+  void run() {
+    for (ValueId id = 0; id < graph_.size(); ++id) estimate(id);
+    for (const ValueId output : graph_.outputs) {
+      values_[ir::strip_reshapes(graph_, output)].must_store = Boundary::Output;
+    }
+    for (ValueId id = graph_.size(); id-- > 0;) place(id);
+    for (Node& node : graph_.nodes) {
+      if (node.is_stored()) node.kernel = kernel_count_ - 1 - node.kernel;
+    }
+  }
+
+ private:
+  struct Value {
+    int cost = 0;                 // Of its whole expression, down to values that are stored.
+    std::int64_t row_length = 0;  // Of a reduction that it follows from, element by element.
+    Boundary must_store = Boundary::None;
+    int read_by = ir::kNotStored;            // The first kernel to run that reads it from memory.
+    detail::SmallVector<int, 2> loops = {};  // Those that have asked for it.
+  };
+  struct Loop {
+    KernelBody body;
+    int kernel;  // Counted from the last to run.
+    bool takes_roots;
+  };
+
+  void estimate(ValueId id) {
+    const Node& node = graph_[id];
+    Value& value = values_[id];
+    const OpClass kind = class_of(node.op);
+    if (reduces_row(graph_, node)) value.row_length = ir::reduced_count(graph_, node);
+    if (is_leaf(node.op) || kind == OpClass::Assemble || kind == OpClass::Matmul ||
+        value.row_length > 0) {
+      value.cost = node.size() > 1 ? 1 : 0;
+      return;
+    }
+    std::int64_t cost = info(node.op).cost;
+    for (const ValueId input : node.inputs) {
+      cost += values_[input].cost;
+      if (graph_[input].size() == node.size()) {
+        value.row_length = std::max(value.row_length, values_[input].row_length);
+      }
+    }
+    if (kind == OpClass::Reduce) cost *= ir::reduced_count(graph_, node);
+    value.cost = static_cast<int>(std::min<std::int64_t>(cost, kCheap + 1));
+  }
+
+  void place(ValueId id) {
+    Node& node = graph_[id];
+    const Value& value = values_[id];
+    node.kernel = ir::kNotStored;
+    if (is_leaf(node.op) || (value.loops.empty() && value.must_store == Boundary::None)) return;
+
+    const Boundary reason = why_store(id);
+    if (reason == Boundary::None) {
+      for (const int loop : value.loops) expand(loop, id, false);
+      return;
+    }
+    // A matmul keeps the reason why its post-ops end.
+    if (node.boundary == Boundary::None || reason == Boundary::Output) node.boundary = reason;
+    if (!join_consumer(id)) start_kernel(id);
+  }
+
+  [[nodiscard]] Boundary why_store(ValueId id) const {
+    const Node& node = graph_[id];
+    const Value& value = values_[id];
+    const OpClass kind = class_of(node.op);
+    if (value.must_store != Boundary::None) return value.must_store;
+    if (!fuse_ && kind != OpClass::View) return Boundary::FusionOff;
+    if (kind == OpClass::Matmul) return Boundary::NoPostOp;
+    if (kind == OpClass::Assemble) return Boundary::Assembled;
+
+    const bool reduces = reduces_row(graph_, node);
+    const bool shared = value.loops.size() > 1;
+    if (reduces && shared) return Boundary::Shared;
+    if (!reduces && kind != OpClass::View && value.cost > kCheap && is_recomputed(id)) {
+      return shared ? Boundary::Shared : Boundary::Repeated;
+    }
+    for (const int loop : value.loops) {
+      const KernelBody& body = loops_[loop].body;
+      if ((reduces && body.uses_of(id).size() > 1) || !body.can_expand(id, false)) {
+        return reduces ? Boundary::ReductionShape : Boundary::Reshape;
+      }
+      if (!body.has_room_for(id)) return Boundary::KernelFull;
+    }
+    return Boundary::None;
+  }
+
+  // Whether computing it inside its consumers would do more work than computing it once.
+  [[nodiscard]] bool is_recomputed(ValueId id) const {
+    std::int64_t evaluations = 0;
+    for (const int loop : values_[id].loops) {
+      const KernelBody& body = loops_[loop].body;
+      for (const KernelBody::UseId use : body.uses_of(id)) {
+        const Affine& index = body.use(use).index;
+        evaluations += is_once_per_row(body, id, index) ? body.domain().positions(index)
+                                                        : body.domain().evaluations(index);
+        if (evaluations > graph_[id].size()) return true;
+      }
+    }
+    return false;
+  }
+
+  // Looks ahead: a reduction further down will turn the axes that `index` ignores into rows.
+  [[nodiscard]] bool is_once_per_row(const KernelBody& body, ValueId id,
+                                     const Affine& index) const {
+    const Domain& domain = body.domain();
+    return !domain.has_rows() && domain.size() / domain.positions(index) == values_[id].row_length;
+  }
+
+  bool join_consumer(ValueId id) {
+    const Value& value = values_[id];
+    if (!fuse_ || value.loops.empty() || value.must_store == Boundary::Patch) return false;
+    const int first = *std::ranges::max_element(value.loops);
+    const Loop& loop = loops_[first];
+    if (!loop.takes_roots || value.read_by >= loop.kernel) return false;
+    const Affine& index = loop.body.use(loop.body.uses_of(id)[0]).index;
+    const Domain& domain = loop.body.domain();
+    // Rows exist for reductions: a mere broadcast is no reason to introduce them.
+    const bool is_broadcast = !domain.has_rows() && domain.positions(index) < domain.size();
+    if (is_broadcast && !is_once_per_row(loop.body, id, index)) return false;
+    if (!loop.body.has_room_for(id) || !loop.body.can_expand(id, true)) return false;
+    graph_[id].kernel = loop.kernel;
+    expand(first, id, true);
+    return true;
+  }
+
+  void start_kernel(ValueId id) {
+    Node& node = graph_[id];
+    node.kernel = kernel_count_++;
+    if (node.size() == 0) return;
+    if (node.op == ir::Op::Matmul) {
+      for (const ValueId input : node.inputs) {
+        read_strided(input, node.kernel, Boundary::MatmulOperand);
+      }
+    } else if (class_of(node.op) == OpClass::Assemble) {
+      start_pieces(node);
+    } else {
+      expand(start_loop(id, node.kernel, true), id, true);
+    }
+  }
+
+  void start_pieces(const Node& node) {
+    const std::vector<ir::Layout> windows = ir::piece_layouts(graph_, node);
+    for (std::size_t i = 0; i < windows.size(); ++i) {
+      if (graph_[node.inputs[i]].size() == 0) continue;
+      Domain& domain = loops_[start_loop(node.inputs[i], node.kernel, false)].body.domain();
+      domain.map(domain.origin(), windows[i]);
+    }
+    if (node.op != ir::Op::Update) return;
+    // A patch that still had to read the old array would force a copy of all of it.
+    const ValueId patch = ir::strip_reshapes(graph_, node.inputs[1]);
+    const bool is_small = graph_[patch].size() > 0 && graph_[patch].size() * 4 <= node.size();
+    if (is_small && !is_leaf(graph_[skip_broadcast(patch)].op)) {
+      require_store(patch, Boundary::Patch);
+    }
+  }
+
+  [[nodiscard]] ValueId skip_broadcast(ValueId id) const {
+    return graph_[id].op == ir::Op::Broadcast ? graph_[id].inputs[0] : id;
+  }
+
+  int start_loop(ValueId root, int kernel, bool takes_roots) {
+    Loop& loop = loops_.emplace_back(KernelBody(graph_, graph_[root].size()), kernel, takes_roots);
+    loop.body.demand(root, loop.body.domain().origin());
+    const auto number = static_cast<int>(loops_.size() - 1);
+    note_demand(root, number);
+    return number;
+  }
+
+  void expand(int loop, ValueId id, bool stored) {
+    loops_[loop].body.expand(id, stored);
+    const Node& node = graph_[id];
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.op == ir::Op::Gather && i == 0) {
+        read_strided(node.inputs[0], loops_[loop].kernel, Boundary::GatherSource);
+      } else {
+        note_demand(node.inputs[i], loop);
+      }
+    }
+  }
+
+  void note_demand(ValueId id, int loop) {
+    auto& loops = values_[id].loops;
+    if (!is_leaf(graph_[id].op) && std::ranges::find(loops, loop) == loops.end()) {
+      loops.push_back(loop);
+    }
+  }
+
+  void read_strided(ValueId id, int kernel, Boundary reason) {
+    const ValueId base = as_strided(graph_, id).base;
+    require_store(base, reason);
+    for (;; id = graph_[id].inputs[0]) {
+      values_[id].read_by = std::max(values_[id].read_by, kernel);
+      if (id == base) break;
+    }
+  }
+
+  void require_store(ValueId id, Boundary reason) {
+    if (values_[id].must_store == Boundary::None) values_[id].must_store = reason;
+  }
+
+  Graph& graph_;
+  bool fuse_;
+  std::vector<Value> values_;
+  std::vector<Loop> loops_;
+  int kernel_count_ = 0;
+};
+
+}  // namespace
+
+Graph fuse_loops(Graph graph, const Context& context) {
+  LoopFuser(graph, context.fuse).run();
+  return graph;
+}
+
+}  // namespace lazuli::passes

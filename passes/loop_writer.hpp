@@ -1,0 +1,21 @@
+// Writes a finished kernel body down as a loop program.
+#pragma once
+
+#include <vector>
+
+#include "ir/plan.hpp"
+#include "passes/kernel_body.hpp"
+
+namespace lazuli::passes {
+
+// A use that is stored into the buffer of `target`.
+struct LoopResult {
+  KernelBody::UseId use = 0;
+  ir::ValueId target = ir::kNoValue;
+  Affine position;
+};
+
+ir::Step write_loop(const ir::Graph& graph, const KernelBody& body,
+                    const std::vector<LoopResult>& results);
+
+}  // namespace lazuli::passes

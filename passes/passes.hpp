@@ -1,0 +1,23 @@
+// The passes. Each is in a file of its own, and pipeline.cpp gives their order.
+#pragma once
+
+#include "ir/graph.hpp"
+#include "ir/target.hpp"
+
+namespace lazuli::passes {
+
+struct Context {
+  const ir::Target& target;
+  bool fuse = true;
+};
+
+ir::Graph simplify(ir::Graph graph, const Context& context);
+ir::Graph share_subexpressions(ir::Graph graph, const Context& context);
+ir::Graph legalize(ir::Graph graph, const Context& context);
+ir::Graph remove_dead_code(ir::Graph graph, const Context& context);
+ir::Graph fuse_post_ops(ir::Graph graph, const Context& context);
+ir::Graph fuse_loops(ir::Graph graph, const Context& context);
+ir::Graph merge_kernels(ir::Graph graph, const Context& context);
+ir::Graph schedule(ir::Graph graph, const Context& context);
+
+}  // namespace lazuli::passes

@@ -1,0 +1,196 @@
+// A step writes over an operand that it is the last to read, where that is safe. Values that follow
+// each other through one buffer in this way form a tenancy. A tenancy that ends in an output gets a
+// buffer of its own, or a donated input's; the others share one arena, by lifetime.
+#include "passes/plan_memory.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace lazuli::passes {
+namespace {
+
+using ir::Slot;
+using ir::Step;
+using ir::ValueId;
+
+constexpr std::size_t kAlignment = 64;
+
+// Whether each element of buffer `read` is only read where `written` then overwrites it.
+bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
+  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work)) {
+    std::size_t operand = 2;
+    for (const ir::PostOp& post_op : matmul->post_ops) {
+      if (post_op.accumulates) {
+        return operand == read && std::ranges::count(step.buffers, step.buffers[read]) == 1;
+      }
+      if (post_op.has_operand()) ++operand;
+    }
+    return false;
+  }
+  const auto& accesses = std::get<ir::LoopProgram>(step.work).accesses;
+  const ir::Access& store =
+      *std::ranges::find(accesses, static_cast<int>(written), &ir::Access::buffer);
+  return std::ranges::all_of(accesses, [&](const ir::Access& load) {
+    return load.buffer != static_cast<int>(read) ||
+           (load.lookup_extent == 0 && load.offset == store.offset &&
+            load.strides == store.strides);
+  });
+}
+
+bool checks_indices(const Step& step) {
+  const auto* program = std::get_if<ir::LoopProgram>(&step.work);
+  return program != nullptr &&
+         std::ranges::count(program->instrs, ir::Instr::Kind::Lookup, &ir::Instr::kind) > 0;
+}
+
+// First fit. The last gap has no end.
+class Arena {
+ public:
+  std::size_t take(std::size_t bytes) {
+    const auto gap =
+        std::ranges::find_if(gaps_, [&](auto g) { return g.second - g.first >= bytes; });
+    const auto [begin, end] = *gap;
+    gaps_.erase(gap);
+    if (begin + bytes < end) gaps_.emplace(begin + bytes, end);
+    size_ = std::max(size_, begin + bytes);
+    return begin;
+  }
+
+  void give_back(std::size_t begin, std::size_t bytes) {
+    std::size_t end = begin + bytes;
+    if (auto next = gaps_.extract(end)) end = next.mapped();
+    const auto after = gaps_.lower_bound(begin);
+    if (after != gaps_.begin() && std::prev(after)->second == begin)
+      begin = std::prev(after)->first;
+    gaps_[begin] = end;
+  }
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  std::map<std::size_t, std::size_t> gaps_{{0, SIZE_MAX}};
+  std::size_t size_ = 0;
+};
+
+class MemoryPlanner {
+ public:
+  explicit MemoryPlanner(ir::Plan& plan)
+      : plan_(plan), graph_(plan.graph), values_(plan.graph.nodes.size()) {}
+
+  void run() {
+    find_lifetimes();
+    for (int step = 0; step < std::ssize(plan_.steps); ++step) {
+      const Step& current = plan_.steps[step];
+      for (std::size_t i = current.first_written; i < current.buffers.size(); ++i) {
+        if (values_[current.buffers[i]].tenancy < 0) move_in(step, i);
+      }
+    }
+    place_tenancies();
+    plan_.slots.resize(graph_.nodes.size());
+    for (ValueId id = 0; id < graph_.size(); ++id) plan_.slots[id] = slot_of(id);
+  }
+
+ private:
+  struct Value {
+    int last_step = -1;
+    bool escapes = false;
+    bool overwritten = false;
+    int tenancy = -1;
+  };
+  struct Tenancy {
+    std::size_t bytes = 0;
+    int first_step = 0;
+    int last_step = 0;
+    bool escapes = false;
+    std::optional<std::size_t> donor = std::nullopt;
+    Slot slot = {};
+  };
+
+  void find_lifetimes() {
+    for (int step = 0; step < std::ssize(plan_.steps); ++step) {
+      for (const ValueId id : plan_.steps[step].buffers) values_[id].last_step = step;
+      if (checks_indices(plan_.steps[step])) last_check_ = step;
+    }
+    for (const auto* list : {&graph_.outputs, &graph_.wanted}) {
+      for (const ValueId id : *list) {
+        if (id != ir::kNoValue) values_[ir::strip_reshapes(graph_, id)].escapes = true;
+      }
+    }
+  }
+
+  // A buffer that this step can write its result over. Temporaries come before inputs.
+  [[nodiscard]] std::optional<ValueId> find_vacancy(int number, std::size_t written) const {
+    const Step& step = plan_.steps[number];
+    const ir::Node& result = graph_[step.buffers[written]];
+    std::optional<ValueId> input;
+    for (std::size_t read = 0; read < step.first_written; ++read) {
+      const ValueId id = step.buffers[read];
+      const ir::Node& node = graph_[id];
+      const Value& value = values_[id];
+      if (value.last_step != number || value.escapes || value.overwritten ||
+          node.size() != result.size() || itemsize(node.dtype) != itemsize(result.dtype) ||
+          !can_overwrite(step, read, written)) {
+        continue;
+      }
+      if (node.is_stored()) return id;
+      // A bad index must find every input intact.
+      if (node.op == ir::Op::Input && number > last_check_ && !input) input = id;
+    }
+    return input;
+  }
+
+  void move_in(int step, std::size_t written) {
+    const ValueId id = plan_.steps[step].buffers[written];
+    Value& value = values_[id];
+    const std::optional<ValueId> vacancy = find_vacancy(step, written);
+    if (vacancy) {
+      values_[*vacancy].overwritten = true;
+      value.tenancy = values_[*vacancy].tenancy;
+    }
+    if (value.tenancy < 0) {
+      value.tenancy = static_cast<int>(tenancies_.size());
+      Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(), step);
+      if (vacancy) added.donor = graph_[*vacancy].attributes[0];
+    }
+    tenancies_[value.tenancy].last_step = value.last_step;
+    tenancies_[value.tenancy].escapes = value.escapes;
+  }
+
+  void place_tenancies() {
+    Arena arena;
+    std::multimap<int, const Tenancy*> by_last_step;
+    for (Tenancy& tenancy : tenancies_) {
+      if (tenancy.escapes) {
+        tenancy.slot = plan_.add_result({tenancy.bytes, tenancy.donor});
+        continue;
+      }
+      while (!by_last_step.empty() && by_last_step.begin()->first < tenancy.first_step) {
+        const Tenancy* ended = by_last_step.extract(by_last_step.begin()).mapped();
+        arena.give_back(ended->slot.index, ir::round_up(ended->bytes, kAlignment));
+      }
+      tenancy.slot = {Slot::Kind::Temporary, arena.take(ir::round_up(tenancy.bytes, kAlignment))};
+      by_last_step.emplace(tenancy.last_step, &tenancy);
+    }
+    plan_.arena_bytes = arena.size();
+  }
+
+  Slot slot_of(ValueId id) {
+    const ir::Node& node = graph_[id];
+    if (values_[id].tenancy >= 0) return tenancies_[values_[id].tenancy].slot;
+    if (node.is_stored()) return plan_.add_result({});  // It is empty.
+    if (is_leaf(node.op)) return plan_.add_leaf(id);
+    return node.op == ir::Op::Reshape ? plan_.slots[node.inputs[0]] : Slot{};
+  }
+
+  ir::Plan& plan_;
+  const ir::Graph& graph_;
+  std::vector<Value> values_;
+  std::vector<Tenancy> tenancies_;
+  int last_check_ = -1;
+};
+
+}  // namespace
+
+void plan_memory(ir::Plan& plan) { MemoryPlanner(plan).run(); }
+
+}  // namespace lazuli::passes

@@ -1,0 +1,146 @@
+// Algebra that changes no bit of any result, NaN and signed zero included.
+//
+//   reshape(reshape(x))  ->  reshape(x)         x * 1, x / 1, x - 0  ->  x
+//   exp(broadcast(x))    ->  broadcast(exp(x))  x / 4                ->  x * 0.25
+//
+// Only constants are matched. A user's scalars are parameters, whose values no pass sees.
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace lazuli::passes {
+namespace {
+
+using ir::Graph;
+using ir::Node;
+using ir::Op;
+using ir::ValueId;
+
+std::optional<double> constant_value(const Node& node) {
+  if (node.op != Op::Constant) return std::nullopt;
+  return ir::decode<double>(static_cast<ir::Bits>(node.attributes[0]), node.dtype);
+}
+
+bool is_constant(const Node& node, double value) {
+  return node.op == Op::Constant &&
+         static_cast<ir::Bits>(node.attributes[0]) == ir::encode(value, node.dtype);
+}
+
+// Whether a cast to `wide` and back restores every value.
+bool round_trips(DType narrow, DType wide) {
+  if (narrow == DType::Bool) return true;
+  return itemsize(wide) > itemsize(narrow) && (is_floating(wide) || is_integer(narrow));
+}
+
+// The operand that the node merely passes on.
+std::optional<ValueId> passed_on(const Graph& graph, const Node& node) {
+  if (node.inputs.empty()) return std::nullopt;
+  const ValueId first = node.inputs[0];
+  const ValueId last = node.inputs.back();
+  const Node& operand = graph[first];
+  if (class_of(node.op) == ir::OpClass::View) {
+    const ir::Layout layout = ir::view_layout(node, operand.shape);
+    const bool same = node.shape == operand.shape && layout.offset == 0 && layout.is_row_major();
+    return same ? std::optional(first) : std::nullopt;
+  }
+  switch (node.op) {
+    case Op::Cast:
+      if (operand.dtype == node.dtype) return first;
+      if (operand.op == Op::Cast && graph[operand.inputs[0]].dtype == node.dtype &&
+          round_trips(node.dtype, operand.dtype)) {
+        return operand.inputs[0];
+      }
+      break;
+    case Op::Neg:
+    case Op::Not:
+      if (operand.op == node.op) return operand.inputs[0];
+      break;
+    case Op::Abs:
+    case Op::Relu:
+      if (operand.op == node.op) return first;
+      break;
+    case Op::Add:  // -0 + +0 is +0, so only -0 is neutral.
+      if (is_constant(graph[last], -0.0)) return first;
+      if (is_constant(operand, -0.0)) return last;
+      break;
+    case Op::Sub:
+      if (is_constant(graph[last], 0.0)) return first;
+      break;
+    case Op::Mul:
+      if (is_constant(operand, 1)) return last;
+      [[fallthrough]];
+    case Op::Div:
+      if (is_constant(graph[last], 1)) return first;
+      break;
+    case Op::Concat:
+      if (node.inputs.size() == 1) return first;
+      break;
+    default: break;
+  }
+  return std::nullopt;
+}
+
+// Two reshapes, broadcasts or transposes in a row are one.
+void merge_views(const Graph& graph, Node& node) {
+  const Node& inner = graph[node.inputs[0]];
+  if (inner.op != node.op || node.op == Op::Slice) return;
+  for (std::int64_t& axis : node.attributes) axis = inner.attributes[axis];
+  node.inputs = inner.inputs;
+}
+
+// Elementwise ops broadcast by themselves. The node may end up smaller than it was.
+void bypass_broadcasts(const Graph& graph, Node& node) {
+  const auto is_broadcast = [&](ValueId id) { return graph[id].op == Op::Broadcast; };
+  if (node.op == Op::Copy || std::ranges::none_of(node.inputs, is_broadcast)) return;
+  node.shape = {};
+  for (ValueId& input : node.inputs) {
+    if (is_broadcast(input)) input = graph[input].inputs[0];
+    node.shape = ir::broadcast_shapes(node.shape, graph[input].shape).value_or(Shape{});
+  }
+}
+
+void use_constants(Graph& graph, Node& node) {
+  const Node& last = graph[node.inputs.back()];
+  const std::optional<double> value = constant_value(last);
+  if (!value) return;
+  if (node.op == Op::Cast) {
+    const auto bits = static_cast<ir::Bits>(last.attributes[0]);
+    node.attributes = {static_cast<std::int64_t>(ir::convert_bits(bits, last.dtype, node.dtype))};
+    node.op = Op::Constant;
+    node.inputs = {};
+  } else if (node.op == Op::Maximum && node.dtype != DType::Bool && is_constant(last, 0.0)) {
+    node.op = Op::Relu;
+    node.inputs = {node.inputs[0]};
+  } else if (node.op == Op::Div) {
+    int exponent = 0;
+    const ir::Bits inverse = ir::encode(1 / *value, node.dtype);
+    if (std::abs(std::frexp(*value, &exponent)) == 0.5 &&
+        ir::decode<double>(inverse, node.dtype) * *value == 1) {
+      node.op = Op::Mul;
+      node.inputs[1] = add_constant(graph, inverse, node.dtype);
+    }
+  }
+}
+
+ValueId add_simplified(Graph& graph, Node node) {
+  if (class_of(node.op) == ir::OpClass::View) merge_views(graph, node);
+  if (const auto same = passed_on(graph, node)) return *same;
+  if (class_of(node.op) == ir::OpClass::Elementwise) use_constants(graph, node);
+  return graph.add(std::move(node));
+}
+
+}  // namespace
+
+Graph simplify(Graph graph, const Context& /*context*/) {
+  return rewrite(std::move(graph), [](Graph& result, Node node, ValueId /*id*/) {
+    const Shape shape = node.shape;
+    const SourceLocation where = node.where;
+    if (class_of(node.op) == ir::OpClass::Elementwise) bypass_broadcasts(result, node);
+    return add_view(result, Op::Broadcast, add_simplified(result, std::move(node)), shape, where);
+  });
+}
+
+}  // namespace lazuli::passes

@@ -1,0 +1,21 @@
+// Values as strided views of buffers, for the ops that must read their operands from memory.
+#pragma once
+
+#include "ir/graph.hpp"
+#include "ir/target.hpp"
+
+namespace lazuli::passes {
+
+struct Strided {
+  ir::ValueId base = ir::kNoValue;  // Must be in memory.
+  ir::Layout layout;                // Of the value, in the buffer of `base`.
+};
+
+// Looks through as many views as strides can express. The answer depends on nothing but the graph's
+// structure, so that every pass gets the same one.
+Strided as_strided(const ir::Graph& graph, ir::ValueId id);
+
+// The call that a matmul node stands for.
+ir::MatmulProblem matmul_problem(const ir::Graph& graph, const ir::Node& matmul);
+
+}  // namespace lazuli::passes

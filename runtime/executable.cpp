@@ -1,0 +1,122 @@
+#include "runtime/executable.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "runtime/counters.hpp"
+#include "runtime/scope.hpp"
+
+namespace lazuli::runtime {
+namespace {
+
+using Kind = ir::Slot::Kind;
+
+const Binding* donation(const ir::Result& result, std::span<const Binding> inputs) {
+  return result.donor && inputs[*result.donor].donated ? &inputs[*result.donor] : nullptr;
+}
+
+// The memory of one run.
+class Frame {
+ public:
+  Frame(const ir::Plan& plan, std::span<const Binding> inputs, std::span<const ir::Bits> scalars)
+      : plan_(plan), inputs_(inputs), scalars_(scalars) {
+    for (const ir::Result& result : plan.results) {
+      const Binding* donor = donation(result, inputs);
+      results_.push_back(donor ? donor->storage : std::make_shared<Storage>(result.bytes));
+    }
+    if (plan.arena_bytes > 0) arena_.emplace(plan.arena_bytes);
+  }
+
+  [[nodiscard]] Buffer buffer(ir::ValueId value) const {
+    const auto [kind, index] = plan_.slots[value];
+    switch (kind) {
+      case Kind::Input: return {inputs_[index].storage->data(), inputs_[index].storage.get()};
+      case Kind::Scalar: return read_only(scalars_[index]);
+      case Kind::Constant: return read_only(plan_.constants[index]);
+      case Kind::Result: return {results_[index]->data()};
+      case Kind::Temporary:
+        if (arena_) return {arena_->data() + index};
+        break;
+      case Kind::None: break;
+    }
+    internal_error(cat("value ", value, " has no buffer"));
+  }
+
+  [[nodiscard]] std::shared_ptr<Storage> storage(ir::ValueId value) const {
+    const auto [kind, index] = plan_.slots[value];
+    if (kind == Kind::Input) return inputs_[index].storage;
+    if (kind == Kind::Result) return results_[index];
+    auto number = std::make_shared<Storage>(plan_.graph[value].bytes());
+    std::memcpy(number->data(), buffer(value).data, number->bytes());
+    return number;
+  }
+
+ private:
+  static Buffer read_only(const ir::Bits& bits) {
+    return {reinterpret_cast<std::byte*>(const_cast<ir::Bits*>(&bits))};
+  }
+
+  const ir::Plan& plan_;
+  std::span<const Binding> inputs_;
+  std::span<const ir::Bits> scalars_;
+  Results results_;
+  std::optional<Storage> arena_;
+};
+
+}  // namespace
+
+void throw_bad_index(std::int64_t index, std::int64_t extent, SourceLocation where) {
+  Site{"take", where}.fail("index ", index, " is out of range for an axis of size ", extent,
+                           "; valid indices are ", -extent, " to ", extent - 1);
+}
+
+Executable::Executable(ir::Plan plan, std::vector<std::unique_ptr<Kernel>> kernels)
+    : plan_(std::move(plan)), kernels_(std::move(kernels)) {
+  for (const auto& kernel : kernels_) {
+    scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
+  }
+}
+
+std::size_t Executable::bytes_needed(std::span<const Binding> inputs) const {
+  std::size_t bytes = plan_.arena_bytes;
+  for (const ir::Result& result : plan_.results) {
+    if (donation(result, inputs) == nullptr) bytes += result.bytes;
+  }
+  return bytes;
+}
+
+bool Executable::delivers(std::size_t wanted) const {
+  const ir::ValueId value = plan_.graph.wanted[wanted];
+  return value != ir::kNoValue &&
+         (plan_.slots[value].kind == Kind::Result || plan_.slots[value].kind == Kind::Input);
+}
+
+Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars) const {
+  if (const Scope* scope = Scope::innermost()) {
+    Account::require_room(scope->account().get(), bytes_needed(inputs));
+  }
+  const Frame frame(plan_, inputs, scalars);
+  const Block scratch = scratch_bytes_ > 0 ? Block(scratch_bytes_) : Block();
+  Results results;
+  for (const ir::ValueId output : plan_.graph.outputs) results.push_back(frame.storage(output));
+  for (std::size_t i = 0; i < plan_.graph.wanted.size(); ++i) {
+    results.push_back(delivers(i) ? frame.storage(plan_.graph.wanted[i]) : nullptr);
+  }
+
+  for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
+    const ir::Step& step = plan_.steps[i];
+    detail::SmallVector<Buffer, 12> buffers;
+    for (const ir::ValueId value : step.buffers) buffers.push_back(frame.buffer(value));
+    if (step.is_copy && buffers[0].data == buffers[1].data) continue;
+    counters.launches.add();
+    kernels_[i]->run(buffers, scratch.data());
+  }
+
+  for (const ir::Result& result : plan_.results) {
+    if (const Binding* donor = donation(result, inputs)) donor->storage->contents_changed();
+  }
+  return results;
+}
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,45 @@
+// A plan with a kernel for each step: binds buffers, and runs.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ir/plan.hpp"
+#include "runtime/kernel.hpp"
+#include "runtime/storage.hpp"
+
+namespace lazuli::runtime {
+
+struct Binding {
+  std::shared_ptr<Storage> storage;
+  // Nothing will read it after a run that succeeds, so a result may take its place.
+  bool donated = false;
+};
+
+using Results = detail::SmallVector<std::shared_ptr<Storage>, 4>;
+
+class Executable {
+ public:
+  Executable(ir::Plan plan, std::vector<std::unique_ptr<Kernel>> kernels);
+
+  // Returns the buffer of each output, and then of each wanted value; null for one of those that
+  // was not stored. All memory is allocated before anything is written.
+  [[nodiscard]] Results run(std::span<const Binding> inputs,
+                            std::span<const ir::Bits> scalars) const;
+
+  // What `run` allocates for these inputs.
+  [[nodiscard]] std::size_t bytes_needed(std::span<const Binding> inputs) const;
+  // Whether `run` returns a buffer for this wanted value.
+  [[nodiscard]] bool delivers(std::size_t wanted) const;
+
+  [[nodiscard]] const ir::Plan& plan() const { return plan_; }
+  [[nodiscard]] const Kernel& kernel(std::size_t step) const { return *kernels_[step]; }
+
+ private:
+  ir::Plan plan_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::size_t scratch_bytes_ = 0;
+};
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,66 @@
+#include "runtime/parallel.hpp"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+namespace lazuli::runtime {
+namespace {
+
+// Waking a thread costs about a microsecond when it spins, and far more when it sleeps.
+constexpr double kCyclesPerThread = 16000;
+constexpr std::int64_t kRangesPerWorker = 16;
+
+// A child process would wait for ever for threads that only its parent has. So the team is
+// dissolved before a fork, and both sides start a new one when they next need it.
+void prepare_for_fork() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+}
+
+struct alignas(64) Share {
+  std::atomic<std::int64_t> next;
+  std::int64_t end = 0;
+};
+
+}  // namespace
+
+int default_thread_count() { return std::min(omp_get_max_threads(), kMaxThreads); }
+
+int threads_for(double cycles, int available) {
+  return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, available));
+}
+
+void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
+  prepare_for_fork();
+  const auto workers = static_cast<int>(std::min<std::int64_t>(threads, count));
+  const std::int64_t step = std::max<std::int64_t>(count / (workers * kRangesPerWorker), 1);
+  std::vector<Share> shares(workers);
+  for (int i = 0; i < workers; ++i) {
+    shares[i].next = count * i / workers;
+    shares[i].end = count * (i + 1) / workers;
+  }
+#pragma omp parallel num_threads(workers)
+  {
+    const int worker = omp_get_thread_num();
+    for (int i = 0; i < workers; ++i) {
+      Share& share = shares[(worker + i) % workers];
+      for (std::int64_t begin = share.next.fetch_add(step); begin < share.end;
+           begin = share.next.fetch_add(step)) {
+        body(begin, std::min(begin + step, share.end), worker);
+      }
+    }
+  }
+}
+
+LibraryThreads::LibraryThreads(int threads) : before_(omp_get_max_threads()) {
+  prepare_for_fork();
+  omp_set_num_threads(threads);
+}
+
+LibraryThreads::~LibraryThreads() { omp_set_num_threads(before_); }
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,44 @@
+// The one way to use several threads. It runs on OpenMP, as oneDNN does, so they share one team.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace lazuli::runtime {
+
+inline constexpr int kMaxThreads = 1024;
+
+// What OpenMP would use: it respects the affinity mask and OMP_NUM_THREADS.
+int default_thread_count();
+
+// How many of `available` threads are worth waking for about this many cycles of work.
+int threads_for(double cycles, int available);
+
+// Calls body(begin, end, worker) on ranges that cover [0, count), where worker < threads. Each
+// worker has a contiguous share, and takes from the others' when its own is done. The body must
+// not throw.
+using RangeBody = std::function<void(std::int64_t begin, std::int64_t end, int worker)>;
+void run_in_parallel(std::int64_t count, int threads, const RangeBody& body);
+
+template <class Body>
+void parallel_for(std::int64_t count, int threads, const Body& body) {
+  if (threads > 1 && count > 1) {
+    run_in_parallel(count, threads, std::cref(body));
+  } else {
+    body(0, count, 0);
+  }
+}
+
+// While it lives, a library that this thread calls uses this many OpenMP threads.
+class LibraryThreads {
+ public:
+  explicit LibraryThreads(int threads);
+  LibraryThreads(const LibraryThreads&) = delete;
+  LibraryThreads& operator=(const LibraryThreads&) = delete;
+  ~LibraryThreads();
+
+ private:
+  int before_;
+};
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,63 @@
+// The buffer of an evaluated array.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/account.hpp"
+#include "runtime/cache.hpp"
+#include "runtime/pool.hpp"
+
+namespace lazuli::runtime {
+
+class Storage {
+ public:
+  // Uninitialised bytes, charged to this thread's innermost scope.
+  explicit Storage(std::size_t bytes);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  [[nodiscard]] std::byte* data() const { return block_.data(); }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  // A backend's copy of these contents in another layout, which `key` names. Only contents that are
+  // asked for twice are worth copying, so the first call gives null, and the second calls `make`.
+  template <class Make>
+  std::shared_ptr<const Storage> packed(KeyView key, Make make) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find_if(
+        packs_, [&](const Pack& pack) { return std::ranges::equal(pack.key, key); });
+    if (found == packs_.end()) {
+      if (packs_.size() == kMaxPacks) packs_.erase(packs_.begin());
+      packs_.push_back({Key(key.begin(), key.end()), nullptr});
+      return nullptr;
+    }
+    if (!found->copy && may_pack()) found->copy = make();
+    return found->copy;
+  }
+
+  // Forgets the copies. Only for the one owner of a buffer that has just been overwritten.
+  void contents_changed() { packs_.clear(); }
+
+ private:
+  static constexpr std::size_t kMaxPacks = 64;
+
+  // Under a memory limit, speed is not worth a second copy.
+  static bool may_pack();
+
+  struct Pack {
+    Key key;
+    std::shared_ptr<const Storage> copy;
+  };
+
+  std::size_t bytes_;
+  std::shared_ptr<Account> account_;
+  Block block_;
+  std::mutex mutex_;
+  std::vector<Pack> packs_;
+};
+
+}  // namespace lazuli::runtime

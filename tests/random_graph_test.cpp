@@ -1,0 +1,67 @@
+// Seeded random programs give the reference's results, however they are run.
+// LAZULI_TEST_GRAPHS sets how many each test runs, and LAZULI_TEST_SEED the first seed.
+#include <cstdlib>
+
+#include "tests/support/random_program.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoull(text) : otherwise;
+}
+
+using Check = std::function<::testing::AssertionResult(const RandomProgram&)>;
+
+// Each test has its own range of seeds.
+void for_each_program(std::uint64_t first, const Check& check) {
+  first = from_environment("LAZULI_TEST_SEED", first);
+  for (std::uint64_t seed = first; seed < first + from_environment("LAZULI_TEST_GRAPHS", 150); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const RandomProgram program = RandomProgram::generate(seed);
+    EXPECT_NO_THROW(EXPECT_TRUE(check(program)) << plan_text(program.record_outputs(program.make_inputs())));
+  }
+}
+
+TEST(RandomGraphs, AgreeWithTheReferenceWhenFusedAndInputsAreDonated) {
+  for_each_program(1'000'000, [](const RandomProgram& program) {
+    const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
+    eval(results);
+    return program.check(results);
+  });
+}
+
+TEST(RandomGraphs, AgreeWhenReadOneByOneWithEveryValueLive) {
+  for_each_program(2'000'000, [](const RandomProgram& program) {
+    const std::vector<NDArray> arrays = program.record(program.make_inputs());
+    for (std::size_t id = arrays.size(); id-- > 0;) {
+      auto result = matches(arrays[id], program.values[id].expected, program.values[id].tolerance);
+      if (!result) return result << ", in value " << id;
+    }
+    return ::testing::AssertionSuccess();
+  });
+}
+
+TEST(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
+  for_each_program(3'000'000, [](const RandomProgram& program) {
+    const auto function = compile([&](const std::vector<NDArray>& inputs) { return program.record_outputs(inputs); });
+    const std::vector<NDArray> inputs = program.make_inputs();
+    auto result = program.check(function(inputs));
+    if (result) result = program.check(function(inputs));  // With packed weights.
+    return result ? program.check(function(program.make_inputs())) : result;
+  });
+}
+
+TEST(RandomGraphs, AgreeUnfused) {
+  const SettingsGuard settings;
+  set_fusion_enabled(false);
+  for_each_program(4'000'000, [](const RandomProgram& program) {
+    const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
+    eval(results);
+    return program.check(results);
+  });
+}
+
+}  // namespace
+}  // namespace lazuli::testing

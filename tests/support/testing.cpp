@@ -1,0 +1,124 @@
+#include "tests/support/testing.hpp"
+
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+
+namespace lazuli::testing {
+
+using ::testing::AssertionFailure;
+using ::testing::AssertionResult;
+using ::testing::AssertionSuccess;
+
+SettingsGuard::~SettingsGuard() {
+  set_default_device(device_);
+  set_thread_count(threads_);
+  set_fusion_enabled(fusion_);
+}
+
+std::vector<Device> all_devices() { return {Device::cpu(), Device::reference()}; }
+
+TemporaryFolder::TemporaryFolder() {
+  std::string pattern = ::testing::TempDir() + "lazuli-XXXXXX";
+  path_ = mkdtemp(pattern.data());
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path TemporaryFolder::write(const std::string& name, const std::string& bytes) const {
+  std::ofstream(path_ / name, std::ios::binary) << bytes;
+  return path_ / name;
+}
+
+std::string TemporaryFolder::read(const std::string& name) const {
+  std::ifstream file(path_ / name, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+NDArray evaluated(NDArray x) {
+  eval(x);
+  return x;
+}
+
+NDArray noise(int key, const Shape& shape, DType dtype) {
+  return evaluated(random::normal(key, shape, 0, 1, dtype));
+}
+
+NDArray of(DType dtype, const Doubles& values) {
+  return array(values).to(Device::reference()).astype(dtype).to(default_device());
+}
+
+AssertionResult holds(const NDArray& actual, const Doubles& expected, Tolerance tolerance) {
+  const Doubles values = actual.to_vector<double>();
+  if (values.size() != expected.size()) {
+    return AssertionFailure() << values.size() << " elements, expected " << expected.size();
+  }
+  const bool checks_sign = tolerance.relative == 0 && tolerance.absolute == 0 && !tolerance.ignores_sign_of_zero;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double a = values[i];
+    const double b = expected[i];
+    const bool same = a == b && (!checks_sign || std::signbit(a) == std::signbit(b));
+    const bool close = a != b && std::isfinite(b) &&
+                       std::abs(a - b) <= tolerance.absolute + tolerance.relative * std::abs(b);
+    if (!same && !close && !(std::isnan(a) && std::isnan(b))) {
+      return AssertionFailure() << "element " << i << " is " << a << ", expected " << b;
+    }
+  }
+  return AssertionSuccess();
+}
+
+AssertionResult holds_tiled(const NDArray& actual, const Doubles& expected, Tolerance tolerance) {
+  return holds(actual, tiled(expected), tolerance);
+}
+
+AssertionResult matches(const NDArray& actual, const NDArray& expected, Tolerance tolerance) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return AssertionFailure() << actual.dtype() << actual.shape() << ", expected " << expected.dtype()
+                              << expected.shape();
+  }
+  if (is_floating(actual.dtype())) return holds(actual, expected.to_vector<double>(), tolerance);
+  const Longs a = actual.to_vector<std::int64_t>();
+  const Longs b = expected.to_vector<std::int64_t>();
+  const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin());
+  if (left == a.end()) return AssertionSuccess();
+  return AssertionFailure() << "element " << left - a.begin() << " is " << *left << ", expected " << *right;
+}
+
+AssertionResult agrees_with_reference(const Function& function, const std::vector<NDArray>& inputs,
+                                      Tolerance tolerance) {
+  const NDArray actual = function(inputs);
+  const SettingsGuard reference(Device::reference());
+  std::vector<NDArray> copies;
+  copies.reserve(inputs.size());
+  for (const NDArray& input : inputs) copies.push_back(input.to(Device::reference()));
+  return matches(actual, function(copies), tolerance);
+}
+
+AssertionResult has(const std::string& text, const std::string& part) {
+  if (text.find(part) != std::string::npos) return AssertionSuccess();
+  return AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
+}
+
+AssertionResult fails_with(const std::function<void()>& action, std::initializer_list<std::string> parts) {
+  try {
+    action();
+  } catch (const Error& error) {
+    for (const std::string& part : parts) {
+      if (AssertionResult found = has(error.what(), part); !found) return found;
+    }
+    return AssertionSuccess();
+  }
+  return AssertionFailure() << "nothing was thrown";
+}
+
+int launches(const std::vector<NDArray>& arrays) {
+  const auto before = stats().kernels_launched;
+  eval(arrays);
+  return static_cast<int>(stats().kernels_launched - before);
+}
+
+}  // namespace lazuli::testing
