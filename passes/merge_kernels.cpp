@@ -141,7 +141,7 @@ class Merger {
   }
 
   bool is_worthwhile(const Summary& merged, int earlier, int later) {
-    if (merged.has_rows != merged.reduces || merged.accesses > kMaxKernelLoads) return false;
+    if ( merged.accesses > kMaxKernelLoads) return false;
     const double apart = summary_of(earlier).traffic + summary_of(later).traffic;
     return merged.traffic < apart || (!merged.reduces && merged.accesses <= kMaxUnrelatedAccesses);
   }
@@ -154,8 +154,10 @@ class Merger {
     if (!place) return std::nullopt;
     std::vector<ValueId> roots;
     std::ranges::merge(kernels_[earlier].roots, kernels_[later].roots, std::back_inserter(roots));
-    // With every root still stored, success proves that none of them is computed twice.
-    if (!try_lower_loop(graph_, roots)) return std::nullopt;
+    // With every root still stored, success proves that none of them is computed twice: unless that
+    // took rows which no reduction will bring back once a root is dropped.
+    const std::optional<Summary> trial = summarize(graph_, roots);
+    if (!trial || trial->has_rows != trial->reduces) return std::nullopt;
     summary_of(earlier);
     summary_of(later);
 

@@ -105,7 +105,8 @@ class Session {
     module.setTargetTriple(machine_->getTargetTriple().str());
     for (std::size_t i = 0; i < functions; ++i) emit(module, host_, cat(stem, i), i);
 
-    auto code = std::make_shared<LoadedCode>(jit_->getMainJITDylib().createResourceTracker());
+    if (getenv("LLDUMP")) { std::error_code ec; llvm::raw_fd_ostream o(getenv("LLDUMP"), ec); module.print(o, nullptr);} //TMP
+ auto code = std::make_shared<LoadedCode>(jit_->getMainJITDylib().createResourceTracker());
     check(jit_->addObjectFile(code->tracker(),
                               checked(llvm::orc::SimpleCompiler(*machine_)(module))));
     for (std::size_t i = 0; i < functions; ++i) {

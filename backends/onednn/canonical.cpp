@@ -39,14 +39,17 @@ void try_join(ir::MatmulProblem& problem, std::size_t outer) {
   problem = std::move(joined);
 }
 
-// Drops the batch axes of size 1, but leaves one: with only two axes, a column operand is slow.
+// Drops the batch axes of size 1, and then adds some back until there are four axes. In that form
+// oneDNN's best kernel takes the most operands: with two axes a column falls to its reference
+// kernel, and with three a bias falls to one that applies post-ops far more slowly.
 void keep_axes(ir::Layout& layout, const Shape& result) {
   ir::Layout kept{layout.offset, {}, {}};
-  if (std::all_of(result.begin(), result.end() - 2, [](std::int64_t size) { return size == 1; })) {
-    kept = {layout.offset, {1}, {0}};
-  }
   for (std::size_t i = 0; i < result.size(); ++i) {
     if (result[i] == 1 && i + 2 < result.size()) continue;
+    while (i + 2 == result.size() && kept.shape.size() < 2) {
+      kept.shape.push_back(1);
+      kept.strides.push_back(0);
+    }
     kept.shape.push_back(layout.shape[i]);
     kept.strides.push_back(layout.strides[i]);
   }
@@ -71,8 +74,10 @@ bool settle_strides(ir::Layout& layout) {
     if (layout.strides[last] != 1) return false;
     layout.strides[last - 1] = layout.shape[last];
   }
-  for (std::size_t i = 0; i + 1 < last; ++i) {
-    if (layout.shape[i] == 1) layout.strides[i] = span;
+  span = 1;
+  for (std::size_t i = last + 1; i-- > 0;) {
+    if (layout.shape[i] == 1 && i + 1 < last) layout.strides[i] = span;
+    span = std::max(span, layout.strides[i] * layout.shape[i]);
   }
   return layout.strides[last] == 1 || layout.strides[last - 1] == 1;
 }

@@ -7,7 +7,7 @@
 
 namespace lazuli::onednn {
 
-// The same work on the same buffers, with at least three axes. Nothing if oneDNN cannot describe
+// The same work on the same buffers, with at least four axes. Nothing if oneDNN cannot describe
 // it.
 std::optional<ir::MatmulProblem> canonical_form(ir::MatmulProblem problem);
 

@@ -1,0 +1,90 @@
+#include "tests/support/testing.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+constexpr Tolerance kRounding{1e-4, 1e-4};
+
+TEST(OneDnn, EveryPostOpFusesAndAgreesWithTheReference) {
+  const std::vector<NDArray> inputs{noise(1, {20, 30}), noise(2, {30, 40}), noise(3, {40}), noise(4, {20, 40})};
+  const auto smooth = [](const auto& v) {
+    const NDArray first = tanh(relu(matmul(v[0], v[1]) * 0.3 + v[2]) - v[3]);
+    return sqrt(abs(sigmoid(-silu(gelu(1 - first))) / v[3]));
+  };
+  EXPECT_EQ(launches({smooth(inputs)}), 1);
+  EXPECT_TRUE(agrees_with_reference(smooth, inputs, kRounding));
+  const NDArray halves = array({{0.5F, 1.5F, -2.5F}});
+  EXPECT_TRUE(holds(round(matmul(halves, evaluated(eye(3)))), {0, 2, -2}));
+}
+
+TEST(OneDnn, NoShapeOfOperandRunsAReferenceKernel) {
+  const Shape result{2, 3, 8, 16};
+  for (const Shape& b_shape : {Shape{2, 3, 5, 16}, Shape{5, 16}}) {
+    for (int mask = 0; mask < 16; ++mask) {
+      Shape shape = result;
+      for (int axis = 0; axis < 4; ++axis) shape[axis] = (mask >> axis & 1) != 0 ? shape[axis] : 1;
+      const std::vector<NDArray> inputs{noise(1, {2, 3, 8, 5}), noise(2, b_shape), noise(3, shape)};
+      const auto biased = [](const auto& v) { return matmul(v[0], v[1]) + v[2]; };
+      const std::string plan = plan_text(biased(inputs));
+      EXPECT_TRUE(has(plan, "onednn ("));
+      EXPECT_FALSE(has(plan, "(ref"));
+      EXPECT_TRUE(agrees_with_reference(biased, inputs, kRounding)) << shape;
+    }
+  }
+}
+
+TEST(OneDnn, StridedOperandsAreReadInPlaceOrCopied) {
+  const std::vector<NDArray> inputs{noise(1, {6, 4, 10}), noise(2, {6, 4, 10})};
+  const auto heads = [](const auto& v) { return matmul(swapaxes(v[0], 0, 1), transpose(v[1], {1, 2, 0})); };
+  EXPECT_EQ(launches({heads(inputs)}), 1);
+  EXPECT_TRUE(agrees_with_reference(heads, inputs, kRounding));
+  const auto reversed = [](const auto& v) { return matmul(v[0](0, Slice{.step = -1}, Slice{.stop = 4}), v[1](1)); };
+  EXPECT_EQ(launches({reversed(inputs)}), 2);
+  EXPECT_TRUE(agrees_with_reference(reversed, inputs, kRounding));
+}
+
+TEST(OneDnn, AChainContinuesThroughAReshape) {
+  const NDArray w = noise(1, {30, 40});
+  EXPECT_EQ(launches({relu(matmul(noise(2, {30}), w) + noise(3, {40}))}), 1);
+}
+
+TEST(OneDnn, ASecondProductAccumulatesOntoTheFirst) {
+  const std::vector<NDArray> inputs{noise(1, {20, 700}), noise(2, {700, 20})};
+  const auto both = [](const auto& v) { return relu(matmul(v[0], v[1]) + matmul(transpose(v[1]), v[1])); };
+  EXPECT_TRUE(has(plan_text(both(inputs)), "| accumulate"));
+  EXPECT_TRUE(agrees_with_reference(both, inputs, {1e-4, 1e-3}));
+  const NDArray addend = exp(noise(3, {20, 20}));  // Live, so its buffer must be left alone.
+  const NDArray total = matmul(inputs[0], inputs[1]) + addend;
+  EXPECT_TRUE(matches(evaluated(total) - addend, matmul(inputs[0], inputs[1]), {0, 1e-3}));
+}
+
+TEST(OneDnn, AScalarPostOpNeverGoesStale) {
+  const NDArray identity = evaluated(eye(2));
+  for (const double scale : {2.0, 5.0}) EXPECT_TRUE(holds(sum(matmul(identity, identity) * scale), {2 * scale}));
+}
+
+TEST(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
+  const NDArray x = evaluated(ones({64, 512}));
+  const auto before = stats().live_bytes;
+  NDArray w = evaluated(ones({512, 512}));
+  const auto apply = [&] { return launches({matmul(x, transpose(w))}); };
+  EXPECT_EQ(apply(), 1);
+  EXPECT_EQ(apply(), 2);
+  EXPECT_EQ(apply(), 1);
+  EXPECT_GE(stats().live_bytes - before, 2U << 20);
+  w = w * 2;
+  eval(w);  // In place.
+  EXPECT_EQ(stats().live_bytes - before, 1U << 20);
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(all(evaluated(matmul(x, transpose(w))) == 1024).item<bool>());
+}
+
+TEST(OneDnn, PackedWeightsServeOtherBatchSizes) {
+  const NDArray w = noise(1, {300, 200});
+  for (const int rows : {1, 1, 5, 5, 130, 130, 1}) {
+    EXPECT_TRUE(agrees_with_reference([](const auto& v) { return matmul(v[0], v[1](Slice{.start = 100})); },
+                                      {noise(2, {rows, 200}), w}, kRounding));
+  }
+}
+
+}  // namespace
+}  // namespace lazuli::testing

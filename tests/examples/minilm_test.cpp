@@ -1,0 +1,69 @@
+// The MiniLM example on small made-up weights, so that nothing is downloaded.
+#include "examples/minilm/model.hpp"
+#include "tests/support/testing.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+constexpr std::int64_t kWidth = 32;
+constexpr int kLayers = 2;
+
+minilm::Model small_model() {
+  std::map<std::string, NDArray> weights;
+  const auto add = [&](const std::string& name, const Shape& shape) {
+    const auto key = weights.size();
+    weights[name] = evaluated(random::uniform(key, shape, -0.4, 0.4));
+  };
+  const auto add_pair = [&](const std::string& name, const Shape& shape) {
+    add(name + ".weight", shape);
+    add(name + ".bias", {shape[0]});
+  };
+  for (const std::string table : {"word", "position", "token_type"}) {
+    add("embeddings." + table + "_embeddings.weight", {50, kWidth});
+  }
+  add_pair("embeddings.LayerNorm", {kWidth});
+  for (int i = 0; i < kLayers; ++i) {
+    const std::string layer = "encoder.layer." + std::to_string(i);
+    for (const char* name : {".attention.self.query", ".attention.self.key", ".attention.self.value", ".attention.output.dense"}) {
+      add_pair(layer + name, {kWidth, kWidth});
+    }
+    add_pair(layer + ".intermediate.dense", {4 * kWidth, kWidth});
+    add_pair(layer + ".output.dense", {kWidth, 4 * kWidth});
+    add_pair(layer + ".attention.output.LayerNorm", {kWidth});
+    add_pair(layer + ".output.LayerNorm", {kWidth});
+  }
+  return minilm::Model(weights, 4);
+}
+
+NDArray ids() { return evaluated(reshape(arange(30) * 7 % 50, {3, 10})); }
+NDArray mask() { return evaluated((arange(10) < array({{10}, {6}, {2}})).astype(DType::Int64)); }
+
+int count(const std::string& text, const std::string& part) {
+  int found = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++found;
+  return found;
+}
+
+TEST(MiniLm, AgreesWithTheReference) {
+  EXPECT_TRUE(agrees_with_reference([](const auto& v) { return small_model()(v[0], v[1]); }, {ids(), mask()}, {0, 1e-5}));
+}
+
+TEST(MiniLm, PaddingChangesNothing) {
+  const minilm::Model model = small_model();
+  const Slice second{1, 2};
+  const Slice tokens{0, 6};
+  EXPECT_TRUE(matches(model(ids(), mask())(second), model(ids()(second, tokens), mask()(second, tokens)), {0, 1e-5}));
+}
+
+TEST(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
+  const std::string plan = plan_text(small_model()(ids(), mask()));
+  EXPECT_EQ(count(plan, ", onednn ("), 8 * kLayers);
+  EXPECT_EQ(count(plan, "| gelu"), kLayers);
+  EXPECT_EQ(count(plan, "| add"), (6 + 2 + 1) * kLayers);  // Biases, residuals and the mask.
+  // In a layer: a softmax, two norms, and a copy that joins the heads. Around the layers: the mask,
+  // the embeddings with their norm, the pooling and the normalisation.
+  EXPECT_EQ(count(plan, ", llvm ("), 4 * kLayers + 4) << plan;
+}
+
+}  // namespace
+}  // namespace lazuli::testing

@@ -1,0 +1,102 @@
+// What becomes one kernel, what does not, and the reason that the plan gives.
+#include "tests/support/testing.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+class Fusion : public ::testing::Test {
+ protected:
+  const NDArray x = noise(1, {48, 96});
+  const NDArray y = noise(2, {48, 96});
+  const NDArray row = noise(3, {96});
+};
+
+TEST_F(Fusion, ViewsAndCastsJoinAChain) {
+  const NDArray turned = transpose(reshape(exp(x), {48, 8, 12}), {2, 0, 1});
+  EXPECT_EQ(launches({(turned(Slice{.step = -2}) > 1).astype(DType::Int8) * 3}), 1);
+}
+
+TEST_F(Fusion, SoftmaxAndTheNormsAreOneKernelOnAnyAxis) {
+  for (const int axis : {0, 1}) {
+    EXPECT_EQ(launches({softmax(x, axis)}), 1);
+    EXPECT_EQ(launches({log_softmax(x * 2, axis)}), 1);
+    EXPECT_EQ(launches({layer_norm(x + y, row, row, 1e-5, axis)}), 1);
+    EXPECT_EQ(launches({rms_norm(x.astype(DType::Float16), row, 1e-5, axis)}), 1);
+    EXPECT_EQ(launches({var(x, axis)}), 1);
+    EXPECT_EQ(launches({argmax(x + y, axis)}), 1);
+  }
+  EXPECT_EQ(launches({(x - mean(x)) / stddev(x)}), 1);
+}
+
+TEST_F(Fusion, AGroupNormIsOneKernelAcrossItsReshapes) {
+  const NDArray groups = reshape(x, {48, 4, 24});
+  EXPECT_EQ(launches({reshape(layer_norm(groups), {48, 96}) * row}), 1);
+}
+
+TEST_F(Fusion, AGatherJoinsItsIndicesAndItsConsumers) {
+  EXPECT_EQ(launches({layer_norm(take(x, arange(20) * 2, 0) + row)}), 1);
+}
+
+TEST_F(Fusion, SiblingReductionsShareAKernel) {
+  EXPECT_EQ(launches({sum(x, 1), max(x, 1), mean(x * x, 1)}), 1);
+  const NDArray centre = mean(x, 1, keepdims);
+  EXPECT_EQ(launches({centre, x - centre}), 1);
+}
+
+TEST_F(Fusion, SiblingsKeepWhatTheyShareInRegisters) {
+  const auto outputs = [&] {
+    const NDArray shared = erf(exp(x) + log(abs(y)));
+    return std::vector{shared + x, shared * y};
+  };
+  EXPECT_TRUE(has(plan_text(outputs()), "1 launch, 36 KiB"));
+  EXPECT_EQ(launches({x + 1, y * 2}), 1);
+}
+
+TEST_F(Fusion, ATinyAxisIsUnrolled) {
+  const NDArray points = noise(1, {100, 3});
+  const NDArray d = points(Slice{}, newaxis) - points;
+  EXPECT_EQ(launches({min(sqrt(sum(d * d, -1)), 1)}), 1);
+}
+
+TEST_F(Fusion, EachBoundaryHasItsReason) {
+  EXPECT_TRUE(has(plan_text(x + exp(sin(row))), "read several times"));
+  EXPECT_TRUE(has(plan_text(x - sum(x, 0) - sum(x, 1, keepdims)), "not read once per row"));
+  EXPECT_TRUE(has(plan_text(reshape(transpose(x), {-1})(Slice{1, 100})), "cuts across its axes"));
+  EXPECT_TRUE(has(plan_text(take(exp(x), arange(3), 0)), "take reads it"));
+  EXPECT_TRUE(has(plan_text(matmul(exp(x), row)), "a matmul reads it"));
+  EXPECT_TRUE(has(plan_text(concatenate({x, y}) * 2), "put together from pieces"));
+  EXPECT_TRUE(has(plan_text(cos(matmul(x, transpose(y)))), "not a post-op"));
+  NDArray chain = x;
+  for (int i = 0; i < 300; ++i) chain = chain + 1;
+  EXPECT_TRUE(has(plan_text(chain), "reached its limit"));
+}
+
+TEST_F(Fusion, ThePlanNamesTheUsersLines) {
+  const NDArray result = softmax(x);
+  const std::string line = "fusion_test.cpp:" + std::to_string(__LINE__ - 1);
+  EXPECT_TRUE(has(plan_text(result), "= exp %2 : float32[48,96]  # " + line));
+  EXPECT_FALSE(result.is_evaluated());
+}
+
+TEST_F(Fusion, ARepeatedStencilDoesNotBlowUp) {
+  NDArray u = x;
+  for (int i = 0; i < 20; ++i) u = u(Slice{.start = 2}) + u(Slice{1, -1}) + u(Slice{.stop = -2});
+  EXPECT_LE(launches({u}), 20);
+}
+
+TEST_F(Fusion, CanBeSwitchedOff) {
+  const SettingsGuard settings;
+  set_fusion_enabled(false);
+  EXPECT_EQ(launches({exp(transpose(x) * 2) + 1}), 3);
+  EXPECT_EQ(launches({relu(matmul(x, transpose(y)))}), 2);
+}
+
+TEST_F(Fusion, AReshapeOfABufferRunsNothing) {
+  const auto before = stats().live_bytes;
+  const NDArray flat = reshape(x, {-1});
+  EXPECT_EQ(launches({flat}), 0);
+  EXPECT_EQ(stats().live_bytes, before);
+}
+
+}  // namespace
+}  // namespace lazuli::testing

@@ -1,0 +1,98 @@
+// The cache, the pool and the threads.
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "runtime/cache.hpp"
+#include "runtime/parallel.hpp"
+#include "runtime/pool.hpp"
+#include "tests/support/testing.hpp"
+
+namespace lazuli::runtime {
+namespace {
+
+using namespace testing;
+
+TEST(Cache, EvictsWhatWasUsedLongestAgo) {
+  Cache<int> cache(2, 100);
+  cache.insert(Key{1}, std::make_shared<int>(10));
+  cache.insert(Key{2}, std::make_shared<int>(20));
+  EXPECT_EQ(*cache.find(Key{1}), 10);
+  cache.insert(Key{3}, std::make_shared<int>(30));
+  EXPECT_EQ(cache.find(Key{2}), nullptr);
+  EXPECT_EQ(*cache.insert(Key{1}, std::make_shared<int>(11)), 10);
+}
+
+TEST(Cache, BoundsTheSizeOfItsKeys) {
+  Cache<int> cache(100, 10);
+  cache.insert(Key(6, 1), std::make_shared<int>(1));
+  cache.insert(Key(6, 2), std::make_shared<int>(2));
+  EXPECT_EQ(cache.find(Key(6, 1)), nullptr);
+  EXPECT_NE(cache.find(Key(6, 2)), nullptr);
+}
+
+TEST(Cache, ClearingMakesKernelsCompileAgain) {
+  const NDArray x = noise(1, {100});
+  const auto compiles = [&] {
+    const auto before = stats().kernels_compiled;
+    eval(x * x - x);
+    return stats().kernels_compiled - before;
+  };
+  compiles();
+  EXPECT_EQ(compiles(), 0U);
+  clear_caches();
+  EXPECT_EQ(compiles(), 1U);
+}
+
+TEST(Pool, ReusesLargeBlocksAndGivesThemBack) {
+  release_pooled_memory();
+  { const Block block(5 << 20); }
+  const std::size_t pooled = pooled_bytes();
+  EXPECT_GE(pooled, 5U << 20);
+  {
+    const Block again((5 << 20) - 1000);
+    EXPECT_EQ(pooled_bytes(), 0U);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(again.data()) % kBufferAlignment, 0U);
+  }
+  release_pooled_memory();
+  EXPECT_EQ(pooled_bytes(), 0U);
+}
+
+TEST(Pool, ARequestThatTheSystemRefusesIsAnError) {
+  EXPECT_THROW(eval(ones({std::int64_t{1} << 50})), OutOfMemory);
+}
+
+TEST(ParallelFor, VisitsEachIndexOnce) {
+  for (const int threads : {1, 2, 5}) {
+    std::vector<std::atomic<int>> visits(1001);
+    parallel_for(std::ssize(visits), threads, [&](std::int64_t begin, std::int64_t end, int worker) {
+      for (std::int64_t i = begin; i < end; ++i) visits[i] += worker < threads ? 1 : 2;
+    });
+    EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), 1001);
+  }
+}
+
+TEST(Threads, ShareWeightsACompiledFunctionAndPendingWork) {
+  const NDArray w = random::normal(1, {200, 200}) * 0.1;
+  const auto layer = [&](const NDArray& x) { return softmax(matmul(x, w)); };
+  const auto compiled = compile(layer);
+  const NDArray pending = layer(noise(2, {7, 200}));
+  std::vector<NDArray> results(6);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(results.size());
+    for (NDArray& result : results) {
+      threads.emplace_back([&] {
+        result = ResourceScope::use([&] {
+          NDArray x = pending;
+          for (int i = 0; i < 20; ++i) x = i % 2 == 0 ? compiled(std::move(x)) : layer(x);
+          return x;
+        });
+      });
+    }
+  }
+  for (const NDArray& result : results) EXPECT_TRUE(matches(result, results[0], {1e-5}));
+}
+
+}  // namespace
+}  // namespace lazuli::runtime
