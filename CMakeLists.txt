@@ -97,6 +97,7 @@ if(LAZULI_WITH_LLVM)
   find_package(LLVM 19.1 REQUIRED CONFIG)
   find_package(sleef REQUIRED CONFIG)
   target_sources(lazuli_objects PRIVATE
+    backends/llvm/codegen.cpp
     backends/llvm/copy_tile.cpp
     backends/llvm/emit_block.cpp
     backends/llvm/emit_stage.cpp

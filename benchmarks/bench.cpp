@@ -36,7 +36,8 @@ void steady(benchmark::State& state, const Workload& work, bool fuse) {
 // Building the graph, and dropping it unevaluated.
 void record(benchmark::State& state, const Workload& work) {
   const Data data(work);
-  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(work.body(data.inputs, data.weights));
+  for ([[maybe_unused]] auto iteration : state)
+    benchmark::DoNotOptimize(work.body(data.inputs, data.weights));
 }
 
 // Recording afresh, finding the plan in the cache, and running it.
@@ -57,9 +58,11 @@ void cold_compile(benchmark::State& state, const Workload& work) {
     const lz::Stats before = lz::stats();
     lz::eval(work.body(data.inputs, data.weights));
     const lz::Stats after = lz::stats();
-    state.SetIterationTime(after.pass_seconds - before.pass_seconds + after.compile_seconds - before.compile_seconds);
+    state.SetIterationTime(after.pass_seconds - before.pass_seconds + after.compile_seconds -
+                           before.compile_seconds);
   }
-  state.counters["passes_ms"] = {1e3 * (lz::stats().pass_seconds - start.pass_seconds), benchmark::Counter::kAvgIterations};
+  state.counters["passes_ms"] = {1e3 * (lz::stats().pass_seconds - start.pass_seconds),
+                                 benchmark::Counter::kAvgIterations};
 }
 
 }  // namespace
@@ -69,7 +72,8 @@ int main(int argc, char** argv) {
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   for (const Workload& work : workloads::all()) {
     const auto add = [&](const std::string& kind, auto function, auto... arguments) {
-      return benchmark::RegisterBenchmark(work.name + "/" + kind, function, work, arguments...)->Unit(benchmark::kMicrosecond);
+      return benchmark::RegisterBenchmark(work.name + "/" + kind, function, work, arguments...)
+          ->Unit(benchmark::kMicrosecond);
     };
     add("fused", steady, true)->UseRealTime();
     add("unfused", steady, false)->UseRealTime();

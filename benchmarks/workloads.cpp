@@ -28,7 +28,8 @@ Arrays black_scholes(const Arrays& in, const Arrays& /*weights*/) {
   const NDArray &spot = in[0], &strike = in[1], &years = in[2];
   const double rate = 0.02, volatility = 0.30;
   const NDArray spread = volatility * lz::sqrt(years);
-  const NDArray d1 = (lz::log(spot / strike) + (rate + 0.5 * volatility * volatility) * years) / spread;
+  const NDArray d1 =
+      (lz::log(spot / strike) + (rate + 0.5 * volatility * volatility) * years) / spread;
   const NDArray d2 = d1 - spread;
   const NDArray n1 = 0.5 + 0.5 * lz::erf(d1 * std::sqrt(0.5));
   const NDArray n2 = 0.5 + 0.5 * lz::erf(d2 * std::sqrt(0.5));
@@ -41,7 +42,8 @@ Arrays adam_step(const Arrays& in, const Arrays& /*weights*/) {
   const NDArray& g = in[1];
   const NDArray m = b1 * in[2] + (1 - b1) * g;
   const NDArray v = b2 * in[3] + (1 - b2) * g * g;
-  const NDArray update = (m / (1 - std::pow(b1, step))) / (lz::sqrt(v / (1 - std::pow(b2, step))) + 1e-8);
+  const NDArray update =
+      (m / (1 - std::pow(b1, step))) / (lz::sqrt(v / (1 - std::pow(b2, step))) + 1e-8);
   return {in[0] - rate * update, m, v};
 }
 
@@ -61,10 +63,13 @@ Arrays pairwise_distance(const Arrays& in, const Arrays& /*weights*/) {
 Arrays jacobi_2d(const Arrays& in, const Arrays& /*weights*/) {
   const NDArray& u = in[0];
   const Slice before{.stop = -2}, middle{1, -1}, after{.start = 2};
-  return {0.2 * (u(middle, middle) + u(before, middle) + u(after, middle) + u(middle, before) + u(middle, after))};
+  return {0.2 * (u(middle, middle) + u(before, middle) + u(after, middle) + u(middle, before) +
+                 u(middle, after))};
 }
 
-Arrays transpose_add(const Arrays& in, const Arrays& /*weights*/) { return {in[0] + lz::transpose(in[1])}; }
+Arrays transpose_add(const Arrays& in, const Arrays& /*weights*/) {
+  return {in[0] + lz::transpose(in[1])};
+}
 
 Arrays mlp(const Arrays& in, const Arrays& weights) {
   const NDArray hidden = lz::gelu(lz::matmul(in[0], lz::transpose(weights[0])) + weights[1]);
@@ -88,17 +93,35 @@ const std::vector<Workload>& all() {
   static const lz::Shape large{4 * kMega};
   static const lz::Shape heads{4, 12, 256, 64};
   static const std::vector<Workload> workloads{
-      {"axpby_chain", {{"x", {16 * kMega}}, {"y", {16 * kMega}}, {"z", {16 * kMega}}}, {}, axpby_chain},
+      {"axpby_chain",
+       {{"x", {16 * kMega}}, {"y", {16 * kMega}}, {"z", {16 * kMega}}},
+       {},
+       axpby_chain},
       {"gelu_tanh", {{"x", large, -3, 3}}, {}, gelu_tanh},
-      {"black_scholes", {{"spot", large, 5, 30}, {"strike", large, 1, 100}, {"years", large, 0.25, 10}}, {}, black_scholes},
-      {"adam_step", {{"p", large}, {"g", large}, {"m", large}, {"v", large, 1e-4, 1e-2}}, {}, adam_step},
+      {"black_scholes",
+       {{"spot", large, 5, 30}, {"strike", large, 1, 100}, {"years", large, 0.25, 10}},
+       {},
+       black_scholes},
+      {"adam_step",
+       {{"p", large}, {"g", large}, {"m", large}, {"v", large, 1e-4, 1e-2}},
+       {},
+       adam_step},
       {"softmax", {{"x", {4096, 1024}}}, {}, softmax},
-      {"layer_norm_residual", {{"x", {4096, 768}}, {"residual", {4096, 768}}}, {{"gamma", {768}}, {"beta", {768}}}, layer_norm_residual},
+      {"layer_norm_residual",
+       {{"x", {4096, 768}}, {"residual", {4096, 768}}},
+       {{"gamma", {768}}, {"beta", {768}}},
+       layer_norm_residual},
       {"column_variance", {{"x", {8192, 1024}, 1, 3}}, {}, column_variance},
       {"pairwise_distance", {{"a", {2048, 3}}, {"b", {2048, 3}}}, {}, pairwise_distance},
       {"jacobi_2d", {{"u", {2048, 2048}}}, {}, jacobi_2d},
       {"transpose_add", {{"a", {2048, 2048}}, {"b", {2048, 2048}}}, {}, transpose_add},
-      {"mlp", {{"x", {256, 768}}}, {{"w1", {3072, 768}, -0.05, 0.05}, {"b1", {3072}}, {"w2", {768, 3072}, -0.03, 0.03}, {"b2", {768}}}, mlp},
+      {"mlp",
+       {{"x", {256, 768}}},
+       {{"w1", {3072, 768}, -0.05, 0.05},
+        {"b1", {3072}},
+        {"w2", {768, 3072}, -0.03, 0.03},
+        {"b2", {768}}},
+       mlp},
       {"attention", {{"q", heads}, {"k", heads}, {"v", heads}}, {}, attention},
       {"tiny_chain", {{"x", {64}}, {"y", {64}}}, {}, tiny_chain},
   };
@@ -111,8 +134,10 @@ const Workload& named(const std::string& name) {
   return *found;
 }
 
-std::function<Arrays()> Workload::compile(const Arrays& input_values, const Arrays& weight_values) const {
-  auto function = lz::compile([this, weight_values](const Arrays& in) { return body(in, weight_values); });
+std::function<Arrays()> Workload::compile(const Arrays& input_values,
+                                          const Arrays& weight_values) const {
+  auto function =
+      lz::compile([this, weight_values](const Arrays& in) { return body(in, weight_values); });
   return [function, input_values] { return function(input_values); };
 }
 

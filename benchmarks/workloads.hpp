@@ -24,7 +24,8 @@ struct Workload {
   std::function<Arrays(const Arrays& inputs, const Arrays& weights)> body;
 
   // A compiled function that has captured the weights, called on the inputs.
-  [[nodiscard]] std::function<Arrays()> compile(const Arrays& input_values, const Arrays& weight_values) const;
+  [[nodiscard]] std::function<Arrays()> compile(const Arrays& input_values,
+                                                const Arrays& weight_values) const;
 };
 
 const std::vector<Workload>& all();

@@ -20,8 +20,7 @@ constexpr std::size_t kMaxCachedPlans = 512;
 constexpr std::size_t kMaxCachedWords = std::size_t{1} << 20;
 
 runtime::Cache<Executable>& plans() {
-  static runtime::Immortal<runtime::Cache<Executable>> cache(kMaxCachedPlans,
-                                                                   kMaxCachedWords);
+  static runtime::Immortal<runtime::Cache<Executable>> cache(kMaxCachedPlans, kMaxCachedWords);
   return cache.value;
 }
 

@@ -141,7 +141,7 @@ class Merger {
   }
 
   bool is_worthwhile(const Summary& merged, int earlier, int later) {
-    if ( merged.accesses > kMaxKernelLoads) return false;
+    if (merged.accesses > kMaxKernelLoads) return false;
     const double apart = summary_of(earlier).traffic + summary_of(later).traffic;
     return merged.traffic < apart || (!merged.reduces && merged.accesses <= kMaxUnrelatedAccesses);
   }

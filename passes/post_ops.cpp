@@ -91,7 +91,7 @@ class ChainFinder {
       if (reversed && node.op == Op::Div) return Boundary::NoPostOp;
       if (reversed && node.op == Op::Sub) {
         link.post_ops.back().op = Op::Neg;
- link.post_ops.push_back({Op::Add, false, node.where});
+        link.post_ops.push_back({Op::Add, false, node.where});
       }
       link.operand = reversed ? 0 : 1;
       const auto layout = operand_layout(matmul, node, node.inputs[reversed ? 0 : 1]);

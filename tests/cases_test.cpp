@@ -16,7 +16,9 @@ namespace {
 class Cases : public OnEveryDevice {
  protected:
   // [[2, 1], [4, 3]], pending.
-  static NDArray product() { return matmul(array({{1.0F, 2.0F}, {3.0F, 4.0F}}), array({{0.0F, 1.0F}, {1.0F, 0.0F}})); }
+  static NDArray product() {
+    return matmul(array({{1.0F, 2.0F}, {3.0F, 4.0F}}), array({{0.0F, 1.0F}, {1.0F, 0.0F}}));
+  }
 };
 RUN_ON_EVERY_DEVICE(Cases);
 
@@ -52,21 +54,26 @@ TEST_P(Cases, HalfPrecisionRoundsAfterEachOp) {
 }
 
 TEST_P(Cases, IntegersWrap) {
-  EXPECT_TRUE(holds_tiled(floor_divide(tiled(DType::UInt8, {200}) + tiled(DType::UInt8, {100}), 2), {22}));
+  EXPECT_TRUE(
+      holds_tiled(floor_divide(tiled(DType::UInt8, {200}) + tiled(DType::UInt8, {100}), 2), {22}));
   const NDArray x = tiled(DType::Int32, {2147483647});
   EXPECT_TRUE(holds_tiled(x + 1 > x, {0}));
 }
 
 TEST_P(Cases, IntegerDivisionIsExactAndNeverTraps) {
   constexpr std::int64_t kOdd = (std::int64_t{1} << 53) + 1;
-  EXPECT_EQ(floor_divide(array(tiled(Longs{kOdd, -7})), array(tiled(Longs{1, 2}))).to_vector<std::int64_t>(),
+  EXPECT_EQ(floor_divide(array(tiled(Longs{kOdd, -7})), array(tiled(Longs{1, 2})))
+                .to_vector<std::int64_t>(),
             tiled(Longs{kOdd, -4}));
-  EXPECT_TRUE(holds_tiled(floor_divide(tiled(DType::Int32, {9, -0x1p31}), tiled(DType::Int32, {0, -1})), {0, -0x1p31}));
-  EXPECT_TRUE(holds_tiled(floor_divide(tiled(DType::Int64, {9, -0x1p63}), tiled(DType::Int64, {0, -1})), {0, -0x1p63}));
+  EXPECT_TRUE(holds_tiled(
+      floor_divide(tiled(DType::Int32, {9, -0x1p31}), tiled(DType::Int32, {0, -1})), {0, -0x1p31}));
+  EXPECT_TRUE(holds_tiled(
+      floor_divide(tiled(DType::Int64, {9, -0x1p63}), tiled(DType::Int64, {0, -1})), {0, -0x1p63}));
 }
 
 TEST_P(Cases, ConstantsKeepTheirDigits) {
-  EXPECT_TRUE(holds_tiled(f32({1}) * std::nextafter(1.0F, 2.0F), {std::bit_cast<float>(0x3F800001)}));
+  EXPECT_TRUE(
+      holds_tiled(f32({1}) * std::nextafter(1.0F, 2.0F), {std::bit_cast<float>(0x3F800001)}));
   EXPECT_TRUE(holds_tiled(minimum(f32({4}), kInf), {4}));
 }
 
@@ -76,7 +83,8 @@ TEST_P(Cases, TheHostsLocaleChangesNothing) {
     char do_thousands_sep() const override { return '.'; }
     std::string do_grouping() const override { return "\3"; }
   };
-  const std::locale before = std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
+  const std::locale before =
+      std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
   EXPECT_TRUE(holds_tiled(f32({2}) * 1234.5, {2469}));
   const TemporaryFolder folder;
   const NDArray x = noise(1, {1200});
@@ -124,7 +132,8 @@ TEST_P(Cases, OneLazyValueThroughTwoViews) {
 
 // The reference would store all 16 GiB of the widened operand.
 TEST(CpuCases, MoreThan2To31Elements) {
-  EXPECT_EQ(sum(broadcast_to(array(std::uint8_t{1}), {65536, 32769})).item<std::int64_t>(), 2147549184);
+  EXPECT_EQ(sum(broadcast_to(array(std::uint8_t{1}), {65536, 32769})).item<std::int64_t>(),
+            2147549184);
   EXPECT_EQ(max(arange(std::int64_t{2147549184})).item<std::int64_t>(), 2147549183);
 }
 
@@ -211,7 +220,8 @@ TEST_P(Cases, ThreadsShareALazyValueAndAColdCache) {
   {
     std::vector<std::jthread> threads;
     threads.reserve(8);
-    for (int k = 0; k < 8; ++k) threads.emplace_back([&, k] { results[k] = sum(shared * k).item<std::int64_t>(); });
+    for (int k = 0; k < 8; ++k)
+      threads.emplace_back([&, k] { results[k] = sum(shared * k).item<std::int64_t>(); });
   }
   EXPECT_EQ(results, (Longs{0, 10, 20, 30, 40, 50, 60, 70}));
 }
@@ -219,7 +229,9 @@ TEST_P(Cases, ThreadsShareALazyValueAndAColdCache) {
 NDArray global_array;
 
 TEST(CpuCases, AForkedChildComputesAndExitsWithArraysInGlobals) {
-  const auto compute = [] { return sum(exp(matmul(ones({256, 256}), ones({256, 256})) * 0)).item<float>(); };
+  const auto compute = [] {
+    return sum(exp(matmul(ones({256, 256}), ones({256, 256})) * 0)).item<float>();
+  };
   ASSERT_EQ(compute(), 65536);
   const pid_t child = fork();
   if (child == 0) {
@@ -240,13 +252,15 @@ TEST_P(Cases, PostOpsKeepTheOrderOfOperands) {
 
 TEST_P(Cases, PostOpsBroadcastAsNumPyDoes) {
   EXPECT_TRUE(holds(product() + array({{10.0F}, {20.0F}}), {12, 11, 24, 23}));
-  EXPECT_TRUE(matches(product() * full({1, 1, 1}, 2.0), array({4.0F, 2.0F, 8.0F, 6.0F}, {1, 2, 2})));
+  EXPECT_TRUE(
+      matches(product() * full({1, 1, 1}, 2.0), array({4.0F, 2.0F, 8.0F, 6.0F}, {1, 2, 2})));
 }
 
 TEST_P(Cases, NoPostOpSwallowsNan) {
   const NDArray row = reshape(of(DType::Float32, {kNan, 1}), {1, 2});
   using Unary = NDArray (*)(const NDArrayOrScalar&);
-  for (const Unary op : std::vector<Unary>{relu, gelu, silu, sigmoid, tanh, sqrt, abs, round, exp}) {
+  for (const Unary op :
+       std::vector<Unary>{relu, gelu, silu, sigmoid, tanh, sqrt, abs, round, exp}) {
     EXPECT_TRUE(holds(op(matmul(row, ones({2, 2}))), {kNan, kNan}));
   }
   EXPECT_TRUE(holds(clip(matmul(row, ones({2, 2})), 0, 1), {kNan, kNan}));

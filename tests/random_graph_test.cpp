@@ -17,10 +17,12 @@ using Check = std::function<::testing::AssertionResult(const RandomProgram&)>;
 // Each test has its own range of seeds.
 void for_each_program(std::uint64_t first, const Check& check) {
   first = from_environment("LAZULI_TEST_SEED", first);
-  for (std::uint64_t seed = first; seed < first + from_environment("LAZULI_TEST_GRAPHS", 150); ++seed) {
+  for (std::uint64_t seed = first; seed < first + from_environment("LAZULI_TEST_GRAPHS", 150);
+       ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomProgram program = RandomProgram::generate(seed);
-    EXPECT_NO_THROW(EXPECT_TRUE(check(program)) << plan_text(program.record_outputs(program.make_inputs())));
+    EXPECT_NO_THROW(EXPECT_TRUE(check(program))
+                    << plan_text(program.record_outputs(program.make_inputs())));
   }
 }
 
@@ -45,7 +47,8 @@ TEST(RandomGraphs, AgreeWhenReadOneByOneWithEveryValueLive) {
 
 TEST(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
   for_each_program(3'000'000, [](const RandomProgram& program) {
-    const auto function = compile([&](const std::vector<NDArray>& inputs) { return program.record_outputs(inputs); });
+    const auto function =
+        compile([&](const std::vector<NDArray>& inputs) { return program.record_outputs(inputs); });
     const std::vector<NDArray> inputs = program.make_inputs();
     auto result = program.check(function(inputs));
     if (result) result = program.check(function(inputs));  // With packed weights.

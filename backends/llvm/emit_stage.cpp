@@ -55,6 +55,7 @@ class StageEmitter {
       describe(store.access, stage_.instrs[store.value].dtype, false);
     }
     for (const Accumulation& sum : stage_.accumulations) describe(sum.operand, sum.dtype, false);
+    for (const Prefetch& next : stage_.prefetches) describe(next.operand, next.dtype, false);
     if (stage_.can_stream) {
       stream_ = builder_.CreateIsNotNull(builder_.CreateLoad(builder_.getInt64Ty(), control(0)));
     }
@@ -152,6 +153,7 @@ class StageEmitter {
   }
 
   void emit_span(const Span& span, Pack& totals) {
+    if (span.mask == nullptr) prefetch(span);
     compute(Variation::Contiguous, span);
     for (std::size_t i = 0; i < totals.size(); ++i)
       accumulate(stage_.accumulations[i], span, totals[i]);
@@ -173,6 +175,22 @@ class StageEmitter {
       builder_.CreateBr(next);
     }
     builder_.SetInsertPoint(next);
+  }
+
+  void prefetch(const Span& span) {
+    constexpr std::size_t kLine = 64;
+    for (const Prefetch& next : stage_.prefetches) {
+      const Operand& operand = operands_[next.operand];
+      Value* first = advance(operand, operand.start, span.column);
+      const std::size_t bytes = span.vectors * builder_.lanes() * itemsize(next.dtype);
+      for (std::size_t offset = 0; offset < bytes; offset += kLine) {
+        // For reading, into the second-level cache, as data.
+        builder_.CreateIntrinsic(
+            llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+            {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), first, offset), builder_.getInt32(0),
+             builder_.getInt32(2), builder_.getInt32(1)});
+      }
+    }
   }
 
   void compute(Variation variation, const Span& span) {

@@ -1,7 +1,6 @@
 #include "backends/llvm/jit.hpp"
 
 #include <dlfcn.h>
-#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/MC/MCSubtargetInfo.h>
@@ -12,6 +11,7 @@
 #include <mutex>
 
 #include "backends/llvm/backend.hpp"
+#include "backends/llvm/codegen.hpp"
 #include "backends/llvm/emit.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/counters.hpp"
@@ -105,10 +105,9 @@ class Session {
     module.setTargetTriple(machine_->getTargetTriple().str());
     for (std::size_t i = 0; i < functions; ++i) emit(module, host_, cat(stem, i), i);
 
-    if (getenv("LLDUMP")) { std::error_code ec; llvm::raw_fd_ostream o(getenv("LLDUMP"), ec); module.print(o, nullptr);} //TMP
- auto code = std::make_shared<LoadedCode>(jit_->getMainJITDylib().createResourceTracker());
-    check(jit_->addObjectFile(code->tracker(),
-                              checked(llvm::orc::SimpleCompiler(*machine_)(module))));
+    auto code = std::make_shared<LoadedCode>(jit_->getMainJITDylib().createResourceTracker());
+    check(jit_->addObjectFile(
+        code->tracker(), llvm::MemoryBuffer::getMemBufferCopy(generate_object(*machine_, module))));
     for (std::size_t i = 0; i < functions; ++i) {
       code->add_function(checked(jit_->lookup(cat(stem, i))).toPtr<void*>());
     }
@@ -135,7 +134,8 @@ runtime::Key key_of(std::span<const Stage> stages) {
   const auto put = [&](auto... fields) { (key.push_back(static_cast<std::int64_t>(fields)), ...); };
   for (const Stage& stage : stages) {
     put(stage.operands.size(), stage.instrs.size(), stage.stores.size(), stage.accumulations.size(),
-        stage.is_minor, stage.can_stream);
+        stage.prefetches.size(), stage.is_minor, stage.can_stream);
+    for (const Prefetch& next : stage.prefetches) put(next.operand, next.dtype);
     for (const Variation variation : stage.operands) put(variation);
     for (const ir::Instr& instr : stage.instrs) {
       put(instr.kind, instr.dtype, instr.op, instr.access, instr.bits);

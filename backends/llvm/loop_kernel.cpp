@@ -17,8 +17,8 @@ namespace {
 
 using Space = Source::Space;
 
-// Once a kernel moves more than the cache holds, its results will be gone before they are read, and
-// fetching the lines that they replace is wasted work.
+// Once a kernel moves about as much as the cache holds, its results will be gone before they are
+// read, and fetching the lines that they replace is wasted work.
 bool exceeds_cache(const ir::LoopProgram& program) {
   static const auto cache_bytes =
       static_cast<double>(std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), 8L << 20));
@@ -39,7 +39,7 @@ bool exceeds_cache(const ir::LoopProgram& program) {
   }
   double total = 0;
   for (const double bytes : footprints) total += bytes;
-  return total > std::min(cache_bytes, 64e6) * 0.75;
+  return total > std::min(cache_bytes, 64e6) / 2;
 }
 
 template <class T>
@@ -224,7 +224,7 @@ class LoopKernel final : public runtime::Kernel {
           (source.space == Space::State ? cursor.state : cursor.accumulators) + source.place;
     } else {
       const ir::Access& access = accesses_[source.place];
-      std::int64_t position = access.offset;
+      std::int64_t position = access.offset + source.ahead;
       for (std::size_t i = 0; i < access.strides.size(); ++i)
         position += cursor.corner[i] * access.strides[i];
       if (access.buffer == ir::kNoBuffer) {

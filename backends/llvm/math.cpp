@@ -33,8 +33,9 @@ class Number {
   // A constant of the same type.
   [[nodiscard]] Number of(double value) const {
     llvm::Type* type = pack_[0]->getType();
-    if (is_real()) return with({llvm::ConstantFP::get(type, value)});
-    return with({llvm::ConstantInt::get(type, static_cast<std::int64_t>(value), true)});
+    return with({builder_->from_table(
+        is_real() ? llvm::ConstantFP::get(type, value)
+                  : llvm::ConstantInt::get(type, static_cast<std::int64_t>(value), true))});
   }
 
   Number operator+(const Number& b) const { return binary(Opcode::FAdd, Opcode::Add, b); }
@@ -44,12 +45,20 @@ class Number {
   Number operator+(double b) const { return *this + of(b); }
   Number operator-(double b) const { return *this - of(b); }
   Number operator*(double b) const { return *this * of(b); }
-  Number operator<<(int count) const { return binary(Opcode::Shl, Opcode::Shl, of(count)); }
-  Number operator>>(int count) const { return binary(Opcode::AShr, Opcode::AShr, of(count)); }
+  Number operator&(const Number& b) const { return binary(Opcode::And, Opcode::And, b); }
+  Number operator|(const Number& b) const { return binary(Opcode::Or, Opcode::Or, b); }
+  Number operator<<(int count) const {
+    return each([&](Value* x) { return builder_->CreateShl(x, count); });
+  }
+  Number operator>>(int count) const {
+    return each([&](Value* x) { return builder_->CreateAShr(x, count); });
+  }
 
+  [[nodiscard]] Number is(Predicate predicate, const Number& other) const {
+    return each([&](Value* a, Value* b) { return builder_->CreateCmp(predicate, a, b); }, other);
+  }
   [[nodiscard]] Number is(Predicate predicate, double value) const {
-    return each([&](Value* a, Value* b) { return builder_->CreateCmp(predicate, a, b); },
-                of(value));
+    return is(predicate, of(value));
   }
   [[nodiscard]] Number select(const Number& yes, const Number& no) const {
     return each([&](Value* c, Value* a, Value* b) { return builder_->CreateSelect(c, a, b); }, yes,
@@ -57,10 +66,12 @@ class Number {
   }
   // Both leave NaN as it is.
   [[nodiscard]] Number at_most(double bound) const {
-    return is(Predicate::FCMP_OGT, bound).select(of(bound), *this);
+    const Number limit = of(bound);
+    return is(Predicate::FCMP_OGT, limit).select(limit, *this);
   }
   [[nodiscard]] Number at_least(double bound) const {
-    return is(Predicate::FCMP_OLT, bound).select(of(bound), *this);
+    const Number limit = of(bound);
+    return is(Predicate::FCMP_OLT, limit).select(limit, *this);
   }
 
   // this * b + c, rounded once if the CPU can.
@@ -78,16 +89,17 @@ class Number {
     while (++next != std::rend(coefficients)) sum = sum.fma(*this, of(*next));
     return sum;
   }
-  [[nodiscard]] Number abs() const {
-    return each([&](Value* x) { return builder_->CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); });
-  }
+  // As bit masks from the table, which LLVM's own fabs and copysign would not use.
+  [[nodiscard]] Number abs() const { return (punned() & magnitude_mask()).punned(); }
   [[nodiscard]] Number with_sign_of(const Number& sign) const {
-    return each([&](Value* a, Value* b) { return builder_->CreateCopySign(a, b); }, sign);
+    return (abs().punned() | (sign.punned() & of(-0.0).punned())).punned();
   }
 
-  // The same bits as the other kind: int32 for float32, and the reverse.
+  // The same bits as the other kind: an integer for a float, and the reverse.
   [[nodiscard]] Number punned() const {
-    llvm::Type* type = builder_->register_type(is_real() ? DType::Int32 : DType::Float32);
+    const std::size_t bytes = pack_[0]->getType()->getScalarSizeInBits() / 8;
+    llvm::Type* type = builder_->register_type(
+        ir::find_dtype(is_real() ? ir::TypeKind::Signed : ir::TypeKind::Float, bytes));
     return each([&](Value* x) { return builder_->CreateBitCast(x, type); });
   }
   [[nodiscard]] Number to_real() const {
@@ -96,6 +108,12 @@ class Number {
 
  private:
   [[nodiscard]] Number with(Pack pack) const { return {*builder_, std::move(pack)}; }
+
+  [[nodiscard]] Number magnitude_mask() const {
+    auto* type = llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(pack_[0]->getType()));
+    return with({builder_->from_table(llvm::ConstantInt::get(
+        type, llvm::APInt::getSignedMaxValue(type->getScalarSizeInBits())))});
+  }
 
   template <class Function, class... Others>
   [[nodiscard]] Number each(Function function, const Others&... others) const {

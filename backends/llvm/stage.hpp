@@ -33,11 +33,18 @@ struct Accumulation {
   int operand = 0;
 };
 
+// An operand that the stage only asks the cache to fetch, for the task after this one.
+struct Prefetch {
+  int operand = 0;
+  DType dtype = DType::Unknown;
+};
+
 struct Stage {
   std::vector<Variation> operands;
   std::vector<ir::Instr> instrs;  // No Reduce. `access` is an operand's number.
   std::vector<ir::Store> stores;
   std::vector<Accumulation> accumulations;
+  std::vector<Prefetch> prefetches;
   bool is_minor = false;    // It has little work, so short code matters more than fast code.
   bool can_stream = false;  // It obeys TileControl::stream.
 };

@@ -256,11 +256,26 @@ class Stager {
       result_.stages.back().accumulations.push_back(
           {value, instr.op, dtype, saved_operand(id, Space::Accumulator, dtype, true)});
     }
+    if (pass == 1) add_prefetches();
     if (pass < passes_ - 1) return;
     for (const ir::Store& store : program_.stores) {
       if (is_per_element(store)) add_store(store);
     }
     result_.stages.back().can_stream = !result_.stages.back().stores.empty();
+  }
+
+  // Only a task's first pass reads from memory, which would stand idle during the others. So the
+  // second pass fetches what the next task's first will need.
+  void add_prefetches() {
+    if (tiling_.task_axis != tiling_.row_axis || !tiling_.caches_values) return;
+    for (Source source : result_.layouts.front().sources) {
+      if (source.space != Space::Program || source.packed_at || source.column_stride != 1) continue;
+      const ir::Access& access = program_.accesses[source.place];
+      if (access.buffer == ir::kNoBuffer || access.lookup_extent > 0 || source.row_stride == 0)
+        continue;
+      source.ahead = tiling_.rows() * source.row_stride;
+      result_.stages.back().prefetches.push_back({add_operand(source, true), source.dtype});
+    }
   }
 
   void add_row_stores() {

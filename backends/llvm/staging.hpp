@@ -30,6 +30,7 @@ struct Source {
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
   std::optional<std::size_t> packed_at = std::nullopt;  // In the worker's scratch.
+  std::int64_t ahead = 0;  // Elements from this tile to the one that is prefetched.
 };
 
 struct StageLayout {

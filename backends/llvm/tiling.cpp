@@ -13,6 +13,8 @@ constexpr std::int64_t kTileElements = 8192;
 constexpr std::int64_t kMultiPassElements = 2048;
 // A task up to this size can keep a value for each element in the second-level cache.
 constexpr std::int64_t kMaxCachedElements = std::int64_t{1} << 16;
+// A transposed tile is tall, so that its operand is read in runs that the prefetcher follows.
+constexpr std::int64_t kTransposedElements = 32768;
 // Columns in a tile that has packed operands, and in one that has an accumulator for each.
 constexpr std::int64_t kPackedColumns = 128;
 constexpr std::int64_t kAccumulatedColumns = 1024;
@@ -127,9 +129,11 @@ class TilingChooser {
       return needs_packing(access, tiling_.column_axis);
     };
 
+    std::int64_t elements = kTileElements;
     std::int64_t columns = kTileElements;
     if (std::ranges::any_of(program_.accesses, transposes)) {
       columns = std::max(kPackedColumns, kTileElements / down.extent);
+      if (row_length_ == 1) elements = kTransposedElements;
     } else if (std::ranges::any_of(program_.accesses, packs)) {
       columns = std::max(4 * kPackedColumns, kTileElements / down.extent);
     }
@@ -143,7 +147,7 @@ class TilingChooser {
     // Whole cache lines, so that each tile is aligned if the first is.
     across.block = std::min(across.extent, ir::round_up(columns, std::int64_t{64}));
 
-    std::int64_t rows = kTileElements / across.block;
+    std::int64_t rows = elements / across.block;
     if (across.reduced && !down.reduced && !std::ranges::any_of(program_.accesses, packs)) {
       rows = (several_passes_ ? kMultiPassElements : kTileElements) / row_length_;
     }

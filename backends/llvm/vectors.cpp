@@ -89,6 +89,19 @@ Value* VectorBuilder::constant(ir::Bits bits, DType dtype) {
   return llvm::ConstantFP::get(register_type(dtype), ir::decode<double>(bits, dtype));
 }
 
+Value* VectorBuilder::from_table(llvm::Constant* vector) {
+  const llvm::Align alignment(host_.vector_bytes);
+  llvm::GlobalVariable*& entry = table_[vector];
+  if (entry == nullptr) {  // The module owns it.
+    entry = new llvm::GlobalVariable(*function_->getParent(), vector->getType(), true,
+                                     llvm::GlobalValue::PrivateLinkage, vector, "constant");
+    entry->setAlignment(alignment);
+  }
+  llvm::LoadInst* load = CreateAlignedLoad(vector->getType(), entry, alignment);
+  load->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(getContext(), {}));
+  return load;
+}
+
 Value* VectorBuilder::lane_numbers(llvm::Type* element) {
   llvm::SmallVector<llvm::Constant*, kMaxLanes> numbers;
   for (int i = 0; i < lanes_; ++i) numbers.push_back(llvm::ConstantInt::get(element, i));

@@ -36,6 +36,9 @@ class VectorBuilder : public llvm::IRBuilder<> {
   llvm::Value* to_stored(llvm::Value* value, DType dtype);
 
   llvm::Value* constant(ir::Bits bits, DType dtype);
+  // The same vector, but loaded from a table. LLVM spends more time analysing the bits of vector
+  // constants than on all else, and here it cannot.
+  llvm::Value* from_table(llvm::Constant* vector);
   llvm::Value* splat(llvm::Value* scalar) { return CreateVectorSplat(lanes_, scalar); }
   // 0, 1, 2 and so on.
   llvm::Value* lane_numbers(llvm::Type* element);
@@ -60,6 +63,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   const Host& host_;
   int lanes_;
   llvm::Function* function_;
+  llvm::DenseMap<llvm::Constant*, llvm::GlobalVariable*> table_;
 };
 
 // Calls `function` on the first vectors of the packs, then on the second ones, and so on.

@@ -39,14 +39,12 @@ void try_join(ir::MatmulProblem& problem, std::size_t outer) {
   problem = std::move(joined);
 }
 
-// Drops the batch axes of size 1, and then adds some back until there are four axes. In that form
-// oneDNN's best kernel takes the most operands: with two axes a column falls to its reference
-// kernel, and with three a bias falls to one that applies post-ops far more slowly.
-void keep_axes(ir::Layout& layout, const Shape& result) {
+// Drops the batch axes of size 1, and then puts some before the matrix until there are `rank` axes.
+void keep_axes(ir::Layout& layout, const Shape& result, std::size_t rank) {
   ir::Layout kept{layout.offset, {}, {}};
   for (std::size_t i = 0; i < result.size(); ++i) {
     if (result[i] == 1 && i + 2 < result.size()) continue;
-    while (i + 2 == result.size() && kept.shape.size() < 2) {
+    while (i + 2 == result.size() && kept.shape.size() + 2 < rank) {
       kept.shape.push_back(1);
       kept.strides.push_back(0);
     }
@@ -84,14 +82,14 @@ bool settle_strides(ir::Layout& layout) {
 
 }  // namespace
 
-std::optional<ir::MatmulProblem> canonical_form(ir::MatmulProblem problem) {
+std::optional<ir::MatmulProblem> canonical_form(ir::MatmulProblem problem, std::size_t min_rank) {
   for (std::size_t outer = 0; outer + 2 < problem.shape.size(); ++outer) try_join(problem, outer);
   ir::Layout result = ir::Layout::row_major(problem.shape);
-  keep_axes(result, problem.shape);
-  keep_axes(problem.a, problem.shape);
-  keep_axes(problem.b, problem.shape);
+  keep_axes(result, problem.shape, min_rank);
+  keep_axes(problem.a, problem.shape, min_rank);
+  keep_axes(problem.b, problem.shape, min_rank);
   for (ir::Layout& operand : problem.operands) {
-    keep_axes(operand, problem.shape);
+    keep_axes(operand, problem.shape, min_rank);
     if (!operand.is_row_major()) return std::nullopt;
     operand.strides = ir::row_major_strides(operand.shape);
   }

@@ -99,6 +99,28 @@ std::optional<Description> find_kernel(const ir::MatmulProblem& problem, bool pa
   return found;
 }
 
+struct Choice {
+  ir::MatmulProblem problem;
+  Description description;
+};
+
+// Which kernel oneDNN picks depends on the number of axes, even on axes of size 1. Its best is
+// "brg". With two axes a column operand falls to the reference kernel, with three a bias falls to
+// one with slow post-ops, and with four the weights are not packed.
+std::optional<Choice> choose_kernel(const ir::MatmulProblem& problem) {
+  std::optional<Choice> best;
+  for (std::size_t rank = 2; rank <= 4; ++rank) {
+    const std::optional<ir::MatmulProblem> form = canonical_form(problem, rank);
+    if (!form) break;
+    rank = form->shape.size();
+    const std::optional<Description> found = find_kernel(*form, false);
+    if (!found) continue;
+    if (std::string_view(found->impl_info_str()).starts_with("brg")) return Choice{*form, *found};
+    if (!best) best = {*form, *found};
+  }
+  return best;
+}
+
 // oneDNN generates code for each primitive, so one is made only when it first runs.
 class LazyPrimitive {
  public:
@@ -123,13 +145,15 @@ class LazyPrimitive {
 
 class MatmulKernel final : public runtime::Kernel {
  public:
-  MatmulKernel(ir::MatmulProblem problem, Description plain, int threads)
-      : problem_(std::move(problem)), threads_(threads), plain_(std::move(plain)) {
+  MatmulKernel(Choice choice, int threads)
+      : problem_(std::move(choice.problem)),
+        threads_(threads),
+        plain_(std::move(choice.description)) {
     const ir::Layout& b = problem_.b;
     const bool is_one_matrix = ir::element_count(b.shape) == problem_.depth() * problem_.columns();
     if (!is_one_matrix || ir::byte_count(b.shape, problem_.dtype) < kSmallestPacked) return;
     std::optional<Description> packed = find_kernel(problem_, true);
-    if (!packed || packed->weights_desc() == describe(b)) return;
+    if (!packed || packed->weights_desc().get_inner_nblks() == 0) return;
     // Other plans share the copy if they read the same window in the same blocks.
     const Memory::desc blocked = packed->weights_desc();
     pack_key_ = {b.offset, problem_.depth(), problem_.columns(), b.strides[b.strides.size() - 2],
@@ -221,16 +245,14 @@ class MatmulKernel final : public runtime::Kernel {
 
 bool supports(const ir::MatmulProblem& problem, int threads) {
   const runtime::LibraryThreads limit(threads);
-  const std::optional<ir::MatmulProblem> canonical = canonical_form(problem);
-  return canonical && find_kernel(*canonical, false);
+  return choose_kernel(problem).has_value();
 }
 
 std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads) {
   const runtime::LibraryThreads limit(threads);
-  std::optional<ir::MatmulProblem> canonical = canonical_form(problem);
-  std::optional<Description> plain = canonical ? find_kernel(*canonical, false) : std::nullopt;
-  if (!canonical || !plain) internal_error("oneDNN has no kernel for a matmul that it accepted");
-  return std::make_unique<MatmulKernel>(std::move(*canonical), std::move(*plain), threads);
+  std::optional<Choice> choice = choose_kernel(problem);
+  if (!choice) internal_error("oneDNN has no kernel for a matmul that it accepted");
+  return std::make_unique<MatmulKernel>(std::move(*choice), threads);
 }
 
 }  // namespace lazuli::onednn

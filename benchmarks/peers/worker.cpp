@@ -14,7 +14,8 @@ namespace {
 
 Arrays load(const std::filesystem::path& folder, const std::vector<workloads::Operand>& operands) {
   Arrays arrays;
-  for (const workloads::Operand& operand : operands) arrays.push_back(lz::load_npy(folder / (operand.name + ".npy")));
+  for (const workloads::Operand& operand : operands)
+    arrays.push_back(lz::load_npy(folder / (operand.name + ".npy")));
   return arrays;
 }
 

@@ -11,7 +11,8 @@ namespace lz = lazuli;
 
 namespace {
 
-void run(const char* weights, const char* ids_file, const char* mask_file, const char* output, const char* plan) {
+void run(const char* weights, const char* ids_file, const char* mask_file, const char* output,
+         const char* plan) {
   const minilm::Model model(lz::load_safetensors(weights));
   const lz::NDArray ids = lz::load_npy(ids_file);
   const lz::NDArray mask = lz::load_npy(mask_file);
@@ -21,7 +22,9 @@ void run(const char* weights, const char* ids_file, const char* mask_file, const
   for (int call = 0; call < 22; ++call) {
     const auto start = std::chrono::steady_clock::now();
     const lz::NDArray embeddings = embed(ids, mask);
-    times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    times.push_back(
+        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+            .count());
   }
   std::sort(times.begin() + 1, times.end());
   std::cout << "lazuli: first call " << times[0] << " ms, then " << times[11] << " ms\n";

@@ -24,13 +24,15 @@ NDArray Model::linear(const std::string& name, const NDArray& x) const {
 }
 
 NDArray Model::norm(const std::string& name, const NDArray& x) const {
-  return lz::layer_norm(x, weight(name + ".LayerNorm.weight"), weight(name + ".LayerNorm.bias"), 1e-12);
+  return lz::layer_norm(x, weight(name + ".LayerNorm.weight"), weight(name + ".LayerNorm.bias"),
+                        1e-12);
 }
 
 NDArray Model::embed(const NDArray& ids) const {
   const NDArray words = lz::take(weight("embeddings.word_embeddings.weight"), ids, 0);
   const NDArray segment = weight("embeddings.token_type_embeddings.weight")(0);
-  const NDArray places = weight("embeddings.position_embeddings.weight")(Slice{.stop = ids.shape(1)});
+  const NDArray places =
+      weight("embeddings.position_embeddings.weight")(Slice{.stop = ids.shape(1)});
   return norm("embeddings", words + segment + places);
 }
 
@@ -47,7 +49,8 @@ NDArray Model::attend(const std::string& name, const NDArray& x, const NDArray& 
 }
 
 NDArray Model::operator()(const NDArray& ids, const NDArray& mask) const {
-  const NDArray penalty = lz::where(mask, 0.0, std::numeric_limits<float>::lowest())(Slice{}, newaxis, newaxis);
+  const NDArray penalty =
+      lz::where(mask, 0.0, std::numeric_limits<float>::lowest())(Slice{}, newaxis, newaxis);
   NDArray x = embed(ids);
   for (int i = 0;; ++i) {
     const std::string layer = "encoder.layer." + std::to_string(i);

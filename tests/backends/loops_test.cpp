@@ -6,15 +6,19 @@ namespace {
 
 class Tilings : public ::testing::TestWithParam<Shape> {};
 INSTANTIATE_TEST_SUITE_P(, Tilings,
-                         ::testing::Values(Shape{1, 150001}, Shape{3, 40009}, Shape{20, 9001}, Shape{301, 263},
-                                           Shape{2500, 67}, Shape{20011, 5}, Shape{40, 2100}));
+                         ::testing::Values(Shape{1, 150001}, Shape{3, 40009}, Shape{20, 9001},
+                                           Shape{301, 263}, Shape{2500, 67}, Shape{20011, 5},
+                                           Shape{40, 2100}));
 
 TEST_P(Tilings, ReductionsAgreeWithTheReference) {
   const NDArray x = noise(1, GetParam());
   for (const Axes& axes : {Axes(0), Axes(1), Axes(all_axes)}) {
-    const auto normalised = [&](const auto& v) { return softmax(v[0], axes) + var(v[0], axes, keepdims); };
+    const auto normalised = [&](const auto& v) {
+      return softmax(v[0], axes) + var(v[0], axes, keepdims);
+    };
     EXPECT_TRUE(agrees_with_reference(normalised, {x}, {1e-5, 1e-6}));
-    EXPECT_TRUE(agrees_with_reference([&](const auto& v) { return argmin(transpose(v[0]), axes); }, {x}));
+    EXPECT_TRUE(
+        agrees_with_reference([&](const auto& v) { return argmin(transpose(v[0]), axes); }, {x}));
   }
 }
 
@@ -22,7 +26,9 @@ TEST_P(Tilings, TransposedReadsAndWritesAgreeWithTheReference) {
   for (const DType dtype : {DType::Float32, DType::Float64, DType::Int8}) {
     const NDArray x = evaluated((noise(1, GetParam()) * 30).astype(dtype));
     const NDArray y = evaluated(transpose(x(Slice{.step = -1})));
-    const auto mixed = [](const auto& v) { return v[0].at(ellipsis, Slice{.step = -1}).set(v[0] + transpose(v[1])); };
+    const auto mixed = [](const auto& v) {
+      return v[0].at(ellipsis, Slice{.step = -1}).set(v[0] + transpose(v[1]));
+    };
     EXPECT_TRUE(agrees_with_reference(mixed, {x, y}));
   }
 }
@@ -56,11 +62,14 @@ TEST(Gathers, ReportABadIndexFromAnyThreadOrLane) {
 }
 
 class GeneratedMatmul : public ::testing::TestWithParam<DType> {};
-INSTANTIATE_TEST_SUITE_P(, GeneratedMatmul, ::testing::ValuesIn(all_dtypes().begin(), all_dtypes().end()),
+INSTANTIATE_TEST_SUITE_P(, GeneratedMatmul,
+                         ::testing::ValuesIn(all_dtypes().begin(), all_dtypes().end()),
                          ::testing::PrintToStringParamName());
 
 TEST_P(GeneratedMatmul, AgreesWithTheReferenceOnEveryEdge) {
-  const auto whole = [](int key, const Shape& shape) { return evaluated(round(noise(key, shape)).astype(GetParam())); };
+  const auto whole = [](int key, const Shape& shape) {
+    return evaluated(round(noise(key, shape)).astype(GetParam()));
+  };
   const auto product = [](const auto& v) { return matmul(v[0], swapaxes(v[1], -1, -2)); };
   const Tolerance exact{.ignores_sign_of_zero = true};
   EXPECT_TRUE(agrees_with_reference(product, {whole(1, {13, 300}), whole(2, {35, 300})}, exact));

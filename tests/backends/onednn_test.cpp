@@ -6,7 +6,8 @@ namespace {
 constexpr Tolerance kRounding{1e-4, 1e-4};
 
 TEST(OneDnn, EveryPostOpFusesAndAgreesWithTheReference) {
-  const std::vector<NDArray> inputs{noise(1, {20, 30}), noise(2, {30, 40}), noise(3, {40}), noise(4, {20, 40})};
+  const std::vector<NDArray> inputs{noise(1, {20, 30}), noise(2, {30, 40}), noise(3, {40}),
+                                    noise(4, {20, 40})};
   const auto smooth = [](const auto& v) {
     const NDArray first = tanh(relu(matmul(v[0], v[1]) * 0.3 + v[2]) - v[3]);
     return sqrt(abs(sigmoid(-silu(gelu(1 - first))) / v[3]));
@@ -35,10 +36,14 @@ TEST(OneDnn, NoShapeOfOperandRunsAReferenceKernel) {
 
 TEST(OneDnn, StridedOperandsAreReadInPlaceOrCopied) {
   const std::vector<NDArray> inputs{noise(1, {6, 4, 10}), noise(2, {6, 4, 10})};
-  const auto heads = [](const auto& v) { return matmul(swapaxes(v[0], 0, 1), transpose(v[1], {1, 2, 0})); };
+  const auto heads = [](const auto& v) {
+    return matmul(swapaxes(v[0], 0, 1), transpose(v[1], {1, 2, 0}));
+  };
   EXPECT_EQ(launches({heads(inputs)}), 1);
   EXPECT_TRUE(agrees_with_reference(heads, inputs, kRounding));
-  const auto reversed = [](const auto& v) { return matmul(v[0](0, Slice{.step = -1}, Slice{.stop = 4}), v[1](1)); };
+  const auto reversed = [](const auto& v) {
+    return matmul(v[0](0, Slice{.step = -1}, Slice{.stop = 4}), v[1](1));
+  };
   EXPECT_EQ(launches({reversed(inputs)}), 2);
   EXPECT_TRUE(agrees_with_reference(reversed, inputs, kRounding));
 }
@@ -50,7 +55,9 @@ TEST(OneDnn, AChainContinuesThroughAReshape) {
 
 TEST(OneDnn, ASecondProductAccumulatesOntoTheFirst) {
   const std::vector<NDArray> inputs{noise(1, {20, 700}), noise(2, {700, 20})};
-  const auto both = [](const auto& v) { return relu(matmul(v[0], v[1]) + matmul(transpose(v[1]), v[1])); };
+  const auto both = [](const auto& v) {
+    return relu(matmul(v[0], v[1]) + matmul(transpose(v[1]), v[1]));
+  };
   EXPECT_TRUE(has(plan_text(both(inputs)), "| accumulate"));
   EXPECT_TRUE(agrees_with_reference(both, inputs, {1e-4, 1e-3}));
   const NDArray addend = exp(noise(3, {20, 20}));  // Live, so its buffer must be left alone.
@@ -60,7 +67,8 @@ TEST(OneDnn, ASecondProductAccumulatesOntoTheFirst) {
 
 TEST(OneDnn, AScalarPostOpNeverGoesStale) {
   const NDArray identity = evaluated(eye(2));
-  for (const double scale : {2.0, 5.0}) EXPECT_TRUE(holds(sum(matmul(identity, identity) * scale), {2 * scale}));
+  for (const double scale : {2.0, 5.0})
+    EXPECT_TRUE(holds(sum(matmul(identity, identity) * scale), {2 * scale}));
 }
 
 TEST(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
@@ -75,14 +83,16 @@ TEST(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
   w = w * 2;
   eval(w);  // In place.
   EXPECT_EQ(stats().live_bytes - before, 1U << 20);
-  for (int i = 0; i < 3; ++i) EXPECT_TRUE(all(evaluated(matmul(x, transpose(w))) == 1024).item<bool>());
+  for (int i = 0; i < 3; ++i)
+    EXPECT_TRUE(all(evaluated(matmul(x, transpose(w))) == 1024).item<bool>());
 }
 
 TEST(OneDnn, PackedWeightsServeOtherBatchSizes) {
   const NDArray w = noise(1, {300, 200});
   for (const int rows : {1, 1, 5, 5, 130, 130, 1}) {
-    EXPECT_TRUE(agrees_with_reference([](const auto& v) { return matmul(v[0], v[1](Slice{.start = 100})); },
-                                      {noise(2, {rows, 200}), w}, kRounding));
+    EXPECT_TRUE(
+        agrees_with_reference([](const auto& v) { return matmul(v[0], v[1](Slice{.start = 100})); },
+                              {noise(2, {rows, 200}), w}, kRounding));
   }
 }
 

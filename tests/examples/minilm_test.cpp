@@ -24,7 +24,8 @@ minilm::Model small_model() {
   add_pair("embeddings.LayerNorm", {kWidth});
   for (int i = 0; i < kLayers; ++i) {
     const std::string layer = "encoder.layer." + std::to_string(i);
-    for (const char* name : {".attention.self.query", ".attention.self.key", ".attention.self.value", ".attention.output.dense"}) {
+    for (const char* name : {".attention.self.query", ".attention.self.key",
+                             ".attention.self.value", ".attention.output.dense"}) {
       add_pair(layer + name, {kWidth, kWidth});
     }
     add_pair(layer + ".intermediate.dense", {4 * kWidth, kWidth});
@@ -45,14 +46,16 @@ int count(const std::string& text, const std::string& part) {
 }
 
 TEST(MiniLm, AgreesWithTheReference) {
-  EXPECT_TRUE(agrees_with_reference([](const auto& v) { return small_model()(v[0], v[1]); }, {ids(), mask()}, {0, 1e-5}));
+  EXPECT_TRUE(agrees_with_reference([](const auto& v) { return small_model()(v[0], v[1]); },
+                                    {ids(), mask()}, {0, 1e-5}));
 }
 
 TEST(MiniLm, PaddingChangesNothing) {
   const minilm::Model model = small_model();
   const Slice second{1, 2};
   const Slice tokens{0, 6};
-  EXPECT_TRUE(matches(model(ids(), mask())(second), model(ids()(second, tokens), mask()(second, tokens)), {0, 1e-5}));
+  EXPECT_TRUE(matches(model(ids(), mask())(second),
+                      model(ids()(second, tokens), mask()(second, tokens)), {0, 1e-5}));
 }
 
 TEST(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {

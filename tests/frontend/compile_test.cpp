@@ -75,7 +75,8 @@ TEST_P(Compile, CapturesAreFrozenComputedOnceAndOutliveTheirScope) {
 
 TEST_P(Compile, IsInlinedInAnotherTrace) {
   const auto inner = compile([](const NDArray& x, const NDArrayOrScalar& k) { return x * k; });
-  const auto outer = compile([&](const NDArray& x, const NDArrayOrScalar& k) { return inner(inner(x, k), 2) + 1; });
+  const auto outer = compile(
+      [&](const NDArray& x, const NDArrayOrScalar& k) { return inner(inner(x, k), 2) + 1; });
   const NDArray x = evaluated(ones({1}));
   const auto before = stats().kernels_launched;
   EXPECT_TRUE(holds(outer(x, 3), {7}));
@@ -84,7 +85,8 @@ TEST_P(Compile, IsInlinedInAnotherTrace) {
 
 TEST_P(Compile, ReadingATracedValueSaysWhatToDo) {
   const auto reads = compile([](const NDArray& x) { return x * x.item<float>(); });
-  EXPECT_TRUE(fails_with([&] { reads(ones({1})); }, {"being traced", "where()", "compile_test.cpp:"}));
+  EXPECT_TRUE(
+      fails_with([&] { reads(ones({1})); }, {"being traced", "where()", "compile_test.cpp:"}));
   NDArray escaped;
   const auto leaks = compile([&](const NDArray& x) { return escaped = x + 1; });
   EXPECT_TRUE(holds(leaks(ones({1})), {2}));
@@ -112,7 +114,8 @@ TEST(CompiledCall, OverwritesAnRvalueOnlyIfNothingElseHoldsIt) {
 }
 
 TEST(CompiledCall, TheSameArrayTwiceIsNotOverwritten) {
-  const auto f = compile([](const NDArray& a, const NDArray& b) { return a + b(Slice{.step = -1}); });
+  const auto f =
+      compile([](const NDArray& a, const NDArray& b) { return a + b(Slice{.step = -1}); });
   NDArray x = evaluated(arange(100));
   const NDArray& alias = x;
   EXPECT_TRUE(all(f(std::move(x), alias) == 99).item<bool>());

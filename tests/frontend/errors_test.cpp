@@ -16,7 +16,8 @@ class Errors : public OnEveryDevice {
 RUN_ON_EVERY_DEVICE(Errors);
 
 TEST_P(Errors, NameTheExactLine) {
-  const std::string message = "matmul: (2,3) @ (4,5): inner sizes 3 and 4 differ, at errors_test.cpp:";
+  const std::string message =
+      "matmul: (2,3) @ (4,5): inner sizes 3 and 4 differ, at errors_test.cpp:";
   EXPECT_TRUE(fails_with([&] { matmul(x, ones({4, 5})); }, {message + std::to_string(__LINE__)}));
   EXPECT_TRUE(fails_with([&] { x + ones({4}); }, {".cpp:" + std::to_string(__LINE__)}));
 }

@@ -11,13 +11,18 @@ using namespace std::string_literals;
 
 class Files : public ::testing::Test {
  protected:
-  static std::string length(std::size_t value, std::size_t bytes) { return {reinterpret_cast<const char*>(&value), bytes}; }
+  static std::string length(std::size_t value, std::size_t bytes) {
+    return {reinterpret_cast<const char*>(&value), bytes};
+  }
 
   NDArray npy(const std::string& header, const std::string& data, char version = 1) {
-    return load_npy(folder.write("x.npy", "\x93NUMPY"s + version + '\0' + length(header.size(), version == 1 ? 2 : 4) + header + data));
+    return load_npy(folder.write("x.npy", "\x93NUMPY"s + version + '\0' +
+                                              length(header.size(), version == 1 ? 2 : 4) + header +
+                                              data));
   }
   std::map<std::string, NDArray> safetensors(const std::string& header, const std::string& data) {
-    return load_safetensors(folder.write("x.safetensors", length(header.size(), 8) + header + data));
+    return load_safetensors(
+        folder.write("x.safetensors", length(header.size(), 8) + header + data));
   }
 
   TemporaryFolder folder;
@@ -42,21 +47,27 @@ TEST_F(Files, EveryTypeAndOddShapeSurvives) {
 
 TEST_F(Files, NpyIsWrittenAsTheFormatSays) {
   save_npy(folder / "x.npy", array<std::int16_t>({1, 2}));
-  EXPECT_EQ(folder.read("x.npy"), "\x93NUMPY\1\0v\0{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }"s +
-                                      std::string(60, ' ') + "\n\1\0\2\0"s);
+  EXPECT_EQ(folder.read("x.npy"),
+            "\x93NUMPY\1\0v\0{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }"s +
+                std::string(60, ' ') + "\n\1\0\2\0"s);
 }
 
 TEST_F(Files, OrdinaryNpyFilesLoadAsInNumPy) {
-  EXPECT_TRUE(holds(npy("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }\n", "\1\4\2\5\3\6"), {1, 2, 3, 4, 5, 6}));
-  EXPECT_TRUE(holds(npy("{'descr': '>f4', 'fortran_order': False, 'shape': (), }\n", "\x3f\xc0\0\0"s, 2), {1.5}));
-  EXPECT_TRUE(holds(npy(R"({"shape":(2L,),"fortran_order":False,"descr":"|b1"})", "\0\7"s, 3), {0, 1}));
+  EXPECT_TRUE(
+      holds(npy("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }\n", "\1\4\2\5\3\6"),
+            {1, 2, 3, 4, 5, 6}));
+  EXPECT_TRUE(holds(
+      npy("{'descr': '>f4', 'fortran_order': False, 'shape': (), }\n", "\x3f\xc0\0\0"s, 2), {1.5}));
+  EXPECT_TRUE(
+      holds(npy(R"({"shape":(2L,),"fortran_order":False,"descr":"|b1"})", "\0\7"s, 3), {0, 1}));
 }
 
 TEST_F(Files, BadNpyFilesNameTheCause) {
   const auto header = [](const std::string& type, const std::string& shape) {
     return "{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + "}";
   };
-  EXPECT_TRUE(fails_with([&] { load_npy(folder / "none"); }, {"none", "No such file", "io_test.cpp:"}));
+  EXPECT_TRUE(
+      fails_with([&] { load_npy(folder / "none"); }, {"none", "No such file", "io_test.cpp:"}));
   EXPECT_TRUE(fails_with([&] { load_npy(folder.path()); }, {"directory"}));
   EXPECT_TRUE(fails_with([&] { load_npy(folder.write("x", "")); }, {"not an .npy"}));
   EXPECT_TRUE(fails_with([&] { load_npy(folder.write("x", "PK\3\4....")); }, {".npz"}));
@@ -67,7 +78,8 @@ TEST_F(Files, BadNpyFilesNameTheCause) {
   EXPECT_TRUE(fails_with([&] { npy(header("[('a', '<f4')]", "()"), ""); }, {"structured"}));
   EXPECT_TRUE(fails_with([&] { npy(header("'<f4'", "(1000000000000,)"), "1234"); }, {"cut short"}));
   EXPECT_TRUE(fails_with([&] { npy(header("'<f4'", "(-1,)"), ""); }, {"negative"}));
-  EXPECT_TRUE(fails_with([&] { save_npy(folder / "x", ones({1}, DType::BFloat16)); }, {"no bfloat16"}));
+  EXPECT_TRUE(
+      fails_with([&] { save_npy(folder / "x", ones({1}, DType::BFloat16)); }, {"no bfloat16"}));
 }
 
 TEST_F(Files, OrdinarySafetensorsFilesLoadAsSaved) {
@@ -83,20 +95,28 @@ TEST_F(Files, OrdinarySafetensorsFilesLoadAsSaved) {
 }
 
 TEST_F(Files, BadSafetensorsFilesNameTheCause) {
-  const auto entry = [](const std::string& name, const std::string& type, const std::string& shape, const std::string& offsets) {
-    return '"' + name + R"(":{"dtype":")" + type + R"(","shape":)" + shape + R"(,"data_offsets":)" + offsets + "}";
+  const auto entry = [](const std::string& name, const std::string& type, const std::string& shape,
+                        const std::string& offsets) {
+    return '"' + name + R"(":{"dtype":")" + type + R"(","shape":)" + shape + R"(,"data_offsets":)" +
+           offsets + "}";
   };
   const auto load = [&](const std::string& entries) { safetensors("{" + entries + "}", "1234"); };
-  EXPECT_TRUE(fails_with([&] { load_safetensors(folder.write("x", "version https://")); }, {"not a safetensors"}));
+  EXPECT_TRUE(fails_with([&] { load_safetensors(folder.write("x", "version https://")); },
+                         {"not a safetensors"}));
   EXPECT_TRUE(fails_with([&] { load("1"); }, {"damaged"}));
   EXPECT_TRUE(fails_with([&] { load(R"("a":{})"); }, {"damaged", "dtype"}));
-  EXPECT_TRUE(fails_with([&] { load("\"a\":" + std::string(100000, '[')); }, {"nested too deeply"}));
-  EXPECT_TRUE(fails_with([&] { load(entry("a", "F8_E4M3", "[4]", "[0,4]")); }, {"\"a\"", "F8_E4M3"}));
+  EXPECT_TRUE(
+      fails_with([&] { load("\"a\":" + std::string(100000, '[')); }, {"nested too deeply"}));
+  EXPECT_TRUE(
+      fails_with([&] { load(entry("a", "F8_E4M3", "[4]", "[0,4]")); }, {"\"a\"", "F8_E4M3"}));
   EXPECT_TRUE(fails_with([&] { load(entry("a", "U8", "[3]", "[0,4]")); }, {"do not fit"}));
   EXPECT_TRUE(fails_with([&] { load(entry("a", "U8", "[-4]", "[0,4]")); }, {"whole number"}));
   EXPECT_TRUE(fails_with([&] { load(entry("a", "U8", "[8]", "[0,8]")); }, {"cut short"}));
-  EXPECT_TRUE(fails_with([&] { load(entry("a", "U8", "[4]", "[0,4]") + "," + entry("b", "U8", "[2]", "[1,3]")); }, {"overlaps"}));
-  EXPECT_TRUE(fails_with([&] { save_safetensors(folder / "x", {{"\xff", ones({1})}}); }, {"UTF-8"}));
+  EXPECT_TRUE(fails_with(
+      [&] { load(entry("a", "U8", "[4]", "[0,4]") + "," + entry("b", "U8", "[2]", "[1,3]")); },
+      {"overlaps"}));
+  EXPECT_TRUE(
+      fails_with([&] { save_safetensors(folder / "x", {{"\xff", ones({1})}}); }, {"UTF-8"}));
 }
 
 TEST_F(Files, SavingOverAFileThatIsBeingReadGivesTheNewValues) {
@@ -139,7 +159,8 @@ TEST(Printing, FollowsNumPy) {
   EXPECT_EQ(to_string(zeros({2, 0})), "[]");
   EXPECT_EQ(to_string(arange(2000)), "[   0    1    2 ... 1997 1998 1999]");
   EXPECT_EQ(to_string(arange(30)),
-            "[ 0  1  2  3  4  5  6  7  8  9 10 11 12 13 14 15 16 17 18 19 20 21 22 23\n 24 25 26 27 28 29]");
+            "[ 0  1  2  3  4  5  6  7  8  9 10 11 12 13 14 15 16 17 18 19 20 21 22 23\n 24 25 26 "
+            "27 28 29]");
   EXPECT_TRUE(has(to_string(zeros({50, 50}, DType::Int8)), "0 0 0]\n ...\n [0 0 0 ..."));
 }
 

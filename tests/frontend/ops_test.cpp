@@ -40,12 +40,15 @@ TEST_P(Ops, DivisionFollowsNumPy) {
   EXPECT_TRUE(holds(a % b, {1, 1, -1, -1, 0}));
   EXPECT_TRUE(holds(fmod(a, b), {1, -1, 1, -1, 0}));
   EXPECT_TRUE(matches(a / b, reals({3.5, -3.5, -3.5, 3.5, kInf})));
-  EXPECT_TRUE(holds(floor_divide(of(DType::Float64, {1, -1, 1}), of(DType::Float64, {0.1, kInf, 0})), {9, -1, kInf}));
+  EXPECT_TRUE(
+      holds(floor_divide(of(DType::Float64, {1, -1, 1}), of(DType::Float64, {0.1, kInf, 0})),
+            {9, -1, kInf}));
   EXPECT_TRUE(holds(reals({-5.5, 4, 1}) % reals({2, -2, 0}), {0.5, -0.0, kNan}));
 }
 
 TEST_P(Ops, PowersAndShifts) {
-  EXPECT_TRUE(holds(power(ints({2, -3, 2, -1, 0, 2}), ints({10, 3, -1, -3, 0, 32})), {1024, -27, 0, -1, 1, 0}));
+  EXPECT_TRUE(holds(power(ints({2, -3, 2, -1, 0, 2}), ints({10, 3, -1, -3, 0, 32})),
+                    {1024, -27, 0, -1, 1, 0}));
   EXPECT_TRUE(matches(power(ints({3}), 2.0), reals({9})));
   EXPECT_TRUE(holds(ints({1, 1, 1}) << ints({4, 32, -1}), {16, 0, 0}));
   EXPECT_TRUE(holds(ints({-8, -8, 8}) >> ints({1, 40, 40}), {-4, -1, 0}));
@@ -86,7 +89,8 @@ TEST_P(Ops, Functions) {
   EXPECT_TRUE(holds(silu(reals({1, -200})), {0.731058579, 0}, kClose));
   EXPECT_TRUE(holds(sigmoid(reals({0, -kInf, kInf})), {0.5, 0, 1}));
   EXPECT_TRUE(holds(arctan2(ints({1}), -1), {0.75 * std::numbers::pi}, kClose));
-  EXPECT_TRUE(holds(logaddexp(reals({1000, -kInf}), reals({1000, -kInf})), {1000.693147, -kInf}, kClose));
+  EXPECT_TRUE(
+      holds(logaddexp(reals({1000, -kInf}), reals({1000, -kInf})), {1000.693147, -kInf}, kClose));
   EXPECT_TRUE(holds(rsqrt(ints({4})), {0.5}));
 }
 
@@ -134,7 +138,8 @@ TEST_P(Ops, Rearranging) {
   EXPECT_EQ(expand_dims(x, {0, -1}).shape(), (Shape{1, 2, 3, 1}));
   EXPECT_EQ(squeeze(ones({1, 2, 1})).shape(), Shape{2});
   EXPECT_EQ(reshape(x, {-1, 2}).shape(), (Shape{3, 2}));
-  EXPECT_TRUE(matches(concatenate({x, ones({2, 0}), full({2, 1}, 0.5)}, -1), reshape(reals({0, 1, 2, 0.5, 3, 4, 5, 0.5}), {2, 4})));
+  EXPECT_TRUE(matches(concatenate({x, ones({2, 0}), full({2, 1}, 0.5)}, -1),
+                      reshape(reals({0, 1, 2, 0.5, 3, 4, 5, 0.5}), {2, 4})));
   EXPECT_TRUE(matches(take(x, array({{-1}, {0}}), 1), array(Longs{2, 0, 5, 3}, {2, 2, 1})));
   EXPECT_TRUE(holds(take(x, array(4)), {4}));
 }
@@ -160,18 +165,22 @@ TEST_P(Ops, Normalisations) {
 
 TEST_P(Ops, RandomBitsAreThreefry) {
   // Key 0 and counter 0 give 0x6b200159, 0x99ba4efe in the algorithm's known-answer tests.
-  EXPECT_TRUE(holds(random::uniform(0, {}, 0, 1, DType::Float64), {(0x99ba4efe6b200159 >> 11) * 0x1p-53}));
+  EXPECT_TRUE(
+      holds(random::uniform(0, {}, 0, 1, DType::Float64), {(0x99ba4efe6b200159 >> 11) * 0x1p-53}));
 }
 
 TEST_P(Ops, DrawsDependOnlyOnTheKeyAndThePosition) {
-  EXPECT_TRUE(matches(random::uniform(5, {100})(Slice{.stop = 12}), reshape(random::uniform(array(5), {3, 4}), {12})));
+  EXPECT_TRUE(matches(random::uniform(5, {100})(Slice{.stop = 12}),
+                      reshape(random::uniform(array(5), {3, 4}), {12})));
   EXPECT_FALSE(any(random::normal(5, {100}) == random::normal(6, {100})).item<bool>());
-  EXPECT_TRUE(agrees_with_reference([](const auto&) { return random::normal(-1, {100}); }, {}, {1e-5, 1e-6}));
+  EXPECT_TRUE(agrees_with_reference([](const auto&) { return random::normal(-1, {100}); }, {},
+                                    {1e-5, 1e-6}));
 }
 
 TEST(Random, HasTheRightMoments) {
   for (const DType dtype : {DType::Float32, DType::Float64, DType::Float16}) {
-    const NDArray z = random::normal(1, {1 << 20, 2}, array({0, 10}), array({1, 3}), dtype).astype(DType::Float64);
+    const NDArray z = random::normal(1, {1 << 20, 2}, array({0, 10}), array({1, 3}), dtype)
+                          .astype(DType::Float64);
     EXPECT_TRUE(holds(mean(z, 0), {0, 10}, {0, 0.015}));
     EXPECT_TRUE(holds(stddev(z, 0), {1, 3}, {0.005}));
     EXPECT_TRUE(holds(mean(abs(z(Slice{}, 0)) > 2), {0.0455}, {0.03}));

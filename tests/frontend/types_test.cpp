@@ -13,8 +13,9 @@ static_assert(!IsAxes<double> && !IsAxes<bool>);
 static_assert(std::is_assignable_v<NDArray&, NDArray> && !std::is_assignable_v<NDArray, NDArray>);
 
 TEST(DTypes, HaveMxnetsIdsAndNumPysNames) {
-  const std::vector<std::string> names{"float32", "float64", "float16", "uint8",  "int32",  "int8",    "int64",
-                                       "bool",    "int16",   "uint16",  "uint32", "uint64", "bfloat16"};
+  const std::vector<std::string> names{"float32", "float64", "float16", "uint8", "int32",
+                                       "int8",    "int64",   "bool",    "int16", "uint16",
+                                       "uint32",  "uint64",  "bfloat16"};
   ASSERT_EQ(all_dtypes().size(), names.size());
   for (int id = 0; id < std::ssize(names); ++id) {
     EXPECT_EQ(dtype_name(dtype_from_id(id)), names[id]);
@@ -42,7 +43,8 @@ TEST(Promotion, TheManualsTableIsTheCodes) {
     return name.substr(0, dtype == DType::BFloat16 ? 2 : 1) + std::to_string(8 * itemsize(dtype));
   };
   using enum DType;
-  const std::vector order{Bool, UInt8, UInt16, UInt32, UInt64, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64};
+  const std::vector order{Bool,  UInt8, UInt16,  UInt32,   UInt64,  Int8,   Int16,
+                          Int32, Int64, Float16, BFloat16, Float32, Float64};
   for (const DType a : order) {
     std::string row = "| **" + short_name(a) + "** |";
     for (const DType b : order) {

@@ -1,7 +1,8 @@
 // The passes that rewrite nodes, as graphs before and after.
+#include "passes/rewrite.hpp"
+
 #include "ir/print.hpp"
 #include "passes/passes.hpp"
-#include "passes/rewrite.hpp"
 #include "tests/support/testing.hpp"
 
 namespace lazuli::passes {
@@ -11,12 +12,16 @@ using ir::Op;
 using ir::ValueId;
 
 class NoMatmuls : public ir::Target {
-  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& /*problem*/) const override { return ir::Support::None; }
+  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& /*problem*/) const override {
+    return ir::Support::None;
+  }
 };
 
 class Rewrites : public ::testing::Test {
  protected:
-  ValueId constant(double value) { return add_constant(graph, ir::encode(value, DType::Float32), DType::Float32); }
+  ValueId constant(double value) {
+    return add_constant(graph, ir::encode(value, DType::Float32), DType::Float32);
+  }
   ValueId op(Op kind, const ir::Operands& inputs, DType dtype = DType::Float32) {
     return graph.add({kind, dtype, graph[inputs[0]].shape, inputs});
   }
@@ -38,7 +43,8 @@ class Rewrites : public ::testing::Test {
 
 TEST_F(Rewrites, NeutralOperandsGo) {
   const ValueId scaled = op(Op::Div, {op(Op::Mul, {x, constant(1)}), constant(1)});
-  EXPECT_EQ(after(simplify, op(Op::Add, {op(Op::Sub, {scaled, constant(0)}), constant(-0.0)})), "return %0\n");
+  EXPECT_EQ(after(simplify, op(Op::Add, {op(Op::Sub, {scaled, constant(0)}), constant(-0.0)})),
+            "return %0\n");
   EXPECT_EQ(after(simplify, op(Op::Neg, {op(Op::Neg, {x})})), "return %0\n");
 }
 
@@ -57,7 +63,8 @@ TEST_F(Rewrites, OnlyAnExactDivisionBecomesAProduct) {
 
 TEST_F(Rewrites, OnlyALosslessRoundTripOfCastsGoes) {
   EXPECT_EQ(after(simplify, op(Op::Cast, {op(Op::Cast, {x}, DType::Float64)})), "return %0\n");
-  EXPECT_TRUE(testing::has(after(simplify, op(Op::Cast, {op(Op::Cast, {x}, DType::Int64)})), "int64"));
+  EXPECT_TRUE(
+      testing::has(after(simplify, op(Op::Cast, {op(Op::Cast, {x}, DType::Int64)})), "int64"));
 }
 
 TEST_F(Rewrites, ViewsMerge) {
@@ -78,7 +85,8 @@ TEST_F(Rewrites, EqualNodesBecomeOne) {
 }
 
 TEST_F(Rewrites, ZerosOfEitherSignStayApart) {
-  const ValueId both = op(Op::Add, {op(Op::Div, {x, constant(0)}), op(Op::Div, {x, constant(-0.0)})});
+  const ValueId both =
+      op(Op::Add, {op(Op::Div, {x, constant(0)}), op(Op::Div, {x, constant(-0.0)})});
   EXPECT_TRUE(testing::has(after(share_subexpressions, both), "constant -0"));
 }
 

@@ -46,7 +46,9 @@ TEST(Cache, ClearingMakesKernelsCompileAgain) {
 
 TEST(Pool, ReusesLargeBlocksAndGivesThemBack) {
   release_pooled_memory();
-  { const Block block(5 << 20); }
+  {
+    const Block block(5 << 20);
+  }
   const std::size_t pooled = pooled_bytes();
   EXPECT_GE(pooled, 5U << 20);
   {
@@ -65,9 +67,10 @@ TEST(Pool, ARequestThatTheSystemRefusesIsAnError) {
 TEST(ParallelFor, VisitsEachIndexOnce) {
   for (const int threads : {1, 2, 5}) {
     std::vector<std::atomic<int>> visits(1001);
-    parallel_for(std::ssize(visits), threads, [&](std::int64_t begin, std::int64_t end, int worker) {
-      for (std::int64_t i = begin; i < end; ++i) visits[i] += worker < threads ? 1 : 2;
-    });
+    parallel_for(std::ssize(visits), threads,
+                 [&](std::int64_t begin, std::int64_t end, int worker) {
+                   for (std::int64_t i = begin; i < end; ++i) visits[i] += worker < threads ? 1 : 2;
+                 });
     EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), 1001);
   }
 }

@@ -28,7 +28,8 @@ TEST(Scopes, AClosedArraySaysHowToKeepIt) {
     stray = ones({2});
   }
   EXPECT_FALSE(stray.is_valid());
-  EXPECT_TRUE(fails_with([&] { (void)(stray + 1); }, {"add", "closed", "scope.keep", "scope_test.cpp:"}));
+  EXPECT_TRUE(
+      fails_with([&] { (void)(stray + 1); }, {"add", "closed", "scope.keep", "scope_test.cpp:"}));
 }
 
 TEST(Scopes, HoldTheirArraysWeakly) {

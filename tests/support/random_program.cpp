@@ -89,7 +89,8 @@ class Generator {
     const double unit = is_floating(dtype) ? 0.25 : 1;
     for (double& value : values) {
       value = between(-12, 12) * unit;
-      if (has_specials && chance(0.04)) value = any_of<double>({kNan, kInf, -kInf, -0.0, 1e30, 1e-40});
+      if (has_specials && chance(0.04))
+        value = any_of<double>({kNan, kInf, -kInf, -0.0, 1e30, 1e-40});
     }
     return append(nullptr, evaluated(array(values, shape).astype(dtype)), {});
   }
@@ -112,9 +113,11 @@ class Generator {
     const double bound = itemsize(dtype) == 2 ? 2e-2 : itemsize(dtype) == 4 ? 2e-5 : 1e-12;
     program_.values[id].tolerance = {bound, bound, true};
     const bool is_safe = all_elements(id, [](double x) {
-      return !std::isfinite(x) || (std::abs(x) < 50 && std::abs(x * 4 - std::floor(x * 4) - 0.5) > 0.01);
+      return !std::isfinite(x) ||
+             (std::abs(x) < 50 && std::abs(x * 4 - std::floor(x * 4) - 0.5) > 0.01);
     });
-    if (itemsize(dtype) > 2 && is_safe) add([id](const Values& v) { return round(v[id] * 4) / 4; }, {id});
+    if (itemsize(dtype) > 2 && is_safe)
+      add([id](const Values& v) { return round(v[id] * 4) / 4; }, {id});
   }
 
   template <class Predicate>
@@ -138,15 +141,20 @@ class Generator {
       const Shape b = arrays_[y].shape();
       const auto fits = [](auto i, auto j) { return i == j || i == 1 || j == 1; };
       const std::int64_t common = std::min(std::ssize(a), std::ssize(b));
-      if ((y != x || chance(0.1)) && std::equal(a.end() - common, a.end(), b.end() - common, fits)) return y;
+      if ((y != x || chance(0.1)) && std::equal(a.end() - common, a.end(), b.end() - common, fits))
+        return y;
     }
-    return add_input(broadcastable_to(arrays_[x].shape()), chance(0.7) ? arrays_[x].dtype() : random_dtype());
+    return add_input(broadcastable_to(arrays_[x].shape()),
+                     chance(0.7) ? arrays_[x].dtype() : random_dtype());
   }
 
   Id summable(Id x) {
-    const auto is_simple = [](double v) { return !std::isfinite(v) || (std::abs(v) <= 16 && v * 4 == std::round(v * 4)); };
+    const auto is_simple = [](double v) {
+      return !std::isfinite(v) || (std::abs(v) <= 16 && v * 4 == std::round(v * 4));
+    };
     if (all_elements(x, is_simple)) return x;
-    return add([x](const Values& v) { return minimum(abs(round(v[x].astype(DType::Float32))), 8); }, {x});
+    return add([x](const Values& v) { return minimum(abs(round(v[x].astype(DType::Float32))), 8); },
+               {x});
   }
 
   // With no -0, and no NaN of either sign, for the ops that could tell.
@@ -169,7 +177,10 @@ class Generator {
     std::vector<Index> index;
     for (const std::int64_t size : shape) {
       if (chance(0.06)) index.emplace_back(newaxis);
-      const auto bound = [&] { return chance(0.6) ? std::nullopt : std::optional<std::int64_t>(between(-size - 1, size + 1)); };
+      const auto bound = [&] {
+        return chance(0.6) ? std::nullopt
+                           : std::optional<std::int64_t>(between(-size - 1, size + 1));
+      };
       if (size > 0 && chance(0.12)) {
         index.emplace_back(between(-size, size - 1));
       } else if (chance(0.5)) {
@@ -202,8 +213,9 @@ class Generator {
   }
 
   void unary(Id x) {
-    const auto op = any_of<Unary>({&lz::operator-, &lz::operator~, &lz::operator!, abs, sign, square, floor,
-                                   ceil, round, trunc, sqrt, relu, relu, isnan, isfinite});
+    const auto op =
+        any_of<Unary>({&lz::operator-, &lz::operator~, &lz::operator!, abs, sign, square, floor,
+                       ceil, round, trunc, sqrt, relu, relu, isnan, isfinite});
     const DType dtype = random_dtype();
     if (chance(0.3)) {
       add([=](const Values& v) { return v[x].astype(dtype); }, {x});
@@ -220,14 +232,16 @@ class Generator {
                                           &lz::operator^, &lz::operator<<, &lz::operator>>, logical_and});
     const bool reads_sign = op == &lz::operator/ || op == floor_divide || op == copysign;
     if (chance(0.3) && !reads_sign) {
-      const NDArrayOrScalar number = chance(0.5) ? NDArrayOrScalar(between(0, 5)) : between(-8, 8) * 0.3;
+      const NDArrayOrScalar number =
+          chance(0.5) ? NDArrayOrScalar(between(0, 5)) : between(-8, 8) * 0.3;
       const bool first = chance(0.3);
       add([=](const Values& v) { return first ? op(number, v[x]) : op(v[x], number); }, {x});
       return;
     }
     Id y = partner(x);
     if (chance(0.3)) std::swap(x, y);
-    if (op == copysign || (reads_sign && program_.values[y].tolerance.ignores_sign_of_zero)) y = with_plain_signs(y);
+    if (op == copysign || (reads_sign && program_.values[y].tolerance.ignores_sign_of_zero))
+      y = with_plain_signs(y);
     add([=](const Values& v) { return op(v[x], v[y]); }, {x, y});
   }
 
@@ -239,9 +253,11 @@ class Generator {
       add_inexact([=](const Values& v) { return op(v[a], v[b]); }, {a, b});
       return;
     }
-    const auto op = any_of<Unary>({exp, exp, log, tanh, tanh, erf, sigmoid, gelu, gelu, silu, sin, cos, expm1,
-                                   log1p, arctan, sinh, arcsinh, cbrt, exp2});
-    if ((op == gelu || op == silu) && !all_elements(x, [](double v) { return !(std::abs(v) > 1e4); })) return;
+    const auto op = any_of<Unary>({exp, exp, log, tanh, tanh, erf, sigmoid, gelu, gelu, silu, sin,
+                                   cos, expm1, log1p, arctan, sinh, arcsinh, cbrt, exp2});
+    if ((op == gelu || op == silu) &&
+        !all_elements(x, [](double v) { return !(std::abs(v) > 1e4); }))
+      return;
     add_inexact([=](const Values& v) { return op(v[x]); }, {x});
   }
 
@@ -290,10 +306,13 @@ class Generator {
           {y});
       return;
     }
-    const auto op = any_of<Reduce>({sum, sum, sum, mean, max, max, min, prod, argmax, argmin, any, all});
+    const auto op =
+        any_of<Reduce>({sum, sum, sum, mean, max, max, min, prod, argmax, argmin, any, all});
     if (op == mean || (op == sum && is_floating(arrays_[x].dtype()))) x = summable(x);
-    if (op == prod && is_floating(arrays_[x].dtype())) x = add([x](const Values& v) { return sign(v[x]); }, {x});
-    const Id y = add([=](const Values& v) { return op(v[x], axes, keep, {}); }, {x}, op == max || op == min);
+    if (op == prod && is_floating(arrays_[x].dtype()))
+      x = add([x](const Values& v) { return sign(v[x]); }, {x});
+    const Id y =
+        add([=](const Values& v) { return op(v[x], axes, keep, {}); }, {x}, op == max || op == min);
     if (keep == keepdims && chance(0.6)) add([=](const Values& v) { return v[x] - v[y]; }, {x, y});
   }
 
@@ -301,18 +320,22 @@ class Generator {
     if (arrays_[x].ndim() == 0 || arrays_[x].shape(-1) > 4096) return;
     x = summable(x);
     const Shape left = arrays_[x].shape();
-    Shape shape = chance(0.5) || left.size() < 3 ? Shape{} : broadcastable_to(Shape(left.begin(), left.end() - 2));
+    Shape shape = chance(0.5) || left.size() < 3
+                      ? Shape{}
+                      : broadcastable_to(Shape(left.begin(), left.end() - 2));
     const bool is_transposed = chance(0.4);
     const std::int64_t columns = std::min<std::int64_t>(random_extent(), 130);
     shape.push_back(is_transposed ? columns : left.back());
     shape.push_back(is_transposed ? left.back() : columns);
     if (chance(0.1)) shape = {left.back()};
     Id y = summable(add_input(shape, chance(0.85) ? arrays_[x].dtype() : random_dtype()));
-    if (is_transposed && shape.size() > 1) y = add([y](const Values& v) { return swapaxes(v[y], -1, -2); }, {y});
+    if (is_transposed && shape.size() > 1)
+      y = add([y](const Values& v) { return swapaxes(v[y], -1, -2); }, {y});
     const bool swaps = chance(0.2) && left.size() > 1 && shape.size() > 1;
     Id last = add(
         [=](const Values& v) {
-          return swaps ? matmul(swapaxes(v[y], -1, -2), swapaxes(v[x], -1, -2)) : matmul(v[x], v[y]);
+          return swaps ? matmul(swapaxes(v[y], -1, -2), swapaxes(v[x], -1, -2))
+                       : matmul(v[x], v[y]);
         },
         {x, y}, true);
     for (int i = between(0, 3); i > 0 && program_.values[last].tolerance.relative == 0; --i) {
@@ -347,13 +370,18 @@ class Generator {
       add([=](const Values& v) { return take(v[x], v[y] % (2 * extent) - extent, axis); }, {x, y});
     } else if (choice == 3) {
       const std::vector<Index> index = random_index(shape);
-      const Id y = chance(0.5) ? add([=](const Values& v) { return abs(v[x](index)); }, {x})
-                               : add_input(broadcastable_to(arrays_[x](index).shape()), random_dtype());
+      const Id y = chance(0.5)
+                       ? add([=](const Values& v) { return abs(v[x](index)); }, {x})
+                       : add_input(broadcastable_to(arrays_[x](index).shape()), random_dtype());
       add([=](const Values& v) { return v[x].at(index).set(v[y]); }, {x, y});
     } else {
       const int key = between(0, 1000);
       const bool counts = chance(0.5);
-      add([=](const Values& v) { return v[x] + (counts ? arange(shape.back()) : random::uniform(key, shape)); }, {x});
+      add(
+          [=](const Values& v) {
+            return v[x] + (counts ? arange(shape.back()) : random::uniform(key, shape));
+          },
+          {x});
     }
   }
 
@@ -375,7 +403,8 @@ std::vector<NDArray> RandomProgram::make_inputs() const {
   std::vector<NDArray> inputs;
   for (const Value& value : values) {
     if (value.compute) continue;
-    inputs.push_back(from_bytes(value.expected.to_bytes(), value.expected.shape(), value.expected.dtype()));
+    inputs.push_back(
+        from_bytes(value.expected.to_bytes(), value.expected.shape(), value.expected.dtype()));
   }
   return inputs;
 }
@@ -384,7 +413,8 @@ std::vector<NDArray> RandomProgram::record(const std::vector<NDArray>& inputs) c
   std::vector<NDArray> arrays;
   arrays.reserve(values.size());
   auto input = inputs.begin();
-  for (const Value& value : values) arrays.push_back(value.compute ? value.compute(arrays) : *input++);
+  for (const Value& value : values)
+    arrays.push_back(value.compute ? value.compute(arrays) : *input++);
   return arrays;
 }
 

@@ -29,7 +29,8 @@ TemporaryFolder::~TemporaryFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-std::filesystem::path TemporaryFolder::write(const std::string& name, const std::string& bytes) const {
+std::filesystem::path TemporaryFolder::write(const std::string& name,
+                                             const std::string& bytes) const {
   std::ofstream(path_ / name, std::ios::binary) << bytes;
   return path_ / name;
 }
@@ -57,7 +58,8 @@ AssertionResult holds(const NDArray& actual, const Doubles& expected, Tolerance 
   if (values.size() != expected.size()) {
     return AssertionFailure() << values.size() << " elements, expected " << expected.size();
   }
-  const bool checks_sign = tolerance.relative == 0 && tolerance.absolute == 0 && !tolerance.ignores_sign_of_zero;
+  const bool checks_sign =
+      tolerance.relative == 0 && tolerance.absolute == 0 && !tolerance.ignores_sign_of_zero;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double a = values[i];
     const double b = expected[i];
@@ -77,15 +79,16 @@ AssertionResult holds_tiled(const NDArray& actual, const Doubles& expected, Tole
 
 AssertionResult matches(const NDArray& actual, const NDArray& expected, Tolerance tolerance) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
-    return AssertionFailure() << actual.dtype() << actual.shape() << ", expected " << expected.dtype()
-                              << expected.shape();
+    return AssertionFailure() << actual.dtype() << actual.shape() << ", expected "
+                              << expected.dtype() << expected.shape();
   }
   if (is_floating(actual.dtype())) return holds(actual, expected.to_vector<double>(), tolerance);
   const Longs a = actual.to_vector<std::int64_t>();
   const Longs b = expected.to_vector<std::int64_t>();
   const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin());
   if (left == a.end()) return AssertionSuccess();
-  return AssertionFailure() << "element " << left - a.begin() << " is " << *left << ", expected " << *right;
+  return AssertionFailure() << "element " << left - a.begin() << " is " << *left << ", expected "
+                            << *right;
 }
 
 AssertionResult agrees_with_reference(const Function& function, const std::vector<NDArray>& inputs,
@@ -103,7 +106,8 @@ AssertionResult has(const std::string& text, const std::string& part) {
   return AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
 }
 
-AssertionResult fails_with(const std::function<void()>& action, std::initializer_list<std::string> parts) {
+AssertionResult fails_with(const std::function<void()>& action,
+                           std::initializer_list<std::string> parts) {
   try {
     action();
   } catch (const Error& error) {

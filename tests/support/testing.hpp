@@ -45,7 +45,7 @@ class OnEveryDevice : public ::testing::TestWithParam<Device> {
 
 std::vector<Device> all_devices();
 
-#define RUN_ON_EVERY_DEVICE(Suite)                                                     \
+#define RUN_ON_EVERY_DEVICE(Suite)                                                       \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(lazuli::testing::all_devices()), \
                            ::testing::PrintToStringParamName())
 
@@ -59,7 +59,8 @@ class TemporaryFolder {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
-  [[nodiscard]] std::filesystem::path write(const std::string& name, const std::string& bytes) const;
+  [[nodiscard]] std::filesystem::path write(const std::string& name,
+                                            const std::string& bytes) const;
   [[nodiscard]] std::string read(const std::string& name) const;
 
  private:
@@ -89,13 +90,17 @@ struct Tolerance {
 };
 
 // NaN matches NaN. With no tolerance, a zero must have the right sign.
-::testing::AssertionResult holds(const NDArray& actual, const Doubles& expected, Tolerance tolerance = {});
-::testing::AssertionResult holds_tiled(const NDArray& actual, const Doubles& expected, Tolerance tolerance = {});
-::testing::AssertionResult matches(const NDArray& actual, const NDArray& expected, Tolerance tolerance = {});
+::testing::AssertionResult holds(const NDArray& actual, const Doubles& expected,
+                                 Tolerance tolerance = {});
+::testing::AssertionResult holds_tiled(const NDArray& actual, const Doubles& expected,
+                                       Tolerance tolerance = {});
+::testing::AssertionResult matches(const NDArray& actual, const NDArray& expected,
+                                   Tolerance tolerance = {});
 
 // Runs `function` on the default device and on the reference, and compares.
 using Function = std::function<NDArray(const std::vector<NDArray>&)>;
-::testing::AssertionResult agrees_with_reference(const Function& function, const std::vector<NDArray>& inputs,
+::testing::AssertionResult agrees_with_reference(const Function& function,
+                                                 const std::vector<NDArray>& inputs,
                                                  Tolerance tolerance = {});
 
 // Whether `action` throws a lazuli::Error whose message has all of these parts.
