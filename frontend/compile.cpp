@@ -53,7 +53,9 @@ void evaluate_captured(std::span<const NodePtr> outputs) {
       const Node& node = *entry.node;
       const bool is_ours = node.trace == Tracing::current();
       if (node.is_symbolic && !is_ours) {
-        Site{"compile"}.fail("the function uses a value that escaped from another trace");
+        Site{"compile"}.fail(
+            "the function captures a placeholder, or a value that escaped from another trace; pass "
+            "it as an argument");
       }
       if (is_ours || class_of(node.op) == ir::OpClass::View || entry.edge_count == 0) {
         for (const ir::ValueId input : capture.inputs_of(entry)) reached[input] = true;
@@ -204,20 +206,13 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
   }
   std::atomic_thread_fence(
       std::memory_order_acquire);  // The last other owner has finished reading.
-  if (runtime::Scope::innermost() != nullptr) make_room(trace->executable->bytes_needed(bindings));
-  runtime::Results results = trace->executable->run(bindings, scalars);
+  const Operation operation("compiled function", SourceLocation::unknown());
+  TracedResult result{run_to_arrays(*trace->executable, bindings, scalars, trace->device),
+                      trace->skeleton};
 
   // Only now, so that a call that throws leaves the caller its arrays.
   for (const Argument& argument : arrays_) {
     if (argument.expiring) const NDArray spent = std::move(const_cast<NDArray&>(*argument.array));
-  }
-  TracedResult result{{}, trace->skeleton};
-  const ir::Graph& graph = trace->executable->plan().graph;
-  result.outputs.reserve(results.size());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    const ir::Node& output = graph[graph.outputs[i]];
-    result.outputs.push_back(Access::wrap(
-        record_buffer(std::move(results[i]), output.dtype, output.shape, trace->device)));
   }
   return result;
 }

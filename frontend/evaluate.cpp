@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <boost/pending/disjoint_sets.hpp>
+#include <map>
+#include <set>
 
 #include "frontend/capture.hpp"
 #include "frontend/planner.hpp"
@@ -26,11 +29,36 @@ bool would_exceed(std::size_t bytes, double share) {
   return scope != nullptr && scope->account()->would_exceed(bytes, share);
 }
 
-// A lazy array can be far larger than memory, and then it must never be stored unasked.
-bool is_storable(const Node& node) {
-  static const auto memory =
-      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return node.op != ir::Op::Broadcast && node.bytes() <= memory / 8;
+// The bytes that are left under this thread's limits.
+std::size_t room() {
+  const runtime::Scope* scope = runtime::Scope::innermost();
+  return scope != nullptr ? scope->account()->room() : SIZE_MAX;
+}
+
+// Adds the user's call to an error from the runtime, or else the line that recorded the array.
+template <class Action>
+auto blaming_caller(SourceLocation recorded, Action action) {
+  try {
+    return action();
+  } catch (const OutOfMemory& error) {
+    Site site = Operation::site();
+    if (site.where.line() == 0) site.where = recorded;
+    throw OutOfMemory(site.message(error.what()), error.bytes_needed());
+  }
+}
+
+// In a loop that keeps a history, every state that it ever had is live. So only as much is stored
+// unasked as a step of such a loop could need, and that nearest to the roots.
+void limit_unasked_outputs(Capture& capture, std::size_t asked) {
+  constexpr std::size_t kAlwaysAllowed = std::size_t{16} << 20;
+  const auto bytes = [&](ir::ValueId id) { return capture.entries()[id].node->bytes(); };
+  std::vector<ir::ValueId>& outputs = capture.outputs;
+  if (outputs.size() == asked) return;
+  std::size_t budget = kAlwaysAllowed + bytes(outputs.back());
+  for (const ir::ValueId id : capture.buffers) budget += 3 * bytes(id);
+  auto first = outputs.end();
+  while (first != outputs.begin() + asked && bytes(first[-1]) <= budget) budget -= bytes(*--first);
+  outputs.erase(outputs.begin() + asked, first);
 }
 
 // Storing every value that a variable still holds would defeat fusion, and storing none would make
@@ -38,6 +66,7 @@ bool is_storable(const Node& node) {
 // and is stored for the purpose if it is being computed for the second time.
 void keep_live_values(Capture& capture) {
   const auto& entries = capture.entries();
+  const std::size_t asked = capture.outputs.size();
   std::vector<char> is_root(entries.size());
   for (const ir::ValueId root : capture.outputs) is_root[root] = 1;
   std::vector<char> repeats_work(entries.size());
@@ -55,6 +84,7 @@ void keep_live_values(Capture& capture) {
     repeats_work[id] = static_cast<char>(repeats);
     if (is_live) capture.wanted.push_back(id);
   }
+  limit_unasked_outputs(capture, asked);
 }
 
 // A buffer is donated if nothing can reach it once the outputs are evaluated.
@@ -93,7 +123,7 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
 
   const std::size_t bytes = executable->bytes_needed(bindings);
   if (may_wait && bytes > 0 && would_exceed(bytes, kPressure)) return bytes;
-  if (would_exceed(bytes, 1)) {  // Do only what was asked for.
+  if (bytes > room() / 2) {  // Do only what was asked for.
     capture.outputs.resize(roots.size());
     capture.wanted.clear();
     executable = find_executable(capture, device);
@@ -105,30 +135,49 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
   for (const ir::ValueId id : capture.scalars) {
     scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
   }
-  capture.publish(executable->run(bindings, scalars));
+  capture.publish(
+      blaming_caller(roots[0]->where, [&] { return executable->run(bindings, scalars); }));
   return 0;
 }
 
-// Evaluates the roots if that frees more than it takes.
-void evaluate_if_it_frees_memory(std::span<const NodePtr> roots) {
-  std::size_t freed = 0;
-  std::size_t taken = 0;
-  {
-    const Capture capture(roots);
-    for (const Binding& binding : bind_buffers(capture, nullptr)) {
-      if (binding.donated) freed += binding.storage->bytes();
+// Groups the roots that share work, or buffers that only they hold, and returns the groups that
+// hold more memory than their results would.
+std::vector<NodeList> groups_that_free_memory(std::span<const NodePtr> roots) {
+  const Capture capture(roots);
+  const auto& entries = capture.entries();
+  std::vector<std::size_t> freed(entries.size());
+  const std::vector<Binding> bindings = bind_buffers(capture, nullptr);
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    if (bindings[i].donated) freed[capture.buffers[i]] = bindings[i].storage->bytes();
+  }
+  boost::disjoint_sets_with_storage<> sets(entries.size());
+  for (std::size_t id = 0; id < entries.size(); ++id) {
+    for (const std::size_t input : capture.inputs_of(entries[id])) {
+      if (entries[input].edge_count > 0 || freed[input] > 0) sets.union_set(id, input);
     }
   }
-  for (const NodePtr& root : roots) taken += root->bytes();
-  if (freed <= taken) return;
-  try {
-    try_evaluate(roots, false);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // Nobody asked for these arrays. They stay pending, and whoever reads them gets the error.
+  std::map<std::size_t, std::pair<std::int64_t, NodeList>> gains;
+  for (const std::size_t id : capture.buffers)
+    gains[sets.find_set(id)].first += static_cast<std::int64_t>(freed[id]);
+  for (std::size_t i = 0; i < roots.size(); ++i) {
+    auto& [gain, group] = gains[sets.find_set(static_cast<std::size_t>(capture.outputs[i]))];
+    gain -= static_cast<std::int64_t>(roots[i]->bytes());
+    group.push_back(roots[i]);
   }
+  std::vector<NodeList> groups;
+  for (auto& [set, found] : gains) {
+    if (found.first > 0) groups.push_back(std::move(found.second));
+  }
+  return groups;
 }
 
 }  // namespace
+
+bool is_storable(const Node& node) {
+  static const auto memory =
+      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return node.op != ir::Op::Broadcast && node.bytes() <= std::min(memory / 8, room());
+}
 
 void evaluate(std::span<const NodePtr> nodes) {
   for (const NodePtr& first : nodes) {
@@ -137,8 +186,10 @@ void evaluate(std::span<const NodePtr> nodes) {
     for (const NodePtr& node : nodes) {
       if (node->is_symbolic) {
         fail(
-            "the array depends on an argument of a function that is being traced, so it has no "
-            "value; read it from the function's result, and choose with where() in place of if");
+            "the array depends on a placeholder, or on an argument of a function that is being "
+            "traced, so it "
+            "has no value; read it from the result of a call, and choose with where() in place of "
+            "if");
       }
       if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
     }
@@ -165,19 +216,42 @@ std::vector<NodePtr> nodes_of(std::span<const NDArray> arrays) {
 
 void make_room(std::size_t bytes) {
   if (!would_exceed(bytes, kPressure)) return;
+  runtime::Scope& scope = *runtime::Scope::innermost();
+  // The search walks all pending work, so it is repeated only once the room has shrunk.
+  if (bytes <= room() && room() - bytes > scope.room_after_search / 4 * 3) return;
+  std::set<NodePtr> seen;
   std::vector<NodePtr> pending;
-  for (const auto& member : runtime::Scope::innermost()->members_so_far()) {
+  for (const auto& member : scope.members_so_far()) {
     NodePtr node = static_cast<const detail::Handle&>(*member).node();
-    if (!node || node->is_evaluated() || node->is_symbolic || is_leaf(node->op)) continue;
-    evaluate_if_it_frees_memory(std::span(&node, 1));
-    if (!would_exceed(bytes, kPressure)) return;
-    if (!node->is_evaluated() && (pending.empty() || node->device == pending[0]->device)) {
-      pending.push_back(std::move(node));
+    if (!node || node->is_evaluated() || node->is_symbolic || !is_storable(*node)) continue;
+    if (seen.insert(node).second) pending.push_back(std::move(node));
+  }
+  for (const NodeList& group : groups_that_free_memory(pending)) {
+    try {
+      try_evaluate(group, false);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // Nobody asked for these arrays. They stay pending, and whoever reads them gets the error.
     }
   }
-  // Several arrays may hold the same buffers, so that only all of them together free any.
-  std::erase_if(pending, [&](const NodePtr& node) { return would_exceed(node->bytes(), 1); });
-  if (pending.size() > 1) evaluate_if_it_frees_memory(pending);
+  scope.room_after_search = room();
+}
+
+std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const Binding> inputs,
+                                   std::span<const ir::Bits> scalars, Device device) {
+  if (runtime::Scope::innermost() != nullptr) make_room(executable.bytes_needed(inputs));
+  const ir::Graph& graph = executable.plan().graph;
+  const SourceLocation recorded =
+      graph.outputs.empty() ? SourceLocation::unknown() : graph[graph.outputs[0]].where;
+  runtime::Results results =
+      blaming_caller(recorded, [&] { return executable.run(inputs, scalars); });
+  std::vector<NDArray> arrays;
+  arrays.reserve(results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const ir::Node& output = graph[graph.outputs[i]];
+    arrays.push_back(
+        Access::wrap(record_buffer(std::move(results[i]), output.dtype, output.shape, device)));
+  }
+  return arrays;
 }
 
 NDArray make_array(const Shape& shape, DType dtype,
@@ -186,7 +260,8 @@ NDArray make_array(const Shape& shape, DType dtype,
   check_dtype(dtype);
   const std::size_t bytes = ir::byte_count(shape, dtype);
   make_room(bytes);
-  auto storage = std::make_shared<runtime::Storage>(bytes);
+  auto storage = blaming_caller(SourceLocation::unknown(),
+                                [&] { return std::make_shared<runtime::Storage>(bytes); });
   const std::span buffer(storage->data(), bytes);
   fill(buffer);
   if (dtype == DType::Bool) {  // A C++ bool must be 0 or 1.

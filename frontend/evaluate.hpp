@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/node.hpp"
+#include "runtime/executable.hpp"
 
 namespace lazuli::frontend {
 
@@ -16,6 +17,14 @@ void evaluate(std::span<const NodePtr> nodes);
 NodePtr evaluated_node(const NDArray& array);
 
 std::vector<NodePtr> nodes_of(std::span<const NDArray> arrays);
+
+// Whether the node may be stored unasked. A lazy array can be far larger than memory.
+bool is_storable(const Node& node);
+
+// Runs a plan on buffers that are not part of the recorded graph, and wraps its outputs.
+std::vector<NDArray> run_to_arrays(const runtime::Executable& executable,
+                                   std::span<const runtime::Binding> inputs,
+                                   std::span<const ir::Bits> scalars, Device device);
 
 // If this many more bytes would come close to a scope's limit, evaluates the pending arrays that
 // hold on to more memory than they need themselves.

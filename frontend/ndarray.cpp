@@ -14,7 +14,8 @@ NDArray::NDArray(NDArray&& other) noexcept : handle_(std::move(other.handle_)) {
 }
 
 NDArray& NDArray::operator=(NDArray other) & noexcept {
-  const runtime::ScopeId home = handle_ ? handle_->scope.load() : vacated_scope_;
+  runtime::ScopeId home = handle_ ? handle_->scope.load() : vacated_scope_;
+  if (!handle_ && !runtime::Scope::is_open(home)) home = runtime::kNoScope;
   if (other.handle_ && runtime::Scope::is_outside(home, other.handle_->scope)) {
     other.handle_->scope = home;
   }

@@ -35,23 +35,25 @@ struct Node {
   ir::Op op;
   DType dtype;
   Device device;
-  Shape shape;
-  ir::Dims attributes;  // A Scalar's bits; for a symbolic leaf, the number of its argument.
-  SourceLocation where = SourceLocation::unknown();
+  bool is_symbolic = false;  // It depends on a placeholder, or on an argument of a traced function.
+  bool is_weak = false;      // It is arithmetic on traced numbers alone, and promotes as they do.
   int depth = 0;
-  TraceId trace = kNoTrace;  // The trace that was running when it was recorded.
-  bool is_symbolic = false;  // It depends on an argument of a traced function.
+  Shape shape;
+  ir::Dims attributes;  // A Scalar's bits; for a traced argument, its number.
+  SourceLocation where = SourceLocation::unknown();
+  TraceId trace = kNoTrace;                 // The trace that was running when it was recorded.
+  std::unique_ptr<const std::string> name;  // Of a placeholder.
 
   // Set once, before `evaluated`.
   std::shared_ptr<runtime::Storage> storage;
   std::atomic<bool> evaluated{false};
 
   // Guarded by the lock in capture.cpp.
-  NodeList inputs;               // Dropped once it is evaluated.
   bool is_claimed = false;       // A thread is evaluating a graph that includes it.
   bool computed_before = false;  // Inside a kernel, without being stored.
-  std::uint64_t visit = 0;       // The last walk that reached it, and its position in that walk.
-  std::int32_t position = 0;
+  std::int32_t position = 0;     // Its position in the last walk that reached it, and that walk.
+  std::uint64_t visit = 0;
+  NodeList inputs;  // Dropped once it is evaluated.
 };
 
 }  // namespace lazuli::frontend

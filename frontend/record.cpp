@@ -70,7 +70,8 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims at
            input->device.name(), "; move one with to()");
     }
     node->is_symbolic = node->is_symbolic || input->is_symbolic;
-    if (input->depth >= kMaxDepth && !input->is_symbolic && current_trace == kNoTrace) {
+    if (input->depth >= kMaxDepth && !input->is_symbolic && current_trace == kNoTrace &&
+        is_storable(*input)) {
       evaluate(std::span(&input, 1));
     }
     if (!input->is_evaluated()) node->depth = std::max(node->depth, input->depth + 1);
@@ -168,20 +169,24 @@ NDArray positions(const Shape& shape, Device device) {
 Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
   std::optional<Common> arrays;
   DType numbers = DType::Bool;
+  bool is_traced = false;
   for (const NDArrayOrScalar* x : operands) {
-    if (x->is_scalar()) {
-      const DType dtype = default_type(Access::scalar(*x));
+    const NodePtr node = x->is_scalar() ? nullptr : Access::node(x->array());
+    if (!node || node->is_weak) {
+      const DType dtype = !node                      ? default_type(Access::scalar(*x))
+                          : is_floating(node->dtype) ? DType::Float32
+                                                     : node->dtype;
+      is_traced = is_traced || node || Access::parameter(*x);
       if (kind_rank(dtype) > kind_rank(numbers) ||
           (dtype == DType::UInt64 && is_integer(numbers))) {
         numbers = dtype;
       }
       continue;
     }
-    const NodePtr node = Access::node(x->array());
     arrays = {arrays ? ir::promote(Operation::site(), arrays->dtype, node->dtype) : node->dtype,
               node->device};
   }
-  if (!arrays) return {numbers, default_device()};
+  if (!arrays) return {numbers, default_device(), is_traced};
   return {kind_rank(numbers) > kind_rank(arrays->dtype) ? numbers : arrays->dtype, arrays->device};
 }
 

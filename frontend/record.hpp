@@ -78,6 +78,7 @@ ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DT
 struct Common {
   DType dtype;
   Device device;
+  bool is_traced_number = false;  // No operand is an array, and some number is traced.
 };
 Common common_type(std::initializer_list<const NDArrayOrScalar*> operands);
 // Itself for a float type, and else float32.

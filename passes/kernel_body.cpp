@@ -142,7 +142,11 @@ void KernelBody::expand(ValueId value, bool stored) {
 
 bool KernelBody::has_room_for(ValueId value) const {
   const Node& node = (*graph_)[value];
-  if (class_of(node.op) == OpClass::View) return true;
+  // Views cost the kernel nothing, but following them must not take this pass quadratic time.
+  if (class_of(node.op) == OpClass::View) {
+    return node.op == ir::Op::Reshape || node.op == ir::Op::Broadcast ||
+           std::ssize(uses_) < 8 * kMaxKernelOps;
+  }
   std::int64_t more_loads = -1;
   if (class_of(node.op) == OpClass::Reduce && !reduces_row(*graph_, node)) {
     more_loads += ir::reduced_count(*graph_, node);

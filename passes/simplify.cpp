@@ -83,11 +83,18 @@ std::optional<ValueId> passed_on(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-// Two reshapes, broadcasts or transposes in a row are one.
+// Two views of one kind in a row are one.
 void merge_views(const Graph& graph, Node& node) {
   const Node& inner = graph[node.inputs[0]];
-  if (inner.op != node.op || node.op == Op::Slice) return;
-  for (std::int64_t& axis : node.attributes) axis = inner.attributes[axis];
+  if (inner.op != node.op || node.size() == 0) return;
+  const std::size_t rank = node.shape.size();
+  for (std::size_t i = 0; i < rank; ++i) {
+    if (node.op == Op::Transpose) node.attributes[i] = inner.attributes[node.attributes[i]];
+    if (node.op != Op::Slice) continue;
+    const std::int64_t inner_step = inner.attributes[rank + i];
+    node.attributes[i] = inner.attributes[i] + node.attributes[i] * inner_step;
+    node.attributes[rank + i] = node.shape[i] == 1 ? 1 : node.attributes[rank + i] * inner_step;
+  }
   node.inputs = inner.inputs;
 }
 

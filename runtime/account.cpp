@@ -1,5 +1,7 @@
 #include "runtime/account.hpp"
 
+#include <algorithm>
+
 #include "ir/message.hpp"
 #include "lazuli/error.hpp"
 #include "runtime/immortal.hpp"
@@ -50,6 +52,10 @@ bool Account::would_exceed(std::size_t bytes, double share) const {
   const double after = static_cast<double>(used_) + static_cast<double>(bytes);
   return after > share * static_cast<double>(limit_) ||
          (parent_ && parent_->would_exceed(bytes, share));
+}
+
+std::size_t Account::room() const {
+  return std::min(limit_ - used_, parent_ ? parent_->room() : SIZE_MAX);
 }
 
 bool Account::has_limit() const { return limit_ != SIZE_MAX || (parent_ && parent_->has_limit()); }

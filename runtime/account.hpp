@@ -26,6 +26,8 @@ class Account {
   // Whether this many more bytes would take the account, or an ancestor, past `share` of its limit.
   [[nodiscard]] bool would_exceed(std::size_t bytes, double share) const;
   [[nodiscard]] bool has_limit() const;
+  // The bytes that it can still be charged.
+  [[nodiscard]] std::size_t room() const;
   [[nodiscard]] std::size_t used() const { return used_; }
   [[nodiscard]] std::size_t peak() const { return peak_; }
 

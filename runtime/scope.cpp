@@ -39,6 +39,13 @@ bool Scope::is_outside(ScopeId outer, ScopeId inner) {
   return false;
 }
 
+bool Scope::is_open(ScopeId id) {
+  for (const Scope* scope = top; scope != nullptr; scope = scope->parent_.get()) {
+    if (scope->id_ == id) return !scope->closed_;
+  }
+  return id == kOutsideAnyScope;
+}
+
 Scope* Scope::open_ancestor() const {
   Scope* ancestor = parent_.get();
   while (ancestor != nullptr && ancestor->closed_) ancestor = ancestor->parent_.get();
@@ -61,7 +68,9 @@ void Scope::adopt(const std::shared_ptr<ScopeMember>& member) {
 
 void Scope::release(ScopeMember& member) {
   const Scope* ancestor = open_ancestor();
-  if (member.scope == id_) member.scope = ancestor ? ancestor->id_ : kOutsideAnyScope;
+  if (member.scope == id_ || (is_open(id_) && is_outside(id_, member.scope))) {
+    member.scope = ancestor ? ancestor->id_ : kOutsideAnyScope;
+  }
 }
 
 void Scope::close_members() noexcept {

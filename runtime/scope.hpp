@@ -34,8 +34,11 @@ class Scope {
   // Whether `inner` is open on this thread, and `outer` is neither it nor inside it.
   static bool is_outside(ScopeId outer, ScopeId inner);
 
+  // Whether it is open on this thread, as what lies outside any scope always is.
+  static bool is_open(ScopeId id);
+
   void adopt(const std::shared_ptr<ScopeMember>& member);
-  // Moves the member up one level, if it is this scope's.
+  // Moves the member to just outside this scope, if it is inside.
   void release(ScopeMember& member);
   // Closes the arrays that are its own, and leaves it open.
   void close_members() noexcept;
@@ -45,6 +48,9 @@ class Scope {
   // The live members that were made while this scope, or one around it, was open; newest first.
   std::vector<std::shared_ptr<ScopeMember>> members_so_far();
   [[nodiscard]] const std::shared_ptr<Account>& account() const { return account_; }
+
+  // For the thread that opened it: the room that was left when it last tried to free memory.
+  std::size_t room_after_search = SIZE_MAX;
 
  private:
   [[nodiscard]] Scope* open_ancestor() const;

@@ -4,8 +4,11 @@
 
 namespace lazuli::runtime {
 
-Storage::Storage(std::size_t bytes) : bytes_(bytes) {
-  if (const Scope* scope = Scope::innermost()) account_ = scope->account();
+Storage::Storage(std::size_t bytes)
+    : Storage(bytes, Scope::innermost() ? Scope::innermost()->account() : nullptr) {}
+
+Storage::Storage(std::size_t bytes, std::shared_ptr<Account> account)
+    : bytes_(bytes), account_(std::move(account)) {
   Account::require_room(account_.get(), bytes);
   block_ = Block(bytes);
   Account::charge(account_.get(), bytes);

@@ -16,6 +16,8 @@ class Storage {
  public:
   // Uninitialised bytes, charged to this thread's innermost scope.
   explicit Storage(std::size_t bytes);
+  // Charged to this account; if that is null, to the process alone.
+  Storage(std::size_t bytes, std::shared_ptr<Account> account);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();

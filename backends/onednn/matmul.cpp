@@ -192,7 +192,8 @@ class MatmulKernel final : public runtime::Kernel {
                                                          const runtime::Buffer& b,
                                                          const dnnl::stream& stream) const {
     const auto pack = [&] {
-      auto copy = std::make_shared<runtime::Storage>(description.weights_desc().get_size());
+      auto copy =
+          std::make_shared<runtime::Storage>(description.weights_desc().get_size(), nullptr);
       Memory from = wrap(problem_.b, b);
       Memory to(description.weights_desc(), engine(), copy->data());
       runtime::counters.launches.add();

@@ -19,7 +19,8 @@ void for_each_point(const Shape& shape, Visit visit) {
   Point point(shape.size(), 0);
   for (std::int64_t left = ir::element_count(shape); left > 0; --left) {
     visit(point);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++point[axis] == shape[axis];) {
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      if (++point[axis] < shape[axis]) break;
       point[axis] = 0;
     }
   }
@@ -117,17 +118,18 @@ class Evaluator {
   [[nodiscard]] Bits dot_product(const Point& point) const {
     Point left = point;
     Point right = point;
-    double real = 0;
-    std::uint64_t whole = 0;
-    for (std::int64_t k = 0; k < input(0).shape.back(); ++k) {
-      left[point.size() - 1] = right[point.size() - 2] = k;
-      const Bits a = read(0, left);
-      const Bits b = read(1, right);
-      whole += a * b;  // The low bits are right for every integer type.
-      real += ir::decode<double>(a, node_.dtype) * ir::decode<double>(b, node_.dtype);
-    }
-    return is_floating(node_.dtype) ? ir::encode(real, node_.dtype)
-                                    : ir::encode(whole, node_.dtype);
+    left[point.size() - 1] = right[point.size() - 2] = 0;
+    const std::int64_t depth = input(0).shape.back();
+    const std::int64_t columns = node_.shape.back();
+    return ir::dispatch(node_.dtype, [&]<class T>(T) {
+      using Sum = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+      const T* a = reinterpret_cast<const T*>(operands_[0]) + position(input(0).shape, left);
+      const T* b = reinterpret_cast<const T*>(operands_[1]) + position(input(1).shape, right);
+      Sum sum = 0;
+      for (std::int64_t k = 0; k < depth; ++k)
+        sum += ir::convert<Sum>(a[k]) * ir::convert<Sum>(b[k * columns]);
+      return ir::to_bits(ir::convert<T>(sum));
+    });
   }
 
   [[nodiscard]] Bits post_ops(Bits value, const Point& point) const {

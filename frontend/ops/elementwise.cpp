@@ -16,8 +16,10 @@ using Operand = const NDArrayOrScalar&;
 namespace {
 
 // The type in which the op table lets `op` work on operands of type `dtype`.
-DType operand_type(Op op, DType dtype) {
+// Arithmetic on traced numbers stands for that of C++, so it keeps their precision.
+DType operand_type(Op op, DType dtype, bool is_weak = false) {
   const ir::TypeRule rule = info(op).types;
+  if (is_weak && (rule == ir::TypeRule::Float || is_floating(dtype))) dtype = DType::Float64;
   if (rule == ir::TypeRule::Float) return float_type(dtype);
   if (allows(rule, dtype)) return dtype;
   fail("it cannot take ", dtype,
@@ -25,7 +27,7 @@ DType operand_type(Op op, DType dtype) {
                             : ", only integers; convert with astype");
 }
 
-NDArray record_elementwise(Op op, DType dtype, NodeList inputs) {
+NDArray record_elementwise(Op op, DType dtype, NodeList inputs, bool is_weak = false) {
   Shape shape = inputs[0]->shape;
   for (const NodePtr& input : inputs) {
     if (input->shape.empty() || input->shape == shape) continue;
@@ -36,16 +38,18 @@ NDArray record_elementwise(Op op, DType dtype, NodeList inputs) {
     }
     shape = std::move(*both);
   }
-  return Access::wrap(record(op, dtype, std::move(shape), std::move(inputs)));
+  NodePtr node = record(op, dtype, std::move(shape), std::move(inputs));
+  node->is_weak = is_weak;
+  return Access::wrap(std::move(node));
 }
 
 NDArray unary(std::string_view name, Op op, Operand x) {
   const Operation operation(name, x);
   const Common common = common_type({&x});
-  const DType dtype = operand_type(op, common.dtype);
+  const DType dtype = operand_type(op, common.dtype, common.is_traced_number);
   NodeList inputs;
   inputs.push_back(record_operand(x, dtype, common.device));
-  return record_elementwise(op, dtype, std::move(inputs));
+  return record_elementwise(op, dtype, std::move(inputs), common.is_traced_number);
 }
 
 NDArray binary(std::string_view name, Op op, Operand a, Operand b) {
@@ -53,12 +57,12 @@ NDArray binary(std::string_view name, Op op, Operand a, Operand b) {
   const Common common = common_type({&a, &b});
   if (common.dtype == DType::Bool && op == Op::Add) op = Op::Or;
   if (common.dtype == DType::Bool && op == Op::Mul) op = Op::And;
-  const DType dtype = operand_type(op, common.dtype);
+  const DType dtype = operand_type(op, common.dtype, common.is_traced_number);
   NodeList inputs;
   inputs.push_back(record_operand(a, dtype, common.device));
   inputs.push_back(record_operand(b, dtype, common.device));
   return record_elementwise(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
-                            std::move(inputs));
+                            std::move(inputs), common.is_traced_number);
 }
 
 NDArray as_array(Operand x, const Common& common) {
@@ -140,9 +144,10 @@ NDArray trunc(Operand x) { return rounded("trunc", Op::Trunc, x); }
 
 NDArray power(Operand a, Operand b) {
   const Operation operation("power", a, b);
-  if (b.is_scalar() && !Access::parameter(b) &&
+  const Common common = common_type({&a, &b});
+  if (b.is_scalar() && !common.is_traced_number && !Access::parameter(b) &&
       std::visit([](auto exponent) { return static_cast<double>(exponent) == 2; }, b.scalar())) {
-    return square(as_array(a, common_type({&a, &b})));
+    return square(as_array(a, common));
   }
   return binary("power", Op::Pow, a, b);
 }
@@ -166,6 +171,7 @@ NDArray square(Operand x) { return binary("square", Op::Mul, x, x); }
 NDArray reciprocal(Operand x) {
   const Operation operation("reciprocal", x);
   const Common common = common_type({&x});
+  if (common.is_traced_number) return 1 / x;
   return literal(1, float_type(common.dtype), common.device) / x;
 }
 

@@ -15,11 +15,11 @@
 namespace lazuli {
 
 /// Arrays are found alone, or nested in ranges, maps, tuples and optionals. Specialise this to have
-/// them found in a struct of yours:
+/// them found in a struct of yours. For an argument of a compiled function, list every member:
 ///
 ///     template <>
 ///     struct lazuli::Members<Layer> {
-///       static auto of(auto& layer) { return std::tie(layer.weight, layer.bias); }
+///       static auto of(auto& layer) { return std::tie(layer.weight, layer.scale); }
 ///     };
 template <class T>
 struct Members;
@@ -43,6 +43,18 @@ concept Nested =
     Iterable<T> && !std::is_same_v<std::remove_cvref_t<decltype(*std::begin(std::declval<T&>()))>,
                                    std::remove_cv_t<T>>;
 
+struct Anything {
+  template <class T>
+  operator T() const;
+};
+
+// Whether T is a plain struct with more members than its Members lists.
+template <class T>
+inline constexpr bool kHasUnlistedMembers = []<std::size_t... I>(std::index_sequence<I...>) {
+  return std::is_aggregate_v<T> &&
+         requires { T{(static_cast<void>(I), Anything{})..., Anything{}}; };
+}(std::make_index_sequence<std::tuple_size_v<decltype(Members<T>::of(std::declval<T&>()))>>{});
+
 // Whether a range holds its elements, unlike a span or a view.
 template <class T>
 concept OwnsElements = TupleLike<T> || requires { typename T::allocator_type; };
@@ -56,6 +68,12 @@ void walk(T& value, bool expiring, Visitor& visitor) {
   if constexpr (std::is_same_v<Plain, NDArray>) {
     visitor.array(value, expiring);
   } else if constexpr (HasMembers<T>) {
+    if constexpr (requires { Visitor::kNeedsEveryMember; }) {
+      static_assert(
+          !kHasUnlistedMembers<Plain>,
+          "compile: lazuli::Members must list every member of an argument, or a change to "
+          "one of the others would go unnoticed.");
+    }
     std::apply([&](auto&... member) { (walk(member, expiring, visitor), ...); },
                Members<Plain>::of(value));
   } else if constexpr (kIsOptional<Plain>) {

@@ -62,7 +62,8 @@ class ResourceScope {
     }
   }
 
-  /// Moves this scope's arrays in `value`, an array or a container of them, up one level.
+  /// Moves the arrays in `value`, an array or a container of them, out of this scope to the one
+  /// around it.
   template <detail::MayHoldArrays T>
   T keep(T value) {
     keep_arrays(detail::arrays_in(value));

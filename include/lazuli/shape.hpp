@@ -15,7 +15,9 @@
 
 namespace lazuli {
 
-/// The size along each axis, with the members of a `std::vector<std::int64_t>`. `{}` is 0-d.
+/// The size along each axis; `{}` is 0-d. It is made from a braced list or a vector of integers,
+/// and has a vector's `size`, `[]`, iterators, `front`, `back`, `push_back`, `pop_back`, `insert`
+/// and `erase`.
 using Shape = detail::SmallVector<std::int64_t, 5>;
 
 namespace detail {

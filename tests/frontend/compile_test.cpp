@@ -53,6 +53,13 @@ TEST_P(Compile, NumbersAreWeakParametersAndAreCheckedOnEachCall) {
   EXPECT_TRUE(holds(f(bytes, NDArrayOrScalar(bytes)), {2}));
 }
 
+TEST_P(Compile, ArithmeticOnNumbersStaysWeakAndPrecise) {
+  const auto decay = [](const NDArray& x, const auto& rate) { return (1 - rate) * x / -rate; };
+  for (const DType dtype : {DType::Float64, DType::Float16}) {
+    EXPECT_TRUE(matches(compile(decay)(ones({1}, dtype), 0.999), decay(ones({1}, dtype), 0.999)));
+  }
+}
+
 TEST_P(Compile, RandomKeysAreParameters) {
   const auto draw = compile([&](const NDArrayOrScalar& key) {
     ++traces;

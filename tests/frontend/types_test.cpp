@@ -3,14 +3,50 @@
 
 #include "tests/support/testing.hpp"
 
+namespace {
+template <bool ListsAll>
+struct Layer {
+  lz::NDArray weight;
+  float scale;
+};
+}  // namespace
+
+template <>
+struct lazuli::Members<Layer<true>> {
+  static auto of(auto& layer) { return std::tie(layer.weight, layer.scale); }
+};
+template <>
+struct lazuli::Members<Layer<false>> {
+  static auto of(auto& layer) { return std::tie(layer.weight); }
+};
+
 namespace lazuli::testing {
 namespace {
+
+static_assert(!detail::kHasUnlistedMembers<Layer<true>> &&
+              detail::kHasUnlistedMembers<Layer<false>>);
+
+TEST(Members, ANumberAmongThemIsPartOfTheSignature) {
+  const auto f = compile([](const Layer<true>& layer) { return layer.weight * layer.scale; });
+  for (const float scale : {2.0F, 3.0F})
+    EXPECT_TRUE(holds(f(Layer<true>{ones({1}), scale}), {scale}));
+}
 
 template <class T>
 concept IsAxes = requires(NDArray x, T axes) { max(x, axes); };
 static_assert(IsAxes<int> && IsAxes<std::size_t> && IsAxes<std::vector<int>>);
 static_assert(!IsAxes<double> && !IsAxes<bool>);
 static_assert(std::is_assignable_v<NDArray&, NDArray> && !std::is_assignable_v<NDArray, NDArray>);
+
+TEST(Shapes, WorkLikeVectors) {
+  Shape shape = std::vector<std::size_t>{1, 2, 3, 4, 5};
+  shape.insert(shape.begin() + 1, 9);
+  EXPECT_EQ(shape, (Longs{1, 9, 2, 3, 4, 5}));
+  shape.pop_back();
+  shape.erase(shape.begin());
+  EXPECT_EQ(zeros(shape).shape(), (Shape{9, 2, 3, 4}));
+  EXPECT_EQ(shape.front(), 9);
+}
 
 TEST(DTypes, HaveMxnetsIdsAndNumPysNames) {
   const std::vector<std::string> names{"float32", "float64", "float16", "uint8", "int32",

@@ -80,6 +80,20 @@ TEST(LiveValues, OneThatIsComputedASecondTimeIsStored) {
   EXPECT_TRUE(hidden.is_evaluated());
 }
 
+TEST(LiveValues, ReadingAHistoryDoesNotStoreEveryState) {
+  NDArray x = evaluated(ones(kMebibyte));
+  std::vector<NDArray> sums;
+  for (int i = 0; i < 100; ++i) sums.push_back(sum(x = x * 1));
+  eval(sums[99]);
+  EXPECT_LT(allocated_by([&] { eval(sums[98]); }), 32 * kMiB);
+}
+
+TEST(LiveValues, TheDepthLimitNeverStoresAHugeView) {
+  NDArray x = evaluated(zeros({1}));
+  for (int i = 0; i < 2047; ++i) x = x + 1;
+  EXPECT_TRUE(holds(max((broadcast_to(x, {1 << 20, 1 << 20}) + 1)(0)), {2048}));
+}
+
 TEST(LiveValues, ALoopThatReadsASumStaysLinear) {
   NDArray x = evaluated(zeros({10}));
   const auto before = stats().plans_built;

@@ -74,6 +74,12 @@ TEST_F(Rewrites, ViewsMerge) {
             "%1 = reshape %0 : float32[3,2]\nreturn %1\n");
 }
 
+TEST_F(Rewrites, SlicesMerge) {
+  const ValueId reversed = view(Op::Slice, x, {2, 3}, {0, 2, 1, -1});
+  EXPECT_TRUE(testing::has(after(simplify, view(Op::Slice, reversed, {1, 2}, {1, 0, 1, 2})),
+                           "%1 = slice %0 start=[1,2] step=[1,-2] : float32[1,2]"));
+}
+
 TEST_F(Rewrites, WorkMovesBelowABroadcast) {
   EXPECT_EQ(after(simplify, op(Op::Exp, {view(Op::Broadcast, x, {9, 2, 3})})),
             "%1 = exp %0 : float32[2,3]\n%2 = broadcast %1 : float32[9,2,3]\nreturn %2\n");

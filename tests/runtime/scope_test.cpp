@@ -124,6 +124,49 @@ TEST(Scopes, MayCloseInAnyOrder) {
   EXPECT_TRUE(holds(kept, {2}));
 }
 
+TEST(Scopes, AVariableForgetsAScopeThatHasClosed) {
+  NDArray variable;
+  for (int i = 0; i < 2; ++i) {
+    const ResourceScope scope;
+    variable = ones({1});
+    if (i == 0) const NDArray taken = std::move(variable);
+  }
+  EXPECT_FALSE(variable.is_valid());  // NOLINT(bugprone-use-after-move)
+}
+
+TEST(Scopes, AnOuterScopeCanKeepAnInnerArray) {
+  ResourceScope outer;
+  ResourceScope inner;
+  const NDArray kept = outer.keep(ones({1}));
+  inner.close();
+  outer.close();
+  EXPECT_TRUE(kept.is_valid());
+}
+
+TEST(Scopes, AreNotChargedForPackedWeights) {
+  const NDArray w = evaluated(ones({512, 512}));
+  const ResourceScope scope;
+  for (int i = 0; i < 3; ++i) eval(matmul(w, w));
+  EXPECT_EQ(scope.live_bytes(), 0U);
+}
+
+TEST(MemoryLimit, IsNotFilledWithValuesThatNobodyAskedFor) {
+  const ResourceScope scope({.memory_limit = 16 * kMiB});
+  const NDArray draws = random::uniform(1, {3 << 20});
+  eval(sum(draws));
+  eval(max(draws));
+  EXPECT_LT(scope.live_bytes(), kMiB);
+}
+
+// With a search for each allocation, this would take minutes.
+TEST(MemoryLimit, NearlyFullIsStillQuick) {
+  const ResourceScope scope({.memory_limit = 8 * kMiB});
+  const NDArray weights = evaluated(ones({7 << 18}));
+  std::vector<NDArray> history{array({0})};
+  for (int i = 0; i < 2000; ++i) history.push_back(history.back() + array({1}));
+  EXPECT_TRUE(holds(history.back(), {2000}));
+}
+
 TEST(MemoryLimit, APlanThatCannotFitRunsNothingAndSaysWhatItNeeds) {
   const NDArray big = evaluated(ones({1 << 18})) + arange(2.0)(Slice{}, newaxis);
   const auto before = stats().kernels_launched;
@@ -135,6 +178,7 @@ TEST(MemoryLimit, APlanThatCannotFitRunsNothingAndSaysWhatItNeeds) {
   } catch (const OutOfMemory& error) {
     EXPECT_EQ(error.bytes_needed(), 2 * kMiB);
     EXPECT_TRUE(has(error.what(), "limit is 1 MiB"));
+    EXPECT_TRUE(has(error.what(), "at scope_test.cpp:"));
   }
   EXPECT_EQ(stats().kernels_launched, before);
   EXPECT_TRUE(holds(max(big, 1), {1, 2}));
@@ -145,6 +189,8 @@ TEST(MemoryLimit, BuffersThatSeveralArraysPinAreFreedTogether) {
   const ResourceScope scope({.memory_limit = 16 * kMiB});
   NDArray total = zeros({1 << 18});
   NDArray squares = total;
+  std::vector<NDArray> unrelated;
+  for (int i = 0; i < 20; ++i) unrelated.push_back(zeros({1 << 18}) + i);
   for (int i = 0; i < 60; ++i) {
     const NDArray sample = array(mebibyte);
     total += sample;

@@ -32,6 +32,8 @@ struct TracedResult {
 // Visits the arguments of one call, and then runs it.
 class Call {
  public:
+  static constexpr bool kNeedsEveryMember = true;
+
   // `types` tells apart calls whose arguments have different C++ types.
   explicit Call(const void* types);
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
@@ -11,7 +12,7 @@
 
 namespace lazuli::detail {
 
-/// The usual members of `std::vector`. Up to `InPlace` elements need no heap memory.
+/// A list like `std::vector`. Up to `InPlace` elements need no heap memory.
 template <class T, std::size_t InPlace>
 class SmallVector {
  public:
@@ -28,6 +29,8 @@ class SmallVector {
   SmallVector(Iterator first, Iterator last) {
     for (; first != last; ++first) push_back(static_cast<T>(*first));
   }
+  template <std::convertible_to<T> U>
+  SmallVector(const std::vector<U>& values) : SmallVector(values.begin(), values.end()) {}
   SmallVector(const SmallVector&) = default;
   SmallVector(SmallVector&& other) noexcept
       : size_(std::exchange(other.size_, 0)),
@@ -51,6 +54,8 @@ class SmallVector {
   [[nodiscard]] const T* end() const { return data() + size_; }
   [[nodiscard]] T& operator[](std::size_t i) { return data()[i]; }
   [[nodiscard]] const T& operator[](std::size_t i) const { return data()[i]; }
+  [[nodiscard]] T& front() { return data()[0]; }
+  [[nodiscard]] const T& front() const { return data()[0]; }
   [[nodiscard]] T& back() { return data()[size_ - 1]; }
   [[nodiscard]] const T& back() const { return data()[size_ - 1]; }
 
@@ -65,6 +70,22 @@ class SmallVector {
     }
     many_.push_back(std::move(value));
     ++size_;
+  }
+
+  void pop_back() { erase(end() - 1); }
+
+  T* insert(const T* position, T value) {
+    const std::ptrdiff_t index = position - begin();
+    push_back(std::move(value));
+    std::rotate(begin() + index, end() - 1, end());
+    return begin() + index;
+  }
+
+  T* erase(const T* position) {
+    const std::ptrdiff_t index = position - begin();
+    std::rotate(begin() + index, begin() + index + 1, end());
+    *this = SmallVector(std::make_move_iterator(begin()), std::make_move_iterator(end() - 1));
+    return begin() + index;
   }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) {
