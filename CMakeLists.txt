@@ -3,6 +3,7 @@ project(lazuli VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C.
 
 option(LAZULI_WITH_LLVM "Generate CPU kernels with LLVM; the cpu device needs it" ON)
 option(LAZULI_WITH_ONEDNN "Run float32 matmuls and their post-ops on oneDNN" ON)
+option(LAZULI_BUILD_TOOLS "Build the lazuli command" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
@@ -23,12 +24,15 @@ find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
 add_library(lazuli_objects OBJECT
   ir/dims.cpp
+  ir/dot.cpp
   ir/dtype.cpp
   ir/graph.cpp
   ir/message.cpp
   ir/numeric.cpp
   ir/op.cpp
+  ir/parse.cpp
   ir/print.cpp
+  ir/scanner.cpp
   ir/verify.cpp
   passes/cse.cpp
   passes/dce.cpp
@@ -46,10 +50,12 @@ add_library(lazuli_objects OBJECT
   passes/schedule.cpp
   passes/simplify.cpp
   passes/strided.cpp
+  passes/unfuse.cpp
   runtime/account.cpp
   runtime/executable.cpp
   runtime/parallel.cpp
   runtime/pool.cpp
+  runtime/profile.cpp
   runtime/scope.cpp
   runtime/storage.cpp
   backends/reference/evaluate.cpp
@@ -58,6 +64,17 @@ add_library(lazuli_objects OBJECT
   frontend/capture.cpp
   frontend/compile.cpp
   frontend/evaluate.cpp
+  frontend/inspect/check.cpp
+  frontend/inspect/dump.cpp
+  frontend/inspect/explain.cpp
+  frontend/inspect/graph.cpp
+  frontend/inspect/graph_files.cpp
+  frontend/inspect/graphviz.cpp
+  frontend/inspect/machine.cpp
+  frontend/inspect/profiler.cpp
+  frontend/inspect/report_html.cpp
+  frontend/inspect/report_json.cpp
+  frontend/inspect/report_text.cpp
   frontend/io/file.cpp
   frontend/io/npy.cpp
   frontend/io/print.cpp
@@ -72,7 +89,6 @@ add_library(lazuli_objects OBJECT
   frontend/ops/nn.cpp
   frontend/ops/random.cpp
   frontend/ops/reductions.cpp
-  frontend/plan_text.cpp
   frontend/planner.cpp
   frontend/record.cpp
   frontend/scope.cpp
@@ -93,6 +109,11 @@ target_compile_definitions(lazuli_objects PRIVATE
 target_link_libraries(lazuli_objects PRIVATE
   OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json)
 
+# Drawing runs Graphviz: the one found here while it exists, and else the one on PATH.
+find_program(LAZULI_DOT_PROGRAM dot)
+set_source_files_properties(frontend/inspect/graphviz.cpp PROPERTIES
+  COMPILE_DEFINITIONS LAZULI_DOT_PROGRAM="${LAZULI_DOT_PROGRAM}")
+
 if(LAZULI_WITH_LLVM)
   find_package(LLVM 19.1 REQUIRED CONFIG)
   find_package(sleef REQUIRED CONFIG)
@@ -106,6 +127,7 @@ if(LAZULI_WITH_LLVM)
     backends/llvm/math.cpp
     backends/llvm/matmul_kernel.cpp
     backends/llvm/staging.cpp
+    backends/llvm/symbols.cpp
     backends/llvm/tiling.cpp
     backends/llvm/vectors.cpp)
   target_include_directories(lazuli_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
@@ -133,7 +155,10 @@ set_target_properties(lazuli PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON)
 include(cmake/install.cmake)
 
-if(LAZULI_BUILD_EXAMPLES OR LAZULI_BUILD_TESTS)
+if(LAZULI_BUILD_TOOLS OR LAZULI_BUILD_TESTS)
+  add_subdirectory(tools)
+endif()
+if(LAZULI_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
 if(LAZULI_BUILD_BENCHMARKS)

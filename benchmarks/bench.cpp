@@ -65,6 +65,28 @@ void cold_compile(benchmark::State& state, const Workload& work) {
                                  benchmark::Counter::kAvgIterations};
 }
 
+// A graph of 100,000 nodes, of several kinds.
+lz::Graph large_graph() {
+  const lz::NDArray input = lz::placeholder("x", {8, 8});
+  lz::NDArray x = input;
+  for (int i = 0; i < 12500; ++i)
+    x = lz::tanh(lz::matmul(x, lz::transpose(input)) * (i + 0.1)) - lz::sum(x, 0) + input;
+  return {{input}, {x}};
+}
+
+void print_text(benchmark::State& state) {
+  const lz::Graph graph = large_graph();
+  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(graph.text());
+  state.counters["nodes"] = static_cast<double>(graph.size());
+}
+BENCHMARK(print_text)->Name("ir_text/print")->Unit(benchmark::kMillisecond);
+
+void parse_text(benchmark::State& state) {
+  const std::string text = large_graph().text();
+  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(lz::Graph::parse(text));
+}
+BENCHMARK(parse_text)->Name("ir_text/parse")->Unit(benchmark::kMillisecond);
+
 }  // namespace
 
 int main(int argc, char** argv) {

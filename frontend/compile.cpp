@@ -52,7 +52,7 @@ void evaluate_captured(std::span<const NodePtr> outputs) {
       if (!reached[id] || entry.is_buffer) continue;
       const Node& node = *entry.node;
       const bool is_ours = node.trace == Tracing::current();
-      if (node.is_symbolic && !is_ours) {
+      if (node.name || (node.is_symbolic && !is_ours)) {
         Site{"compile"}.fail(
             "the function captures a placeholder, or a value that escaped from another trace; pass "
             "it as an argument");
@@ -113,6 +113,11 @@ class TraceCache : public runtime::Cache<Trace> {
 std::shared_ptr<TraceCache> make_trace_cache() { return std::make_shared<TraceCache>(); }
 
 bool is_tracing() { return Tracing::current() != kNoTrace; }
+
+bool is_symbolic(const NDArray& x) {
+  const NodePtr node = Access::handle(x) ? Access::handle(x)->node() : nullptr;
+  return node && node->is_symbolic;
+}
 
 void throw_borrowed_arrays() {
   Site{"compile"}.fail(

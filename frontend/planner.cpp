@@ -3,8 +3,9 @@
 #include "backends/llvm/backend.hpp"
 #include "backends/onednn/backend.hpp"
 #include "backends/reference/reference.hpp"
+#include "frontend/inspect/dump.hpp"
 #include "lazuli/settings.hpp"
-#include "passes/pipeline.hpp"
+#include "passes/strided.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/immortal.hpp"
 
@@ -58,22 +59,64 @@ class Cpu final : public ir::Target {
 
 }  // namespace
 
-PlanSettings PlanSettings::current() { return {thread_count(), fusion_enabled()}; }
-
 std::int64_t device_key(Device device) { return device == Device::cpu() ? 0 : 1; }
 
-std::shared_ptr<const Executable> build_executable(ir::Graph graph, Device device,
-                                                   const PlanSettings& settings) {
+std::size_t find_pass(const Site& site, std::string_view name, std::string_view others) {
+  const std::span<const passes::Pass> pipeline = passes::pipeline();
+  const auto found = std::ranges::find(pipeline, name, &passes::Pass::name);
+  if (found != pipeline.end()) return found - pipeline.begin();
+  std::string names;
+  for (const passes::Pass& pass : pipeline) names += cat(names.empty() ? "" : ", ", pass.name);
+  site.fail("there is no pass \"", name, "\"; the passes are ", names, others);
+}
+
+ir::Graph optimise(ir::Graph graph, const PlanSettings& settings, const AfterPass& after_pass) {
+  runtime::Clock::time_point start = runtime::Clock::now();
+  const auto observe = [&](const passes::Pass& pass, const ir::Graph& result) {
+    runtime::counters.plans.add_time(start);
+    runtime::Recording::add(runtime::kPassEvent, pass.name, start);
+    if (after_pass) after_pass(pass, result);
+    start = runtime::Clock::now();
+  };
+  return passes::run_passes(std::move(graph), Cpu(settings.threads), {settings.disabled, observe});
+}
+
+ir::Graph without_fusion(ir::Graph graph) { return passes::unfuse(std::move(graph), {Cpu(1)}); }
+
+std::vector<std::string> kernel_backends(const ir::Graph& graph) {
+  const Cpu cpu(thread_count());
+  std::vector<std::string> backends;
+  for (const std::vector<ir::ValueId>& roots : ir::kernel_roots(graph)) {
+    const bool is_library =
+        !roots.empty() && graph[roots[0]].op == ir::Op::Matmul && graph[roots[0]].size() > 0 &&
+        cpu.supports(passes::matmul_problem(graph, graph[roots[0]])) == ir::Support::Library;
+    backends.emplace_back(is_library ? "onednn" : "llvm");
+  }
+  return backends;
+}
+
+std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
+                                                const PlanSettings& settings,
+                                                const AfterPass& after_pass) {
   if (device == Device::reference()) return reference::make_executable(std::move(graph));
-  const Cpu cpu(settings.threads);
+  graph = optimise(std::move(graph), settings, after_pass);
   ir::Plan plan = [&] {
-    const runtime::TimedEvent event(runtime::counters.plans);
-    return passes::make_plan(std::move(graph), {cpu, settings.fuse});
+    const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
+    return passes::make_plan(std::move(graph));
   }();
+  const Cpu cpu(settings.threads);
   std::vector<std::unique_ptr<runtime::Kernel>> kernels;
   kernels.reserve(plan.steps.size());
   for (const ir::Step& step : plan.steps) kernels.push_back(cpu.compile(step));
   return std::make_shared<Executable>(std::move(plan), std::move(kernels));
+}
+
+std::shared_ptr<const Executable> build_executable(ir::Graph graph, Device device,
+                                                   const PlanSettings& settings,
+                                                   std::span<const ir::Parameter> parameters) {
+  if (const auto folder = next_dump_folder())
+    dump_plan(*folder, graph, parameters, device, settings);
+  return compile_graph(std::move(graph), device, settings);
 }
 
 std::shared_ptr<const Executable> find_executable(const Capture& capture, Device device) {
@@ -87,6 +130,13 @@ std::shared_ptr<const Executable> find_executable(const Capture& capture, Device
     return executable;
   }
   return plans().insert(key, build_executable(capture.graph(), device, settings));
+}
+
+std::string describe_cpu() {
+  std::string text = cat(thread_count(), thread_count() == 1 ? " thread" : " threads");
+  if constexpr (kWithLlvm) text += "; " + jit::version();
+  if constexpr (kWithOneDnn) text += "; " + onednn::version();
+  return text;
 }
 
 void clear_plans() {

@@ -25,7 +25,7 @@ int checked_thread_count(std::string_view what, int count, std::string_view give
 }
 
 Device device_named(std::string_view what, std::string_view name) {
-  for (const Device device : {Device::cpu(), Device::reference()}) {
+  for (const Device device : all_devices()) {
     if (device.name() == name) return device;
   }
   Site{what}.fail("there is no device \"", name, "\"; the devices are cpu and reference");
@@ -46,6 +46,7 @@ struct Settings {
   std::atomic<Device> device{Device::cpu()};
   std::atomic<int> threads{runtime::default_thread_count()};
   std::atomic<bool> fusion{true};
+  std::atomic<passes::PassSet> disabled_passes{0};
 };
 
 Settings& settings() {
@@ -59,6 +60,13 @@ Device Device::from_name(std::string_view name) { return device_named("Device::f
 std::string Device::name() const { return kind_ == Kind::Cpu ? "cpu" : "reference"; }
 std::ostream& operator<<(std::ostream& out, Device device) { return out << device.name(); }
 
+std::string Device::description() const {
+  return kind_ == Kind::Cpu ? frontend::describe_cpu()
+                            : "a plain interpreter, to check other devices against";
+}
+
+std::vector<Device> all_devices() { return {Device::cpu(), Device::reference()}; }
+
 Device default_device() { return settings().device; }
 void set_default_device(Device device) { settings().device = device; }
 int thread_count() { return settings().threads; }
@@ -67,6 +75,35 @@ void set_thread_count(int count) {
 }
 bool fusion_enabled() { return settings().fusion; }
 void set_fusion_enabled(bool enabled) { settings().fusion = enabled; }
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names;
+  for (const passes::Pass& pass : passes::pipeline()) names.emplace_back(pass.name);
+  return names;
+}
+
+void set_pass_enabled(std::string_view name, bool enabled) {
+  const Site site{"set_pass_enabled"};
+  const std::size_t position = frontend::find_pass(site, name);
+  if (!enabled && passes::pipeline()[position].role == passes::Pass::Role::Required) {
+    site.fail("no plan can run without the pass ", name);
+  }
+  if (enabled) {
+    settings().disabled_passes &= ~(passes::PassSet{1} << position);
+  } else {
+    settings().disabled_passes |= passes::PassSet{1} << position;
+  }
+}
+
+frontend::PlanSettings frontend::PlanSettings::current() {
+  PlanSettings result{thread_count(), settings().disabled_passes};
+  if (fusion_enabled()) return result;
+  for (std::size_t i = 0; i < passes::pipeline().size(); ++i) {
+    if (passes::pipeline()[i].role == passes::Pass::Role::Fuses)
+      result.disabled |= passes::PassSet{1} << i;
+  }
+  return result;
+}
 
 Stats stats() {
   const runtime::Counters& counters = runtime::counters;

@@ -66,6 +66,15 @@ struct LoopProgram {
   std::vector<Instr> instrs;  // Operands come first.
   std::vector<Store> stores;
 
+  // How many positions the access has.
+  [[nodiscard]] std::int64_t reach(const Access& access) const {
+    std::int64_t count = 1;
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      if (access.strides[i] != 0) count *= axes[i].extent;
+    }
+    return count;
+  }
+
   // Whether the access moves within a row.
   [[nodiscard]] bool moves_in_row(const Access& access) const {
     for (std::size_t i = 0; i < axes.size(); ++i) {

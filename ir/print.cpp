@@ -1,6 +1,9 @@
 #include "ir/print.hpp"
 
-#include <span>
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
 
 namespace lazuli::ir {
 namespace {
@@ -11,10 +14,44 @@ std::string list(std::span<const std::int64_t> values) {
   return out + ']';
 }
 
-std::string values(std::span<const ValueId> ids) {
-  std::string out;
-  for (const ValueId id : ids) out += cat(out.empty() ? " %" : ", %", id);
-  return out;
+std::string hexadecimal(std::uint64_t value) {
+  char digits[16];
+  return {digits, std::to_chars(digits, digits + sizeof(digits), value, 16).ptr};
+}
+
+// A name that starts with a digit is quoted, so that it cannot clash with a value's number.
+std::string quoted_if_need_be(std::string_view text) {
+  const bool starts_well = !text.empty() && (text[0] < '0' || text[0] > '9');
+  if (starts_well && std::ranges::all_of(text, is_word_character)) return std::string(text);
+  std::string out = "\"";
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    if (code < ' ' || code == 0x7F) {
+      out += cat(code < 16 ? "\\x0" : "\\x", hexadecimal(code));
+    } else {
+      out += cat(c == '"' || c == '\\' ? "\\" : "", c);
+    }
+  }
+  return out + '"';
+}
+
+// Digits that read back as the same bits. Only an unusual NaN needs the bits themselves.
+std::string literal(Bits bits, DType dtype) {
+  const auto value = decode<double>(bits, dtype);
+  if (std::isnan(value) && bits != encode(std::copysign(NAN, value), dtype)) {
+    return "0x" + hexadecimal(bits);
+  }
+  return format_number(bits, dtype);
+}
+
+std::string elements(const Parameter& parameter, DType dtype) {
+  std::string out = " [";
+  for (std::size_t i = 0; i < parameter.bytes.size(); i += itemsize(dtype)) {
+    Bits bits = 0;
+    std::memcpy(&bits, parameter.bytes.data() + i, itemsize(dtype));
+    out += cat(i > 0 ? ", " : "", literal(bits, dtype));
+  }
+  return out + ']';
 }
 
 std::string attributes(const Node& node) {
@@ -22,42 +59,123 @@ std::string attributes(const Node& node) {
   switch (info(node.op).attributes) {
     case Attributes::None: break;
     case Attributes::Index: return cat(' ', all[0]);
-    case Attributes::Value: return cat(' ', format_number(static_cast<Bits>(all[0]), node.dtype));
+    case Attributes::Value: return cat(' ', literal(static_cast<Bits>(all[0]), node.dtype));
     case Attributes::Axes: return cat(" axes=", list(all));
-    case Attributes::Window:
-      return cat(" start=", list(all.first(all.size() / 2)),
-                 " step=", list(all.last(all.size() / 2)));
+    case Attributes::Window: {
+      const std::span steps = all.last(all.size() / 2);
+      const bool is_dense = std::ranges::count(steps, 1) == std::ssize(steps);
+      return cat(" start=", list(all.first(steps.size())), is_dense ? "" : " step=" + list(steps));
+    }
   }
   return "";
 }
 
+// The node's source line, and then those of its post-ops unless they are all the same.
+std::string locations(const Node& node) {
+  if (is_leaf(node.op) || node.where.line() == 0) return "";
+  const auto print = [](SourceLocation where) {
+    const std::string_view path = where.file();
+    return cat(" @", quoted_if_need_be(path.substr(path.rfind('/') + 1)), ':', where.line());
+  };
+  const std::string first = print(node.where);
+  std::string rest;
+  bool differ = false;
+  for (const PostOp& post_op : node.post_ops) {
+    const std::string next = post_op.where.line() > 0 ? print(post_op.where) : first;
+    differ = differ || next != first;
+    rest += next;
+  }
+  return differ ? first + rest : first;
+}
+
 }  // namespace
+
+bool is_word_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+         c == '.';
+}
 
 std::string print_type(const Node& node) { return cat(node.dtype, list(node.shape)); }
 
-std::string print_node(const Graph& graph, ValueId id) {
-  const Node& node = graph[id];
-  const std::span<const ValueId> inputs(node.inputs);
-  std::size_t next = node.op == Op::Matmul ? 2 : inputs.size();
-  std::string out =
-      cat('%', id, " = ", info(node.op).name, values(inputs.first(next)), attributes(node));
-  for (const PostOp& post_op : node.post_ops) {
-    out += cat(" | ", post_op.accumulates ? "accumulate" : info(post_op.op).name);
-    if (post_op.has_operand()) out += values(inputs.subspan(next++, 1));
-  }
-  return out + " : " + print_type(node);
+const Parameter* Printer::parameter(ValueId id) const {
+  const Node& node = graph_[id];
+  return node.op == Op::Input && !parameters_.empty() ? &parameters_[node.attributes[0]] : nullptr;
 }
 
-std::string print_graph(const Graph& graph) {
+std::string Printer::name(ValueId id) const {
+  const Parameter* named = parameter(id);
+  return named != nullptr ? cat('%', quoted_if_need_be(named->name)) : cat('%', id);
+}
+
+std::string Printer::operands(std::span<const ValueId> ids, bool shows_constants) const {
   std::string out;
-  for (ValueId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    out += print_node(graph, id);
+  for (const ValueId id : ids) {
+    const Node& value = graph_[shows_constants ? strip_reshapes(graph_, id) : id];
+    if (!out.empty()) out += ',';
+    out += shows_constants && value.op == Op::Constant ? attributes(value) : ' ' + name(id);
+  }
+  return out;
+}
+
+std::vector<std::string> Printer::post_ops(ValueId id, bool shows_constants) const {
+  std::vector<std::string> texts;
+  const ValueId* operand = graph_[id].inputs.begin();
+  for (const PostOp& post_op : graph_[id].post_ops) {
+    texts.emplace_back(post_op.accumulates ? "accumulate" : info(post_op.op).name);
+    if (post_op.has_operand()) texts.back() += operands({2 + operand++, 1}, shows_constants);
+  }
+  return texts;
+}
+
+std::string Printer::definition(ValueId id, bool shows_constants) const {
+  const Node& node = graph_[id];
+  if (const Parameter* named = parameter(id)) {
+    return cat(name(id), named->kind == Parameter::Kind::Input ? " = input" : " = tensor",
+               named->kind == Parameter::Kind::Inline ? elements(*named, node.dtype) : "");
+  }
+  const std::span<const ValueId> inputs(node.inputs.data(),
+                                        node.op == Op::Matmul ? 2 : node.inputs.size());
+  std::string out =
+      cat('%', id, " = ", info(node.op).name, operands(inputs, shows_constants), attributes(node));
+  for (const std::string& post_op : post_ops(id, shows_constants)) out += " | " + post_op;
+  return out;
+}
+
+std::string Printer::summary(ValueId id) const {
+  return cat(definition(id, true), " : ", print_type(graph_[id]));
+}
+
+std::string Printer::text() const {
+  std::string out = cat("lazuli ", kTextVersion, '\n');
+  for (ValueId id = 0; id < graph_.size(); ++id) {
+    const Node& node = graph_[id];
+    out += cat(definition(id, false), " : ", print_type(node));
     if (node.is_stored()) out += cat(" kernel=", node.kernel);
     if (node.boundary != Boundary::None) out += cat(" why=", info(node.boundary).name);
-    out += '\n';
+    out += locations(node) + '\n';
   }
-  return out + "return" + values(graph.outputs) + '\n';
+  return out + "return" + operands(graph_.outputs, false) + '\n';
+}
+
+std::string name_after_ops(std::span<const Op> ops) {
+  constexpr std::size_t kMostNamed = 6;
+  std::vector<Op> named;
+  std::string name;
+  for (const Op op : ops) {
+    if (named.size() == kMostNamed || std::ranges::count(named, op) > 0) continue;
+    named.push_back(op);
+    name += cat(name.empty() ? "" : "_", info(op).name);
+  }
+  return name.empty() ? "copy" : name;
+}
+
+std::string kernel_name(const Graph& graph, const std::vector<ValueId>& roots) {
+  std::vector<Op> ops;
+  for (const ValueId id : kernel_values(graph, roots).computed) {
+    if (class_of(graph[id].op) != OpClass::View) ops.push_back(graph[id].op);
+    for (const PostOp& post_op : graph[id].post_ops) ops.push_back(post_op.op);
+  }
+  return name_after_ops(ops);
 }
 
 }  // namespace lazuli::ir

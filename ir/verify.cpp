@@ -15,11 +15,34 @@ class NodeChecker {
     if (!is_valid_shape(node_.shape)) return cat("the shape ", node_.shape, " is not valid");
     if (Fault fault = check_operands()) return fault;
     if (Fault fault = check_types()) return fault;
-    if (!attributes_fit()) return cat("the attributes ", node_.attributes, " do not fit");
+    if (!attributes_fit())
+      return cat("the attributes ", node_.attributes, " do not fit",
+                 node_.inputs.empty() ? "" : cat(" an operand of shape ", input(0).shape));
     if (shape_fits()) return std::nullopt;
     std::string shapes;
     for (const ValueId input : node_.inputs) shapes += cat(' ', graph_[input].shape);
-    return cat("the shape ", node_.shape, " does not follow from its operands", shapes);
+    const std::optional<Shape> derived = derived_shape();
+    if (can_infer_type(node_.op) && !derived)
+      return cat("the shapes of its operands do not fit:", shapes);
+    if (derived == node_.shape)
+      return cat("a window, an index or a post-op does not fit the shapes", shapes);
+    return cat("the shape ", node_.shape, " does not follow from its operands", shapes,
+               derived ? cat(", which give ", *derived) : "");
+  }
+
+  // The shape that the operands give the result, if they are enough to decide it.
+  [[nodiscard]] std::optional<Shape> derived_shape() const {
+    if (check_operands() || !can_infer_type(node_.op)) return std::nullopt;
+    if (node_.op == Op::Update) return input(0).shape;
+    if (!attributes_fit()) return std::nullopt;
+    switch (class_of(node_.op)) {
+      case OpClass::Elementwise: return elementwise_shape();
+      case OpClass::Reduce: return reduced_shape(input(0).shape, node_.attributes, KeepDims::No);
+      case OpClass::Gather: return gather_shape();
+      case OpClass::Assemble: return concat_shape();
+      case OpClass::Matmul: return matmul_shape();
+      default: return transposed_shape();
+    }
   }
 
  private:
@@ -102,21 +125,21 @@ class NodeChecker {
     return true;
   }
 
-  [[nodiscard]] bool elementwise_fits() const {
+  [[nodiscard]] std::optional<Shape> elementwise_shape() const {
     std::optional<Shape> shape = Shape{};
     for (std::size_t i = 0; shape && i < node_.inputs.size(); ++i) {
       shape = broadcast_shapes(*shape, input(i).shape);
     }
-    return shape == node_.shape;
+    return shape;
   }
 
-  [[nodiscard]] bool transpose_fits() const {
+  [[nodiscard]] Shape transposed_shape() const {
     Shape shape;
     for (const std::int64_t axis : node_.attributes) shape.push_back(input(0).shape[axis]);
-    return shape == node_.shape;
+    return shape;
   }
 
-  [[nodiscard]] bool gather_fits() const {
+  [[nodiscard]] Shape gather_shape() const {
     Shape shape;
     for (std::int64_t i = 0; i < std::ssize(input(0).shape); ++i) {
       const bool picked = i == node_.attributes[0];
@@ -124,30 +147,33 @@ class NodeChecker {
         shape.push_back(size);
       }
     }
-    return shape == node_.shape && (node_.size() == 0 || input(0).size() > 0);
+    return shape;
   }
 
-  [[nodiscard]] bool concat_fits() const {
+  [[nodiscard]] std::optional<Shape> concat_shape() const {
     const std::int64_t axis = node_.attributes[0];
-    if (input(0).shape.size() != node_.shape.size()) return false;
-    std::int64_t left = node_.shape[axis];
-    for (std::size_t i = 0; i < node_.inputs.size() && left >= 0; ++i) {
+    Shape result = input(0).shape;
+    for (std::size_t i = 1; i < node_.inputs.size(); ++i) {
       Shape shape = input(i).shape;
-      if (shape.size() != node_.shape.size()) return false;
-      left -= std::exchange(shape[axis], node_.shape[axis]);
-      if (shape != node_.shape) return false;
+      if (shape.size() != result.size() || result[axis] > kMaxElements) return std::nullopt;
+      result[axis] += shape[axis];
+      shape[axis] = result[axis];
+      if (shape != result) return std::nullopt;
     }
-    return left == 0;
+    return result;
   }
 
-  [[nodiscard]] bool matmul_fits() const {
+  [[nodiscard]] std::optional<Shape> matmul_shape() const {
     Shape a = input(0).shape;
     Shape b = input(1).shape;
-    const std::size_t rank = node_.shape.size();
-    if (rank < 2 || a.size() != rank || b.size() != rank || a[rank - 1] != b[rank - 2]) {
-      return false;
-    }
+    const std::size_t rank = a.size();
+    if (rank < 2 || b.size() != rank || a[rank - 1] != b[rank - 2]) return std::nullopt;
     a[rank - 1] = b[rank - 2] = 1;
+    return broadcast_shapes(a, b);
+  }
+
+  [[nodiscard]] bool post_ops_fit() const {
+    const std::size_t rank = node_.shape.size();
     std::size_t operand = 2;
     int accumulating = 0;
     for (const PostOp& post_op : node_.post_ops) {
@@ -158,27 +184,25 @@ class NodeChecker {
       }
       ++operand;
     }
-    return broadcast_shapes(a, b) == node_.shape;
+    return true;
   }
 
   [[nodiscard]] bool shape_fits() const {
-    if (class_of(node_.op) == OpClass::Elementwise) return elementwise_fits();
-    if (class_of(node_.op) == OpClass::Reduce) {
-      return node_.shape == reduced_shape(input(0).shape, node_.attributes, KeepDims::No) ||
-             node_.shape == reduced_shape(input(0).shape, node_.attributes, KeepDims::Yes);
+    if (class_of(node_.op) == OpClass::Reduce &&
+        node_.shape == reduced_shape(input(0).shape, node_.attributes, KeepDims::Yes)) {
+      return true;
     }
+    if (can_infer_type(node_.op) && derived_shape() != node_.shape) return false;
     switch (node_.op) {
       case Op::Scalar:
       case Op::Constant: return node_.shape.empty();
       case Op::Reshape: return node_.size() == input(0).size();
       case Op::Broadcast: return broadcasts_to_result(0);
-      case Op::Transpose: return transpose_fits();
+
       case Op::Slice: return window_fits(input(0).shape, node_.shape);
-      case Op::Gather: return gather_fits();
-      case Op::Concat: return concat_fits();
-      case Op::Update:
-        return input(0).shape == node_.shape && window_fits(node_.shape, input(1).shape);
-      case Op::Matmul: return matmul_fits();
+      case Op::Gather: return node_.size() == 0 || input(0).size() > 0;
+      case Op::Update: return window_fits(node_.shape, input(1).shape);
+      case Op::Matmul: return post_ops_fit();
       default: return true;
     }
   }
@@ -188,14 +212,18 @@ class NodeChecker {
   const Node& node_;
 };
 
+}  // namespace
+
 // A kernel may only need values from itself, or from kernels that run before it.
-Fault check_kernel_order(const Graph& graph) {
+std::optional<std::string> check_kernels(const Graph& graph) {
   std::vector<int> ready(graph.nodes.size(), kNotStored);
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     for (const ValueId input : node.inputs) ready[id] = std::max(ready[id], ready[input]);
     if (!node.is_stored()) continue;
-    if (is_leaf(node.op) || node.kernel < 0) return cat('%', id, " cannot be stored by a kernel");
+    if (is_leaf(node.op)) return cat('%', id, " is in memory already, so no kernel stores it");
+    if (node.kernel < 0 || node.kernel >= graph.size())
+      return cat("the kernel number ", node.kernel, " is out of range");
     if (ready[id] > node.kernel) {
       return cat('%', id, " of kernel ", node.kernel, " needs the later kernel ", ready[id]);
     }
@@ -204,7 +232,20 @@ Fault check_kernel_order(const Graph& graph) {
   return std::nullopt;
 }
 
-}  // namespace
+bool can_infer_type(Op op) {
+  if (class_of(op) == OpClass::View) return op == Op::Transpose;
+  return class_of(op) != OpClass::Source && op != Op::Cast;
+}
+
+std::optional<std::string> infer_type(Graph& graph, ValueId id) {
+  Node& node = graph[id];
+  const TypeRule rule = info(node.op).types;
+  node.dtype = rule == TypeRule::Compare
+                   ? DType::Bool
+                   : graph[rule == TypeRule::Select ? node.inputs.back() : node.inputs[0]].dtype;
+  node.shape = NodeChecker(graph, id).derived_shape().value_or(Shape{});
+  return check_node(graph, id);
+}
 
 std::optional<std::string> check_node(const Graph& graph, ValueId id) {
   return NodeChecker(graph, id).check();
@@ -219,7 +260,7 @@ std::optional<std::string> check_graph(const Graph& graph) {
   for (const ValueId output : graph.outputs) {
     if (output < 0 || output >= graph.size()) return "an output is not defined";
   }
-  return check_kernel_order(graph);
+  return check_kernels(graph);
 }
 
 }  // namespace lazuli::ir

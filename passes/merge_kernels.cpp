@@ -38,11 +38,8 @@ std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>&
   Summary summary;
   for (const ir::Access& access : program.accesses) {
     if (access.buffer == ir::kNoBuffer || graph[step->buffers[access.buffer]].size() == 1) continue;
-    auto bytes = static_cast<double>(itemsize(graph[step->buffers[access.buffer]].dtype));
-    for (std::size_t i = 0; i < program.axes.size(); ++i) {
-      if (access.strides[i] != 0) bytes *= static_cast<double>(program.axes[i].extent);
-    }
-    summary.traffic += bytes;
+    summary.traffic += static_cast<double>(program.reach(access) *
+                                           itemsize(graph[step->buffers[access.buffer]].dtype));
     ++summary.accesses;
   }
   summary.has_rows = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);

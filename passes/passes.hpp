@@ -11,6 +11,7 @@ struct Context {
   bool fuse = true;
 };
 
+ir::Graph unfuse(ir::Graph graph, const Context& context);
 ir::Graph simplify(ir::Graph graph, const Context& context);
 ir::Graph share_subexpressions(ir::Graph graph, const Context& context);
 ir::Graph legalize(ir::Graph graph, const Context& context);

@@ -1,7 +1,6 @@
 #include "passes/pipeline.hpp"
 
 #include <array>
-#include <string_view>
 
 #include "ir/verify.hpp"
 #include "passes/lower.hpp"
@@ -10,24 +9,21 @@
 namespace lazuli::passes {
 namespace {
 
-struct Pass {
-  std::string_view name;
-  ir::Graph (*run)(ir::Graph, const Context&);
-  bool only_fuses = false;
-};
+using enum Pass::Role;
 
 constexpr auto kPipeline = std::to_array<Pass>({
-    {"simplify", simplify},
-    {"cse", share_subexpressions},
-    // After simplify, which would fold away the copies that this inserts.
-    {"legalize", legalize},
+    {"unfuse", unfuse, Required},
+    {"simplify", simplify, Optimises},
+    {"cse", share_subexpressions, Optimises},
+    // After simplify, which changes the strides that a matmul sees.
+    {"legalize", legalize, Required},
     // Before fusion, which counts uses.
-    {"dce", remove_dead_code},
+    {"dce", remove_dead_code, Optimises},
     // Before loop fusion, which would take the epilogues for itself.
-    {"post_ops", fuse_post_ops, true},
-    {"fuse_loops", fuse_loops},
-    {"merge_kernels", merge_kernels, true},
-    {"schedule", schedule},
+    {"post_ops", fuse_post_ops, Fuses},
+    {"fuse_loops", fuse_loops, Fuses},
+    {"merge_kernels", merge_kernels, Fuses},
+    {"schedule", schedule, Optimises},
 });
 
 void verify(const ir::Graph& graph, std::string_view stage) {
@@ -36,13 +32,24 @@ void verify(const ir::Graph& graph, std::string_view stage) {
 
 }  // namespace
 
-ir::Plan make_plan(ir::Graph graph, const Context& context) {
+std::span<const Pass> pipeline() { return kPipeline; }
+
+ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOptions& options) {
   verify(graph, "recording");
-  for (const Pass& pass : kPipeline) {
-    if (pass.only_fuses && !context.fuse) continue;
-    graph = pass.run(std::move(graph), context);
-    verify(graph, pass.name);
+  for (std::size_t i = 0; i < kPipeline.size(); ++i) {
+    const Pass& pass = kPipeline[i];
+    const bool is_enabled = (options.disabled >> i & 1) == 0;
+    // Every op needs a kernel, so without loop fusion that pass gives each its own.
+    if (is_enabled || pass.run == fuse_loops) {
+      graph = pass.run(std::move(graph), {target, is_enabled});
+      verify(graph, pass.name);
+    }
+    if (options.after_pass) options.after_pass(pass, graph);
   }
+  return graph;
+}
+
+ir::Plan make_plan(ir::Graph graph) {
   ir::Plan plan;
   plan.steps = lower(graph);
   plan.graph = std::move(graph);

@@ -1,12 +1,39 @@
 // From a recorded graph to a plan.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+
 #include "ir/plan.hpp"
 #include "passes/passes.hpp"
 
 namespace lazuli::passes {
 
-// Runs every pass, lowers the kernels to steps, and plans their memory.
-ir::Plan make_plan(ir::Graph graph, const Context& context);
+struct Pass {
+  enum class Role : std::uint8_t { Required, Optimises, Fuses };
+
+  std::string_view name;
+  ir::Graph (*run)(ir::Graph, const Context&);
+  Role role;
+};
+
+// In the order that they run.
+std::span<const Pass> pipeline();
+
+// A bit for each pass, by its position in the pipeline.
+using PassSet = std::uint32_t;
+
+struct PipelineOptions {
+  PassSet disabled = 0;
+  // Also called for a pass that is disabled.
+  std::function<void(const Pass& pass, const ir::Graph& graph)> after_pass = {};
+};
+
+ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOptions& options);
+
+// Lowers the kernels of a graph that has been through the passes, and plans their memory.
+ir::Plan make_plan(ir::Graph graph);
 
 }  // namespace lazuli::passes

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include "runtime/profile.hpp"
+
 namespace lazuli::runtime {
 
 // Counts events of one kind, and the time that they take.
@@ -13,6 +15,9 @@ struct Counter {
   std::atomic<std::int64_t> nanoseconds{0};
 
   void add(std::uint64_t count = 1) { events.fetch_add(count, std::memory_order_relaxed); }
+  void add_time(Clock::time_point start) {
+    nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+  }
   [[nodiscard]] double seconds() const { return static_cast<double>(nanoseconds) * 1e-9; }
 };
 
@@ -26,20 +31,23 @@ struct Counters {
 
 inline constinit Counters counters;
 
-// Counts one event that lasts as long as this object.
+// Counts one event that lasts as long as this object, and gives it to any profiler.
 class TimedEvent {
  public:
-  explicit TimedEvent(Counter& counter) : counter_(counter) {}
+  TimedEvent(Counter& counter, std::string_view category, std::string_view name)
+      : counter_(counter), category_(category), name_(name) {}
   TimedEvent(const TimedEvent&) = delete;
   TimedEvent& operator=(const TimedEvent&) = delete;
   ~TimedEvent() {
     counter_.add();
-    counter_.nanoseconds += std::chrono::nanoseconds(Clock::now() - start_).count();
+    counter_.add_time(start_);
+    Recording::add(category_, name_, start_);
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
   Counter& counter_;
+  std::string_view category_;
+  std::string_view name_;
   Clock::time_point start_ = Clock::now();
 };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <optional>
 
+#include "ir/print.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/scope.hpp"
 
@@ -92,7 +93,8 @@ bool Executable::delivers(std::size_t wanted) const {
          (plan_.slots[value].kind == Kind::Result || plan_.slots[value].kind == Kind::Input);
 }
 
-Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars) const {
+Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
+                        const AfterStep& after_step) const {
   if (const Scope* scope = Scope::innermost()) {
     Account::require_room(scope->account().get(), bytes_needed(inputs));
   }
@@ -104,13 +106,21 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     results.push_back(delivers(i) ? frame.storage(plan_.graph.wanted[i]) : nullptr);
   }
 
+  const bool is_profiled = Recording::any();
+  const auto roots =
+      is_profiled ? ir::kernel_roots(plan_.graph) : std::vector<std::vector<ir::ValueId>>();
   for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
     const ir::Step& step = plan_.steps[i];
     detail::SmallVector<Buffer, 12> buffers;
     for (const ir::ValueId value : step.buffers) buffers.push_back(frame.buffer(value));
-    if (step.is_copy && buffers[0].data == buffers[1].data) continue;
-    counters.launches.add();
-    kernels_[i]->run(buffers, scratch.data());
+    const std::string name = is_profiled ? ir::kernel_name(plan_.graph, roots[step.kernel]) : "";
+    const Clock::time_point start = is_profiled || after_step ? Clock::now() : Clock::time_point();
+    if (!step.is_copy || buffers[0].data != buffers[1].data) {
+      counters.launches.add();
+      kernels_[i]->run(buffers, scratch.data());
+      if (is_profiled) Recording::add(kKernelEvent, name, start);
+    }
+    if (after_step) after_step(i, buffers, Clock::now() - start);
   }
 
   for (const ir::Result& result : plan_.results) {

@@ -1,12 +1,14 @@
 // A plan with a kernel for each step: binds buffers, and runs.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "ir/plan.hpp"
 #include "runtime/kernel.hpp"
+#include "runtime/profile.hpp"
 #include "runtime/storage.hpp"
 
 namespace lazuli::runtime {
@@ -19,14 +21,18 @@ struct Binding {
 
 using Results = detail::SmallVector<std::shared_ptr<Storage>, 4>;
 
+// Told of each step that has run: its number, its buffers and the time that it took.
+using AfterStep =
+    std::function<void(std::size_t step, std::span<const Buffer> buffers, Clock::duration time)>;
+
 class Executable {
  public:
   Executable(ir::Plan plan, std::vector<std::unique_ptr<Kernel>> kernels);
 
   // Returns the buffer of each output, and then of each wanted value; null for one of those that
   // was not stored. All memory is allocated before anything is written.
-  [[nodiscard]] Results run(std::span<const Binding> inputs,
-                            std::span<const ir::Bits> scalars) const;
+  [[nodiscard]] Results run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
+                            const AfterStep& after_step = {}) const;
 
   // What `run` allocates for these inputs.
   [[nodiscard]] std::size_t bytes_needed(std::span<const Binding> inputs) const;

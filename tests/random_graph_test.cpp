@@ -56,6 +56,43 @@ TEST(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
   });
 }
 
+TEST(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
+  for_each_program(5'000'000, [](const RandomProgram& program) {
+    const std::vector<NDArray> inputs = program.make_inputs();
+    std::vector<NDArray> placeholders;
+    for (const NDArray& x : inputs)
+      placeholders.push_back(
+          placeholder(std::to_string(placeholders.size()), x.shape(), x.dtype()));
+    const Graph recorded(placeholders, program.record_outputs(placeholders));
+    std::vector<NDArray> on_reference;
+    for (const NDArray& x : inputs) on_reference.push_back(x.to(Device::reference()));
+
+    std::vector<Graph> stages{recorded};
+    for (const std::string& pass : pass_names()) stages.push_back(recorded.after(pass));
+    for (const Graph& stage : stages) {
+      const Graph parsed = Graph::parse(stage.text());
+      auto result = parsed.text() == stage.text() ? program.check(parsed(inputs))
+                                                  : ::testing::AssertionFailure() << parsed.text();
+      if (result) result = program.check(parsed(on_reference));
+      if (!result) return result << ", from\n" << stage.text();
+    }
+    const Report report = explain(recorded);
+    return has(report.text() + report.json() + stages.back().dot(), "digraph");
+  });
+}
+
+TEST(RandomGraphs, AgreeWithAnyPassLeftOut) {
+  const std::vector<std::string> optional{"simplify",   "cse",           "dce",     "post_ops",
+                                          "fuse_loops", "merge_kernels", "schedule"};
+  for_each_program(6'000'000, [&](const RandomProgram& program) {
+    const SettingsGuard settings;
+    set_pass_enabled(optional[program.values.size() % optional.size()], false);
+    const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
+    eval(results);
+    return program.check(results);
+  });
+}
+
 TEST(RandomGraphs, AgreeUnfused) {
   const SettingsGuard settings;
   set_fusion_enabled(false);

@@ -32,10 +32,11 @@ class Tidy:
         self.build = build
         self.cache = cache
         cache.mkdir(parents=True, exist_ok=True)
-        # clang must find the toolchain's C library, and GCC's omp.h.
+        # clang must find the toolchain's C library, and GCC's omp.h, one of whose attributes it lacks.
         self.flags = [
             "--extra-arg=--sysroot=" + output(self.compiler, "-print-sysroot").strip(),
             "--extra-arg=-idirafter" + output(self.compiler, "-print-file-name=include").strip(),
+            "--extra-arg=-D__malloc__(freed_by)=__malloc__",
         ]
 
     def fingerprint(self, source: str) -> str:

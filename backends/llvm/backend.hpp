@@ -14,6 +14,9 @@ std::unique_ptr<runtime::Kernel> compile_loop(const ir::LoopProgram& program, in
 bool supports(const ir::MatmulProblem& problem);
 std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads);
 
+// With the CPU that it generates code for.
+std::string version();
+
 // Code is freed once the plans that use it are gone too.
 void clear_kernel_cache();
 

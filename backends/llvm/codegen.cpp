@@ -77,11 +77,13 @@ class LeanPassManager final : public llvm::legacy::PassManager {
 
 }  // namespace
 
-std::string generate_object(llvm::TargetMachine& machine, llvm::Module& module) {
+std::string generate_code(llvm::TargetMachine& machine, llvm::Module& module, Output output) {
   llvm::SmallString<4096> bytes;
   llvm::raw_svector_ostream stream(bytes);
   LeanPassManager passes;
-  if (machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+  const auto type = output == Output::Object ? llvm::CodeGenFileType::ObjectFile
+                                             : llvm::CodeGenFileType::AssemblyFile;
+  if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) {
     Site{"llvm"}.fail("it cannot generate code for this CPU");
   }
   passes.run(module);

@@ -1,4 +1,4 @@
-// From an LLVM module to an object file, with as few of LLVM's passes as good code needs.
+// From an LLVM module to machine code, with as few of LLVM's passes as good code needs.
 #pragma once
 
 #include <string>
@@ -10,6 +10,8 @@ class TargetMachine;
 
 namespace lazuli::jit {
 
-std::string generate_object(llvm::TargetMachine& machine, llvm::Module& module);
+enum class Output : bool { Object, Assembly };
+
+std::string generate_code(llvm::TargetMachine& machine, llvm::Module& module, Output output);
 
 }  // namespace lazuli::jit

@@ -13,6 +13,8 @@
 #include "backends/llvm/backend.hpp"
 #include "backends/llvm/codegen.hpp"
 #include "backends/llvm/emit.hpp"
+#include "backends/llvm/symbols.hpp"
+#include "ir/print.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/immortal.hpp"
@@ -50,8 +52,13 @@ class LoadedCode final : public Code {
   std::vector<void*> addresses_;
 };
 
-using Emit = std::function<void(llvm::Module& module, const Host& host, const std::string& name,
-                                std::size_t number)>;
+// The functions of one kernel.
+struct Source {
+  std::vector<std::string> names;  // They say what it does, but are not unique.
+  std::function<void(llvm::Module& module, const Host& host, const std::string& name,
+                     std::size_t number)>
+      emit;
+};
 
 class Session {
  public:
@@ -62,6 +69,7 @@ class Session {
     // The IR is already vectorised and hoisted, so no IR pass runs, and code generation is light.
     target.setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
     target.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
+    target.getOptions().MCOptions.AsmVerbose = true;
     target.setRelocationModel(llvm::Reloc::PIC_);
     target.setCodeModel(llvm::CodeModel::Small);
     machine_ = checked(target.createTargetMachine());
@@ -69,6 +77,8 @@ class Session {
     jit_ = checked(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(target).create());
     // Failures come back from the lookup. Without this, they would be printed as well.
     jit_->getExecutionSession().setErrorReporter(llvm::consumeError);
+
+    publish_symbols_if_wanted(*jit_);
 
     // The process's own symbols lack SLEEF's if lazuli was loaded as a plug-in.
     Dl_info sleef{};
@@ -80,11 +90,25 @@ class Session {
   [[nodiscard]] const Host& host() const { return host_; }
   runtime::Cache<Code>& cache() { return cache_; }
 
-  std::shared_ptr<const Code> find_or_compile(runtime::KeyView key, std::size_t functions,
-                                              const Emit& emit) {
+  [[nodiscard]] std::string cpu_name() const { return machine_->getTargetCPU().str(); }
+
+  template <class MakeSource>
+  std::shared_ptr<const Code> find_or_compile(runtime::KeyView key, MakeSource make_source) {
     if (auto code = cache_.find(key)) return code;
     const std::scoped_lock lock(mutex_);  // A TargetMachine compiles one module at a time.
-    return cache_.find_or_make(key, [&] { return compile(functions, emit); });
+    return cache_.find_or_make(key, [&] { return compile(make_source()); });
+  }
+
+  std::string print(const Source& source, runtime::CodeForm form) {
+    const std::scoped_lock lock(mutex_);
+    llvm::LLVMContext context;
+    llvm::Module module("lazuli", context);
+    fill(module, source, "");
+    if (form == runtime::CodeForm::Assembly)
+      return generate_code(*machine_, module, Output::Assembly);
+    std::string text;
+    llvm::raw_string_ostream(text) << module;
+    return text;
   }
 
  private:
@@ -96,21 +120,31 @@ class Session {
     return {16, false, ""};
   }
 
-  std::shared_ptr<const Code> compile(std::size_t functions, const Emit& emit) {
-    const runtime::TimedEvent event(runtime::counters.compiles);
-    const std::string stem = cat("lazuli_kernel", modules_++, '_');
-    llvm::LLVMContext context;
-    llvm::Module module(stem, context);
+  // Returns the symbol of each function.
+  std::vector<std::string> fill(llvm::Module& module, const Source& source,
+                                const std::string& serial) const {
     module.setDataLayout(machine_->createDataLayout());
     module.setTargetTriple(machine_->getTargetTriple().str());
-    for (std::size_t i = 0; i < functions; ++i) emit(module, host_, cat(stem, i), i);
-
-    auto code = std::make_shared<LoadedCode>(jit_->getMainJITDylib().createResourceTracker());
-    check(jit_->addObjectFile(
-        code->tracker(), llvm::MemoryBuffer::getMemBufferCopy(generate_object(*machine_, module))));
-    for (std::size_t i = 0; i < functions; ++i) {
-      code->add_function(checked(jit_->lookup(cat(stem, i))).toPtr<void*>());
+    std::vector<std::string> symbols;
+    for (std::size_t i = 0; i < source.names.size(); ++i) {
+      const std::string stage = source.names.size() > 1 ? cat("stage", i, '_') : "";
+      source.emit(module, host_,
+                  symbols.emplace_back(cat("lazuli", serial, '_', stage, source.names[i])), i);
     }
+    return symbols;
+  }
+
+  std::shared_ptr<const Code> compile(const Source& source) {
+    const runtime::TimedEvent event(runtime::counters.compiles, runtime::kCompileEvent,
+                                    source.names[0]);
+    llvm::LLVMContext context;
+    llvm::Module module("lazuli", context);
+    const std::vector<std::string> symbols = fill(module, source, cat(modules_++));
+    auto code = std::make_shared<LoadedCode>(jit_->getMainJITDylib().createResourceTracker());
+    check(jit_->addObjectFile(code->tracker(), llvm::MemoryBuffer::getMemBufferCopy(generate_code(
+                                                   *machine_, module, Output::Object))));
+    for (const std::string& symbol : symbols)
+      code->add_function(checked(jit_->lookup(symbol)).toPtr<void*>());
     jit_->getExecutionSession().getSymbolStringPool()->clearDeadEntries();
     return code;
   }
@@ -149,24 +183,53 @@ runtime::Key key_of(std::span<const Stage> stages) {
   return key;
 }
 
+Source source_of(std::span<const Stage> stages) {
+  Source source{{},
+                [stages](llvm::Module& module, const Host& host, const std::string& name,
+                         std::size_t number) { emit_stage(module, host, name, stages[number]); }};
+  for (const Stage& stage : stages) {
+    std::vector<ir::Op> ops;
+    for (const ir::Instr& instr : stage.instrs) {
+      if (instr.kind == ir::Instr::Kind::Apply) ops.push_back(instr.op);
+      if (instr.kind == ir::Instr::Kind::Lookup) ops.push_back(ir::Op::Gather);
+    }
+    for (const Accumulation& sum : stage.accumulations) ops.push_back(sum.reduction);
+    source.names.push_back(ir::name_after_ops(ops));
+  }
+  return source;
+}
+
+Source source_of(DType dtype) {
+  return {{cat("matmul_", dtype)},
+          [dtype](llvm::Module& module, const Host& host, const std::string& name, std::size_t) {
+            emit_block(module, host, name, dtype);
+          }};
+}
+
 }  // namespace
 
 int vector_bytes() { return session().host().vector_bytes; }
 
+std::string version() {
+  return cat("LLVM " LLVM_VERSION_STRING " for ", session().cpu_name(), ", with ",
+             8 * vector_bytes(), "-bit vectors");
+}
+
 std::shared_ptr<const Code> compile_stages(std::span<const Stage> stages) {
-  return session().find_or_compile(
-      key_of(stages), stages.size(),
-      [&](llvm::Module& module, const Host& host, const std::string& name, std::size_t number) {
-        emit_stage(module, host, name, stages[number]);
-      });
+  return session().find_or_compile(key_of(stages), [&] { return source_of(stages); });
 }
 
 std::shared_ptr<const Code> compile_block(DType dtype) {
-  return session().find_or_compile(
-      runtime::Key{static_cast<std::int64_t>(dtype)}, 1,
-      [&](llvm::Module& module, const Host& host, const std::string& name, std::size_t) {
-        emit_block(module, host, name, dtype);
-      });
+  return session().find_or_compile(runtime::Key{static_cast<std::int64_t>(dtype)},
+                                   [&] { return source_of(dtype); });
+}
+
+std::string print_stages(std::span<const Stage> stages, runtime::CodeForm form) {
+  return session().print(source_of(stages), form);
+}
+
+std::string print_block(DType dtype, runtime::CodeForm form) {
+  return session().print(source_of(dtype), form);
 }
 
 void clear_kernel_cache() { session().cache().clear(); }

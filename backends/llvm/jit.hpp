@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backends/llvm/stage.hpp"
+#include "runtime/kernel.hpp"
 
 namespace lazuli::jit {
 
@@ -29,5 +30,9 @@ class Code {
 std::shared_ptr<const Code> compile_stages(std::span<const Stage> stages);
 // One BlockFunction.
 std::shared_ptr<const Code> compile_block(DType dtype);
+
+// The same functions as LLVM IR, or as assembly.
+std::string print_stages(std::span<const Stage> stages, runtime::CodeForm form);
+std::string print_block(DType dtype, runtime::CodeForm form);
 
 }  // namespace lazuli::jit

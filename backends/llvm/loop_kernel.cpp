@@ -25,10 +25,7 @@ bool exceeds_cache(const ir::LoopProgram& program) {
   std::vector<double> footprints(program.accesses.size());
   const auto add = [&](const ir::Access& access, DType dtype) {
     if (access.buffer == ir::kNoBuffer) return;
-    auto bytes = static_cast<double>(itemsize(dtype));
-    for (std::size_t i = 0; i < program.axes.size(); ++i) {
-      if (access.strides[i] != 0) bytes *= static_cast<double>(program.axes[i].extent);
-    }
+    const auto bytes = static_cast<double>(program.reach(access) * itemsize(dtype));
     footprints[access.buffer] = std::max(footprints[access.buffer], bytes);
   };
   for (const ir::Instr& instr : program.instrs) {
@@ -90,6 +87,10 @@ class LoopKernel final : public runtime::Kernel {
     const auto passes = std::ranges::count(staging_.stages, false, &Stage::is_minor);
     return cat(passes, passes == 1 ? " pass" : " passes", " over tiles of ", tiling_.rows(), " x ",
                tiling_.columns(), ", ", threads_, threads_ == 1 ? " thread" : " threads");
+  }
+
+  [[nodiscard]] std::string code(runtime::CodeForm form) const override {
+    return print_stages(staging_.stages, form);
   }
 
  private:

@@ -67,6 +67,10 @@ class MatmulKernel final : public runtime::Kernel {
     return cat("packed matmul in blocks of ", kBlockRows, " x ", block_columns_);
   }
 
+  [[nodiscard]] std::string code(runtime::CodeForm form) const override {
+    return print_block(problem_.dtype, form);
+  }
+
  private:
   [[nodiscard]] std::int64_t panels_down() const {
     return ir::ceil_div(problem_.rows(), panel_rows_);

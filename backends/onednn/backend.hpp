@@ -8,6 +8,8 @@
 
 namespace lazuli::onednn {
 
+std::string version();
+
 // Whether oneDNN has an optimised kernel for it. Its reference kernels are hundreds of times
 // slower.
 bool supports(const ir::MatmulProblem& problem, int threads);

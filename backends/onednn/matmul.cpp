@@ -131,7 +131,8 @@ class LazyPrimitive {
   const dnnl::matmul& get() const {
     const std::scoped_lock lock(mutex_);
     if (!primitive_) {
-      const runtime::TimedEvent event(runtime::counters.library_setups);
+      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
+                                      "matmul");
       primitive_ = dnnl::matmul(description_);
     }
     return primitive_;
@@ -243,6 +244,11 @@ class MatmulKernel final : public runtime::Kernel {
 };
 
 }  // namespace
+
+std::string version() {
+  const dnnl::version_t& number = *dnnl::version();
+  return cat("oneDNN ", number.major, '.', number.minor, '.', number.patch);
+}
 
 bool supports(const ir::MatmulProblem& problem, int threads) {
   const runtime::LibraryThreads limit(threads);

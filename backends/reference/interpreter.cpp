@@ -50,8 +50,9 @@ class Interpreter final : public runtime::Kernel {
 std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
   ir::Plan plan;
   plan.graph = std::move(graph);
+  for (ir::Node& node : plan.graph.nodes) node.kernel = ir::kNotStored;
   plan.slots.resize(plan.graph.nodes.size());
-  ir::Step& step = plan.steps.emplace_back();
+  ir::Step step;
   for (ValueId id = 0; id < plan.graph.size(); ++id) {
     if (!is_leaf(plan.graph[id].op)) continue;
     plan.slots[id] = plan.add_leaf(id);
@@ -66,7 +67,10 @@ std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
     step.buffers.push_back(output);
   }
   std::vector<std::unique_ptr<runtime::Kernel>> kernels;
-  kernels.push_back(std::make_unique<Interpreter>(plan.graph, step.buffers));
+  if (step.buffers.size() > step.first_written) {
+    kernels.push_back(std::make_unique<Interpreter>(plan.graph, step.buffers));
+    plan.steps.push_back(std::move(step));
+  }
   return std::make_shared<runtime::Executable>(std::move(plan), std::move(kernels));
 }
 

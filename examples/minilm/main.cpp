@@ -1,7 +1,7 @@
-// Embeds tokenised sentences. run.py downloads the model, tokenises, and runs this.
+// Embeds tokenised sentences, and saves the graph. run.py downloads the model, tokenises, and runs
+// this.
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <iostream>
 #include <vector>
 
@@ -12,7 +12,7 @@ namespace lz = lazuli;
 namespace {
 
 void run(const char* weights, const char* ids_file, const char* mask_file, const char* output,
-         const char* plan) {
+         const char* graph) {
   const minilm::Model model(lz::load_safetensors(weights));
   const lz::NDArray ids = lz::load_npy(ids_file);
   const lz::NDArray mask = lz::load_npy(mask_file);
@@ -30,14 +30,16 @@ void run(const char* weights, const char* ids_file, const char* mask_file, const
   std::cout << "lazuli: first call " << times[0] << " ms, then " << times[11] << " ms\n";
 
   lz::save_npy(output, embed(ids, mask));
-  std::ofstream(plan) << lz::plan_text(model(ids, mask));
+  const lz::NDArray any_ids = lz::placeholder("ids", ids.shape(), ids.dtype());
+  const lz::NDArray any_mask = lz::placeholder("mask", mask.shape(), mask.dtype());
+  lz::Graph({any_ids, any_mask}, {model(any_ids, any_mask)}).save(graph);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 6) {
-    std::cerr << "usage: minilm MODEL.safetensors IDS.npy MASK.npy EMBEDDINGS.npy PLAN.txt\n";
+    std::cerr << "usage: minilm MODEL.safetensors IDS.npy MASK.npy EMBEDDINGS.npy GRAPH.lz\n";
     return 2;
   }
   try {

@@ -37,6 +37,7 @@ def pytorch_embeddings(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, required=True, help="the built example")
+    parser.add_argument("--lazuli", type=Path, required=True, help="the lazuli command")
     parser.add_argument("sentences", nargs="*", default=SENTENCES)
     args = parser.parse_args()
 
@@ -44,7 +45,7 @@ def main() -> int:
         args.sentences, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="np"
     )
     ids, mask = tokens["input_ids"], tokens["attention_mask"]
-    names = ("ids.npy", "mask.npy", "embeddings.npy", "plan.txt")
+    names = ("ids.npy", "mask.npy", "embeddings.npy", "minilm.lz")
     files = [args.program.parent / name for name in names]
     np.save(files[0], ids)
     np.save(files[1], mask)
@@ -53,12 +54,18 @@ def main() -> int:
         return status
 
     embeddings = np.load(files[2])
-    print(f"The plan is in {files[3]}.\n\nCosine similarities:")
+    print("\nCosine similarities:")
     for row, sentence in zip(embeddings @ embeddings.T, args.sentences, strict=True):
         print(" ".join(f"{value:5.2f}" for value in row), "", sentence)
     difference = np.abs(embeddings - pytorch_embeddings(ids, mask)).max()
     print(f"\nLargest difference from PyTorch: {difference:.1e} (at most {TOLERANCE:.0e} passes)")
-    return 0 if difference <= TOLERANCE else 1
+
+    folder = args.program.parent
+    inputs = ["--input", f"ids={files[0]}", "--input", f"mask={files[1]}"]
+    subprocess.run([args.lazuli, "run", files[3], *inputs, "--output-dir", folder], check=True)
+    from_file = np.abs(embeddings - np.load(folder / "output_0.npy")).max()
+    print(f"Largest difference from `lazuli run {files[3]}`: {from_file:.1e}")
+    return 0 if max(difference, from_file) <= TOLERANCE else 1
 
 
 if __name__ == "__main__":

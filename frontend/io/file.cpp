@@ -17,8 +17,7 @@ namespace {
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-std::error_code write_all(const fs::path& path, const char* mode,
-                          std::span<const std::span<const std::byte>> pieces) {
+std::error_code write_all(const fs::path& path, const char* mode, Pieces pieces) {
   const FileHandle file(std::fopen(path.c_str(), mode));
   if (!file) return last_error();
   for (const std::span<const std::byte> piece : pieces) {
@@ -86,20 +85,32 @@ NDArray FileReader::read_array(const Shape& shape, DType dtype, std::string_view
   });
 }
 
-void replace_file(const fs::path& path, std::span<const std::span<const std::byte>> pieces) {
+Draft::Draft(fs::path path, Pieces pieces) : path_(std::move(path)) {
   std::error_code error;
-  const fs::file_status old = fs::status(path, error);
+  const fs::file_status old = fs::status(path_, error);
   if (fs::exists(old) && !fs::is_regular_file(old)) {  // A device or a pipe must stay what it is.
-    error = write_all(path, "wbe", pieces);
-  } else if (const fs::path target = fs::weakly_canonical(path, error); !error) {
-    const fs::path draft = target.parent_path() / cat(".lazuli-", std::random_device()(), ".tmp");
-    error = write_all(draft, "wbxe", pieces);
-    if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), error);
-    if (!error) fs::rename(draft, target, error);
-    std::error_code ignored;
-    if (error) fs::remove(draft, ignored);
+    error = write_all(path_, "wbe", pieces);
+  } else if (const fs::path target = fs::weakly_canonical(path_, error); !error) {
+    path_ = target;
+    draft_ = target.parent_path() / cat(".lazuli-", std::random_device()(), ".tmp");
+    error = write_all(draft_, "wbxe", pieces);
+    if (!error && fs::exists(old)) fs::permissions(draft_, old.permissions(), error);
   }
-  if (error) fail(path.string(), ": ", error.message());
+  if (!error) return;
+  discard();
+  fail(path_.string(), ": ", error.message());
+}
+
+void Draft::commit() {
+  std::error_code error;
+  if (!draft_.empty()) fs::rename(draft_, path_, error);
+  if (error) fail(path_.string(), ": ", error.message());
+  draft_.clear();
+}
+
+void Draft::discard() noexcept {
+  std::error_code ignored;
+  if (!draft_.empty()) fs::remove(draft_, ignored);
 }
 
 std::string little_endian(std::uint64_t value, std::size_t bytes) {

@@ -1,6 +1,7 @@
 // Reading a file in order, and replacing one in a single step. Errors name the file and the cause.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
@@ -44,9 +45,32 @@ class FileReader {
   std::uint64_t left_ = 0;
 };
 
-// Writes the pieces beside `path`, and renames them over it once they are all on the disk.
-void replace_file(const std::filesystem::path& path,
-                  std::span<const std::span<const std::byte>> pieces);
+using Pieces = std::span<const std::span<const std::byte>>;
+
+// New contents for a file. They wait beside it, whole and on the disk, until `commit`.
+class Draft {
+ public:
+  Draft(std::filesystem::path path, Pieces pieces);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() { discard(); }
+
+  void commit();
+
+ private:
+  void discard() noexcept;
+
+  std::filesystem::path path_;
+  std::filesystem::path draft_;  // Empty if nothing waits.
+};
+
+inline void replace_file(const std::filesystem::path& path, Pieces pieces) {
+  Draft(path, pieces).commit();
+}
+
+inline void replace_file(const std::filesystem::path& path, std::string_view text) {
+  replace_file(path, std::array{std::as_bytes(std::span(text))});
+}
 
 std::string little_endian(std::uint64_t value, std::size_t bytes);
 

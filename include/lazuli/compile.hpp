@@ -32,31 +32,46 @@ void add_argument(Call& call, T& value, bool expiring) {
   }
 }
 
+template <class T>
+bool holds_placeholder(const T& value) {
+  bool found = false;
+  if constexpr (std::is_same_v<T, NDArrayOrScalar>) {
+    found = !value.is_scalar() && is_symbolic(value.array());
+  } else {
+    for_each_array(value, [&](const NDArray& x) { found = found || is_symbolic(x); });
+  }
+  return found;
+}
+
 // Unlike assignment, this leaves `value` in its own scope.
 inline void replace(NDArray& slot, NDArray value) {
   std::destroy_at(&slot);
   std::construct_at(&slot, std::move(value));
 }
 
+// Replaces each array x with `make(x)`.
+template <class Make>
 struct ParameterVisitor {
-  Call& call;
+  Make& make;
   void array(NDArray& x, bool owned) {
     if (!owned) throw_borrowed_arrays();
-    replace(x, call.next_array_parameter());
+    replace(x, make(x));
   }
   static void array(const NDArray& /*x*/, bool /*owned*/) { throw_borrowed_arrays(); }
   void size(std::size_t /*count*/) {}
   void other(const auto& /*value*/) {}
 };
 
-template <class T>
-Parameter<T> make_parameter(Call& call, const std::remove_reference_t<T>& value) {
+// A copy of an argument with stand-ins for its arrays, or for the number that it is.
+template <class T, class ForArray, class ForNumber>
+Parameter<T> make_parameter(const std::remove_reference_t<T>& value, ForArray for_array,
+                            ForNumber for_number) {
+  Parameter<T> copy = value;
   if constexpr (std::is_same_v<Parameter<T>, NDArrayOrScalar>) {
-    if (NDArrayOrScalar(value).is_scalar()) return call.next_scalar_parameter();
-    return call.next_array_parameter();
+    if (copy.is_scalar()) return for_number(copy);
+    return for_array(copy.array());
   } else {
-    Parameter<T> copy = value;
-    ParameterVisitor visitor{call};
+    ParameterVisitor<ForArray> visitor{for_array};
     walk(copy, true, visitor);
     return copy;
   }
@@ -71,7 +86,8 @@ class Compiled {
   /// Wraps `function`; nothing is traced until the first call.
   explicit Compiled(Function function) : function_(std::move(function)) {}
 
-  /// Runs at once, and returns evaluated arrays. Inside another trace it is inlined.
+  /// Runs at once, and returns evaluated arrays. Inside another trace, or on placeholders, it is
+  /// inlined.
   template <class... Args>
   auto operator()(Args&&... args) const {
     static_assert(std::is_invocable_v<Function&, detail::Parameter<Args>...>,
@@ -80,16 +96,18 @@ class Compiled {
     using Result = std::decay_t<std::invoke_result_t<Function&, detail::Parameter<Args>...>>;
     static_assert(detail::MayHoldArrays<Result>,
                   "compile: the function must return an array or a container of arrays.");
-    if (detail::is_tracing()) {
+    if (detail::is_tracing() || (detail::holds_placeholder(args) || ...)) {
       return Result(function_(detail::Parameter<Args>(std::forward<Args>(args))...));
     }
 
     detail::Call call(&detail::type_tag<detail::Parameter<Args>...>);
     (detail::add_argument(call, args, !std::is_lvalue_reference_v<Args>), ...);
     const auto trace = [&] {
+      const auto for_array = [&](const NDArray&) { return call.next_array_parameter(); };
+      const auto for_number = [&](const NDArrayOrScalar&) { return call.next_scalar_parameter(); };
       // Braces, so that the parameters are made from left to right.
       std::tuple<detail::Parameter<Args>...> parameters{
-          detail::make_parameter<Args>(call, args)...};
+          detail::make_parameter<Args>(args, for_array, for_number)...};
       auto result = std::make_shared<Result>(std::apply(function_, std::move(parameters)));
       detail::TracedResult traced{detail::arrays_in(*result), result};
       detail::for_each_array(*result, [](NDArray& x) { detail::replace(x, {}); });
@@ -104,6 +122,20 @@ class Compiled {
   }
 
  private:
+  friend class Graph;
+
+  template <class... Args>
+  std::pair<std::vector<NDArray>, std::vector<NDArray>> record_on_placeholders(
+      const Args&... args) const {
+    std::vector<NDArray> inputs;
+    const auto for_array = [&](const NDArray& x) {
+      return inputs.emplace_back(detail::placeholder_like(x, inputs.size()));
+    };
+    std::tuple<detail::Parameter<Args>...> parameters{
+        detail::make_parameter<const Args&>(args, for_array, std::identity())...};
+    return {inputs, detail::arrays_in(std::apply(function_, std::move(parameters)))};
+  }
+
   mutable Function function_;
   std::shared_ptr<detail::TraceCache> cache_ = detail::make_trace_cache();
 };

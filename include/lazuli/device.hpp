@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace lazuli {
 
@@ -20,6 +21,8 @@ class Device {
 
   /// The name that `from_name` accepts.
   [[nodiscard]] std::string name() const;
+  /// A line about it, for people.
+  [[nodiscard]] std::string description() const;
 
   /// Whether both are the same device.
   friend constexpr bool operator==(Device, Device) = default;
@@ -31,6 +34,8 @@ class Device {
   Kind kind_;
 };
 
+/// Every device that can be used.
+std::vector<Device> all_devices();
 /// Writes the name.
 std::ostream& operator<<(std::ostream& out, Device device);
 

@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "lazuli/device.hpp"
 
@@ -22,6 +25,12 @@ void set_thread_count(int count);
 bool fusion_enabled();
 /// With fusion off, each op is a kernel of its own. Views still copy nothing.
 void set_fusion_enabled(bool enabled);
+
+/// The compiler's passes, in order. They are for looking into a plan, and may change.
+std::vector<std::string> pass_names();
+/// Leaves out a pass, or puts it back: a way to find the one that causes a fault or a slowdown.
+/// Throws for "unfuse" and "legalize", without which no plan can run.
+void set_pass_enabled(std::string_view name, bool enabled);
 
 /// Counts since the process began, and the memory in use now.
 struct Stats {

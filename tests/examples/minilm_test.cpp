@@ -39,12 +39,6 @@ minilm::Model small_model() {
 NDArray ids() { return evaluated(reshape(arange(30) * 7 % 50, {3, 10})); }
 NDArray mask() { return evaluated((arange(10) < array({{10}, {6}, {2}})).astype(DType::Int64)); }
 
-int count(const std::string& text, const std::string& part) {
-  int found = 0;
-  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++found;
-  return found;
-}
-
 TEST(MiniLm, AgreesWithTheReference) {
   EXPECT_TRUE(agrees_with_reference([](const auto& v) { return small_model()(v[0], v[1]); },
                                     {ids(), mask()}, {0, 1e-5}));

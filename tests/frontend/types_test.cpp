@@ -74,7 +74,7 @@ TEST(Promotion, TheManualsTableIsTheCodes) {
   std::ifstream file("docs/numerics.md");
   const std::string manual(std::istreambuf_iterator<char>(file), {});
   const auto short_name = [](DType dtype) {
-    const std::string name(dtype_name(dtype));
+    std::string name(dtype_name(dtype));
     if (dtype == DType::Bool) return name;
     return name.substr(0, dtype == DType::BFloat16 ? 2 : 1) + std::to_string(8 * itemsize(dtype));
   };

@@ -36,7 +36,7 @@ TEST(Verifier, NamesWhatIsWrong) {
   EXPECT_TRUE(has(fault_of({Op::Sum, kF32, {2}, {0}, {2}}), "attributes"));
   EXPECT_TRUE(has(fault_of({Op::Transpose, kF32, {2, 2}, {0}, {0, 0}}), "attributes"));
   EXPECT_TRUE(has(fault_of({Op::Slice, kF32, {2, 2}, {0}, {0, 1, 1, 2}}), "does not follow"));
-  EXPECT_TRUE(has(fault_of({Op::Matmul, kF32, {2, 3}, {0, 0}}), "does not follow"));
+  EXPECT_TRUE(has(fault_of({Op::Matmul, kF32, {2, 3}, {0, 0}}), "do not fit"));
 }
 
 TEST(Verifier, RefusesAKernelThatNeedsALaterOne) {
@@ -52,7 +52,7 @@ TEST(PostOps, AreValuesThatPrintAndCompare) {
   graph.add({Op::Input, kF32, {2, 2}, {}, {0}});
   Node matmul{Op::Matmul, kF32, {2, 2}, {0, 0, 0, 0}};
   matmul.post_ops = {{Op::Mul}, {Op::Gelu}, {Op::Add, true}};
-  EXPECT_EQ(print_node(graph, graph.add(matmul)),
+  EXPECT_EQ(Printer(graph).summary(graph.add(matmul)),
             "%1 = matmul %0, %0 | mul %0 | gelu | accumulate %0 : float32[2,2]");
   EXPECT_EQ(matmul.post_ops[1], (PostOp{Op::Gelu, false, SourceLocation()}));
   EXPECT_NE(matmul.post_ops[2], PostOp{Op::Add});

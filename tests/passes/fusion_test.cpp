@@ -48,7 +48,7 @@ TEST_F(Fusion, SiblingsKeepWhatTheyShareInRegisters) {
     const NDArray shared = erf(exp(x) + log(abs(y)));
     return std::vector{shared + x, shared * y};
   };
-  EXPECT_TRUE(has(plan_text(outputs()), "1 launch, 36 KiB"));
+  EXPECT_TRUE(has(plan_text(outputs()), "1 kernel, 36 KiB"));
   EXPECT_EQ(launches({x + 1, y * 2}), 1);
 }
 

@@ -1,105 +1,223 @@
-// The passes that rewrite nodes, as graphs before and after.
-#include "passes/rewrite.hpp"
-
+// Each pass, as IR text before and after. The reference checks that the numbers stay the same.
+#include "ir/parse.hpp"
 #include "ir/print.hpp"
-#include "passes/passes.hpp"
+#include "passes/pipeline.hpp"
 #include "tests/support/testing.hpp"
 
 namespace lazuli::passes {
 namespace {
 
-using ir::Op;
-using ir::ValueId;
+using namespace testing;
 
-class NoMatmuls : public ir::Target {
-  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& /*problem*/) const override {
-    return ir::Support::None;
+// Runs float32 matmuls on positive strides, with up to three post-ops, and float64 ones with none.
+class FakeTarget : public ir::Target {
+  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& problem) const override {
+    if (problem.dtype == DType::Float32 && problem.post_ops.size() <= 3 &&
+        std::ranges::min(problem.a.strides) >= 0) {
+      return ir::Support::Library;
+    }
+    return itemsize(problem.dtype) >= 4 && problem.post_ops.empty() ? ir::Support::Generated
+                                                                    : ir::Support::None;
   }
 };
 
-class Rewrites : public ::testing::Test {
- protected:
-  ValueId constant(double value) {
-    return add_constant(graph, ir::encode(value, DType::Float32), DType::Float32);
-  }
-  ValueId op(Op kind, const ir::Operands& inputs, DType dtype = DType::Float32) {
-    return graph.add({kind, dtype, graph[inputs[0]].shape, inputs});
-  }
-  ValueId view(Op kind, ValueId input, const Shape& shape, const ir::Dims& attributes = {}) {
-    return graph.add({kind, DType::Float32, shape, {input}, attributes});
-  }
+constexpr std::string_view kPrelude =
+    "lazuli 1\n%x = input : float32[6,8]\n%w = input : float32[8,8]\n";
 
-  // The text after the pass, without dead code and without the line of the input.
-  std::string after(decltype(simplify) pass, ValueId output) {
-    const NoMatmuls target;
-    graph.outputs = {output};
-    const std::string text = ir::print_graph(remove_dead_code(pass(graph, {target}), {target}));
-    return text.substr(text.find('\n') + 1);
-  }
+using Run = decltype(&simplify);
 
-  ir::Graph graph;
-  ValueId x = graph.add({Op::Input, DType::Float32, {2, 3}, {}, {0}});
-};
+void expect_rewrite(std::initializer_list<Run> passes, std::string_view before,
+                    std::string_view after) {
+  const auto whole = [](std::string_view body) { return cat(kPrelude, body); };
+  const auto print = [](const ir::Module& module) {
+    return ir::Printer(module.graph, module.parameters).text();
+  };
+  const FakeTarget target;
+  ir::Module module = ir::parse(whole(before));
+  for (const Run pass : passes) module.graph = pass(std::move(module.graph), {target});
+  EXPECT_EQ(print(module), print(ir::parse(whole(after))));
 
-TEST_F(Rewrites, NeutralOperandsGo) {
-  const ValueId scaled = op(Op::Div, {op(Op::Mul, {x, constant(1)}), constant(1)});
-  EXPECT_EQ(after(simplify, op(Op::Add, {op(Op::Sub, {scaled, constant(0)}), constant(-0.0)})),
-            "return %0\n");
-  EXPECT_EQ(after(simplify, op(Op::Neg, {op(Op::Neg, {x})})), "return %0\n");
+  const SettingsGuard reference(Device::reference());
+  const std::vector<NDArray> inputs{noise(1, {6, 8}), noise(2, {8, 8})};
+  const std::vector<NDArray> expected = Graph::parse(whole(before))(inputs);
+  const std::vector<NDArray> actual = Graph::parse(print(module))(inputs);
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(matches(actual[i], expected[i]));
 }
 
-TEST_F(Rewrites, AddingZeroAndMultiplyingByZeroStay) {
-  EXPECT_TRUE(testing::has(after(simplify, op(Op::Add, {x, constant(0)})), "add"));
-  EXPECT_TRUE(testing::has(after(simplify, op(Op::Sub, {x, constant(-0.0)})), "sub"));
-  EXPECT_TRUE(testing::has(after(simplify, op(Op::Mul, {x, constant(0)})), "mul"));
+void expect_simplified(std::string_view before, std::string_view after) {
+  expect_rewrite({simplify, remove_dead_code}, before, after);
 }
 
-TEST_F(Rewrites, OnlyAnExactDivisionBecomesAProduct) {
-  EXPECT_EQ(after(simplify, op(Op::Div, {x, constant(4)})),
-            "%1 = constant 0.25 : float32[]\n%2 = mul %0, %1 : float32[2,3]\nreturn %2\n");
-  EXPECT_TRUE(testing::has(after(simplify, op(Op::Div, {x, constant(3)})), "div"));
-  EXPECT_TRUE(testing::has(after(simplify, op(Op::Div, {x, constant(0x1p-140)})), "div"));
+TEST(Simplify, NeutralOperandsGo) {
+  expect_simplified(R"(%a = mul %x, 1
+                       %b = div %a, 1
+                       %c = sub %b, 0
+                       %d = add %c, -0
+                       %e = neg %d
+                       %f = neg %e
+                       return %f)",
+                    "return %x");
 }
 
-TEST_F(Rewrites, OnlyALosslessRoundTripOfCastsGoes) {
-  EXPECT_EQ(after(simplify, op(Op::Cast, {op(Op::Cast, {x}, DType::Float64)})), "return %0\n");
-  EXPECT_TRUE(
-      testing::has(after(simplify, op(Op::Cast, {op(Op::Cast, {x}, DType::Int64)})), "int64"));
+TEST(Simplify, WhatCouldChangeABitStays) {
+  const std::string_view text = R"(%a = add %x, 0
+                                   %b = sub %a, -0
+                                   %c = mul %b, 0
+                                   %d = div %x, 3
+                                   %e = div %x, 7.17e-43
+                                   %f = cast %x : int64[6,8]
+                                   %g = cast %f : float32[6,8]
+                                   return %c, %d, %e, %g)";
+  expect_simplified(text, text);
 }
 
-TEST_F(Rewrites, ViewsMerge) {
-  const ValueId turned = view(Op::Transpose, x, {3, 2}, {1, 0});
-  EXPECT_EQ(after(simplify, view(Op::Transpose, turned, {2, 3}, {1, 0})), "return %0\n");
-  EXPECT_EQ(after(simplify, view(Op::Reshape, view(Op::Reshape, x, {6}), {3, 2})),
-            "%1 = reshape %0 : float32[3,2]\nreturn %1\n");
+TEST(Simplify, AnExactDivisionBecomesAProduct) {
+  expect_simplified("%a = div %x, 4 \n return %a", "%a = mul %x, 0.25 \n return %a");
 }
 
-TEST_F(Rewrites, SlicesMerge) {
-  const ValueId reversed = view(Op::Slice, x, {2, 3}, {0, 2, 1, -1});
-  EXPECT_TRUE(testing::has(after(simplify, view(Op::Slice, reversed, {1, 2}, {1, 0, 1, 2})),
-                           "%1 = slice %0 start=[1,2] step=[1,-2] : float32[1,2]"));
+TEST(Simplify, ALosslessRoundTripOfCastsGoes) {
+  expect_simplified(R"(%a = cast %x : float64[6,8]
+                       %b = cast %a : float32[6,8]
+                       return %b)",
+                    "return %x");
 }
 
-TEST_F(Rewrites, WorkMovesBelowABroadcast) {
-  EXPECT_EQ(after(simplify, op(Op::Exp, {view(Op::Broadcast, x, {9, 2, 3})})),
-            "%1 = exp %0 : float32[2,3]\n%2 = broadcast %1 : float32[9,2,3]\nreturn %2\n");
+TEST(Simplify, ViewsMerge) {
+  expect_simplified(R"(%a = transpose %x axes=[1,0]
+                       %b = transpose %a axes=[1,0]
+                       %c = slice %b start=[0,7] step=[1,-1] : float32[6,8]
+                       %d = slice %c start=[1,0] step=[1,2] : float32[2,4]
+                       %e = reshape %d : float32[8]
+                       %f = reshape %e : float32[4,2]
+                       return %f)",
+                    R"(%d = slice %x start=[1,7] step=[1,-2] : float32[2,4]
+                       %f = reshape %d : float32[4,2]
+                       return %f)");
 }
 
-TEST_F(Rewrites, EqualNodesBecomeOne) {
-  EXPECT_EQ(after(share_subexpressions, op(Op::Add, {op(Op::Exp, {x}), op(Op::Exp, {x})})),
-            "%1 = exp %0 : float32[2,3]\n%2 = add %1, %1 : float32[2,3]\nreturn %2\n");
+TEST(Simplify, WorkMovesBelowABroadcast) {
+  expect_simplified(R"(%a = broadcast %x : float32[9,6,8]
+                       %b = exp %a
+                       return %b)",
+                    R"(%a = exp %x
+                       %b = broadcast %a : float32[9,6,8]
+                       return %b)");
 }
 
-TEST_F(Rewrites, ZerosOfEitherSignStayApart) {
-  const ValueId both =
-      op(Op::Add, {op(Op::Div, {x, constant(0)}), op(Op::Div, {x, constant(-0.0)})});
-  EXPECT_TRUE(testing::has(after(share_subexpressions, both), "constant -0"));
+TEST(Cse, EqualNodesBecomeOneButZerosOfEitherSignStayApart) {
+  expect_rewrite({share_subexpressions},
+                 R"(%a = div %x, 0
+                    %b = div %x, 0
+                    %c = div %x, -0
+                    return %a, %b, %c)",
+                 R"(%a = div %x, 0
+                    %c = div %x, -0
+                    return %a, %a, %c)");
 }
 
-TEST_F(Rewrites, AReductionOfNothingIsItsIdentity) {
-  const ValueId none = view(Op::Slice, x, {2, 0}, {0, 0, 1, 1});
-  EXPECT_EQ(after(legalize, view(Op::Prod, none, {2}, {1})),
-            "%1 = constant 1 : float32[]\n%2 = broadcast %1 : float32[2]\nreturn %2\n");
+TEST(Legalize, AReductionOfNothingIsItsIdentity) {
+  expect_rewrite({legalize, remove_dead_code},
+                 R"(%none = slice %x start=[0,0] : float32[6,0]
+                    %a = prod %none axes=[1]
+                    return %a)",
+                 "%a = broadcast 1 : float32[6] \n return %a");
+}
+
+TEST(Legalize, StridesThatTheLibraryRefusesAreCopied) {
+  expect_rewrite({legalize},
+                 R"(%r = slice %x start=[5,0] step=[-1,1] : float32[6,8]
+                    %m = matmul %r, %w
+                    return %m)",
+                 R"(%r = slice %x start=[5,0] step=[-1,1] : float32[6,8]
+                    %c = copy %r
+                    %m = matmul %c, %w
+                    return %m)");
+}
+
+TEST(Legalize, ANarrowMatmulIsWidened) {
+  expect_rewrite({legalize, share_subexpressions},
+                 R"(%n = cast %w : int8[8,8]
+                    %m = matmul %n, %n
+                    return %m)",
+                 R"(%n = cast %w : int8[8,8]
+                    %wide = cast %n : int32[8,8]
+                    %m = matmul %wide, %wide
+                    %back = cast %m : int8[8,8]
+                    return %back)");
+}
+
+TEST(PostOps, AChainEndsWhereTheTargetRefuses) {
+  expect_rewrite({fuse_post_ops},
+                 R"(%m = matmul %x, %w
+                    %a = sub %x, %m
+                    %b = gelu %a
+                    %c = tanh %b
+                    return %c)",
+                 R"(%m = matmul %x, %w | neg | add %x | gelu why=refused
+                    %c = tanh %m
+                    return %c)");
+}
+
+TEST(PostOps, AValueWithTwoUsesEndsTheChain) {
+  expect_rewrite({fuse_post_ops},
+                 R"(%t = exp %x
+                    %m = matmul %x, %w
+                    %a = add %m, %t
+                    %b = mul %a, %a
+                    return %b)",
+                 R"(%t = exp %x
+                    %m = matmul %x, %w | accumulate %t why=several_uses
+                    %b = mul %m, %m
+                    return %b)");
+}
+
+TEST(Unfuse, PostOpsBecomeNodesAgain) {
+  expect_rewrite({unfuse},
+                 "%m = matmul %x, %w | accumulate %x | relu kernel=0 why=output \n return %m",
+                 R"(%m = matmul %x, %w
+                    %a = add %m, %x
+                    %r = relu %a
+                    return %r)");
+}
+
+TEST(FuseLoops, AReductionJoinsAConsumerThatReadsItOncePerRow) {
+  expect_rewrite({fuse_loops},
+                 R"(%columns = sum %x axes=[0]
+                    %rows = max %x axes=[1] : float32[6,1]
+                    %a = sub %x, %columns
+                    %b = sub %a, %rows
+                    return %b)",
+                 R"(%columns = sum %x axes=[0] kernel=0 why=reduction_shape
+                    %rows = max %x axes=[1] : float32[6,1]
+                    %a = sub %x, %columns
+                    %b = sub %a, %rows kernel=1 why=output
+                    return %b)");
+}
+
+TEST(MergeKernels, ASharedValueReturnsToRegisters) {
+  expect_rewrite({merge_kernels},
+                 R"(%e = exp %x kernel=0 why=shared
+                    %a = neg %e kernel=0 why=output
+                    %b = mul %e, %x kernel=1 why=output
+                    return %a, %b)",
+                 R"(%e = exp %x
+                    %a = neg %e kernel=0 why=output
+                    %b = mul %e, %x kernel=0 why=output
+                    return %a, %b)");
+}
+
+TEST(Schedule, TheLongestChainRunsFirst) {
+  expect_rewrite({schedule},
+                 R"(%short = exp %x kernel=0
+                    %a = matmul %x, %w kernel=1
+                    %b = matmul %a, %w kernel=2
+                    %c = add %short, %b kernel=3
+                    return %c)",
+                 R"(%short = exp %x kernel=2
+                    %a = matmul %x, %w kernel=0
+                    %b = matmul %a, %w kernel=1
+                    %c = add %short, %b kernel=3
+                    return %c)");
 }
 
 }  // namespace

@@ -15,9 +15,8 @@ SettingsGuard::~SettingsGuard() {
   set_default_device(device_);
   set_thread_count(threads_);
   set_fusion_enabled(fusion_);
+  for (const std::string& pass : pass_names()) set_pass_enabled(pass, true);
 }
-
-std::vector<Device> all_devices() { return {Device::cpu(), Device::reference()}; }
 
 TemporaryFolder::TemporaryFolder() {
   std::string pattern = ::testing::TempDir() + "lazuli-XXXXXX";
@@ -99,6 +98,12 @@ AssertionResult agrees_with_reference(const Function& function, const std::vecto
   copies.reserve(inputs.size());
   for (const NDArray& input : inputs) copies.push_back(input.to(Device::reference()));
   return matches(actual, function(copies), tolerance);
+}
+
+int count(const std::string& text, const std::string& part) {
+  int found = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++found;
+  return found;
 }
 
 AssertionResult has(const std::string& text, const std::string& part) {

@@ -43,10 +43,8 @@ class OnEveryDevice : public ::testing::TestWithParam<Device> {
   SettingsGuard settings_{GetParam()};
 };
 
-std::vector<Device> all_devices();
-
-#define RUN_ON_EVERY_DEVICE(Suite)                                                       \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(lazuli::testing::all_devices()), \
+#define RUN_ON_EVERY_DEVICE(Suite)                                              \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(lazuli::all_devices()), \
                            ::testing::PrintToStringParamName())
 
 // A folder of the test's own, removed when it goes.
@@ -106,6 +104,8 @@ using Function = std::function<NDArray(const std::vector<NDArray>&)>;
 // Whether `action` throws a lazuli::Error whose message has all of these parts.
 ::testing::AssertionResult fails_with(const std::function<void()>& action,
                                       std::initializer_list<std::string> parts);
+// How often `part` occurs.
+int count(const std::string& text, const std::string& part);
 ::testing::AssertionResult has(const std::string& text, const std::string& part);
 
 // Evaluates the arrays, and returns how many steps that ran.

@@ -20,8 +20,13 @@ std::shared_ptr<TraceCache> make_trace_cache();
 
 // Whether this thread is inside a function that is being traced.
 bool is_tracing();
+// Whether the array depends on a placeholder.
+bool is_symbolic(const NDArray& x);
 
 [[noreturn]] void throw_borrowed_arrays();
+
+// The input of a Graph that stands for a function's array number `number`.
+NDArray placeholder_like(const NDArray& x, std::size_t number);
 
 // What tracing a function gave: its output arrays, and its result with those taken out.
 struct TracedResult {

@@ -1,0 +1,222 @@
+#include "frontend/inspect/check.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <set>
+
+#include "backends/reference/reference.hpp"
+#include "frontend/inspect/graph_state.hpp"
+#include "frontend/inspect/report_state.hpp"
+#include "frontend/record.hpp"
+#include "ir/print.hpp"
+
+namespace lazuli::frontend {
+namespace {
+
+using detail::ReportState;
+using ir::ValueId;
+using Bytes = std::vector<std::byte>;
+
+// Relative to the larger of an element and the mean magnitude, since cancellation leaves a small
+// element with the rounding error of its large terms.
+double tolerance(DType dtype) {
+  return itemsize(dtype) == 2 ? 2e-2 : itemsize(dtype) == 4 ? 1e-4 : 1e-10;
+}
+
+// Where `actual` differs from `expected`, if it does. `precision` is the narrowest float behind it.
+std::optional<std::string> difference(const ir::Node& node, const std::byte* actual,
+                                      const std::byte* expected, DType precision) {
+  const auto element = [&](const std::byte* data, std::int64_t i) {
+    ir::Bits bits = 0;
+    std::memcpy(&bits, data + i * itemsize(node.dtype), itemsize(node.dtype));
+    return bits;
+  };
+  const std::int64_t size = node.size();
+  double typical = 0;
+  for (std::int64_t i = 0; i < size; ++i) {
+    const auto value = ir::decode<double>(element(expected, i), node.dtype);
+    if (std::isfinite(value)) typical += std::abs(value) / static_cast<double>(size);
+  }
+  std::int64_t count = 0;
+  std::string first;
+  for (std::int64_t i = 0; i < size; ++i) {
+    const ir::Bits got = element(actual, i);
+    const ir::Bits want = element(expected, i);
+    if (got == want) continue;
+    const auto a = ir::decode<double>(got, node.dtype);
+    const auto b = ir::decode<double>(want, node.dtype);
+    const bool is_close = std::isfinite(b) &&
+                          std::abs(a - b) <= tolerance(precision) * std::max(std::abs(b), typical);
+    if (is_floating(node.dtype) && (is_close || (std::isnan(a) && std::isnan(b)))) continue;
+    if (count++ > 0) continue;
+    first = cat("element ", i, " is ", ir::format_number(got, node.dtype),
+                ", and the reference has ", ir::format_number(want, node.dtype));
+  }
+  if (count == 0) return std::nullopt;
+  return cat(count, " of ", size, " elements differ; ", first);
+}
+
+template <class Ids>
+DType narrowest_float(const ir::Graph& graph, const Ids& ids) {
+  DType narrowest = DType::Float64;
+  for (const ValueId id : ids) {
+    if (is_floating(graph[id].dtype) && itemsize(graph[id].dtype) < itemsize(narrowest))
+      narrowest = graph[id].dtype;
+  }
+  return narrowest;
+}
+
+// Keeps its own copy of what each kernel wrote. So a buffer that is overwritten too early shows up
+// in the kernel that reads it.
+class KernelChecker {
+ public:
+  KernelChecker(const Report& report, std::span<const runtime::Binding> inputs)
+      : report_(report),
+        state_(ReportState::of(report)),
+        plan_(state_.executable->plan()),
+        inputs_(inputs),
+        roots_(ir::kernel_roots(plan_.graph)),
+        last_step_(plan_.graph.nodes.size()) {
+    for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
+      for (const ValueId id : plan_.steps[i].buffers) last_step_[id] = i;
+    }
+  }
+
+  void after_step(std::size_t number, std::span<const runtime::Buffer> buffers) {
+    const ir::Step& step = plan_.steps[number];
+    touched_.insert(step.buffers.begin(), step.buffers.end());
+    const bool ends_kernel =
+        number + 1 == plan_.steps.size() || plan_.steps[number + 1].kernel != step.kernel;
+    if (!result.passed || !ends_kernel) return;
+
+    std::map<ValueId, Bytes> expected = interpret(roots_[step.kernel]);
+    const DType precision =
+        narrowest_float(plan_.graph, ir::kernel_values(plan_.graph, roots_[step.kernel]).computed);
+    for (std::size_t i = step.first_written; i < buffers.size() && result.passed; ++i) {
+      const ValueId id = step.buffers[i];
+      const ir::Node& node = plan_.graph[id];
+      if (const auto fault = difference(node, buffers[i].data, expected[id].data(), precision))
+        blame(number, id, *fault);
+      written_[id].assign(buffers[i].data, buffers[i].data + node.bytes());
+    }
+    for (const ValueId id : std::exchange(touched_, {})) {
+      if (last_step_[id] <= number) written_.erase(id);
+    }
+  }
+
+  CheckResult result;
+
+ private:
+  [[nodiscard]] const std::byte* known(ValueId id) const {
+    const ir::Node& node = plan_.graph[id];
+    if (node.op == ir::Op::Input) return inputs_[node.attributes[0]].storage->data();
+    if (node.op == ir::Op::Constant)
+      return reinterpret_cast<const std::byte*>(node.attributes.data());
+    const auto found = written_.find(id);
+    return found != written_.end() ? found->second.data() : nullptr;
+  }
+
+  [[nodiscard]] std::map<ValueId, Bytes> interpret(const std::vector<ValueId>& roots) const {
+    std::map<ValueId, Bytes> values;
+    for (std::vector<ValueId> open = roots; !open.empty();) {
+      const ValueId id = open.back();
+      open.pop_back();
+      if (known(id) != nullptr || !values.try_emplace(id).second || plan_.graph[id].size() == 0)
+        continue;
+      open.insert(open.end(), plan_.graph[id].inputs.begin(), plan_.graph[id].inputs.end());
+    }
+    for (auto& [id, bytes] : values) {
+      const ir::Node& node = plan_.graph[id];
+      if (node.size() == 0) continue;
+      std::vector<const std::byte*> operands;
+      for (const ValueId input : node.inputs)
+        operands.push_back(known(input) ? known(input) : values.at(input).data());
+      bytes.resize(node.bytes());
+      reference::evaluate(plan_.graph, node, operands, bytes.data());
+    }
+    return values;
+  }
+
+  void blame(std::size_t step, ValueId value, const std::string& fault) {
+    const std::size_t number = state_.kernel_of_step[step];
+    const KernelReport& kernel = report_.kernels[number];
+    result = {false, number,
+              cat("kernel ", number, " (", kernel.name, ", ", kernel.backend,
+                  ") differs from the reference in ",
+                  ir::Printer(plan_.graph, state_.parameters).name(value), ": ", fault)};
+    for (const KernelReport::Op& op : kernel.ops)
+      result.message += cat("\n  ", op.text, op.source.empty() ? "" : "  # ", op.source);
+  }
+
+  const Report& report_;
+  const ReportState& state_;
+  const ir::Plan& plan_;
+  std::span<const runtime::Binding> inputs_;
+  std::vector<std::vector<ValueId>> roots_;
+  std::vector<std::size_t> last_step_;
+  std::map<ValueId, Bytes> written_;
+  std::set<ValueId> touched_;  // By the steps of the current kernel.
+};
+
+// Interprets the graph before and after the passes. Only if those differ is each pass tried.
+CheckResult check_passes(const ir::Graph& recorded, const ir::Graph& optimised,
+                         std::span<const runtime::Binding> inputs, const PlanSettings& settings) {
+  const runtime::Results expected = reference::make_executable(recorded)->run(inputs, {});
+  const auto fault_in = [&](const ir::Graph& graph) -> std::optional<std::string> {
+    const runtime::Results actual = reference::make_executable(graph)->run(inputs, {});
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      const ir::Node& output = graph[graph.outputs[i]];
+      if (const auto fault =
+              difference(output, actual[i]->data(), expected[i]->data(), output.dtype)) {
+        return cat("output ", i, ": ", *fault);
+      }
+    }
+    return std::nullopt;
+  };
+  CheckResult result;
+  if (!fault_in(optimised)) return result;
+  optimise(recorded, settings, [&](const passes::Pass& pass, const ir::Graph& graph) {
+    if (!result.passed) return;
+    if (const auto fault = fault_in(graph))
+      result = {false, std::nullopt, cat("the pass ", pass.name, " changes ", *fault)};
+  });
+  return result;
+}
+
+}  // namespace
+
+CheckResult check_kernels(const Report& report, std::span<const runtime::Binding> inputs) {
+  // The first run only meets the weights. Later runs use the packed ones, so it is those that
+  // count.
+  static_cast<void>(ReportState::of(report).executable->run(inputs, {}));
+  KernelChecker checker(report, inputs);
+  static_cast<void>(ReportState::of(report).executable->run(
+      inputs, {}, [&](std::size_t step, std::span<const runtime::Buffer> buffers, auto /*time*/) {
+        checker.after_step(step, buffers);
+      }));
+  return checker.result;
+}
+
+}  // namespace lazuli::frontend
+
+lazuli::CheckResult lazuli::check(const Graph& graph, const std::vector<NDArray>& inputs,
+                                  SourceLocation where) {
+  using namespace frontend;
+  const Operation operation("check", where);
+  const ir::Module& module = detail::GraphState::of(graph)->module;
+  const auto [device, bindings] = detail::GraphState::of(graph)->bind(inputs);
+  const PlanSettings settings = PlanSettings::current();
+  const Report report = ReportState::compile(module.graph, module.parameters, device, settings);
+  CheckResult result = check_kernels(report, bindings);
+  if (result.passed)
+    result = check_passes(module.graph, ReportState::of(report).executable->plan().graph, bindings,
+                          settings);
+  if (result.passed) {
+    const std::size_t count = report.kernels.size();
+    result.message = cat("the passes and ", count, count == 1 ? " kernel" : " kernels",
+                         " agree with the reference");
+  }
+  return result;
+}

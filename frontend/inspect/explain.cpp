@@ -1,0 +1,273 @@
+// Fills in a Report: from what the passes recorded, and from running the plan.
+#include "lazuli/explain.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "frontend/inspect/graph_state.hpp"
+#include "frontend/inspect/machine.hpp"
+#include "frontend/inspect/report_state.hpp"
+#include "frontend/record.hpp"
+#include "ir/print.hpp"
+#include "lazuli/settings.hpp"
+#include "runtime/profile.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+using detail::GraphState;
+using detail::ReportState;
+using ir::ValueId;
+using Seconds = std::chrono::duration<double>;
+
+namespace {
+
+std::string source_lines(const ir::Node& node) {
+  std::vector<std::string> lines;
+  const auto add = [&](SourceLocation where) {
+    if (where.line() > 0 && std::ranges::count(lines, cat(where)) == 0) lines.push_back(cat(where));
+  };
+  add(node.where);
+  for (const ir::PostOp& post_op : node.post_ops) add(post_op.where);
+  std::string text;
+  for (const std::string& line : lines) text += cat(text.empty() ? "" : ", ", line);
+  return text;
+}
+
+std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
+  switch (class_of(node.op)) {
+    case ir::OpClass::Elementwise: return node.op == ir::Op::Copy ? 0 : node.size();
+    case ir::OpClass::Reduce: return graph[node.inputs[0]].size();
+    case ir::OpClass::Matmul:
+      return node.size() * (2 * graph[node.inputs[0]].shape.back() + node.post_ops.size());
+    default: return 0;
+  }
+}
+
+std::uint64_t bytes_of(const ir::Graph& graph, const ir::Step& step) {
+  std::vector<std::int64_t> touched(step.buffers.size());
+  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work)) {
+    touched = {ir::element_count(matmul->a.shape), ir::element_count(matmul->b.shape)};
+    for (const ir::Layout& operand : matmul->operands)
+      touched.push_back(ir::element_count(operand.shape));
+    touched.push_back(ir::element_count(matmul->shape));
+  } else {
+    const auto& program = std::get<ir::LoopProgram>(step.work);
+    if (program.accesses.empty()) std::ranges::fill(touched, ir::kMaxElements);  // The interpreter.
+    for (const ir::Access& access : program.accesses) {
+      if (access.buffer == ir::kNoBuffer) continue;
+      // A lookup moves with its indices too, which the strides do not show.
+      const std::int64_t reach = access.lookup_extent > 0
+                                     ? program.reach(program.accesses[program.stores[0].access])
+                                     : program.reach(access);
+      touched[access.buffer] += reach;
+    }
+  }
+  std::uint64_t bytes = 0;
+  for (std::size_t i = 0; i < touched.size(); ++i) {
+    const ir::Node& node = graph[step.buffers[i]];
+    bytes += std::min(touched[i], node.size()) * itemsize(node.dtype);
+  }
+  return bytes;
+}
+
+// The bytes that results and temporaries hold during each step.
+std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
+  std::vector<std::size_t> last_step(plan.slots.size());
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    for (const ValueId id : plan.steps[i].buffers) last_step[id] = i;
+  }
+  std::map<std::pair<ir::Slot::Kind, std::size_t>, ValueId> tenants;
+  std::vector<std::size_t> totals;
+  std::size_t total = 0;
+  for (const ir::Step& step : plan.steps) {
+    const auto place = [&](ValueId id) {
+      return std::pair(plan.slots[id].kind, plan.slots[id].index);
+    };
+    for (std::size_t i = step.first_written; i < step.buffers.size(); ++i) {
+      const ValueId id = step.buffers[i];
+      if (tenants.insert_or_assign(place(id), id).second) total += plan.graph[id].bytes();
+    }
+    totals.push_back(total);
+    for (const ValueId id : step.buffers) {
+      const auto tenant = tenants.find(place(id));
+      const bool ends =
+          plan.slots[id].kind == ir::Slot::Kind::Temporary && last_step[id] + 1 == totals.size();
+      if (!ends || tenant == tenants.end() || tenant->second != id) continue;
+      total -= plan.graph[id].bytes();
+      tenants.erase(tenant);
+    }
+  }
+  return totals;
+}
+
+// For each stored value, the first op of another kernel that needs it: the neighbour that it did
+// not merge with.
+std::vector<ValueId> first_readers(const ir::Graph& graph,
+                                   const std::vector<ir::KernelValues>& kernels) {
+  std::vector<ValueId> readers(graph.nodes.size(), ir::kNoValue);
+  for (const ir::KernelValues& kernel : kernels) {
+    std::map<ValueId, ValueId> seen_through;  // A view, and the value behind it.
+    for (const ValueId read : kernel.read) seen_through[read] = read;
+    for (const ValueId id : kernel.computed) {
+      for (const ValueId input : graph[id].inputs) {
+        const auto behind = seen_through.find(input);
+        if (behind == seen_through.end()) continue;
+        if (class_of(graph[id].op) == ir::OpClass::View && !graph[id].is_stored()) {
+          seen_through[id] = behind->second;
+        } else if (readers[behind->second] == ir::kNoValue) {
+          readers[behind->second] = id;
+        }
+      }
+    }
+  }
+  return readers;
+}
+
+void add_stage_time(std::vector<Report::Stage>& stages, const runtime::Recording& recording) {
+  for (const runtime::Event& event : recording.events()) {
+    if (event.thread != runtime::thread_number() || event.category == runtime::kKernelEvent)
+      continue;
+    const std::string name = event.category == runtime::kPassEvent      ? event.name
+                             : event.category == runtime::kCompileEvent ? "llvm"
+                                                                        : "onednn";
+    auto stage = std::ranges::find(stages, name, &Report::Stage::name);
+    if (stage == stages.end()) stage = stages.insert(stage, {name});
+    stage->seconds += Seconds(event.duration).count();
+  }
+}
+
+// The median over as many runs as fit in a fraction of a second.
+void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
+  constexpr std::size_t kFewestRuns = 3;
+  constexpr std::size_t kMostRuns = 200;
+  const ReportState& state = ReportState::of(report);
+  std::vector<std::vector<double>> times(report.kernels.size());
+  const auto deadline = runtime::Clock::now() + std::chrono::milliseconds(300);
+  for (std::size_t run = 0;
+       run < kFewestRuns || (run < kMostRuns && runtime::Clock::now() < deadline); ++run) {
+    for (std::vector<double>& kernel : times) kernel.push_back(0);
+    const auto add_time = [&](std::size_t step, std::span<const runtime::Buffer> /*buffers*/,
+                              runtime::Clock::duration time) {
+      times[state.kernel_of_step[step]].back() += Seconds(time).count();
+    };
+    static_cast<void>(state.executable->run(bindings, {}, add_time));
+  }
+  for (std::size_t i = 0; i < times.size(); ++i) {
+    std::ranges::sort(times[i]);
+    report.kernels[i].seconds = times[i][times[i].size() / 2];
+  }
+}
+
+std::string code_of(const ReportState& state, std::size_t kernel, runtime::CodeForm form) {
+  if (kernel >= state.kernel_numbers.size()) {
+    Site{"Report"}.fail("there is no kernel ", kernel, " among its ", state.kernel_numbers.size());
+  }
+  std::vector<std::string> pieces;
+  const auto [first, last] = std::ranges::equal_range(state.kernel_of_step, kernel);
+  for (auto step = first; step != last; ++step) {
+    std::string piece = state.executable->kernel(step - state.kernel_of_step.begin()).code(form);
+    if (std::ranges::count(pieces, piece) == 0) pieces.push_back(std::move(piece));
+  }
+  std::string code;
+  for (const std::string& piece : pieces) code += piece;
+  return code;
+}
+
+}  // namespace
+
+Report ReportState::describe(std::shared_ptr<const runtime::Executable> executable,
+                             std::vector<ir::Parameter> parameters, Device device) {
+  auto state = std::make_shared<ReportState>(
+      ReportState{std::move(executable), std::move(parameters), device, {}, {}});
+  const ir::Plan& plan = state->executable->plan();
+  const ir::Graph& graph = plan.graph;
+  const ir::Printer printer(graph, state->parameters);
+  const std::vector<std::vector<ValueId>> roots = ir::kernel_roots(graph);
+  std::vector<ir::KernelValues> values;
+  values.reserve(roots.size());
+  for (const std::vector<ValueId>& stored : roots)
+    values.push_back(ir::kernel_values(graph, stored));
+  const std::vector<ValueId> readers = first_readers(graph, values);
+  const std::vector<std::size_t> live = live_bytes(plan);
+
+  Report report;
+  report.peak_bytes = plan.peak_bytes();
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const int number = plan.steps[i].kernel;
+    if (i == 0 || plan.steps[i - 1].kernel != number) {
+      state->kernel_numbers.push_back(number);
+      KernelReport& kernel = report.kernels.emplace_back();
+      kernel.name = ir::kernel_name(graph, roots[number]);
+      kernel.backend = state->executable->kernel(i).backend();
+      kernel.implementation = state->executable->kernel(i).implementation();
+      kernel.post_ops = printer.post_ops(roots[number][0], true);
+      for (const ValueId id : values[number].computed) {
+        kernel.ops.push_back({printer.summary(id), source_lines(graph[id])});
+        kernel.flops += flops_of(graph, graph[id]);
+      }
+      for (const ValueId root : roots[number]) {
+        std::string& reason = kernel.boundary_reason;
+        reason += cat(reason.empty() ? "" : "\n", printer.name(root), " is stored");
+        if (const ValueId reader = readers[root]; reader != ir::kNoValue) {
+          const std::string line =
+              graph[reader].where.line() > 0 ? cat(" at ", graph[reader].where) : "";
+          reason += cat(" for the ", info(graph[reader].op).name, line);
+        }
+        reason += cat(": ", info(graph[root].boundary).reason);
+      }
+    }
+    state->kernel_of_step.push_back(report.kernels.size() - 1);
+    report.kernels.back().bytes += bytes_of(graph, plan.steps[i]);
+    report.kernels.back().live_bytes = std::max(report.kernels.back().live_bytes, live[i]);
+  }
+  report.state_ = std::move(state);
+  return report;
+}
+
+Report ReportState::compile(ir::Graph graph, std::vector<ir::Parameter> parameters, Device device,
+                            const PlanSettings& settings, const AfterPass& after_pass) {
+  const runtime::Recording recording;
+  Report report = describe(compile_graph(std::move(graph), device, settings, after_pass),
+                           std::move(parameters), device);
+  add_stage_time(report.compile_stages, recording);
+  if (device == Device::cpu() &&
+      std::ranges::count(report.compile_stages, "llvm", &Report::Stage::name) == 0) {
+    report.compile_stages.push_back({"llvm"});
+  }
+  return report;
+}
+
+std::string Report::llvm_ir(std::size_t kernel) const {
+  return code_of(*state_, kernel, runtime::CodeForm::Source);
+}
+std::string Report::assembly(std::size_t kernel) const {
+  return code_of(*state_, kernel, runtime::CodeForm::Assembly);
+}
+
+Report explain(const Graph& graph) {
+  const ir::Module& module = GraphState::of(graph)->module;
+  return ReportState::compile(module.graph, module.parameters, default_device(),
+                              PlanSettings::current());
+}
+
+Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLocation where) {
+  const Operation operation("explain", where);
+  const GraphState& state = *GraphState::of(graph);
+  const auto [device, bindings] = state.bind(inputs);
+  const PlanSettings settings = PlanSettings::current();
+  Report report =
+      ReportState::compile(state.module.graph, state.module.parameters, device, settings);
+  {
+    // oneDNN makes its kernels in the first run, and those for packed weights in the second.
+    const runtime::Recording recording;
+    for (int run = 0; run < 2; ++run)
+      static_cast<void>(ReportState::of(report).executable->run(bindings, {}));
+    add_stage_time(report.compile_stages, recording);
+  }
+  time_kernels(report, bindings);
+  report.limits = machine_limits(settings.threads);
+  return report;
+}
+
+}  // namespace lazuli

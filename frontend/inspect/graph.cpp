@@ -1,0 +1,251 @@
+// Building, calling and walking a Graph.
+#include "lazuli/graph.hpp"
+
+#include <set>
+
+#include "frontend/evaluate.hpp"
+#include "frontend/inspect/dump.hpp"
+#include "frontend/inspect/graph_state.hpp"
+#include "frontend/inspect/graphviz.hpp"
+#include "frontend/record.hpp"
+#include "ir/dot.hpp"
+#include "ir/print.hpp"
+#include "lazuli/detail/call.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+using detail::GraphState;
+using Kind = ir::Parameter::Kind;
+
+namespace {
+
+// The first `input_count` roots are the inputs. Without a count, every placeholder is one.
+Graph capture_graph(std::span<const NodePtr> roots, std::optional<std::size_t> input_count) {
+  const Capture capture(roots);
+  ir::Module module{capture.graph(), {}};
+  std::vector<ir::ValueId>& outputs = module.graph.outputs;
+  outputs.erase(outputs.begin(), outputs.begin() + input_count.value_or(0));
+
+  std::set<std::string> names;
+  for (const Capture::Entry& entry : capture.entries()) {
+    const Node& node = *entry.node;
+    if (!node.is_symbolic || !is_leaf(node.op)) continue;
+    if (!node.name) fail("the arrays depend on an argument of a function that compile is tracing");
+    if (input_count && names.size() == *input_count && !names.contains(*node.name)) {
+      fail("the outputs depend on the placeholder \"", *node.name,
+           "\", which is not among the inputs");
+    }
+    if (!names.insert(*node.name).second)
+      fail("two placeholders have the name \"", *node.name, '"');
+  }
+  for (const ir::ValueId id : capture.scalars) {
+    module.graph[id].op = ir::Op::Constant;
+    module.graph[id].attributes = capture.entries()[id].node->attributes;
+  }
+
+  std::vector<std::shared_ptr<runtime::Storage>> constants;
+  std::size_t next_name = 0;
+  for (const ir::ValueId id : capture.buffers) {
+    const Node& node = *capture.entries()[id].node;
+    constants.push_back(node.storage);
+    if (node.name) {
+      module.parameters.push_back({Kind::Input, *node.name});
+      continue;
+    }
+    while (names.contains(cat('t', next_name))) ++next_name;
+    ir::Parameter& tensor = module.parameters.emplace_back(Kind::Stored, cat('t', next_name++));
+    if (ir::element_count(node.shape) > GraphState::kMaxInline) continue;
+    tensor.kind = Kind::Inline;
+    tensor.bytes.assign(node.storage->data(), node.storage->data() + node.bytes());
+  }
+  return GraphState::wrap(std::move(module), std::move(constants));
+}
+
+Graph graph_between(const std::vector<NDArray>& inputs, const std::vector<NDArray>& outputs,
+                    SourceLocation where) {
+  const Operation operation("Graph", where);
+  std::vector<NodePtr> roots = nodes_of(inputs);
+  std::set<NodePtr> seen;
+  for (const NodePtr& input : roots) {
+    if (!input->name)
+      fail("input ", seen.size(), " is not a placeholder; make one with lazuli::placeholder");
+    if (!seen.insert(input).second) fail("the placeholder \"", *input->name, "\" is given twice");
+  }
+  for (const NDArray& output : outputs) roots.push_back(Access::node(output));
+  return capture_graph(roots, inputs.size());
+}
+
+// Adds the graph's ops to the recorded graph, with the lines that they came from.
+std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodePtr>& inputs) {
+  const Device device = inputs.empty() ? default_device() : inputs[0]->device;
+  const ir::Graph graph = without_fusion(state.module.graph);
+  std::vector<NodePtr> nodes;
+  auto next_input = inputs.begin();
+  for (const ir::Node& node : graph.nodes) {
+    NodeList operands;
+    for (const ir::ValueId input : node.inputs) operands.push_back(nodes[input]);
+    if (node.op == ir::Op::Input) {
+      const auto& constant = state.constants[node.attributes[0]];
+      nodes.push_back(constant ? record_buffer(constant, node.dtype, node.shape, device)
+                               : *next_input++);
+      continue;
+    }
+    nodes.push_back(
+        operands.empty()
+            ? record_source(node.op, node.dtype, node.shape, device, node.attributes)
+            : record(node.op, node.dtype, node.shape, std::move(operands), node.attributes));
+    if (node.where.line() > 0) nodes.back()->where = node.where;
+  }
+  std::vector<NDArray> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const ir::ValueId output : graph.outputs) outputs.push_back(Access::wrap(nodes[output]));
+  return outputs;
+}
+
+}  // namespace
+
+NDArray placeholder(const std::string& name, const Shape& shape, DType dtype,
+                    SourceLocation where) {
+  const Operation operation("placeholder", where);
+  check_dtype(dtype);
+  if (name.empty() || name.size() > ir::kMaxNameBytes)
+    fail("a name must have 1 to ", ir::kMaxNameBytes, " bytes");
+  NodePtr node = record_parameter(ir::Op::Input, dtype, shape, default_device(), 0);
+  node->name = std::make_unique<const std::string>(name);
+  return Access::wrap(std::move(node));
+}
+
+NDArray detail::placeholder_like(const NDArray& x, std::size_t number) {
+  NDArray input =
+      placeholder(cat("input_", number), x.shape(), x.dtype(), SourceLocation::unknown());
+  Access::node(input)->device = x.device();
+  return input;
+}
+
+Graph GraphState::wrap(ir::Module module,
+                       std::vector<std::shared_ptr<runtime::Storage>> constants) {
+  auto state = std::make_shared<GraphState>();
+  state->module = std::move(module);
+  state->constants = std::move(constants);
+  for (ir::ValueId id = 0; id < state->module.graph.size(); ++id) {
+    const ir::Node& node = state->module.graph[id];
+    if (node.op == ir::Op::Input && state->parameter(node).kind == Kind::Input)
+      state->inputs.push_back(id);
+  }
+  return Graph(std::move(state));
+}
+
+std::vector<NodePtr> GraphState::checked(const std::vector<NDArray>& given) const {
+  const ir::Printer printer(module.graph, module.parameters);
+  if (given.size() != inputs.size()) {
+    std::string signature;
+    for (const ir::ValueId id : inputs)
+      signature += cat(signature.empty() ? "" : ", ", printer.name(id));
+    fail("the graph takes ", inputs.size(), " inputs (", signature, "), not ", given.size());
+  }
+  std::vector<NodePtr> nodes = nodes_of(given);
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const ir::Node& expected = module.graph[inputs[i]];
+    if (nodes[i]->dtype != expected.dtype || nodes[i]->shape != expected.shape) {
+      fail("the input ", printer.name(inputs[i]), " must be ", ir::print_type(expected), ", not ",
+           ir::print_type({ir::Op::Input, nodes[i]->dtype, nodes[i]->shape}));
+    }
+    if (nodes[i]->device != nodes[0]->device)
+      fail("the inputs are on different devices; move one with to()");
+  }
+  return nodes;
+}
+
+GraphState::Arguments GraphState::bind(const std::vector<NDArray>& given) const {
+  const std::vector<NodePtr> nodes = checked(given);
+  evaluate(nodes);
+  Arguments arguments{nodes.empty() ? default_device() : nodes[0]->device, {}};
+  auto next = nodes.begin();
+  for (const auto& constant : constants)
+    arguments.bindings.push_back({constant ? constant : (*next++)->storage});
+  return arguments;
+}
+
+Graph::Graph(const std::vector<NDArray>& inputs, const std::vector<NDArray>& outputs,
+             SourceLocation where)
+    : Graph(graph_between(inputs, outputs, where)) {}
+
+Graph Graph::of(const std::vector<NDArray>& outputs, SourceLocation where) {
+  const Operation operation("Graph::of", where);
+  return capture_graph(nodes_of(outputs), std::nullopt);
+}
+
+std::vector<NDArray> Graph::operator()(const std::vector<NDArray>& inputs,
+                                       SourceLocation where) const {
+  const Operation operation("Graph", where);
+  const std::vector<NodePtr> nodes = state_->checked(inputs);
+  const auto is_symbolic = [](const NodePtr& node) { return node->is_symbolic; };
+  if (Tracing::current() != kNoTrace || std::ranges::any_of(nodes, is_symbolic))
+    return record_ops(*state_, nodes);
+
+  const GraphState::Arguments arguments = state_->bind(inputs);
+  const PlanSettings settings = PlanSettings::current();
+  const auto executable =
+      state_->plans.find_or_make(std::array{settings.key(), device_key(arguments.device)}, [&] {
+        return build_executable(state_->module.graph, arguments.device, settings,
+                                state_->module.parameters);
+      });
+  return run_to_arrays(*executable, arguments.bindings, {}, arguments.device);
+}
+
+std::size_t Graph::size() const { return state_->module.graph.nodes.size(); }
+
+GraphNode Graph::node(std::size_t position) const {
+  if (position >= size())
+    Site{"Graph::node"}.fail("position ", position, " is past the graph's ", size(), " nodes");
+  const ir::Graph& graph = state_->module.graph;
+  const auto id = static_cast<ir::ValueId>(position);
+  const ir::Node& node = graph[id];
+  const ir::Parameter* parameter = node.op == ir::Op::Input ? &state_->parameter(node) : nullptr;
+  return {.op = std::string(parameter && parameter->kind != Kind::Input ? "tensor"
+                                                                        : info(node.op).name),
+          .name = parameter ? parameter->name : "",
+          .dtype = node.dtype,
+          .shape = node.shape,
+          .operands = {node.inputs.begin(), node.inputs.end()},
+          .text = ir::Printer(graph, state_->module.parameters).summary(id),
+          .where = node.where,
+          .kernel = node.is_stored() ? std::optional(node.kernel) : std::nullopt};
+}
+
+std::vector<std::size_t> Graph::inputs() const {
+  return {state_->inputs.begin(), state_->inputs.end()};
+}
+
+std::vector<std::size_t> Graph::outputs() const {
+  return {state_->module.graph.outputs.begin(), state_->module.graph.outputs.end()};
+}
+
+Graph Graph::after(std::string_view pass) const {
+  const std::span<const passes::Pass> pipeline = passes::pipeline();
+  const passes::Pass& last =
+      pass == "all" ? pipeline.back() : pipeline[find_pass({"Graph::after"}, pass, ", or all")];
+  ir::Module module{{}, state_->module.parameters};
+  optimise(state_->module.graph, PlanSettings::current(),
+           [&](const passes::Pass& done, const ir::Graph& graph) {
+             if (&done == &last) module.graph = graph;
+           });
+  return GraphState::wrap(std::move(module), state_->constants);
+}
+
+std::string Graph::dot() const {
+  const ir::Module& module = state_->module;
+  return ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph));
+}
+
+std::string Graph::svg() const { return draw_svg(dot()); }
+
+void Graph::dump(const std::filesystem::path& folder) const {
+  const Operation operation("Graph::dump", SourceLocation::unknown());
+  dump_plan(folder, state_->module.graph, state_->module.parameters, Device::cpu(),
+            PlanSettings::current());
+}
+
+}  // namespace lazuli

@@ -1,0 +1,41 @@
+// What a lazuli::Graph holds.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "frontend/planner.hpp"
+#include "ir/module.hpp"
+#include "lazuli/graph.hpp"
+
+namespace lazuli::detail {
+
+struct GraphState {
+  // Constant arrays up to this size stand in the text.
+  static constexpr std::int64_t kMaxInline = 64;
+
+  static const std::shared_ptr<const GraphState>& of(const Graph& graph) { return graph.state_; }
+  static Graph wrap(ir::Module module, std::vector<std::shared_ptr<runtime::Storage>> constants);
+
+  // The evaluated buffers of a call, for every parameter.
+  struct Arguments {
+    Device device;
+    std::vector<runtime::Binding> bindings;
+  };
+  // Each throws if the inputs do not fit the signature.
+  [[nodiscard]] std::vector<frontend::NodePtr> checked(const std::vector<NDArray>& inputs) const;
+  [[nodiscard]] Arguments bind(const std::vector<NDArray>& inputs) const;
+
+  [[nodiscard]] const ir::Parameter& parameter(const ir::Node& node) const {
+    return module.parameters[node.attributes[0]];
+  }
+
+  ir::Module module;
+  std::vector<std::shared_ptr<runtime::Storage>>
+      constants;  // For each parameter; null for an input.
+  std::vector<ir::ValueId> inputs;
+  // By device and settings.
+  mutable runtime::Cache<runtime::Executable> plans{8, SIZE_MAX};
+};
+
+}  // namespace lazuli::detail

@@ -1,0 +1,93 @@
+// What a graph becomes, why, how fast it runs, and whether it is right.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/graph.hpp"
+
+namespace lazuli {
+
+namespace detail {
+struct ReportState;
+}
+
+/// One kernel of a plan. The wording of its texts is for people, and may change.
+struct KernelReport {
+  /// One op inside the kernel.
+  struct Op {
+    std::string text;    ///< As in IR text.
+    std::string source;  ///< The lines that recorded it, as "model.cpp:31"; empty if unknown.
+  };
+
+  std::string name;                   ///< Made of its ops, such as "max_sub_exp_sum_div".
+  std::string backend;                ///< "llvm", "onednn" or "reference".
+  std::string implementation;         ///< oneDNN's name for it, or how its loops are tiled.
+  std::vector<Op> ops;                ///< In order.
+  std::vector<std::string> post_ops;  ///< Of a matmul, such as "add %2" and "gelu".
+  std::string boundary_reason;        ///< Why each result goes to memory, a line for each.
+  std::uint64_t bytes = 0;            ///< Read and written, counting each element once.
+  std::uint64_t flops = 0;            ///< One for each element of each op; two for a multiply-add.
+  std::size_t live_bytes = 0;         ///< Held by results and temporaries while it runs.
+  std::optional<double> seconds;      ///< The median time, if the graph was run.
+};
+
+/// The plan of a graph, as `explain` found it.
+class Report {
+ public:
+  /// The time that one stage of compiling took.
+  struct Stage {
+    std::string name;    ///< A pass, "lower", "llvm" or "onednn".
+    double seconds = 0;  ///< 0 where a cache already had the result.
+  };
+  /// What this machine was measured to do, with the current number of threads.
+  struct Limits {
+    double bytes_per_second = 0;  ///< Main memory. A kernel whose data is in the cache can beat it.
+    double flops_per_second = 0;  ///< A large float32 matmul.
+  };
+
+  std::vector<KernelReport> kernels;  ///< In the order that they run.
+  std::size_t peak_bytes = 0;         ///< What one run allocates.
+  std::vector<Stage> compile_stages;  ///< In order.
+  std::optional<Limits> limits;       ///< If the graph was run.
+
+  /// The whole report, for people.
+  [[nodiscard]] std::string text() const;
+  /// The same as JSON, whose keys docs/inspecting.md lists.
+  [[nodiscard]] std::string json() const;
+  /// One self-contained page: the graph, the kernels, their code, and memory over time.
+  [[nodiscard]] std::string html() const;
+  /// The LLVM IR of one kernel; empty for a library's.
+  [[nodiscard]] std::string llvm_ir(std::size_t kernel) const;
+  /// Its assembly; empty for a library's.
+  [[nodiscard]] std::string assembly(std::size_t kernel) const;
+
+ private:
+  friend struct detail::ReportState;
+  Report() = default;
+
+  std::shared_ptr<const detail::ReportState> state_;
+};
+
+/// Compiles the graph for the default device, without running it.
+Report explain(const Graph& graph);
+/// Also runs it on these inputs, and compares each kernel's time with this machine's limits.
+Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLocation where = {});
+
+/// What `check` found.
+struct CheckResult {
+  bool passed = true;                 ///< Whether everything agreed.
+  std::optional<std::size_t> kernel;  ///< The first kernel that differs, if a kernel does.
+  std::string message;                ///< What was compared, or where and how it differs.
+};
+
+/// Runs the graph, and compares each kernel with the reference interpreter on that kernel's own
+/// inputs, so that rounding does not add up. It then checks that the passes changed no result.
+CheckResult check(const Graph& graph, const std::vector<NDArray>& inputs = {},
+                  SourceLocation where = {});
+
+}  // namespace lazuli

@@ -1,0 +1,43 @@
+// A timeline of passes, compilation and kernels.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace lazuli {
+
+namespace runtime {
+class Recording;
+}
+
+/// Records what lazuli does on every thread, from its construction on: up to 2^20 events.
+class Profiler {
+ public:
+  /// Something that took time.
+  struct Event {
+    std::string category;  ///< "pass", "compile", "library" or "kernel".
+    std::string name;      ///< Of the pass or the kernel.
+    double start = 0;      ///< In seconds since the profiler was made.
+    double seconds = 0;    ///< How long it took.
+    int thread = 0;        ///< The system's number for the thread that started it.
+  };
+
+  /// Starts recording.
+  Profiler();
+  /// Stops.
+  ~Profiler();
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+
+  /// The events so far, in the order that they ended.
+  [[nodiscard]] std::vector<Event> events() const;
+  /// Writes them as a Chrome trace, which Perfetto opens.
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  std::unique_ptr<runtime::Recording> recording_;
+};
+
+}  // namespace lazuli

@@ -1,0 +1,331 @@
+#include "ir/parse.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/scanner.hpp"
+#include "ir/verify.hpp"
+
+namespace lazuli::ir {
+namespace {
+
+constexpr std::string_view kTensor = "tensor";
+
+// A source location points at its file's name, which must therefore never be freed.
+const char* intern(const std::string& file) {
+  static std::mutex mutex;
+  static auto* const names = new std::unordered_set<std::string>;
+  const std::scoped_lock lock(mutex);
+  return names->insert(file).first->c_str();
+}
+
+template <class Table, class Name>
+std::string choices(const Table& table, Name name) {
+  std::string list;
+  for (const auto& entry : table) {
+    const std::string_view choice = std::invoke(name, entry);
+    if (choice != info(Op::Scalar).name) list += cat(list.empty() ? "" : ", ", choice);
+  }
+  return list;
+}
+
+class Parser {
+ public:
+  Parser(std::string_view text, const ParseOptions& options)
+      : options_(options),
+        scanner_(text, options.file.empty() ? "<text>" : options.file),
+        graph_(module_.graph) {}
+
+  Module run() {
+    read_version();
+    for (bool more = scanner_.next_line();; more = scanner_.next_line()) {
+      if (!more) scanner_.fail(scanner_.here(), "the text ends without a return");
+      if (scanner_.peek() != '%') break;
+      read_definition();
+    }
+    read_return();
+    return std::move(module_);
+  }
+
+ private:
+  // An operand that is a number gets its type, and its node, once the whole line is read.
+  struct Literal {
+    std::size_t operand;
+    std::string_view token;
+  };
+  struct Name {
+    std::string_view token;
+    std::string text;
+    std::string key;  // %0 and %"0" are different values, but %x and %"x" are the same.
+  };
+
+  void read_version() {
+    constexpr std::string_view kExpected = "\"lazuli 1\", with which IR text starts";
+    scanner_.next_line();
+    const std::string_view magic = scanner_.word(kExpected);
+    if (magic != "lazuli") scanner_.fail(magic, "expected ", kExpected);
+    const std::string_view place = scanner_.here();
+    if (const std::int64_t version = scanner_.integer(); version != kTextVersion) {
+      scanner_.fail(place, "this text has version ", version, ", and this lazuli reads version ",
+                    kTextVersion);
+    }
+    scanner_.expect_end("the end of the line");
+  }
+
+  void read_return() {
+    const std::string_view keyword = scanner_.word("%name = op, or return");
+    if (keyword != "return") scanner_.fail(keyword, "expected %name = op, or return");
+    if (scanner_.peek() != 0) {
+      do {
+        graph_.outputs.push_back(read_value());
+      } while (scanner_.accept(','));
+    }
+    scanner_.expect_end("',' or the end of the line");
+    if (const auto fault = check_kernels(graph_)) scanner_.fail(keyword, *fault);
+    if (scanner_.next_line()) scanner_.fail(scanner_.here(), "nothing may follow the return");
+  }
+
+  Name read_name() {
+    const std::string_view token = scanner_.here();
+    scanner_.expect('%', "before the name of a value");
+    const char first = scanner_.peek();
+    const std::string text = scanner_.name("a name");
+    return {token, text, cat(first >= '0' && first <= '9' ? '#' : '%', text)};
+  }
+
+  ValueId read_value() {
+    const Name name = read_name();
+    const auto found = values_.find(name.key);
+    if (found == values_.end()) scanner_.fail(name.token, "no line above defines this value");
+    return found->second;
+  }
+
+  Op find_op(std::string_view token) const {
+    const auto* found = std::ranges::find(kOps, token, &OpInfo::name);
+    if (found == kOps.end() || found->op == Op::Scalar) {
+      scanner_.fail(token, "unknown op \"", token, "\"; the ops are ", kTensor, ", ",
+                    choices(kOps, &OpInfo::name));
+    }
+    return found->op;
+  }
+
+  void read_definition() {
+    const Name name = read_name();
+    if (values_.contains(name.key)) scanner_.fail(name.token, "this value is defined twice");
+    scanner_.expect('=', "after the name");
+    const std::string_view op = scanner_.word("an op");
+    Node node{op == kTensor ? Op::Input : find_op(op)};
+    literals_.clear();
+    if (node.op == Op::Input) {
+      read_parameter(node, name, op == kTensor);
+    } else if (node.op == Op::Constant) {
+      const std::string_view token = scanner_.number_token();
+      read_type(node, true);
+      node.attributes = {static_cast<std::int64_t>(scanner_.number(token, node.dtype))};
+    } else {
+      read_operands(node);
+      read_attributes(node);
+      read_post_ops(node);
+      read_type(node, !can_infer_type(node.op));
+      add_literals(node);
+    }
+    read_annotations(node);
+
+    const ValueId id = graph_.add(std::move(node));
+    const auto fault =
+        graph_[id].dtype == DType::Unknown ? infer_type(graph_, id) : check_node(graph_, id);
+    if (fault) scanner_.fail(op, op, ": ", *fault);
+    values_.emplace(name.key, id);
+  }
+
+  // The flat list of a tensor's elements. Brackets inside it may group them in any way.
+  std::vector<std::string_view> read_elements() {
+    std::vector<std::string_view> tokens;
+    for (std::size_t depth = 0;;) {
+      while (scanner_.accept('[')) ++depth;
+      if (scanner_.peek() != ']') tokens.push_back(scanner_.number_token());
+      while (scanner_.accept(']')) {
+        if (--depth == 0) return tokens;
+      }
+      scanner_.expect(',', "or ']' in a list");
+    }
+  }
+
+  void read_parameter(Node& node, const Name& name, bool is_tensor) {
+    using Kind = Parameter::Kind;
+    Parameter parameter{!is_tensor               ? Kind::Input
+                        : scanner_.peek() == '[' ? Kind::Inline
+                                                 : Kind::Stored,
+                        name.text};
+    if (name.text.empty()) scanner_.fail(name.token, "a name must not be empty");
+    if (!parameter_names_.insert(name.text).second)
+      scanner_.fail(name.token, "this name is used twice");
+    const std::string_view start = scanner_.here();
+    const std::vector<std::string_view> tokens =
+        parameter.kind == Kind::Inline ? read_elements() : std::vector<std::string_view>();
+    read_type(node, true);
+    if (parameter.kind == Kind::Inline && std::ssize(tokens) != node.size()) {
+      scanner_.fail(start, "the shape ", node.shape, " takes ", node.size(), " elements, not ",
+                    tokens.size());
+    }
+    for (const std::string_view token : tokens) {
+      const Bits bits = scanner_.number(token, node.dtype);
+      const auto* bytes = reinterpret_cast<const std::byte*>(&bits);
+      parameter.bytes.insert(parameter.bytes.end(), bytes, bytes + itemsize(node.dtype));
+    }
+    if (parameter.kind == Kind::Stored && options_.find_tensor) {
+      if (const auto fault = options_.find_tensor(name.text, node))
+        scanner_.fail(name.token, *fault);
+    }
+    node.attributes = {std::ssize(module_.parameters)};
+    module_.parameters.push_back(std::move(parameter));
+  }
+
+  void read_operand(Node& node) {
+    if (scanner_.peek() == '%') {
+      node.inputs.push_back(read_value());
+      return;
+    }
+    literals_.push_back({node.inputs.size(), scanner_.number_token()});
+    const std::string_view token = literals_.back().token;
+    if (token.find_first_of("0123456789+-.") != 0 && token != "inf" && token != "nan" &&
+        token != "true" && token != "false") {
+      scanner_.fail(token, "expected an operand: a number, or a name that starts with %");
+    }
+    node.inputs.push_back(kNoValue);
+  }
+
+  void read_operands(Node& node) {
+    if (info(node.op).arity == 0) return;
+    do {
+      read_operand(node);
+    } while (scanner_.accept(','));
+  }
+
+  void read_attributes(Node& node) {
+    const Attributes kind = info(node.op).attributes;
+    if (kind == Attributes::None) return;
+    const std::string_view key = kind == Attributes::Axes ? "axes" : "start";
+    if (!scanner_.accept_key(key)) scanner_.fail(scanner_.here(), "expected ", key, "=[...]");
+    node.attributes = scanner_.integers();
+    if (kind == Attributes::Window) {
+      const Dims steps =
+          scanner_.accept_key("step") ? scanner_.integers() : Dims(node.attributes.size(), 1);
+      for (const std::int64_t step : steps) node.attributes.push_back(step);
+      return;
+    }
+    const std::int64_t rank =
+        node.inputs[0] == kNoValue ? 0 : std::ssize(graph_[node.inputs[0]].shape);
+    for (std::int64_t& axis : node.attributes) {
+      if (axis < 0 && axis >= -rank) axis += rank;
+    }
+    if (class_of(node.op) == OpClass::Reduce) std::ranges::sort(node.attributes);
+  }
+
+  void read_post_ops(Node& node) {
+    while (scanner_.accept('|')) {
+      const std::string_view token = scanner_.word("a post-op");
+      if (node.post_ops.empty() && node.inputs.size() != 2)
+        scanner_.fail(token, "a post-op follows a matmul of two operands");
+      const bool accumulates = token == "accumulate";
+      node.post_ops.push_back({accumulates ? Op::Add : find_op(token), accumulates});
+      if (node.post_ops.back().has_operand()) read_operand(node);
+    }
+  }
+
+  void read_type(Node& node, bool is_required) {
+    if (!is_required && scanner_.peek() != ':') return;
+    scanner_.expect(':', "and a type, such as : float32[2,3]");
+    const std::string_view token = scanner_.word("a type");
+    node.dtype = dtype_from_name(token);
+    if (node.dtype == DType::Unknown) {
+      scanner_.fail(token, "unknown type \"", token, "\"; the types are ",
+                    choices(all_dtypes(), dtype_name));
+    }
+    const std::string_view place = scanner_.here();
+    if (scanner_.peek() == '[') node.shape = scanner_.integers();
+    if (!is_valid_shape(node.shape))
+      scanner_.fail(place, "a size is negative, or there are over 2^56 elements");
+  }
+
+  // A number has the type that the op needs in its place.
+  void add_literals(Node& node) {
+    const TypeRule rule = info(node.op).types;
+    const auto fixed_type = [&](std::size_t operand) {
+      if (rule == TypeRule::Select && operand == 0) return DType::Bool;
+      return rule == TypeRule::Index && operand == 1 ? DType::Int64 : DType::Unknown;
+    };
+    DType common = rule == TypeRule::Compare ? DType::Unknown : node.dtype;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kNoValue && fixed_type(i) == DType::Unknown)
+        common = graph_[node.inputs[i]].dtype;
+    }
+    for (const auto& [operand, token] : literals_) {
+      const DType dtype = fixed_type(operand) != DType::Unknown ? fixed_type(operand) : common;
+      if (dtype == DType::Unknown)
+        scanner_.fail(token, "nothing gives this number a type; state the result's");
+      const auto bits = static_cast<std::int64_t>(scanner_.number(token, dtype));
+      node.inputs[operand] = graph_.add({Op::Constant, dtype, {}, {}, {bits}});
+      if (node.op == Op::Matmul) {  // A post-op's operand has the matmul's rank.
+        const Shape ones(node.inputs[0] == kNoValue ? 0 : graph_[node.inputs[0]].shape.size(), 1);
+        node.inputs[operand] = graph_.add({Op::Reshape, dtype, ones, {node.inputs[operand]}});
+      }
+    }
+  }
+
+  int small_integer(int lowest) {
+    const std::string_view place = scanner_.here();
+    const std::int64_t value = scanner_.integer();
+    if (value < lowest || value > std::numeric_limits<int>::max())
+      scanner_.fail(place, "this number is out of range");
+    return static_cast<int>(value);
+  }
+
+  SourceLocation read_location() {
+    const char* file = intern(scanner_.name("the name of a source file"));
+    scanner_.expect(':', "and a line number");
+    return SourceLocation::at(file, small_integer(1));
+  }
+
+  void read_annotations(Node& node) {
+    if (scanner_.accept_key("kernel")) node.kernel = small_integer(0);
+    if (scanner_.accept_key("why")) {
+      const std::string_view token = scanner_.word("a reason");
+      const auto* found = std::ranges::find(kBoundaries, token, &BoundaryInfo::name);
+      if (found == kBoundaries.end()) {
+        scanner_.fail(token, "unknown reason; the reasons are ",
+                      choices(kBoundaries, &BoundaryInfo::name));
+      }
+      node.boundary = static_cast<Boundary>(found - kBoundaries.begin());
+    }
+    if (scanner_.accept('@')) {
+      node.where = read_location();
+    } else if (!options_.file.empty()) {
+      node.where = SourceLocation::at(intern(options_.file), scanner_.line_number());
+    }
+    for (PostOp& post_op : node.post_ops)
+      post_op.where = scanner_.accept('@') ? read_location() : node.where;
+    scanner_.expect_end(
+        "the end of the line. Operands are separated by commas, and may be followed by "
+        "attributes, | post-ops, : type, kernel=, why= and @file:line, in that order");
+  }
+
+  const ParseOptions& options_;
+  Scanner scanner_;
+  Module module_;
+  Graph& graph_;
+  std::unordered_map<std::string, ValueId> values_;
+  std::unordered_set<std::string> parameter_names_;
+  std::vector<Literal> literals_;
+};
+
+}  // namespace
+
+Module parse(std::string_view text, const ParseOptions& options) {
+  return Parser(text, options).run();
+}
+
+}  // namespace lazuli::ir

@@ -1,0 +1,57 @@
+// Timed events, for whoever is recording them. While nobody is, an event costs one load.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lazuli::runtime {
+
+using Clock = std::chrono::steady_clock;
+
+// The categories of events.
+inline constexpr std::string_view kPassEvent = "pass";
+inline constexpr std::string_view kCompileEvent = "compile";
+inline constexpr std::string_view kLibraryEvent = "library";
+inline constexpr std::string_view kKernelEvent = "kernel";
+
+struct Event {
+  std::string_view category;
+  std::string name;
+  Clock::time_point start;
+  Clock::duration duration;
+  int thread = 0;
+};
+
+// The system's number for this thread.
+int thread_number();
+
+// Collects the events of every thread while it lives.
+class Recording {
+ public:
+  // Later events are counted, and dropped.
+  static constexpr std::size_t kMaxEvents = std::size_t{1} << 20;
+
+  Recording();
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording();
+
+  static bool any() { return count_.load(std::memory_order_relaxed) > 0; }
+  // An event that ends now.
+  static void add(std::string_view category, std::string_view name, Clock::time_point start);
+
+  [[nodiscard]] std::vector<Event> events() const;
+  [[nodiscard]] std::size_t dropped() const { return dropped_; }
+  [[nodiscard]] Clock::time_point start() const { return start_; }
+
+ private:
+  static inline std::atomic<int> count_{0};
+  Clock::time_point start_ = Clock::now();
+  std::vector<Event> events_;
+  std::atomic<std::size_t> dropped_{0};
+};
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,142 @@
+// The `lazuli` command, as a shell runs it.
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/testing.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+using Json = nlohmann::json;
+
+class Command : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    std::filesystem::copy("examples/layer.lz", folder.path());
+    (void)folder.write("twice.lz",
+                       "lazuli 1\n%x = input : float32[2]\n%y = add %x, %x\n%z = sum %y "
+                       "axes=[0]\nreturn %y, %z\n");
+    save_npy(folder / "x.npy", array({1.0F, 2.5F}));
+  }
+
+  // Runs in the test's folder, and returns the exit status.
+  int lazuli(const std::string& arguments, const std::string& variables = "") {
+    const int status = std::system(("cd '" + folder.path().string() + "' && " + variables +
+                                    " '" LAZULI_COMMAND "' " + arguments + " >out 2>err")
+                                       .c_str());
+    out = folder.read("out");
+    err = folder.read("err");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  void expect_refused(const std::string& arguments, int status,
+                      std::initializer_list<std::string> parts) {
+    EXPECT_EQ(lazuli(arguments), status) << arguments;
+    EXPECT_EQ(out, "");
+    for (const std::string& part : parts) EXPECT_TRUE(has(err, part));
+  }
+
+  const TemporaryFolder folder;
+  std::string out;
+  std::string err;
+};
+
+TEST_F(Command, RunPrintsOrSavesItsOutputs) {
+  EXPECT_EQ(lazuli("run twice.lz --input x=x.npy"), 0);
+  EXPECT_EQ(out, "output_0 = [2. 5.]\noutput_1 = 7.0\n");
+  EXPECT_EQ(err, "");
+  EXPECT_EQ(lazuli("run --input x=x.npy twice.lz --output-dir a/b --device reference --threads 1"),
+            0);
+  EXPECT_TRUE(holds(load_npy(folder / "a/b/output_1.npy"), {7}));
+}
+
+TEST_F(Command, DumpShowsEachStageAndFormat) {
+  EXPECT_EQ(lazuli("dump layer.lz"), 0);
+  EXPECT_TRUE(has(out, "= tanh %6 : float32[512,128] @layer.lz:11\n"));
+  EXPECT_EQ(lazuli("dump layer.lz --after post_ops"), 0);
+  EXPECT_TRUE(has(out, "| tanh"));
+  EXPECT_EQ(count(out, "kernel="), 0);
+  EXPECT_EQ(lazuli("dump layer.lz --after all --no-fusion"), 0);
+  EXPECT_EQ(count(out, "kernel="), 9);
+  EXPECT_EQ(lazuli("dump layer.lz --after all --disable-pass post_ops -o fused.lz"), 0);
+  EXPECT_EQ(count(folder.read("fused.lz"), "| "), 0);
+  for (const auto& [format, part] : {std::pair{"dot", "cluster_1"},
+                                     {"svg", "</svg>"},
+                                     {"llvm", "define void"},
+                                     {"asm", ".text"}}) {
+    EXPECT_EQ(lazuli(std::string("dump fused.lz --after all --format ") + format), 0);
+    EXPECT_TRUE(has(out, part));
+  }
+  EXPECT_EQ(lazuli("dump layer.lz --output-dir stages"), 0);
+  EXPECT_TRUE(has(folder.read("stages/6-post_ops.lz"), "%weight = input"));
+}
+
+TEST_F(Command, ExplainCheckAndBenchMakeUpMissingInputs) {
+  EXPECT_EQ(lazuli("explain layer.lz"), 0);
+  EXPECT_TRUE(has(out, "% of the "));
+  EXPECT_EQ(lazuli("explain layer.lz --no-run --json --html page.html"), 0);
+  EXPECT_EQ(Json::parse(out)["kernels"][1]["backend"], "llvm");
+  EXPECT_TRUE(has(folder.read("page.html"), "Memory over time"));
+  EXPECT_EQ(lazuli("check layer.lz --trace trace.json"), 0);
+  EXPECT_EQ(out, "ok: the passes and 2 kernels agree with the reference\n");
+  EXPECT_FALSE(Json::parse(folder.read("trace.json"))["traceEvents"].empty());
+
+  EXPECT_EQ(lazuli("bench layer.lz --json --unfused --seconds 0"), 0);
+  const Json result = Json::parse(out);
+  EXPECT_GT(result["first_ms"], result["compile_ms"]);
+  EXPECT_GT(result["compile_stages_ms"]["llvm"], 0);
+  EXPECT_GT(result["steady_us"], 0);
+  EXPECT_EQ(result["kernels"], 2);
+  EXPECT_EQ(result["peak_bytes"], 4 * 512 * 128);
+  EXPECT_EQ(result["unfused"]["kernels"], 9);
+}
+
+TEST_F(Command, DescribesItself) {
+  EXPECT_EQ(lazuli("--version"), 0);
+  EXPECT_TRUE(out.starts_with("lazuli 0."));
+  EXPECT_EQ(lazuli("dump --help"), 0);
+  EXPECT_TRUE(has(out, "merge_kernels"));
+  EXPECT_EQ(lazuli("devices", "LAZULI_DEVICE=reference LAZULI_THREADS=3"), 0);
+  EXPECT_TRUE(has(out, "reference (default)"));
+  EXPECT_TRUE(has(out, "3 threads; LLVM"));
+}
+
+TEST_F(Command, BadUsageIsStatusTwoAndListsTheChoices) {
+  expect_refused("", 2, {"run dump explain"});
+  expect_refused("frob", 2, {"frob", "run dump explain"});
+  expect_refused("run", 2, {"FILE"});
+  expect_refused("dump layer.lz --after fuse", 2, {"fuse_loops", "all"});
+  expect_refused("dump layer.lz --format png", 2, {"svg"});
+  expect_refused("check layer.lz --disable-pass nope", 2, {"simplify"});
+  expect_refused("run twice.lz --device gpu", 2, {"cpu"});
+  expect_refused("run twice.lz --input x.npy", 2, {"NAME=FILE.npy"});
+}
+
+TEST_F(Command, BadInputIsStatusOneAndNamesTheCause) {
+  expect_refused("run none.lz", 1, {"none.lz", "No such file"});
+  expect_refused("run x.npy", 1, {"x.npy:1:1"});
+  expect_refused("run twice.lz", 1, {"--input x=FILE.npy", "float32 of shape (2,)"});
+  expect_refused("run twice.lz --input y=x.npy", 1, {"no input \"y\"", "x: float32"});
+  expect_refused("run twice.lz --input x=x.npy --input x=x.npy", 1, {"twice"});
+  expect_refused("check layer.lz --input bias=x.npy", 1,
+                 {"(128,)", "x.npy holds float32 of shape (2,)"});
+  expect_refused("explain layer.lz --no-run --html none/page.html", 1, {"none/page.html"});
+  EXPECT_EQ(lazuli("devices", "LAZULI_THREADS=many"), 1);
+  EXPECT_TRUE(has(err, "LAZULI_THREADS"));
+}
+
+TEST_F(Command, KernelsHaveNamesForPerf) {
+  EXPECT_EQ(lazuli("run twice.lz --input x=x.npy",
+                   "LAZULI_JIT_SYMBOLS=1 sh -c 'echo $$ >pid; exec \"$0\" \"$@\"'"),
+            0);
+  const std::filesystem::path map =
+      "/tmp/perf-" + std::to_string(std::stoi(folder.read("pid"))) + ".map";
+  std::filesystem::copy(map, folder / "map");
+  std::filesystem::remove(map);
+  EXPECT_TRUE(has(folder.read("map"), " lazuli0_add\n"));
+}
+
+}  // namespace
+}  // namespace lazuli::testing

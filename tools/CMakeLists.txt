@@ -1,0 +1,12 @@
+find_package(CLI11 2 REQUIRED CONFIG)
+
+add_executable(lazuli_cli lazuli/bench.cpp lazuli/commands.cpp lazuli/inputs.cpp lazuli/main.cpp lazuli/progress.cpp)
+target_link_libraries(lazuli_cli PRIVATE lazuli::lazuli CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+target_compile_definitions(lazuli_cli PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")
+target_compile_options(lazuli_cli PRIVATE -Wall -Wextra -Wshadow)
+set_target_properties(lazuli_cli PROPERTIES
+  OUTPUT_NAME lazuli
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
+  COMPILE_WARNING_AS_ERROR ${LAZULI_WARNINGS_AS_ERRORS})
+install(TARGETS lazuli_cli)

@@ -1,0 +1,99 @@
+#include "commands.hpp"
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+namespace cli {
+namespace {
+
+constexpr lz::SourceLocation kNowhere = lz::SourceLocation::unknown();
+
+void write_file(const std::filesystem::path& path, const std::string& text) {
+  std::ofstream file(path, std::ios::binary);
+  if (!(file << text << std::flush)) throw lz::Error(path.string() + ": " + std::strerror(errno));
+}
+
+std::string generated_code(const lz::Graph& graph, bool as_assembly) {
+  const lz::Report report = lz::explain(graph);
+  std::string text;
+  for (std::size_t i = 0; i < report.kernels.size(); ++i) {
+    const lz::KernelReport& kernel = report.kernels[i];
+    text += (as_assembly ? "# kernel " : "; kernel ") + std::to_string(i) + ": " + kernel.name +
+            ", " + kernel.backend + " (" + kernel.implementation + ")\n" +
+            (as_assembly ? report.assembly(i) : report.llvm_ir(i)) + "\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+Outcome run(const Options& options) {
+  const lz::Graph graph = lz::Graph::load(options.file);
+  const std::vector<lz::NDArray> outputs =
+      graph(load_inputs(graph, options, MissingInput::IsAnError), kNowhere);
+  if (!options.output_dir.empty()) std::filesystem::create_directories(options.output_dir);
+  std::string text;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string name = "output_" + std::to_string(i);
+    const lz::NDArray& output = outputs[i];
+    if (options.output_dir.empty()) {
+      text += name + (output.ndim() > 1 ? " =\n" : " = ") + lz::to_string(output) + "\n";
+    } else {
+      const bool widens = output.dtype() == lz::DType::BFloat16;
+      lz::save_npy(options.output_dir / (name + ".npy"),
+                   widens ? output.astype(lz::DType::Float32) : output, kNowhere);
+    }
+  }
+  return {text};
+}
+
+Outcome dump(const Options& options) {
+  lz::Graph graph = lz::Graph::load(options.file);
+  if (!options.output_dir.empty()) {
+    graph.dump(options.output_dir);
+    return {};
+  }
+  const bool is_code = options.format == "llvm" || options.format == "asm";
+  if (!options.after.empty() && !is_code) graph = graph.after(options.after);
+  if (options.format == "text" && !options.output.empty()) {
+    graph.save(options.output);
+    return {};
+  }
+  const std::string text = is_code ? generated_code(graph, options.format == "asm")
+                           : options.format == "dot" ? graph.dot()
+                           : options.format == "svg" ? graph.svg()
+                                                     : graph.text();
+  if (options.output.empty()) return {text};
+  write_file(options.output, text);
+  return {};
+}
+
+Outcome explain(const Options& options) {
+  const lz::Graph graph = lz::Graph::load(options.file);
+  const lz::Report report =
+      options.no_run
+          ? lz::explain(graph)
+          : lz::explain(graph, load_inputs(graph, options, MissingInput::IsRandom), kNowhere);
+  if (!options.html.empty()) write_file(options.html, report.html());
+  return {options.json ? report.json() : options.html.empty() ? report.text() : ""};
+}
+
+Outcome check(const Options& options) {
+  const lz::Graph graph = lz::Graph::load(options.file);
+  const lz::CheckResult result =
+      lz::check(graph, load_inputs(graph, options, MissingInput::IsRandom), kNowhere);
+  return {(result.passed ? "ok: " : "FAILED: ") + result.message + "\n", result.passed ? 0 : 1};
+}
+
+Outcome devices(const Options& /*options*/) {
+  std::string text;
+  for (const lz::Device device : lz::all_devices()) {
+    std::string name = device.name() + (device == lz::default_device() ? " (default)" : "");
+    name.resize(std::max<std::size_t>(name.size() + 1, 21), ' ');
+    text += name + device.description() + "\n";
+  }
+  return {text};
+}
+
+}  // namespace cli

@@ -1,0 +1,165 @@
+// The `lazuli` command: its arguments, and its exit status.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <optional>
+
+#include "commands.hpp"
+#include "progress.hpp"
+
+namespace cli {
+namespace {
+
+constexpr int kBadInput = 1;
+constexpr int kBadUsage = 2;
+
+class Program {
+ public:
+  Program() {
+    app_.set_version_flag("--version", "lazuli " LAZULI_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.allow_extras();
+    app_.footer("Exit status: 0, 1 for bad input or a failed check, 2 for bad usage.");
+
+    CLI::App* command =
+        add_graph_command("run", "Run a graph, and print or save its outputs", cli::run);
+    command->add_option("--output-dir", options_.output_dir, "Write output_0.npy, ... there")
+        ->type_name("DIR");
+
+    command =
+        add_graph_command("dump", "Show a graph after any pass, or its generated code", cli::dump);
+    std::vector<std::string> stages = lz::pass_names();
+    stages.emplace_back("all");
+    auto* after =
+        command->add_option("--after", options_.after, "The last pass to run; by default, none")
+            ->check(CLI::IsMember(stages));
+    auto* format =
+        command->add_option("--format", options_.format, "llvm and asm are always after all passes")
+            ->check(CLI::IsMember({"text", "dot", "svg", "llvm", "asm"}))
+            ->capture_default_str();
+    auto* output = command
+                       ->add_option("-o,--output", options_.output,
+                                    "Write there; text gets its large constants beside it")
+                       ->type_name("FILE");
+    command
+        ->add_option("--output-dir", options_.output_dir,
+                     "Write every stage there, in every format")
+        ->type_name("DIR")
+        ->excludes(after, format, output);
+
+    command = add_graph_command(
+        "explain", "Show each kernel, why it ends where it does, and its speed", cli::explain);
+    command->add_flag("--json", options_.json, "Print JSON");
+    command->add_option("--html", options_.html, "Write one self-contained page")
+        ->type_name("FILE");
+    command->add_flag("--no-run", options_.no_run, "Only compile, and leave out the times");
+
+    add_graph_command("check", "Compare each kernel with the reference interpreter", cli::check);
+
+    command = add_graph_command("bench", "Time the first result, compiling and the steady state",
+                                cli::bench);
+    command->add_flag("--json", options_.json, "Print JSON");
+    command->add_flag("--unfused", options_.unfused, "Also time the graph without fusion");
+    command->add_option("--seconds", options_.seconds, "How long to sample")
+        ->check(CLI::Range(0.0, 3600.0))
+        ->capture_default_str();
+
+    add_command("devices", "List the devices that can be used", cli::devices);
+  }
+
+  int main(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+      if (chosen_ == nullptr || !app_.remaining().empty())
+        throw CLI::ValidationError(unknown_command());
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadUsage;
+    }
+    apply_settings();
+    std::optional<lz::Profiler> profiler;
+    if (!trace_.empty()) profiler.emplace();
+    const Outcome outcome = [&] {
+      const Progress progress(app_.get_subcommands()[0]->get_name());
+      return chosen_(options_);
+    }();
+    if (profiler) profiler->save(trace_);
+    if (!(std::cout << outcome.text << std::flush))
+      throw lz::Error("standard output cannot be written");
+    return outcome.status;
+  }
+
+ private:
+  using Command = Outcome (*)(const Options&);
+
+  CLI::App* add_command(const std::string& name, const std::string& description, Command function) {
+    CLI::App* command = app_.add_subcommand(name, description)->allow_extras(false);
+    command->callback([this, function] { chosen_ = function; });
+    std::vector<std::string> devices;
+    for (const lz::Device device : lz::all_devices()) devices.push_back(device.name());
+    command->add_option("--device", device_, "Where to run")->check(CLI::IsMember(devices));
+    command->add_option("--threads", threads_, "How many threads to use")
+        ->check(CLI::Range(1, 1024));
+    return command;
+  }
+
+  CLI::App* add_graph_command(const std::string& name, const std::string& description,
+                              Command function) {
+    CLI::App* command = add_command(name, description, function);
+    command->add_option("FILE", options_.file, "IR text (.lz)")->required();
+    const auto has_name = [](const std::string& text) {
+      return text.find('=') == std::string::npos ? "expected NAME=FILE.npy" : "";
+    };
+    command
+        ->add_option("--input", options_.inputs,
+                     name == "run" ? "Once for each input"
+                                   : "An input that is not given is seeded random data")
+        ->type_name("NAME=FILE.npy")
+        ->allow_extra_args(false)
+        ->check(has_name);
+    command->add_flag("--no-fusion", no_fusion_, "Give each op a kernel of its own");
+    command->add_option("--disable-pass", disabled_, "Leave out a pass; may be repeated")
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember(lz::pass_names()));
+    command->add_option("--trace", trace_, "Write a Chrome trace, which Perfetto opens")
+        ->type_name("FILE");
+    return command;
+  }
+
+  [[nodiscard]] std::string unknown_command() {
+    std::string text = app_.remaining().empty()
+                           ? "a command is needed"
+                           : "unknown command or option " + app_.remaining()[0];
+    text += "; the commands are";
+    for (const CLI::App* command : app_.get_subcommands(nullptr)) text += " " + command->get_name();
+    return text;
+  }
+
+  void apply_settings() const {
+    if (!device_.empty()) lz::set_default_device(lz::Device::from_name(device_));
+    if (threads_ > 0) lz::set_thread_count(threads_);
+    lz::set_fusion_enabled(!no_fusion_);
+    for (const std::string& pass : disabled_) lz::set_pass_enabled(pass, false);
+  }
+
+  CLI::App app_{"Runs, shows and measures lazuli graphs.", "lazuli"};
+  Command chosen_ = nullptr;
+  Options options_;
+  std::string device_;
+  int threads_ = 0;
+  bool no_fusion_ = false;
+  std::vector<std::string> disabled_;
+  std::filesystem::path trace_;
+};
+
+}  // namespace
+}  // namespace cli
+
+int main(int argc, char** argv) {
+  try {
+    return cli::Program().main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::cerr << "lazuli: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "lazuli: " << error.what() << '\n';
+  }
+  return cli::kBadInput;
+}
