@@ -20,6 +20,7 @@ enum class Boundary : std::uint8_t {
   Repeated,
   ReductionShape,
   Reshape,
+  Strides,
   KernelFull,
   // Why a matmul's chain of post-ops ends.
   NoPostOp,
@@ -60,6 +61,9 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
     {"reshape",
      "a reshape or slice of it cuts across its axes, which no strides can express; reshape before "
      "transposing, slicing or broadcasting"},
+    {"strides",
+     "the library has no fast kernel for the strides of this view, so it is copied; it wants one "
+     "of the last two axes contiguous, and none reversed or broadcast"},
     {"kernel_full",
      "the kernel that reads it has reached its limit of ops or buffers; stack many similar "
      "operands into one array, and reduce over that"},

@@ -87,8 +87,11 @@ class LoopFuser {
       for (const int loop : value.loops) expand(loop, id, false);
       return;
     }
-    // A matmul keeps the reason why its post-ops end.
-    if (node.boundary == Boundary::None || reason == Boundary::Output) node.boundary = reason;
+    // A matmul keeps the reason why its post-ops end, unless it had to be stored in any case.
+    if (node.boundary == Boundary::None || node.boundary == Boundary::NoPostOp ||
+        reason == Boundary::Output) {
+      node.boundary = reason;
+    }
     if (!join_consumer(id)) start_kernel(id);
   }
 
@@ -220,7 +223,8 @@ class LoopFuser {
 
   void read_strided(ValueId id, int kernel, Boundary reason) {
     const ValueId base = as_strided(graph_, id).base;
-    require_store(base, reason);
+    if (class_of(graph_[base].op) == OpClass::View) reason = Boundary::Reshape;
+    require_store(base, graph_[base].op == ir::Op::Copy ? Boundary::Strides : reason);
     for (;; id = graph_[id].inputs[0]) {
       values_[id].read_by = std::max(values_[id].read_by, kernel);
       if (id == base) break;

@@ -32,7 +32,8 @@ target_link_libraries(lazuli_tests PRIVATE lazuli_objects GTest::gtest_main nloh
 set_source_files_properties(tools/cli_test.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")
 gtest_discover_tests(lazuli_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 3600)
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 3600
+  ENVIRONMENT OMP_WAIT_POLICY=passive) # Tests run side by side, so idle threads must not spin.
 
 # Installs the package, and builds and runs a project of its own against that.
 add_test(NAME Package.BuildsAndPassesTheContract COMMAND ${CMAKE_COMMAND}

@@ -32,7 +32,7 @@ class Tidy:
         self.build = build
         self.cache = cache
         cache.mkdir(parents=True, exist_ok=True)
-        # clang must find the toolchain's C library, and GCC's omp.h, one of whose attributes it lacks.
+        # clang must find the toolchain's C library, and GCC's omp.h with its attributes.
         self.flags = [
             "--extra-arg=--sysroot=" + output(self.compiler, "-print-sysroot").strip(),
             "--extra-arg=-idirafter" + output(self.compiler, "-print-file-name=include").strip(),

@@ -22,6 +22,7 @@ using Description = dnnl::matmul::primitive_desc;
 using Memory = dnnl::memory;
 
 constexpr std::size_t kMaxPostOps = 32;
+constexpr std::size_t kMaxCachedChoices = 512;
 // Smaller weights stay in the cache, where their layout hardly matters.
 constexpr std::size_t kSmallestPacked = std::size_t{64} << 10;
 
@@ -102,6 +103,7 @@ std::optional<Description> find_kernel(const ir::MatmulProblem& problem, bool pa
 struct Choice {
   ir::MatmulProblem problem;
   Description description;
+  std::optional<Description> packed = std::nullopt;  // For blocked weights, if they could pay.
 };
 
 // Which kernel oneDNN picks depends on the number of axes, even on axes of size 1. Its best is
@@ -119,6 +121,41 @@ std::optional<Choice> choose_kernel(const ir::MatmulProblem& problem) {
     if (!best) best = {*form, *found};
   }
   return best;
+}
+
+std::optional<Description> find_packed_kernel(const ir::MatmulProblem& problem) {
+  const ir::Layout& b = problem.b;
+  const bool is_one_matrix = ir::element_count(b.shape) == problem.depth() * problem.columns();
+  if (!is_one_matrix || ir::byte_count(b.shape, problem.dtype) < kSmallestPacked)
+    return std::nullopt;
+  std::optional<Description> packed = find_kernel(problem, true);
+  return packed && packed->weights_desc().get_inner_nblks() > 0 ? packed : std::nullopt;
+}
+
+// A description takes a third of a millisecond, and the passes ask about each layer several times.
+std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::MatmulProblem& problem,
+                                                           int threads) {
+  static runtime::Immortal<runtime::Cache<std::optional<Choice>>> choices(kMaxCachedChoices,
+                                                                          SIZE_MAX);
+  runtime::Key key{threads, static_cast<std::int64_t>(problem.dtype), std::ssize(problem.shape),
+                   std::ssize(problem.post_ops)};
+  for (const ir::PostOp& post_op : problem.post_ops)
+    key.push_back(2 * static_cast<int>(post_op.op) + post_op.accumulates);
+  const auto put = [&](const ir::Layout& layout) {
+    key.push_back(layout.offset);
+    key.insert(key.end(), layout.shape.begin(), layout.shape.end());
+    key.insert(key.end(), layout.strides.begin(), layout.strides.end());
+  };
+
+  put(problem.a);
+  put(problem.b);
+  std::ranges::for_each(problem.operands, put);
+  return choices.value.find_or_make(key, [&] {
+    const runtime::LibraryThreads limit(threads);
+    auto choice = std::make_shared<std::optional<Choice>>(choose_kernel(problem));
+    if (*choice) (*choice)->packed = find_packed_kernel((*choice)->problem);
+    return choice;
+  });
 }
 
 // oneDNN generates code for each primitive, so one is made only when it first runs.
@@ -150,20 +187,17 @@ class MatmulKernel final : public runtime::Kernel {
       : problem_(std::move(choice.problem)),
         threads_(threads),
         plain_(std::move(choice.description)) {
+    if (!choice.packed) return;
     const ir::Layout& b = problem_.b;
-    const bool is_one_matrix = ir::element_count(b.shape) == problem_.depth() * problem_.columns();
-    if (!is_one_matrix || ir::byte_count(b.shape, problem_.dtype) < kSmallestPacked) return;
-    std::optional<Description> packed = find_kernel(problem_, true);
-    if (!packed || packed->weights_desc().get_inner_nblks() == 0) return;
     // Other plans share the copy if they read the same window in the same blocks.
-    const Memory::desc blocked = packed->weights_desc();
+    const Memory::desc blocked = choice.packed->weights_desc();
     pack_key_ = {b.offset, problem_.depth(), problem_.columns(), b.strides[b.strides.size() - 2],
                  b.strides.back()};
     for (const Memory::dims& part :
          {blocked.get_strides(), blocked.get_inner_blks(), blocked.get_inner_idxs()}) {
       pack_key_.insert(pack_key_.end(), part.begin(), part.end());
     }
-    packed_.emplace(std::move(*packed));
+    packed_.emplace(std::move(*choice.packed));
   }
 
   void run(std::span<const runtime::Buffer> buffers, std::byte* scratch) const override {
@@ -251,13 +285,11 @@ std::string version() {
 }
 
 bool supports(const ir::MatmulProblem& problem, int threads) {
-  const runtime::LibraryThreads limit(threads);
-  return choose_kernel(problem).has_value();
+  return cached_choice(problem, threads)->has_value();
 }
 
 std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads) {
-  const runtime::LibraryThreads limit(threads);
-  std::optional<Choice> choice = choose_kernel(problem);
+  std::optional<Choice> choice = *cached_choice(problem, threads);
   if (!choice) internal_error("oneDNN has no kernel for a matmul that it accepted");
   return std::make_unique<MatmulKernel>(std::move(*choice), threads);
 }

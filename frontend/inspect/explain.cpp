@@ -203,6 +203,8 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       kernel.implementation = state->executable->kernel(i).implementation();
       kernel.post_ops = printer.post_ops(roots[number][0], true);
       for (const ValueId id : values[number].computed) {
+        if (graph[ir::strip_reshapes(graph, id)].op == ir::Op::Constant)
+          continue;  // Shown in place.
         kernel.ops.push_back({printer.summary(id), source_lines(graph[id])});
         kernel.flops += flops_of(graph, graph[id]);
       }

@@ -60,7 +60,7 @@ Graph parse_graph(std::string_view text, const std::string& file,
 Graph Graph::parse(std::string_view text, const Tensors& tensors) {
   const Operation operation("Graph::parse", SourceLocation::unknown());
   return parse_graph(
-      text, "", [&]() -> const Tensors& { return tensors; },
+      text, "", [&] { return std::cref(tensors); },
       "the map given to Graph::parse; Graph::tensors() has a graph's");
 }
 

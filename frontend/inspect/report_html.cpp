@@ -21,6 +21,7 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 body { font: 14px/1.45 system-ui, sans-serif; color: #1d2433; margin: 0; display: flex; }
 nav { position: sticky; top: 0; height: 100vh; overflow: auto; flex: 0 0 auto; max-width: 36vw;
       padding: 0 12px; border-right: 1px solid #d0d5dd; background: #fafbfc; }
+nav svg { max-width: 100%; height: auto; }
 main { padding: 0 24px 48px; min-width: 0; flex: 1; }
 h1 { font-size: 22px; } h2 { font-size: 16px; margin-top: 24px; }
 table { border-collapse: collapse; width: 100%; }

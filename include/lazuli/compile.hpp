@@ -66,11 +66,12 @@ struct ParameterVisitor {
 template <class T, class ForArray, class ForNumber>
 Parameter<T> make_parameter(const std::remove_reference_t<T>& value, ForArray for_array,
                             ForNumber for_number) {
-  Parameter<T> copy = value;
   if constexpr (std::is_same_v<Parameter<T>, NDArrayOrScalar>) {
-    if (copy.is_scalar()) return for_number(copy);
-    return for_array(copy.array());
+    const NDArrayOrScalar& operand = value;
+    if (operand.is_scalar()) return for_number(operand);
+    return for_array(operand.array());
   } else {
+    Parameter<T> copy = value;
     ParameterVisitor<ForArray> visitor{for_array};
     walk(copy, true, visitor);
     return copy;

@@ -55,7 +55,9 @@ Outcome dump(const Options& options) {
     return {};
   }
   const bool is_code = options.format == "llvm" || options.format == "asm";
-  if (!options.after.empty() && !is_code) graph = graph.after(options.after);
+  if (!is_code && (!options.after.empty() || options.format != "text")) {
+    graph = graph.after(options.after.empty() ? "all" : options.after);
+  }
   if (options.format == "text" && !options.output.empty()) {
     graph.save(options.output);
     return {};

@@ -29,9 +29,10 @@ class Program {
         add_graph_command("dump", "Show a graph after any pass, or its generated code", cli::dump);
     std::vector<std::string> stages = lz::pass_names();
     stages.emplace_back("all");
-    auto* after =
-        command->add_option("--after", options_.after, "The last pass to run; by default, none")
-            ->check(CLI::IsMember(stages));
+    auto* after = command
+                      ->add_option("--after", options_.after,
+                                   "The last pass to run; by default none for text, and else all")
+                      ->check(CLI::IsMember(stages));
     auto* format =
         command->add_option("--format", options_.format, "llvm and asm are always after all passes")
             ->check(CLI::IsMember({"text", "dot", "svg", "llvm", "asm"}))
