@@ -117,7 +117,7 @@ class Session {
     const llvm::MCSubtargetInfo& cpu = *machine.getMCSubtargetInfo();
     if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512dq,+avx512vl")) return {64, true, "avx512f"};
     if (cpu.checkFeatures("+avx2,+fma")) return {32, true, "avx2"};
-    return {16, false, ""};
+    return {16, false, "sse2"};
   }
 
   // Returns the symbol of each function.

@@ -187,14 +187,16 @@ Number log(const Number& x) {
       .select(x.is(Predicate::FCMP_OLT, kInfinity).select(finite, x), not_positive);
 }
 
-// The most accurate form, 1 ulp or better. The "finz" ones give a lane the same result whatever its
-// neighbours hold, so that fusing cannot change it.
+// The most accurate form, 1 ulp or better. The "finz" and "cinz" ones give a lane the same result
+// whatever its neighbours hold, so that fusing cannot change it.
 Pack call_sleef(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
   llvm::Type* element = a[0]->getType()->getScalarType();
   const Host& host = builder.host();
   const int lanes = host.vector_bytes / (element->isFloatTy() ? 4 : 8);
-  const std::string name = cat(host.sleef_suffix.empty() ? "Sleef_" : "Sleef_finz_", info(op).name,
-                               element->isFloatTy() ? 'f' : 'd', lanes,
+  const std::string name = cat(host.sleef_suffix.empty() ? "Sleef_"
+                               : host.has_fma            ? "Sleef_finz_"
+                                                         : "Sleef_cinz_",
+                               info(op).name, element->isFloatTy() ? 'f' : 'd', lanes,
                                op == Op::Hypot ? "_u05" : "_u10", host.sleef_suffix);
   llvm::Type* type = llvm::FixedVectorType::get(element, lanes);
   const llvm::SmallVector<llvm::Type*, 2> parameters(info(op).arity, type);
