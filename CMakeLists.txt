@@ -3,6 +3,7 @@ project(lazuli VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C.
 
 option(LAZULI_WITH_LLVM "Generate CPU kernels with LLVM; the cpu device needs it" ON)
 option(LAZULI_WITH_ONEDNN "Run float32 matmuls and their post-ops on oneDNN" ON)
+option(LAZULI_WITH_OPENCL "Run on OpenCL devices, through the ICD loader" ON)
 option(LAZULI_BUILD_TOOLS "Build the lazuli command" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -23,6 +24,7 @@ find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
 add_library(lazuli_objects OBJECT
+  ir/decompose.cpp
   ir/dims.cpp
   ir/dot.cpp
   ir/dtype.cpp
@@ -36,7 +38,6 @@ add_library(lazuli_objects OBJECT
   ir/verify.cpp
   passes/cse.cpp
   passes/dce.cpp
-  passes/decompose.cpp
   passes/domain.cpp
   passes/fuse_loops.cpp
   passes/kernel_body.cpp
@@ -52,6 +53,8 @@ add_library(lazuli_objects OBJECT
   passes/strided.cpp
   passes/unfuse.cpp
   runtime/account.cpp
+  runtime/block.cpp
+  runtime/disk_cache.cpp
   runtime/executable.cpp
   runtime/parallel.cpp
   runtime/pool.cpp
@@ -63,6 +66,7 @@ add_library(lazuli_objects OBJECT
   backends/reference/scalar_ops.cpp
   frontend/capture.cpp
   frontend/compile.cpp
+  frontend/devices.cpp
   frontend/evaluate.cpp
   frontend/inspect/check.cpp
   frontend/inspect/dump.cpp
@@ -91,6 +95,7 @@ add_library(lazuli_objects OBJECT
   frontend/ops/reductions.cpp
   frontend/planner.cpp
   frontend/record.cpp
+  frontend/resource.cpp
   frontend/scope.cpp
   frontend/settings.cpp)
 set_target_properties(lazuli_objects PROPERTIES
@@ -103,9 +108,11 @@ target_include_directories(lazuli_objects SYSTEM PRIVATE ${LAZULI_BOOST_INCLUDE_
 target_compile_options(lazuli_objects PRIVATE
   -Wall -Wextra -Wshadow -Wnon-virtual-dtor -fno-semantic-interposition
   -ffp-contract=off) # The reference interpreter must round after every op.
-target_compile_definitions(lazuli_objects PRIVATE
+set(backend_switches
   LAZULI_WITH_LLVM=$<BOOL:${LAZULI_WITH_LLVM}>
-  LAZULI_WITH_ONEDNN=$<BOOL:${LAZULI_WITH_ONEDNN}>)
+  LAZULI_WITH_ONEDNN=$<BOOL:${LAZULI_WITH_ONEDNN}>
+  LAZULI_WITH_OPENCL=$<BOOL:${LAZULI_WITH_OPENCL}>)
+set_source_files_properties(frontend/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 target_link_libraries(lazuli_objects PRIVATE
   OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json)
 
@@ -139,6 +146,26 @@ if(LAZULI_WITH_ONEDNN)
   find_package(dnnl 3 REQUIRED CONFIG)
   target_sources(lazuli_objects PRIVATE backends/onednn/canonical.cpp backends/onednn/matmul.cpp)
   target_link_libraries(lazuli_objects PRIVATE DNNL::dnnl)
+endif()
+
+if(LAZULI_WITH_OPENCL)
+  find_package(OpenCL 1.2 REQUIRED)
+  target_sources(lazuli_objects PRIVATE
+    backends/opencl/api.cpp
+    backends/opencl/context.cpp
+    backends/opencl/kernels.cpp
+    backends/opencl/loop_code.cpp
+    backends/opencl/platform.cpp
+    backends/opencl/program.cpp
+    backends/opencl/queue.cpp
+    backends/opencl/source.cpp
+    backends/opencl/vector_memory.cpp
+    backends/opencl/vector_ops.cpp
+    backends/opencl/write_map.cpp
+    backends/opencl/write_matmul.cpp
+    backends/opencl/write_rows.cpp
+    frontend/opencl.cpp)
+  target_link_libraries(lazuli_objects PRIVATE OpenCL::OpenCL)
 endif()
 
 add_library(lazuli SHARED)

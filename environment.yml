@@ -14,6 +14,14 @@ dependencies:
   - libxml2-devel=2.15
   - onednn=3.13.4=omp*
   - sleef=3.9
+  - ocl-icd=2.3
+  - ocl-icd-system=1  # Lets that loader see the drivers of the system.
+  - opencl-headers=2025.06.13
+  - pocl-cpu=7.1  # The OpenCL device for tests.
+  - clblast=1.5.2  # Only a benchmark's baseline.
+  - libonnx=1.22.0
+  - onnx=1.22.0  # Only for its test data.
+  - dlpack=1.3
   - libboost-headers=1.91
   - nlohmann_json=3.12
   - cli11=2.7

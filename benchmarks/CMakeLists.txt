@@ -8,3 +8,11 @@ target_link_libraries(lazuli_bench PRIVATE lazuli_workloads benchmark::benchmark
 
 add_executable(lazuli_worker peers/worker.cpp)
 target_link_libraries(lazuli_worker PRIVATE lazuli_workloads)
+
+if(LAZULI_WITH_OPENCL)
+  find_package(CLBlast CONFIG)
+endif()
+if(CLBlast_FOUND)
+  add_executable(lazuli_opencl_bench opencl/compare.cpp)
+  target_link_libraries(lazuli_opencl_bench PRIVATE lazuli_workloads clblast OpenCL::OpenCL)
+endif()

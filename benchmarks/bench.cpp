@@ -27,7 +27,11 @@ void steady(benchmark::State& state, const Workload& work, bool fuse) {
   call();
   call();  // Packs the weights.
   const std::uint64_t before = lz::stats().kernels_launched;
-  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(call());
+  lz::synchronize();
+  for ([[maybe_unused]] auto iteration : state) {
+    benchmark::DoNotOptimize(call());
+    lz::synchronize();
+  }
   state.counters["launches"] = {static_cast<double>(lz::stats().kernels_launched - before),
                                 benchmark::Counter::kAvgIterations};
   lz::set_fusion_enabled(true);
@@ -43,13 +47,13 @@ void record(benchmark::State& state, const Workload& work) {
 // Recording afresh, finding the plan in the cache, and running it.
 void cache_hit(benchmark::State& state, const Workload& work) {
   const Data data(work);
-  const auto call = [&] { lz::eval(work.body(data.inputs, data.weights)); };
+  const auto call = [&] { lz::eval(work.body(data.inputs, data.weights)); lz::synchronize(); };
   call();
   call();
   for ([[maybe_unused]] auto iteration : state) call();
 }
 
-// The passes and LLVM, from empty caches; not the run. oneDNN keeps a cache of its own.
+// The passes and the code generator, from empty caches; not the run. oneDNN keeps a cache of its own.
 void cold_compile(benchmark::State& state, const Workload& work) {
   const Data data(work);
   const lz::Stats start = lz::stats();

@@ -17,6 +17,7 @@ double median_milliseconds(Function function) {
   for (int i = 0; i < 41; ++i) {
     const auto start = std::chrono::steady_clock::now();
     function();
+    lz::synchronize();
     times.push_back(
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
             .count());

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "frontend/capture.hpp"
+#include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
 #include "frontend/record.hpp"
 #include "lazuli/error.hpp"
@@ -222,7 +223,8 @@ void make_room(std::size_t bytes) {
   std::set<NodePtr> seen;
   std::vector<NodePtr> pending;
   for (const auto& member : scope.members_so_far()) {
-    NodePtr node = static_cast<const detail::Handle&>(*member).node();
+    const auto* handle = dynamic_cast<const detail::Handle*>(member.get());
+    NodePtr node = handle != nullptr ? handle->node() : nullptr;
     if (!node || node->is_evaluated() || node->is_symbolic || !is_storable(*node)) continue;
     if (seen.insert(node).second) pending.push_back(std::move(node));
   }
@@ -254,20 +256,24 @@ std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const
   return arrays;
 }
 
+std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
+  make_room(bytes);
+  return blaming_caller(SourceLocation::unknown(), [&] { return std::make_shared<runtime::Storage>(bytes, place_of(device)); });
+}
+
 NDArray make_array(const Shape& shape, DType dtype,
                    const std::function<void(std::span<std::byte>)>& fill) {
   check_shape(shape);
   check_dtype(dtype);
   const std::size_t bytes = ir::byte_count(shape, dtype);
-  make_room(bytes);
-  auto storage = blaming_caller(SourceLocation::unknown(),
-                                [&] { return std::make_shared<runtime::Storage>(bytes); });
-  const std::span buffer(storage->data(), bytes);
-  fill(buffer);
-  if (dtype == DType::Bool) {  // A C++ bool must be 0 or 1.
-    for (std::byte& value : buffer) value = std::min(value, std::byte{1});
-  }
-  return Access::wrap(record_buffer(std::move(storage), dtype, shape, default_device()));
+  const Device device = default_device();
+  auto storage = allocate(bytes, device);
+  storage->block().write(0, bytes, [&](std::span<std::byte> buffer) {
+    fill(buffer);
+    if (dtype != DType::Bool) return;
+    for (std::byte& value : buffer) value = std::min(value, std::byte{1});  // As a C++ bool must be.
+  });
+  return Access::wrap(record_buffer(std::move(storage), dtype, shape, device));
 }
 
 }  // namespace lazuli::frontend

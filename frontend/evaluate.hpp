@@ -30,6 +30,9 @@ std::vector<NDArray> run_to_arrays(const runtime::Executable& executable,
 // hold on to more memory than they need themselves.
 void make_room(std::size_t bytes);
 
+// Uninitialised bytes, charged to this thread's innermost scope.
+std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device);
+
 // An array on the default device, whose bytes `fill` writes.
 NDArray make_array(const Shape& shape, DType dtype,
                    const std::function<void(std::span<std::byte>)>& fill);

@@ -1,7 +1,8 @@
 #include "lazuli/ndarray.hpp"
 
-#include <cstring>
 
+
+#include "frontend/devices.hpp"
 #include "frontend/evaluate.hpp"
 #include "frontend/record.hpp"
 
@@ -48,8 +49,13 @@ NDArray NDArray::astype(DType dtype, SourceLocation where) const {
 NDArray NDArray::to(Device device, SourceLocation where) const {
   const Operation operation("to", where);
   if (device == this->device()) return Access::wrap(Access::node(*this));
-  const NodePtr node = evaluated_node(*this);  // Both devices work in the host's memory.
-  return Access::wrap(record_buffer(node->storage, node->dtype, node->shape, device));
+  const NodePtr node = evaluated_node(*this);
+  std::shared_ptr<runtime::Storage> storage = node->storage;
+  if (storage->block().place() != place_of(device)) {
+    storage = allocate(node->bytes(), device);
+    storage->copy_from(*node->storage);
+  }
+  return Access::wrap(record_buffer(std::move(storage), node->dtype, node->shape, device));
 }
 
 std::size_t NDArray::evaluated_size(SourceLocation where) const {
@@ -64,16 +70,18 @@ void NDArray::read(void* destination, DType dtype, std::size_t count, SourceLoca
   }
   const NodePtr node = evaluated_node(*this);
   if (dtype != node->dtype) {
-    ir::convert_elements(node->storage->data(), node->dtype, destination, dtype, count);
-  } else if (count > 0) {
-    std::memcpy(destination, node->storage->data(), node->bytes());
+    ir::convert_elements(runtime::on_host(node->storage)->data(), node->dtype, destination, dtype, count);
+  } else {
+    node->storage->block().read(0, {static_cast<std::byte*>(destination), node->bytes()});
   }
 }
 
 std::vector<std::byte> NDArray::to_bytes(SourceLocation where) const {
   const Operation operation("to_bytes", where);
   const NodePtr node = evaluated_node(*this);
-  return {node->storage->data(), node->storage->data() + node->bytes()};
+  std::vector<std::byte> bytes(node->bytes());
+  node->storage->block().read(0, bytes);
+  return bytes;
 }
 
 const NDArray& NDArrayOrScalar::array() const {

@@ -7,6 +7,7 @@
 
 #include "ir/dims.hpp"
 #include "ir/op.hpp"
+#include "lazuli/detail/resource.hpp"
 #include "lazuli/ndarray.hpp"
 #include "runtime/scope.hpp"
 #include "runtime/storage.hpp"
@@ -81,6 +82,14 @@ struct Access {
   // Throws if the array is closed or empty.
   static frontend::NodePtr node(const NDArray& array);
   static const std::shared_ptr<Handle>& handle(const NDArray& array) { return array.handle_; }
+
+  // Throws if the resource is closed or empty. `kind` is for that message.
+  static std::shared_ptr<void> object(const Resource& resource, std::string_view kind);
+  static const std::shared_ptr<ResourceHandle>& handle(const Resource& x) { return x.handle_; }
+
+  // An OpenCL device's number; negative for the others.
+  static std::int32_t id(Device device) { return device.id_; }
+  static Device opencl_device(std::int32_t number) { return Device(number); }
 
   static SourceLocation where(const NDArrayOrScalar& x) { return x.where_; }
   // For a traced number, this is a zero of its kind.

@@ -22,19 +22,19 @@ struct PlanSettings {
   [[nodiscard]] std::int64_t key() const { return std::int64_t{threads} << 32 | disabled; }
 };
 
-std::int64_t device_key(Device device);
+inline std::int64_t device_key(Device device) { return detail::Access::id(device); }
 
 // A pass's position in the pipeline. The error for an unknown name lists them, and then `others`.
 std::size_t find_pass(const Site& site, std::string_view name, std::string_view others = "");
 
 using AfterPass = decltype(passes::PipelineOptions::after_pass);
 
-// The passes, for the CPU.
-ir::Graph optimise(ir::Graph graph, const PlanSettings& settings, const AfterPass& after_pass = {});
+// The passes alone.
+ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings, const AfterPass& after_pass = {});
 // With post-ops as ordinary nodes again.
 ir::Graph without_fusion(ir::Graph graph);
-// The backend that the CPU would use for each kernel of a fused graph.
-std::vector<std::string> kernel_backends(const ir::Graph& graph);
+// The backend that the device would use for each kernel of a fused graph.
+std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device);
 
 // The passes and the backends, with no cache of plans.
 std::shared_ptr<const runtime::Executable> compile_graph(ir::Graph graph, Device device,
@@ -50,7 +50,6 @@ std::shared_ptr<const runtime::Executable> find_executable(const Capture& captur
 // Empties the caches of plans and of kernels.
 void clear_plans();
 
-// Its threads and its backends.
-std::string describe_cpu();
+
 
 }  // namespace lazuli::frontend

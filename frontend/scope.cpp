@@ -2,6 +2,7 @@
 
 #include "frontend/evaluate.hpp"
 #include "frontend/record.hpp"
+#include "frontend/resource.hpp"
 
 namespace lazuli {
 
@@ -22,25 +23,27 @@ void ResourceScope::require_innermost() const {
   }
 }
 
-void ResourceScope::keep_arrays(std::span<const NDArray> arrays) {
+void ResourceScope::move_out(const detail::Closables& kept) {
   const frontend::Operation operation("ResourceScope::keep", SourceLocation::unknown());
-  for (const NDArray& array : arrays) {
-    if (!Access::handle(array)) continue;
-    Access::node(array);  // Throws if it is too late.
-    scope_->release(*Access::handle(array));
+  for (const NDArray& array : kept.arrays) {
+    if (Access::handle(array)) Access::node(array);  // Throws if it is too late.
+  }
+  for (const NDArray& array : kept.arrays) {
+    if (const auto& handle = Access::handle(array)) scope_->release(*handle);
+  }
+  for (const detail::Resource& resource : kept.resources) {
+    if (const auto& handle = Access::handle(resource)) scope_->release(*handle);
   }
 }
 
-void ResourceScope::close_and_evaluate(std::span<const NDArray> survivors) {
+void ResourceScope::close_and_evaluate(const detail::Closables& survivors) {
   const frontend::Operation operation("ResourceScope::use", SourceLocation::unknown());
+  move_out(survivors);
   std::vector<frontend::NodePtr> nodes;
-  for (const NDArray& array : survivors) {
+  for (const NDArray& array : survivors.arrays) {
     if (Access::handle(array)) nodes.push_back(Access::node(array));
   }
   std::erase_if(nodes, [](const frontend::NodePtr& node) { return node->is_symbolic; });
-  for (const NDArray& array : survivors) {
-    if (const auto& handle = Access::handle(array)) scope_->release(*handle);
-  }
   // The scope stays open meanwhile, so that its limit bounds this work too.
   scope_->close_members();
   frontend::evaluate(nodes);

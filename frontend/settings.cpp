@@ -3,8 +3,9 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
-#include <ostream>
 
+
+#include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
@@ -24,18 +25,17 @@ int checked_thread_count(std::string_view what, int count, std::string_view give
   return count;
 }
 
-Device device_named(std::string_view what, std::string_view name) {
-  for (const Device device : all_devices()) {
-    if (device.name() == name) return device;
-  }
-  Site{what}.fail("there is no device \"", name, "\"; the devices are cpu and reference");
+std::atomic<Device>& default_device_setting() {
+  static std::atomic<Device> device = [] {
+    const std::string_view name = variable("LAZULI_DEVICE");
+    return name.empty() ? frontend::first_device() : frontend::device_named("LAZULI_DEVICE", name);
+  }();
+  return device;
 }
 
 struct Settings {
   Settings() {
-    if (const std::string_view name = variable("LAZULI_DEVICE"); !name.empty()) {
-      device = device_named("LAZULI_DEVICE", name);
-    }
+    
     if (const std::string_view text = variable("LAZULI_THREADS"); !text.empty()) {
       int count = 0;
       const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
@@ -43,7 +43,7 @@ struct Settings {
     }
   }
 
-  std::atomic<Device> device{Device::cpu()};
+  
   std::atomic<int> threads{runtime::default_thread_count()};
   std::atomic<bool> fusion{true};
   std::atomic<passes::PassSet> disabled_passes{0};
@@ -56,19 +56,10 @@ Settings& settings() {
 
 }  // namespace
 
-Device Device::from_name(std::string_view name) { return device_named("Device::from_name", name); }
-std::string Device::name() const { return kind_ == Kind::Cpu ? "cpu" : "reference"; }
-std::ostream& operator<<(std::ostream& out, Device device) { return out << device.name(); }
 
-std::string Device::description() const {
-  return kind_ == Kind::Cpu ? frontend::describe_cpu()
-                            : "a plain interpreter, to check other devices against";
-}
 
-std::vector<Device> all_devices() { return {Device::cpu(), Device::reference()}; }
-
-Device default_device() { return settings().device; }
-void set_default_device(Device device) { settings().device = device; }
+Device default_device() { return default_device_setting(); }
+void set_default_device(Device device) { default_device_setting() = device; }
 int thread_count() { return settings().threads; }
 void set_thread_count(int count) {
   settings().threads = checked_thread_count("set_thread_count", count, cat(count));
@@ -107,6 +98,8 @@ frontend::PlanSettings frontend::PlanSettings::current() {
 
 Stats stats() {
   const runtime::Counters& counters = runtime::counters;
+  std::size_t pooled_bytes = 0;
+  for (runtime::Pool* pool : frontend::pools()) pooled_bytes += pool->free_bytes();
   return {.kernels_launched = counters.launches.events,
           .kernels_compiled = counters.compiles.events,
           .library_kernels_created = counters.library_setups.events,
@@ -117,12 +110,12 @@ Stats stats() {
           .library_setup_seconds = counters.library_setups.seconds(),
           .live_bytes = runtime::Account::process().used(),
           .peak_bytes = runtime::Account::process().peak(),
-          .pooled_bytes = runtime::pooled_bytes()};
+          .pooled_bytes = pooled_bytes};
 }
 
 void clear_caches() {
   frontend::clear_plans();
-  runtime::release_pooled_memory();
+  for (runtime::Pool* pool : frontend::pools()) pool->release_all();
 }
 
 }  // namespace lazuli

@@ -144,6 +144,7 @@ class DotWriter {
 }  // namespace
 
 std::string_view backend_colour(std::string_view backend) {
+  if (backend == "opencl") return "#d2f0dc";
   return backend == "llvm" ? "#d3e3fd" : backend == "onednn" ? "#fde3bf" : "#e4e7ec";
 }
 

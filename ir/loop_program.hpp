@@ -5,6 +5,7 @@
 // one value all along the row. So a softmax is five instructions and one store.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -65,6 +66,10 @@ struct LoopProgram {
   std::vector<Access> accesses;
   std::vector<Instr> instrs;  // Operands come first.
   std::vector<Store> stores;
+
+  [[nodiscard]] bool has_lookup() const {
+    return std::ranges::count(instrs, Instr::Kind::Lookup, &Instr::kind) > 0;
+  }
 
   // How many positions the access has.
   [[nodiscard]] std::int64_t reach(const Access& access) const {

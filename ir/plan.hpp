@@ -47,10 +47,19 @@ struct Result {
 struct Plan {
   Graph graph;
   std::vector<Step> steps;
-  std::vector<Slot> slots;  // One for each value.
+  std::vector<Slot> slots;     // One for each value.
+  std::vector<int> last_step;  // For each value, the last that touches it; -1 if none does.
   std::vector<Bits> constants;
   std::vector<Result> results;
   std::size_t arena_bytes = 0;
+
+  void set_steps(std::vector<Step> list) {
+    steps = std::move(list);
+    last_step.assign(graph.nodes.size(), -1);
+    for (int i = 0; i < std::ssize(steps); ++i) {
+      for (const ValueId id : steps[i].buffers) last_step[id] = i;
+    }
+  }
 
   Slot add_result(Result result) {
     results.push_back(result);

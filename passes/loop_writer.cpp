@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "passes/decompose.hpp"
+#include "ir/decompose.hpp"
 #include "passes/strided.hpp"
 
 namespace lazuli::passes {
@@ -90,7 +90,7 @@ class LoopWriter {
 
   InstrId write_use(const KernelBody::Use& use) {
     const Node& node = graph_[use.value];
-    InstrBuilder builder(program_);
+    ir::InstrBuilder builder(program_);
     if (node.op == Op::Constant) {
       return builder.constant_bits(static_cast<ir::Bits>(node.attributes[0]), node.dtype);
     }

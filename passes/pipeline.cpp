@@ -51,8 +51,8 @@ ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOp
 
 ir::Plan make_plan(ir::Graph graph) {
   ir::Plan plan;
-  plan.steps = lower(graph);
   plan.graph = std::move(graph);
+  plan.set_steps(lower(plan.graph));
   plan_memory(plan);
   return plan;
 }

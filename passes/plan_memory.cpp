@@ -40,7 +40,7 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
 bool checks_indices(const Step& step) {
   const auto* program = std::get_if<ir::LoopProgram>(&step.work);
   return program != nullptr &&
-         std::ranges::count(program->instrs, ir::Instr::Kind::Lookup, &ir::Instr::kind) > 0;
+         program->has_lookup();
 }
 
 // First fit. The last gap has no end.
@@ -92,7 +92,6 @@ class MemoryPlanner {
 
  private:
   struct Value {
-    int last_step = -1;
     bool escapes = false;
     bool overwritten = false;
     int tenancy = -1;
@@ -108,7 +107,6 @@ class MemoryPlanner {
 
   void find_lifetimes() {
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
-      for (const ValueId id : plan_.steps[step].buffers) values_[id].last_step = step;
       if (checks_indices(plan_.steps[step])) last_check_ = step;
     }
     for (const auto* list : {&graph_.outputs, &graph_.wanted}) {
@@ -127,7 +125,7 @@ class MemoryPlanner {
       const ValueId id = step.buffers[read];
       const ir::Node& node = graph_[id];
       const Value& value = values_[id];
-      if (value.last_step != number || value.escapes || value.overwritten ||
+      if (plan_.last_step[id] != number || value.escapes || value.overwritten ||
           node.size() != result.size() || itemsize(node.dtype) != itemsize(result.dtype) ||
           !can_overwrite(step, read, written)) {
         continue;
@@ -152,7 +150,7 @@ class MemoryPlanner {
       Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(), step);
       if (vacancy) added.donor = graph_[*vacancy].attributes[0];
     }
-    tenancies_[value.tenancy].last_step = value.last_step;
+    tenancies_[value.tenancy].last_step = plan_.last_step[id];
     tenancies_[value.tenancy].escapes = value.escapes;
   }
 

@@ -41,7 +41,7 @@ class TimedEvent {
   ~TimedEvent() {
     counter_.add();
     counter_.add_time(start_);
-    Recording::add(category_, name_, start_);
+    Recording::add(category_, name_, since(start_));
   }
 
  private:

@@ -20,24 +20,23 @@ const Binding* donation(const ir::Result& result, std::span<const Binding> input
 // The memory of one run.
 class Frame {
  public:
-  Frame(const ir::Plan& plan, std::span<const Binding> inputs, std::span<const ir::Bits> scalars)
-      : plan_(plan), inputs_(inputs), scalars_(scalars) {
+  Frame(const ir::Plan& plan, std::span<const Binding> inputs, std::span<const ir::Bits> scalars, Accelerator* place) : plan_(plan), inputs_(inputs), scalars_(scalars), place_(place) {
     for (const ir::Result& result : plan.results) {
       const Binding* donor = donation(result, inputs);
-      results_.push_back(donor ? donor->storage : std::make_shared<Storage>(result.bytes));
+      results_.push_back(donor ? donor->storage : std::make_shared<Storage>(result.bytes, place));
     }
-    if (plan.arena_bytes > 0) arena_.emplace(plan.arena_bytes);
+    if (plan.arena_bytes > 0) arena_.emplace(plan.arena_bytes, place);
   }
 
   [[nodiscard]] Buffer buffer(ir::ValueId value) const {
     const auto [kind, index] = plan_.slots[value];
     switch (kind) {
-      case Kind::Input: return {inputs_[index].storage->data(), inputs_[index].storage.get()};
+      case Kind::Input: return within(*inputs_[index].storage, 0, inputs_[index].storage.get());
       case Kind::Scalar: return read_only(scalars_[index]);
       case Kind::Constant: return read_only(plan_.constants[index]);
-      case Kind::Result: return {results_[index]->data()};
+      case Kind::Result: return within(*results_[index], 0);
       case Kind::Temporary:
-        if (arena_) return {arena_->data() + index};
+        if (arena_) return within(*arena_, index);
         break;
       case Kind::None: break;
     }
@@ -48,12 +47,19 @@ class Frame {
     const auto [kind, index] = plan_.slots[value];
     if (kind == Kind::Input) return inputs_[index].storage;
     if (kind == Kind::Result) return results_[index];
-    auto number = std::make_shared<Storage>(plan_.graph[value].bytes());
-    std::memcpy(number->data(), buffer(value).data, number->bytes());
+    auto number = std::make_shared<Storage>(plan_.graph[value].bytes(), place_);
+    number->block().write(0, number->bytes(), [&](std::span<std::byte> bytes) {
+      std::memcpy(bytes.data(), buffer(value).data, bytes.size());
+    });
     return number;
   }
 
  private:
+  static Buffer within(const Storage& storage, std::size_t offset, Storage* input = nullptr) {
+    std::byte* data = storage.data();
+    return {data != nullptr ? data + offset : nullptr, &storage.block(), offset, input};
+  }
+
   static Buffer read_only(const ir::Bits& bits) {
     return {reinterpret_cast<std::byte*>(const_cast<ir::Bits*>(&bits))};
   }
@@ -61,6 +67,7 @@ class Frame {
   const ir::Plan& plan_;
   std::span<const Binding> inputs_;
   std::span<const ir::Bits> scalars_;
+  Accelerator* place_;
   Results results_;
   std::optional<Storage> arena_;
 };
@@ -72,8 +79,7 @@ void throw_bad_index(std::int64_t index, std::int64_t extent, SourceLocation whe
                            "; valid indices are ", -extent, " to ", extent - 1);
 }
 
-Executable::Executable(ir::Plan plan, std::vector<std::unique_ptr<Kernel>> kernels)
-    : plan_(std::move(plan)), kernels_(std::move(kernels)) {
+Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place) : plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place) {
   for (const auto& kernel : kernels_) {
     scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
   }
@@ -98,8 +104,8 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
   if (const Scope* scope = Scope::innermost()) {
     Account::require_room(scope->account().get(), bytes_needed(inputs));
   }
-  const Frame frame(plan_, inputs, scalars);
-  const Block scratch = scratch_bytes_ > 0 ? Block(scratch_bytes_) : Block();
+  const Frame frame(plan_, inputs, scalars, place_);
+  const Block scratch = scratch_bytes_ > 0 ? Block(scratch_bytes_, place_) : Block();
   Results results;
   for (const ir::ValueId output : plan_.graph.outputs) results.push_back(frame.storage(output));
   for (std::size_t i = 0; i < plan_.graph.wanted.size(); ++i) {
@@ -113,15 +119,20 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     const ir::Step& step = plan_.steps[i];
     detail::SmallVector<Buffer, 12> buffers;
     for (const ir::ValueId value : step.buffers) buffers.push_back(frame.buffer(value));
-    const std::string name = is_profiled ? ir::kernel_name(plan_.graph, roots[step.kernel]) : "";
-    const Clock::time_point start = is_profiled || after_step ? Clock::now() : Clock::time_point();
-    if (!step.is_copy || buffers[0].data != buffers[1].data) {
-      counters.launches.add();
-      kernels_[i]->run(buffers, scratch.data());
-      if (is_profiled) Recording::add(kKernelEvent, name, start);
+    if (step.is_copy && buffers[0].block == buffers[1].block && buffers[0].offset == buffers[1].offset) {
+      if (after_step) after_step(i, buffers, since(Clock::now()));
+      continue;
     }
-    if (after_step) after_step(i, buffers, Clock::now() - start);
+    counters.launches.add();
+    if (!is_profiled && !after_step) {
+      kernels_[i]->run(buffers, scratch);
+      continue;
+    }
+    const Timing timing = kernels_[i]->run_timed(buffers, scratch);
+    if (is_profiled) Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[step.kernel]), timing);
+    if (after_step) after_step(i, buffers, timing);
   }
+  if (place_ != nullptr) place_->submit();
 
   for (const ir::Result& result : plan_.results) {
     if (const Binding* donor = donation(result, inputs)) donor->storage->contents_changed();

@@ -21,16 +21,17 @@ struct Binding {
 
 using Results = detail::SmallVector<std::shared_ptr<Storage>, 4>;
 
-// Told of each step that has run: its number, its buffers and the time that it took.
+// Told of each step that has been started: its number, its buffers and its time.
 using AfterStep =
-    std::function<void(std::size_t step, std::span<const Buffer> buffers, Clock::duration time)>;
+    std::function<void(std::size_t step, std::span<const Buffer> buffers, const Timing& timing)>;
 
 class Executable {
  public:
-  Executable(ir::Plan plan, std::vector<std::unique_ptr<Kernel>> kernels);
+  Executable(ir::Plan plan, Kernels kernels, Accelerator* place = nullptr);
 
   // Returns the buffer of each output, and then of each wanted value; null for one of those that
-  // was not stored. All memory is allocated before anything is written.
+  // was not stored. All memory is allocated before anything is written. On an accelerator it
+  // returns once the steps are under way.
   [[nodiscard]] Results run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
                             const AfterStep& after_step = {}) const;
 
@@ -44,7 +45,8 @@ class Executable {
 
  private:
   ir::Plan plan_;
-  std::vector<std::unique_ptr<Kernel>> kernels_;
+  Kernels kernels_;
+  Accelerator* place_;
   std::size_t scratch_bytes_ = 0;
 };
 

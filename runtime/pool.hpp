@@ -1,32 +1,46 @@
-// Raw memory. Large blocks are mapped on huge pages and reused, because the page faults of a fresh
-// buffer cost several times the kernel that fills it.
+// Keeps freed memory for reuse, because fresh memory costs several times the kernel that fills it:
+// in page faults on the host, and in calls to the driver on an accelerator.
 #pragma once
 
 #include <cstddef>
+#include <mutex>
+#include <vector>
 
 namespace lazuli::runtime {
 
-inline constexpr std::size_t kBufferAlignment = 64;
-
-// Uninitialised, aligned bytes that no scope counts.
-class Block {
+// Any thread may use one. A subclass says where the memory comes from.
+class Pool {
  public:
-  Block() = default;
-  // Throws OutOfMemory if the system refuses.
-  explicit Block(std::size_t bytes);
-  Block(Block&& other) noexcept;
-  Block& operator=(Block other) noexcept;
-  ~Block();
+  Pool();
+  virtual ~Pool() = default;
 
-  [[nodiscard]] std::byte* data() const { return data_; }
+  // Eight sizes to each doubling, so that a piece serves requests of nearly its size.
+  static std::size_t size_class(std::size_t bytes);
+
+  // Null if there is no room, even with the pool emptied.
+  void* take(std::size_t bytes);
+  void give_back(void* memory, std::size_t bytes);
+
+  void release_all();
+  std::size_t free_bytes();
 
  private:
-  void* base_ = nullptr;
-  std::size_t mapped_bytes_ = 0;  // 0 for a block from malloc.
-  std::byte* data_ = nullptr;
-};
+  struct Piece {
+    void* memory;
+    std::size_t bytes;
+  };
 
-std::size_t pooled_bytes();
-void release_pooled_memory();
+  // Both are called with the pool locked. `acquire` returns null if there is no room.
+  virtual void* acquire(std::size_t bytes) = 0;
+  virtual void release(void* memory, std::size_t bytes) = 0;
+
+  void shrink_to(std::size_t bytes);
+
+  std::mutex mutex_;
+  std::vector<Piece> free_;  // Oldest first.
+  std::size_t free_bytes_ = 0;
+  std::size_t used_bytes_ = 0;
+  std::size_t most_used_ = 0;
+};
 
 }  // namespace lazuli::runtime

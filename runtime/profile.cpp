@@ -39,9 +39,9 @@ Recording::~Recording() {
   --count_;
 }
 
-void Recording::add(std::string_view category, std::string_view name, Clock::time_point start) {
+void Recording::add(std::string_view category, std::string_view name, Timing timing) {
   if (!any()) return;
-  const Event event{category, std::string(name), start, Clock::now() - start, thread_number()};
+  const Event event{category, std::string(name), std::move(timing), thread_number()};
   const std::scoped_lock lock(registry().mutex);
   for (Recording* recording : registry().recordings) {
     if (recording->events_.size() < kMaxEvents) {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +12,19 @@ namespace lazuli::runtime {
 
 using Clock = std::chrono::steady_clock;
 
-// The categories of events.
+struct Interval {
+  Clock::time_point start;
+  Clock::duration duration;
+};
+
+// When something ran. If an accelerator is still at it, asking waits.
+using Timing = std::function<Interval()>;
+
+inline Timing since(Clock::time_point start) {
+  return [interval = Interval{start, Clock::now() - start}] { return interval; };
+}
+
+// The categories of events. All but a kernel's are named for a stage of compiling.
 inline constexpr std::string_view kPassEvent = "pass";
 inline constexpr std::string_view kCompileEvent = "compile";
 inline constexpr std::string_view kLibraryEvent = "library";
@@ -20,8 +33,7 @@ inline constexpr std::string_view kKernelEvent = "kernel";
 struct Event {
   std::string_view category;
   std::string name;
-  Clock::time_point start;
-  Clock::duration duration;
+  Timing timing;
   int thread = 0;
 };
 
@@ -40,8 +52,7 @@ class Recording {
   ~Recording();
 
   static bool any() { return count_.load(std::memory_order_relaxed) > 0; }
-  // An event that ends now.
-  static void add(std::string_view category, std::string_view name, Clock::time_point start);
+  static void add(std::string_view category, std::string_view name, Timing timing);
 
   [[nodiscard]] std::vector<Event> events() const;
   [[nodiscard]] std::size_t dropped() const { return dropped_; }

@@ -30,6 +30,10 @@ Scope* Scope::innermost() {
   return top;
 }
 
+std::shared_ptr<Account> Scope::current_account() {
+  return innermost() != nullptr ? top->account_ : nullptr;
+}
+
 bool Scope::is_outside(ScopeId outer, ScopeId inner) {
   if (outer == kNoScope) return false;
   for (const Scope* scope = top; scope != nullptr; scope = scope->parent_.get()) {

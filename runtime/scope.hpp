@@ -31,6 +31,8 @@ class Scope {
   static std::shared_ptr<Scope> open(std::size_t memory_limit);
   // This thread's innermost open scope, or null.
   static Scope* innermost();
+  // Its account, or null.
+  static std::shared_ptr<Account> current_account();
   // Whether `inner` is open on this thread, and `outer` is neither it nor inside it.
   static bool is_outside(ScopeId outer, ScopeId inner);
 
@@ -40,7 +42,7 @@ class Scope {
   void adopt(const std::shared_ptr<ScopeMember>& member);
   // Moves the member to just outside this scope, if it is inside.
   void release(ScopeMember& member);
-  // Closes the arrays that are its own, and leaves it open.
+  // Closes the members that are its own, and leaves it open.
   void close_members() noexcept;
   // Any thread may do this, and in any order.
   void close() noexcept;

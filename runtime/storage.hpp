@@ -8,22 +8,28 @@
 
 #include "runtime/account.hpp"
 #include "runtime/cache.hpp"
-#include "runtime/pool.hpp"
+#include "runtime/block.hpp"
 
 namespace lazuli::runtime {
 
 class Storage {
  public:
   // Uninitialised bytes, charged to this thread's innermost scope.
-  explicit Storage(std::size_t bytes);
+  explicit Storage(std::size_t bytes, Accelerator* place = nullptr);
   // Charged to this account; if that is null, to the process alone.
-  Storage(std::size_t bytes, std::shared_ptr<Account> account);
+  Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
+  [[nodiscard]] const Block& block() const { return block_; }
+  // Only on the host.
   [[nodiscard]] std::byte* data() const { return block_.data(); }
+  [[nodiscard]] std::span<const std::byte> contents() const { return {data(), bytes_}; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  // Takes the contents of a storage of the same size, in any place.
+  void copy_from(const Storage& source);
 
   // A backend's copy of these contents in another layout, which `key` names. Only contents that are
   // asked for twice are worth copying, so the first call gives null, and the second calls `make`.
@@ -61,5 +67,10 @@ class Storage {
   std::mutex mutex_;
   std::vector<Pack> packs_;
 };
+
+// The same contents in `place`: the storage itself if it is there, and else a copy that no scope
+// counts.
+std::shared_ptr<Storage> placed(std::shared_ptr<Storage> storage, Accelerator* place);
+inline std::shared_ptr<Storage> on_host(std::shared_ptr<Storage> storage) { return placed(std::move(storage), nullptr); }
 
 }  // namespace lazuli::runtime

@@ -1,47 +1,83 @@
 find_package(GTest REQUIRED CONFIG)
 include(GoogleTest)
 
+# These run on whichever devices the build has.
 add_executable(lazuli_tests
   backends/elementwise_test.cpp
   backends/loops_test.cpp
-  backends/onednn_test.cpp
   cases_test.cpp
   examples/minilm_test.cpp
   frontend/compile_test.cpp
   frontend/errors_test.cpp
-  frontend/explain_test.cpp
   frontend/graph_test.cpp
-  frontend/io_test.cpp
   frontend/ops_test.cpp
-  frontend/types_test.cpp
-  ir/text_test.cpp
-  ir/verify_test.cpp
-  passes/fusion_test.cpp
-  passes/memory_test.cpp
-  passes/rewrite_test.cpp
   random_graph_test.cpp
-  runtime/runtime_test.cpp
-  runtime/scope_test.cpp
+  runtime/disk_cache_test.cpp
+  support/devices.cpp
   support/random_program.cpp
   support/testing.cpp
-  tools/cli_test.cpp
   ${PROJECT_SOURCE_DIR}/examples/minilm/model.cpp)
 # Tests take far longer to optimise than to run.
 target_compile_options(lazuli_tests PRIVATE -O0 -Wall -Wextra)
 target_link_libraries(lazuli_tests PRIVATE lazuli_objects GTest::gtest_main nlohmann_json::nlohmann_json)
-set_source_files_properties(tools/cli_test.cpp PROPERTIES
+set_source_files_properties(support/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
+set_source_files_properties(tools/cli_test.cpp tools/opencl_cli_test.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")
+# Tests run side by side, so idle threads must not spin.
+set(properties TIMEOUT 3600 ENVIRONMENT OMP_WAIT_POLICY=passive)
 gtest_discover_tests(lazuli_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 3600
-  ENVIRONMENT OMP_WAIT_POLICY=passive) # Tests run side by side, so idle threads must not spin.
+  TEST_FILTER "-*/opencl*:OpenCl*" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES ${properties})
 
-# Installs the package, and builds and runs a project of its own against that.
-add_test(NAME Package.BuildsAndPassesTheContract COMMAND ${CMAKE_COMMAND}
-  -DBUILD_DIR=${PROJECT_BINARY_DIR}
-  -DGENERATOR=${CMAKE_GENERATOR}
-  -DCOMPILER=${CMAKE_CXX_COMPILER}
-  -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
-  -DGTest_DIR=${GTest_DIR}
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+if(LAZULI_WITH_OPENCL)
+  target_sources(lazuli_tests PRIVATE backends/opencl_test.cpp frontend/opencl_queue_test.cpp)
+  # A process's first OpenCL build takes seconds, so these tests share a few processes.
+  function(add_opencl_tests name filter)
+    add_test(NAME OpenCl.${name} COMMAND ${ARGN} $<TARGET_FILE:lazuli_tests> --gtest_brief=1 --gtest_filter=${filter}
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(OpenCl.${name} PROPERTIES ${properties} COST 60)
+  endfunction()
+  set(others "")
+  foreach(suite IN ITEMS EveryType Tilings RandomGraphs Ops)
+    add_opencl_tests(${suite} "${suite}.*/opencl*")
+    string(APPEND others ":${suite}.*")
+  endforeach()
+  add_opencl_tests(Backend "OpenCl*")
+  add_opencl_tests(Others "*/opencl*-OpenCl*${others}")
+
+  # Oclgrind exits with 0 whatever it finds, so its reports are what fails the test.
+  find_program(LAZULI_OCLGRIND_PROGRAM oclgrind)
+  if(LAZULI_OCLGRIND_PROGRAM)
+    add_opencl_tests(Oclgrind "OpenClKernels.*" ${LAZULI_OCLGRIND_PROGRAM} --data-races --uniform-writes --check-api)
+    set_tests_properties(OpenCl.Oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Kernel:|Oclgrind|OCLGRIND")
+  endif()
+endif()
+
+if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
+  target_sources(lazuli_tests PRIVATE
+    backends/llvm_math_test.cpp
+    backends/onednn_test.cpp
+    frontend/explain_test.cpp
+    frontend/io_test.cpp
+    frontend/types_test.cpp
+    ir/text_test.cpp
+    ir/verify_test.cpp
+    passes/fusion_test.cpp
+    passes/memory_test.cpp
+    passes/rewrite_test.cpp
+    runtime/runtime_test.cpp
+    runtime/scope_test.cpp
+    tools/cli_test.cpp
+    $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
+
+  # Installs the package, and builds and runs a project of its own against that.
+  add_test(NAME Package.BuildsAndPassesTheContract COMMAND ${CMAKE_COMMAND}
+    -DBUILD_DIR=${PROJECT_BINARY_DIR}
+    -DGENERATOR=${CMAKE_GENERATOR}
+    -DCOMPILER=${CMAKE_CXX_COMPILER}
+    -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
+    -DGTest_DIR=${GTest_DIR}
+    -DOPTIONAL_SOURCES=$<$<BOOL:${LAZULI_WITH_OPENCL}>:opencl.cpp>
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+endif()
 
 add_custom_target(tests DEPENDS lazuli_cli lazuli_tests)

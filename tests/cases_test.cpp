@@ -22,6 +22,10 @@ class Cases : public OnEveryDevice {
 };
 RUN_ON_EVERY_DEVICE(Cases);
 
+// Those that are too large for the reference, or concern compiling.
+class LargeCases : public OnEveryDevice {};
+RUN_ON_EVERY_BACKEND(LargeCases);
+
 TEST_P(Cases, AlgebraKeepsNanAndTheSignOfZero) {
   EXPECT_TRUE(holds_tiled(f32({kInf, kNan, -3}) * 0 + 5, {kNan, kNan, 5}));
   EXPECT_TRUE(holds_tiled(1 / (-f32({0}) + 0), {kInf}));
@@ -131,7 +135,7 @@ TEST_P(Cases, OneLazyValueThroughTwoViews) {
 }
 
 // The reference would store all 16 GiB of the widened operand.
-TEST(CpuCases, MoreThan2To31Elements) {
+TEST_P(LargeCases, MoreThan2To31Elements) {
   EXPECT_EQ(sum(broadcast_to(array(std::uint8_t{1}), {65536, 32769})).item<std::int64_t>(),
             2147549184);
   EXPECT_EQ(max(arange(std::int64_t{2147549184})).item<std::int64_t>(), 2147549183);
@@ -146,14 +150,13 @@ TEST_P(Cases, TheCacheKeyHasWiringAndBits) {
   EXPECT_TRUE(holds_tiled(1 / (f32({1}) * -0.0), {-kInf}));
 }
 
-TEST(CpuCases, NewScalarsAndSizesStopCompiling) {
+TEST_P(LargeCases, NewScalarsAndSizesStopCompiling) {
   const NDArray x = noise(1, {50000});
   const auto run = [&](int length) {
     const double scale = length + 0.5;
     EXPECT_EQ(evaluated(x(Slice{.stop = length}) * scale).size(), length);
   };
-  run(1);
-  run(2);
+  for (const int length : {1, 2, 4}) run(length);
   const Stats before = stats();
   for (int length = 1; length <= 50000; ++length) run(length);
   EXPECT_EQ(stats().kernels_compiled, before.kernels_compiled);
@@ -191,7 +194,7 @@ TEST_P(Cases, SharedSubexpressionsDoNotBlowUp) {
 }
 
 // The reference would spend minutes on these 1.3 billion additions.
-TEST(CpuCases, LazinessDoesNotPinMemory) {
+TEST_P(LargeCases, LazinessDoesNotPinMemory) {
   const Floats mebibyte(1 << 18, 1);
   NDArray total = zeros({1 << 18});
   const ResourceScope scope({.memory_limit = 64 << 20});
@@ -228,14 +231,17 @@ TEST_P(Cases, ThreadsShareALazyValueAndAColdCache) {
 
 NDArray global_array;
 
-TEST(CpuCases, AForkedChildComputesAndExitsWithArraysInGlobals) {
+// OpenCL's drivers do not survive a fork, so there the child must get an error that says so.
+TEST_P(LargeCases, AForkedChildComputesOrIsRefusedAndExitsWithArraysInGlobals) {
   const auto compute = [] {
     return sum(exp(matmul(ones({256, 256}), ones({256, 256})) * 0)).item<float>();
   };
   ASSERT_EQ(compute(), 65536);
+  global_array = noise(1, {9}) + 1;
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);
+    if (GetParam() != "cpu") std::exit(fails_with(compute, {"forked"}) ? 0 : 1);
     global_array = noise(1, {1 << 20}) + 1;
     std::exit(compute() == 65536 ? 0 : 1);
   }

@@ -14,11 +14,14 @@ std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
 
 using Check = std::function<::testing::AssertionResult(const RandomProgram&)>;
 
-// Each test has its own range of seeds.
+class RandomGraphs : public OnEveryDevice {};
+RUN_ON_EVERY_BACKEND(RandomGraphs);
+
+// Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.
 void for_each_program(std::uint64_t first, const Check& check) {
   first = from_environment("LAZULI_TEST_SEED", first);
-  for (std::uint64_t seed = first; seed < first + from_environment("LAZULI_TEST_GRAPHS", 150);
-       ++seed) {
+  const std::uint64_t count = from_environment("LAZULI_TEST_GRAPHS", default_device() == Device::cpu() ? 150 : 5);
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomProgram program = RandomProgram::generate(seed);
     EXPECT_NO_THROW(EXPECT_TRUE(check(program))
@@ -26,7 +29,7 @@ void for_each_program(std::uint64_t first, const Check& check) {
   }
 }
 
-TEST(RandomGraphs, AgreeWithTheReferenceWhenFusedAndInputsAreDonated) {
+TEST_P(RandomGraphs, AgreeWithTheReferenceWhenFusedAndInputsAreDonated) {
   for_each_program(1'000'000, [](const RandomProgram& program) {
     const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
     eval(results);
@@ -34,7 +37,7 @@ TEST(RandomGraphs, AgreeWithTheReferenceWhenFusedAndInputsAreDonated) {
   });
 }
 
-TEST(RandomGraphs, AgreeWhenReadOneByOneWithEveryValueLive) {
+TEST_P(RandomGraphs, AgreeWhenReadOneByOneWithEveryValueLive) {
   for_each_program(2'000'000, [](const RandomProgram& program) {
     const std::vector<NDArray> arrays = program.record(program.make_inputs());
     for (std::size_t id = arrays.size(); id-- > 0;) {
@@ -45,7 +48,7 @@ TEST(RandomGraphs, AgreeWhenReadOneByOneWithEveryValueLive) {
   });
 }
 
-TEST(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
+TEST_P(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
   for_each_program(3'000'000, [](const RandomProgram& program) {
     const auto function =
         compile([&](const std::vector<NDArray>& inputs) { return program.record_outputs(inputs); });
@@ -56,7 +59,7 @@ TEST(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
   });
 }
 
-TEST(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
+TEST_P(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
   for_each_program(5'000'000, [](const RandomProgram& program) {
     const std::vector<NDArray> inputs = program.make_inputs();
     std::vector<NDArray> placeholders;
@@ -81,7 +84,7 @@ TEST(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
   });
 }
 
-TEST(RandomGraphs, AgreeWithAnyPassLeftOut) {
+TEST_P(RandomGraphs, AgreeWithAnyPassLeftOut) {
   const std::vector<std::string> optional{"simplify",   "cse",           "dce",     "post_ops",
                                           "fuse_loops", "merge_kernels", "schedule"};
   for_each_program(6'000'000, [&](const RandomProgram& program) {
@@ -93,7 +96,7 @@ TEST(RandomGraphs, AgreeWithAnyPassLeftOut) {
   });
 }
 
-TEST(RandomGraphs, AgreeUnfused) {
+TEST_P(RandomGraphs, AgreeUnfused) {
   const SettingsGuard settings;
   set_fusion_enabled(false);
   for_each_program(4'000'000, [](const RandomProgram& program) {

@@ -100,6 +100,7 @@ class Session {
   }
 
   std::string print(const Source& source, runtime::CodeForm form) {
+    if (form == runtime::CodeForm::OpenCl) return "";
     const std::scoped_lock lock(mutex_);
     llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
@@ -136,7 +137,7 @@ class Session {
 
   std::shared_ptr<const Code> compile(const Source& source) {
     const runtime::TimedEvent event(runtime::counters.compiles, runtime::kCompileEvent,
-                                    source.names[0]);
+                                    "llvm");
     llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
     const std::vector<std::string> symbols = fill(module, source, cat(modules_++));

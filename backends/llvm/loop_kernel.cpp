@@ -10,7 +10,7 @@
 #include "backends/llvm/jit.hpp"
 #include "backends/llvm/staging.hpp"
 #include "runtime/parallel.hpp"
-#include "runtime/pool.hpp"
+#include "runtime/block.hpp"
 
 namespace lazuli::jit {
 namespace {
@@ -64,8 +64,8 @@ class LoopKernel final : public runtime::Kernel {
         threads_(runtime::threads_for(tiling_.cycles, threads)),
         exceeds_cache_(exceeds_cache(program)) {}
 
-  void run(std::span<const runtime::Buffer> buffers, std::byte* scratch) const override {
-    Launch launch{buffers, scratch, exceeds_cache_ && !writes_in_place(buffers)};
+  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
+ Launch launch{buffers, scratch.data(), exceeds_cache_ && !writes_in_place(buffers)};
     if (tiling_.chunks == 1) {
       run_whole_tasks(launch);
     } else {

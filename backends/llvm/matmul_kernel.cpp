@@ -8,7 +8,7 @@
 #include "backends/llvm/copy_tile.hpp"
 #include "backends/llvm/jit.hpp"
 #include "runtime/parallel.hpp"
-#include "runtime/pool.hpp"
+#include "runtime/block.hpp"
 
 namespace lazuli::jit {
 namespace {
@@ -52,11 +52,11 @@ class MatmulKernel final : public runtime::Kernel {
     }
   }
 
-  void run(std::span<const runtime::Buffer> buffers, std::byte* scratch) const override {
+  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     runtime::parallel_for(task_count(), threads_,
                           [&](std::int64_t begin, std::int64_t end, int worker) {
                             for (std::int64_t task = begin; task < end; ++task) {
-                              run_panel(buffers, scratch + worker * worker_bytes(), task);
+                              run_panel(buffers, scratch.data() + worker * worker_bytes(), task);
                             }
                           });
   }

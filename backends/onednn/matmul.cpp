@@ -168,8 +168,7 @@ class LazyPrimitive {
   const dnnl::matmul& get() const {
     const std::scoped_lock lock(mutex_);
     if (!primitive_) {
-      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
-                                      "matmul");
+      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent, "onednn");
       primitive_ = dnnl::matmul(description_);
     }
     return primitive_;
@@ -200,10 +199,10 @@ class MatmulKernel final : public runtime::Kernel {
     packed_.emplace(std::move(*choice.packed));
   }
 
-  void run(std::span<const runtime::Buffer> buffers, std::byte* scratch) const override {
+  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     const runtime::LibraryThreads threads(threads_);
     try {
-      execute(buffers, scratch);
+      execute(buffers, scratch.data());
     } catch (const dnnl::error& error) {
       Site{"matmul"}.fail("oneDNN failed: ", error.what());
     }
@@ -228,7 +227,7 @@ class MatmulKernel final : public runtime::Kernel {
                                                          const dnnl::stream& stream) const {
     const auto pack = [&] {
       auto copy =
-          std::make_shared<runtime::Storage>(description.weights_desc().get_size(), nullptr);
+          std::make_shared<runtime::Storage>(description.weights_desc().get_size(), nullptr, nullptr);
       Memory from = wrap(problem_.b, b);
       Memory to(description.weights_desc(), engine(), copy->data());
       runtime::counters.launches.add();

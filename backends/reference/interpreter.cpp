@@ -14,7 +14,7 @@ class Interpreter final : public runtime::Kernel {
   Interpreter(ir::Graph graph, std::vector<ValueId> buffers)
       : graph_(std::move(graph)), buffers_(std::move(buffers)) {}
 
-  void run(std::span<const runtime::Buffer> buffers, std::byte* /*scratch*/) const override {
+  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& /*scratch*/) const override {
     std::vector<std::byte*> data(graph_.nodes.size());
     for (std::size_t i = 0; i < buffers.size(); ++i) data[buffers_[i]] = buffers[i].data;
     std::vector<std::unique_ptr<runtime::Storage>> temporaries(graph_.nodes.size());
@@ -69,7 +69,7 @@ std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
   std::vector<std::unique_ptr<runtime::Kernel>> kernels;
   if (step.buffers.size() > step.first_written) {
     kernels.push_back(std::make_unique<Interpreter>(plan.graph, step.buffers));
-    plan.steps.push_back(std::move(step));
+    plan.set_steps({std::move(step)});
   }
   return std::make_shared<runtime::Executable>(std::move(plan), std::move(kernels));
 }

@@ -26,6 +26,7 @@ double median_microseconds(const std::function<Arrays()>& call, double seconds) 
   while (times.size() < 3 || Clock::now() < deadline) {
     const auto start = Clock::now();
     call();
+    lz::synchronize();
     times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
   }
   std::ranges::sort(times);

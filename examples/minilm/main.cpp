@@ -22,6 +22,7 @@ void run(const char* weights, const char* ids_file, const char* mask_file, const
   for (int call = 0; call < 22; ++call) {
     const auto start = std::chrono::steady_clock::now();
     const lz::NDArray embeddings = embed(ids, mask);
+    lz::synchronize();
     times.push_back(
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
             .count());

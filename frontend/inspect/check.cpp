@@ -68,6 +68,12 @@ DType narrowest_float(const ir::Graph& graph, const Ids& ids) {
   return narrowest;
 }
 
+std::vector<runtime::Binding> on_host(std::span<const runtime::Binding> inputs) {
+  std::vector<runtime::Binding> copies;
+  for (const runtime::Binding& input : inputs) copies.push_back({runtime::on_host(input.storage)});
+  return copies;
+}
+
 // Keeps its own copy of what each kernel wrote. So a buffer that is overwritten too early shows up
 // in the kernel that reads it.
 class KernelChecker {
@@ -76,13 +82,8 @@ class KernelChecker {
       : report_(report),
         state_(ReportState::of(report)),
         plan_(state_.executable->plan()),
-        inputs_(inputs),
-        roots_(ir::kernel_roots(plan_.graph)),
-        last_step_(plan_.graph.nodes.size()) {
-    for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
-      for (const ValueId id : plan_.steps[i].buffers) last_step_[id] = i;
-    }
-  }
+        inputs_(on_host(inputs)),
+        roots_(ir::kernel_roots(plan_.graph)) {}
 
   void after_step(std::size_t number, std::span<const runtime::Buffer> buffers) {
     const ir::Step& step = plan_.steps[number];
@@ -97,12 +98,14 @@ class KernelChecker {
     for (std::size_t i = step.first_written; i < buffers.size() && result.passed; ++i) {
       const ValueId id = step.buffers[i];
       const ir::Node& node = plan_.graph[id];
-      if (const auto fault = difference(node, buffers[i].data, expected[id].data(), precision))
+      Bytes& actual = written_[id];
+      actual.resize(node.bytes());
+      buffers[i].block->read(buffers[i].offset, actual);
+      if (const auto fault = difference(node, actual.data(), expected[id].data(), precision))
         blame(number, id, *fault);
-      written_[id].assign(buffers[i].data, buffers[i].data + node.bytes());
     }
     for (const ValueId id : std::exchange(touched_, {})) {
-      if (last_step_[id] <= number) written_.erase(id);
+      if (std::cmp_less_equal(plan_.last_step[id], number)) written_.erase(id);
     }
   }
 
@@ -153,16 +156,16 @@ class KernelChecker {
   const Report& report_;
   const ReportState& state_;
   const ir::Plan& plan_;
-  std::span<const runtime::Binding> inputs_;
+  std::vector<runtime::Binding> inputs_;
   std::vector<std::vector<ValueId>> roots_;
-  std::vector<std::size_t> last_step_;
+  
   std::map<ValueId, Bytes> written_;
   std::set<ValueId> touched_;  // By the steps of the current kernel.
 };
 
 // Interprets the graph before and after the passes. Only if those differ is each pass tried.
 CheckResult check_passes(const ir::Graph& recorded, const ir::Graph& optimised,
-                         std::span<const runtime::Binding> inputs, const PlanSettings& settings) {
+                         std::span<const runtime::Binding> inputs, Device device, const PlanSettings& settings) {
   const runtime::Results expected = reference::make_executable(recorded)->run(inputs, {});
   const auto fault_in = [&](const ir::Graph& graph) -> std::optional<std::string> {
     const runtime::Results actual = reference::make_executable(graph)->run(inputs, {});
@@ -177,7 +180,7 @@ CheckResult check_passes(const ir::Graph& recorded, const ir::Graph& optimised,
   };
   CheckResult result;
   if (!fault_in(optimised)) return result;
-  optimise(recorded, settings, [&](const passes::Pass& pass, const ir::Graph& graph) {
+  optimise(recorded, device, settings, [&](const passes::Pass& pass, const ir::Graph& graph) {
     if (!result.passed) return;
     if (const auto fault = fault_in(graph))
       result = {false, std::nullopt, cat("the pass ", pass.name, " changes ", *fault)};
@@ -193,7 +196,7 @@ CheckResult check_kernels(const Report& report, std::span<const runtime::Binding
   static_cast<void>(ReportState::of(report).executable->run(inputs, {}));
   KernelChecker checker(report, inputs);
   static_cast<void>(ReportState::of(report).executable->run(
-      inputs, {}, [&](std::size_t step, std::span<const runtime::Buffer> buffers, auto /*time*/) {
+      inputs, {}, [&](std::size_t step, std::span<const runtime::Buffer> buffers, const auto& /*timing*/) {
         checker.after_step(step, buffers);
       }));
   return checker.result;
@@ -211,7 +214,7 @@ lazuli::CheckResult lazuli::check(const Graph& graph, const std::vector<NDArray>
   const Report report = ReportState::compile(module.graph, module.parameters, device, settings);
   CheckResult result = check_kernels(report, bindings);
   if (result.passed)
-    result = check_passes(module.graph, ReportState::of(report).executable->plan().graph, bindings,
+    result = check_passes(module.graph, ReportState::of(report).executable->plan().graph, on_host(bindings), device,
                           settings);
   if (result.passed) {
     const std::size_t count = report.kernels.size();

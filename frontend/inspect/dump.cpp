@@ -46,7 +46,7 @@ void dump_plan(const std::filesystem::path& folder, ir::Graph graph,
   const auto write_stage = [&](std::string_view name, const ir::Graph& stage) {
     const ir::Module module = with_only_inputs(stage, parameters);
     const std::string stem = cat(stages++, '-', name);
-    dot = ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph));
+    dot = ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph, device));
     replace_file(folder / (stem + ".lz"), ir::Printer(module.graph, module.parameters).text());
     replace_file(folder / (stem + ".dot"), dot);
   };
@@ -58,10 +58,9 @@ void dump_plan(const std::filesystem::path& folder, ir::Graph graph,
 
   replace_file(folder / "plan.txt", report.text());
   for (std::size_t i = 0; i < report.kernels.size(); ++i) {
-    const std::string code = report.llvm_ir(i);
-    if (code.empty()) continue;
-    replace_file(folder / cat("kernel", i, ".ll"), code);
-    replace_file(folder / cat("kernel", i, ".s"), report.assembly(i));
+    for (const auto& [ending, code] : {std::pair(".ll", report.llvm_ir(i)), std::pair(".s", report.assembly(i)), std::pair(".cl", report.opencl_source(i))}) {
+      if (!code.empty()) replace_file(folder / cat("kernel", i, ending), code);
+    }
   }
   try {
     if (is_small) replace_file(folder / "plan.svg", draw_svg(dot));

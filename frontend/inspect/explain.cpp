@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "frontend/devices.hpp"
 #include "frontend/inspect/graph_state.hpp"
 #include "frontend/inspect/machine.hpp"
 #include "frontend/inspect/report_state.hpp"
@@ -73,10 +74,7 @@ std::uint64_t bytes_of(const ir::Graph& graph, const ir::Step& step) {
 
 // The bytes that results and temporaries hold during each step.
 std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
-  std::vector<std::size_t> last_step(plan.slots.size());
-  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    for (const ValueId id : plan.steps[i].buffers) last_step[id] = i;
-  }
+  
   std::map<std::pair<ir::Slot::Kind, std::size_t>, ValueId> tenants;
   std::vector<std::size_t> totals;
   std::size_t total = 0;
@@ -92,7 +90,7 @@ std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
     for (const ValueId id : step.buffers) {
       const auto tenant = tenants.find(place(id));
       const bool ends =
-          plan.slots[id].kind == ir::Slot::Kind::Temporary && last_step[id] + 1 == totals.size();
+          plan.slots[id].kind == ir::Slot::Kind::Temporary && plan.last_step[id] + 1 == std::ssize(totals);
       if (!ends || tenant == tenants.end() || tenant->second != id) continue;
       total -= plan.graph[id].bytes();
       tenants.erase(tenant);
@@ -128,12 +126,10 @@ void add_stage_time(std::vector<Report::Stage>& stages, const runtime::Recording
   for (const runtime::Event& event : recording.events()) {
     if (event.thread != runtime::thread_number() || event.category == runtime::kKernelEvent)
       continue;
-    const std::string name = event.category == runtime::kPassEvent      ? event.name
-                             : event.category == runtime::kCompileEvent ? "llvm"
-                                                                        : "onednn";
-    auto stage = std::ranges::find(stages, name, &Report::Stage::name);
-    if (stage == stages.end()) stage = stages.insert(stage, {name});
-    stage->seconds += Seconds(event.duration).count();
+    
+    auto stage = std::ranges::find(stages, event.name, &Report::Stage::name);
+    if (stage == stages.end()) stage = stages.insert(stage, {event.name});
+    stage->seconds += Seconds(event.timing().duration).count();
   }
 }
 
@@ -147,11 +143,12 @@ void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
   for (std::size_t run = 0;
        run < kFewestRuns || (run < kMostRuns && runtime::Clock::now() < deadline); ++run) {
     for (std::vector<double>& kernel : times) kernel.push_back(0);
-    const auto add_time = [&](std::size_t step, std::span<const runtime::Buffer> /*buffers*/,
-                              runtime::Clock::duration time) {
-      times[state.kernel_of_step[step]].back() += Seconds(time).count();
-    };
-    static_cast<void>(state.executable->run(bindings, {}, add_time));
+    // The times are asked for afterwards, so that a device need not wait between its kernels.
+    std::vector<runtime::Timing> timings;
+    static_cast<void>(state.executable->run(bindings, {}, [&](auto, auto, const runtime::Timing& timing) { timings.push_back(timing); }));
+    for (std::size_t step = 0; step < timings.size(); ++step) {
+      times[state.kernel_of_step[step]].back() += Seconds(timings[step]().duration).count();
+    }
   }
   for (std::size_t i = 0; i < times.size(); ++i) {
     std::ranges::sort(times[i]);
@@ -233,18 +230,23 @@ Report ReportState::compile(ir::Graph graph, std::vector<ir::Parameter> paramete
   Report report = describe(compile_graph(std::move(graph), device, settings, after_pass),
                            std::move(parameters), device);
   add_stage_time(report.compile_stages, recording);
-  if (device == Device::cpu() &&
-      std::ranges::count(report.compile_stages, "llvm", &Report::Stage::name) == 0) {
-    report.compile_stages.push_back({"llvm"});
+  if (device == Device::reference()) return report;
+  const std::string generator(backends_of(device, settings.threads)->generator());
+  if (std::ranges::count(report.compile_stages, generator, &Report::Stage::name) == 0) {
+    report.compile_stages.push_back({generator});
   }
   return report;
 }
 
 std::string Report::llvm_ir(std::size_t kernel) const {
-  return code_of(*state_, kernel, runtime::CodeForm::Source);
+  return code_of(*state_, kernel, runtime::CodeForm::LlvmIr);
 }
 std::string Report::assembly(std::size_t kernel) const {
   return code_of(*state_, kernel, runtime::CodeForm::Assembly);
+}
+
+std::string Report::opencl_source(std::size_t kernel) const {
+  return code_of(*state_, kernel, runtime::CodeForm::OpenCl);
 }
 
 Report explain(const Graph& graph) {
@@ -268,7 +270,7 @@ Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLoc
     add_stage_time(report.compile_stages, recording);
   }
   time_kernels(report, bindings);
-  report.limits = machine_limits(settings.threads);
+  report.limits = machine_limits(device == Device::reference() ? first_device() : device, settings.threads);
   return report;
 }
 

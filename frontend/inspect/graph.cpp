@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "frontend/devices.hpp"
 #include "frontend/evaluate.hpp"
 #include "frontend/inspect/dump.hpp"
 #include "frontend/inspect/graph_state.hpp"
@@ -45,7 +46,7 @@ Graph capture_graph(std::span<const NodePtr> roots, std::optional<std::size_t> i
     module.graph[id].attributes = capture.entries()[id].node->attributes;
   }
 
-  std::vector<std::shared_ptr<runtime::Storage>> constants;
+  GraphState::Constants constants;
   std::size_t next_name = 0;
   for (const ir::ValueId id : capture.buffers) {
     const Node& node = *capture.entries()[id].node;
@@ -58,7 +59,8 @@ Graph capture_graph(std::span<const NodePtr> roots, std::optional<std::size_t> i
     ir::Parameter& tensor = module.parameters.emplace_back(Kind::Stored, cat('t', next_name++));
     if (ir::element_count(node.shape) > GraphState::kMaxInline) continue;
     tensor.kind = Kind::Inline;
-    tensor.bytes.assign(node.storage->data(), node.storage->data() + node.bytes());
+    tensor.bytes.resize(node.bytes());
+    node.storage->block().read(0, tensor.bytes);
   }
   return GraphState::wrap(std::move(module), std::move(constants));
 }
@@ -80,6 +82,7 @@ Graph graph_between(const std::vector<NDArray>& inputs, const std::vector<NDArra
 // Adds the graph's ops to the recorded graph, with the lines that they came from.
 std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodePtr>& inputs) {
   const Device device = inputs.empty() ? default_device() : inputs[0]->device;
+  const auto constants = state.constants_on(device);
   const ir::Graph graph = without_fusion(state.module.graph);
   std::vector<NodePtr> nodes;
   auto next_input = inputs.begin();
@@ -87,7 +90,7 @@ std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodeP
     NodeList operands;
     for (const ir::ValueId input : node.inputs) operands.push_back(nodes[input]);
     if (node.op == ir::Op::Input) {
-      const auto& constant = state.constants[node.attributes[0]];
+      const auto& constant = (*constants)[node.attributes[0]];
       nodes.push_back(constant ? record_buffer(constant, node.dtype, node.shape, device)
                                : *next_input++);
       continue;
@@ -125,7 +128,7 @@ NDArray detail::placeholder_like(const NDArray& x, std::size_t number) {
 }
 
 Graph GraphState::wrap(ir::Module module,
-                       std::vector<std::shared_ptr<runtime::Storage>> constants) {
+                       Constants constants) {
   auto state = std::make_shared<GraphState>();
   state->module = std::move(module);
   state->constants = std::move(constants);
@@ -158,12 +161,23 @@ std::vector<NodePtr> GraphState::checked(const std::vector<NDArray>& given) cons
   return nodes;
 }
 
+std::shared_ptr<const GraphState::Constants> GraphState::constants_on(Device device) const {
+  return copies.find_or_make(std::array{device_key(device)}, [&] {
+    auto placed = std::make_shared<Constants>(constants);
+    for (auto& constant : *placed) {
+      if (constant) constant = runtime::placed(constant, place_of(device));
+    }
+    return placed;
+  });
+}
+
 GraphState::Arguments GraphState::bind(const std::vector<NDArray>& given) const {
   const std::vector<NodePtr> nodes = checked(given);
   evaluate(nodes);
   Arguments arguments{nodes.empty() ? default_device() : nodes[0]->device, {}};
   auto next = nodes.begin();
-  for (const auto& constant : constants)
+  const auto placed = constants_on(arguments.device);
+  for (const auto& constant : *placed)
     arguments.bindings.push_back({constant ? constant : (*next++)->storage});
   return arguments;
 }
@@ -228,7 +242,7 @@ Graph Graph::after(std::string_view pass) const {
   const passes::Pass& last =
       pass == "all" ? pipeline.back() : pipeline[find_pass({"Graph::after"}, pass, ", or all")];
   ir::Module module{{}, state_->module.parameters};
-  optimise(state_->module.graph, PlanSettings::current(),
+  optimise(state_->module.graph, default_device(), PlanSettings::current(),
            [&](const passes::Pass& done, const ir::Graph& graph) {
              if (&done == &last) module.graph = graph;
            });
@@ -237,14 +251,14 @@ Graph Graph::after(std::string_view pass) const {
 
 std::string Graph::dot() const {
   const ir::Module& module = state_->module;
-  return ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph));
+  return ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph, default_device()));
 }
 
 std::string Graph::svg() const { return draw_svg(dot()); }
 
 void Graph::dump(const std::filesystem::path& folder) const {
   const Operation operation("Graph::dump", SourceLocation::unknown());
-  dump_plan(folder, state_->module.graph, state_->module.parameters, Device::cpu(),
+  dump_plan(folder, state_->module.graph, state_->module.parameters, default_device(),
             PlanSettings::current());
 }
 

@@ -43,7 +43,7 @@ Graph parse_graph(std::string_view text, const std::string& file,
     }
   };
   ir::Module module = ir::parse(text, {file, find_tensor});
-  std::vector<std::shared_ptr<runtime::Storage>> constants(module.parameters.size());
+  GraphState::Constants constants(module.parameters.size());
   for (std::size_t i = 0; i < constants.size(); ++i) {
     const ir::Parameter& parameter = module.parameters[i];
     if (parameter.kind == Kind::Stored)
@@ -93,11 +93,13 @@ std::string Graph::text() const {
 
 Tensors Graph::tensors() const {
   Tensors large;
+  const Device device = default_device();
+  const auto constants = state_->constants_on(device);
   for (const ir::Node& node : state_->module.graph.nodes) {
     if (node.op != ir::Op::Input || state_->parameter(node).kind != Kind::Stored) continue;
-    const auto& storage = state_->constants[node.attributes[0]];
+    const auto& storage = (*constants)[node.attributes[0]];
     large.emplace(state_->parameter(node).name,
-                  Access::wrap(record_buffer(storage, node.dtype, node.shape, default_device())));
+                  Access::wrap(record_buffer(storage, node.dtype, node.shape, device)));
   }
   return large;
 }

@@ -14,8 +14,11 @@ struct GraphState {
   // Constant arrays up to this size stand in the text.
   static constexpr std::int64_t kMaxInline = 64;
 
+  // For each parameter; null for an input.
+  using Constants = std::vector<std::shared_ptr<runtime::Storage>>;
+
   static const std::shared_ptr<const GraphState>& of(const Graph& graph) { return graph.state_; }
-  static Graph wrap(ir::Module module, std::vector<std::shared_ptr<runtime::Storage>> constants);
+  static Graph wrap(ir::Module module, Constants constants);
 
   // The evaluated buffers of a call, for every parameter.
   struct Arguments {
@@ -26,14 +29,17 @@ struct GraphState {
   [[nodiscard]] std::vector<frontend::NodePtr> checked(const std::vector<NDArray>& inputs) const;
   [[nodiscard]] Arguments bind(const std::vector<NDArray>& inputs) const;
 
+  // A graph belongs to no device, so its constants are copied to each that it runs on, once.
+  [[nodiscard]] std::shared_ptr<const Constants> constants_on(Device device) const;
+
   [[nodiscard]] const ir::Parameter& parameter(const ir::Node& node) const {
     return module.parameters[node.attributes[0]];
   }
 
   ir::Module module;
-  std::vector<std::shared_ptr<runtime::Storage>>
-      constants;  // For each parameter; null for an input.
+  Constants constants;  // Wherever they were made.
   std::vector<ir::ValueId> inputs;
+  mutable runtime::Cache<Constants> copies{8, SIZE_MAX};  // By device.
   // By device and settings.
   mutable runtime::Cache<runtime::Executable> plans{8, SIZE_MAX};
 };

@@ -1,9 +1,10 @@
 #include "frontend/inspect/machine.hpp"
 
 #include <algorithm>
-#include <cstring>
+
 #include <future>
 
+#include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
 #include "runtime/immortal.hpp"
 #include "runtime/profile.hpp"
@@ -12,42 +13,47 @@ namespace lazuli::frontend {
 namespace {
 
 // The best of a few runs of `op` on two square matrices.
-double best_seconds(ir::Op op, std::int64_t side, int threads) {
+double best_seconds(ir::Op op, std::int64_t side, Device device, int threads) {
   const Shape shape{side, side};
   ir::Graph graph;
   std::vector<runtime::Binding> inputs;
   for (std::int64_t i = 0; i < 2; ++i) {
     const ir::ValueId input = graph.add({ir::Op::Input, DType::Float32, shape, {}, {i}});
-    inputs.push_back({std::make_shared<runtime::Storage>(graph[input].bytes())});
-    std::memset(inputs.back().storage->data(), 0x3C, graph[input].bytes());  // An ordinary float.
+    const std::size_t bytes = graph[input].bytes();
+    inputs.push_back({std::make_shared<runtime::Storage>(bytes, place_of(device))});
+    inputs.back().storage->block().write(0, bytes, [](std::span<std::byte> buffer) {
+      std::ranges::fill(buffer, std::byte{0x3C});  // An ordinary float.
+    });
   }
   graph.outputs = {graph.add({op, DType::Float32, shape, {0, 1}})};
-  const auto executable = compile_graph(std::move(graph), Device::cpu(), {threads});
+  const auto executable = compile_graph(std::move(graph), device, {threads});
   runtime::Clock::duration best = runtime::Clock::duration::max();
   for (int run = 0; run < 8; ++run) {
-    static_cast<void>(executable->run(inputs, {}, [&](auto, auto, runtime::Clock::duration time) {
-      best = std::min(best, time);
+    static_cast<void>(executable->run(inputs, {}, [&](auto, auto, const runtime::Timing& timing) {
+      best = std::min(best, timing().duration);
     }));
   }
   return std::chrono::duration<double>(best).count();
 }
 
-Report::Limits measure(int threads) {
-  constexpr double kStreamedSide = 4096;  // 64 MiB for each of three arrays.
-  constexpr double kMultipliedSide = 768;
-  return {3 * sizeof(float) * kStreamedSide * kStreamedSide /
-              best_seconds(ir::Op::Add, kStreamedSide, threads),
-          2 * kMultipliedSide * kMultipliedSide * kMultipliedSide /
-              best_seconds(ir::Op::Matmul, kMultipliedSide, threads)};
+Report::Limits measure(Device device, int threads) {
+  // 64 MiB for each of three arrays. A GPU needs a larger product than a CPU to be kept busy.
+  constexpr double kStreamed = 4096;
+  const auto flops_at = [&](double side) {
+    return 2 * side * side * side / best_seconds(ir::Op::Matmul, static_cast<std::int64_t>(side), device, threads);
+  };
+  const double flops = flops_at(768);
+  return {3 * sizeof(float) * kStreamed * kStreamed / best_seconds(ir::Op::Add, kStreamed, device, threads),
+          place_of(device) != nullptr && flops > 1e12 ? flops_at(kStreamed) : flops};
 }
 
 }  // namespace
 
-Report::Limits machine_limits(int threads) {
+Report::Limits machine_limits(Device device, int threads) {
   static runtime::Immortal<runtime::Cache<Report::Limits>> known(16, SIZE_MAX);
-  return *known.value.find_or_make(runtime::Key{threads}, [&] {
+  return *known.value.find_or_make(runtime::Key{device_key(device), threads}, [&] {
     // On a thread of its own, so that the caller's scope and its memory limit do not apply.
-    return std::make_shared<Report::Limits>(std::async(std::launch::async, measure, threads).get());
+    return std::make_shared<Report::Limits>(std::async(std::launch::async, measure, device, threads).get());
   });
 }
 

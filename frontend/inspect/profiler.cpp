@@ -16,9 +16,10 @@ std::vector<Profiler::Event> Profiler::events() const {
   using Seconds = std::chrono::duration<double>;
   std::vector<Event> events;
   for (const runtime::Event& event : recording_->events()) {
+    const auto [start, duration] = event.timing();
     events.push_back({std::string(event.category), event.name,
-                      Seconds(event.start - recording_->start()).count(),
-                      Seconds(event.duration).count(), event.thread});
+                      Seconds(start - recording_->start()).count(),
+                      Seconds(duration).count(), event.thread});
   }
   return events;
 }

@@ -106,6 +106,11 @@ std::string memory_chart(const Report& report) {
   return out + "</svg>";
 }
 
+std::string listing(std::string_view title, const std::string& code) {
+  if (code.empty()) return "";
+  return cat("<details><summary>", title, "</summary><pre>", escaped(code), "</pre></details>");
+}
+
 // Layers of a model share their code, so each distinct listing is shown once.
 class Listings {
  public:
@@ -113,15 +118,15 @@ class Listings {
 
   // A link to the kernel's code, if it has any.
   std::string link(std::size_t kernel) {
-    const std::string source = report_.llvm_ir(kernel);
+    const std::string llvm_ir = report_.llvm_ir(kernel);
+    const std::string opencl = report_.opencl_source(kernel);
+    const std::string source = llvm_ir + opencl;
     if (source.empty()) return "";
     const auto [entry, is_new] = first_kernels_.try_emplace(source, kernel);
     if (is_new) {
       html_ += cat("<p id=\"code-", kernel, "\"><a href=\"#kernel-", kernel, "\">Kernel ", kernel,
                    "</a>: ", report_.kernels[kernel].name,
-                   "</p><details><summary>LLVM IR</summary><pre>", escaped(source),
-                   "</pre></details><details><summary>Assembly</summary><pre>",
-                   escaped(report_.assembly(kernel)), "</pre></details>\n");
+                   "</p>", listing("LLVM IR", llvm_ir), listing("Assembly", report_.assembly(kernel)), listing("OpenCL C", opencl), '\n');
     }
     return cat(" <a href=\"#code-", entry->second, "\">code</a>");
   }

@@ -74,8 +74,6 @@ inline void replace_file(const std::filesystem::path& path, std::string_view tex
 
 std::string little_endian(std::uint64_t value, std::size_t bytes);
 
-inline std::span<const std::byte> bytes_of(const Node& evaluated) {
-  return {evaluated.storage->data(), evaluated.bytes()};
-}
+
 
 }  // namespace lazuli::frontend

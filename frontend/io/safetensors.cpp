@@ -115,13 +115,14 @@ void save_safetensors(const std::filesystem::path& path,
 
   Json fields = Json::object();
   std::vector<std::span<const std::byte>> pieces(1);
+  std::vector<std::shared_ptr<runtime::Storage>> on_host;
   std::size_t position = 0;
   for (const auto& [name, node] : tensors) {
     fields[*name] = {{"dtype", type_code(node->dtype)},
                      {"shape", std::vector(node->shape.begin(), node->shape.end())},
                      {"data_offsets", {position, position + node->bytes()}}};
     position += node->bytes();
-    pieces.push_back(bytes_of(*node));
+    pieces.push_back(on_host.emplace_back(runtime::on_host(node->storage))->contents());
   }
   std::string header;
   try {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/devices.hpp"
 #include "frontend/evaluate.hpp"
 #include "frontend/record.hpp"
 #include "lazuli/elementwise.hpp"
@@ -111,7 +112,7 @@ NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
   check_count(count);
   const NDArray steps =
       positions({static_cast<std::int64_t>(std::max(count, 0.0))}, default_device());
-  return (steps.astype(DType::Float64) * step + start).astype(dtype);
+  return (steps.astype(widest_float(steps.device())) * step + start).astype(dtype);
 }
 
 NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop, DType dtype) {
@@ -125,7 +126,7 @@ NDArray linspace(double start, double stop, std::int64_t count, DType dtype, Sou
   const NDArray steps = positions({count}, default_device());
   const std::int64_t last = std::max<std::int64_t>(count - 1, 1);
   const NDArray values =
-      steps.astype(DType::Float64) * ((stop - start) / static_cast<double>(last)) + start;
+      steps.astype(widest_float(steps.device())) * ((stop - start) / static_cast<double>(last)) + start;
   const NDArray exact_end = lazuli::where(steps == last, stop, values);
   return (is_integer(dtype) ? floor(exact_end) : exact_end).astype(dtype);
 }

@@ -20,6 +20,13 @@ void eval(const Values&... values) {
   detail::eval_arrays(detail::arrays_in(values...));
 }
 
+/// Waits until the device has done all that was evaluated on it. On an OpenCL device, `eval` and
+/// compiled functions return once their kernels are under way, so call this before you stop a clock.
+/// Reading an array waits by itself.
+void synchronize(Device device);
+/// The same for the default device.
+void synchronize();
+
 /// The plan that `eval` would run: each kernel, the ops in it, and why its result goes to memory.
 /// Nothing is evaluated. The text is for people, and its form may change.
 template <detail::MayHoldArrays... Values>

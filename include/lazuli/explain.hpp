@@ -25,7 +25,7 @@ struct KernelReport {
   };
 
   std::string name;                   ///< Made of its ops, such as "max_sub_exp_sum_div".
-  std::string backend;                ///< "llvm", "onednn" or "reference".
+  std::string backend;                ///< "llvm", "onednn", "opencl" or "reference".
   std::string implementation;         ///< oneDNN's name for it, or how its loops are tiled.
   std::vector<Op> ops;                ///< In order.
   std::vector<std::string> post_ops;  ///< Of a matmul, such as "add %2" and "gelu".
@@ -41,10 +41,10 @@ class Report {
  public:
   /// The time that one stage of compiling took.
   struct Stage {
-    std::string name;    ///< A pass, "lower", "llvm" or "onednn".
+    std::string name;    ///< A pass, "lower", "llvm", "onednn" or "opencl".
     double seconds = 0;  ///< 0 where a cache already had the result.
   };
-  /// What this machine was measured to do, with the current number of threads.
+  /// What the device was measured to do, with the current number of threads.
   struct Limits {
     double bytes_per_second = 0;  ///< Main memory. A kernel whose data is in the cache can beat it.
     double flops_per_second = 0;  ///< A large float32 matmul.
@@ -61,10 +61,12 @@ class Report {
   [[nodiscard]] std::string json() const;
   /// One self-contained page: the graph, the kernels, their code, and memory over time.
   [[nodiscard]] std::string html() const;
-  /// The LLVM IR of one kernel; empty for a library's.
+  /// The LLVM IR of one kernel; empty unless its backend is "llvm".
   [[nodiscard]] std::string llvm_ir(std::size_t kernel) const;
-  /// Its assembly; empty for a library's.
+  /// Its assembly, likewise.
   [[nodiscard]] std::string assembly(std::size_t kernel) const;
+  /// Its OpenCL C source; empty on other devices.
+  [[nodiscard]] std::string opencl_source(std::size_t kernel) const;
 
  private:
   friend struct detail::ReportState;

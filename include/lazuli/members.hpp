@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "lazuli/detail/resource.hpp"
 #include "lazuli/ndarray.hpp"
 
 namespace lazuli {
@@ -121,6 +122,24 @@ std::vector<NDArray> arrays_in(const Values&... values) {
 template <class T>
 concept MayHoldArrays =
     std::is_same_v<T, NDArray> || HasMembers<T> || kIsOptional<T> || Nested<T> || TupleLike<T>;
+
+// All that a scope could close in a value.
+struct Closables {
+  template <class T>
+  explicit Closables(const T& value) {
+    walk(value, false, *this);
+  }
+
+  void array(const NDArray& x, bool /*expiring*/) { arrays.push_back(x); }
+  void size(std::size_t /*count*/) {}
+  template <class T>
+  void other(const T& value) {
+    if constexpr (std::is_base_of_v<Resource, T>) resources.push_back(value);
+  }
+
+  std::vector<NDArray> arrays;
+  std::vector<Resource> resources;
+};
 
 }  // namespace detail
 }  // namespace lazuli

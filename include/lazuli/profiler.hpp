@@ -18,7 +18,7 @@ class Profiler {
   /// Something that took time.
   struct Event {
     std::string category;  ///< "pass", "compile", "library" or "kernel".
-    std::string name;      ///< Of the pass or the kernel.
+    std::string name;      ///< Of the pass, the compiler, the library or the kernel.
     double start = 0;      ///< In seconds since the profiler was made.
     double seconds = 0;    ///< How long it took.
     int thread = 0;        ///< The system's number for the thread that started it.
@@ -31,7 +31,7 @@ class Profiler {
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
-  /// The events so far, in the order that they ended.
+  /// The events so far. It waits for kernels on an OpenCL device, whose own clock times them.
   [[nodiscard]] std::vector<Event> events() const;
   /// Writes them as a Chrome trace, which Perfetto opens.
   void save(const std::filesystem::path& path) const;

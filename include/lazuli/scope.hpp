@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
+
 #include <type_traits>
 #include <utility>
 
@@ -27,6 +27,7 @@ struct ScopeOptions {
 /// Each array joins the innermost scope that is open on the thread that makes it. Closing the scope
 /// closes those arrays: they release their memory, and throw on use. A scope owns no memory itself,
 /// so temporaries are still freed, and fused away, as soon as nothing refers to them.
+/// The queues, buffers, kernels and events of <lazuli/opencl.hpp> are closed and kept as arrays are.
 class ResourceScope {
  public:
   /// Opens a scope on this thread.
@@ -53,7 +54,7 @@ class ResourceScope {
         scope.close();
       } else {
         auto result = std::forward<Body>(body)();
-        scope.close_and_evaluate(detail::arrays_in(result));
+        scope.close_and_evaluate(detail::Closables(result));
         return result;
       }
     } catch (...) {
@@ -64,9 +65,10 @@ class ResourceScope {
 
   /// Moves the arrays in `value`, an array or a container of them, out of this scope to the one
   /// around it.
-  template <detail::MayHoldArrays T>
+  template <class T>
+    requires detail::MayHoldArrays<T> || std::is_base_of_v<detail::Resource, T>
   T keep(T value) {
-    keep_arrays(detail::arrays_in(value));
+    move_out(detail::Closables(value));
     return value;
   }
 
@@ -80,8 +82,8 @@ class ResourceScope {
 
  private:
   void require_innermost() const;
-  void keep_arrays(std::span<const NDArray> arrays);
-  void close_and_evaluate(std::span<const NDArray> survivors);
+  void move_out(const detail::Closables& kept);
+  void close_and_evaluate(const detail::Closables& survivors);
 
   std::shared_ptr<runtime::Scope> scope_;
 };

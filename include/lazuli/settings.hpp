@@ -11,7 +11,8 @@
 
 namespace lazuli {
 
-/// The device of new arrays: `LAZULI_DEVICE` if that is set, or else the CPU.
+/// The device of new arrays: `LAZULI_DEVICE` if that is set, or else the CPU. In a build
+/// with OpenCL alone, the first OpenCL device takes the place of the CPU.
 Device default_device();
 /// Changes the device of arrays that are made from now on.
 void set_default_device(Device device);
@@ -35,7 +36,7 @@ void set_pass_enabled(std::string_view name, bool enabled);
 /// Counts since the process began, and the memory in use now.
 struct Stats {
   std::uint64_t kernels_launched = 0;  ///< Steps run: generated kernels, library calls, reorders.
-  std::uint64_t kernels_compiled = 0;  ///< Kernels that lazuli generated and compiled.
+  std::uint64_t kernels_compiled = 0;  ///< Generated and compiled, not found in a cache.
   std::uint64_t library_kernels_created = 0;  ///< oneDNN primitives, one for each shape.
   std::uint64_t plans_built = 0;              ///< Graphs that went through the passes.
   std::uint64_t plan_cache_hits = 0;          ///< Evaluations that found their plan ready.

@@ -39,12 +39,15 @@ minilm::Model small_model() {
 NDArray ids() { return evaluated(reshape(arange(30) * 7 % 50, {3, 10})); }
 NDArray mask() { return evaluated((arange(10) < array({{10}, {6}, {2}})).astype(DType::Int64)); }
 
-TEST(MiniLm, AgreesWithTheReference) {
+class MiniLm : public OnEveryDevice {};
+RUN_ON_EVERY_BACKEND(MiniLm);
+
+TEST_P(MiniLm, AgreesWithTheReference) {
   EXPECT_TRUE(agrees_with_reference([](const auto& v) { return small_model()(v[0], v[1]); },
                                     {ids(), mask()}, {0, 1e-5}));
 }
 
-TEST(MiniLm, PaddingChangesNothing) {
+TEST_P(MiniLm, PaddingChangesNothing) {
   const minilm::Model model = small_model();
   const Slice second{1, 2};
   const Slice tokens{0, 6};
@@ -52,14 +55,15 @@ TEST(MiniLm, PaddingChangesNothing) {
                       model(ids()(second, tokens), mask()(second, tokens)), {0, 1e-5}));
 }
 
-TEST(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
+TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
   const std::string plan = plan_text(small_model()(ids(), mask()));
-  EXPECT_EQ(count(plan, ", onednn ("), 8 * kLayers);
+  const int matmuls = count(plan, ", onednn (") + count(plan, " in registers)");
+  EXPECT_EQ(matmuls, 8 * kLayers);
   EXPECT_EQ(count(plan, "| gelu"), kLayers);
   EXPECT_EQ(count(plan, "| add"), (6 + 2 + 1) * kLayers);  // Biases, residuals and the mask.
   // In a layer: a softmax, two norms, and a copy that joins the heads. Around the layers: the mask,
   // the embeddings with their norm, the pooling and the normalisation.
-  EXPECT_EQ(count(plan, ", llvm ("), 4 * kLayers + 4) << plan;
+  EXPECT_EQ(count(plan, ", llvm (") + count(plan, ", onednn (") + count(plan, ", opencl (") - matmuls, 4 * kLayers + 4) << plan;
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ TEST_P(Graphs, TakeTheirInputsInTheOrderGivenEvenUnusedOnes) {
   const Graph graph({y, placeholder("unused", {}), x}, {x - y, y});
   const std::vector<NDArray> outputs = graph({ones({2}), ones({}), full({2}, 5.0)});
   EXPECT_TRUE(outputs[0].is_evaluated());
-  EXPECT_EQ(outputs[0].device(), GetParam());
+  EXPECT_EQ(outputs[0].device(), default_device());
   EXPECT_TRUE(holds(outputs[0], {4, 4}));
   EXPECT_TRUE(holds(outputs[1], {1, 1}));
 }

@@ -5,7 +5,7 @@
 
 #include "runtime/cache.hpp"
 #include "runtime/parallel.hpp"
-#include "runtime/pool.hpp"
+#include "runtime/block.hpp"
 #include "tests/support/testing.hpp"
 
 namespace lazuli::runtime {
@@ -45,19 +45,19 @@ TEST(Cache, ClearingMakesKernelsCompileAgain) {
 }
 
 TEST(Pool, ReusesLargeBlocksAndGivesThemBack) {
-  release_pooled_memory();
+  host_pool().release_all();
   {
     const Block block(5 << 20);
   }
-  const std::size_t pooled = pooled_bytes();
+  const std::size_t pooled = host_pool().free_bytes();
   EXPECT_GE(pooled, 5U << 20);
   {
     const Block again((5 << 20) - 1000);
-    EXPECT_EQ(pooled_bytes(), 0U);
+    EXPECT_EQ(host_pool().free_bytes(), 0U);
     EXPECT_EQ(reinterpret_cast<std::uintptr_t>(again.data()) % kBufferAlignment, 0U);
   }
-  release_pooled_memory();
-  EXPECT_EQ(pooled_bytes(), 0U);
+  host_pool().release_all();
+  EXPECT_EQ(host_pool().free_bytes(), 0U);
 }
 
 TEST(Pool, ARequestThatTheSystemRefusesIsAnError) {

@@ -45,7 +45,11 @@ NDArray evaluated(NDArray x) {
 }
 
 NDArray noise(int key, const Shape& shape, DType dtype) {
-  return evaluated(random::normal(key, shape, 0, 1, dtype));
+  if (!default_device().name().starts_with("opencl")) return evaluated(random::normal(key, shape, 0, 1, dtype));
+  // Drawn on the host, which saves the driver a build.
+  const Device device = default_device();
+  const SettingsGuard host(test_device(device_names()[0] == "cpu" ? "cpu" : "reference"));
+  return random::normal(key, shape, 0, 1, dtype).to(device);
 }
 
 NDArray of(DType dtype, const Doubles& values) {
@@ -90,14 +94,38 @@ AssertionResult matches(const NDArray& actual, const NDArray& expected, Toleranc
                             << *right;
 }
 
+namespace {
+
+NDArray on_reference(const Function& function, const std::vector<NDArray>& inputs) {
+  const SettingsGuard reference(Device::reference());
+  std::vector<NDArray> copies;
+  for (const NDArray& input : inputs) copies.push_back(input.to(Device::reference()));
+  return function(copies);
+}
+
+}  // namespace
+
 AssertionResult agrees_with_reference(const Function& function, const std::vector<NDArray>& inputs,
                                       Tolerance tolerance) {
   const NDArray actual = function(inputs);
-  const SettingsGuard reference(Device::reference());
-  std::vector<NDArray> copies;
-  copies.reserve(inputs.size());
-  for (const NDArray& input : inputs) copies.push_back(input.to(Device::reference()));
-  return matches(actual, function(copies), tolerance);
+  return matches(actual, on_reference(function, inputs), tolerance);
+}
+
+void Comparisons::add(const Function& function, const std::vector<NDArray>& inputs, Tolerance tolerance) {
+  actual_.push_back(function(inputs));
+  expected_.emplace_back(on_reference(function, inputs), tolerance);
+}
+
+Comparisons::~Comparisons() {
+  const auto compare = [&] {
+    eval(actual_);
+    for (std::size_t i = 0; i < actual_.size(); ++i) {
+      const auto& [expected, tolerance] = expected_[i];
+      const std::string graph = Graph::of({expected}).text();
+      EXPECT_TRUE(matches(actual_[i], expected, tolerance)) << "comparison " << i << ":\n" << graph.substr(graph.size() - std::min<std::size_t>(graph.size(), 400));
+    }
+  };
+  EXPECT_NO_THROW(compare());
 }
 
 int count(const std::string& text, const std::string& part) {

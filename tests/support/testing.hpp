@@ -12,6 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "backends/opencl/traits.hpp"
+
 namespace lz = lazuli;
 
 namespace lazuli::testing {
@@ -38,14 +40,42 @@ class SettingsGuard {
   bool fusion_ = fusion_enabled();
 };
 
+// Tests name their devices, so that listing them loads no driver. "opencl" is LAZULI_DEVICE if that
+// is an OpenCL device, and else the first. "opencl_gpu" is the same, with the kernels of a GPU.
+Device test_device(const std::string& name);
+// That OpenCL device once more, with other traits.
+Device opencl_variant(const std::function<void(ocl::Traits&)>& change);
+void shape_as_gpu(ocl::Traits& traits);
+// Those of this build that run generated code; and the same with the reference.
+std::vector<std::string> backend_names();
+std::vector<std::string> device_names();
+
 // A fixture whose tests run once on each device, which is then the default.
-class OnEveryDevice : public ::testing::TestWithParam<Device> {
-  SettingsGuard settings_{GetParam()};
+class OnEveryDevice : public ::testing::TestWithParam<std::string> {
+  SettingsGuard settings_{test_device(GetParam())};
 };
 
-#define RUN_ON_EVERY_DEVICE(Suite)                                              \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(lazuli::all_devices()), \
-                           ::testing::PrintToStringParamName())
+#define RUN_ON(Suite, names) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(names), [](const auto& test) { return test.param; })
+#define RUN_ON_EVERY_DEVICE(Suite) RUN_ON(Suite, device_names())
+#define RUN_ON_EVERY_BACKEND(Suite) RUN_ON(Suite, backend_names())
+
+// The same for each backend and each of some values.
+template <class Value>
+class OnEveryBackendWith : public ::testing::TestWithParam<std::tuple<std::string, Value>> {
+ protected:
+  static const Value& value() { return std::get<1>(OnEveryBackendWith::GetParam()); }
+
+ private:
+  SettingsGuard settings_{test_device(std::get<0>(OnEveryBackendWith::GetParam()))};
+};
+
+// Keeps the letters and digits of the value.
+std::string test_name(const std::string& device, const std::string& value);
+
+#define RUN_ON_EVERY_BACKEND_WITH(Suite, values) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Combine(::testing::ValuesIn(backend_names()), values), \
+      [](const auto& test) { return test_name(std::get<0>(test.param), ::testing::PrintToString(std::get<1>(test.param))); })
 
 // A folder of the test's own, removed when it goes.
 class TemporaryFolder {
@@ -100,6 +130,22 @@ using Function = std::function<NDArray(const std::vector<NDArray>&)>;
 ::testing::AssertionResult agrees_with_reference(const Function& function,
                                                  const std::vector<NDArray>& inputs,
                                                  Tolerance tolerance = {});
+
+// The same for many, which are evaluated together: a driver builds one program far sooner than many.
+class Comparisons {
+ public:
+  Comparisons() = default;
+  Comparisons(const Comparisons&) = delete;
+  Comparisons& operator=(const Comparisons&) = delete;
+  // Makes the comparisons.
+  ~Comparisons();
+
+  void add(const Function& function, const std::vector<NDArray>& inputs, Tolerance tolerance = {});
+
+ private:
+  std::vector<NDArray> actual_;
+  std::vector<std::pair<NDArray, Tolerance>> expected_;
+};
 
 // Whether `action` throws a lazuli::Error whose message has all of these parts.
 ::testing::AssertionResult fails_with(const std::function<void()>& action,

@@ -17,6 +17,7 @@ using Inputs = std::vector<lz::NDArray>;
 double timed_call(const lz::Graph& graph, const Inputs& inputs) {
   const Clock::time_point start = Clock::now();
   graph(inputs, lz::SourceLocation::unknown());
+  lz::synchronize();
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
@@ -29,10 +30,8 @@ Json first_result(const lz::Graph& graph, const Inputs& inputs) {
   double compiling = 0;
   for (const lz::Profiler::Event& event : profiler.events()) {
     if (event.category == "kernel") continue;
-    const std::string stage = event.category == "pass"      ? event.name
-                              : event.category == "compile" ? "llvm"
-                                                            : "onednn";
-    stages[stage] = stages.value(stage, 0.0) + event.seconds * 1e3;
+    
+    stages[event.name] = stages.value(event.name, 0.0) + event.seconds * 1e3;
     compiling += event.seconds;
   }
   return {{"first_ms", seconds * 1e3},
@@ -59,6 +58,19 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+// The kernels alone, by the device's own clock if it has one.
+double kernel_seconds(const lz::Graph& graph, const Inputs& inputs, std::size_t calls) {
+  std::vector<double> times(calls);
+  for (double& time : times) {
+    const lz::Profiler profiler;
+    timed_call(graph, inputs);
+    for (const lz::Profiler::Event& event : profiler.events()) {
+      if (event.category == "kernel") time += event.seconds;
+    }
+  }
+  return median(times);
+}
+
 std::string as_text(const Json& result) {
   std::ostringstream out;
   out << std::fixed << std::setprecision(2) << "first result  " << result["first_ms"].get<double>()
@@ -68,6 +80,7 @@ std::string as_text(const Json& result) {
     out << "    " << std::left << std::setw(15) << stage << time.get<double>() << " ms\n";
   }
   out << "steady state  " << result["steady_us"].get<double>() << " us\n"
+      << "  in kernels  " << result["kernels_us"].get<double>() << " us\n"
       << "kernels       " << result["kernels"] << "\npeak memory   " << result["peak_bytes"]
       << " bytes\n";
   return out.str();
@@ -79,6 +92,7 @@ Outcome bench(const Options& options) {
   constexpr int kRounds = 4;
   const lz::Graph graph = lz::Graph::load(options.file);
   const Inputs inputs = load_inputs(graph, options, MissingInput::IsRandom);
+  lz::synchronize();
   Json result = first_result(graph, inputs);
 
   // The two take turns, so that the machine's noise falls on both.
@@ -94,11 +108,15 @@ Outcome bench(const Options& options) {
     sample(graph, inputs, options.seconds / kRounds, unfused_times);
     lz::set_fusion_enabled(fuses);
   }
+  const std::size_t calls = std::min<std::size_t>(times.size() / kRounds, 100);
   result["steady_us"] = median(times) * 1e6;
+  result["kernels_us"] = kernel_seconds(graph, inputs, calls) * 1e6;
   std::ostringstream text;
   text << as_text(result);
   if (options.unfused) {
     unfused["steady_us"] = median(unfused_times) * 1e6;
+    lz::set_fusion_enabled(false);
+    unfused["kernels_us"] = kernel_seconds(graph, inputs, calls) * 1e6;
     result["unfused"] = unfused;
     result["speedup"] = median(unfused_times) / median(times);
     text << "\nWithout fusion:\n"

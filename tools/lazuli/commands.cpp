@@ -14,14 +14,19 @@ void write_file(const std::filesystem::path& path, const std::string& text) {
   if (!(file << text << std::flush)) throw lz::Error(path.string() + ": " + std::strerror(errno));
 }
 
-std::string generated_code(const lz::Graph& graph, bool as_assembly) {
+std::string generated_code(const lz::Graph& graph, const std::string& format) {
+  const bool is_opencl = format == "opencl";
+  if (is_opencl != lz::default_device().name().starts_with("opencl")) {
+    lz::set_default_device(is_opencl ? lz::Device::opencl() : lz::Device::cpu());
+  }
+  const std::string comment = is_opencl ? "//" : format == "asm" ? "#" : ";";
   const lz::Report report = lz::explain(graph);
   std::string text;
   for (std::size_t i = 0; i < report.kernels.size(); ++i) {
     const lz::KernelReport& kernel = report.kernels[i];
-    text += (as_assembly ? "# kernel " : "; kernel ") + std::to_string(i) + ": " + kernel.name +
+    text += comment + " kernel " + std::to_string(i) + ": " + kernel.name +
             ", " + kernel.backend + " (" + kernel.implementation + ")\n" +
-            (as_assembly ? report.assembly(i) : report.llvm_ir(i)) + "\n";
+            (format == "asm" ? report.assembly(i) : report.llvm_ir(i) + report.opencl_source(i)) + "\n";
   }
   return text;
 }
@@ -54,7 +59,7 @@ Outcome dump(const Options& options) {
     graph.dump(options.output_dir);
     return {};
   }
-  const bool is_code = options.format == "llvm" || options.format == "asm";
+  const bool is_code = options.format == "llvm" || options.format == "asm" || options.format == "opencl";
   if (!is_code && (!options.after.empty() || options.format != "text")) {
     graph = graph.after(options.after.empty() ? "all" : options.after);
   }
@@ -62,7 +67,7 @@ Outcome dump(const Options& options) {
     graph.save(options.output);
     return {};
   }
-  const std::string text = is_code ? generated_code(graph, options.format == "asm")
+  const std::string text = is_code ? generated_code(graph, options.format)
                            : options.format == "dot" ? graph.dot()
                            : options.format == "svg" ? graph.svg()
                                                      : graph.text();

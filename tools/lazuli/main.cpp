@@ -34,8 +34,8 @@ class Program {
                                    "The last pass to run; by default none for text, and else all")
                       ->check(CLI::IsMember(stages));
     auto* format =
-        command->add_option("--format", options_.format, "llvm and asm are always after all passes")
-            ->check(CLI::IsMember({"text", "dot", "svg", "llvm", "asm"}))
+        command->add_option("--format", options_.format, "llvm, asm and opencl are always after all passes")
+            ->check(CLI::IsMember({"text", "dot", "svg", "llvm", "asm", "opencl"}))
             ->capture_default_str();
     auto* output = command
                        ->add_option("-o,--output", options_.output,
@@ -94,9 +94,12 @@ class Program {
   CLI::App* add_command(const std::string& name, const std::string& description, Command function) {
     CLI::App* command = app_.add_subcommand(name, description)->allow_extras(false);
     command->callback([this, function] { chosen_ = function; });
-    std::vector<std::string> devices;
-    for (const lz::Device device : lz::all_devices()) devices.push_back(device.name());
-    command->add_option("--device", device_, "Where to run")->check(CLI::IsMember(devices));
+    // By its form alone: listing the devices would load every OpenCL driver.
+    const auto is_device = [](const std::string& given) {
+      const bool is_known = given == "cpu" || given == "reference" || given == "opencl" || given.starts_with("opencl:");
+      return is_known ? "" : given + " is not cpu, opencl, opencl:N or reference";
+    };
+    command->add_option("--device", device_, "Where to run")->type_name("cpu|opencl[:N]|reference")->check(is_device);
     command->add_option("--threads", threads_, "How many threads to use")
         ->check(CLI::Range(1, 1024));
     return command;

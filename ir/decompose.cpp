@@ -1,27 +1,24 @@
-#include "passes/decompose.hpp"
+#include "ir/decompose.hpp"
 
 #include <array>
 #include <numbers>
 
 #include "ir/threefry.hpp"
 
-namespace lazuli::passes {
+namespace lazuli::ir {
 
-using ir::Instr;
-using ir::InstrId;
-using ir::Op;
 
 InstrId InstrBuilder::add(Instr instr) {
   program_.instrs.push_back(std::move(instr));
   return static_cast<InstrId>(program_.instrs.size() - 1);
 }
 
-InstrId InstrBuilder::constant_bits(ir::Bits bits, DType dtype) {
+InstrId InstrBuilder::constant_bits(Bits bits, DType dtype) {
   return add({.kind = Instr::Kind::Constant, .dtype = dtype, .bits = bits});
 }
 
 InstrId InstrBuilder::constant(double value, DType dtype) {
-  return constant_bits(ir::encode(value, dtype), dtype);
+  return constant_bits(encode(value, dtype), dtype);
 }
 
 InstrId InstrBuilder::apply(Op op, DType dtype, const detail::SmallVector<InstrId, 3>& args) {
@@ -62,11 +59,11 @@ InstrId InstrBuilder::threefry(InstrId key, InstrId counter) {
   const auto high = [&](InstrId x) { return low(apply(Op::Shr, DType::UInt64, {x, word_bits})); };
 
   std::array<InstrId, 3> keys{low(key), high(key), 0};
-  keys[2] = word(Op::Xor, word(Op::Xor, keys[0], keys[1]), number(ir::kThreefryParity));
+  keys[2] = word(Op::Xor, word(Op::Xor, keys[0], keys[1]), number(kThreefryParity));
   InstrId x0 = word(Op::Add, low(counter), keys[0]);
   InstrId x1 = word(Op::Add, high(counter), keys[1]);
-  for (int round = 0; round < ir::kThreefryRounds; ++round) {
-    const int turn = ir::kThreefryRotations[round % 8];
+  for (int round = 0; round < kThreefryRounds; ++round) {
+    const int turn = kThreefryRotations[round % 8];
     x0 = word(Op::Add, x0, x1);
     const InstrId left = word(Op::Shl, x1, number(turn));
     x1 = word(Op::Xor, word(Op::Or, left, word(Op::Shr, x1, number(32 - turn))), x0);
@@ -80,4 +77,4 @@ InstrId InstrBuilder::threefry(InstrId key, InstrId counter) {
   return apply(Op::Or, DType::UInt64, {upper, apply(Op::Cast, DType::UInt64, {x0})});
 }
 
-}  // namespace lazuli::passes
+}  // namespace lazuli::ir

@@ -1,0 +1,66 @@
+// From a step of a plan to OpenCL C, and to what launching it takes. Nothing here calls a driver.
+//
+// Sizes, strides, offsets and the user's numbers are not part of the source. They reach a kernel in
+// one struct, so that another size or learning rate compiles nothing.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/opencl/source.hpp"
+#include "backends/opencl/traits.hpp"
+#include "ir/plan.hpp"
+
+namespace lazuli::ocl {
+
+// One buffer of the step.
+struct Operand {
+  DType dtype = DType::Unknown;
+  bool is_number = false;  // It is passed by value.
+  bool is_written = false;
+};
+
+// One field of the struct.
+struct Number {
+  enum class Kind : std::uint8_t {
+    Fixed,    // `value`.
+    Start,    // `value`, plus the position of `buffer` in its block.
+    Element,  // The bits of `buffer`, which is a number.
+  };
+
+  Kind kind = Kind::Fixed;
+  std::int64_t value = 0;
+  int buffer = ir::kNoBuffer;
+};
+
+struct Launch {
+  std::string function;
+  std::size_t group = 1;  // Work-items.
+  std::size_t groups = 1;
+};
+
+// Every function takes the operands that are not numbers; then the scratch memory, if there is
+// any; and then the struct, unless it is too large for that, and lies in the scratch memory.
+struct KernelCode {
+  static constexpr std::size_t kSpillOffset = 64;  // After the Fault.
+
+  Helpers helpers;
+  std::string functions;
+  std::vector<Launch> launches;
+  std::vector<Operand> operands;
+  std::vector<Number> numbers;
+  bool spills_numbers = false;
+  std::size_t scratch_bytes = 0;
+  std::vector<ir::Access> lookups;  // A Fault's number counts these from 1.
+  std::string implementation;
+
+  [[nodiscard]] std::string source() const { return helpers.text() + functions; }
+};
+
+// A loop program without reduced axes; and one with them.
+KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
+KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
+KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands, const Traits& traits);
+
+}  // namespace lazuli::ocl

@@ -1,0 +1,190 @@
+// Compiles the steps of a plan, and launches them.
+#include <cstring>
+#include <map>
+
+#include "backends/opencl/backend.hpp"
+#include "backends/opencl/generate.hpp"
+#include "backends/opencl/program.hpp"
+#include "backends/opencl/vectors.hpp"
+#include "runtime/counters.hpp"
+
+namespace lazuli::ocl {
+
+// What all steps with the same source share.
+struct CompiledKernel {
+  std::string source;
+  std::vector<Function> functions;  // One for each launch.
+  bool fits = true;                 // Whether the device can run groups of the size that they require.
+  mutable std::mutex mutex;
+};
+
+namespace {
+
+using runtime::Block;
+using runtime::Buffer;
+
+class GeneratedKernel final : public runtime::Kernel {
+ public:
+  GeneratedKernel(Context& context, KernelCode code, std::shared_ptr<const CompiledKernel> compiled)
+      : context_(context), code_(std::move(code)), compiled_(std::move(compiled)) {
+    code_.helpers = {};
+    code_.functions = std::string();
+  }
+
+  void run(std::span<const Buffer> buffers, const Block& scratch) const override { launch(buffers, scratch, false); }
+
+  [[nodiscard]] runtime::Timing run_timed(std::span<const Buffer> buffers, const Block& scratch) const override {
+    return [launched = launch(buffers, scratch, true)] { return interval(launched.first, launched.last, launched.enqueued); };
+  }
+
+  [[nodiscard]] std::size_t scratch_bytes() const override { return code_.scratch_bytes; }
+  [[nodiscard]] std::string backend() const override { return "opencl"; }
+  [[nodiscard]] std::string implementation() const override { return code_.implementation; }
+  [[nodiscard]] std::string code(runtime::CodeForm form) const override {
+    return form == runtime::CodeForm::OpenCl ? compiled_->source : "";
+  }
+
+ private:
+  using Numbers = detail::SmallVector<std::int64_t, 32>;
+
+  struct Launched {
+    runtime::Clock::time_point enqueued;
+    Event first;
+    Event last;
+  };
+
+  [[nodiscard]] Numbers numbers_for(std::span<const Buffer> buffers) const {
+    Numbers numbers;
+    for (const auto& [kind, value, buffer] : code_.numbers) {
+      numbers.push_back(value);
+      if (kind == Number::Kind::Fixed) continue;
+      const std::size_t bytes = itemsize(code_.operands[buffer].dtype);
+      if (kind == Number::Kind::Start) numbers.back() += static_cast<std::int64_t>(buffers[buffer].offset / bytes);
+      if (kind == Number::Kind::Element) std::memcpy(&numbers.back(), buffers[buffer].data, bytes);
+    }
+    return numbers;
+  }
+
+  Launched launch(std::span<const Buffer> buffers, const Block& scratch, bool is_timed) const {
+    const Numbers list = numbers_for(buffers);
+    const auto numbers = std::as_bytes(std::span(list.data(), list.size()));
+    if (code_.spills_numbers) {
+      scratch.write(KernelCode::kSpillOffset, numbers.size(), [&](std::span<std::byte> bytes) { std::ranges::copy(numbers, bytes.begin()); });
+    }
+    if (!code_.lookups.empty()) check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
+
+    Launched launched;
+    if (is_timed) launched.enqueued = runtime::Clock::now();
+    for (std::size_t i = 0; i < code_.launches.size(); ++i) {
+      const Function& function = compiled_->functions[i];
+      const std::scoped_lock lock(compiled_->mutex);
+      std::size_t position = 0;
+      for (std::size_t k = 0; k < buffers.size(); ++k) {
+        if (!code_.operands[k].is_number) function.set_argument(position++, memory_of(*buffers[k].block));
+      }
+      if (code_.scratch_bytes > 0) function.set_argument(position++, memory_of(scratch));
+      if (!code_.spills_numbers) function.set_argument(position, numbers.size(), numbers.data());
+      const std::size_t items = code_.launches[i].group * code_.launches[i].groups;
+      launched.last = context_.queue().launch(function.handle(), {{&items, 1}, {&code_.launches[i].group, 1}}, is_timed);
+      if (i == 0) launched.first = launched.last;
+      if (i > 0) runtime::counters.launches.add();
+    }
+    if (!code_.lookups.empty()) check_indices(scratch);
+    return launched;
+  }
+
+  // The one place where a plan waits for the device.
+  void check_indices(const Block& scratch) const {
+    Fault fault;
+    scratch.read(0, std::as_writable_bytes(std::span(&fault, 1)));
+    if (fault.number == 0) return;
+    const ir::Access& lookup = code_.lookups.at(fault.number - 1);
+    runtime::throw_bad_index(fault.index, lookup.lookup_extent, lookup.where);
+  }
+
+  Context& context_;
+  KernelCode code_;
+  std::shared_ptr<const CompiledKernel> compiled_;
+};
+
+KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& traits) {
+  std::vector<Operand> operands;
+  for (const ir::ValueId id : step.buffers) {
+    const ir::Slot::Kind kind = plan.slots[id].kind;
+    operands.push_back({plan.graph[id].dtype, kind == ir::Slot::Kind::Scalar || kind == ir::Slot::Kind::Constant, operands.size() >= step.first_written});
+  }
+  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work)) return write_matmul(*matmul, std::move(operands), traits);
+  const auto& program = std::get<ir::LoopProgram>(step.work);
+  const bool reduces = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);
+  return (reduces ? write_rows : write_map)(program, std::move(operands), traits);
+}
+
+runtime::Key key_of(const std::string& source) {
+  runtime::Key key(source.size() / sizeof(std::int64_t) + 1);
+  std::memcpy(key.data(), source.data(), source.size());
+  return key;
+}
+
+Program find_or_build(const Context& context, const std::string& source, std::size_t kernels) {
+  const runtime::Clock::time_point start = runtime::Clock::now();
+  std::optional<Program> program = Program::find_generated(context, source);
+  if (!program) {
+    program = Program::build_generated(context, source);
+    runtime::counters.compiles.add(kernels);
+  }
+  runtime::counters.compiles.add_time(start);
+  runtime::Recording::add(runtime::kCompileEvent, "opencl", runtime::since(start));
+  return std::move(*program);
+}
+
+// A driver takes about as long to build many kernels as one, so all that are new share a program.
+std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context, std::span<const KernelCode> codes) {
+  std::vector<std::shared_ptr<const CompiledKernel>> compiled;
+  std::map<std::string, std::vector<std::size_t>> missing;
+  for (const KernelCode& code : codes) {
+    const std::string source = code.source();
+    if (!compiled.emplace_back(context.kernels().find(key_of(source)))) missing[source].push_back(compiled.size() - 1);
+  }
+  if (missing.empty()) return compiled;
+
+  KernelCode all;
+  for (const auto& [source, steps] : missing) {
+    all.helpers.add(codes[steps[0]].helpers);
+    all.functions += codes[steps[0]].functions;
+  }
+  const Program program = find_or_build(context, all.source(), missing.size());
+  for (const auto& [source, steps] : missing) {
+    auto kernel = std::make_shared<CompiledKernel>();
+    kernel->source = source;
+    for (const Launch& launch : codes[steps[0]].launches) {
+      const Function& function = kernel->functions.emplace_back(program.function(launch.function));
+      kernel->fits = kernel->fits && launch.group <= function.max_group(context);
+    }
+    const auto shared = context.kernels().insert(key_of(source), std::move(kernel));
+    for (const std::size_t step : steps) compiled[step] = shared;
+  }
+  return compiled;
+}
+
+}  // namespace
+
+runtime::Kernels compile(const ir::Plan& plan, int device) {
+  Context& opened = context(device);
+  std::vector<KernelCode> codes;
+  for (const ir::Step& step : plan.steps) codes.push_back(generate(plan, step, opened.traits()));
+  auto compiled = compile_all(opened, codes);
+
+  runtime::Kernels kernels;
+  for (std::size_t i = 0; i < codes.size(); ++i) {
+    // Only the driver's compiler knows whether a group has enough registers.
+    for (Traits smaller = opened.traits(); !compiled[i]->fits && smaller.max_group > 1;) {
+      smaller.max_group /= 2;
+      codes[i] = generate(plan, plan.steps[i], smaller);
+      compiled[i] = compile_all(opened, {&codes[i], 1})[0];
+    }
+    kernels.push_back(std::make_unique<GeneratedKernel>(opened, std::move(codes[i]), compiled[i]));
+  }
+  return kernels;
+}
+
+}  // namespace lazuli::ocl

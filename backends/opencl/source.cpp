@@ -1,0 +1,48 @@
+#include "backends/opencl/source.hpp"
+
+#include <algorithm>
+
+namespace lazuli::ocl {
+
+std::string Helpers::add(std::string name, std::string definition) {
+  if (std::ranges::find(helpers_, name, &Helper::name) == helpers_.end()) {
+    helpers_.push_back({name, std::move(definition)});
+  }
+  return name;
+}
+
+void Helpers::add(const Helpers& others) {
+  for (const Helper& helper : others.helpers_) add(helper.name, helper.definition);
+}
+
+std::string Helpers::text() const {
+  std::string text =
+      "#pragma OPENCL FP_CONTRACT OFF\n"
+      "#ifdef cl_khr_fp64\n"
+      "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
+      "#endif\n";
+  for (const Helper& helper : helpers_) text += cat('\n', helper.definition, '\n');
+  return text;
+}
+
+std::string substitute(std::string text, std::initializer_list<std::pair<std::string_view, std::string_view>> words) {
+  for (const auto& [word, meaning] : words) {
+    for (auto at = text.find(word); at != std::string::npos; at = text.find(word, at + meaning.size())) {
+      text.replace(at, word.size(), meaning);
+    }
+  }
+  return text;
+}
+
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) text += cat(&part == parts.data() ? "" : separator, part);
+  return text;
+}
+
+std::string hexadecimal(std::uint64_t value) {
+  char digits[16];
+  return {digits, std::to_chars(digits, digits + sizeof(digits), value, 16).ptr};
+}
+
+}  // namespace lazuli::ocl

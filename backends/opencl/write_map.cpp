@@ -1,0 +1,108 @@
+// Kernels that reduce nothing. A work-item computes one vector, and its neighbours the next ones.
+//
+// An operand that is contiguous along another axis, as a transposed one is, would waste most of
+// each cache line. Then a group takes a square of the two axes, and first copies that operand's
+// square to local memory, along the axis that suits it.
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "backends/opencl/loop_code.hpp"
+
+namespace lazuli::ocl {
+namespace {
+
+constexpr int kCpuGroup = 64;
+constexpr int kSide = 32;
+constexpr int kPitch = kSide + 1;  // So that a column lies in different banks of local memory.
+
+struct Tiling {
+  int across = 0;  // The axis along which the tiled operands are contiguous.
+  std::vector<const ir::Instr*> loads;
+};
+
+std::optional<Tiling> choose_tiling(const ir::LoopProgram& program, int along, const Traits& traits) {
+  if (program.axes[along].extent < kSide / 2) return std::nullopt;
+  for (int across = static_cast<int>(program.axes.size()); across-- > 0;) {
+    if (program.axes[across].extent < kSide / 2) continue;
+    Tiling tiling{across, {}};
+    std::size_t bytes = 0;
+    for (const ir::Instr& instr : program.instrs) {
+      if (instr.kind != ir::Instr::Kind::Load) continue;
+      const ir::Dims& strides = program.accesses[instr.access].strides;
+      if (std::abs(strides[across]) != 1 || std::abs(strides[along]) <= 1) continue;
+      bytes += itemsize(register_type(instr.dtype)) * kSide * kPitch;
+      if (bytes <= traits.local_bytes / 2) tiling.loads.push_back(&instr);
+    }
+    if (!tiling.loads.empty()) return tiling;
+  }
+  return std::nullopt;
+}
+
+KernelCode write_plain(LoopCode& code, const Lanes& lanes, const Traits& traits) {
+  const int group = std::min(traits.max_group, traits.is_gpu ? traits.max_group : kCpuGroup);
+  const std::vector<LoopCode::Walk> walks = code.walks(false, lanes);
+  code.line("const ", code.index_type(), " item = get_global_id(0);");
+  code.line("if (item >= ", code.number("items", code.count(walks)), ") return;");
+  code.unravel("item", walks);
+  code.declare_live(lanes);
+  code.store(code.program().stores, lanes);
+  code.end_function("map", group, ir::ceil_div<std::int64_t>(code.count(walks), group));
+  return code.finish(cat("vectors of ", lanes.width, ", groups of ", group));
+}
+
+KernelCode write_tiled(LoopCode& code, const Lanes& lanes, const Tiling& tiling, const Traits& traits) {
+  const int group = traits.is_gpu ? traits.max_group : 1;
+  const std::string index = code.index_type();
+  const Vectors scalars = code.vectors().scalars();
+  std::vector<LoopCode::Walk> walks = code.walks(false, lanes);
+  for (LoopCode::Walk& walk : walks) {
+    if (walk.axis == lanes.axis) walk = {walk.axis, kSide, "left"};
+    if (walk.axis == tiling.across) walk = {walk.axis, kSide, "top"};
+  }
+  for (const ir::Instr* load : tiling.loads) {
+    code.line("local ", scalars.type(load->dtype), " tile", load->access, '[', kSide, "][", kPitch, "];");
+  }
+  code.line("const ", index, " square = get_group_id(0);");
+  code.unravel("square", walks);
+
+  // Past an edge it repeats the last element, as lanes do.
+  code.open("for (int k = get_local_id(0); k < ", kSide * kSide, "; k += ", group, ')');
+  code.line("const int x = k / ", kSide, ", y = k % ", kSide, ';');
+  code.line("const ", index, " i", lanes.axis, " = min(left + x, ", code.size(lanes.axis), " - 1);");
+  code.line("const ", index, " i", tiling.across, " = min(top + y, ", code.size(tiling.across), " - 1);");
+  for (const ir::Instr* load : tiling.loads) {
+    const std::string base = code.pointer(load->access);
+    const std::string tile = cat("tile", load->access, "[y][x]");
+    code.line(tile, " = ", scalars.load(load->dtype, cat(base, " + ", code.position(load->access)), {}), ';');
+    code.replace_load(load->access, lanes.width > 1 ? cat("vload", lanes.width, "(0, &", tile, ')') : tile);
+  }
+  code.close();
+  // The global fence is for a result that overwrites a tiled operand.
+  code.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
+
+  code.open("for (int k = get_local_id(0) * ", lanes.width, "; k < ", kSide * kSide, "; k += ", group * lanes.width, ')');
+  code.line("const int x = k % ", kSide, ", y = k / ", kSide, ';');
+  code.line("const ", index, " i", lanes.axis, " = left + x, i", tiling.across, " = top + y;");
+  code.line("if (i", lanes.axis, " >= ", code.size(lanes.axis), " || i", tiling.across, " >= ", code.size(tiling.across), ") continue;");
+  code.declare_live(lanes);
+  code.store(code.program().stores, lanes);
+  code.close();
+  code.end_function("tiled_map", group, code.count(walks));
+  return code.finish(cat(kSide, 'x', kSide, " tiles in local memory, vectors of ", lanes.width, ", groups of ", group));
+}
+
+}  // namespace
+
+KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits) {
+  if (program.axes.empty()) {
+    program.axes.emplace_back();
+    for (ir::Access& access : program.accesses) access.strides.push_back(0);
+  }
+  const Lanes lanes = choose_lanes(program, traits);
+  LoopCode code(std::move(program), std::move(operands), traits, lanes.width);
+  const std::optional<Tiling> tiling = choose_tiling(code.program(), lanes.axis, traits);
+  return tiling ? write_tiled(code, lanes, *tiling, traits) : write_plain(code, lanes, traits);
+}
+
+}  // namespace lazuli::ocl

@@ -1,0 +1,257 @@
+// A batched matmul. A group computes one tile of the result. It walks the depth in slices: it copies
+// a slice of each operand to local memory, and each work-item multiplies those into a small block
+// that it holds in registers. The post-ops are a loop program, applied to the block before it is stored.
+#include <algorithm>
+#include <cstdlib>
+
+#include "backends/opencl/backend.hpp"
+#include "backends/opencl/loop_code.hpp"
+#include "ir/decompose.hpp"
+
+namespace lazuli::ocl {
+namespace {
+
+using ir::Instr;
+
+constexpr int kA = 0;  // The accesses of the two factors, which are their buffers' numbers too.
+constexpr int kB = 1;
+constexpr ir::InstrId kProduct = 0;
+
+struct Tiles {
+  int items_down;  // Of a group.
+  int items_across;
+  int block_rows;  // Of a work-item.
+  int block_vectors;
+  int width;  // Of a vector.
+  int depth;  // Of a slice.
+  // A GPU's rows of local memory are padded, so that a column lies in several banks.
+  int padding;
+
+  [[nodiscard]] int group() const { return items_down * items_across; }
+  [[nodiscard]] int rows() const { return items_down * block_rows; }
+  [[nodiscard]] int columns() const { return items_across * block_vectors * width; }
+};
+
+// The largest that the device allows, that is not mostly empty, and that leaves no unit idle.
+Tiles choose_tiles(const ir::MatmulProblem& problem, const Traits& traits) {
+  const std::size_t bytes = itemsize(register_type(problem.dtype));
+  const int vectors = bytes == 8 ? 1 : 2;
+  const int lanes = traits.vector_lanes;
+  const int block_rows = lanes == 16 ? 8 : 4;  // With AVX-512 come twice the registers.
+  const std::vector<Tiles> candidates = traits.is_gpu
+      ? std::vector<Tiles>{{16, 16, 8, vectors, 4, 16, 4}, {16, 16, 4, 1, 4, 16, 4}, {8, 8, 4, 1, 4, 16, 4}, {4, 4, 2, 1, 4, 8, 4}, {1, 1, 4, 1, 4, 4, 0}}
+      : std::vector<Tiles>{{128 / block_rows, 128 / lanes / vectors, block_rows, vectors, lanes, 128, 0},
+                           {64 / block_rows, 64 / lanes / vectors, block_rows, vectors, lanes, 64, 0},
+                           {4, 1, 4, 1, lanes, 16, 0}, {1, 1, 4, 1, lanes, 16, 0}};
+  const std::int64_t batch = ir::element_count(problem.shape) / problem.rows() / problem.columns();
+  std::vector<Tiles> allowed;
+  for (const Tiles& tiles : candidates) {
+    const std::size_t local = bytes * tiles.depth * (tiles.rows() + tiles.columns() + 2 * tiles.padding);
+    if (tiles.group() > traits.max_group || local > traits.local_bytes) continue;
+    allowed.push_back(tiles);
+    const std::int64_t down = ir::ceil_div<std::int64_t>(problem.rows(), tiles.rows());
+    const std::int64_t across = ir::ceil_div<std::int64_t>(problem.columns(), tiles.columns());
+    const bool is_full = down * tiles.rows() * across * tiles.columns() <= problem.rows() * problem.columns() * 3 / 2;
+    if (is_full && batch * down * across >= traits.compute_units) return tiles;
+  }
+  // The smallest ones are for devices that allow nothing else.
+  return allowed.empty() ? candidates.back() : allowed[std::max<std::ptrdiff_t>(0, std::ssize(allowed) - (traits.is_gpu ? 3 : 2))];
+}
+
+// The axes are those of the batch, and then the rows, the columns and the depth.
+ir::LoopProgram as_program(const ir::MatmulProblem& problem) {
+  const std::size_t rank = problem.shape.size();
+  const auto is_kept = [&](std::size_t axis) { return axis + 2 >= rank || problem.shape[axis] > 1; };
+  ir::LoopProgram program;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    if (is_kept(axis)) program.axes.push_back({problem.shape[axis]});
+  }
+  program.axes.push_back({problem.depth(), true});
+  const auto add_access = [&](const ir::Layout& layout) {
+    const int number = static_cast<int>(program.accesses.size());
+    ir::Dims& strides = program.accesses.emplace_back(number, layout.offset).strides;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      if (is_kept(axis)) strides.push_back(layout.shape[axis] > 1 ? layout.strides[axis] : 0);
+    }
+    strides.push_back(0);
+    // The depth is the last axis of a, and the one before that of b.
+    if (number <= kB) std::swap(strides.back(), strides[strides.size() - (number == kA ? 2 : 3)]);
+    return number;
+  };
+  add_access(problem.a);
+  add_access(problem.b);
+
+  ir::InstrBuilder builder(program);
+  ir::InstrId value = builder.constant(0, problem.dtype);  // Stands for the product.
+  auto operand = problem.operands.begin();
+  for (const ir::PostOp& post_op : problem.post_ops) {
+    detail::SmallVector<ir::InstrId, 3> args{value};
+    if (post_op.has_operand()) args.push_back(builder.add({Instr::Kind::Load, problem.dtype, {}, {}, add_access(*operand++)}));
+    value = builder.apply(post_op.op, problem.dtype, args);
+  }
+  program.stores.push_back({value, add_access(ir::Layout::row_major(problem.shape))});
+  return program;
+}
+
+class MatmulWriter {
+ public:
+  MatmulWriter(LoopCode& code, DType dtype, const Tiles& tiles, const Traits& traits)
+      : code_(code),
+        program_(code.program()),
+        vectors_(code.vectors()),
+        dtype_(dtype),
+        wide_(register_type(dtype)),
+        tiles_(tiles),
+        traits_(traits),
+        depth_(static_cast<int>(program_.axes.size()) - 1),
+        rows_{depth_ - 2, tiles.rows(), "top"},
+        columns_{depth_ - 1, tiles.columns(), "left"},
+        slice_{depth_, tiles.depth, "front"} {}
+
+  KernelCode write() {
+    // A CPU reads a's elements one by one, so that slice may keep the order that it comes in.
+    const Slice a{kA, "a", rows_, !traits_.is_gpu && is_contiguous_in_depth(kA, rows_)};
+    const Slice b{kB, "b", columns_, false};
+    declare(a);
+    declare(b);
+    std::vector<Walk> walks{columns_, rows_};
+    for (int axis = rows_.axis; axis-- > 0;) walks.push_back({axis, 1, cat('i', axis)});
+    code_.line("const ", code_.index_type(), " tile = get_group_id(0);");
+    code_.unravel("tile", walks);
+    code_.line("const int item = get_local_id(0), x = item % ", tiles_.items_across, ", y = item / ", tiles_.items_across, ';');
+    std::vector<std::string> sums;
+    for (int i = 0; i < tiles_.block_rows * tiles_.block_vectors; ++i) sums.push_back(cat("sum", i));
+    code_.line(vectors_.type(wide_), ' ', join(sums, " = 0, "), " = 0;");
+
+    code_.open("for (", code_.index_type(), " front = 0; front < ", code_.size(depth_), "; front += ", tiles_.depth, ')');
+    copy(a);
+    copy(b);
+    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    multiply(a, sums);
+    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    code_.close();
+
+    store(sums);
+    code_.end_function("matmul", tiles_.group(), code_.count(walks));
+    return code_.finish(cat(tiles_.rows(), 'x', tiles_.columns(), 'x', tiles_.depth, " tiles in local memory, ",
+                            tiles_.block_rows, 'x', tiles_.block_vectors * tiles_.width, " in registers"));
+  }
+
+ private:
+  using Walk = LoopCode::Walk;
+
+  // The part of a factor that is in local memory.
+  struct Slice {
+    int access;
+    std::string name;
+    Walk side;  // The factor's axis that is not the depth.
+    bool has_depth_last;
+
+    [[nodiscard]] std::string at(const std::string& along_side, const std::string& along_depth) const {
+      return cat(name, '[', has_depth_last ? along_side : along_depth, "][", has_depth_last ? along_depth : along_side, ']');
+    }
+  };
+
+  [[nodiscard]] bool is_contiguous_in_depth(int access, const Walk& side) const {
+    const ir::Dims& strides = program_.accesses[access].strides;
+    return strides[side.axis] == 0 || (strides[depth_] != 0 && std::abs(strides[depth_]) < std::abs(strides[side.axis]));
+  }
+
+  void declare(const Slice& slice) {
+    code_.line("local ", memory_type(wide_), ' ', slice.at(cat(slice.side.stride + tiles_.padding), cat(tiles_.depth)),
+               " __attribute__((aligned(", tiles_.width * itemsize(wide_), ")));");
+  }
+
+  // In vectors, along the axis that is contiguous in global memory. Past an edge it writes zeros.
+  void copy(const Slice& slice) {
+    const bool along_depth = is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
+    const Walk& fast = along_depth ? slice_ : slice.side;
+    const Walk& slow = along_depth ? slice.side : slice_;
+    const Lanes lanes = lanes_along(program_, {&program_.accesses[slice.access], 1}, fast.axis, tiles_.width, traits_);
+    const auto element = [&](const std::string& u) { return along_depth ? slice.at("w", u) : slice.at(u, "w"); };
+
+    code_.open("for (int k = item * ", tiles_.width, "; k < ", fast.stride * slow.stride, "; k += ", tiles_.group() * tiles_.width, ')');
+    code_.line("const int u = k % ", fast.stride, ", w = k / ", fast.stride, ';');
+    code_.line("const ", code_.index_type(), " i", fast.axis, " = ", fast.variable, " + u, i", slow.axis, " = ", slow.variable, " + w;");
+    code_.line(vectors_.type(wide_), " value = 0;");
+    open_if_inside(fast, slow, lanes);
+    code_.line("value = ", vectors_.masked(wide_, code_.load(slice.access, lanes), lanes.run.live, "value"), ';');
+    code_.close();
+    if (along_depth == slice.has_depth_last) {
+      code_.line("*(local ", vectors_.type(wide_), "*)&", element("u"), " = value;");
+    } else {
+      for (int i = 0; i < tiles_.width; ++i) code_.line(element(cat("u + ", i)), " = ", vectors_.lane("value", i), ';');
+    }
+    code_.close();
+  }
+
+  void open_if_inside(const Walk& one, const Walk& other, const Lanes& lanes) {
+    const std::string first = cat('i', one.axis, " < ", code_.size(one.axis));
+    code_.open("if (", first, " && i", other.axis, " < ", code_.size(other.axis), ')');
+    code_.declare_live(lanes);
+  }
+
+  // A work-item's vectors lie apart, so that neighbouring work-items take neighbouring ones.
+  [[nodiscard]] std::string column_of(const std::string& vector) const {
+    return cat('(', vector, " * ", tiles_.items_across, " + x) * ", tiles_.width);
+  }
+
+  void multiply(const Slice& a, const std::vector<std::string>& sums) {
+    const std::string type = vectors_.type(wide_);
+    if (traits_.is_gpu) code_.line("#pragma unroll");
+    code_.open("for (int k = 0; k < ", tiles_.depth, "; ++k)");
+    code_.line("#pragma OPENCL FP_CONTRACT ON");
+    for (int v = 0; v < tiles_.block_vectors; ++v) {
+      code_.line("const ", type, " b", v, " = *(local ", type, "*)&b[k][", column_of(cat(v)), "];");
+    }
+    for (int r = 0; r < tiles_.block_rows; ++r) {
+      code_.line("const ", type, " a", r, " = ", a.at(cat("y * ", tiles_.block_rows, " + ", r), "k"), ';');
+      for (int v = 0; v < tiles_.block_vectors; ++v) {
+        const std::string& sum = sums[r * tiles_.block_vectors + v];
+        const std::string product = vectors_.apply(ir::Op::Mul, wide_, std::array{cat('a', r), cat('b', v)});
+        code_.line(sum, " = ", vectors_.apply(ir::Op::Add, wide_, std::array{product, sum}), ';');
+      }
+    }
+    code_.close();
+  }
+
+  // A loop, so that the post-ops are compiled once. Only this copy of the sums needs an address.
+  void store(const std::vector<std::string>& sums) {
+    const Lanes lanes = lanes_along(program_, std::span(program_.accesses).subspan(kB + 1), columns_.axis, tiles_.width, traits_);
+    code_.line("const ", vectors_.type(wide_), " block[] = {", join(sums, ", "), "};");
+    code_.open("for (int k = 0; k < ", sums.size(), "; ++k)");
+    code_.line("const ", code_.index_type(), " i", rows_.axis, " = top + y * ", tiles_.block_rows, " + k / ", tiles_.block_vectors, ';');
+    code_.line("const ", code_.index_type(), " i", columns_.axis, " = left + ", column_of(cat("k % ", tiles_.block_vectors)), ';');
+    open_if_inside(rows_, columns_, lanes);
+    code_.define(kProduct, vectors_.cast("block[k]", wide_, dtype_));
+    code_.store(program_.stores, lanes);
+    code_.close();
+    code_.close();
+  }
+
+  LoopCode& code_;
+  const ir::LoopProgram& program_;
+  const Vectors& vectors_;
+  DType dtype_;
+  DType wide_;  // The type of the sums.
+  Tiles tiles_;
+  const Traits& traits_;
+  int depth_;  // The axis.
+  Walk rows_;
+  Walk columns_;
+  Walk slice_;
+};
+
+}  // namespace
+
+bool supports(const ir::MatmulProblem& problem) {
+  return !(ir::is_half(problem.dtype) && (problem.rows() == 1 || problem.columns() == 1));
+}
+
+KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands, const Traits& traits) {
+  const Tiles tiles = choose_tiles(problem, traits);
+  LoopCode code(as_program(problem), std::move(operands), traits, tiles.width);
+  return MatmulWriter(code, problem.dtype, tiles, traits).write();
+}
+
+}  // namespace lazuli::ocl

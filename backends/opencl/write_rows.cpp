@@ -1,0 +1,298 @@
+// Kernels that reduce. A team of work-items walks a row once for each pass, and after each combines
+// its members' results through local memory. So a softmax or a norm is one launch. If the lanes lie
+// along a kept axis, a "row" is a vector of rows, and neighbouring work-items belong to different teams.
+//
+// Rows that are too few to fill the device are cut into chunks. Groups cannot wait for each other,
+// so each pass is then a launch that leaves a partial result for each chunk, and later launches
+// combine those. The order is fixed, and there are no atomics, so every run gives the same bits.
+#include <algorithm>
+#include <bit>
+
+#include "backends/opencl/loop_code.hpp"
+
+namespace lazuli::ocl {
+namespace {
+
+using ir::Instr;
+using ir::InstrId;
+
+struct Teams {
+  int group = 1;
+  int size = 1;             // A power of two. On a CPU it is 1.
+  std::int64_t groups = 1;  // That it takes to cover the rows once.
+  std::int64_t chunks = 1;
+};
+
+Teams choose_teams(std::int64_t rows, std::int64_t steps, bool is_row_wise, int width, const Traits& traits) {
+  constexpr std::int64_t kStepsPerMember = 4;
+  constexpr int kCoalesced = 64;  // Neighbouring elements that a group should read together.
+  const auto power_of_two = [](std::int64_t count, int most) {
+    return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
+  };
+  Teams teams;
+  if (traits.is_gpu) {
+    const auto fits = static_cast<std::int64_t>(std::bit_floor(traits.local_bytes / 2 / (8 * width)));
+    teams.group = power_of_two(fits, traits.max_group);
+    const int side_by_side = is_row_wise ? 1 : power_of_two(rows, std::min(kCoalesced / width, teams.group));
+    teams.size = power_of_two(ir::ceil_div(steps, kStepsPerMember), teams.group / side_by_side);
+  }
+  teams.groups = ir::ceil_div<std::int64_t>(rows, teams.group / teams.size);
+
+  // A chunk must be worth a second launch, and worth reading all the partial results of its row.
+  const std::int64_t chunk_steps = traits.is_gpu ? 16 : 1024;
+  const std::int64_t worthwhile = steps / teams.size / chunk_steps;
+  const std::int64_t to_fill = traits.compute_units * (traits.is_gpu ? 8 : 4) / teams.groups;
+  if (worthwhile >= 4) teams.chunks = std::clamp<std::int64_t>(to_fill, 1, std::min<std::int64_t>(worthwhile, std::max(8 * teams.size, 64)));
+  return teams;
+}
+
+class RowWriter {
+ public:
+  RowWriter(LoopCode& code, Lanes lanes, const Traits& traits)
+      : code_(code),
+        program_(code.program()),
+        lanes_(std::move(lanes)),
+        is_row_wise_(program_.axes[lanes_.axis].reduced),
+        totals_(is_row_wise_ ? code.vectors().scalars() : code.vectors()),
+        kept_(code.walks(false, lanes_)),
+        reduced_(code.walks(true, lanes_)),
+        teams_(choose_teams(code.count(kept_), code.count(reduced_), is_row_wise_, lanes_.width, traits)),
+        index_(code.index_type()) {
+    std::vector<std::size_t> passes_before;
+    for (InstrId id = 0; id < std::ssize(program_.instrs); ++id) {
+      std::size_t before = 0;
+      for (const InstrId arg : program_.instrs[id].args) before = std::max(before, passes_before[arg]);
+      if (program_.instrs[id].kind == Instr::Kind::Reduce) {
+        if (before == passes_.size()) passes_.emplace_back();
+        passes_[before++].push_back(id);
+        reductions_.push_back(id);
+      }
+      passes_before.push_back(before);
+    }
+    for (const ir::Store& store : program_.stores) {
+      (program_.moves_in_row(program_.accesses[store.access]) ? point_stores_ : row_stores_).push_back(store);
+    }
+  }
+
+  KernelCode write() {
+    if (teams_.chunks > 1) {
+      write_launches();
+    } else {
+      begin();
+      for (const Pass& pass : passes_) define_totals(pass, reduce_points(pass));
+      store_points();
+      store_rows();
+      code_.end_function("rows", teams_.group, teams_.groups);
+    }
+    return code_.finish(cat(passes_.size(), passes_.size() == 1 ? " pass " : " passes ", is_row_wise_ ? "along rows" : "down columns",
+                            teams_.chunks > 1 ? cat(" in ", teams_.chunks, " chunks") : "", ", vectors of ", lanes_.width, ", teams of ", teams_.size));
+  }
+
+ private:
+  using Pass = std::vector<InstrId>;
+
+  [[nodiscard]] bool has_teams() const { return teams_.group > 1; }
+  [[nodiscard]] DType type_of(InstrId id) const { return program_.instrs[id].dtype; }
+
+  // Rows are stored last and apart, since they may overwrite what other chunks read.
+  void write_launches() {
+    const auto launch = [&](const std::string& kind, std::size_t done, std::int64_t chunks, auto finish) {
+      begin();
+      for (std::size_t i = 0; i < done; ++i) define_totals(passes_[i], reduce_partials(passes_[i]));
+      finish();
+      code_.end_function(kind, teams_.group, teams_.groups * chunks);
+    };
+    for (std::size_t i = 0; i < passes_.size(); ++i) {
+      launch(cat("chunks_pass", i), i, teams_.chunks, [&] {
+        const std::vector<std::string> results = reduce_points(passes_[i]);
+        code_.open("if (member == 0 && is_active)");
+        for (std::size_t k = 0; k < results.size(); ++k) code_.line(partial(passes_[i][k], "chunk"), " = ", results[k], ';');
+        code_.close();
+      });
+    }
+    if (!point_stores_.empty()) launch("chunks_store", passes_.size(), teams_.chunks, [&] { store_points(); });
+    if (!row_stores_.empty()) launch("rows_store", passes_.size(), 1, [&] { store_rows(); });
+  }
+
+  // A team past the last row must still reach every barrier, so it takes that row, and no steps.
+  void begin() {
+    const bool is_cut = teams_.chunks > 1;
+    const std::string rows = code_.number("rows", code_.count(kept_));
+    const std::string steps = code_.number("steps", code_.count(reduced_));
+    const std::string group = is_cut ? "get_group_id(0) % " + code_.number("groups", teams_.groups) : "get_group_id(0)";
+    if (has_teams()) {
+      code_.line("local ulong", totals_.width() > 1 ? cat(totals_.width()) : "", " shared[", teams_.group, "];");
+      code_.line("const int item = get_local_id(0), teams = ", teams_.group, " / ", code_.number("team", teams_.size), ';');
+      code_.line("const int member = ", is_row_wise_ ? "item % team" : "item / teams", ", gap = ", is_row_wise_ ? "1" : "teams", ';');
+      code_.line("const ", index_, " place = ", group, " * teams + ", is_row_wise_ ? "item / team" : "item % teams", ';');
+    } else {
+      code_.line("const int member = 0, team = 1;");
+      code_.line("const ", index_, " place = ", group, ';');
+    }
+    code_.line("const bool is_active = place < ", rows, ';');
+    code_.line("const ", index_, " row = min(place, ", rows, " - 1);");
+    if (is_cut) {
+      const std::string length = code_.number("chunk_steps", ir::ceil_div(code_.count(reduced_), teams_.chunks));
+      code_.line("const ", index_, " chunk = get_group_id(0) / groups, first = chunk * ", length, ';');
+      code_.line("const ", index_, " end = is_active ? min(first + ", length, ", ", steps, ") : 0;");
+    } else {
+      code_.line("const ", index_, " first = 0, end = is_active ? ", steps, " : 0;");
+    }
+    code_.unravel("row", kept_);
+    if (!is_row_wise_) code_.declare_live(lanes_);
+  }
+
+  // Opens the loop over this member's steps. Before it comes all that is the same along the row.
+  void open_steps(std::span<const InstrId> wanted) {
+    std::vector<InstrId> invariant = code_.missing(wanted);
+    std::erase_if(invariant, [&](InstrId id) {
+      return std::ranges::any_of(reduced_, [&](const LoopCode::Walk& walk) { return code_.varies_along(id, walk.axis); });
+    });
+    code_.compute(invariant, lanes_);
+    code_.open("for (", index_, " at = first + member; at < end; at += team)");
+    code_.unravel("at", reduced_);
+    if (is_row_wise_) code_.declare_live(lanes_);
+    code_.compute(wanted, lanes_);
+  }
+
+  [[nodiscard]] std::string identity(InstrId id, const Vectors& vectors) const {
+    return vectors.constant(ir::identity(program_.instrs[id].op, type_of(id)), type_of(id));
+  }
+  [[nodiscard]] bool is_real_sum(InstrId id) const {
+    return program_.instrs[id].op == ir::Op::Sum && is_floating(type_of(id));
+  }
+  [[nodiscard]] std::string combined(InstrId id, const Vectors& vectors, std::string a, std::string b) const {
+    return vectors.apply(ir::combiner(program_.instrs[id].op), type_of(id), std::array{std::move(a), std::move(b)});
+  }
+
+  void declare_accumulators(const Pass& pass, const Vectors& vectors) {
+    for (const InstrId id : pass) {
+      code_.line(vectors.type(type_of(id)), " running", id, " = ", identity(id, vectors), is_real_sum(id) ? cat(", excess", id, " = 0") : "", ';');
+    }
+  }
+
+  // Kahan's sum, since many devices have no float64, or a slow one.
+  void accumulate(InstrId id, const Vectors& vectors, const std::string& value) {
+    const std::string type = vectors.type(type_of(id));
+    const std::string running = cat("running", id);
+    const std::string term = cat("term", id);
+    if (!is_real_sum(id)) {
+      code_.line("const ", type, ' ', term, " = ", value, ';');
+      code_.line(running, " = ", combined(id, vectors, running, term), ';');
+      return;
+    }
+    code_.line("const ", type, ' ', term, " = ", value, " - excess", id, ", sum", id, " = ", running, " + ", term, ';');
+    code_.line("excess", id, " = (sum", id, " - ", running, ") - ", term, ';');
+    code_.line("excess", id, " = isfinite(excess", id, ") ? excess", id, " : ", vectors.splat(type_of(id), "0"), ';');
+    code_.line(running, " = sum", id, ';');
+  }
+
+  // These two return the team's result for each reduction of the pass.
+  std::vector<std::string> reduce_points(const Pass& pass) {
+    const Vectors& vectors = code_.vectors();
+    std::vector<InstrId> operands;
+    for (const InstrId id : pass) operands.push_back(program_.instrs[id].args[0]);
+    declare_accumulators(pass, vectors);
+    open_steps(operands);
+    for (std::size_t i = 0; i < pass.size(); ++i) {
+      accumulate(pass[i], vectors, vectors.masked(type_of(pass[i]), cat('v', operands[i]), is_row_wise_ ? lanes_.run.live : "", identity(pass[i], vectors)));
+    }
+    code_.close();
+    std::vector<std::string> results;
+    for (const InstrId id : pass) {
+      const std::string running = cat("running", id);
+      results.push_back(share(id, is_row_wise_ ? vectors.fold(ir::combiner(program_.instrs[id].op), type_of(id), running) : running));
+    }
+    return results;
+  }
+
+  std::vector<std::string> reduce_partials(const Pass& pass) {
+    declare_accumulators(pass, totals_);
+    code_.open("for (", index_, " at = member; at < ", code_.number("chunks", teams_.chunks), "; at += team)");
+    for (const InstrId id : pass) accumulate(id, totals_, partial(id, "at"));
+    code_.close();
+    std::vector<std::string> results;
+    for (const InstrId id : pass) results.push_back(share(id, cat("running", id)));
+    return results;
+  }
+
+  std::string partial(InstrId id, const std::string& chunk) {
+    const std::int64_t bytes = code_.count(kept_) * teams_.chunks * totals_.width() * 8;
+    const std::string start = code_.number(cat("partials", id), bytes * (std::ranges::find(reductions_, id) - reductions_.begin()));
+    return cat("((global ", totals_.type(type_of(id)), "*)(", code_.workspace(bytes * reductions_.size()), " + ", start, "))[",
+               is_row_wise_ ? cat("row * ", code_.number("chunks", teams_.chunks), " + ", chunk) : chunk + " * rows + row", ']');
+  }
+
+  // Combines the members' values as a tree, and gives each member the result.
+  std::string share(InstrId id, const std::string& value) {
+    if (!has_teams()) return value;
+    const std::string type = totals_.type(type_of(id));
+    const std::string slots = cat("slots", id);
+    code_.line("local ", type, "* ", slots, " = (local ", type, "*)shared + item;");
+    code_.line(slots, "[0] = ", value, ';');
+    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    code_.open("for (int reach = team / 2; reach > 0; reach /= 2)");
+    code_.open("if (member < reach)");
+    code_.line("const ", type, " own = ", slots, "[0], other = ", slots, "[reach * gap];");
+    code_.line(slots, "[0] = ", combined(id, totals_, "own", "other"), ';');
+    code_.close();
+    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    code_.close();
+    code_.line("const ", type, " total", id, " = ", slots, "[-member * gap];");
+    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    return cat("total", id);
+  }
+
+  void define_totals(const Pass& pass, const std::vector<std::string>& results) {
+    for (std::size_t i = 0; i < pass.size(); ++i) {
+      code_.define(pass[i], is_row_wise_ ? code_.vectors().splat(type_of(pass[i]), results[i]) : results[i]);
+    }
+  }
+
+  static std::vector<InstrId> values_of(std::span<const ir::Store> stores) {
+    std::vector<InstrId> values;
+    for (const ir::Store& store : stores) values.push_back(store.value);
+    return values;
+  }
+
+  void store_points() {
+    if (point_stores_.empty()) return;
+    open_steps(values_of(point_stores_));
+    code_.store(point_stores_, lanes_);
+    code_.close();
+  }
+
+  void store_rows() {
+    if (row_stores_.empty()) return;
+    code_.compute(values_of(row_stores_), lanes_);
+    // A result may overwrite an operand that the other members read.
+    if (has_teams()) code_.line("barrier(CLK_GLOBAL_MEM_FENCE);");
+    code_.open("if (member == 0 && is_active)");
+    code_.store(row_stores_, lanes_);
+    code_.close();
+  }
+
+  LoopCode& code_;
+  const ir::LoopProgram& program_;
+  Lanes lanes_;
+  bool is_row_wise_;
+  Vectors totals_;  // A team's result: one element, or one for each of its rows.
+  std::vector<LoopCode::Walk> kept_;
+  std::vector<LoopCode::Walk> reduced_;
+  Teams teams_;
+  std::string index_;
+  std::vector<Pass> passes_;
+  std::vector<InstrId> reductions_;
+  std::vector<ir::Store> point_stores_;
+  std::vector<ir::Store> row_stores_;
+};
+
+}  // namespace
+
+KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits) {
+  const Lanes lanes = choose_lanes(program, traits);
+  LoopCode code(std::move(program), std::move(operands), traits, lanes.width);
+  return RowWriter(code, lanes, traits).write();
+}
+
+}  // namespace lazuli::ocl

@@ -1,0 +1,188 @@
+#include "frontend/devices.hpp"
+
+#include <charconv>
+#include <ostream>
+
+#include "backends/llvm/backend.hpp"
+#include "backends/onednn/backend.hpp"
+#include "backends/opencl/backend.hpp"
+#include "frontend/record.hpp"
+#include "lazuli/eval.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli {
+namespace frontend {
+namespace {
+
+constexpr bool kWithLlvm = LAZULI_WITH_LLVM;
+constexpr bool kWithOneDnn = LAZULI_WITH_ONEDNN;
+constexpr bool kWithOpenCl = LAZULI_WITH_OPENCL;
+
+bool is_opencl(Device device) { return Access::id(device) >= 0; }
+
+// oneDNN where it is fast, and generated code for all else.
+class Cpu final : public Backends {
+ public:
+  explicit Cpu(int threads) : threads_(threads) {}
+
+  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& problem) const override {
+    if constexpr (kWithOneDnn) {
+      if (onednn::supports(problem, threads_)) return ir::Support::Library;
+    }
+    if constexpr (kWithLlvm) {
+      return jit::supports(problem) ? ir::Support::Generated : ir::Support::None;
+    }
+    refuse();
+  }
+
+  [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
+    runtime::Kernels kernels;
+    for (const ir::Step& step : plan.steps) kernels.push_back(compile(step));
+    return kernels;
+  }
+
+  [[nodiscard]] std::string_view generator() const override { return "llvm"; }
+
+ private:
+  [[noreturn]] static void refuse() {
+    Site{"eval"}.fail("this lazuli was built without LAZULI_WITH_LLVM, which the cpu device needs");
+  }
+
+  [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Step& step) const {
+    [[maybe_unused]] const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work);
+    if constexpr (kWithOneDnn) {
+      if (matmul && onednn::supports(*matmul, threads_))
+        return onednn::compile_matmul(*matmul, threads_);
+    }
+    if constexpr (kWithLlvm) {
+      if (matmul) return jit::compile_matmul(*matmul, threads_);
+      return jit::compile_loop(std::get<ir::LoopProgram>(step.work), threads_);
+    }
+    refuse();
+  }
+
+  int threads_;
+};
+
+template <bool kIsBuilt = kWithOpenCl>  // A template, so that nothing links to it otherwise.
+class OpenCl final : public Backends {
+ public:
+  explicit OpenCl(int number) : number_(number) {}
+
+  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& problem) const override {
+    return ocl::supports(problem) ? ir::Support::Generated : ir::Support::None;
+  }
+  [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
+    return ocl::compile(plan, number_);
+  }
+  [[nodiscard]] std::string_view generator() const override { return "opencl"; }
+
+ private:
+  int number_;
+};
+
+Device opencl_device(std::string_view what, int number) {
+  if constexpr (kWithOpenCl) {
+    const int count = ocl::device_count();
+    if (number >= 0 && number < count) return Access::opencl_device(number);
+    if (count == 0) {
+      Site{what}.fail(
+          "no OpenCL 1.2 device was found. Install the driver of your GPU, with its OpenCL part; "
+          "or, to run OpenCL on the CPU, PoCL (pocl-opencl-icd on Debian, pocl-cpu on conda-forge)");
+    }
+    Site{what}.fail("there is no device opencl:", number, "; the last is opencl:", count - 1);
+  }
+  Site{what}.fail("this lazuli was built without LAZULI_WITH_OPENCL, which opencl:", number, " needs");
+}
+
+}  // namespace
+
+std::unique_ptr<Backends> backends_of([[maybe_unused]] Device device, int threads) {
+  if constexpr (kWithOpenCl) {
+    if (is_opencl(device)) return std::make_unique<OpenCl<>>(Access::id(device));
+    if (!kWithLlvm && device == Device::reference()) return std::make_unique<OpenCl<>>(0);
+  }
+  return std::make_unique<Cpu>(threads);
+}
+
+runtime::Accelerator* place_of([[maybe_unused]] Device device) {
+  if constexpr (kWithOpenCl) {
+    if (is_opencl(device)) return &ocl::accelerator(Access::id(device));
+  }
+  return nullptr;
+}
+
+DType widest_float([[maybe_unused]] Device device) {
+  if constexpr (kWithOpenCl) {
+    if (is_opencl(device) && !ocl::traits(Access::id(device)).has_double) return DType::Float32;
+  }
+  return DType::Float64;
+}
+
+Device first_device() { return kWithOpenCl && !kWithLlvm ? Device::opencl() : Device::cpu(); }
+
+Device device_named(std::string_view what, std::string_view name) {
+  if (name == "cpu") return Device::cpu();
+  if (name == "reference") return Device::reference();
+  if (name == "opencl") return opencl_device(what, 0);
+  if (constexpr std::string_view kPrefix = "opencl:"; name.starts_with(kPrefix)) {
+    int number = 0;
+    const auto [end, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), number);
+    if (error == std::errc() && end == name.end()) return opencl_device(what, number);
+  }
+  Site{what}.fail("there is no device \"", name, "\"; the names are cpu, opencl, opencl:N and reference");
+}
+
+std::vector<runtime::Pool*> pools() {
+  std::vector<runtime::Pool*> all;
+  if constexpr (kWithOpenCl) all = ocl::pools();
+  all.push_back(&runtime::host_pool());
+  return all;
+}
+
+void clear_kernel_caches() {
+  if constexpr (kWithLlvm) jit::clear_kernel_cache();
+  if constexpr (kWithOpenCl) ocl::clear_kernel_caches();
+}
+
+}  // namespace frontend
+
+using namespace frontend;
+
+Device Device::opencl(int number) { return opencl_device("Device::opencl", number); }
+Device Device::from_name(std::string_view name) { return device_named("Device::from_name", name); }
+
+std::string Device::name() const {
+  return is_opencl(*this) ? cat("opencl:", id_) : id_ == kCpu ? "cpu" : "reference";
+}
+
+std::string Device::description() const {
+  if (id_ == kReference) return "a plain interpreter, to check other devices against";
+  if constexpr (kWithOpenCl) {
+    if (is_opencl(*this)) return ocl::traits(id_).description();
+  }
+  std::string text = cat(thread_count(), thread_count() == 1 ? " thread" : " threads");
+  if constexpr (kWithLlvm) text += "; " + jit::version();
+  if constexpr (kWithOneDnn) text += "; " + onednn::version();
+  return text;
+}
+
+std::ostream& operator<<(std::ostream& out, Device device) { return out << device.name(); }
+
+std::vector<Device> all_devices() {
+  std::vector<Device> devices;
+  if constexpr (kWithLlvm) devices.push_back(Device::cpu());
+  if constexpr (kWithOpenCl) {
+    for (int i = 0; i < ocl::device_count(); ++i) devices.push_back(Access::opencl_device(i));
+  }
+  devices.push_back(Device::reference());
+  return devices;
+}
+
+void synchronize(Device device) {
+  if (runtime::Accelerator* place = place_of(device)) place->finish();
+}
+
+void synchronize() { synchronize(default_device()); }
+
+}  // namespace lazuli

@@ -1,0 +1,45 @@
+// Raw memory, of the host or of an accelerator. The host's large blocks lie on huge pages.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+#include "runtime/accelerator.hpp"
+
+namespace lazuli::runtime {
+
+inline constexpr std::size_t kBufferAlignment = 64;
+
+using Filler = std::function<void(std::span<std::byte>)>;
+
+// Uninitialised, aligned bytes that no scope counts.
+class Block {
+ public:
+  Block() = default;
+  // Throws OutOfMemory if there is no room.
+  explicit Block(std::size_t bytes, Accelerator* place = nullptr);
+  Block(Block&& other) noexcept;
+  Block& operator=(Block other) noexcept;
+  ~Block();
+
+  [[nodiscard]] Accelerator* place() const { return place_; }
+  // Only on the host.
+  [[nodiscard]] std::byte* data() const { return data_; }
+  // Only on an accelerator.
+  [[nodiscard]] void* handle() const { return base_; }
+
+  // These two work in either place. `fill` writes every byte that it is given.
+  void write(std::size_t offset, std::size_t bytes, const Filler& fill) const;
+  void read(std::size_t offset, std::span<std::byte> bytes) const;
+
+ private:
+  Accelerator* place_ = nullptr;
+  void* base_ = nullptr;
+  std::size_t pooled_bytes_ = 0;  // 0 for a block from malloc.
+  std::byte* data_ = nullptr;
+};
+
+Pool& host_pool();
+
+}  // namespace lazuli::runtime

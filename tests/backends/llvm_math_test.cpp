@@ -1,0 +1,52 @@
+// The functions that the LLVM backend inlines.
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+
+#include "tests/support/testing.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+using Unary = NDArray (*)(const NDArrayOrScalar&);
+
+struct InlineFunction {
+  const char* name;
+  Unary ours;
+  double (*exact)(double);
+};
+
+class InlineMaths : public ::testing::TestWithParam<InlineFunction> {};
+INSTANTIATE_TEST_SUITE_P(, InlineMaths,
+                         ::testing::Values(InlineFunction{"exp", exp, std::exp},
+                                           InlineFunction{"log", log, std::log},
+                                           InlineFunction{"tanh", tanh, std::tanh},
+                                           InlineFunction{"erf", erf, std::erf}),
+                         [](const auto& test) { return test.param.name; });
+
+// Every 1021st float; with LAZULI_TEST_FLOAT_STEP=1, every float.
+TEST_P(InlineMaths, IsWithinFourUlp) {
+  const char* given = std::getenv("LAZULI_TEST_FLOAT_STEP");
+  const std::uint64_t step = given != nullptr ? std::stoull(given) : 1021;
+  double worst = 0;
+  for (std::uint64_t bits = 0; bits >> 32 == 0;) {
+    Floats inputs;
+    for (; inputs.size() < 1U << 20 && bits >> 32 == 0; bits += step) {
+      inputs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+    }
+    const Floats results = GetParam().ours(array(inputs)).to_vector<float>();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const double exact = GetParam().exact(inputs[i]);
+      if (static_cast<float>(exact) == results[i] || (std::isnan(exact) && std::isnan(results[i])))
+        continue;
+      const double error =
+          std::abs(results[i] - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23);
+      ASSERT_LE(error, 4) << "at " << inputs[i];
+      worst = std::max(worst, error);
+    }
+  }
+  RecordProperty("worst_ulp", std::to_string(worst));
+}
+
+}  // namespace
+}  // namespace lazuli::testing
