@@ -223,22 +223,23 @@ class RowWriter {
                is_row_wise_ ? cat("row * ", code_.number("chunks", teams_.chunks), " + ", chunk) : chunk + " * rows + row", ']');
   }
 
-  // Combines the members' values as a tree, and gives each member the result.
+  // Combines the members' values as a tree, and gives each member the result. Without `volatile`,
+  // PoCL 7.1 repeats the last read after the barrier, when the next pass has reused the slot.
   std::string share(InstrId id, const std::string& value) {
     if (!has_teams()) return value;
     const std::string type = totals_.type(type_of(id));
     const std::string slots = cat("slots", id);
-    code_.line("local ", type, "* ", slots, " = (local ", type, "*)shared + item;");
-    code_.line(slots, "[0] = ", value, ';');
+    code_.line("volatile local ", type, "* ", slots, " = (local ", type, "*)shared;");
+    code_.line(slots, "[item] = ", value, ';');
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
     code_.open("for (int reach = team / 2; reach > 0; reach /= 2)");
     code_.open("if (member < reach)");
-    code_.line("const ", type, " own = ", slots, "[0], other = ", slots, "[reach * gap];");
-    code_.line(slots, "[0] = ", combined(id, totals_, "own", "other"), ';');
+    code_.line("const ", type, " own = ", slots, "[item], other = ", slots, "[item + reach * gap];");
+    code_.line(slots, "[item] = ", combined(id, totals_, "own", "other"), ';');
     code_.close();
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
     code_.close();
-    code_.line("const ", type, " total", id, " = ", slots, "[-member * gap];");
+    code_.line("const ", type, " total", id, " = ", slots, "[item - member * gap];");
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
     return cat("total", id);
   }
