@@ -161,9 +161,9 @@ TEST_P(LargeCases, NewScalarsAndSizesStopCompiling) {
   for (int length = 1; length <= 50000; ++length) run(length);
   EXPECT_EQ(stats().kernels_compiled, before.kernels_compiled);
   EXPECT_EQ(stats().live_bytes, before.live_bytes);
-  run(3);  // Its plan is long gone, because the cache of plans is bounded.
   const auto plans = stats().plans_built;
-  EXPECT_GT(plans - before.plans_built, 49998U);
+  run(3);  // Its plan is long gone, because the cache of plans is bounded.
+  EXPECT_EQ(stats().plans_built, plans + 1);
 }
 
 TEST_P(Cases, DeepGraphsNeedNoStack) {

@@ -223,25 +223,34 @@ class RowWriter {
                is_row_wise_ ? cat("row * ", code_.number("chunks", teams_.chunks), " + ", chunk) : chunk + " * rows + row", ']');
   }
 
-  // Combines the members' values as a tree, and gives each member the result. Without `volatile`,
-  // PoCL 7.1 repeats the last read after the barrier, when the next pass has reused the slot.
+  // Combines the members' values, and gives each member the result. The first few members each take a
+  // share of the values, and then all read what those found. A tree would need a barrier in a loop,
+  // and PoCL's compile time doubles with each such loop.
   std::string share(InstrId id, const std::string& value) {
     if (!has_teams()) return value;
+    constexpr int kLeaders = 16;
     const std::string type = totals_.type(type_of(id));
     const std::string slots = cat("slots", id);
-    code_.line("volatile local ", type, "* ", slots, " = (local ", type, "*)shared;");
-    code_.line(slots, "[item] = ", value, ';');
+    const std::string total = cat("total", id);
+    const auto combine_slots = [&](const std::string& first, int step, const std::string& end) {
+      code_.line(total, " = ", slots, '[', first, " * gap];");
+      code_.open("for (int k = ", first, " + ", step, "; k < ", end, "; k += ", step, ')');
+      code_.line("const ", type, " other = ", slots, "[k * gap];");
+      code_.line(total, " = ", combined(id, totals_, total, "other"), ';');
+      code_.close();
+    };
+    code_.line("local ", type, "* ", slots, " = (local ", type, "*)shared + (item - member * gap);");
+    code_.line(type, ' ', total, " = ", value, ';');
+    code_.line(slots, "[member * gap] = ", total, ';');
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    code_.open("for (int reach = team / 2; reach > 0; reach /= 2)");
-    code_.open("if (member < reach)");
-    code_.line("const ", type, " own = ", slots, "[item], other = ", slots, "[item + reach * gap];");
-    code_.line(slots, "[item] = ", combined(id, totals_, "own", "other"), ';');
+    code_.open("if (member < ", kLeaders, ')');
+    combine_slots("member", kLeaders, "team");
+    code_.line(slots, "[member * gap] = ", total, ';');
     code_.close();
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    code_.close();
-    code_.line("const ", type, " total", id, " = ", slots, "[item - member * gap];");
+    combine_slots("0", 1, cat("min((int)team, ", kLeaders, ')'));
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    return cat("total", id);
+    return total;
   }
 
   void define_totals(const Pass& pass, const std::vector<std::string>& results) {
