@@ -139,14 +139,14 @@ class Registry {
 
 // A driver that is still compiling or running a kernel crashes when its globals are destroyed. It
 // makes those at any time, so no global of ours is sure to be destroyed before them; but the
-// thread-local objects of the thread that exits are.
+// main thread's thread-local objects are. The driver has those too, so the first drain is the last call.
 struct Drain {
-  bool ends_use = false;
+  bool is_global = false;
 
   ~Drain() {
-    if (!ends_use && syscall(SYS_gettid) != getpid()) return;
+    if (!is_global && syscall(SYS_gettid) != getpid()) return;
     for (Context* context : Registry::get().open_contexts()) context->drain();
-    if (ends_use) set_driver_state(Driver::Exiting);
+    if (has_driver()) set_driver_state(Driver::Exiting);
   }
 };
 

@@ -47,6 +47,19 @@ constexpr std::string_view kRealFloorDivide = R"($T $name($T a, $T b) {
   return b == 0 ? a / b : near == 0 ? copysign(($T)(0), a / b) : 2 * (near - whole) > 1 ? whole + 1 : whole;
 })";
 
+// PoCL 7.1 gets the small lanes of a vector wrong if another lane is large.
+constexpr std::string_view kPeriodic = R"($T $name($T x) {
+  const int$N is_small = fabs(x) < 0x1p23f;
+  const $T of_small = $function(is_small ? x : ($T)(0));
+  if (all(is_small)) return of_small;
+  return is_small ? of_small : $function(x);
+})";
+
+// A driver may stop an ulp short of 1, and then `1 + tanh(x)` would never reach 0.
+constexpr std::string_view kTanh = R"($T $name($T x) {
+  return fabs(x) > 10 ? copysign(($T)(1), x) : tanh(x);
+})";
+
 // Dividing by 0, or the lowest integer by -1, may trap, so neither reaches the instruction.
 constexpr std::string_view kSignedFmod = R"($T $name($T a, $T b) {
   return a % (b == 0 || b == -1 ? ($T)(1) : b);
@@ -168,14 +181,19 @@ std::string Vectors::real_op(Op op, DType dtype, const std::string& a, const std
   const auto call = [&](std::string_view function) {
     return narrow(dtype, cat(function, '(', a, info(op).arity == 2 ? ", " + b : "", ')'));
   };
+  const DType wide = register_type(dtype);
+  if (wide == DType::Float32 && width_ > 1 && (op == Op::Sin || op == Op::Cos || op == Op::Tan)) {
+    return call(define(info(op).name, wide, substitute(std::string(kPeriodic), {{"$function", info(op).name}})));
+  }
+  if (wide == DType::Float32 && op == Op::Tanh) return call(define("tanh", wide, kTanh));
   switch (op) {
     case Op::Neg: return "-" + a;
     case Op::Abs: return call("fabs");
     case Op::Round: return call("rint");
     case Op::Maximum: return cat(a, " > ", b, " || isnan(", a, ") ? ", a, " : ", b);
     case Op::Minimum: return cat(a, " < ", b, " || isnan(", a, ") ? ", a, " : ", b);
-    case Op::Rem: return call(define("rem", register_type(dtype), kRealRemainder));
-    case Op::FloorDiv: return call(define("floor_div", register_type(dtype), kRealFloorDivide));
+    case Op::Rem: return call(define("rem", wide, kRealRemainder));
+    case Op::FloorDiv: return call(define("floor_div", wide, kRealFloorDivide));
     // OpenCL's other functions have the names of the ops.
     default: return infix(op).empty() ? call(info(op).name) : narrow(dtype, cat(a, infix(op), b));
   }
