@@ -47,13 +47,17 @@ void record(benchmark::State& state, const Workload& work) {
 // Recording afresh, finding the plan in the cache, and running it.
 void cache_hit(benchmark::State& state, const Workload& work) {
   const Data data(work);
-  const auto call = [&] { lz::eval(work.body(data.inputs, data.weights)); lz::synchronize(); };
+  const auto call = [&] {
+    lz::eval(work.body(data.inputs, data.weights));
+    lz::synchronize();
+  };
   call();
   call();
   for ([[maybe_unused]] auto iteration : state) call();
 }
 
-// The passes and the code generator, from empty caches; not the run. oneDNN keeps a cache of its own.
+// The passes and the code generator, from empty caches; not the run. oneDNN keeps a cache of its
+// own.
 void cold_compile(benchmark::State& state, const Workload& work) {
   const Data data(work);
   const lz::Stats start = lz::stats();

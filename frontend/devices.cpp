@@ -88,11 +88,13 @@ Device opencl_device(std::string_view what, int number) {
     if (count == 0) {
       Site{what}.fail(
           "no OpenCL 1.2 device was found. Install the driver of your GPU, with its OpenCL part; "
-          "or, to run OpenCL on the CPU, PoCL (pocl-opencl-icd on Debian, pocl-cpu on conda-forge)");
+          "or, to run OpenCL on the CPU, PoCL (pocl-opencl-icd on Debian, pocl-cpu on "
+          "conda-forge)");
     }
     Site{what}.fail("there is no device opencl:", number, "; the last is opencl:", count - 1);
   }
-  Site{what}.fail("this lazuli was built without LAZULI_WITH_OPENCL, which opencl:", number, " needs");
+  Site{what}.fail("this lazuli was built without LAZULI_WITH_OPENCL, which opencl:", number,
+                  " needs");
 }
 
 }  // namespace
@@ -130,7 +132,8 @@ Device device_named(std::string_view what, std::string_view name) {
     const auto [end, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), number);
     if (error == std::errc() && end == name.end()) return opencl_device(what, number);
   }
-  Site{what}.fail("there is no device \"", name, "\"; the names are cpu, opencl, opencl:N and reference");
+  Site{what}.fail("there is no device \"", name,
+                  "\"; the names are cpu, opencl, opencl:N and reference");
 }
 
 std::vector<runtime::Pool*> pools() {

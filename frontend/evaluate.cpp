@@ -258,7 +258,9 @@ std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const
 
 std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
   make_room(bytes);
-  return blaming_caller(SourceLocation::unknown(), [&] { return std::make_shared<runtime::Storage>(bytes, place_of(device)); });
+  return blaming_caller(SourceLocation::unknown(), [&] {
+    return std::make_shared<runtime::Storage>(bytes, place_of(device));
+  });
 }
 
 NDArray make_array(const Shape& shape, DType dtype,
@@ -271,7 +273,8 @@ NDArray make_array(const Shape& shape, DType dtype,
   storage->block().write(0, bytes, [&](std::span<std::byte> buffer) {
     fill(buffer);
     if (dtype != DType::Bool) return;
-    for (std::byte& value : buffer) value = std::min(value, std::byte{1});  // As a C++ bool must be.
+    for (std::byte& value : buffer)
+      value = std::min(value, std::byte{1});  // As a C++ bool must be.
   });
   return Access::wrap(record_buffer(std::move(storage), dtype, shape, device));
 }

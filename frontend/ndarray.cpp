@@ -1,7 +1,5 @@
 #include "lazuli/ndarray.hpp"
 
-
-
 #include "frontend/devices.hpp"
 #include "frontend/evaluate.hpp"
 #include "frontend/record.hpp"
@@ -70,7 +68,8 @@ void NDArray::read(void* destination, DType dtype, std::size_t count, SourceLoca
   }
   const NodePtr node = evaluated_node(*this);
   if (dtype != node->dtype) {
-    ir::convert_elements(runtime::on_host(node->storage)->data(), node->dtype, destination, dtype, count);
+    ir::convert_elements(runtime::on_host(node->storage)->data(), node->dtype, destination, dtype,
+                         count);
   } else {
     node->storage->block().read(0, {static_cast<std::byte*>(destination), node->bytes()});
   }

@@ -27,7 +27,8 @@ ocl::Context& context_of(Device device) {
 }
 
 void require_same(Device expected, Device given, std::string_view kind) {
-  if (given != expected) fail("the ", kind, " belongs to ", given.name(), ", not to ", expected.name());
+  if (given != expected)
+    fail("the ", kind, " belongs to ", given.name(), ", not to ", expected.name());
 }
 
 // For destructors. A fault of the device shows again at the next call that can throw.
@@ -56,10 +57,16 @@ struct QueueState {
 class BufferState {
  public:
   BufferState(Device place, std::shared_ptr<runtime::Storage> memory, bool belongs_to_array)
-      : device(place), storage(std::move(memory)), is_borrowed(belongs_to_array), own_(context_of(place).queue()), ready_(own_.barrier()) {
+      : device(place),
+        storage(std::move(memory)),
+        is_borrowed(belongs_to_array),
+        own_(context_of(place).queue()),
+        ready_(own_.barrier()) {
     own_.flush();
   }
-  ~BufferState() { quietly([&] { rejoin(); }); }
+  ~BufferState() {
+    quietly([&] { rejoin(); });
+  }
 
   [[nodiscard]] _cl_mem* memory() const { return ocl::memory_of(storage->block()); }
   [[nodiscard]] const ocl::Event& ready() const { return ready_; }
@@ -109,11 +116,14 @@ auto state_of(const opencl::Kernel& kernel) { return state_of<KernelState>(kerne
 
 // Whether a Buffer of `element` can hold the elements of an array of this type.
 void check_element(DType dtype, DType element, bool is_read_only) {
-  const bool is_bits = (ir::is_half(dtype) && element == DType::UInt16) || (is_read_only && dtype == DType::Bool && element == DType::UInt8);
-  if (dtype != element && !is_bits) fail("the array is ", dtype, ", and the buffer holds ", element, "; use astype on the array");
+  const bool is_bits = (ir::is_half(dtype) && element == DType::UInt16) ||
+                       (is_read_only && dtype == DType::Bool && element == DType::UInt8);
+  if (dtype != element && !is_bits)
+    fail("the array is ", dtype, ", and the buffer holds ", element, "; use astype on the array");
 }
 
-std::shared_ptr<BufferState> new_buffer(Device device, std::size_t count, std::size_t element_bytes) {
+std::shared_ptr<BufferState> new_buffer(Device device, std::size_t count,
+                                        std::size_t element_bytes) {
   const Operation operation("opencl::Buffer", kNowhere);
   context_of(device);
   if (count > ir::kMaxElements / element_bytes) fail(count, " elements are more than 2^56 bytes");
@@ -127,9 +137,11 @@ std::shared_ptr<BufferState> borrowed_buffer(const NDArray& array, DType element
   return std::make_shared<BufferState>(array.device(), evaluated_node(array)->storage, true);
 }
 
-std::shared_ptr<KernelState> new_kernel(Device device, const std::string& source, const std::string& name, const std::string& options) {
+std::shared_ptr<KernelState> new_kernel(Device device, const std::string& source,
+                                        const std::string& name, const std::string& options) {
   const Operation operation("opencl::Kernel", kNowhere);
-  return std::make_shared<KernelState>(device, ocl::Program::build_for_user(context_of(device), source, options).function(name));
+  return std::make_shared<KernelState>(
+      device, ocl::Program::build_for_user(context_of(device), source, options).function(name));
 }
 
 std::shared_ptr<QueueState> new_queue(Device device) {
@@ -142,12 +154,14 @@ std::shared_ptr<QueueState> new_queue(Device device) {
 
 struct detail::OpenClAccess {
   static opencl::CommandQueue retain(Device device, const ocl::Queue& queue) {
-    return opencl::CommandQueue(std::shared_ptr<void>(std::make_shared<QueueState>(device, queue.duplicate())));
+    return opencl::CommandQueue(
+        std::shared_ptr<void>(std::make_shared<QueueState>(device, queue.duplicate())));
   }
 
   // Calls `issue` with all that its command on these buffers must wait for.
   template <class Issue>
-  static opencl::Event enqueue(const QueueState& queue, std::span<const UntypedBuffer> buffers, const std::vector<opencl::Event>& after, Issue issue) {
+  static opencl::Event enqueue(const QueueState& queue, std::span<const UntypedBuffer> buffers,
+                               const std::vector<opencl::Event>& after, Issue issue) {
     std::vector<std::shared_ptr<BufferState>> states;
     std::vector<ocl::Event> preconditions;
     for (const UntypedBuffer& buffer : buffers) {
@@ -167,11 +181,14 @@ struct detail::OpenClAccess {
   }
 
   template <class Issue>
-  static opencl::Event transfer(const opencl::CommandQueue& on, const UntypedBuffer& buffer, std::size_t bytes, std::shared_ptr<const void> owner, const std::vector<opencl::Event>& after, Issue issue) {
+  static opencl::Event transfer(const opencl::CommandQueue& on, const UntypedBuffer& buffer,
+                                std::size_t bytes, std::shared_ptr<const void> owner,
+                                const std::vector<opencl::Event>& after, Issue issue) {
     const auto queue = state_of(on);
     const auto state = state_of(buffer);
     if (!owner) fail("the pointer to the vector is null");
-    if (bytes > state->storage->bytes()) fail("the vector has ", bytes, " bytes, and the buffer only ", state->storage->bytes());
+    if (bytes > state->storage->bytes())
+      fail("the vector has ", bytes, " bytes, and the buffer only ", state->storage->bytes());
     return enqueue(*queue, {&buffer, 1}, after, [&](ocl::Events preconditions) {
       const ocl::Event command = issue(queue->queue, state->memory(), preconditions);
       context_of(queue->device).keep_until(command, std::move(owner), bytes);
@@ -180,8 +197,10 @@ struct detail::OpenClAccess {
   }
 };
 
-UntypedBuffer::UntypedBuffer(Device device, std::size_t count, std::size_t element_bytes) : Resource(new_buffer(device, count, element_bytes)) {}
-UntypedBuffer::UntypedBuffer(const NDArray& array, DType element) : Resource(borrowed_buffer(array, element)) {}
+UntypedBuffer::UntypedBuffer(Device device, std::size_t count, std::size_t element_bytes)
+    : Resource(new_buffer(device, count, element_bytes)) {}
+UntypedBuffer::UntypedBuffer(const NDArray& array, DType element)
+    : Resource(borrowed_buffer(array, element)) {}
 
 _cl_mem* UntypedBuffer::handle() const {
   const Operation operation("Buffer::handle", kNowhere);
@@ -204,7 +223,8 @@ NDArray UntypedBuffer::into_array(const Shape& shape, DType dtype, DType element
   check_shape(shape);
   check_element(dtype, element, false);
   if (ir::byte_count(shape, dtype) != state->storage->bytes()) {
-    fail("the shape ", shape, " has ", ir::element_count(shape), " elements, and the buffer ", state->storage->bytes() / itemsize(dtype));
+    fail("the shape ", shape, " has ", ir::element_count(shape), " elements, and the buffer ",
+         state->storage->bytes() / itemsize(dtype));
   }
   state->rejoin();
   NDArray array = Access::wrap(record_buffer(state->storage, dtype, shape, state->device));
@@ -239,7 +259,8 @@ _cl_event* Event::handle() const {
   return state_of(*this)->event.get();
 }
 
-Kernel::Kernel(Device device, const std::string& source, const std::string& name, const std::string& options)
+Kernel::Kernel(Device device, const std::string& source, const std::string& name,
+               const std::string& options)
     : Resource(new_kernel(device, source, name, options)) {}
 
 void Kernel::set_arguments(const std::vector<Argument>& arguments) {
@@ -256,8 +277,13 @@ void Kernel::set_arguments(const std::vector<Argument>& arguments) {
     const auto& [buffer, value, bytes] = arguments[i];
     const Kind kind = state->parameters[i].kind;
     const std::string parameter = cat("argument ", i, " (", state->parameters[i].declaration, ')');
-    if (kind == Kind::Value ? value == nullptr : kind == Kind::Local ? buffer != nullptr || value != nullptr : buffer == nullptr) {
-      fail(parameter, " must be ", kind == Kind::Value ? "a plain value" : kind == Kind::Local ? "LocalMemory" : "a Buffer");
+    if (kind == Kind::Value   ? value == nullptr
+        : kind == Kind::Local ? buffer != nullptr || value != nullptr
+                              : buffer == nullptr) {
+      fail(parameter, " must be ",
+           kind == Kind::Value   ? "a plain value"
+           : kind == Kind::Local ? "LocalMemory"
+                                 : "a Buffer");
     }
     if (buffer == nullptr) {
       try {
@@ -269,7 +295,9 @@ void Kernel::set_arguments(const std::vector<Argument>& arguments) {
     }
     const auto bound = state_of(*buffer);
     require_same(state->device, bound->device, "buffer");
-    if (bound->is_borrowed && kind != Kind::ConstantBuffer) fail(parameter, " is borrowed from an array, which never changes; declare the parameter const");
+    if (bound->is_borrowed && kind != Kind::ConstantBuffer)
+      fail(parameter,
+           " is borrowed from an array, which never changes; declare the parameter const");
     state->function.set_argument(i, bound->memory());
     state->buffers.push_back(*buffer);
   }
@@ -288,33 +316,46 @@ CommandQueue CommandQueue::default_queue(Device device) {
   return OpenClAccess::retain(device, context_of(device).queue());
 }
 
-Event CommandQueue::enqueue_nd_range_kernel(const Kernel& kernel, const Range& range, const std::vector<Event>& after) {
+Event CommandQueue::enqueue_nd_range_kernel(const Kernel& kernel, const Range& range,
+                                            const std::vector<Event>& after) {
   const Operation operation("enqueue_nd_range_kernel", kNowhere);
   const auto queue = state_of(*this);
   const auto state = state_of(kernel);
   require_same(queue->device, state->device, "kernel");
-  if (range.global.empty() || range.global.size() > 3 || (!range.local.empty() && range.local.size() != range.global.size())) {
-    fail("a range has 1 to 3 global sizes, and as many local ones or none; not ", range.global.size(), " and ", range.local.size());
+  if (range.global.empty() || range.global.size() > 3 ||
+      (!range.local.empty() && range.local.size() != range.global.size())) {
+    fail("a range has 1 to 3 global sizes, and as many local ones or none; not ",
+         range.global.size(), " and ", range.local.size());
   }
   const std::scoped_lock lock(state->mutex);
   if (!state->has_arguments) fail("the kernel has no arguments yet; call set_args first");
   return OpenClAccess::enqueue(*queue, state->buffers, after, [&](ocl::Events preconditions) {
     if (std::ranges::count(range.global, 0) > 0) return queue->queue.barrier(preconditions);
-    return queue->queue.launch(state->function.handle(), {range.global, range.local}, true, preconditions);
+    return queue->queue.launch(state->function.handle(), {range.global, range.local}, true,
+                               preconditions);
   });
 }
 
-Event CommandQueue::write(const UntypedBuffer& buffer, std::span<const std::byte> bytes, std::shared_ptr<const void> owner, const std::vector<Event>& after) {
+Event CommandQueue::write(const UntypedBuffer& buffer, std::span<const std::byte> bytes,
+                          std::shared_ptr<const void> owner, const std::vector<Event>& after) {
   const Operation operation("enqueue_write_buffer", kNowhere);
-  if (state_of(buffer)->is_borrowed) fail("the buffer is borrowed from an array, which never changes");
-  return OpenClAccess::transfer(*this, buffer, bytes.size(), std::move(owner), after,
-      [&](const ocl::Queue& queue, _cl_mem* memory, ocl::Events preconditions) { return queue.write(memory, 0, bytes, preconditions); });
+  if (state_of(buffer)->is_borrowed)
+    fail("the buffer is borrowed from an array, which never changes");
+  return OpenClAccess::transfer(
+      *this, buffer, bytes.size(), std::move(owner), after,
+      [&](const ocl::Queue& queue, _cl_mem* memory, ocl::Events preconditions) {
+        return queue.write(memory, 0, bytes, preconditions);
+      });
 }
 
-Event CommandQueue::read(const UntypedBuffer& buffer, std::span<std::byte> bytes, std::shared_ptr<const void> owner, const std::vector<Event>& after) {
+Event CommandQueue::read(const UntypedBuffer& buffer, std::span<std::byte> bytes,
+                         std::shared_ptr<const void> owner, const std::vector<Event>& after) {
   const Operation operation("enqueue_read_buffer", kNowhere);
-  return OpenClAccess::transfer(*this, buffer, bytes.size(), std::move(owner), after,
-      [&](const ocl::Queue& queue, _cl_mem* memory, ocl::Events preconditions) { return queue.read(memory, 0, bytes, preconditions); });
+  return OpenClAccess::transfer(
+      *this, buffer, bytes.size(), std::move(owner), after,
+      [&](const ocl::Queue& queue, _cl_mem* memory, ocl::Events preconditions) {
+        return queue.read(memory, 0, bytes, preconditions);
+      });
 }
 
 void CommandQueue::finish() const {

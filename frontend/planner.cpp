@@ -1,6 +1,5 @@
 #include "frontend/planner.hpp"
 
-
 #include "backends/reference/reference.hpp"
 #include "frontend/devices.hpp"
 #include "frontend/inspect/dump.hpp"
@@ -13,8 +12,6 @@ namespace lazuli::frontend {
 namespace {
 
 using runtime::Executable;
-
-
 
 constexpr std::size_t kMaxCachedPlans = 512;
 constexpr std::size_t kMaxCachedWords = std::size_t{1} << 20;
@@ -29,12 +26,12 @@ void check_types(const ir::Graph& graph, Device device) {
   if (widest_float(device) == DType::Float64) return;
   const auto node = std::ranges::find(graph.nodes, DType::Float64, &ir::Node::dtype);
   if (node == graph.nodes.end()) return;
-  Site{"eval", node->where}.fail(device.name(), " has no float64; convert to float32 before the array goes there, or use another device");
+  Site{"eval", node->where}.fail(
+      device.name(),
+      " has no float64; convert to float32 before the array goes there, or use another device");
 }
 
 }  // namespace
-
-
 
 std::size_t find_pass(const Site& site, std::string_view name, std::string_view others) {
   const std::span<const passes::Pass> pipeline = passes::pipeline();
@@ -45,7 +42,8 @@ std::size_t find_pass(const Site& site, std::string_view name, std::string_view 
   site.fail("there is no pass \"", name, "\"; the passes are ", names, others);
 }
 
-ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings, const AfterPass& after_pass) {
+ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings,
+                   const AfterPass& after_pass) {
   runtime::Clock::time_point start = runtime::Clock::now();
   const auto observe = [&](const passes::Pass& pass, const ir::Graph& result) {
     runtime::counters.plans.add_time(start);
@@ -53,10 +51,13 @@ ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings,
     if (after_pass) after_pass(pass, result);
     start = runtime::Clock::now();
   };
-  return passes::run_passes(std::move(graph), *backends_of(device, settings.threads), {settings.disabled, observe});
+  return passes::run_passes(std::move(graph), *backends_of(device, settings.threads),
+                            {settings.disabled, observe});
 }
 
-ir::Graph without_fusion(ir::Graph graph) { return passes::unfuse(std::move(graph), {*backends_of(Device::cpu(), 1)}); }
+ir::Graph without_fusion(ir::Graph graph) {
+  return passes::unfuse(std::move(graph), {*backends_of(Device::cpu(), 1)});
+}
 
 std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device) {
   const std::unique_ptr<Backends> target = backends_of(device, thread_count());
@@ -104,8 +105,6 @@ std::shared_ptr<const Executable> find_executable(const Capture& capture, Device
   }
   return plans().insert(key, build_executable(capture.graph(), device, settings));
 }
-
-
 
 void clear_plans() {
   plans().clear();

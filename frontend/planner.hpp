@@ -30,7 +30,8 @@ std::size_t find_pass(const Site& site, std::string_view name, std::string_view 
 using AfterPass = decltype(passes::PipelineOptions::after_pass);
 
 // The passes alone.
-ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings, const AfterPass& after_pass = {});
+ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings,
+                   const AfterPass& after_pass = {});
 // With post-ops as ordinary nodes again.
 ir::Graph without_fusion(ir::Graph graph);
 // The backend that the device would use for each kernel of a fused graph.
@@ -49,7 +50,5 @@ std::shared_ptr<const runtime::Executable> find_executable(const Capture& captur
 
 // Empties the caches of plans and of kernels.
 void clear_plans();
-
-
 
 }  // namespace lazuli::frontend

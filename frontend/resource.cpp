@@ -21,7 +21,8 @@ Resource::Resource(std::shared_ptr<void> object)
 }
 
 Resource& Resource::operator=(Resource other) & noexcept {
-  if (handle_ && other.handle_ && runtime::Scope::is_outside(handle_->scope, other.handle_->scope)) {
+  if (handle_ && other.handle_ &&
+      runtime::Scope::is_outside(handle_->scope, other.handle_->scope)) {
     other.handle_->scope = handle_->scope.load();
   }
   handle_.swap(other.handle_);
@@ -35,11 +36,13 @@ void Resource::close() noexcept {
 bool Resource::is_valid() const { return handle_ && handle_->object(); }
 
 std::shared_ptr<void> Access::object(const Resource& resource, std::string_view kind) {
-  if (!resource.handle_) frontend::fail("this ", kind, " is empty: it was never assigned, or it was moved from");
+  if (!resource.handle_)
+    frontend::fail("this ", kind, " is empty: it was never assigned, or it was moved from");
   std::shared_ptr<void> object = resource.handle_->object();
   if (!object) {
-    frontend::fail("the ", kind, " has been closed. If its ResourceScope did that, return it from "
-        "ResourceScope::use, or pass it to scope.keep");
+    frontend::fail("the ", kind,
+                   " has been closed. If its ResourceScope did that, return it from "
+                   "ResourceScope::use, or pass it to scope.keep");
   }
   return object;
 }

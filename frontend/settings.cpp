@@ -4,7 +4,6 @@
 #include <charconv>
 #include <cstdlib>
 
-
 #include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
 #include "runtime/counters.hpp"
@@ -35,7 +34,6 @@ std::atomic<Device>& default_device_setting() {
 
 struct Settings {
   Settings() {
-    
     if (const std::string_view text = variable("LAZULI_THREADS"); !text.empty()) {
       int count = 0;
       const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
@@ -43,7 +41,6 @@ struct Settings {
     }
   }
 
-  
   std::atomic<int> threads{runtime::default_thread_count()};
   std::atomic<bool> fusion{true};
   std::atomic<passes::PassSet> disabled_passes{0};
@@ -55,8 +52,6 @@ Settings& settings() {
 }
 
 }  // namespace
-
-
 
 Device default_device() { return default_device_setting(); }
 void set_default_device(Device device) { default_device_setting() = device; }

@@ -7,7 +7,6 @@
 
 namespace lazuli::ir {
 
-
 InstrId InstrBuilder::add(Instr instr) {
   program_.instrs.push_back(std::move(instr));
   return static_cast<InstrId>(program_.instrs.size() - 1);

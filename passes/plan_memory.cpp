@@ -39,8 +39,7 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
 
 bool checks_indices(const Step& step) {
   const auto* program = std::get_if<ir::LoopProgram>(&step.work);
-  return program != nullptr &&
-         program->has_lookup();
+  return program != nullptr && program->has_lookup();
 }
 
 // First fit. The last gap has no end.

@@ -29,9 +29,9 @@ std::string header(std::string_view key, std::string_view value) {
 }
 
 fs::path user_folder() {
-  for (const auto& [variable, below] : {std::pair("LAZULI_CACHE_DIR", "kernels"),
-                                        std::pair("XDG_CACHE_HOME", "lazuli/kernels"),
-                                        std::pair("HOME", ".cache/lazuli/kernels")}) {
+  for (const auto& [variable, below] :
+       {std::pair("LAZULI_CACHE_DIR", "kernels"), std::pair("XDG_CACHE_HOME", "lazuli/kernels"),
+        std::pair("HOME", ".cache/lazuli/kernels")}) {
     const char* value = std::getenv(variable);
     std::error_code error;
     if (value != nullptr && *value != '\0') return fs::absolute(fs::path(value) / below, error);
@@ -46,11 +46,13 @@ DiskCache& DiskCache::of_user() {
   return cache.value;
 }
 
-fs::path DiskCache::path_of(std::string_view key) const { return folder_ / cat(hash(key), kEnding); }
+fs::path DiskCache::path_of(std::string_view key) const {
+  return folder_ / cat(hash(key), kEnding);
+}
 
 // What is found there will be run, so nobody else may be able to put it there.
 bool DiskCache::is_private() const {
-  struct stat status {};
+  struct stat status{};
   return stat(folder_.c_str(), &status) == 0 && status.st_uid == geteuid() &&
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }

@@ -20,7 +20,9 @@ const Binding* donation(const ir::Result& result, std::span<const Binding> input
 // The memory of one run.
 class Frame {
  public:
-  Frame(const ir::Plan& plan, std::span<const Binding> inputs, std::span<const ir::Bits> scalars, Accelerator* place) : plan_(plan), inputs_(inputs), scalars_(scalars), place_(place) {
+  Frame(const ir::Plan& plan, std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
+        Accelerator* place)
+      : plan_(plan), inputs_(inputs), scalars_(scalars), place_(place) {
     for (const ir::Result& result : plan.results) {
       const Binding* donor = donation(result, inputs);
       results_.push_back(donor ? donor->storage : std::make_shared<Storage>(result.bytes, place));
@@ -79,7 +81,8 @@ void throw_bad_index(std::int64_t index, std::int64_t extent, SourceLocation whe
                            "; valid indices are ", -extent, " to ", extent - 1);
 }
 
-Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place) : plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place) {
+Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place)
+    : plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place) {
   for (const auto& kernel : kernels_) {
     scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
   }
@@ -119,7 +122,8 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     const ir::Step& step = plan_.steps[i];
     detail::SmallVector<Buffer, 12> buffers;
     for (const ir::ValueId value : step.buffers) buffers.push_back(frame.buffer(value));
-    if (step.is_copy && buffers[0].block == buffers[1].block && buffers[0].offset == buffers[1].offset) {
+    if (step.is_copy && buffers[0].block == buffers[1].block &&
+        buffers[0].offset == buffers[1].offset) {
       if (after_step) after_step(i, buffers, since(Clock::now()));
       continue;
     }
@@ -129,7 +133,8 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
       continue;
     }
     const Timing timing = kernels_[i]->run_timed(buffers, scratch);
-    if (is_profiled) Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[step.kernel]), timing);
+    if (is_profiled)
+      Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[step.kernel]), timing);
     if (after_step) after_step(i, buffers, timing);
   }
   if (place_ != nullptr) place_->submit();

@@ -34,7 +34,8 @@ class Kernel {
   // `buffers` are those of the step. `scratch` has `scratch_bytes()` for this call alone.
   virtual void run(std::span<const Buffer> buffers, const Block& scratch) const = 0;
   // The same, and says when it ran: by the host's clock, unless the device has a better one.
-  [[nodiscard]] virtual Timing run_timed(std::span<const Buffer> buffers, const Block& scratch) const {
+  [[nodiscard]] virtual Timing run_timed(std::span<const Buffer> buffers,
+                                         const Block& scratch) const {
     const Clock::time_point start = Clock::now();
     run(buffers, scratch);
     return since(start);

@@ -4,7 +4,8 @@
 
 namespace lazuli::runtime {
 
-Storage::Storage(std::size_t bytes, Accelerator* place) : Storage(bytes, place, Scope::current_account()) {}
+Storage::Storage(std::size_t bytes, Accelerator* place)
+    : Storage(bytes, place, Scope::current_account()) {}
 
 Storage::Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account)
     : bytes_(bytes), account_(std::move(account)) {

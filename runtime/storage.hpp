@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "runtime/account.hpp"
-#include "runtime/cache.hpp"
 #include "runtime/block.hpp"
+#include "runtime/cache.hpp"
 
 namespace lazuli::runtime {
 
@@ -71,6 +71,8 @@ class Storage {
 // The same contents in `place`: the storage itself if it is there, and else a copy that no scope
 // counts.
 std::shared_ptr<Storage> placed(std::shared_ptr<Storage> storage, Accelerator* place);
-inline std::shared_ptr<Storage> on_host(std::shared_ptr<Storage> storage) { return placed(std::move(storage), nullptr); }
+inline std::shared_ptr<Storage> on_host(std::shared_ptr<Storage> storage) {
+  return placed(std::move(storage), nullptr);
+}
 
 }  // namespace lazuli::runtime

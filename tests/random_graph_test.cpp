@@ -20,7 +20,8 @@ RUN_ON_EVERY_BACKEND(RandomGraphs);
 // Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.
 void for_each_program(std::uint64_t first, const Check& check) {
   first = from_environment("LAZULI_TEST_SEED", first);
-  const std::uint64_t count = from_environment("LAZULI_TEST_GRAPHS", default_device() == Device::cpu() ? 150 : 5);
+  const std::uint64_t count =
+      from_environment("LAZULI_TEST_GRAPHS", default_device() == Device::cpu() ? 150 : 5);
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomProgram program = RandomProgram::generate(seed);

@@ -136,8 +136,7 @@ class Session {
   }
 
   std::shared_ptr<const Code> compile(const Source& source) {
-    const runtime::TimedEvent event(runtime::counters.compiles, runtime::kCompileEvent,
-                                    "llvm");
+    const runtime::TimedEvent event(runtime::counters.compiles, runtime::kCompileEvent, "llvm");
     llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
     const std::vector<std::string> symbols = fill(module, source, cat(modules_++));

@@ -9,8 +9,8 @@
 #include "backends/llvm/copy_tile.hpp"
 #include "backends/llvm/jit.hpp"
 #include "backends/llvm/staging.hpp"
-#include "runtime/parallel.hpp"
 #include "runtime/block.hpp"
+#include "runtime/parallel.hpp"
 
 namespace lazuli::jit {
 namespace {
@@ -65,7 +65,7 @@ class LoopKernel final : public runtime::Kernel {
         exceeds_cache_(exceeds_cache(program)) {}
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
- Launch launch{buffers, scratch.data(), exceeds_cache_ && !writes_in_place(buffers)};
+    Launch launch{buffers, scratch.data(), exceeds_cache_ && !writes_in_place(buffers)};
     if (tiling_.chunks == 1) {
       run_whole_tasks(launch);
     } else {

@@ -7,8 +7,8 @@
 #include "backends/llvm/backend.hpp"
 #include "backends/llvm/copy_tile.hpp"
 #include "backends/llvm/jit.hpp"
-#include "runtime/parallel.hpp"
 #include "runtime/block.hpp"
+#include "runtime/parallel.hpp"
 
 namespace lazuli::jit {
 namespace {

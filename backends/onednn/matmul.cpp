@@ -168,7 +168,8 @@ class LazyPrimitive {
   const dnnl::matmul& get() const {
     const std::scoped_lock lock(mutex_);
     if (!primitive_) {
-      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent, "onednn");
+      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
+                                      "onednn");
       primitive_ = dnnl::matmul(description_);
     }
     return primitive_;
@@ -226,8 +227,8 @@ class MatmulKernel final : public runtime::Kernel {
                                                          const runtime::Buffer& b,
                                                          const dnnl::stream& stream) const {
     const auto pack = [&] {
-      auto copy =
-          std::make_shared<runtime::Storage>(description.weights_desc().get_size(), nullptr, nullptr);
+      auto copy = std::make_shared<runtime::Storage>(description.weights_desc().get_size(), nullptr,
+                                                     nullptr);
       Memory from = wrap(problem_.b, b);
       Memory to(description.weights_desc(), engine(), copy->data());
       runtime::counters.launches.add();

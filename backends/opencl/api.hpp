@@ -24,8 +24,6 @@ Event own(_cl_event* event);
 std::shared_ptr<_cl_kernel> own(_cl_kernel* kernel);
 std::shared_ptr<_cl_program> own(_cl_program* program);
 
-
-
 bool is_out_of_memory(int status);
 // Throws, unless the status is success. `call` is the name of the function that returned it.
 void check(int status, std::string_view call);

@@ -20,7 +20,8 @@ constexpr std::size_t kBytesAhead = std::size_t{64} << 20;
 cl_context create_context(cl_device_id device) {
   require_driver();
   const auto platform = ask<cl_platform_id>(clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
-  const cl_context_properties properties[]{CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform), 0};
+  const cl_context_properties properties[]{CL_CONTEXT_PLATFORM,
+                                           reinterpret_cast<cl_context_properties>(platform), 0};
   cl_int status = CL_SUCCESS;
   cl_context context = clCreateContext(properties, 1, &device, nullptr, nullptr, &status);
   check(status, "clCreateContext");
@@ -69,14 +70,19 @@ std::size_t Context::piece_size(std::size_t bytes) const {
 }
 
 void Context::refuse(std::size_t bytes) const {
-  const std::string limit = bytes > traits_.max_allocation
+  const std::string limit =
+      bytes > traits_.max_allocation
           ? cat("allows at most ", format_bytes(traits_.max_allocation), " in one buffer")
-          : cat("has ", format_bytes(traits_.memory_bytes), ", of which lazuli holds ", format_bytes(allocated_));
-  throw OutOfMemory(cat("out of device memory: ", format_bytes(bytes), " are needed, and ", traits_.name, ' ', limit), bytes);
+          : cat("has ", format_bytes(traits_.memory_bytes), ", of which lazuli holds ",
+                format_bytes(allocated_));
+  throw OutOfMemory(cat("out of device memory: ", format_bytes(bytes), " are needed, and ",
+                        traits_.name, ' ', limit),
+                    bytes);
 }
 
 // Drivers allocate at a buffer's first use, and some hand out more than they have. So the total is
-// counted here, and each new buffer is used at once: a plan must fail before it has written anything.
+// counted here, and each new buffer is used at once: a plan must fail before it has written
+// anything.
 void* Context::acquire(std::size_t bytes) {
   if (bytes > traits_.max_allocation || allocated_ + bytes > traits_.memory_bytes) return nullptr;
   cl_int status = CL_SUCCESS;
@@ -100,7 +106,8 @@ void Context::release(void* memory, std::size_t bytes) {
 void Context::write(void* memory, std::size_t offset, std::span<const std::byte> bytes,
                     std::shared_ptr<const void> owner) {
   if (bytes_in_transfer_ > kBytesAhead) finish();
-  keep_until(queue_.write(static_cast<cl_mem>(memory), offset, bytes), std::move(owner), bytes.size());
+  keep_until(queue_.write(static_cast<cl_mem>(memory), offset, bytes), std::move(owner),
+             bytes.size());
   submit();
 }
 

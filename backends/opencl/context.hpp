@@ -69,6 +69,8 @@ class Context final : public runtime::Accelerator {
 // Opens the device if need be.
 Context& context(int device);
 
-inline _cl_mem* memory_of(const runtime::Block& block) { return static_cast<_cl_mem*>(block.handle()); }
+inline _cl_mem* memory_of(const runtime::Block& block) {
+  return static_cast<_cl_mem*>(block.handle());
+}
 
 }  // namespace lazuli::ocl

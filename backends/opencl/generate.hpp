@@ -61,6 +61,7 @@ struct KernelCode {
 // A loop program without reduced axes; and one with them.
 KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
 KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
-KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands, const Traits& traits);
+KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands,
+                        const Traits& traits);
 
 }  // namespace lazuli::ocl

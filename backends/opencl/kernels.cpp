@@ -14,7 +14,7 @@ namespace lazuli::ocl {
 struct CompiledKernel {
   std::string source;
   std::vector<Function> functions;  // One for each launch.
-  bool fits = true;                 // Whether the device can run groups of the size that they require.
+  bool fits = true;  // Whether the device can run groups of the size that they require.
   mutable std::mutex mutex;
 };
 
@@ -31,10 +31,15 @@ class GeneratedKernel final : public runtime::Kernel {
     code_.functions = std::string();
   }
 
-  void run(std::span<const Buffer> buffers, const Block& scratch) const override { launch(buffers, scratch, false); }
+  void run(std::span<const Buffer> buffers, const Block& scratch) const override {
+    launch(buffers, scratch, false);
+  }
 
-  [[nodiscard]] runtime::Timing run_timed(std::span<const Buffer> buffers, const Block& scratch) const override {
-    return [launched = launch(buffers, scratch, true)] { return interval(launched.first, launched.last, launched.enqueued); };
+  [[nodiscard]] runtime::Timing run_timed(std::span<const Buffer> buffers,
+                                          const Block& scratch) const override {
+    return [launched = launch(buffers, scratch, true)] {
+      return interval(launched.first, launched.last, launched.enqueued);
+    };
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return code_.scratch_bytes; }
@@ -59,7 +64,8 @@ class GeneratedKernel final : public runtime::Kernel {
       numbers.push_back(value);
       if (kind == Number::Kind::Fixed) continue;
       const std::size_t bytes = itemsize(code_.operands[buffer].dtype);
-      if (kind == Number::Kind::Start) numbers.back() += static_cast<std::int64_t>(buffers[buffer].offset / bytes);
+      if (kind == Number::Kind::Start)
+        numbers.back() += static_cast<std::int64_t>(buffers[buffer].offset / bytes);
       if (kind == Number::Kind::Element) std::memcpy(&numbers.back(), buffers[buffer].data, bytes);
     }
     return numbers;
@@ -69,9 +75,11 @@ class GeneratedKernel final : public runtime::Kernel {
     const Numbers list = numbers_for(buffers);
     const auto numbers = std::as_bytes(std::span(list.data(), list.size()));
     if (code_.spills_numbers) {
-      scratch.write(KernelCode::kSpillOffset, numbers.size(), [&](std::span<std::byte> bytes) { std::ranges::copy(numbers, bytes.begin()); });
+      scratch.write(KernelCode::kSpillOffset, numbers.size(),
+                    [&](std::span<std::byte> bytes) { std::ranges::copy(numbers, bytes.begin()); });
     }
-    if (!code_.lookups.empty()) check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
+    if (!code_.lookups.empty())
+      check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
 
     Launched launched;
     if (is_timed) launched.enqueued = runtime::Clock::now();
@@ -80,12 +88,14 @@ class GeneratedKernel final : public runtime::Kernel {
       const std::scoped_lock lock(compiled_->mutex);
       std::size_t position = 0;
       for (std::size_t k = 0; k < buffers.size(); ++k) {
-        if (!code_.operands[k].is_number) function.set_argument(position++, memory_of(*buffers[k].block));
+        if (!code_.operands[k].is_number)
+          function.set_argument(position++, memory_of(*buffers[k].block));
       }
       if (code_.scratch_bytes > 0) function.set_argument(position++, memory_of(scratch));
       if (!code_.spills_numbers) function.set_argument(position, numbers.size(), numbers.data());
       const std::size_t items = code_.launches[i].group * code_.launches[i].groups;
-      launched.last = context_.queue().launch(function.handle(), {{&items, 1}, {&code_.launches[i].group, 1}}, is_timed);
+      launched.last = context_.queue().launch(
+          function.handle(), {{&items, 1}, {&code_.launches[i].group, 1}}, is_timed);
       if (i == 0) launched.first = launched.last;
       if (i > 0) runtime::counters.launches.add();
     }
@@ -111,9 +121,12 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
   std::vector<Operand> operands;
   for (const ir::ValueId id : step.buffers) {
     const ir::Slot::Kind kind = plan.slots[id].kind;
-    operands.push_back({plan.graph[id].dtype, kind == ir::Slot::Kind::Scalar || kind == ir::Slot::Kind::Constant, operands.size() >= step.first_written});
+    operands.push_back({plan.graph[id].dtype,
+                        kind == ir::Slot::Kind::Scalar || kind == ir::Slot::Kind::Constant,
+                        operands.size() >= step.first_written});
   }
-  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work)) return write_matmul(*matmul, std::move(operands), traits);
+  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work))
+    return write_matmul(*matmul, std::move(operands), traits);
   const auto& program = std::get<ir::LoopProgram>(step.work);
   const bool reduces = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);
   return (reduces ? write_rows : write_map)(program, std::move(operands), traits);
@@ -138,12 +151,14 @@ Program find_or_build(const Context& context, const std::string& source, std::si
 }
 
 // A driver takes about as long to build many kernels as one, so all that are new share a program.
-std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context, std::span<const KernelCode> codes) {
+std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
+                                                               std::span<const KernelCode> codes) {
   std::vector<std::shared_ptr<const CompiledKernel>> compiled;
   std::map<std::string, std::vector<std::size_t>> missing;
   for (const KernelCode& code : codes) {
     const std::string source = code.source();
-    if (!compiled.emplace_back(context.kernels().find(key_of(source)))) missing[source].push_back(compiled.size() - 1);
+    if (!compiled.emplace_back(context.kernels().find(key_of(source))))
+      missing[source].push_back(compiled.size() - 1);
   }
   if (missing.empty()) return compiled;
 

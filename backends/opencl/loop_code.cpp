@@ -20,8 +20,11 @@ DType choose_index_type(const ir::LoopProgram& program) {
   for (const ir::LoopAxis& axis : program.axes) points[axis.reduced ? 1 : 0] *= axis.extent;
   std::int64_t largest = std::ranges::max(points);
   for (const Access& access : program.accesses) {
-    std::int64_t reach = std::abs(access.offset) + access.lookup_extent * std::max<std::int64_t>(std::abs(access.lookup_stride), 1);
-    for (std::size_t i = 0; i < program.axes.size(); ++i) reach += std::abs(access.strides[i]) * (program.axes[i].extent - 1);
+    std::int64_t reach =
+        std::abs(access.offset) +
+        access.lookup_extent * std::max<std::int64_t>(std::abs(access.lookup_stride), 1);
+    for (std::size_t i = 0; i < program.axes.size(); ++i)
+      reach += std::abs(access.strides[i]) * (program.axes[i].extent - 1);
     largest = std::max(largest, reach);
   }
   return largest <= 1 << 30 ? DType::Int32 : DType::Int64;
@@ -33,8 +36,10 @@ std::vector<std::uint64_t> find_variation(const ir::LoopProgram& program) {
     std::uint64_t axes = 0;
     for (const InstrId arg : instr.args) axes |= varies[arg];
     for (std::size_t i = 0; i < program.axes.size(); ++i) {
-      if (instr.access >= 0 && program.accesses[instr.access].strides[i] != 0) axes |= std::uint64_t{1} << i;
-      if (instr.kind == Instr::Kind::Reduce && program.axes[i].reduced) axes &= ~(std::uint64_t{1} << i);
+      if (instr.access >= 0 && program.accesses[instr.access].strides[i] != 0)
+        axes |= std::uint64_t{1} << i;
+      if (instr.kind == Instr::Kind::Reduce && program.axes[i].reduced)
+        axes &= ~(std::uint64_t{1} << i);
     }
     varies.push_back(axes);
   }
@@ -49,25 +54,31 @@ double cost_along(const ir::LoopProgram& program, int axis, const Traits& traits
   for (std::size_t i = 0; i < program.accesses.size(); ++i) {
     const Access& access = program.accesses[i];
     if (access.buffer == ir::kNoBuffer) continue;
-    const bool is_stored = std::ranges::count(program.stores, static_cast<int>(i), &ir::Store::access) > 0;
+    const bool is_stored =
+        std::ranges::count(program.stores, static_cast<int>(i), &ir::Store::access) > 0;
     const bool is_cached = program.reach(access) < largest && access.lookup_extent == 0;
     const double weight = (is_cached ? 0.25 : 1) * (is_stored ? 1.5 : 1);
     cost += weight * (std::abs(access.strides[axis]) <= 1 ? 1 : 4);
   }
   if (traits.is_gpu) return cost;
   const std::int64_t extent = program.axes[axis].extent;
-  return cost * static_cast<double>(ir::round_up<std::int64_t>(extent, traits.vector_lanes)) / static_cast<double>(extent);
+  return cost * static_cast<double>(ir::round_up<std::int64_t>(extent, traits.vector_lanes)) /
+         static_cast<double>(extent);
 }
 
 }  // namespace
 
-Lanes lanes_along(const ir::LoopProgram& program, std::span<const Access> accesses, int axis, int width, const Traits& traits) {
+Lanes lanes_along(const ir::LoopProgram& program, std::span<const Access> accesses, int axis,
+                  int width, const Traits& traits) {
   const auto is_aligned = [&](const Access& access) {
     if (access.buffer == ir::kNoBuffer || access.strides[axis] == 0) return true;
-    const auto misfits = std::ranges::count_if(access.strides, [&](std::int64_t stride) { return stride % width != 0; });
-    return access.strides[axis] == 1 && misfits == 1 && access.offset % width == 0 && access.lookup_stride % width == 0;
+    const auto misfits = std::ranges::count_if(
+        access.strides, [&](std::int64_t stride) { return stride % width != 0; });
+    return access.strides[axis] == 1 && misfits == 1 && access.offset % width == 0 &&
+           access.lookup_stride % width == 0;
   };
-  const bool is_whole = traits.is_gpu && program.axes[axis].extent % width == 0 && std::ranges::all_of(accesses, is_aligned);
+  const bool is_whole = traits.is_gpu && program.axes[axis].extent % width == 0 &&
+                        std::ranges::all_of(accesses, is_aligned);
   return {axis, width, {is_whole ? "" : "live", is_whole}};
 }
 
@@ -78,11 +89,13 @@ Lanes choose_lanes(const ir::LoopProgram& program, const Traits& traits) {
   for (int axis = best; axis-- > 0;) {
     if (cost_along(program, axis, traits) < 0.9 * cost_along(program, best, traits)) best = axis;
   }
-  const Lanes lanes = lanes_along(program, program.accesses, best, traits.is_gpu ? 4 : traits.vector_lanes, traits);
+  const Lanes lanes =
+      lanes_along(program, program.accesses, best, traits.is_gpu ? 4 : traits.vector_lanes, traits);
   return traits.is_gpu && !lanes.run.is_aligned ? Lanes{best} : lanes;
 }
 
-LoopCode::LoopCode(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits, int width)
+LoopCode::LoopCode(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits,
+                   int width)
     : program_(std::move(program)),
       traits_(traits),
       vectors_(code_.helpers, width),
@@ -93,16 +106,20 @@ LoopCode::LoopCode(ir::LoopProgram program, std::vector<Operand> operands, const
 }
 
 // In the declaration, $ is the field.
-std::string LoopCode::declare(const std::string& name, const Number& number, std::string_view declaration) {
+std::string LoopCode::declare(const std::string& name, const Number& number,
+                              std::string_view declaration) {
   if (std::ranges::count(declared_, name) > 0) return name;
-  constants_.line(substitute(std::string(declaration), {{"$", cat("numbers.at[", declared_.size(), ']')}}), ';');
+  constants_.line(
+      substitute(std::string(declaration), {{"$", cat("numbers.at[", declared_.size(), ']')}}),
+      ';');
   declared_.push_back(name);
   code_.numbers.push_back(number);
   return name;
 }
 
 std::string LoopCode::number(const std::string& name, std::int64_t value) {
-  return declare(name, {Number::Kind::Fixed, value}, cat("const ", index_type(), ' ', name, " = $"));
+  return declare(name, {Number::Kind::Fixed, value},
+                 cat("const ", index_type(), ' ', name, " = $"));
 }
 
 std::string LoopCode::pointer(int access) {
@@ -110,7 +127,8 @@ std::string LoopCode::pointer(int access) {
   const Operand& operand = code_.operands[where.buffer];
   const std::string name = cat('p', access);
   return declare(name, {Number::Kind::Start, where.offset, where.buffer},
-                 cat("global ", operand.is_written ? "" : "const ", memory_type(operand.dtype), "* ", name, " = buffer", where.buffer, " + $"));
+                 cat("global ", operand.is_written ? "" : "const ", memory_type(operand.dtype),
+                     "* ", name, " = buffer", where.buffer, " + $"));
 }
 
 std::string LoopCode::workspace(std::size_t bytes) {
@@ -127,14 +145,16 @@ std::vector<LoopCode::Walk> LoopCode::walks(bool reduced, const Lanes& lanes) co
   for (int axis = static_cast<int>(program_.axes.size()); axis-- > 0;) {
     if (program_.axes[axis].reduced != reduced) continue;
     const bool is_first = axis == lanes.axis;
-    list.insert(is_first ? list.begin() : list.end(), {axis, is_first ? lanes.width : 1, cat('i', axis)});
+    list.insert(is_first ? list.begin() : list.end(),
+                {axis, is_first ? lanes.width : 1, cat('i', axis)});
   }
   return list;
 }
 
 std::int64_t LoopCode::count(std::span<const Walk> walks) const {
   std::int64_t total = 1;
-  for (const Walk& walk : walks) total *= ir::ceil_div(program_.axes[walk.axis].extent, walk.stride);
+  for (const Walk& walk : walks)
+    total *= ir::ceil_div(program_.axes[walk.axis].extent, walk.stride);
   return total;
 }
 
@@ -149,14 +169,16 @@ void LoopCode::unravel(const std::string& flat, std::span<const Walk> walks) {
     const std::string steps = number(cat("steps", walk.axis), count({&walk, 1}));
     const std::string next = cat("above", walk.axis);
     line("const ", index_type(), ' ', next, " = (u", index_type(), ')', rest, " / ", steps, ';');
-    line("const ", index_type(), ' ', walk.variable, " = (", rest, " - ", next, " * ", steps, ')', scale, ';');
+    line("const ", index_type(), ' ', walk.variable, " = (", rest, " - ", next, " * ", steps, ')',
+         scale, ';');
     rest = next;
   }
 }
 
 void LoopCode::declare_live(const Lanes& lanes) {
   if (lanes.run.live.empty()) return;
-  line("const int ", lanes.run.live, " = min(", size(lanes.axis), " - i", lanes.axis, ", (", index_type(), ')', lanes.width, ");");
+  line("const int ", lanes.run.live, " = min(", size(lanes.axis), " - i", lanes.axis, ", (",
+       index_type(), ')', lanes.width, ");");
 }
 
 std::string LoopCode::position(int access) {
@@ -174,7 +196,8 @@ std::string LoopCode::positions(int access, const Lanes& lanes) {
   const std::int64_t step = program_.accesses[access].strides[lanes.axis];
   if (step == 0 || lanes.width == 1) return first;
   std::string lane = vectors_.lane_numbers(index_);
-  if (!lanes.run.live.empty()) lane = cat("min(", lane, ", ", vectors_.splat(index_, lanes.run.live + " - 1"), ')');
+  if (!lanes.run.live.empty())
+    lane = cat("min(", lane, ", ", vectors_.splat(index_, lanes.run.live + " - 1"), ')');
   return cat(first, " + ", lane, step == 1 ? "" : " * " + stride(access, lanes.axis));
 }
 
@@ -186,8 +209,11 @@ std::string LoopCode::load(int access, const Lanes& lanes) {
   if (code_.operands[buffer].is_number) {
     const std::string name = cat("number", buffer);
     const std::string bits = memory_type(ir::find_dtype(ir::TypeKind::Unsigned, itemsize(dtype)));
-    const std::string value = scalars.from_memory(dtype, cat("as_", memory_type(dtype), "((", bits, ")$)"));
-    return vectors_.splat(dtype, declare(name, {Number::Kind::Element, 0, buffer}, cat("const ", scalars.type(dtype), ' ', name, " = ", value)));
+    const std::string value =
+        scalars.from_memory(dtype, cat("as_", memory_type(dtype), "((", bits, ")$)"));
+    return vectors_.splat(dtype,
+                          declare(name, {Number::Kind::Element, 0, buffer},
+                                  cat("const ", scalars.type(dtype), ' ', name, " = ", value)));
   }
   const std::string base = pointer(access);
   const std::string address = cat(base, " + ", position(access));
@@ -201,16 +227,21 @@ std::string LoopCode::lookup(const Instr& instr, const Lanes& lanes) {
   const Access& access = program_.accesses[instr.access];
   code_.lookups.push_back(access);
   const int fault = static_cast<int>(code_.lookups.size());
-  const bool is_uniform = !varies_along(instr.args[0], lanes.axis) && access.strides[lanes.axis] == 1;
+  const bool is_uniform =
+      !varies_along(instr.args[0], lanes.axis) && access.strides[lanes.axis] == 1;
   const Vectors indices = is_uniform ? vectors_.scalars() : vectors_;
-  const std::string given = is_uniform ? vectors_.lane(name_of(instr.args[0]), 0) : name_of(instr.args[0]);
+  const std::string given =
+      is_uniform ? vectors_.lane(name_of(instr.args[0]), 0) : name_of(instr.args[0]);
   const std::string index = cat("index", instr.access);
   const std::string extent = number(cat("extent", instr.access), access.lookup_extent);
-  line("const ", indices.type(index_), ' ', index, " = ", indices.cast(indices.checked_index(given, extent, fault), DType::Int64, index_), ';');
+  line("const ", indices.type(index_), ' ', index, " = ",
+       indices.cast(indices.checked_index(given, extent, fault), DType::Int64, index_), ';');
   if (code_.operands[access.buffer].is_number) return load(instr.access, lanes);
   const std::string base = pointer(instr.access);
-  const std::string shift = cat(" + ", index, " * ", number(cat("pitch", instr.access), access.lookup_stride));
-  if (is_uniform) return vectors_.load(instr.dtype, cat(base, " + ", position(instr.access), shift), lanes.run);
+  const std::string shift =
+      cat(" + ", index, " * ", number(cat("pitch", instr.access), access.lookup_stride));
+  if (is_uniform)
+    return vectors_.load(instr.dtype, cat(base, " + ", position(instr.access), shift), lanes.run);
   return vectors_.gather(instr.dtype, base, positions(instr.access, lanes) + shift, index_);
 }
 
@@ -218,8 +249,10 @@ std::string LoopCode::value_of(const Instr& instr, const Lanes& lanes) {
   switch (instr.kind) {
     case Instr::Kind::Constant: return vectors_.constant(instr.bits, instr.dtype);
     case Instr::Kind::Position: {
-      const std::string start = number(cat("start", instr.access), program_.accesses[instr.access].offset);
-      return vectors_.cast(cat('(', positions(instr.access, lanes), " + ", start, ')'), index_, instr.dtype);
+      const std::string start =
+          number(cat("start", instr.access), program_.accesses[instr.access].offset);
+      return vectors_.cast(cat('(', positions(instr.access, lanes), " + ", start, ')'), index_,
+                           instr.dtype);
     }
     case Instr::Kind::Load: return load(instr.access, lanes);
     case Instr::Kind::Lookup: return lookup(instr, lanes);
@@ -227,7 +260,8 @@ std::string LoopCode::value_of(const Instr& instr, const Lanes& lanes) {
       std::vector<std::string> operands;
       for (const InstrId arg : instr.args) operands.push_back(name_of(arg));
       const DType from = program_.instrs[instr.args.back()].dtype;
-      return instr.op == ir::Op::Cast ? vectors_.cast(operands[0], from, instr.dtype) : vectors_.apply(instr.op, from, operands);
+      return instr.op == ir::Op::Cast ? vectors_.cast(operands[0], from, instr.dtype)
+                                      : vectors_.apply(instr.op, from, operands);
     }
     case Instr::Kind::Reduce: break;
   }
@@ -266,8 +300,10 @@ void LoopCode::store(std::span<const ir::Store> stores, const Lanes& lanes) {
     const std::string address = cat(base, " + ", position(access));
     const std::int64_t step = program_.accesses[access].strides[lanes.axis];
     line(step == 1 || lanes.width == 1 ? vectors_.store(dtype, address, name_of(value), lanes.run)
-         : step == 0 ? vectors_.scalars().store(dtype, address, vectors_.lane(name_of(value), 0), {})
-                     : vectors_.scatter(dtype, base, positions(access, lanes), index_, name_of(value)), ';');
+         : step == 0
+             ? vectors_.scalars().store(dtype, address, vectors_.lane(name_of(value), 0), {})
+             : vectors_.scatter(dtype, base, positions(access, lanes), index_, name_of(value)),
+         ';');
   }
 }
 
@@ -288,7 +324,8 @@ std::string LoopCode::head() {
   for (std::size_t i = 0; i < code_.operands.size(); ++i) {
     const Operand& operand = code_.operands[i];
     if (operand.is_number) continue;
-    parameters.push_back(cat("global ", operand.is_written ? "" : "const ", memory_type(operand.dtype), "* buffer", i));
+    parameters.push_back(cat("global ", operand.is_written ? "" : "const ",
+                             memory_type(operand.dtype), "* buffer", i));
   }
   const std::size_t count = code_.numbers.size();
   const std::string numbers = cat("Numbers", count);
@@ -296,11 +333,13 @@ std::string LoopCode::head() {
   code_.spills_numbers = 8 * (parameters.size() + 1 + count) > traits_.argument_bytes;
 
   Lines start;
-  const std::size_t reserved = ir::round_up(KernelCode::kSpillOffset + (code_.spills_numbers ? 8 * count : 0), kWidestVector);
+  const std::size_t reserved = ir::round_up(
+      KernelCode::kSpillOffset + (code_.spills_numbers ? 8 * count : 0), kWidestVector);
   if (!code_.lookups.empty()) start.line("global int* fault = (global int*)scratch;");
   if (workspace_bytes_ > 0) start.line("global char* workspace = scratch + ", reserved, ';');
   if (code_.spills_numbers) {
-    start.line("const ", numbers, " numbers = *(global ", numbers, "*)(scratch + ", KernelCode::kSpillOffset, ");");
+    start.line("const ", numbers, " numbers = *(global ", numbers, "*)(scratch + ",
+               KernelCode::kSpillOffset, ");");
   }
   const std::string from_scratch = start.take();
   if (!from_scratch.empty()) {
@@ -320,7 +359,9 @@ KernelCode LoopCode::finish(std::string implementation) {
   for (std::size_t i = 0; i < bodies_.size(); ++i) {
     Launch& launch = code_.launches[i];
     launch.function = cat(bodies_[i].kind, '_', hash);
-    code_.functions += cat("\n__attribute__((reqd_work_group_size(", launch.group, ", 1, 1)))\nkernel void ", launch.function, start, '\n', bodies_[i].text, "}\n");
+    code_.functions +=
+        cat("\n__attribute__((reqd_work_group_size(", launch.group, ", 1, 1)))\nkernel void ",
+            launch.function, start, '\n', bodies_[i].text, "}\n");
   }
   code_.implementation = std::move(implementation);
   return std::move(code_);

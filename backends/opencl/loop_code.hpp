@@ -23,7 +23,8 @@ struct Lanes {
 // The axis along which neighbouring lanes, and work-items, touch neighbouring memory.
 Lanes choose_lanes(const ir::LoopProgram& program, const Traits& traits);
 // Lanes that serve these accesses. A GPU's are whole and aligned where they can be.
-Lanes lanes_along(const ir::LoopProgram& program, std::span<const ir::Access> accesses, int axis, int width, const Traits& traits);
+Lanes lanes_along(const ir::LoopProgram& program, std::span<const ir::Access> accesses, int axis,
+                  int width, const Traits& traits);
 
 class LoopCode : public Lines {
  public:
@@ -35,7 +36,9 @@ class LoopCode : public Lines {
   [[nodiscard]] const Vectors& vectors() const { return vectors_; }
   // "int" if every position fits that, and else "long".
   [[nodiscard]] std::string index_type() const { return memory_type(index_); }
-  [[nodiscard]] bool varies_along(ir::InstrId id, int axis) const { return (varies_[id] >> axis & 1) != 0; }
+  [[nodiscard]] bool varies_along(ir::InstrId id, int axis) const {
+    return (varies_[id] >> axis & 1) != 0;
+  }
 
   // Each returns the name of a constant that every function has.
   std::string number(const std::string& name, std::int64_t value);

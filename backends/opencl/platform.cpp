@@ -30,22 +30,29 @@ std::string text_property(cl_device_id device, cl_device_info name) {
 }
 
 bool is_usable(cl_device_id device) {
-  const bool has_long = text_property(device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
+  const bool has_long =
+      text_property(device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
       text_property(device, CL_DEVICE_EXTENSIONS).find("cles_khr_int64") != std::string::npos;
   const std::string version = text_property(device, CL_DEVICE_VERSION);
   return has_long && !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1") &&
-         property<cl_bool>(device, CL_DEVICE_AVAILABLE) && property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) &&
+         property<cl_bool>(device, CL_DEVICE_AVAILABLE) &&
+         property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) &&
          property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE);
 }
 
 Traits traits_of(cl_platform_id platform, cl_device_id device) {
   const auto single = property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
   std::vector<std::size_t> items(property<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
-  check(clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, items.size() * sizeof(items[0]), items.data(), nullptr), "a query");
-  const std::size_t group = std::min({property<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), items.at(0), kLargestGroup});
-  const cl_uint lanes = std::clamp(property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4U, 16U);
+  check(clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, items.size() * sizeof(items[0]),
+                        items.data(), nullptr),
+        "a query");
+  const std::size_t group = std::min(
+      {property<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), items.at(0), kLargestGroup});
+  const cl_uint lanes =
+      std::clamp(property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4U, 16U);
   return {.name = text_property(device, CL_DEVICE_NAME),
-          .driver = cat(ask_text(clGetPlatformInfo, platform, CL_PLATFORM_VERSION), ", driver ", text_property(device, CL_DRIVER_VERSION)),
+          .driver = cat(ask_text(clGetPlatformInfo, platform, CL_PLATFORM_VERSION), ", driver ",
+                        text_property(device, CL_DRIVER_VERSION)),
           .is_gpu = (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
           .has_double = property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
           .has_exact_division = (single & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
@@ -139,7 +146,8 @@ class Registry {
 
 // A driver that is still compiling or running a kernel crashes when its globals are destroyed. It
 // makes those at any time, so no global of ours is sure to be destroyed before them; but the
-// main thread's thread-local objects are. The driver has those too, so the first drain is the last call.
+// main thread's thread-local objects are. The driver has those too, so the first drain is the last
+// call.
 struct Drain {
   bool is_global = false;
 
@@ -153,13 +161,16 @@ struct Drain {
 }  // namespace
 
 std::string Traits::description() const {
-  return cat(name, is_gpu ? "; GPU, " : "; CPU, ", compute_units, " units, ", format_bytes(memory_bytes),
-             has_double ? "" : ", no float64", has_subnormals ? "" : ", flushes subnormals", "; ", driver);
+  return cat(name, is_gpu ? "; GPU, " : "; CPU, ", compute_units, " units, ",
+             format_bytes(memory_bytes), has_double ? "" : ", no float64",
+             has_subnormals ? "" : ", flushes subnormals", "; ", driver);
 }
 
 int device_count() { return Registry::get().size(); }
 const Traits& traits(int device) { return Registry::get().traits(device); }
-int add_variant(int device, Traits traits) { return Registry::get().add_variant(device, std::move(traits)); }
+int add_variant(int device, Traits traits) {
+  return Registry::get().add_variant(device, std::move(traits));
+}
 
 Context& context(int device) {
   Context& opened = Registry::get().open(device);

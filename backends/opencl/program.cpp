@@ -15,7 +15,8 @@ using runtime::DiskCache;
 
 // Without -w, PoCL prints a count of warnings.
 std::string generated_options(const Traits& traits) {
-  return cat("-w -cl-std=CL1.2", traits.has_exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  return cat("-w -cl-std=CL1.2",
+             traits.has_exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 // The source stands for the version of the generator.
@@ -35,7 +36,9 @@ std::string numbered(const std::string& source) {
 std::string binary_of(cl_program program) {
   std::string binary(ask<std::size_t>(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES), '\0');
   char* place = binary.data();
-  const bool has_binary = !binary.empty() && clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(place), static_cast<void*>(&place), nullptr) == CL_SUCCESS;
+  const bool has_binary =
+      !binary.empty() && clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(place),
+                                          static_cast<void*>(&place), nullptr) == CL_SUCCESS;
   return has_binary ? binary : "";
 }
 
@@ -51,26 +54,32 @@ void Function::set_argument(std::size_t position, cl_mem memory) const {
 }
 
 std::size_t Function::max_group(const Context& context) const {
-  return ask<std::size_t>(clGetKernelWorkGroupInfo, handle(), context.device(), CL_KERNEL_WORK_GROUP_SIZE);
+  return ask<std::size_t>(clGetKernelWorkGroupInfo, handle(), context.device(),
+                          CL_KERNEL_WORK_GROUP_SIZE);
 }
 
 std::vector<Function::Parameter> Function::parameters() const {
   using Kind = Parameter::Kind;
   std::vector<Parameter> all;
   for (cl_uint i = 0; i < ask<cl_uint>(clGetKernelInfo, handle(), CL_KERNEL_NUM_ARGS); ++i) {
-    const auto space = ask<cl_kernel_arg_address_qualifier>(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_ADDRESS_QUALIFIER);
-    const auto qualifiers = ask<cl_kernel_arg_type_qualifier>(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_TYPE_QUALIFIER);
-    const bool is_constant = space == CL_KERNEL_ARG_ADDRESS_CONSTANT || (qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0;
+    const auto space = ask<cl_kernel_arg_address_qualifier>(clGetKernelArgInfo, handle(), i,
+                                                            CL_KERNEL_ARG_ADDRESS_QUALIFIER);
+    const auto qualifiers = ask<cl_kernel_arg_type_qualifier>(clGetKernelArgInfo, handle(), i,
+                                                              CL_KERNEL_ARG_TYPE_QUALIFIER);
+    const bool is_constant =
+        space == CL_KERNEL_ARG_ADDRESS_CONSTANT || (qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0;
     all.push_back({space == CL_KERNEL_ARG_ADDRESS_PRIVATE ? Kind::Value
                    : space == CL_KERNEL_ARG_ADDRESS_LOCAL ? Kind::Local
-                   : is_constant ? Kind::ConstantBuffer : Kind::Buffer,
+                   : is_constant                          ? Kind::ConstantBuffer
+                                                          : Kind::Buffer,
                    cat(ask_text(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_TYPE_NAME), ' ',
                        ask_text(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_NAME))});
   }
   return all;
 }
 
-Program Program::build(const Context& context, const std::string& source, const std::string& options) {
+Program Program::build(const Context& context, const std::string& source,
+                       const std::string& options) {
   require_driver();
   const char* text = source.c_str();
   cl_int status = CL_SUCCESS;
@@ -78,9 +87,11 @@ Program Program::build(const Context& context, const std::string& source, const 
   check(status, "clCreateProgramWithSource");
   status = clBuildProgram(program.get(), 0, nullptr, options.c_str(), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE || status == CL_INVALID_BUILD_OPTIONS) {
-    throw Error(cat("OpenCL: ", context.traits().name, " cannot build a program with the options \"", options, "\".\nThe log:\n",
-                    ask_text(clGetProgramBuildInfo, program.get(), context.device(), CL_PROGRAM_BUILD_LOG),
-                    "\nThe source:\n", numbered(source)));
+    throw Error(
+        cat("OpenCL: ", context.traits().name, " cannot build a program with the options \"",
+            options, "\".\nThe log:\n",
+            ask_text(clGetProgramBuildInfo, program.get(), context.device(), CL_PROGRAM_BUILD_LOG),
+            "\nThe source:\n", numbered(source)));
   }
   check(status, "clBuildProgram");
   return Program(std::move(program));
@@ -97,18 +108,23 @@ Program Program::build_generated(const Context& context, const std::string& sour
 
 std::optional<Program> Program::find_generated(const Context& context, const std::string& source) {
   require_driver();
-  const std::optional<std::string> binary = DiskCache::of_user().find(disk_key(context.traits(), source));
+  const std::optional<std::string> binary =
+      DiskCache::of_user().find(disk_key(context.traits(), source));
   if (!binary) return std::nullopt;
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary->data());
   const std::size_t size = binary->size();
   cl_device_id device = context.device();
-  auto program = own(clCreateProgramWithBinary(context.handle(), 1, &device, &size, &bytes, nullptr, nullptr));
+  auto program =
+      own(clCreateProgramWithBinary(context.handle(), 1, &device, &size, &bytes, nullptr, nullptr));
   const std::string options = generated_options(context.traits());
-  if (!program || clBuildProgram(program.get(), 0, nullptr, options.c_str(), nullptr, nullptr) != CL_SUCCESS) return std::nullopt;
+  if (!program ||
+      clBuildProgram(program.get(), 0, nullptr, options.c_str(), nullptr, nullptr) != CL_SUCCESS)
+    return std::nullopt;
   return Program(std::move(program));
 }
 
-Program Program::build_for_user(const Context& context, const std::string& source, const std::string& options) {
+Program Program::build_for_user(const Context& context, const std::string& source,
+                                const std::string& options) {
   return build(context, source, cat("-cl-kernel-arg-info", options.empty() ? "" : " ", options));
 }
 

@@ -42,13 +42,15 @@ class Program {
   // Generated code, which rounds exactly where the device can. It is kept in the disk cache.
   static Program build_generated(const Context& context, const std::string& source);
   static std::optional<Program> find_generated(const Context& context, const std::string& source);
-  static Program build_for_user(const Context& context, const std::string& source, const std::string& options);
+  static Program build_for_user(const Context& context, const std::string& source,
+                                const std::string& options);
 
   [[nodiscard]] Function function(const std::string& name) const;
 
  private:
   explicit Program(std::shared_ptr<_cl_program> handle) : handle_(std::move(handle)) {}
-  static Program build(const Context& context, const std::string& source, const std::string& options);
+  static Program build(const Context& context, const std::string& source,
+                       const std::string& options);
 
   std::shared_ptr<_cl_program> handle_;
 };

@@ -14,7 +14,9 @@ Event enqueue(std::string_view name, Events after, bool wants_event, Call call) 
   for (const Event& event : after) list.push_back(event.get());
   cl_event event = nullptr;
   // Drivers refuse an empty list that is not null.
-  check(call(static_cast<cl_uint>(list.size()), list.empty() ? nullptr : list.data(), wants_event ? &event : nullptr), name);
+  check(call(static_cast<cl_uint>(list.size()), list.empty() ? nullptr : list.data(),
+             wants_event ? &event : nullptr),
+        name);
   return wants_event ? own(event) : nullptr;
 }
 
@@ -37,33 +39,40 @@ Queue Queue::duplicate() const {
 
 Event Queue::launch(cl_kernel kernel, Range range, bool wants_event, Events after) const {
   return enqueue("clEnqueueNDRangeKernel", after, wants_event, [&](auto... order) {
-    return clEnqueueNDRangeKernel(handle(), kernel, static_cast<cl_uint>(range.global.size()), nullptr, range.global.data(),
+    return clEnqueueNDRangeKernel(handle(), kernel, static_cast<cl_uint>(range.global.size()),
+                                  nullptr, range.global.data(),
                                   range.local.empty() ? nullptr : range.local.data(), order...);
   });
 }
 
-Event Queue::write(cl_mem memory, std::size_t offset, std::span<const std::byte> bytes, Events after) const {
+Event Queue::write(cl_mem memory, std::size_t offset, std::span<const std::byte> bytes,
+                   Events after) const {
   if (bytes.empty()) return barrier(after);  // OpenCL refuses to move no bytes.
   return enqueue("clEnqueueWriteBuffer", after, true, [&](auto... order) {
-    return clEnqueueWriteBuffer(handle(), memory, CL_FALSE, offset, bytes.size(), bytes.data(), order...);
+    return clEnqueueWriteBuffer(handle(), memory, CL_FALSE, offset, bytes.size(), bytes.data(),
+                                order...);
   });
 }
 
-Event Queue::read(cl_mem memory, std::size_t offset, std::span<std::byte> bytes, Events after) const {
+Event Queue::read(cl_mem memory, std::size_t offset, std::span<std::byte> bytes,
+                  Events after) const {
   if (bytes.empty()) return barrier(after);
   return enqueue("clEnqueueReadBuffer", after, true, [&](auto... order) {
-    return clEnqueueReadBuffer(handle(), memory, CL_FALSE, offset, bytes.size(), bytes.data(), order...);
+    return clEnqueueReadBuffer(handle(), memory, CL_FALSE, offset, bytes.size(), bytes.data(),
+                               order...);
   });
 }
 
 int Queue::clear_word(cl_mem memory) const {
   require_driver();
   const cl_int zero = 0;
-  return clEnqueueFillBuffer(handle(), memory, &zero, sizeof(zero), 0, sizeof(zero), 0, nullptr, nullptr);
+  return clEnqueueFillBuffer(handle(), memory, &zero, sizeof(zero), 0, sizeof(zero), 0, nullptr,
+                             nullptr);
 }
 
 Event Queue::barrier(Events after) const {
-  return enqueue("clEnqueueBarrierWithWaitList", after, true, [&](auto... order) { return clEnqueueBarrierWithWaitList(handle(), order...); });
+  return enqueue("clEnqueueBarrierWithWaitList", after, true,
+                 [&](auto... order) { return clEnqueueBarrierWithWaitList(handle(), order...); });
 }
 
 void Queue::flush() const {
@@ -95,13 +104,15 @@ bool has_ended(const Event& event) noexcept {
   return status <= CL_COMPLETE;
 }
 
-runtime::Interval interval(const Event& first, const Event& last, runtime::Clock::time_point enqueued) {
+runtime::Interval interval(const Event& first, const Event& last,
+                           runtime::Clock::time_point enqueued) {
   wait(last);
   const auto time = [](const Event& event, cl_profiling_info moment) {
     return std::chrono::nanoseconds(ask<cl_ulong>(clGetEventProfilingInfo, event.get(), moment));
   };
   const auto start = time(first, CL_PROFILING_COMMAND_START);
-  return {enqueued + (start - time(first, CL_PROFILING_COMMAND_QUEUED)), time(last, CL_PROFILING_COMMAND_END) - start};
+  return {enqueued + (start - time(first, CL_PROFILING_COMMAND_QUEUED)),
+          time(last, CL_PROFILING_COMMAND_END) - start};
 }
 
 }  // namespace lazuli::ocl

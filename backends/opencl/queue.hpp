@@ -30,8 +30,10 @@ class Queue {
 
   // An event takes time to make, so it is null unless it is wanted.
   Event launch(_cl_kernel* kernel, Range range, bool wants_event, Events after = {}) const;
-  Event write(_cl_mem* memory, std::size_t offset, std::span<const std::byte> bytes, Events after = {}) const;
-  Event read(_cl_mem* memory, std::size_t offset, std::span<std::byte> bytes, Events after = {}) const;
+  Event write(_cl_mem* memory, std::size_t offset, std::span<const std::byte> bytes,
+              Events after = {}) const;
+  Event read(_cl_mem* memory, std::size_t offset, std::span<std::byte> bytes,
+             Events after = {}) const;
   // Zeroes the first word, and returns the status.
   int clear_word(_cl_mem* memory) const;
   // A command that does nothing, and so only orders others.
@@ -54,6 +56,7 @@ bool has_ended(const Event& event) noexcept;
 
 // Waits, and gives the device's times: from the start of one command to the end of another. They
 // are put on the host's clock by `enqueued`, when the first command was issued.
-runtime::Interval interval(const Event& first, const Event& last, runtime::Clock::time_point enqueued);
+runtime::Interval interval(const Event& first, const Event& last,
+                           runtime::Clock::time_point enqueued);
 
 }  // namespace lazuli::ocl

@@ -25,9 +25,11 @@ std::string Helpers::text() const {
   return text;
 }
 
-std::string substitute(std::string text, std::initializer_list<std::pair<std::string_view, std::string_view>> words) {
+std::string substitute(std::string text,
+                       std::initializer_list<std::pair<std::string_view, std::string_view>> words) {
   for (const auto& [word, meaning] : words) {
-    for (auto at = text.find(word); at != std::string::npos; at = text.find(word, at + meaning.size())) {
+    for (auto at = text.find(word); at != std::string::npos;
+         at = text.find(word, at + meaning.size())) {
       text.replace(at, word.size(), meaning);
     }
   }

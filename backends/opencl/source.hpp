@@ -56,7 +56,8 @@ class Helpers {
 };
 
 // Replaces each occurrence of the first of a pair by the second.
-std::string substitute(std::string text, std::initializer_list<std::pair<std::string_view, std::string_view>> words);
+std::string substitute(std::string text,
+                       std::initializer_list<std::pair<std::string_view, std::string_view>> words);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::string hexadecimal(std::uint64_t value);
 

@@ -44,7 +44,8 @@ constexpr std::string_view kStoreTail = R"(void $name(global $E* to, $M value, i
 })";
 
 // The first work-item to fail is the one that reports.
-constexpr std::string_view kCheckIndex = R"($T $name($T given, long extent, global int* fault, int number) {
+constexpr std::string_view kCheckIndex =
+    R"($T $name($T given, long extent, global int* fault, int number) {
   const $T index = given < 0 ? given + extent : given;
   if (!$any(index < 0 || index >= extent)) return index;
   const $T bad = index < 0 || index >= extent ? given : ($T)(0);
@@ -59,52 +60,69 @@ constexpr std::string_view kCheckIndex = R"($T $name($T given, long extent, glob
 
 std::string Vectors::from_memory(DType dtype, const std::string& stored) const {
   if (ir::is_half(dtype)) {
-    return cat(define("from", dtype, dtype == DType::Float16 ? kFromFloat16 : kFromBFloat16), '(', stored, ')');
+    return cat(define("from", dtype, dtype == DType::Float16 ? kFromFloat16 : kFromBFloat16), '(',
+               stored, ')');
   }
   return register_type(dtype) == dtype ? stored : convert(register_type(dtype), stored);
 }
 
 std::string Vectors::to_memory(DType dtype, const std::string& value) const {
   if (ir::is_half(dtype)) {
-    return cat(define("to", dtype, dtype == DType::Float16 ? kToFloat16 : kToBFloat16), '(', value, ')');
+    return cat(define("to", dtype, dtype == DType::Float16 ? kToFloat16 : kToBFloat16), '(', value,
+               ')');
   }
   return register_type(dtype) == dtype ? value : convert(dtype, value);
 }
 
 std::string Vectors::load(DType dtype, const std::string& address, const Run& run) const {
   if (width_ == 1) return from_memory(dtype, cat("*(", address, ')'));
-  if (!run.live.empty()) return from_memory(dtype, cat(define("load", dtype, kLoadTail), '(', address, ", ", run.live, ')'));
-  return from_memory(dtype, run.is_aligned ? cat("*(global const ", memory_type(dtype), width_, "*)(", address, ')')
+  if (!run.live.empty())
+    return from_memory(dtype,
+                       cat(define("load", dtype, kLoadTail), '(', address, ", ", run.live, ')'));
+  return from_memory(dtype, run.is_aligned ? cat("*(global const ", memory_type(dtype), width_,
+                                                 "*)(", address, ')')
                                            : cat("vload", width_, "(0, ", address, ')'));
 }
 
-std::string Vectors::store(DType dtype, const std::string& address, const std::string& value, const Run& run) const {
+std::string Vectors::store(DType dtype, const std::string& address, const std::string& value,
+                           const Run& run) const {
   const std::string stored = to_memory(dtype, value);
   if (width_ == 1) return cat("*(", address, ") = ", stored);
-  if (!run.live.empty()) return cat(define("store", dtype, kStoreTail), '(', address, ", ", stored, ", ", run.live, ')');
-  return run.is_aligned ? cat("*(global ", memory_type(dtype), width_, "*)(", address, ") = ", stored)
-                        : cat("vstore", width_, '(', stored, ", 0, ", address, ')');
+  if (!run.live.empty())
+    return cat(define("store", dtype, kStoreTail), '(', address, ", ", stored, ", ", run.live, ')');
+  return run.is_aligned
+             ? cat("*(global ", memory_type(dtype), width_, "*)(", address, ") = ", stored)
+             : cat("vstore", width_, '(', stored, ", 0, ", address, ')');
 }
 
-std::string Vectors::gather(DType dtype, const std::string& base, const std::string& positions, DType index) const {
+std::string Vectors::gather(DType dtype, const std::string& base, const std::string& positions,
+                            DType index) const {
   if (width_ == 1) return load(dtype, cat(base, " + (", positions, ')'), {});
   std::vector<std::string> lanes;
   for (int i = 0; i < width_; ++i) lanes.push_back(cat("from[", lane("at", i), ']'));
-  const std::string definition = cat("$M $name(global const $E* from, ", type(index), " at) {\n  return ($M)(", join(lanes, ", "), ");\n}");
-  return from_memory(dtype, cat(define(cat("gather_by_", index), dtype, definition), '(', base, ", ", positions, ')'));
+  const std::string definition = cat("$M $name(global const $E* from, ", type(index),
+                                     " at) {\n  return ($M)(", join(lanes, ", "), ");\n}");
+  return from_memory(dtype, cat(define(cat("gather_by_", index), dtype, definition), '(', base,
+                                ", ", positions, ')'));
 }
 
-std::string Vectors::scatter(DType dtype, const std::string& base, const std::string& positions, DType index, const std::string& value) const {
+std::string Vectors::scatter(DType dtype, const std::string& base, const std::string& positions,
+                             DType index, const std::string& value) const {
   if (width_ == 1) return store(dtype, cat(base, " + (", positions, ')'), value, {});
   std::string definition = cat("void $name(global $E* to, ", type(index), " at, $M value) {\n");
-  for (int i = 0; i < width_; ++i) definition += cat("  to[", lane("at", i), "] = ", lane("value", i), ";\n");
-  return cat(define(cat("scatter_by_", index), dtype, definition + "}"), '(', base, ", ", positions, ", ", to_memory(dtype, value), ')');
+  for (int i = 0; i < width_; ++i)
+    definition += cat("  to[", lane("at", i), "] = ", lane("value", i), ";\n");
+  return cat(define(cat("scatter_by_", index), dtype, definition + "}"), '(', base, ", ", positions,
+             ", ", to_memory(dtype, value), ')');
 }
 
-std::string Vectors::checked_index(const std::string& index, const std::string& extent, int number) const {
-  const std::string definition = substitute(std::string(kCheckIndex), {{"$highest", fold(ir::Op::Maximum, DType::Int64, "bad")},
-                                             {"$lowest", fold(ir::Op::Minimum, DType::Int64, "bad")}});
-  return cat(define("check_index", DType::Int64, definition), '(', index, ", ", extent, ", fault, ", number, ')');
+std::string Vectors::checked_index(const std::string& index, const std::string& extent,
+                                   int number) const {
+  const std::string definition = substitute(
+      std::string(kCheckIndex), {{"$highest", fold(ir::Op::Maximum, DType::Int64, "bad")},
+                                 {"$lowest", fold(ir::Op::Minimum, DType::Int64, "bad")}});
+  return cat(define("check_index", DType::Int64, definition), '(', index, ", ", extent, ", fault, ",
+             number, ')');
 }
 
 }  // namespace lazuli::ocl

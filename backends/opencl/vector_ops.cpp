@@ -8,8 +8,12 @@ namespace {
 using ir::Op;
 using ir::TypeKind;
 
-DType unsigned_type(DType dtype) { return ir::find_dtype(TypeKind::Unsigned, itemsize(register_type(dtype))); }
-DType signed_type(DType dtype) { return ir::find_dtype(TypeKind::Signed, itemsize(register_type(dtype))); }
+DType unsigned_type(DType dtype) {
+  return ir::find_dtype(TypeKind::Unsigned, itemsize(register_type(dtype)));
+}
+DType signed_type(DType dtype) {
+  return ir::find_dtype(TypeKind::Signed, itemsize(register_type(dtype)));
+}
 
 std::string_view infix(Op op) {
   switch (op) {
@@ -90,23 +94,33 @@ constexpr std::string_view kIntegerPower = R"($T $name($T base, $T exponent) {
 
 DType register_type(DType dtype) {
   if (itemsize(dtype) >= 4) return dtype;
-  return is_floating(dtype) ? DType::Float32 : ir::kind_of(dtype) == TypeKind::Unsigned ? DType::UInt32 : DType::Int32;
+  return is_floating(dtype)                         ? DType::Float32
+         : ir::kind_of(dtype) == TypeKind::Unsigned ? DType::UInt32
+                                                    : DType::Int32;
 }
 
 std::string memory_type(DType dtype) {
   const std::size_t bytes = itemsize(dtype);
   if (is_floating(dtype) && bytes >= 4) return bytes == 4 ? "float" : "double";
-  return cat(ir::is_signed(dtype) ? "" : "u", bytes == 1 ? "char" : bytes == 2 ? "short" : bytes == 4 ? "int" : "long");
+  return cat(ir::is_signed(dtype) ? "" : "u", bytes == 1   ? "char"
+                                              : bytes == 2 ? "short"
+                                              : bytes == 4 ? "int"
+                                                           : "long");
 }
 
-std::string Vectors::type(DType dtype) const { return memory_type(register_type(dtype)) + suffix(); }
+std::string Vectors::type(DType dtype) const {
+  return memory_type(register_type(dtype)) + suffix();
+}
 
 std::string Vectors::define(std::string_view name, DType dtype, std::string_view definition) const {
   std::string full = cat(name, '_', dtype, width_ > 1 ? "x" : "", suffix());
-  std::string text = substitute(std::string(definition),
-                 {{"$name", full}, {"$T", type(dtype)}, {"$U", type(unsigned_type(dtype))},
-                  {"$E", memory_type(dtype)}, {"$M", memory_type(dtype) + suffix()}, {"$N", suffix()},
-                  {"$any", width_ > 1 ? "any" : ""}});
+  std::string text = substitute(std::string(definition), {{"$name", full},
+                                                          {"$T", type(dtype)},
+                                                          {"$U", type(unsigned_type(dtype))},
+                                                          {"$E", memory_type(dtype)},
+                                                          {"$M", memory_type(dtype) + suffix()},
+                                                          {"$N", suffix()},
+                                                          {"$any", width_ > 1 ? "any" : ""}});
   return helpers_->add(std::move(full), std::move(text));
 }
 
@@ -126,9 +140,11 @@ std::string Vectors::splat(DType dtype, const std::string& scalar) const {
 std::string Vectors::constant(ir::Bits bits, DType dtype) const {
   const DType wide = register_type(dtype);
   const ir::Bits wide_bits = ir::convert_bits(bits, dtype, wide);
-  if (wide_bits == 0 || (!is_floating(dtype) && wide_bits >> 31 == 0)) return splat(dtype, cat(wide_bits));
-  return splat(dtype, cat("as_", memory_type(wide), "(0x", hexadecimal(wide_bits), itemsize(wide) == 8 ? "UL" : "U",
-                          ") /* ", ir::format_number(bits, dtype), " */"));
+  if (wide_bits == 0 || (!is_floating(dtype) && wide_bits >> 31 == 0))
+    return splat(dtype, cat(wide_bits));
+  return splat(
+      dtype, cat("as_", memory_type(wide), "(0x", hexadecimal(wide_bits),
+                 itemsize(wide) == 8 ? "UL" : "U", ") /* ", ir::format_number(bits, dtype), " */"));
 }
 
 std::string Vectors::lane(const std::string& vector, int number) const {
@@ -141,10 +157,12 @@ std::string Vectors::lane_numbers(DType dtype) const {
   return splat(dtype, numbers);
 }
 
-std::string Vectors::masked(DType dtype, const std::string& value, const std::string& live, const std::string& otherwise) const {
+std::string Vectors::masked(DType dtype, const std::string& value, const std::string& live,
+                            const std::string& otherwise) const {
   if (live.empty()) return value;
   const DType count = signed_type(dtype);
-  return cat('(', lane_numbers(count), " < ", splat(count, live), " ? ", value, " : ", otherwise, ')');
+  return cat('(', lane_numbers(count), " < ", splat(count, live), " ? ", value, " : ", otherwise,
+             ')');
 }
 
 std::string Vectors::narrow(DType dtype, const std::string& value) const {
@@ -158,7 +176,8 @@ std::string Vectors::cast(const std::string& value, DType from, DType to) const 
   if (to == DType::Bool) return cat('(', convert(target, value + " != 0"), " & 1)");
   if (is_floating(from) && is_integer(to)) {
     // NaN gives 0 by the standard's advice only.
-    const std::string saturated = convert(to, cat("isnan(", value, ") ? ", splat(source, "0"), " : ", value), "_sat");
+    const std::string saturated =
+        convert(to, cat("isnan(", value, ") ? ", splat(source, "0"), " : ", value), "_sat");
     return from_memory(to, saturated);
   }
   if (ir::is_half(to) && source != DType::Float32 && itemsize(from) >= 4) {
@@ -173,7 +192,8 @@ std::string Vectors::apply(Op op, DType dtype, std::span<const std::string> oper
   if (op == Op::Where) {
     return cat(cast(a, DType::Int32, signed_type(dtype)), " != 0 ? ", operands[1], " : ", b);
   }
-  if (info(op).types == ir::TypeRule::Compare) return convert(DType::Int32, cat(a, infix(op), b)) + " & 1";
+  if (info(op).types == ir::TypeRule::Compare)
+    return convert(DType::Int32, cat(a, infix(op), b)) + " & 1";
   return is_floating(dtype) ? real_op(op, dtype, a, b) : integer_op(op, dtype, a, b);
 }
 
@@ -183,7 +203,8 @@ std::string Vectors::real_op(Op op, DType dtype, const std::string& a, const std
   };
   const DType wide = register_type(dtype);
   if (wide == DType::Float32 && width_ > 1 && (op == Op::Sin || op == Op::Cos || op == Op::Tan)) {
-    return call(define(info(op).name, wide, substitute(std::string(kPeriodic), {{"$function", info(op).name}})));
+    return call(define(info(op).name, wide,
+                       substitute(std::string(kPeriodic), {{"$function", info(op).name}})));
   }
   if (wide == DType::Float32 && op == Op::Tanh) return call(define("tanh", wide, kTanh));
   switch (op) {
@@ -199,14 +220,18 @@ std::string Vectors::real_op(Op op, DType dtype, const std::string& a, const std
   }
 }
 
-std::string Vectors::integer_op(Op op, DType dtype, const std::string& a, const std::string& b) const {
+std::string Vectors::integer_op(Op op, DType dtype, const std::string& a,
+                                const std::string& b) const {
   const DType bits = unsigned_type(dtype);
   const bool is_signed = register_type(dtype) != bits;
   // Signed overflow is undefined, so arithmetic is done on the unsigned type.
   const auto in = [&](const std::string& x) { return is_signed ? reinterpret(bits, x) : x; };
-  const auto out = [&](const std::string& x) { return narrow(dtype, is_signed ? reinterpret(dtype, x) : x); };
+  const auto out = [&](const std::string& x) {
+    return narrow(dtype, is_signed ? reinterpret(dtype, x) : x);
+  };
   const auto call = [&](std::string_view definition) {
-    return narrow(dtype, cat(define(info(op).name, register_type(dtype), definition), '(', a, ", ", b, ')'));
+    return narrow(
+        dtype, cat(define(info(op).name, register_type(dtype), definition), '(', a, ", ", b, ')'));
   };
   const std::string zero = splat(dtype, "0");
   const std::string divisor = cat('(', b, " == 0 ? ", splat(dtype, "1"), " : ", b, ')');
@@ -223,14 +248,18 @@ std::string Vectors::integer_op(Op op, DType dtype, const std::string& a, const 
     case Op::Xor: return cat(a, infix(op), b);
     case Op::Maximum: return cat("max(", a, ", ", b, ')');
     case Op::Minimum: return cat("min(", a, ", ", b, ')');
-    case Op::FloorDiv: return is_signed ? call(kSignedFloorDivide) : cat(b, " == 0 ? ", zero, " : ", a, " / ", divisor);
+    case Op::FloorDiv:
+      return is_signed ? call(kSignedFloorDivide)
+                       : cat(b, " == 0 ? ", zero, " : ", a, " / ", divisor);
     case Op::Rem: return is_signed ? call(kSignedRemainder) : cat(a, " % ", divisor);
     case Op::Fmod: return is_signed ? call(kSignedFmod) : cat(a, " % ", divisor);
     case Op::Pow: return call(kIntegerPower);
     // OpenCL takes the count modulo the width.
-    case Op::Shl: return cat(in(b), " >= ", width, " ? ", zero, " : ", out(cat(in(a), " << ", in(b))));
+    case Op::Shl:
+      return cat(in(b), " >= ", width, " ? ", zero, " : ", out(cat(in(a), " << ", in(b))));
     case Op::Shr:
-      return cat(in(b), " >= ", width, " ? ", is_signed ? cat(a, " >> ", width - 1) : zero, " : ", a, " >> ", b);
+      return cat(in(b), " >= ", width, " ? ", is_signed ? cat(a, " >> ", width - 1) : zero, " : ",
+                 a, " >> ", b);
     default: internal_error(cat("no OpenCL for ", info(op).name, " on ", dtype));
   }
 }
@@ -239,7 +268,8 @@ std::string Vectors::fold(Op op, DType dtype, const std::string& value) const {
   if (width_ == 1) return value;
   const Vectors halves(*helpers_, width_ / 2);
   const std::string both = halves.apply(op, dtype, std::array<std::string, 2>{"x.lo", "x.hi"});
-  const std::string definition = cat(scalars().type(dtype), " $name($T x) {\n  return ", halves.fold(op, dtype, both), ";\n}");
+  const std::string definition =
+      cat(scalars().type(dtype), " $name($T x) {\n  return ", halves.fold(op, dtype, both), ";\n}");
   return cat(define(cat("fold_", info(op).name), dtype, definition), '(', value, ')');
 }
 

@@ -21,7 +21,8 @@ struct Tiling {
   std::vector<const ir::Instr*> loads;
 };
 
-std::optional<Tiling> choose_tiling(const ir::LoopProgram& program, int along, const Traits& traits) {
+std::optional<Tiling> choose_tiling(const ir::LoopProgram& program, int along,
+                                    const Traits& traits) {
   if (program.axes[along].extent < kSide / 2) return std::nullopt;
   for (int across = static_cast<int>(program.axes.size()); across-- > 0;) {
     if (program.axes[across].extent < kSide / 2) continue;
@@ -51,7 +52,8 @@ KernelCode write_plain(LoopCode& code, const Lanes& lanes, const Traits& traits)
   return code.finish(cat("vectors of ", lanes.width, ", groups of ", group));
 }
 
-KernelCode write_tiled(LoopCode& code, const Lanes& lanes, const Tiling& tiling, const Traits& traits) {
+KernelCode write_tiled(LoopCode& code, const Lanes& lanes, const Tiling& tiling,
+                       const Traits& traits) {
   const int group = traits.is_gpu ? traits.max_group : 1;
   const std::string index = code.index_type();
   const Vectors scalars = code.vectors().scalars();
@@ -61,35 +63,54 @@ KernelCode write_tiled(LoopCode& code, const Lanes& lanes, const Tiling& tiling,
     if (walk.axis == tiling.across) walk = {walk.axis, kSide, "top"};
   }
   for (const ir::Instr* load : tiling.loads) {
-    code.line("local ", scalars.type(load->dtype), " tile", load->access, '[', kSide, "][", kPitch, "];");
+    code.line("local ", scalars.type(load->dtype), " tile", load->access, '[', kSide, "][", kPitch,
+              "];");
   }
   code.line("const ", index, " square = get_group_id(0);");
   code.unravel("square", walks);
 
-  // Past an edge it repeats the last element, as lanes do.
-  code.open("for (int k = get_local_id(0); k < ", kSide * kSide, "; k += ", group, ')');
+  // Past an edge it repeats the last element, as lanes do. A CPU reads vectors, so that it has many
+  // cache lines under way.
+  const Lanes reading =
+      traits.is_gpu ? Lanes{tiling.across} : Lanes{tiling.across, lanes.width, {"live"}};
+  code.open("for (int k = get_local_id(0); k < ", kSide * kSide, "; k += ", group * reading.width,
+            ')');
   code.line("const int x = k / ", kSide, ", y = k % ", kSide, ';');
-  code.line("const ", index, " i", lanes.axis, " = min(left + x, ", code.size(lanes.axis), " - 1);");
-  code.line("const ", index, " i", tiling.across, " = min(top + y, ", code.size(tiling.across), " - 1);");
+  code.line("const ", index, " i", lanes.axis, " = min(left + x, ", code.size(lanes.axis),
+            " - 1);");
+  code.line("const ", index, " i", tiling.across, " = min(top + y, ", code.size(tiling.across),
+            " - 1);");
+  code.declare_live(reading);
   for (const ir::Instr* load : tiling.loads) {
-    const std::string base = code.pointer(load->access);
+    const std::string piece = cat("piece", load->access);
+    const std::string address = cat(code.pointer(load->access), " + ", code.position(load->access));
+    const Vectors& vectors = traits.is_gpu ? scalars : code.vectors();
+    code.line(
+        "const ", vectors.type(load->dtype), ' ', piece, " = ",
+        traits.is_gpu ? scalars.load(load->dtype, address, {}) : code.load(load->access, reading),
+        ';');
+    for (int i = 0; i < reading.width; ++i)
+      code.line("tile", load->access, "[y + ", i, "][x] = ", vectors.lane(piece, i), ';');
     const std::string tile = cat("tile", load->access, "[y][x]");
-    code.line(tile, " = ", scalars.load(load->dtype, cat(base, " + ", code.position(load->access)), {}), ';');
-    code.replace_load(load->access, lanes.width > 1 ? cat("vload", lanes.width, "(0, &", tile, ')') : tile);
+    code.replace_load(load->access,
+                      lanes.width > 1 ? cat("vload", lanes.width, "(0, &", tile, ')') : tile);
   }
   code.close();
   // The global fence is for a result that overwrites a tiled operand.
   code.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
 
-  code.open("for (int k = get_local_id(0) * ", lanes.width, "; k < ", kSide * kSide, "; k += ", group * lanes.width, ')');
+  code.open("for (int k = get_local_id(0) * ", lanes.width, "; k < ", kSide * kSide,
+            "; k += ", group * lanes.width, ')');
   code.line("const int x = k % ", kSide, ", y = k / ", kSide, ';');
   code.line("const ", index, " i", lanes.axis, " = left + x, i", tiling.across, " = top + y;");
-  code.line("if (i", lanes.axis, " >= ", code.size(lanes.axis), " || i", tiling.across, " >= ", code.size(tiling.across), ") continue;");
+  code.line("if (i", lanes.axis, " >= ", code.size(lanes.axis), " || i", tiling.across,
+            " >= ", code.size(tiling.across), ") continue;");
   code.declare_live(lanes);
   code.store(code.program().stores, lanes);
   code.close();
   code.end_function("tiled_map", group, code.count(walks));
-  return code.finish(cat(kSide, 'x', kSide, " tiles in local memory, vectors of ", lanes.width, ", groups of ", group));
+  return code.finish(cat(kSide, 'x', kSide, " tiles in local memory, vectors of ", lanes.width,
+                         ", groups of ", group));
 }
 
 }  // namespace

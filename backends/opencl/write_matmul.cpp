@@ -1,6 +1,10 @@
-// A batched matmul. A group computes one tile of the result. It walks the depth in slices: it copies
-// a slice of each operand to local memory, and each work-item multiplies those into a small block
-// that it holds in registers. The post-ops are a loop program, applied to the block before it is stored.
+// A batched matmul. A group computes one tile of the result. It walks the depth in slices: it
+// copies a slice of each operand to local memory, and each work-item multiplies those into a small
+// block that it holds in registers. The post-ops are a loop program, applied to the block before it
+// is stored.
+//
+// On a CPU the group is one work-item, which takes the blocks in turn. Left to itself, a driver
+// would switch between work-items in the innermost loop, and keep their sums in memory.
 #include <algorithm>
 #include <cstdlib>
 
@@ -18,18 +22,23 @@ constexpr int kB = 1;
 constexpr ir::InstrId kProduct = 0;
 
 struct Tiles {
-  int items_down;  // Of a group.
-  int items_across;
-  int block_rows;  // Of a work-item.
+  int blocks_down;
+  int blocks_across;
+  int block_rows;
   int block_vectors;
-  int width;  // Of a vector.
-  int depth;  // Of a slice.
-  // A GPU's rows of local memory are padded, so that a column lies in several banks.
-  int padding;
+  int width;         // Of a vector.
+  int depth;         // Of a slice.
+  bool is_parallel;  // Whether each block has a work-item.
 
-  [[nodiscard]] int group() const { return items_down * items_across; }
-  [[nodiscard]] int rows() const { return items_down * block_rows; }
-  [[nodiscard]] int columns() const { return items_across * block_vectors * width; }
+  [[nodiscard]] int blocks() const { return blocks_down * blocks_across; }
+  [[nodiscard]] int group() const { return is_parallel ? blocks() : 1; }
+  [[nodiscard]] int rows() const { return blocks_down * block_rows; }
+  [[nodiscard]] int columns() const { return blocks_across * block_vectors * width; }
+  // Of each row of local memory, so that a column lies in several banks.
+  [[nodiscard]] int padding() const { return is_parallel ? width : 0; }
+  [[nodiscard]] int local_elements() const {
+    return depth * (rows() + columns() + 2 * padding()) + (is_parallel ? 0 : rows() * columns());
+  }
 };
 
 // The largest that the device allows, that is not mostly empty, and that leaves no unit idle.
@@ -38,30 +47,42 @@ Tiles choose_tiles(const ir::MatmulProblem& problem, const Traits& traits) {
   const int vectors = bytes == 8 ? 1 : 2;
   const int lanes = traits.vector_lanes;
   const int block_rows = lanes == 16 ? 8 : 4;  // With AVX-512 come twice the registers.
-  const std::vector<Tiles> candidates = traits.is_gpu
-      ? std::vector<Tiles>{{16, 16, 8, vectors, 4, 16, 4}, {16, 16, 4, 1, 4, 16, 4}, {8, 8, 4, 1, 4, 16, 4}, {4, 4, 2, 1, 4, 8, 4}, {1, 1, 4, 1, 4, 4, 0}}
-      : std::vector<Tiles>{{128 / block_rows, 128 / lanes / vectors, block_rows, vectors, lanes, 128, 0},
-                           {64 / block_rows, 64 / lanes / vectors, block_rows, vectors, lanes, 64, 0},
-                           {4, 1, 4, 1, lanes, 16, 0}, {1, 1, 4, 1, lanes, 16, 0}};
+  const std::vector<Tiles> candidates =
+      traits.is_gpu
+          ? std::vector<Tiles>{{16, 16, 8, vectors, 4, 16, true},
+                               {16, 16, 4, 1, 4, 16, true},
+                               {8, 8, 4, 1, 4, 16, true},
+                               {4, 4, 2, 1, 4, 8, true},
+                               {1, 1, 4, 1, 4, 4, false}}
+          : std::vector<Tiles>{
+                {128 / block_rows, 128 / lanes / vectors, block_rows, vectors, lanes, 64, false},
+                {64 / block_rows, 64 / lanes / vectors, block_rows, vectors, lanes, 64, false},
+                {4, 2, 4, 1, lanes, 32, false},
+                {1, 1, 4, 1, lanes, 16, false}};
   const std::int64_t batch = ir::element_count(problem.shape) / problem.rows() / problem.columns();
   std::vector<Tiles> allowed;
   for (const Tiles& tiles : candidates) {
-    const std::size_t local = bytes * tiles.depth * (tiles.rows() + tiles.columns() + 2 * tiles.padding);
+    const std::size_t local = bytes * tiles.local_elements();
     if (tiles.group() > traits.max_group || local > traits.local_bytes) continue;
     allowed.push_back(tiles);
     const std::int64_t down = ir::ceil_div<std::int64_t>(problem.rows(), tiles.rows());
     const std::int64_t across = ir::ceil_div<std::int64_t>(problem.columns(), tiles.columns());
-    const bool is_full = down * tiles.rows() * across * tiles.columns() <= problem.rows() * problem.columns() * 3 / 2;
+    const bool is_full = down * tiles.rows() * across * tiles.columns() <=
+                         problem.rows() * problem.columns() * 3 / 2;
     if (is_full && batch * down * across >= traits.compute_units) return tiles;
   }
   // The smallest ones are for devices that allow nothing else.
-  return allowed.empty() ? candidates.back() : allowed[std::max<std::ptrdiff_t>(0, std::ssize(allowed) - (traits.is_gpu ? 3 : 2))];
+  return allowed.empty()
+             ? candidates.back()
+             : allowed[std::max<std::ptrdiff_t>(0, std::ssize(allowed) - (traits.is_gpu ? 3 : 2))];
 }
 
 // The axes are those of the batch, and then the rows, the columns and the depth.
 ir::LoopProgram as_program(const ir::MatmulProblem& problem) {
   const std::size_t rank = problem.shape.size();
-  const auto is_kept = [&](std::size_t axis) { return axis + 2 >= rank || problem.shape[axis] > 1; };
+  const auto is_kept = [&](std::size_t axis) {
+    return axis + 2 >= rank || problem.shape[axis] > 1;
+  };
   ir::LoopProgram program;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     if (is_kept(axis)) program.axes.push_back({problem.shape[axis]});
@@ -86,7 +107,9 @@ ir::LoopProgram as_program(const ir::MatmulProblem& problem) {
   auto operand = problem.operands.begin();
   for (const ir::PostOp& post_op : problem.post_ops) {
     detail::SmallVector<ir::InstrId, 3> args{value};
-    if (post_op.has_operand()) args.push_back(builder.add({Instr::Kind::Load, problem.dtype, {}, {}, add_access(*operand++)}));
+    if (post_op.has_operand())
+      args.push_back(
+          builder.add({Instr::Kind::Load, problem.dtype, {}, {}, add_access(*operand++)}));
     value = builder.apply(post_op.op, problem.dtype, args);
   }
   program.stores.push_back({value, add_access(ir::Layout::row_major(problem.shape))});
@@ -118,23 +141,52 @@ class MatmulWriter {
     for (int axis = rows_.axis; axis-- > 0;) walks.push_back({axis, 1, cat('i', axis)});
     code_.line("const ", code_.index_type(), " tile = get_group_id(0);");
     code_.unravel("tile", walks);
-    code_.line("const int item = get_local_id(0), x = item % ", tiles_.items_across, ", y = item / ", tiles_.items_across, ';');
+    code_.line("const int item = get_local_id(0);");
     std::vector<std::string> sums;
-    for (int i = 0; i < tiles_.block_rows * tiles_.block_vectors; ++i) sums.push_back(cat("sum", i));
-    code_.line(vectors_.type(wide_), ' ', join(sums, " = 0, "), " = 0;");
+    for (int i = 0; i < tiles_.block_rows * tiles_.block_vectors; ++i)
+      sums.push_back(cat("sum", i));
+    if (tiles_.is_parallel) {
+      declare_block("item");
+      code_.line(vectors_.type(wide_), ' ', join(sums, " = 0, "), " = 0;");
+    } else {
+      code_.line("local ", vectors_.type(wide_), " blocks[", tiles_.blocks(), "][", sums.size(),
+                 "];");
+      open_turn();
+      code_.line("for (int k = 0; k < ", sums.size(), "; ++k) block[k] = 0;");
+      code_.close();
+    }
 
-    code_.open("for (", code_.index_type(), " front = 0; front < ", code_.size(depth_), "; front += ", tiles_.depth, ')');
+    code_.open("for (", code_.index_type(), " front = 0; front < ", code_.size(depth_),
+               "; front += ", tiles_.depth, ')');
     copy(a);
     copy(b);
-    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    multiply(a, sums);
-    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    if (tiles_.is_parallel) {
+      code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+      multiply(a, sums);
+      code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    } else {
+      open_turn();
+      for (std::size_t k = 0; k < sums.size(); ++k)
+        code_.line(vectors_.type(wide_), ' ', sums[k], " = block[", k, "];");
+      multiply(a, sums);
+      for (std::size_t k = 0; k < sums.size(); ++k) code_.line("block[", k, "] = ", sums[k], ';');
+      code_.close();
+    }
     code_.close();
 
-    store(sums);
+    if (tiles_.is_parallel) {
+      // Only this copy of the sums needs an address.
+      code_.line("const ", vectors_.type(wide_), " block[] = {", join(sums, ", "), "};");
+      store_block();
+    } else {
+      open_turn();
+      store_block();
+      code_.close();
+    }
     code_.end_function("matmul", tiles_.group(), code_.count(walks));
-    return code_.finish(cat(tiles_.rows(), 'x', tiles_.columns(), 'x', tiles_.depth, " tiles in local memory, ",
-                            tiles_.block_rows, 'x', tiles_.block_vectors * tiles_.width, " in registers"));
+    return code_.finish(cat(tiles_.rows(), 'x', tiles_.columns(), 'x', tiles_.depth,
+                            " tiles in local memory, ", tiles_.block_rows, 'x',
+                            tiles_.block_vectors * tiles_.width, " in registers"));
   }
 
  private:
@@ -147,40 +199,66 @@ class MatmulWriter {
     Walk side;  // The factor's axis that is not the depth.
     bool has_depth_last;
 
-    [[nodiscard]] std::string at(const std::string& along_side, const std::string& along_depth) const {
-      return cat(name, '[', has_depth_last ? along_side : along_depth, "][", has_depth_last ? along_depth : along_side, ']');
+    [[nodiscard]] std::string at(const std::string& along_side,
+                                 const std::string& along_depth) const {
+      return cat(name, '[', has_depth_last ? along_side : along_depth, "][",
+                 has_depth_last ? along_depth : along_side, ']');
     }
   };
 
   [[nodiscard]] bool is_contiguous_in_depth(int access, const Walk& side) const {
     const ir::Dims& strides = program_.accesses[access].strides;
-    return strides[side.axis] == 0 || (strides[depth_] != 0 && std::abs(strides[depth_]) < std::abs(strides[side.axis]));
+    return strides[side.axis] == 0 ||
+           (strides[depth_] != 0 && std::abs(strides[depth_]) < std::abs(strides[side.axis]));
+  }
+
+  void declare_block(std::string_view number) {
+    code_.line("const int y = ", number, " / ", tiles_.blocks_across, ", x = ", number, " % ",
+               tiles_.blocks_across, ';');
+  }
+
+  // The loop over the blocks that lie inside the result.
+  void open_turn() {
+    code_.open("for (int turn = 0; turn < ", tiles_.blocks(), "; ++turn)");
+    declare_block("turn");
+    code_.line("if (top + y * ", tiles_.block_rows, " >= ", code_.size(rows_.axis), ") break;");
+    code_.line("local ", vectors_.type(wide_), "* block = blocks[turn];");
   }
 
   void declare(const Slice& slice) {
-    code_.line("local ", memory_type(wide_), ' ', slice.at(cat(slice.side.stride + tiles_.padding), cat(tiles_.depth)),
+    code_.line("local ", memory_type(wide_), ' ',
+               slice.at(cat(slice.side.stride + tiles_.padding()), cat(tiles_.depth)),
                " __attribute__((aligned(", tiles_.width * itemsize(wide_), ")));");
   }
 
   // In vectors, along the axis that is contiguous in global memory. Past an edge it writes zeros.
   void copy(const Slice& slice) {
-    const bool along_depth = is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
+    const bool along_depth =
+        is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
     const Walk& fast = along_depth ? slice_ : slice.side;
     const Walk& slow = along_depth ? slice.side : slice_;
-    const Lanes lanes = lanes_along(program_, {&program_.accesses[slice.access], 1}, fast.axis, tiles_.width, traits_);
-    const auto element = [&](const std::string& u) { return along_depth ? slice.at("w", u) : slice.at(u, "w"); };
+    const Lanes lanes = lanes_along(program_, {&program_.accesses[slice.access], 1}, fast.axis,
+                                    tiles_.width, traits_);
+    const auto element = [&](const std::string& u) {
+      return along_depth ? slice.at("w", u) : slice.at(u, "w");
+    };
 
-    code_.open("for (int k = item * ", tiles_.width, "; k < ", fast.stride * slow.stride, "; k += ", tiles_.group() * tiles_.width, ')');
+    code_.open("for (int k = item * ", tiles_.width, "; k < ", fast.stride * slow.stride,
+               "; k += ", tiles_.group() * tiles_.width, ')');
     code_.line("const int u = k % ", fast.stride, ", w = k / ", fast.stride, ';');
-    code_.line("const ", code_.index_type(), " i", fast.axis, " = ", fast.variable, " + u, i", slow.axis, " = ", slow.variable, " + w;");
+    code_.line("const ", code_.index_type(), " i", fast.axis, " = ", fast.variable, " + u, i",
+               slow.axis, " = ", slow.variable, " + w;");
     code_.line(vectors_.type(wide_), " value = 0;");
     open_if_inside(fast, slow, lanes);
-    code_.line("value = ", vectors_.masked(wide_, code_.load(slice.access, lanes), lanes.run.live, "value"), ';');
+    code_.line("value = ",
+               vectors_.masked(wide_, code_.load(slice.access, lanes), lanes.run.live, "value"),
+               ';');
     code_.close();
     if (along_depth == slice.has_depth_last) {
       code_.line("*(local ", vectors_.type(wide_), "*)&", element("u"), " = value;");
     } else {
-      for (int i = 0; i < tiles_.width; ++i) code_.line(element(cat("u + ", i)), " = ", vectors_.lane("value", i), ';');
+      for (int i = 0; i < tiles_.width; ++i)
+        code_.line(element(cat("u + ", i)), " = ", vectors_.lane("value", i), ';');
     }
     code_.close();
   }
@@ -193,7 +271,7 @@ class MatmulWriter {
 
   // A work-item's vectors lie apart, so that neighbouring work-items take neighbouring ones.
   [[nodiscard]] std::string column_of(const std::string& vector) const {
-    return cat('(', vector, " * ", tiles_.items_across, " + x) * ", tiles_.width);
+    return cat('(', vector, " * ", tiles_.blocks_across, " + x) * ", tiles_.width);
   }
 
   void multiply(const Slice& a, const std::vector<std::string>& sums) {
@@ -205,23 +283,27 @@ class MatmulWriter {
       code_.line("const ", type, " b", v, " = *(local ", type, "*)&b[k][", column_of(cat(v)), "];");
     }
     for (int r = 0; r < tiles_.block_rows; ++r) {
-      code_.line("const ", type, " a", r, " = ", a.at(cat("y * ", tiles_.block_rows, " + ", r), "k"), ';');
+      code_.line("const ", type, " a", r, " = ",
+                 a.at(cat("y * ", tiles_.block_rows, " + ", r), "k"), ';');
       for (int v = 0; v < tiles_.block_vectors; ++v) {
         const std::string& sum = sums[r * tiles_.block_vectors + v];
-        const std::string product = vectors_.apply(ir::Op::Mul, wide_, std::array{cat('a', r), cat('b', v)});
+        const std::string product =
+            vectors_.apply(ir::Op::Mul, wide_, std::array{cat('a', r), cat('b', v)});
         code_.line(sum, " = ", vectors_.apply(ir::Op::Add, wide_, std::array{product, sum}), ';');
       }
     }
     code_.close();
   }
 
-  // A loop, so that the post-ops are compiled once. Only this copy of the sums needs an address.
-  void store(const std::vector<std::string>& sums) {
-    const Lanes lanes = lanes_along(program_, std::span(program_.accesses).subspan(kB + 1), columns_.axis, tiles_.width, traits_);
-    code_.line("const ", vectors_.type(wide_), " block[] = {", join(sums, ", "), "};");
-    code_.open("for (int k = 0; k < ", sums.size(), "; ++k)");
-    code_.line("const ", code_.index_type(), " i", rows_.axis, " = top + y * ", tiles_.block_rows, " + k / ", tiles_.block_vectors, ';');
-    code_.line("const ", code_.index_type(), " i", columns_.axis, " = left + ", column_of(cat("k % ", tiles_.block_vectors)), ';');
+  // A loop, so that the post-ops are compiled once.
+  void store_block() {
+    const Lanes lanes = lanes_along(program_, std::span(program_.accesses).subspan(kB + 1),
+                                    columns_.axis, tiles_.width, traits_);
+    code_.open("for (int k = 0; k < ", tiles_.block_rows * tiles_.block_vectors, "; ++k)");
+    code_.line("const ", code_.index_type(), " i", rows_.axis, " = top + y * ", tiles_.block_rows,
+               " + k / ", tiles_.block_vectors, ';');
+    code_.line("const ", code_.index_type(), " i", columns_.axis, " = left + ",
+               column_of(cat("k % ", tiles_.block_vectors)), ';');
     open_if_inside(rows_, columns_, lanes);
     code_.define(kProduct, vectors_.cast("block[k]", wide_, dtype_));
     code_.store(program_.stores, lanes);
@@ -248,7 +330,8 @@ bool supports(const ir::MatmulProblem& problem) {
   return !(ir::is_half(problem.dtype) && (problem.rows() == 1 || problem.columns() == 1));
 }
 
-KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands, const Traits& traits) {
+KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands,
+                        const Traits& traits) {
   const Tiles tiles = choose_tiles(problem, traits);
   LoopCode code(as_program(problem), std::move(operands), traits, tiles.width);
   return MatmulWriter(code, problem.dtype, tiles, traits).write();

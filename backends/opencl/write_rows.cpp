@@ -1,6 +1,7 @@
 // Kernels that reduce. A team of work-items walks a row once for each pass, and after each combines
 // its members' results through local memory. So a softmax or a norm is one launch. If the lanes lie
-// along a kept axis, a "row" is a vector of rows, and neighbouring work-items belong to different teams.
+// along a kept axis, a "row" is a vector of rows, and neighbouring work-items belong to different
+// teams.
 //
 // Rows that are too few to fill the device are cut into chunks. Groups cannot wait for each other,
 // so each pass is then a launch that leaves a partial result for each chunk, and later launches
@@ -23,17 +24,21 @@ struct Teams {
   std::int64_t chunks = 1;
 };
 
-Teams choose_teams(std::int64_t rows, std::int64_t steps, bool is_row_wise, int width, const Traits& traits) {
+Teams choose_teams(std::int64_t rows, std::int64_t steps, bool is_row_wise, int width,
+                   const Traits& traits) {
   constexpr std::int64_t kStepsPerMember = 4;
   constexpr int kCoalesced = 64;  // Neighbouring elements that a group should read together.
   const auto power_of_two = [](std::int64_t count, int most) {
-    return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
+    return static_cast<int>(
+        std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
   };
   Teams teams;
   if (traits.is_gpu) {
-    const auto fits = static_cast<std::int64_t>(std::bit_floor(traits.local_bytes / 2 / (8 * width)));
+    const auto fits =
+        static_cast<std::int64_t>(std::bit_floor(traits.local_bytes / 2 / (8 * width)));
     teams.group = power_of_two(fits, traits.max_group);
-    const int side_by_side = is_row_wise ? 1 : power_of_two(rows, std::min(kCoalesced / width, teams.group));
+    const int side_by_side =
+        is_row_wise ? 1 : power_of_two(rows, std::min(kCoalesced / width, teams.group));
     teams.size = power_of_two(ir::ceil_div(steps, kStepsPerMember), teams.group / side_by_side);
   }
   teams.groups = ir::ceil_div<std::int64_t>(rows, teams.group / teams.size);
@@ -42,7 +47,9 @@ Teams choose_teams(std::int64_t rows, std::int64_t steps, bool is_row_wise, int 
   const std::int64_t chunk_steps = traits.is_gpu ? 16 : 1024;
   const std::int64_t worthwhile = steps / teams.size / chunk_steps;
   const std::int64_t to_fill = traits.compute_units * (traits.is_gpu ? 8 : 4) / teams.groups;
-  if (worthwhile >= 4) teams.chunks = std::clamp<std::int64_t>(to_fill, 1, std::min<std::int64_t>(worthwhile, std::max(8 * teams.size, 64)));
+  if (worthwhile >= 4)
+    teams.chunks = std::clamp<std::int64_t>(
+        to_fill, 1, std::min<std::int64_t>(worthwhile, std::max(8 * teams.size, 64)));
   return teams;
 }
 
@@ -56,12 +63,14 @@ class RowWriter {
         totals_(is_row_wise_ ? code.vectors().scalars() : code.vectors()),
         kept_(code.walks(false, lanes_)),
         reduced_(code.walks(true, lanes_)),
-        teams_(choose_teams(code.count(kept_), code.count(reduced_), is_row_wise_, lanes_.width, traits)),
+        teams_(choose_teams(code.count(kept_), code.count(reduced_), is_row_wise_, lanes_.width,
+                            traits)),
         index_(code.index_type()) {
     std::vector<std::size_t> passes_before;
     for (InstrId id = 0; id < std::ssize(program_.instrs); ++id) {
       std::size_t before = 0;
-      for (const InstrId arg : program_.instrs[id].args) before = std::max(before, passes_before[arg]);
+      for (const InstrId arg : program_.instrs[id].args)
+        before = std::max(before, passes_before[arg]);
       if (program_.instrs[id].kind == Instr::Kind::Reduce) {
         if (before == passes_.size()) passes_.emplace_back();
         passes_[before++].push_back(id);
@@ -70,7 +79,8 @@ class RowWriter {
       passes_before.push_back(before);
     }
     for (const ir::Store& store : program_.stores) {
-      (program_.moves_in_row(program_.accesses[store.access]) ? point_stores_ : row_stores_).push_back(store);
+      (program_.moves_in_row(program_.accesses[store.access]) ? point_stores_ : row_stores_)
+          .push_back(store);
     }
   }
 
@@ -84,8 +94,10 @@ class RowWriter {
       store_rows();
       code_.end_function("rows", teams_.group, teams_.groups);
     }
-    return code_.finish(cat(passes_.size(), passes_.size() == 1 ? " pass " : " passes ", is_row_wise_ ? "along rows" : "down columns",
-                            teams_.chunks > 1 ? cat(" in ", teams_.chunks, " chunks") : "", ", vectors of ", lanes_.width, ", teams of ", teams_.size));
+    return code_.finish(cat(passes_.size(), passes_.size() == 1 ? " pass " : " passes ",
+                            is_row_wise_ ? "along rows" : "down columns",
+                            teams_.chunks > 1 ? cat(" in ", teams_.chunks, " chunks") : "",
+                            ", vectors of ", lanes_.width, ", teams of ", teams_.size));
   }
 
  private:
@@ -96,7 +108,8 @@ class RowWriter {
 
   // Rows are stored last and apart, since they may overwrite what other chunks read.
   void write_launches() {
-    const auto launch = [&](const std::string& kind, std::size_t done, std::int64_t chunks, auto finish) {
+    const auto launch = [&](const std::string& kind, std::size_t done, std::int64_t chunks,
+                            auto finish) {
       begin();
       for (std::size_t i = 0; i < done; ++i) define_totals(passes_[i], reduce_partials(passes_[i]));
       finish();
@@ -106,11 +119,13 @@ class RowWriter {
       launch(cat("chunks_pass", i), i, teams_.chunks, [&] {
         const std::vector<std::string> results = reduce_points(passes_[i]);
         code_.open("if (member == 0 && is_active)");
-        for (std::size_t k = 0; k < results.size(); ++k) code_.line(partial(passes_[i][k], "chunk"), " = ", results[k], ';');
+        for (std::size_t k = 0; k < results.size(); ++k)
+          code_.line(partial(passes_[i][k], "chunk"), " = ", results[k], ';');
         code_.close();
       });
     }
-    if (!point_stores_.empty()) launch("chunks_store", passes_.size(), teams_.chunks, [&] { store_points(); });
+    if (!point_stores_.empty())
+      launch("chunks_store", passes_.size(), teams_.chunks, [&] { store_points(); });
     if (!row_stores_.empty()) launch("rows_store", passes_.size(), 1, [&] { store_rows(); });
   }
 
@@ -119,12 +134,17 @@ class RowWriter {
     const bool is_cut = teams_.chunks > 1;
     const std::string rows = code_.number("rows", code_.count(kept_));
     const std::string steps = code_.number("steps", code_.count(reduced_));
-    const std::string group = is_cut ? "get_group_id(0) % " + code_.number("groups", teams_.groups) : "get_group_id(0)";
+    const std::string group =
+        is_cut ? "get_group_id(0) % " + code_.number("groups", teams_.groups) : "get_group_id(0)";
     if (has_teams()) {
-      code_.line("local ulong", totals_.width() > 1 ? cat(totals_.width()) : "", " shared[", teams_.group, "];");
-      code_.line("const int item = get_local_id(0), teams = ", teams_.group, " / ", code_.number("team", teams_.size), ';');
-      code_.line("const int member = ", is_row_wise_ ? "item % team" : "item / teams", ", gap = ", is_row_wise_ ? "1" : "teams", ';');
-      code_.line("const ", index_, " place = ", group, " * teams + ", is_row_wise_ ? "item / team" : "item % teams", ';');
+      code_.line("local ulong", totals_.width() > 1 ? cat(totals_.width()) : "", " shared[",
+                 teams_.group, "];");
+      code_.line("const int item = get_local_id(0), teams = ", teams_.group, " / ",
+                 code_.number("team", teams_.size), ';');
+      code_.line("const int member = ", is_row_wise_ ? "item % team" : "item / teams",
+                 ", gap = ", is_row_wise_ ? "1" : "teams", ';');
+      code_.line("const ", index_, " place = ", group, " * teams + ",
+                 is_row_wise_ ? "item / team" : "item % teams", ';');
     } else {
       code_.line("const int member = 0, team = 1;");
       code_.line("const ", index_, " place = ", group, ';');
@@ -132,9 +152,12 @@ class RowWriter {
     code_.line("const bool is_active = place < ", rows, ';');
     code_.line("const ", index_, " row = min(place, ", rows, " - 1);");
     if (is_cut) {
-      const std::string length = code_.number("chunk_steps", ir::ceil_div(code_.count(reduced_), teams_.chunks));
-      code_.line("const ", index_, " chunk = get_group_id(0) / groups, first = chunk * ", length, ';');
-      code_.line("const ", index_, " end = is_active ? min(first + ", length, ", ", steps, ") : 0;");
+      const std::string length =
+          code_.number("chunk_steps", ir::ceil_div(code_.count(reduced_), teams_.chunks));
+      code_.line("const ", index_, " chunk = get_group_id(0) / groups, first = chunk * ", length,
+                 ';');
+      code_.line("const ", index_, " end = is_active ? min(first + ", length, ", ", steps,
+                 ") : 0;");
     } else {
       code_.line("const ", index_, " first = 0, end = is_active ? ", steps, " : 0;");
     }
@@ -146,7 +169,8 @@ class RowWriter {
   void open_steps(std::span<const InstrId> wanted) {
     std::vector<InstrId> invariant = code_.missing(wanted);
     std::erase_if(invariant, [&](InstrId id) {
-      return std::ranges::any_of(reduced_, [&](const LoopCode::Walk& walk) { return code_.varies_along(id, walk.axis); });
+      return std::ranges::any_of(
+          reduced_, [&](const LoopCode::Walk& walk) { return code_.varies_along(id, walk.axis); });
     });
     code_.compute(invariant, lanes_);
     code_.open("for (", index_, " at = first + member; at < end; at += team)");
@@ -161,13 +185,16 @@ class RowWriter {
   [[nodiscard]] bool is_real_sum(InstrId id) const {
     return program_.instrs[id].op == ir::Op::Sum && is_floating(type_of(id));
   }
-  [[nodiscard]] std::string combined(InstrId id, const Vectors& vectors, std::string a, std::string b) const {
-    return vectors.apply(ir::combiner(program_.instrs[id].op), type_of(id), std::array{std::move(a), std::move(b)});
+  [[nodiscard]] std::string combined(InstrId id, const Vectors& vectors, std::string a,
+                                     std::string b) const {
+    return vectors.apply(ir::combiner(program_.instrs[id].op), type_of(id),
+                         std::array{std::move(a), std::move(b)});
   }
 
   void declare_accumulators(const Pass& pass, const Vectors& vectors) {
     for (const InstrId id : pass) {
-      code_.line(vectors.type(type_of(id)), " running", id, " = ", identity(id, vectors), is_real_sum(id) ? cat(", excess", id, " = 0") : "", ';');
+      code_.line(vectors.type(type_of(id)), " running", id, " = ", identity(id, vectors),
+                 is_real_sum(id) ? cat(", excess", id, " = 0") : "", ';');
     }
   }
 
@@ -181,9 +208,11 @@ class RowWriter {
       code_.line(running, " = ", combined(id, vectors, running, term), ';');
       return;
     }
-    code_.line("const ", type, ' ', term, " = ", value, " - excess", id, ", sum", id, " = ", running, " + ", term, ';');
+    code_.line("const ", type, ' ', term, " = ", value, " - excess", id, ", sum", id, " = ",
+               running, " + ", term, ';');
     code_.line("excess", id, " = (sum", id, " - ", running, ") - ", term, ';');
-    code_.line("excess", id, " = isfinite(excess", id, ") ? excess", id, " : ", vectors.splat(type_of(id), "0"), ';');
+    code_.line("excess", id, " = isfinite(excess", id, ") ? excess", id, " : ",
+               vectors.splat(type_of(id), "0"), ';');
     code_.line(running, " = sum", id, ';');
   }
 
@@ -195,20 +224,25 @@ class RowWriter {
     declare_accumulators(pass, vectors);
     open_steps(operands);
     for (std::size_t i = 0; i < pass.size(); ++i) {
-      accumulate(pass[i], vectors, vectors.masked(type_of(pass[i]), cat('v', operands[i]), is_row_wise_ ? lanes_.run.live : "", identity(pass[i], vectors)));
+      accumulate(pass[i], vectors,
+                 vectors.masked(type_of(pass[i]), cat('v', operands[i]),
+                                is_row_wise_ ? lanes_.run.live : "", identity(pass[i], vectors)));
     }
     code_.close();
     std::vector<std::string> results;
     for (const InstrId id : pass) {
       const std::string running = cat("running", id);
-      results.push_back(share(id, is_row_wise_ ? vectors.fold(ir::combiner(program_.instrs[id].op), type_of(id), running) : running));
+      results.push_back(share(id, is_row_wise_ ? vectors.fold(ir::combiner(program_.instrs[id].op),
+                                                              type_of(id), running)
+                                               : running));
     }
     return results;
   }
 
   std::vector<std::string> reduce_partials(const Pass& pass) {
     declare_accumulators(pass, totals_);
-    code_.open("for (", index_, " at = member; at < ", code_.number("chunks", teams_.chunks), "; at += team)");
+    code_.open("for (", index_, " at = member; at < ", code_.number("chunks", teams_.chunks),
+               "; at += team)");
     for (const InstrId id : pass) accumulate(id, totals_, partial(id, "at"));
     code_.close();
     std::vector<std::string> results;
@@ -218,14 +252,18 @@ class RowWriter {
 
   std::string partial(InstrId id, const std::string& chunk) {
     const std::int64_t bytes = code_.count(kept_) * teams_.chunks * totals_.width() * 8;
-    const std::string start = code_.number(cat("partials", id), bytes * (std::ranges::find(reductions_, id) - reductions_.begin()));
-    return cat("((global ", totals_.type(type_of(id)), "*)(", code_.workspace(bytes * reductions_.size()), " + ", start, "))[",
-               is_row_wise_ ? cat("row * ", code_.number("chunks", teams_.chunks), " + ", chunk) : chunk + " * rows + row", ']');
+    const std::string start = code_.number(
+        cat("partials", id), bytes * (std::ranges::find(reductions_, id) - reductions_.begin()));
+    return cat("((global ", totals_.type(type_of(id)), "*)(",
+               code_.workspace(bytes * reductions_.size()), " + ", start, "))[",
+               is_row_wise_ ? cat("row * ", code_.number("chunks", teams_.chunks), " + ", chunk)
+                            : chunk + " * rows + row",
+               ']');
   }
 
-  // Combines the members' values, and gives each member the result. The first few members each take a
-  // share of the values, and then all read what those found. A tree would need a barrier in a loop,
-  // and PoCL's compile time doubles with each such loop.
+  // Combines the members' values, and gives each member the result. The first few members each take
+  // a share of the values, and then all read what those found. A tree would need a barrier in a
+  // loop, and PoCL's compile time doubles with each such loop.
   std::string share(InstrId id, const std::string& value) {
     if (!has_teams()) return value;
     constexpr int kLeaders = 16;
@@ -239,7 +277,8 @@ class RowWriter {
       code_.line(total, " = ", combined(id, totals_, total, "other"), ';');
       code_.close();
     };
-    code_.line("local ", type, "* ", slots, " = (local ", type, "*)shared + (item - member * gap);");
+    code_.line("local ", type, "* ", slots, " = (local ", type,
+               "*)shared + (item - member * gap);");
     code_.line(type, ' ', total, " = ", value, ';');
     code_.line(slots, "[member * gap] = ", total, ';');
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
@@ -255,7 +294,8 @@ class RowWriter {
 
   void define_totals(const Pass& pass, const std::vector<std::string>& results) {
     for (std::size_t i = 0; i < pass.size(); ++i) {
-      code_.define(pass[i], is_row_wise_ ? code_.vectors().splat(type_of(pass[i]), results[i]) : results[i]);
+      code_.define(pass[i],
+                   is_row_wise_ ? code_.vectors().splat(type_of(pass[i]), results[i]) : results[i]);
     }
   }
 
@@ -299,7 +339,8 @@ class RowWriter {
 
 }  // namespace
 
-KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits) {
+KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands,
+                      const Traits& traits) {
   const Lanes lanes = choose_lanes(program, traits);
   LoopCode code(std::move(program), std::move(operands), traits, lanes.width);
   return RowWriter(code, lanes, traits).write();

@@ -14,7 +14,8 @@ class Interpreter final : public runtime::Kernel {
   Interpreter(ir::Graph graph, std::vector<ValueId> buffers)
       : graph_(std::move(graph)), buffers_(std::move(buffers)) {}
 
-  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& /*scratch*/) const override {
+  void run(std::span<const runtime::Buffer> buffers,
+           const runtime::Block& /*scratch*/) const override {
     std::vector<std::byte*> data(graph_.nodes.size());
     for (std::size_t i = 0; i < buffers.size(); ++i) data[buffers_[i]] = buffers[i].data;
     std::vector<std::unique_ptr<runtime::Storage>> temporaries(graph_.nodes.size());

@@ -23,7 +23,9 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::array kWidths{1, 4, 8, 16};
 
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -48,7 +50,8 @@ std::vector<double> race(const std::vector<Call>& rivals) {
   }
   std::vector<std::vector<double>> rounds(rivals.size());
   for (int round = 0; round < kRounds; ++round) {
-    for (std::size_t i = 0; i < rivals.size(); ++i) rounds[i].push_back(seconds_per_call(rivals[i], counts[i]));
+    for (std::size_t i = 0; i < rivals.size(); ++i)
+      rounds[i].push_back(seconds_per_call(rivals[i], counts[i]));
   }
   std::vector<double> medians(rivals.size());
   std::ranges::transform(rounds, medians.begin(), median);
@@ -57,7 +60,8 @@ std::vector<double> race(const std::vector<Call>& rivals) {
 
 template <class... Cells>
 void print_row(const std::string& name, const Cells&... cells) {
-  std::cout << std::left << std::setw(24) << name << std::right << std::fixed << std::setprecision(2);
+  std::cout << std::left << std::setw(24) << name << std::right << std::fixed
+            << std::setprecision(2);
   ((std::cout << std::setw(14) << cells), ...);
   std::cout << '\n' << std::flush;
 }
@@ -69,21 +73,27 @@ void print_heading(const std::string& name, const Cells&... cells) {
 }
 
 void require_close(const std::string& name, Buffer theirs, const NDArray& ours) {
-  if (!lz::allclose(std::move(theirs).to_array(ours.shape()), ours, 1e-3, 1e-3)) throw lz::Error(name + ": the results differ");
+  if (!lz::allclose(std::move(theirs).to_array(ours.shape()), ours, 1e-3, 1e-3))
+    throw lz::Error(name + ": the results differ");
 }
 
-lz::opencl::CommandQueue queue() { return lz::opencl::CommandQueue::default_queue(lz::default_device()); }
+lz::opencl::CommandQueue queue() {
+  return lz::opencl::CommandQueue::default_queue(lz::default_device());
+}
 
 // One call for each width of vector.
 std::vector<Call> hand_written(const std::string& name, const std::vector<Buffer>& b) {
   std::vector<Call> calls;
   for (const int width : kWidths) {
-    lz::opencl::Kernel kernel(lz::default_device(), workloads::kHandWritten, name, "-w -DT=float" + (width > 1 ? std::to_string(width) : ""));
+    lz::opencl::Kernel kernel(lz::default_device(), workloads::kHandWritten, name,
+                              "-w -DT=float" + (width > 1 ? std::to_string(width) : ""));
     if (b.size() == 2) kernel.set_args(b[0], b[1]);
     if (b.size() == 4) kernel.set_args(b[0], b[1], b[2], b[3]);
     if (b.size() == 5) kernel.set_args(b[0], b[1], b[2], b[3], b[4]);
     if (b.size() == 7) kernel.set_args(b[0], b[1], b[2], b[3], b[4], b[5], b[6]);
-    calls.emplace_back([kernel, items = b[0].size() / width, on = queue()]() mutable { on.enqueue_nd_range_kernel(kernel, {items}); });
+    calls.emplace_back([kernel, items = b[0].size() / width, on = queue()]() mutable {
+      on.enqueue_nd_range_kernel(kernel, {items});
+    });
   }
   return calls;
 }
@@ -102,32 +112,42 @@ void compare_elementwise() {
     std::vector<Call> rivals = hand_written(name, buffers);
     rivals.emplace_back(fused);
     const std::vector<double> times = race(rivals);
-    for (std::size_t i = 0; i < results.size(); ++i) require_close(name, buffers[inputs.size() + i], results[i]);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      require_close(name, buffers[inputs.size() + i], results[i]);
     const auto best = std::min_element(times.begin(), times.end() - 1);
-    print_row(name, times.back() * 1e3, *best * 1e3, kWidths[best - times.begin()], times.back() / *best);
+    print_row(name, times.back() * 1e3, *best * 1e3, kWidths[best - times.begin()],
+              times.back() / *best);
   }
 }
 
 void compare_matmul(std::size_t batch, std::size_t m, std::size_t n, std::size_t k) {
   const auto shape = [&](std::size_t rows, std::size_t columns) {
-    return lz::Shape{static_cast<std::int64_t>(batch), static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns)};
+    return lz::Shape{static_cast<std::int64_t>(batch), static_cast<std::int64_t>(rows),
+                     static_cast<std::int64_t>(columns)};
   };
   const Arrays factors = workloads::make_up({{"a", shape(m, k)}, {"b", shape(k, n)}});
-  const auto product = lz::compile([](const NDArray& a, const NDArray& b) { return lz::matmul(a, b); });
-  const Buffer a = Buffer::borrow(factors[0]), b = Buffer::borrow(factors[1]), c(lz::default_device(), batch * m * n);
+  const auto product =
+      lz::compile([](const NDArray& a, const NDArray& b) { return lz::matmul(a, b); });
+  const Buffer a = Buffer::borrow(factors[0]), b = Buffer::borrow(factors[1]),
+               c(lz::default_device(), batch * m * n);
   cl_command_queue handle = queue().handle();
   const Call clblast = [&] {
     constexpr auto kLayout = CLBlastLayoutRowMajor;
     constexpr auto kPlain = CLBlastTransposeNo;
-    const CLBlastStatusCode status = batch == 1
-        ? CLBlastSgemm(kLayout, kPlain, kPlain, m, n, k, 1, a.handle(), 0, k, b.handle(), 0, n, 0, c.handle(), 0, n, &handle, nullptr)
-        : CLBlastSgemmStridedBatched(kLayout, kPlain, kPlain, m, n, k, 1, a.handle(), 0, k, m * k, b.handle(), 0, n, k * n, 0, c.handle(), 0, n, m * n, batch, &handle, nullptr);
-    if (status != CLBlastSuccess) throw lz::Error("CLBlast failed with status " + std::to_string(status));
+    const CLBlastStatusCode status =
+        batch == 1 ? CLBlastSgemm(kLayout, kPlain, kPlain, m, n, k, 1, a.handle(), 0, k, b.handle(),
+                                  0, n, 0, c.handle(), 0, n, &handle, nullptr)
+                   : CLBlastSgemmStridedBatched(kLayout, kPlain, kPlain, m, n, k, 1, a.handle(), 0,
+                                                k, m * k, b.handle(), 0, n, k * n, 0, c.handle(), 0,
+                                                n, m * n, batch, &handle, nullptr);
+    if (status != CLBlastSuccess)
+      throw lz::Error("CLBlast failed with status " + std::to_string(status));
   };
   // CLBlast multiplies what it overwrites by zero, so that must not be a NaN.
   queue().enqueue_write_buffer(c, std::vector<float>(c.size()));
   const std::vector<double> times = race({[&] { product(factors[0], factors[1]); }, clblast});
-  const std::string name = std::to_string(batch) + " of " + std::to_string(m) + 'x' + std::to_string(k) + 'x' + std::to_string(n);
+  const std::string name = std::to_string(batch) + " of " + std::to_string(m) + 'x' +
+                           std::to_string(k) + 'x' + std::to_string(n);
   require_close(name, c, product(factors[0], factors[1]));
   const double gigaflop = 2e-9 * static_cast<double>(batch * m * n * k);
   print_row(name, gigaflop / times[0], gigaflop / times[1], times[1] / times[0]);
@@ -152,16 +172,20 @@ void compare_bandwidth(const std::string& name) {
 
   std::vector<Call> rivals = hand_written("copy", {from, to});
   rivals.emplace_back([&, handle = queue().handle()] {
-    if (clEnqueueCopyBuffer(handle, from.handle(), to.handle(), 0, 0, count * sizeof(float), 0, nullptr, nullptr) != CL_SUCCESS) throw lz::Error("clEnqueueCopyBuffer failed");
+    if (clEnqueueCopyBuffer(handle, from.handle(), to.handle(), 0, 0, count * sizeof(float), 0,
+                            nullptr, nullptr) != CL_SUCCESS)
+      throw lz::Error("clEnqueueCopyBuffer failed");
   });
   rivals.emplace_back(fused);
   const std::vector<double> times = race(rivals);
-  const double copy = 2e-9 * static_cast<double>(count * sizeof(float)) / *std::min_element(times.begin(), times.end() - 1);
+  const double copy = 2e-9 * static_cast<double>(count * sizeof(float)) /
+                      *std::min_element(times.begin(), times.end() - 1);
   const double ours = 1e-9 * bytes / times.back();
   print_row(name, ours, copy, ours / copy);
 }
 
-// The whole of a call that launches one kernel, with the driver's part; not the wait for the device.
+// The whole of a call that launches one kernel, with the driver's part; not the wait for the
+// device.
 void time_launch(const std::string& name, const Call& call) {
   constexpr int kCalls = 100;
   std::vector<double> times;
@@ -175,7 +199,8 @@ void time_launch(const std::string& name, const Call& call) {
 }
 
 void run() {
-  if (!lz::default_device().name().starts_with("opencl")) lz::set_default_device(lz::Device::opencl());
+  if (!lz::default_device().name().starts_with("opencl"))
+    lz::set_default_device(lz::Device::opencl());
   std::cout << lz::default_device().name() << ": " << lz::default_device().description() << '\n';
 
   compare_elementwise();
@@ -188,13 +213,17 @@ void run() {
   compare_matmul(48, 256, 256, 64);
 
   print_heading("memory-bound, in GB/s", "lazuli", "best copy", "share");
-  for (const char* name : {"axpby_chain", "adam_step", "softmax", "layer_norm_residual", "column_variance", "jacobi_2d", "transpose_add"}) compare_bandwidth(name);
+  for (const char* name : {"axpby_chain", "adam_step", "softmax", "layer_norm_residual",
+                           "column_variance", "jacobi_2d", "transpose_add"})
+    compare_bandwidth(name);
 
   print_heading("one launch", "host us");
   const workloads::Workload& tiny = workloads::named("tiny_chain");
   const Arrays inputs = workloads::make_up(tiny.inputs);
   time_launch("compiled tiny_chain", tiny.compile(inputs, {}));
-  time_launch("a kernel by hand", hand_written("copy", {Buffer::borrow(inputs[0]), Buffer(inputs[0].device(), inputs[0].size())})[0]);
+  time_launch("a kernel by hand",
+              hand_written("copy", {Buffer::borrow(inputs[0]),
+                                    Buffer(inputs[0].device(), inputs[0].size())})[0]);
 }
 
 }  // namespace

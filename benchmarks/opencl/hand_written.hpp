@@ -5,7 +5,8 @@
 
 namespace workloads {
 
-inline constexpr std::array kHandWrittenNames{"axpby_chain", "gelu_tanh", "black_scholes", "adam_step"};
+inline constexpr std::array kHandWrittenNames{"axpby_chain", "gelu_tanh", "black_scholes",
+                                              "adam_step"};
 
 // Each takes its workload's inputs, and then its outputs. T is float, or a vector of floats.
 inline constexpr const char* kHandWritten = R"(

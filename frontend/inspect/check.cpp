@@ -158,14 +158,15 @@ class KernelChecker {
   const ir::Plan& plan_;
   std::vector<runtime::Binding> inputs_;
   std::vector<std::vector<ValueId>> roots_;
-  
+
   std::map<ValueId, Bytes> written_;
   std::set<ValueId> touched_;  // By the steps of the current kernel.
 };
 
 // Interprets the graph before and after the passes. Only if those differ is each pass tried.
 CheckResult check_passes(const ir::Graph& recorded, const ir::Graph& optimised,
-                         std::span<const runtime::Binding> inputs, Device device, const PlanSettings& settings) {
+                         std::span<const runtime::Binding> inputs, Device device,
+                         const PlanSettings& settings) {
   const runtime::Results expected = reference::make_executable(recorded)->run(inputs, {});
   const auto fault_in = [&](const ir::Graph& graph) -> std::optional<std::string> {
     const runtime::Results actual = reference::make_executable(graph)->run(inputs, {});
@@ -196,7 +197,8 @@ CheckResult check_kernels(const Report& report, std::span<const runtime::Binding
   static_cast<void>(ReportState::of(report).executable->run(inputs, {}));
   KernelChecker checker(report, inputs);
   static_cast<void>(ReportState::of(report).executable->run(
-      inputs, {}, [&](std::size_t step, std::span<const runtime::Buffer> buffers, const auto& /*timing*/) {
+      inputs, {},
+      [&](std::size_t step, std::span<const runtime::Buffer> buffers, const auto& /*timing*/) {
         checker.after_step(step, buffers);
       }));
   return checker.result;
@@ -214,8 +216,8 @@ lazuli::CheckResult lazuli::check(const Graph& graph, const std::vector<NDArray>
   const Report report = ReportState::compile(module.graph, module.parameters, device, settings);
   CheckResult result = check_kernels(report, bindings);
   if (result.passed)
-    result = check_passes(module.graph, ReportState::of(report).executable->plan().graph, on_host(bindings), device,
-                          settings);
+    result = check_passes(module.graph, ReportState::of(report).executable->plan().graph,
+                          on_host(bindings), device, settings);
   if (result.passed) {
     const std::size_t count = report.kernels.size();
     result.message = cat("the passes and ", count, count == 1 ? " kernel" : " kernels",

@@ -58,7 +58,9 @@ void dump_plan(const std::filesystem::path& folder, ir::Graph graph,
 
   replace_file(folder / "plan.txt", report.text());
   for (std::size_t i = 0; i < report.kernels.size(); ++i) {
-    for (const auto& [ending, code] : {std::pair(".ll", report.llvm_ir(i)), std::pair(".s", report.assembly(i)), std::pair(".cl", report.opencl_source(i))}) {
+    for (const auto& [ending, code] :
+         {std::pair(".ll", report.llvm_ir(i)), std::pair(".s", report.assembly(i)),
+          std::pair(".cl", report.opencl_source(i))}) {
       if (!code.empty()) replace_file(folder / cat("kernel", i, ending), code);
     }
   }

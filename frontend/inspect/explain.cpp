@@ -74,7 +74,6 @@ std::uint64_t bytes_of(const ir::Graph& graph, const ir::Step& step) {
 
 // The bytes that results and temporaries hold during each step.
 std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
-  
   std::map<std::pair<ir::Slot::Kind, std::size_t>, ValueId> tenants;
   std::vector<std::size_t> totals;
   std::size_t total = 0;
@@ -89,8 +88,8 @@ std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
     totals.push_back(total);
     for (const ValueId id : step.buffers) {
       const auto tenant = tenants.find(place(id));
-      const bool ends =
-          plan.slots[id].kind == ir::Slot::Kind::Temporary && plan.last_step[id] + 1 == std::ssize(totals);
+      const bool ends = plan.slots[id].kind == ir::Slot::Kind::Temporary &&
+                        plan.last_step[id] + 1 == std::ssize(totals);
       if (!ends || tenant == tenants.end() || tenant->second != id) continue;
       total -= plan.graph[id].bytes();
       tenants.erase(tenant);
@@ -126,7 +125,7 @@ void add_stage_time(std::vector<Report::Stage>& stages, const runtime::Recording
   for (const runtime::Event& event : recording.events()) {
     if (event.thread != runtime::thread_number() || event.category == runtime::kKernelEvent)
       continue;
-    
+
     auto stage = std::ranges::find(stages, event.name, &Report::Stage::name);
     if (stage == stages.end()) stage = stages.insert(stage, {event.name});
     stage->seconds += Seconds(event.timing().duration).count();
@@ -145,7 +144,9 @@ void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
     for (std::vector<double>& kernel : times) kernel.push_back(0);
     // The times are asked for afterwards, so that a device need not wait between its kernels.
     std::vector<runtime::Timing> timings;
-    static_cast<void>(state.executable->run(bindings, {}, [&](auto, auto, const runtime::Timing& timing) { timings.push_back(timing); }));
+    static_cast<void>(state.executable->run(
+        bindings, {},
+        [&](auto, auto, const runtime::Timing& timing) { timings.push_back(timing); }));
     for (std::size_t step = 0; step < timings.size(); ++step) {
       times[state.kernel_of_step[step]].back() += Seconds(timings[step]().duration).count();
     }
@@ -270,7 +271,8 @@ Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLoc
     add_stage_time(report.compile_stages, recording);
   }
   time_kernels(report, bindings);
-  report.limits = machine_limits(device == Device::reference() ? first_device() : device, settings.threads);
+  report.limits =
+      machine_limits(device == Device::reference() ? first_device() : device, settings.threads);
   return report;
 }
 

@@ -127,8 +127,7 @@ NDArray detail::placeholder_like(const NDArray& x, std::size_t number) {
   return input;
 }
 
-Graph GraphState::wrap(ir::Module module,
-                       Constants constants) {
+Graph GraphState::wrap(ir::Module module, Constants constants) {
   auto state = std::make_shared<GraphState>();
   state->module = std::move(module);
   state->constants = std::move(constants);
@@ -251,7 +250,8 @@ Graph Graph::after(std::string_view pass) const {
 
 std::string Graph::dot() const {
   const ir::Module& module = state_->module;
-  return ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph, default_device()));
+  return ir::ops_as_dot(module.graph, module.parameters,
+                        kernel_backends(module.graph, default_device()));
 }
 
 std::string Graph::svg() const { return draw_svg(dot()); }

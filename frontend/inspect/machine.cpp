@@ -1,7 +1,6 @@
 #include "frontend/inspect/machine.hpp"
 
 #include <algorithm>
-
 #include <future>
 
 #include "frontend/devices.hpp"
@@ -40,10 +39,12 @@ Report::Limits measure(Device device, int threads) {
   // 64 MiB for each of three arrays. A GPU needs a larger product than a CPU to be kept busy.
   constexpr double kStreamed = 4096;
   const auto flops_at = [&](double side) {
-    return 2 * side * side * side / best_seconds(ir::Op::Matmul, static_cast<std::int64_t>(side), device, threads);
+    return 2 * side * side * side /
+           best_seconds(ir::Op::Matmul, static_cast<std::int64_t>(side), device, threads);
   };
   const double flops = flops_at(768);
-  return {3 * sizeof(float) * kStreamed * kStreamed / best_seconds(ir::Op::Add, kStreamed, device, threads),
+  return {3 * sizeof(float) * kStreamed * kStreamed /
+              best_seconds(ir::Op::Add, kStreamed, device, threads),
           place_of(device) != nullptr && flops > 1e12 ? flops_at(kStreamed) : flops};
 }
 
@@ -53,7 +54,8 @@ Report::Limits machine_limits(Device device, int threads) {
   static runtime::Immortal<runtime::Cache<Report::Limits>> known(16, SIZE_MAX);
   return *known.value.find_or_make(runtime::Key{device_key(device), threads}, [&] {
     // On a thread of its own, so that the caller's scope and its memory limit do not apply.
-    return std::make_shared<Report::Limits>(std::async(std::launch::async, measure, device, threads).get());
+    return std::make_shared<Report::Limits>(
+        std::async(std::launch::async, measure, device, threads).get());
   });
 }
 

@@ -18,8 +18,8 @@ std::vector<Profiler::Event> Profiler::events() const {
   for (const runtime::Event& event : recording_->events()) {
     const auto [start, duration] = event.timing();
     events.push_back({std::string(event.category), event.name,
-                      Seconds(start - recording_->start()).count(),
-                      Seconds(duration).count(), event.thread});
+                      Seconds(start - recording_->start()).count(), Seconds(duration).count(),
+                      event.thread});
   }
   return events;
 }

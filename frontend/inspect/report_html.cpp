@@ -124,9 +124,10 @@ class Listings {
     if (source.empty()) return "";
     const auto [entry, is_new] = first_kernels_.try_emplace(source, kernel);
     if (is_new) {
-      html_ += cat("<p id=\"code-", kernel, "\"><a href=\"#kernel-", kernel, "\">Kernel ", kernel,
-                   "</a>: ", report_.kernels[kernel].name,
-                   "</p>", listing("LLVM IR", llvm_ir), listing("Assembly", report_.assembly(kernel)), listing("OpenCL C", opencl), '\n');
+      html_ +=
+          cat("<p id=\"code-", kernel, "\"><a href=\"#kernel-", kernel, "\">Kernel ", kernel,
+              "</a>: ", report_.kernels[kernel].name, "</p>", listing("LLVM IR", llvm_ir),
+              listing("Assembly", report_.assembly(kernel)), listing("OpenCL C", opencl), '\n');
     }
     return cat(" <a href=\"#code-", entry->second, "\">code</a>");
   }

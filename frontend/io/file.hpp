@@ -74,6 +74,4 @@ inline void replace_file(const std::filesystem::path& path, std::string_view tex
 
 std::string little_endian(std::uint64_t value, std::size_t bytes);
 
-
-
 }  // namespace lazuli::frontend

@@ -151,7 +151,8 @@ void save_npy(const std::filesystem::path& path, const NDArray& x, SourceLocatio
   dict.resize(ir::round_up(before + dict.size() + 1, kHeaderAlignment) - before - 1, ' ');
   const std::string header =
       cat(kMagic, little_endian(1, 2), little_endian(dict.size() + 1, 2), dict, '\n');
-  replace_file(path, std::array{std::as_bytes(std::span(header)), runtime::on_host(node->storage)->contents()});
+  replace_file(path, std::array{std::as_bytes(std::span(header)),
+                                runtime::on_host(node->storage)->contents()});
 }
 
 }  // namespace lazuli

@@ -133,7 +133,9 @@ class Printer {
       return;
     }
     ir::Bits bits = 0;
-    node_.storage->block().read(position * itemsize(node_.dtype), std::as_writable_bytes(std::span(&bits, 1)).first(itemsize(node_.dtype)));
+    node_.storage->block().read(
+        position * itemsize(node_.dtype),
+        std::as_writable_bytes(std::span(&bits, 1)).first(itemsize(node_.dtype)));
     if (is_floating(node_.dtype)) {
       reals_.push_back(shortest(bits, node_.dtype));
     } else if (node_.dtype == DType::Bool) {

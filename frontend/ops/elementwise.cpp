@@ -5,9 +5,9 @@
 
 #include "frontend/devices.hpp"
 #include "frontend/record.hpp"
-#include "lazuli/settings.hpp"
 #include "lazuli/nn.hpp"
 #include "lazuli/reductions.hpp"
+#include "lazuli/settings.hpp"
 
 namespace lazuli {
 
@@ -21,7 +21,8 @@ namespace {
 // Arithmetic on traced numbers stands for that of C++, so it keeps their precision.
 DType operand_type(Op op, DType dtype, bool is_weak = false) {
   const ir::TypeRule rule = info(op).types;
-  if (is_weak && (rule == ir::TypeRule::Float || is_floating(dtype))) dtype = widest_float(default_device());
+  if (is_weak && (rule == ir::TypeRule::Float || is_floating(dtype)))
+    dtype = widest_float(default_device());
   if (rule == ir::TypeRule::Float) return float_type(dtype);
   if (allows(rule, dtype)) return dtype;
   fail("it cannot take ", dtype,
@@ -229,7 +230,8 @@ NDArray signbit(Operand x) {
 NDArray isclose(Operand a, Operand b, double rtol, double atol, bool equal_nan) {
   const Operation operation("isclose", a, b);
   Common common = common_type({&a, &b});
-  common.dtype = is_floating(common.dtype) ? ir::widen_half(common.dtype) : widest_float(common.device);
+  common.dtype =
+      is_floating(common.dtype) ? ir::widen_half(common.dtype) : widest_float(common.device);
   const NDArray x = as_array(a, common);
   const NDArray y = as_array(b, common);
   const NDArray close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)));

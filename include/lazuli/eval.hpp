@@ -21,8 +21,8 @@ void eval(const Values&... values) {
 }
 
 /// Waits until the device has done all that was evaluated on it. On an OpenCL device, `eval` and
-/// compiled functions return once their kernels are under way, so call this before you stop a clock.
-/// Reading an array waits by itself.
+/// compiled functions return once their kernels are under way, so call this before you stop a
+/// clock. Reading an array waits by itself.
 void synchronize(Device device);
 /// The same for the default device.
 void synchronize();

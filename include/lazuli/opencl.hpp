@@ -69,7 +69,8 @@ class Event : public detail::Resource {
   explicit Event(std::shared_ptr<void> state) : Resource(std::move(state)) {}
 };
 
-/// Elements in a device's memory. They come from the arrays' pool, and count against a scope's limit.
+/// Elements in a device's memory. They come from the arrays' pool, and count against a scope's
+/// limit.
 template <class T>
 class Buffer : public detail::UntypedBuffer {
   static_assert(std::is_trivially_copyable_v<T>, "A device gets its elements byte by byte.");
@@ -82,7 +83,8 @@ class Buffer : public detail::UntypedBuffer {
 
   /// Evaluates the array, and gives its row-major elements without a copy. Arrays never change, so
   /// this buffer cannot be written, and only binds to a `const` parameter of a kernel. T is the
-  /// array's element type: for float16 and bfloat16 `std::uint16_t`, and for bool also `std::uint8_t`.
+  /// array's element type: for float16 and bfloat16 `std::uint16_t`, and for bool also
+  /// `std::uint8_t`.
   static Buffer borrow(const NDArray& array) { return Buffer(array); }
   /// Closes this buffer, and makes an array of its memory without a copy. What is computed from the
   /// array waits for the commands that have been enqueued on the buffer.
@@ -107,8 +109,10 @@ class Kernel : public detail::Resource {
  public:
   /// Holds nothing.
   Kernel() = default;
-  /// Builds OpenCL C with these compiler options. The error for a bad source has the compiler's log.
-  Kernel(Device device, const std::string& source, const std::string& name, const std::string& options = "");
+  /// Builds OpenCL C with these compiler options. The error for a bad source has the compiler's
+  /// log.
+  Kernel(Device device, const std::string& source, const std::string& name,
+         const std::string& options = "");
 
   /// Sets every argument, for later launches: a `Buffer`, `LocalMemory`, or a number or struct with
   /// the bytes of its parameter, such as `1.5F` for a float.
@@ -135,7 +139,8 @@ class Kernel : public detail::Resource {
       return {nullptr, nullptr, value.bytes};
     } else {
       static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>,
-                    "set_args: pass a Buffer, LocalMemory or a plain value. For an array, use Buffer<T>::borrow.");
+                    "set_args: pass a Buffer, LocalMemory or a plain value. For an array, use "
+                    "Buffer<T>::borrow.");
       return {nullptr, &value, sizeof(T)};
     }
   }
@@ -146,7 +151,8 @@ class Kernel : public detail::Resource {
 struct Range {
   /// The driver chooses the size of a work-group.
   Range(std::initializer_list<std::size_t> global_size) : global(global_size) {}
-  /// The same in work-groups of this size, which must divide it: `Range{64, 64}.in_groups_of({8, 8})`.
+  /// The same in work-groups of this size, which must divide it: `Range{64, 64}.in_groups_of({8,
+  /// 8})`.
   [[nodiscard]] Range in_groups_of(std::initializer_list<std::size_t> local_size) const {
     Range range = *this;
     range.local = local_size;
@@ -169,23 +175,33 @@ class CommandQueue : public detail::Resource {
   static CommandQueue default_queue(Device device);
 
   /// Launches the kernel with its current arguments.
-  Event enqueue_nd_range_kernel(const Kernel& kernel, const Range& range, const std::vector<Event>& after = {});
+  Event enqueue_nd_range_kernel(const Kernel& kernel, const Range& range,
+                                const std::vector<Event>& after = {});
 
   /// Copies all of `source` to the start of the buffer, and keeps it until then.
   template <class T>
-  Event enqueue_write_buffer(const Buffer<T>& buffer, std::vector<T> source, const std::vector<Event>& after = {}) {
-    return enqueue_write_buffer(buffer, std::make_shared<const std::vector<T>>(std::move(source)), after);
+  Event enqueue_write_buffer(const Buffer<T>& buffer, std::vector<T> source,
+                             const std::vector<Event>& after = {}) {
+    return enqueue_write_buffer(buffer, std::make_shared<const std::vector<T>>(std::move(source)),
+                                after);
   }
   /// The same for a vector that is shared. It must not change until the event is complete.
   template <class T>
-  Event enqueue_write_buffer(const Buffer<T>& buffer, std::shared_ptr<const std::vector<std::type_identity_t<T>>> source, const std::vector<Event>& after = {}) {
-    return write(buffer, source ? std::as_bytes(std::span(*source)) : std::span<const std::byte>(), source, after);
+  Event enqueue_write_buffer(const Buffer<T>& buffer,
+                             std::shared_ptr<const std::vector<std::type_identity_t<T>>> source,
+                             const std::vector<Event>& after = {}) {
+    return write(buffer, source ? std::as_bytes(std::span(*source)) : std::span<const std::byte>(),
+                 source, after);
   }
   /// Fills all of `destination` from the start of the buffer, and keeps it until then. It must not
   /// be touched until the event is complete.
   template <class T>
-  Event enqueue_read_buffer(const Buffer<T>& buffer, std::shared_ptr<std::vector<T>> destination, const std::vector<Event>& after = {}) {
-    return read(buffer, destination ? std::as_writable_bytes(std::span(*destination)) : std::span<std::byte>(), destination, after);
+  Event enqueue_read_buffer(const Buffer<T>& buffer, std::shared_ptr<std::vector<T>> destination,
+                            const std::vector<Event>& after = {}) {
+    return read(
+        buffer,
+        destination ? std::as_writable_bytes(std::span(*destination)) : std::span<std::byte>(),
+        destination, after);
   }
 
   /// Blocks until every command has run.
@@ -201,8 +217,10 @@ class CommandQueue : public detail::Resource {
   friend struct detail::OpenClAccess;
   explicit CommandQueue(std::shared_ptr<void> state) : Resource(std::move(state)) {}
 
-  Event write(const detail::UntypedBuffer& buffer, std::span<const std::byte> bytes, std::shared_ptr<const void> owner, const std::vector<Event>& after);
-  Event read(const detail::UntypedBuffer& buffer, std::span<std::byte> bytes, std::shared_ptr<const void> owner, const std::vector<Event>& after);
+  Event write(const detail::UntypedBuffer& buffer, std::span<const std::byte> bytes,
+              std::shared_ptr<const void> owner, const std::vector<Event>& after);
+  Event read(const detail::UntypedBuffer& buffer, std::span<std::byte> bytes,
+             std::shared_ptr<const void> owner, const std::vector<Event>& after);
 };
 
 }  // namespace opencl

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-
 #include <type_traits>
 #include <utility>
 
@@ -27,7 +26,8 @@ struct ScopeOptions {
 /// Each array joins the innermost scope that is open on the thread that makes it. Closing the scope
 /// closes those arrays: they release their memory, and throw on use. A scope owns no memory itself,
 /// so temporaries are still freed, and fused away, as soon as nothing refers to them.
-/// The queues, buffers, kernels and events of <lazuli/opencl.hpp> are closed and kept as arrays are.
+/// The queues, buffers, kernels and events of <lazuli/opencl.hpp> are closed and kept as arrays
+/// are.
 class ResourceScope {
  public:
   /// Opens a scope on this thread.

@@ -28,7 +28,8 @@ Tolerance ulps(DType dtype, double count) {
 class EveryType : public OnEveryBackendWith<DType> {
  protected:
   // Compares where the op takes this type at all.
-  void compare(const Function& function, const std::vector<NDArray>& inputs, Tolerance tolerance = {}) {
+  void compare(const Function& function, const std::vector<NDArray>& inputs,
+               Tolerance tolerance = {}) {
     try {
       comparisons_.add(function, inputs, tolerance);
     } catch (const Error& error) {
@@ -41,7 +42,9 @@ class EveryType : public OnEveryBackendWith<DType> {
     const NDArray x = edges(value()).to(Device::reference());
     const Shape square{x.size(), x.size()};
     compare([op](const auto& v) { return op(v[0], v[1]); },
-        {broadcast_to(x(Slice{}, newaxis), square).to(default_device()), broadcast_to(x, square).to(default_device())}, tolerance);
+            {broadcast_to(x(Slice{}, newaxis), square).to(default_device()),
+             broadcast_to(x, square).to(default_device())},
+            tolerance);
   }
   void compare(Unary op, Tolerance tolerance = {}) {
     compare([op](const auto& v) { return op(v[0]); }, {edges(value())}, tolerance);
@@ -73,7 +76,9 @@ TEST_P(EveryType, CastsGiveTheReferencesBits) {
 
 TEST_P(EveryType, FunctionsAreWithinAFewUlp) {
   // The standard lets OpenCL's functions be this far off.
-  const auto bound = [](double on_cpu) { return ulps(value(), default_device() == Device::cpu() ? on_cpu : 16); };
+  const auto bound = [](double on_cpu) {
+    return ulps(value(), default_device() == Device::cpu() ? on_cpu : 16);
+  };
   compare(power, bound(2));
   if (!is_floating(value())) return;
   for (const Unary op : std::vector<Unary>{

@@ -5,7 +5,10 @@ namespace lazuli::testing {
 namespace {
 
 class Tilings : public OnEveryBackendWith<Shape> {};
-RUN_ON_EVERY_BACKEND_WITH(Tilings, ::testing::Values(Shape{1, 150001}, Shape{3, 40009}, Shape{20, 9001}, Shape{301, 263}, Shape{2500, 67}, Shape{20011, 5}, Shape{40, 2100}, Shape{2, 131072}, Shape{8192, 8}));
+RUN_ON_EVERY_BACKEND_WITH(Tilings,
+                          ::testing::Values(Shape{1, 150001}, Shape{3, 40009}, Shape{20, 9001},
+                                            Shape{301, 263}, Shape{2500, 67}, Shape{20011, 5},
+                                            Shape{40, 2100}, Shape{2, 131072}, Shape{8192, 8}));
 
 TEST_P(Tilings, ReductionsAgreeWithTheReference) {
   const NDArray x = noise(1, value());
@@ -64,7 +67,8 @@ TEST_P(Loops, GathersReportABadIndexFromAnyThreadOrLane) {
 }
 
 class GeneratedMatmul : public OnEveryBackendWith<DType> {};
-RUN_ON_EVERY_BACKEND_WITH(GeneratedMatmul, ::testing::ValuesIn(all_dtypes().begin(), all_dtypes().end()));
+RUN_ON_EVERY_BACKEND_WITH(GeneratedMatmul,
+                          ::testing::ValuesIn(all_dtypes().begin(), all_dtypes().end()));
 
 TEST_P(GeneratedMatmul, AgreesWithTheReferenceOnEveryEdge) {
   const auto whole = [](int key, const Shape& shape) {

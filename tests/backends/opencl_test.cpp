@@ -1,4 +1,5 @@
-// Each form of generated kernel, and the limits of a device. OpenClKernels is small enough for Oclgrind.
+// Each form of generated kernel, and the limits of a device. OpenClKernels is small enough for
+// Oclgrind.
 #include <nlohmann/json.hpp>
 
 #include "backends/opencl/backend.hpp"
@@ -10,13 +11,16 @@ namespace {
 using Arrays = std::vector<NDArray>;
 constexpr Tolerance kClose{2e-5, 2e-5};
 
-std::string implementation_of(const NDArray& x) { return explain(Graph::of({x})).kernels.back().implementation; }
+std::string implementation_of(const NDArray& x) {
+  return explain(Graph::of({x})).kernels.back().implementation;
+}
 
 // The kernels that a GPU gets, whatever the device is.
 class OpenClKernels : public OnEveryDevice {
  protected:
   // Checks which form the last kernel takes, and its result.
-  void expect(const std::string& form, const Function& function, const Arrays& inputs, Tolerance tolerance = kClose) {
+  void expect(const std::string& form, const Function& function, const Arrays& inputs,
+              Tolerance tolerance = kClose) {
     EXPECT_TRUE(has(implementation_of(function(inputs)), form));
     EXPECT_TRUE(agrees_with_reference(function, inputs, tolerance)) << form;
   }
@@ -25,7 +29,9 @@ RUN_ON(OpenClKernels, std::vector<std::string>{"opencl_gpu"});
 
 TEST_P(OpenClKernels, MapsUseVectorsOnlyWhereTheyAreAligned) {
   const auto shifted = [](std::int64_t start) {
-    return [start](const Arrays& v) { return exp(v[0](Slice{}, Slice{start, start + 40})) * v[1] + arange(40); };
+    return [start](const Arrays& v) {
+      return exp(v[0](Slice{}, Slice{start, start + 40})) * v[1] + arange(40);
+    };
   };
   expect("vectors of 4", shifted(4), {noise(1, {9, 48}), noise(2, {9, 1})});
   expect("vectors of 1", shifted(3), {noise(1, {9, 48}), noise(2, {9, 1})});
@@ -34,7 +40,8 @@ TEST_P(OpenClKernels, MapsUseVectorsOnlyWhereTheyAreAligned) {
 }
 
 TEST_P(OpenClKernels, TransposesGoThroughLocalMemory) {
-  expect("32x32 tiles", [](const Arrays& v) { return v[0] + swapaxes(v[1], 1, 2); }, {noise(1, {2, 37, 70}), noise(2, {2, 70, 37})});
+  expect("32x32 tiles", [](const Arrays& v) { return v[0] + swapaxes(v[1], 1, 2); },
+         {noise(1, {2, 37, 70}), noise(2, {2, 70, 37})});
 }
 
 TEST_P(OpenClKernels, GathersCheckTheirIndices) {
@@ -48,9 +55,12 @@ TEST_P(OpenClKernels, GathersCheckTheirIndices) {
 
 TEST_P(OpenClKernels, ASoftmaxOrANormIsOneLaunchOfTeams) {
   const NDArray x = noise(1, {7, 1001});
-  expect("2 passes along rows, vectors of 1, teams of 256", [](const Arrays& v) { return softmax(v[0]); }, {x});
+  expect("2 passes along rows, vectors of 1, teams of 256",
+         [](const Arrays& v) { return softmax(v[0]); }, {x});
   EXPECT_EQ(launches({softmax(x)}), 1);
-  expect("along rows, vectors of 4, teams of 8", [](const Arrays& v) { return layer_norm(v[0], v[1], v[1]); }, {noise(1, {37, 96}), noise(2, {96})});
+  expect("along rows, vectors of 4, teams of 8",
+         [](const Arrays& v) { return layer_norm(v[0], v[1], v[1]); },
+         {noise(1, {37, 96}), noise(2, {96})});
   expect("down columns", [](const Arrays& v) { return softmax(v[0], 0); }, {noise(1, {50, 44})});
   expect("down columns", [](const Arrays& v) { return argmax(v[0], 0); }, {noise(1, {50, 71})});
 }
@@ -59,7 +69,8 @@ TEST_P(OpenClKernels, ALongAxisTakesTwoStages) {
   const NDArray x = noise(1, {20001});
   expect("chunks", [](const Arrays& v) { return sum(v[0]); }, {x}, {1e-5, 1e-4});
   EXPECT_EQ(launches({sum(x)}), 2);
-  expect("down columns in", [](const Arrays& v) { return softmax(v[0], 0); }, {noise(1, {1100, 36})});
+  expect("down columns in", [](const Arrays& v) { return softmax(v[0], 0); },
+         {noise(1, {1100, 36})});
 }
 
 TEST_P(OpenClKernels, ResultsOverwriteTheirOperands) {
@@ -78,13 +89,16 @@ TEST_P(OpenClKernels, ResultsOverwriteTheirOperands) {
 
 TEST_P(OpenClKernels, MatmulsHaveTheirPostOpsInEachSizeOfTile) {
   const auto layer = [](const Arrays& v) { return gelu(matmul(v[0], v[1]) * 0.5 + v[2]); };
-  const auto transposed = [&](const Arrays& v) { return layer({swapaxes(v[0], -1, -2), transpose(v[1]), v[2]}); };
+  const auto transposed = [&](const Arrays& v) {
+    return layer({swapaxes(v[0], -1, -2), transpose(v[1]), v[2]});
+  };
   expect("128x128x16", layer, {noise(1, {250, 20}), noise(2, {20, 228}), noise(3, {228})});
   expect("64x64x16", transposed, {noise(1, {2, 19, 61}), noise(2, {117, 19}), noise(3, {61, 1})});
   expect("32x32x16", layer, {noise(1, {3, 5, 33}), noise(2, {33, 7}), noise(3, {3, 5, 7})});
   const Arrays inputs{noise(1, {40, 8}), noise(2, {8, 40}), noise(3, {40})};
   EXPECT_EQ(launches({layer(inputs)}), 1);
-  EXPECT_TRUE(agrees_with_reference([](const Arrays& v) { return matmul(v[0], v[1]) + matmul(v[0] * 2, v[1]); }, inputs, kClose));
+  EXPECT_TRUE(agrees_with_reference(
+      [](const Arrays& v) { return matmul(v[0], v[1]) + matmul(v[0] * 2, v[1]); }, inputs, kClose));
 }
 
 TEST_P(OpenClKernels, KeepWithinASmallDevicesLimits) {
@@ -94,10 +108,13 @@ TEST_P(OpenClKernels, KeepWithinASmallDevicesLimits) {
     traits.local_bytes = 1024;
     traits.argument_bytes = 56;
   }));
-  expect("teams of 16", [](const Arrays& v) { return softmax(v[0] * 3 + v[1]); }, {noise(1, {3, 201}), noise(2, {201})});
-  expect("groups of 16", [](const Arrays& v) { return v[0] + transpose(v[0]); }, {noise(1, {40, 40})});
+  expect("teams of 16", [](const Arrays& v) { return softmax(v[0] * 3 + v[1]); },
+         {noise(1, {3, 201}), noise(2, {201})});
+  expect("groups of 16", [](const Arrays& v) { return v[0] + transpose(v[0]); },
+         {noise(1, {40, 40})});
   expect("8x16x8", [](const Arrays& v) { return matmul(v[0], v[0]); }, {noise(1, {40, 40})});
-  EXPECT_TRUE(has(explain(Graph::of({softmax(noise(1, {3, 201}))})).opencl_source(0), "numbers = *(global"));
+  EXPECT_TRUE(has(explain(Graph::of({softmax(noise(1, {3, 201}))})).opencl_source(0),
+                  "numbers = *(global"));
 }
 
 class OpenClBackend : public ::testing::Test {
@@ -106,11 +123,13 @@ class OpenClBackend : public ::testing::Test {
 };
 
 TEST_F(OpenClBackend, ADeviceWithoutFloat64RefusesItAndNeedsItForNothingElse) {
-  const SettingsGuard single(opencl_variant([](ocl::Traits& traits) { traits.has_double = false; }));
+  const SettingsGuard single(
+      opencl_variant([](ocl::Traits& traits) { traits.has_double = false; }));
   const NDArray doubles = array({1.0, 2.0});
   EXPECT_TRUE(fails_with([&] { eval(doubles + 1); }, {"has no float64", "convert to float32"}));
   EXPECT_TRUE(holds(doubles, {1, 2}));
-  const auto step = compile([](const NDArray& x, const NDArrayOrScalar& rate) { return x * (1 - rate); });
+  const auto step =
+      compile([](const NDArray& x, const NDArrayOrScalar& rate) { return x * (1 - rate); });
   EXPECT_TRUE(holds(step(linspace(0, 1, 3) + arange(0.0, 1.5, 0.5), 0.5), {0, 0.5, 1}));
   EXPECT_TRUE(allclose(arange(3), arange(3)));
 }
@@ -121,10 +140,12 @@ TEST_F(OpenClBackend, RunningOutOfDeviceMemoryLeavesTheInputsIntact) {
     traits.max_allocation = 2 << 20;
   }));
   NDArray x = array(Floats(1 << 18, 1));
-  const auto grow = compile([](const NDArray& a) { return Arrays{a + 1, concatenate({a, a}), concatenate({a, -a})}; });
+  const auto grow = compile(
+      [](const NDArray& a) { return Arrays{a + 1, concatenate({a, a}), concatenate({a, -a})}; });
   EXPECT_THROW(grow(std::move(x)), OutOfMemory);
-  EXPECT_TRUE(fails_with([] { eval(ones({1 << 20})); }, {"out of device memory", "at most 2 MiB in one buffer"}));
-  EXPECT_TRUE(holds(x, Doubles(1 << 18, 1)));  // NOLINT(bugprone-use-after-move)
+  EXPECT_TRUE(fails_with([] { eval(ones({1 << 20})); },
+                         {"out of device memory", "at most 2 MiB in one buffer"}));
+  EXPECT_TRUE(holds(x, Doubles(1 << 18, 1)));                 // NOLINT(bugprone-use-after-move)
   EXPECT_EQ(evaluated(concatenate({x, x})).size(), 1 << 19);  // The pool makes way.
 }
 
@@ -182,7 +203,8 @@ TEST_F(OpenClBackend, NamesItsDevices) {
   EXPECT_EQ(Device::from_name(default_device().name()), default_device());
   EXPECT_EQ(std::ranges::count(all_devices(), default_device()), 1);
   EXPECT_TRUE(fails_with([] { Device::opencl(999); }, {"no device opencl:999", "the last is"}));
-  for (const char* name : {"opencl:", "opencl:0x", "opencl:-1", "gpu"}) EXPECT_THROW(Device::from_name(name), Error);
+  for (const char* name : {"opencl:", "opencl:0x", "opencl:-1", "gpu"})
+    EXPECT_THROW(Device::from_name(name), Error);
 }
 
 }  // namespace

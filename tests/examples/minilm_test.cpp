@@ -63,7 +63,10 @@ TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
   EXPECT_EQ(count(plan, "| add"), (6 + 2 + 1) * kLayers);  // Biases, residuals and the mask.
   // In a layer: a softmax, two norms, and a copy that joins the heads. Around the layers: the mask,
   // the embeddings with their norm, the pooling and the normalisation.
-  EXPECT_EQ(count(plan, ", llvm (") + count(plan, ", onednn (") + count(plan, ", opencl (") - matmuls, 4 * kLayers + 4) << plan;
+  EXPECT_EQ(
+      count(plan, ", llvm (") + count(plan, ", onednn (") + count(plan, ", opencl (") - matmuls,
+      4 * kLayers + 4)
+      << plan;
 }
 
 }  // namespace

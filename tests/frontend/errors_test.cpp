@@ -77,10 +77,12 @@ TEST_P(Errors, Indices) {
 }
 
 TEST_P(Errors, DevicesAndEmptyHandles) {
-  const Device other = GetParam() == "reference" ? test_device(backend_names()[0]) : Device::reference();
+  const Device other =
+      GetParam() == "reference" ? test_device(backend_names()[0]) : Device::reference();
   EXPECT_REFUSED(x + x.to(other), "different devices");
   EXPECT_REFUSED(x + NDArray(), "holds no array");
-  EXPECT_TRUE(fails_with([] { Device::from_name("gpu"); }, {"\"gpu\"", "cpu, opencl, opencl:N and reference"}));
+  EXPECT_TRUE(fails_with([] { Device::from_name("gpu"); },
+                         {"\"gpu\"", "cpu, opencl, opencl:N and reference"}));
   EXPECT_TRUE(fails_with([] { set_thread_count(0); }, {"1 to 1024"}));
 }
 

@@ -57,13 +57,16 @@ TEST_F(OpenClQueue, AKernelReadsAnArrayAndMakesAnotherWithoutCopies) {
   const NDArray y = std::move(to).to_array({2, 2});
   EXPECT_EQ(Buffer<float>::borrow(y).handle(), memory);
   EXPECT_TRUE(holds(y + 1, {11, 21, 31, 41}));
-  EXPECT_TRUE(fails_with([&] { queue.enqueue_nd_range_kernel(scale, {4}); }, {"buffer has been closed"}));
+  EXPECT_TRUE(
+      fails_with([&] { queue.enqueue_nd_range_kernel(scale, {4}); }, {"buffer has been closed"}));
 }
 
 TEST_F(OpenClQueue, AnArraysBufferCannotBeWritten) {
   const auto borrowed = Buffer<float>::borrow(array(Floats{1}));
-  EXPECT_TRUE(fails_with([&] { queue.enqueue_write_buffer(borrowed, Floats{2}); }, {"never changes"}));
-  EXPECT_TRUE(fails_with([&] { Kernel(device, kSource, "count").set_args(borrowed, 1); }, {"argument 0 (float* x)", "const"}));
+  EXPECT_TRUE(
+      fails_with([&] { queue.enqueue_write_buffer(borrowed, Floats{2}); }, {"never changes"}));
+  EXPECT_TRUE(fails_with([&] { Kernel(device, kSource, "count").set_args(borrowed, 1); },
+                         {"argument 0 (float* x)", "const"}));
   NDArray x = array(Floats{1, 2});
   const auto before = Buffer<float>::borrow(x);
   x = x + 1;
@@ -123,7 +126,8 @@ TEST_F(OpenClQueue, AScopeClosesWhatItDoesNotKeep) {
     CommandQueue inner(device);
     const Buffer<float> kept(device, 1);
     assigned = Buffer<float>(device, 2);
-    closed = {inner, Buffer<float>(device, 1), Kernel(device, kSource, "scale"), inner.enqueue_write_buffer(kept, Floats{1})};
+    closed = {inner, Buffer<float>(device, 1), Kernel(device, kSource, "scale"),
+              inner.enqueue_write_buffer(kept, Floats{1})};
     return std::pair(kept, inner.enqueue_write_buffer(kept, Floats{2}));
   });
   for (const detail::Resource& resource : closed) EXPECT_FALSE(resource.is_valid());
@@ -140,8 +144,10 @@ TEST_F(OpenClQueue, AScopeClosesWhatItDoesNotKeep) {
 }
 
 TEST_F(OpenClQueue, AFailedBuildGivesTheLogAndTheSource) {
-  EXPECT_TRUE(fails_with([&] { Kernel(device, "\nkernel void f() { nonsense; }", "f"); }, {"The log:", "'nonsense'", "2 | kernel void f()"}));
-  EXPECT_TRUE(fails_with([&] { Kernel(device, kSource, "scael"); }, {"no kernel \"scael\"", "scale"}));
+  EXPECT_TRUE(fails_with([&] { Kernel(device, "\nkernel void f() { nonsense; }", "f"); },
+                         {"The log:", "'nonsense'", "2 | kernel void f()"}));
+  EXPECT_TRUE(
+      fails_with([&] { Kernel(device, kSource, "scael"); }, {"no kernel \"scael\"", "scale"}));
 }
 
 TEST_F(OpenClQueue, MistakesAreNamed) {
@@ -150,11 +156,14 @@ TEST_F(OpenClQueue, MistakesAreNamed) {
   EXPECT_TRUE(fails_with([&] { queue.enqueue_nd_range_kernel(count, {1}); }, {"set_args"}));
   EXPECT_TRUE(fails_with([&] { count.set_args(buffer); }, {"takes 2 arguments, not 1"}));
   EXPECT_TRUE(fails_with([&] { count.set_args(1L, 1); }, {"argument 0", "a Buffer"}));
-  EXPECT_TRUE(fails_with([&] { count.set_args(buffer, 1.0); }, {"argument 1 (int times)", "8 bytes"}));
-  EXPECT_TRUE(fails_with([&] { count.set_args(Buffer<float>(test_device("opencl_gpu"), 1), 1); }, {"belongs to"}));
+  EXPECT_TRUE(
+      fails_with([&] { count.set_args(buffer, 1.0); }, {"argument 1 (int times)", "8 bytes"}));
+  EXPECT_TRUE(fails_with([&] { count.set_args(Buffer<float>(test_device("opencl_gpu"), 1), 1); },
+                         {"belongs to"}));
   count.set_args(buffer, 1);
   EXPECT_TRUE(fails_with([&] { queue.enqueue_nd_range_kernel(count, {1, 1, 1, 1}); }, {"1 to 3"}));
-  EXPECT_TRUE(fails_with([&] { queue.enqueue_write_buffer(buffer, Floats(3)); }, {"12 bytes", "only 8"}));
+  EXPECT_TRUE(
+      fails_with([&] { queue.enqueue_write_buffer(buffer, Floats(3)); }, {"12 bytes", "only 8"}));
   EXPECT_TRUE(fails_with([&] { (void)Buffer<float>(buffer).to_array({3}); }, {"3 elements"}));
   EXPECT_TRUE(fails_with([&] { Buffer<int>::borrow(array(Floats{1})); }, {"float32", "int32"}));
   EXPECT_TRUE(fails_with([] { CommandQueue{Device::reference()}; }, {"not an OpenCL device"}));

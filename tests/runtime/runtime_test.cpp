@@ -3,9 +3,9 @@
 #include <atomic>
 #include <thread>
 
+#include "runtime/block.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/parallel.hpp"
-#include "runtime/block.hpp"
 #include "tests/support/testing.hpp"
 
 namespace lazuli::runtime {

@@ -32,7 +32,8 @@ Device test_device(const std::string& name) {
     return gpu;
   }
   const char* chosen = std::getenv("LAZULI_DEVICE");
-  const bool is_chosen = name == "opencl" && chosen != nullptr && std::string(chosen).starts_with(name);
+  const bool is_chosen =
+      name == "opencl" && chosen != nullptr && std::string(chosen).starts_with(name);
   return Device::from_name(is_chosen ? chosen : name);
 }
 

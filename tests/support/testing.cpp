@@ -45,7 +45,8 @@ NDArray evaluated(NDArray x) {
 }
 
 NDArray noise(int key, const Shape& shape, DType dtype) {
-  if (!default_device().name().starts_with("opencl")) return evaluated(random::normal(key, shape, 0, 1, dtype));
+  if (!default_device().name().starts_with("opencl"))
+    return evaluated(random::normal(key, shape, 0, 1, dtype));
   // Drawn on the host, which saves the driver a build.
   const Device device = default_device();
   const SettingsGuard host(test_device(device_names()[0] == "cpu" ? "cpu" : "reference"));
@@ -111,7 +112,8 @@ AssertionResult agrees_with_reference(const Function& function, const std::vecto
   return matches(actual, on_reference(function, inputs), tolerance);
 }
 
-void Comparisons::add(const Function& function, const std::vector<NDArray>& inputs, Tolerance tolerance) {
+void Comparisons::add(const Function& function, const std::vector<NDArray>& inputs,
+                      Tolerance tolerance) {
   actual_.push_back(function(inputs));
   expected_.emplace_back(on_reference(function, inputs), tolerance);
 }
@@ -122,7 +124,9 @@ Comparisons::~Comparisons() {
     for (std::size_t i = 0; i < actual_.size(); ++i) {
       const auto& [expected, tolerance] = expected_[i];
       const std::string graph = Graph::of({expected}).text();
-      EXPECT_TRUE(matches(actual_[i], expected, tolerance)) << "comparison " << i << ":\n" << graph.substr(graph.size() - std::min<std::size_t>(graph.size(), 400));
+      EXPECT_TRUE(matches(actual_[i], expected, tolerance))
+          << "comparison " << i << ":\n"
+          << graph.substr(graph.size() - std::min<std::size_t>(graph.size(), 400));
     }
   };
   EXPECT_NO_THROW(compare());

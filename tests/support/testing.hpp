@@ -55,8 +55,9 @@ class OnEveryDevice : public ::testing::TestWithParam<std::string> {
   SettingsGuard settings_{test_device(GetParam())};
 };
 
-#define RUN_ON(Suite, names) \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(names), [](const auto& test) { return test.param; })
+#define RUN_ON(Suite, names)                                    \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(names), \
+                           [](const auto& test) { return test.param; })
 #define RUN_ON_EVERY_DEVICE(Suite) RUN_ON(Suite, device_names())
 #define RUN_ON_EVERY_BACKEND(Suite) RUN_ON(Suite, backend_names())
 
@@ -73,9 +74,13 @@ class OnEveryBackendWith : public ::testing::TestWithParam<std::tuple<std::strin
 // Keeps the letters and digits of the value.
 std::string test_name(const std::string& device, const std::string& value);
 
-#define RUN_ON_EVERY_BACKEND_WITH(Suite, values) \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Combine(::testing::ValuesIn(backend_names()), values), \
-      [](const auto& test) { return test_name(std::get<0>(test.param), ::testing::PrintToString(std::get<1>(test.param))); })
+#define RUN_ON_EVERY_BACKEND_WITH(Suite, values)                                                  \
+  INSTANTIATE_TEST_SUITE_P(, Suite,                                                               \
+                           ::testing::Combine(::testing::ValuesIn(backend_names()), values),      \
+                           [](const auto& test) {                                                 \
+                             return test_name(std::get<0>(test.param),                            \
+                                              ::testing::PrintToString(std::get<1>(test.param))); \
+                           })
 
 // A folder of the test's own, removed when it goes.
 class TemporaryFolder {
@@ -131,7 +136,8 @@ using Function = std::function<NDArray(const std::vector<NDArray>&)>;
                                                  const std::vector<NDArray>& inputs,
                                                  Tolerance tolerance = {});
 
-// The same for many, which are evaluated together: a driver builds one program far sooner than many.
+// The same for many, which are evaluated together: a driver builds one program far sooner than
+// many.
 class Comparisons {
  public:
   Comparisons() = default;

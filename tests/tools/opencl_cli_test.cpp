@@ -12,7 +12,8 @@ class OpenClCommand : public Command {
  protected:
   // Runs a graph with a cache of the test's own, and returns the entry that it leaves there.
   fs::path run_cached() {
-    EXPECT_EQ(lazuli("run twice.lz --input x=x.npy --device opencl", "LAZULI_CACHE_DIR=cache"), 0) << err;
+    EXPECT_EQ(lazuli("run twice.lz --input x=x.npy --device opencl", "LAZULI_CACHE_DIR=cache"), 0)
+        << err;
     EXPECT_EQ(out, "output_0 = [2. 5.]\noutput_1 = 7.0\n");
     const std::vector<fs::path> entries(fs::directory_iterator(folder / "cache/kernels"), {});
     EXPECT_EQ(entries.size(), 1U);

@@ -30,7 +30,7 @@ Json first_result(const lz::Graph& graph, const Inputs& inputs) {
   double compiling = 0;
   for (const lz::Profiler::Event& event : profiler.events()) {
     if (event.category == "kernel") continue;
-    
+
     stages[event.name] = stages.value(event.name, 0.0) + event.seconds * 1e3;
     compiling += event.seconds;
   }

@@ -24,9 +24,10 @@ std::string generated_code(const lz::Graph& graph, const std::string& format) {
   std::string text;
   for (std::size_t i = 0; i < report.kernels.size(); ++i) {
     const lz::KernelReport& kernel = report.kernels[i];
-    text += comment + " kernel " + std::to_string(i) + ": " + kernel.name +
-            ", " + kernel.backend + " (" + kernel.implementation + ")\n" +
-            (format == "asm" ? report.assembly(i) : report.llvm_ir(i) + report.opencl_source(i)) + "\n";
+    text += comment + " kernel " + std::to_string(i) + ": " + kernel.name + ", " + kernel.backend +
+            " (" + kernel.implementation + ")\n" +
+            (format == "asm" ? report.assembly(i) : report.llvm_ir(i) + report.opencl_source(i)) +
+            "\n";
   }
   return text;
 }
@@ -59,7 +60,8 @@ Outcome dump(const Options& options) {
     graph.dump(options.output_dir);
     return {};
   }
-  const bool is_code = options.format == "llvm" || options.format == "asm" || options.format == "opencl";
+  const bool is_code =
+      options.format == "llvm" || options.format == "asm" || options.format == "opencl";
   if (!is_code && (!options.after.empty() || options.format != "text")) {
     graph = graph.after(options.after.empty() ? "all" : options.after);
   }
@@ -67,7 +69,7 @@ Outcome dump(const Options& options) {
     graph.save(options.output);
     return {};
   }
-  const std::string text = is_code ? generated_code(graph, options.format)
+  const std::string text = is_code                   ? generated_code(graph, options.format)
                            : options.format == "dot" ? graph.dot()
                            : options.format == "svg" ? graph.svg()
                                                      : graph.text();

@@ -33,10 +33,11 @@ class Program {
                       ->add_option("--after", options_.after,
                                    "The last pass to run; by default none for text, and else all")
                       ->check(CLI::IsMember(stages));
-    auto* format =
-        command->add_option("--format", options_.format, "llvm, asm and opencl are always after all passes")
-            ->check(CLI::IsMember({"text", "dot", "svg", "llvm", "asm", "opencl"}))
-            ->capture_default_str();
+    auto* format = command
+                       ->add_option("--format", options_.format,
+                                    "llvm, asm and opencl are always after all passes")
+                       ->check(CLI::IsMember({"text", "dot", "svg", "llvm", "asm", "opencl"}))
+                       ->capture_default_str();
     auto* output = command
                        ->add_option("-o,--output", options_.output,
                                     "Write there; text gets its large constants beside it")
@@ -96,10 +97,13 @@ class Program {
     command->callback([this, function] { chosen_ = function; });
     // By its form alone: listing the devices would load every OpenCL driver.
     const auto is_device = [](const std::string& given) {
-      const bool is_known = given == "cpu" || given == "reference" || given == "opencl" || given.starts_with("opencl:");
+      const bool is_known = given == "cpu" || given == "reference" || given == "opencl" ||
+                            given.starts_with("opencl:");
       return is_known ? "" : given + " is not cpu, opencl, opencl:N or reference";
     };
-    command->add_option("--device", device_, "Where to run")->type_name("cpu|opencl[:N]|reference")->check(is_device);
+    command->add_option("--device", device_, "Where to run")
+        ->type_name("cpu|opencl[:N]|reference")
+        ->check(is_device);
     command->add_option("--threads", threads_, "How many threads to use")
         ->check(CLI::Range(1, 1024));
     return command;
