@@ -163,8 +163,10 @@ NDArrayOrScalar Call::next_scalar_parameter() {
   const std::int64_t number = parameters_->next_scalar++;
   const auto zero =
       std::visit([]<class T>(T) { return NDArrayOrScalar::Scalar(T{}); }, scalars_[number]);
-  return Access::traced_scalar(
-      record_parameter(ir::Op::Scalar, DType::Unknown, {}, default_device(), number), zero);
+  const Device device =
+      parameters_->arguments.empty() ? default_device() : parameters_->arguments[0]->device;
+  return Access::traced_scalar(record_parameter(ir::Op::Scalar, DType::Unknown, {}, device, number),
+                               zero);
 }
 
 TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& trace_function) {

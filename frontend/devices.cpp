@@ -75,6 +75,9 @@ class OpenCl final : public Backends {
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
     return ocl::compile(plan, number_);
   }
+  [[nodiscard]] std::size_t largest_buffer() const override {
+    return ocl::traits(number_).max_allocation;
+  }
   [[nodiscard]] std::string_view generator() const override { return "opencl"; }
 
  private:

@@ -124,17 +124,25 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
 
   const std::size_t bytes = executable->bytes_needed(bindings);
   if (may_wait && bytes > 0 && would_exceed(bytes, kPressure)) return bytes;
-  if (bytes > room() / 2) {  // Do only what was asked for.
+  detail::SmallVector<ir::Bits, 8> scalars;
+  for (const ir::ValueId id : capture.scalars) {
+    scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
+  }
+  const bool has_extras = capture.outputs.size() > roots.size() || !capture.wanted.empty();
+  if (has_extras && bytes <= room() / 2) {
+    try {
+      capture.publish(executable->run(bindings, scalars));
+      return 0;
+    } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch)
+      // Nothing has been written, and what was asked for may still fit.
+    }
+  }
+  if (has_extras) {
     capture.outputs.resize(roots.size());
     capture.wanted.clear();
     executable = find_executable(capture, device);
     bindings.clear();
     bindings = bind_buffers(capture, executable.get());
-  }
-
-  detail::SmallVector<ir::Bits, 8> scalars;
-  for (const ir::ValueId id : capture.scalars) {
-    scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
   }
   capture.publish(
       blaming_caller(roots[0]->where, [&] { return executable->run(bindings, scalars); }));

@@ -5,7 +5,7 @@
 // queues wait for, and when it is freed the backend's queue waits for their commands on it.
 #include "lazuli/opencl.hpp"
 
-#include <map>
+#include <deque>
 
 #include "backends/opencl/program.hpp"
 #include "frontend/evaluate.hpp"
@@ -74,14 +74,14 @@ class BufferState {
   void note_use(const ocl::Queue& queue, const ocl::Event& command) {
     if (queue.handle() == own_.handle()) return;
     const std::scoped_lock lock(mutex_);
-    std::erase_if(uses_, [](const auto& use) { return ocl::has_ended(use.second); });
-    uses_[queue.handle()] = command;
+    while (!uses_.empty() && ocl::has_ended(uses_.front())) uses_.pop_front();
+    uses_.push_back(command);
   }
 
   // Has the backend's queue wait for the commands of other queues.
   void rejoin() {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [queue, command] : uses_) own_.barrier({&command, 1});
+    for (const ocl::Event& command : uses_) own_.barrier({&command, 1});
     uses_.clear();
   }
 
@@ -93,7 +93,7 @@ class BufferState {
   const ocl::Queue& own_;
   ocl::Event ready_;
   std::mutex mutex_;
-  std::map<_cl_command_queue*, ocl::Event> uses_;  // The last on each queue.
+  std::deque<ocl::Event> uses_;  // Commands of other queues that may not have ended.
 };
 
 struct KernelState {
@@ -120,6 +120,12 @@ void check_element(DType dtype, DType element, bool is_read_only) {
                        (is_read_only && dtype == DType::Bool && element == DType::UInt8);
   if (dtype != element && !is_bits)
     fail("the array is ", dtype, ", and the buffer holds ", element, "; use astype on the array");
+}
+
+// Bytes may stand for anything, and integers of one size for each other.
+bool is_mistaken_for(DType given, DType declared) {
+  if (itemsize(given) <= 1 || itemsize(declared) <= 1) return false;
+  return itemsize(given) != itemsize(declared) || is_floating(given) != is_floating(declared);
 }
 
 std::shared_ptr<BufferState> new_buffer(Device device, std::size_t count,
@@ -274,7 +280,7 @@ void Kernel::set_arguments(const std::vector<Argument>& arguments) {
   state->has_arguments = false;
   state->buffers.clear();
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const auto& [buffer, value, bytes] = arguments[i];
+    const auto& [buffer, value, bytes, dtype] = arguments[i];
     const Kind kind = state->parameters[i].kind;
     const std::string parameter = cat("argument ", i, " (", state->parameters[i].declaration, ')');
     if (kind == Kind::Value   ? value == nullptr
@@ -284,6 +290,9 @@ void Kernel::set_arguments(const std::vector<Argument>& arguments) {
            kind == Kind::Value   ? "a plain value"
            : kind == Kind::Local ? "LocalMemory"
                                  : "a Buffer");
+    }
+    if (const DType declared = state->parameters[i].dtype; is_mistaken_for(dtype, declared)) {
+      fail(parameter, " cannot take ", dtype);
     }
     if (buffer == nullptr) {
       try {

@@ -77,11 +77,12 @@ std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
   if (device == Device::reference()) return reference::make_executable(std::move(graph));
   check_types(graph, device);
   graph = optimise(std::move(graph), device, settings, after_pass);
+  const std::unique_ptr<Backends> backends = backends_of(device, settings.threads);
   ir::Plan plan = [&] {
     const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
-    return passes::make_plan(std::move(graph));
+    return passes::make_plan(std::move(graph), *backends);
   }();
-  runtime::Kernels kernels = backends_of(device, settings.threads)->compile(plan);
+  runtime::Kernels kernels = backends->compile(plan);
   return std::make_shared<Executable>(std::move(plan), std::move(kernels), place_of(device));
 }
 

@@ -139,7 +139,13 @@ ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DT
 }
 
 NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
-  if (!x.is_scalar()) return record_cast(Access::node(x.array()), dtype);
+  if (!x.is_scalar()) {
+    NodePtr node = Access::node(x.array());
+    if (!node->is_weak || node->device == device) return record_cast(std::move(node), dtype);
+    node = record(ir::Op::Cast, dtype, {}, {node});  // Like a number, it goes to any device.
+    node->device = device;
+    return node;
+  }
   // A traced number is converted at each call, just as it would be here.
   if (const NodePtr parameter = Access::parameter(x)) {
     NodePtr node = record_parameter(ir::Op::Scalar, dtype, {}, device, parameter->attributes[0]);
@@ -169,14 +175,14 @@ NDArray positions(const Shape& shape, Device device) {
 Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
   std::optional<Common> arrays;
   DType numbers = DType::Bool;
-  bool is_traced = false;
+  std::optional<Device> traced;
   for (const NDArrayOrScalar* x : operands) {
     const NodePtr node = x->is_scalar() ? nullptr : Access::node(x->array());
     if (!node || node->is_weak) {
       const DType dtype = !node                      ? default_type(Access::scalar(*x))
                           : is_floating(node->dtype) ? DType::Float32
                                                      : node->dtype;
-      is_traced = is_traced || node || Access::parameter(*x);
+      if (const NodePtr number = node ? node : Access::parameter(*x)) traced = number->device;
       if (kind_rank(dtype) > kind_rank(numbers) ||
           (dtype == DType::UInt64 && is_integer(numbers))) {
         numbers = dtype;
@@ -186,7 +192,7 @@ Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
     arrays = {arrays ? ir::promote(Operation::site(), arrays->dtype, node->dtype) : node->dtype,
               node->device};
   }
-  if (!arrays) return {numbers, default_device(), is_traced};
+  if (!arrays) return {numbers, traced ? *traced : default_device(), traced.has_value()};
   return {kind_rank(numbers) > kind_rank(arrays->dtype) ? numbers : arrays->dtype, arrays->device};
 }
 

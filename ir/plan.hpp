@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -30,11 +31,12 @@ struct Slot {
     Scalar,     // The caller's number `index`.
     Constant,   // Plan::constants[index].
     Result,     // Plan::results[index].
-    Temporary,  // `index` bytes into the arena.
+    Temporary,  // `index` bytes into `arena`.
   };
 
   Kind kind = Kind::None;
   std::size_t index = 0;
+  std::size_t arena = 0;
 };
 
 // A buffer that outlives the run.
@@ -51,7 +53,7 @@ struct Plan {
   std::vector<int> last_step;  // For each value, the last that touches it; -1 if none does.
   std::vector<Bits> constants;
   std::vector<Result> results;
-  std::size_t arena_bytes = 0;
+  std::vector<std::size_t> arenas;  // Their sizes. One, unless the device limits a buffer's size.
 
   void set_steps(std::vector<Step> list) {
     steps = std::move(list);
@@ -74,9 +76,12 @@ struct Plan {
     return {Slot::Kind::Constant, constants.size() - 1};
   }
 
+  [[nodiscard]] std::size_t arena_bytes() const {
+    return std::reduce(arenas.begin(), arenas.end());
+  }
   // The bytes that a run allocates when no input is donated.
   [[nodiscard]] std::size_t peak_bytes() const {
-    std::size_t bytes = arena_bytes;
+    std::size_t bytes = arena_bytes();
     for (const Result& result : results) bytes += result.bytes;
     return bytes;
   }

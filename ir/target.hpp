@@ -32,6 +32,8 @@ class Target {
 
   // How well the device runs exactly this matmul: these strides and these post-ops.
   [[nodiscard]] virtual Support supports(const MatmulProblem& problem) const = 0;
+  // In bytes.
+  [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }
 };
 
 }  // namespace lazuli::ir

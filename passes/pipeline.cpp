@@ -49,11 +49,11 @@ ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOp
   return graph;
 }
 
-ir::Plan make_plan(ir::Graph graph) {
+ir::Plan make_plan(ir::Graph graph, const ir::Target& target) {
   ir::Plan plan;
   plan.graph = std::move(graph);
   plan.set_steps(lower(plan.graph));
-  plan_memory(plan);
+  plan_memory(plan, target.largest_buffer());
   return plan;
 }
 

@@ -42,12 +42,15 @@ bool checks_indices(const Step& step) {
   return program != nullptr && program->has_lookup();
 }
 
-// First fit. The last gap has no end.
+// First fit.
 class Arena {
  public:
-  std::size_t take(std::size_t bytes) {
+  explicit Arena(std::size_t limit) : gaps_{{0, limit}} {}
+
+  std::optional<std::size_t> take(std::size_t bytes) {
     const auto gap =
         std::ranges::find_if(gaps_, [&](auto g) { return g.second - g.first >= bytes; });
+    if (gap == gaps_.end()) return std::nullopt;
     const auto [begin, end] = *gap;
     gaps_.erase(gap);
     if (begin + bytes < end) gaps_.emplace(begin + bytes, end);
@@ -67,7 +70,7 @@ class Arena {
   [[nodiscard]] std::size_t size() const { return size_; }
 
  private:
-  std::map<std::size_t, std::size_t> gaps_{{0, SIZE_MAX}};
+  std::map<std::size_t, std::size_t> gaps_;
   std::size_t size_ = 0;
 };
 
@@ -76,7 +79,7 @@ class MemoryPlanner {
   explicit MemoryPlanner(ir::Plan& plan)
       : plan_(plan), graph_(plan.graph), values_(plan.graph.nodes.size()) {}
 
-  void run() {
+  void run(std::size_t largest_buffer) {
     find_lifetimes();
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
       const Step& current = plan_.steps[step];
@@ -84,7 +87,7 @@ class MemoryPlanner {
         if (values_[current.buffers[i]].tenancy < 0) move_in(step, i);
       }
     }
-    place_tenancies();
+    place_tenancies(largest_buffer);
     plan_.slots.resize(graph_.nodes.size());
     for (ValueId id = 0; id < graph_.size(); ++id) plan_.slots[id] = slot_of(id);
   }
@@ -153,8 +156,8 @@ class MemoryPlanner {
     tenancies_[value.tenancy].escapes = value.escapes;
   }
 
-  void place_tenancies() {
-    Arena arena;
+  void place_tenancies(std::size_t largest_buffer) {
+    std::vector<Arena> arenas;
     std::multimap<int, const Tenancy*> by_last_step;
     for (Tenancy& tenancy : tenancies_) {
       if (tenancy.escapes) {
@@ -163,12 +166,18 @@ class MemoryPlanner {
       }
       while (!by_last_step.empty() && by_last_step.begin()->first < tenancy.first_step) {
         const Tenancy* ended = by_last_step.extract(by_last_step.begin()).mapped();
-        arena.give_back(ended->slot.index, ir::round_up(ended->bytes, kAlignment));
+        arenas[ended->slot.arena].give_back(ended->slot.index,
+                                            ir::round_up(ended->bytes, kAlignment));
       }
-      tenancy.slot = {Slot::Kind::Temporary, arena.take(ir::round_up(tenancy.bytes, kAlignment))};
+      const std::size_t bytes = ir::round_up(tenancy.bytes, kAlignment);
+      for (std::size_t i = 0; tenancy.slot.kind == Slot::Kind::None; ++i) {
+        if (i == arenas.size()) arenas.emplace_back(std::max(largest_buffer, bytes));
+        if (const auto start = arenas[i].take(bytes))
+          tenancy.slot = {Slot::Kind::Temporary, *start, i};
+      }
       by_last_step.emplace(tenancy.last_step, &tenancy);
     }
-    plan_.arena_bytes = arena.size();
+    for (const Arena& arena : arenas) plan_.arenas.push_back(arena.size());
   }
 
   Slot slot_of(ValueId id) {
@@ -188,6 +197,8 @@ class MemoryPlanner {
 
 }  // namespace
 
-void plan_memory(ir::Plan& plan) { MemoryPlanner(plan).run(); }
+void plan_memory(ir::Plan& plan, std::size_t largest_buffer) {
+  MemoryPlanner(plan).run(largest_buffer);
+}
 
 }  // namespace lazuli::passes

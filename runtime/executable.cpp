@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
 
 #include "ir/print.hpp"
 #include "runtime/counters.hpp"
@@ -27,26 +26,25 @@ class Frame {
       const Binding* donor = donation(result, inputs);
       results_.push_back(donor ? donor->storage : std::make_shared<Storage>(result.bytes, place));
     }
-    if (plan.arena_bytes > 0) arena_.emplace(plan.arena_bytes, place);
+    for (const std::size_t bytes : plan.arenas)
+      arenas_.push_back(std::make_unique<Storage>(bytes, place));
   }
 
   [[nodiscard]] Buffer buffer(ir::ValueId value) const {
-    const auto [kind, index] = plan_.slots[value];
+    const auto [kind, index, arena] = plan_.slots[value];
     switch (kind) {
       case Kind::Input: return within(*inputs_[index].storage, 0, inputs_[index].storage.get());
       case Kind::Scalar: return read_only(scalars_[index]);
       case Kind::Constant: return read_only(plan_.constants[index]);
       case Kind::Result: return within(*results_[index], 0);
-      case Kind::Temporary:
-        if (arena_) return within(*arena_, index);
-        break;
+      case Kind::Temporary: return within(*arenas_[arena], index);
       case Kind::None: break;
     }
     internal_error(cat("value ", value, " has no buffer"));
   }
 
   [[nodiscard]] std::shared_ptr<Storage> storage(ir::ValueId value) const {
-    const auto [kind, index] = plan_.slots[value];
+    const auto [kind, index, arena] = plan_.slots[value];
     if (kind == Kind::Input) return inputs_[index].storage;
     if (kind == Kind::Result) return results_[index];
     auto number = std::make_shared<Storage>(plan_.graph[value].bytes(), place_);
@@ -71,7 +69,7 @@ class Frame {
   std::span<const ir::Bits> scalars_;
   Accelerator* place_;
   Results results_;
-  std::optional<Storage> arena_;
+  detail::SmallVector<std::unique_ptr<Storage>, 1> arenas_;
 };
 
 }  // namespace
@@ -89,7 +87,7 @@ Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place)
 }
 
 std::size_t Executable::bytes_needed(std::span<const Binding> inputs) const {
-  std::size_t bytes = plan_.arena_bytes;
+  std::size_t bytes = plan_.arena_bytes();
   for (const ir::Result& result : plan_.results) {
     if (donation(result, inputs) == nullptr) bytes += result.bytes;
   }

@@ -14,8 +14,8 @@ namespace lazuli::ocl {
 template <class T, class Query, class... Keys>
 T ask(Query query, Keys... keys) {
   T value{};
-  check(query(keys..., sizeof(T), static_cast<void*>(&value), nullptr),
-        "a query");  // NOLINT(bugprone-sizeof-expression)
+  // NOLINTNEXTLINE(bugprone-sizeof-expression)
+  check(query(keys..., sizeof(T), static_cast<void*>(&value), nullptr), "a query");
   return value;
 }
 

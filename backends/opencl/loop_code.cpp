@@ -192,7 +192,7 @@ std::string LoopCode::position(int access) {
 
 // Of every lane. Those past the end of the axis repeat the last.
 std::string LoopCode::positions(int access, const Lanes& lanes) {
-  const std::string first = vectors_.splat(index_, position(access));
+  std::string first = vectors_.splat(index_, position(access));
   const std::int64_t step = program_.accesses[access].strides[lanes.axis];
   if (step == 0 || lanes.width == 1) return first;
   std::string lane = vectors_.lane_numbers(index_);

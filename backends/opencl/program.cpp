@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "backends/opencl/cl.hpp"
+#include "backends/opencl/vectors.hpp"
 #include "ir/message.hpp"
 #include "lazuli/error.hpp"
 #include "runtime/disk_cache.hpp"
@@ -30,6 +31,14 @@ std::string numbered(const std::string& source) {
   int number = 0;
   for (std::string line; std::getline(lines, line);) text += cat(++number, " | ", line, '\n');
   return text;
+}
+
+DType number_type(const std::string& name) {
+  for (const DType dtype : all_dtypes()) {
+    if (!ir::is_half(dtype) && (name == memory_type(dtype) || name == memory_type(dtype) + '*'))
+      return dtype;
+  }
+  return DType::Unknown;
 }
 
 // Empty if the driver gives none.
@@ -68,12 +77,13 @@ std::vector<Function::Parameter> Function::parameters() const {
                                                               CL_KERNEL_ARG_TYPE_QUALIFIER);
     const bool is_constant =
         space == CL_KERNEL_ARG_ADDRESS_CONSTANT || (qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0;
+    const std::string type = ask_text(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_TYPE_NAME);
     all.push_back({space == CL_KERNEL_ARG_ADDRESS_PRIVATE ? Kind::Value
                    : space == CL_KERNEL_ARG_ADDRESS_LOCAL ? Kind::Local
                    : is_constant                          ? Kind::ConstantBuffer
                                                           : Kind::Buffer,
-                   cat(ask_text(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_TYPE_NAME), ' ',
-                       ask_text(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_NAME))});
+                   cat(type, ' ', ask_text(clGetKernelArgInfo, handle(), i, CL_KERNEL_ARG_NAME)),
+                   number_type(type)});
   }
   return all;
 }

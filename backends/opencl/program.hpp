@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/opencl/context.hpp"
+#include "lazuli/dtype.hpp"
 
 namespace lazuli::ocl {
 
@@ -17,7 +18,8 @@ class Function {
   struct Parameter {
     enum class Kind : std::uint8_t { Value, Local, ConstantBuffer, Buffer };
     Kind kind = Kind::Value;
-    std::string declaration;  // Such as "float* x".
+    std::string declaration;       // Such as "float* x".
+    DType dtype = DType::Unknown;  // If it is a built-in number, or points to them.
   };
 
   explicit Function(std::shared_ptr<_cl_kernel> handle) : handle_(std::move(handle)) {}

@@ -74,12 +74,12 @@ std::uint64_t bytes_of(const ir::Graph& graph, const ir::Step& step) {
 
 // The bytes that results and temporaries hold during each step.
 std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
-  std::map<std::pair<ir::Slot::Kind, std::size_t>, ValueId> tenants;
+  std::map<std::tuple<ir::Slot::Kind, std::size_t, std::size_t>, ValueId> tenants;
   std::vector<std::size_t> totals;
   std::size_t total = 0;
   for (const ir::Step& step : plan.steps) {
     const auto place = [&](ValueId id) {
-      return std::pair(plan.slots[id].kind, plan.slots[id].index);
+      return std::tuple(plan.slots[id].kind, plan.slots[id].index, plan.slots[id].arena);
     };
     for (std::size_t i = step.first_written; i < step.buffers.size(); ++i) {
       const ValueId id = step.buffers[i];

@@ -125,9 +125,8 @@ NDArray linspace(double start, double stop, std::int64_t count, DType dtype, Sou
   const Operation operation("linspace", where);
   const NDArray steps = positions({count}, default_device());
   const std::int64_t last = std::max<std::int64_t>(count - 1, 1);
-  const NDArray values =
-      steps.astype(widest_float(steps.device())) * ((stop - start) / static_cast<double>(last)) +
-      start;
+  const DType wide = is_integer(dtype) ? DType::Float64 : widest_float(steps.device());
+  const NDArray values = steps.astype(wide) * ((stop - start) / static_cast<double>(last)) + start;
   const NDArray exact_end = lazuli::where(steps == last, stop, values);
   return (is_integer(dtype) ? floor(exact_end) : exact_end).astype(dtype);
 }

@@ -19,10 +19,11 @@ namespace {
 
 // The type in which the op table lets `op` work on operands of type `dtype`.
 // Arithmetic on traced numbers stands for that of C++, so it keeps their precision.
-DType operand_type(Op op, DType dtype, bool is_weak = false) {
+DType operand_type(Op op, const Common& common) {
+  DType dtype = common.dtype;
   const ir::TypeRule rule = info(op).types;
-  if (is_weak && (rule == ir::TypeRule::Float || is_floating(dtype)))
-    dtype = widest_float(default_device());
+  if (common.is_traced_number && (rule == ir::TypeRule::Float || is_floating(dtype)))
+    dtype = widest_float(common.device);
   if (rule == ir::TypeRule::Float) return float_type(dtype);
   if (allows(rule, dtype)) return dtype;
   fail("it cannot take ", dtype,
@@ -49,7 +50,7 @@ NDArray record_elementwise(Op op, DType dtype, NodeList inputs, bool is_weak = f
 NDArray unary(std::string_view name, Op op, Operand x) {
   const Operation operation(name, x);
   const Common common = common_type({&x});
-  const DType dtype = operand_type(op, common.dtype, common.is_traced_number);
+  const DType dtype = operand_type(op, common);
   NodeList inputs;
   inputs.push_back(record_operand(x, dtype, common.device));
   return record_elementwise(op, dtype, std::move(inputs), common.is_traced_number);
@@ -60,7 +61,7 @@ NDArray binary(std::string_view name, Op op, Operand a, Operand b) {
   const Common common = common_type({&a, &b});
   if (common.dtype == DType::Bool && op == Op::Add) op = Op::Or;
   if (common.dtype == DType::Bool && op == Op::Mul) op = Op::And;
-  const DType dtype = operand_type(op, common.dtype, common.is_traced_number);
+  const DType dtype = operand_type(op, common);
   NodeList inputs;
   inputs.push_back(record_operand(a, dtype, common.device));
   inputs.push_back(record_operand(b, dtype, common.device));
@@ -164,7 +165,7 @@ NDArray sign(Operand x) {
   const Operation operation("sign", x);
   const NDArray value = as_array(x);
   const NDArray zero = literal(0, value);
-  const DType dtype = operand_type(Op::Sub, value.dtype());
+  const DType dtype = operand_type(Op::Sub, {value.dtype(), value.device()});
   const NDArray unit = (value > zero).astype(dtype) - (value < zero).astype(dtype);
   return is_floating(dtype) ? where(isnan(value), value, unit) : unit;
 }
@@ -230,8 +231,13 @@ NDArray signbit(Operand x) {
 NDArray isclose(Operand a, Operand b, double rtol, double atol, bool equal_nan) {
   const Operation operation("isclose", a, b);
   Common common = common_type({&a, &b});
-  common.dtype =
-      is_floating(common.dtype) ? ir::widen_half(common.dtype) : widest_float(common.device);
+  if (!is_floating(common.dtype)) {  // The distance is exact, however large the integers.
+    const NDArray distance =
+        maximum(a, b).astype(DType::UInt64) - minimum(a, b).astype(DType::UInt64);
+    const NDArray y = as_array(b, {widest_float(common.device), common.device});
+    return distance.astype(y.dtype()) <= atol + rtol * abs(y);
+  }
+  common.dtype = ir::widen_half(common.dtype);
   const NDArray x = as_array(a, common);
   const NDArray y = as_array(b, common);
   const NDArray close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)));

@@ -129,19 +129,27 @@ class Kernel : public detail::Resource {
     const detail::UntypedBuffer* buffer = nullptr;
     const void* value = nullptr;
     std::size_t bytes = 0;
+    DType dtype = DType::Unknown;  // Of a number, or of a buffer's numbers.
   };
 
   template <class T>
+  static constexpr DType number_type() {
+    if constexpr (Element<T>) return dtype_of<T>;
+    return DType::Unknown;
+  }
+  template <class T>
+  static Argument argument(const Buffer<T>& buffer) {
+    return {&buffer, nullptr, 0, number_type<T>()};
+  }
+  template <class T>
   static Argument argument(const T& value) {
-    if constexpr (std::is_base_of_v<detail::UntypedBuffer, T>) {
-      return {&value};
-    } else if constexpr (std::is_same_v<T, LocalMemory>) {
+    if constexpr (std::is_same_v<T, LocalMemory>) {
       return {nullptr, nullptr, value.bytes};
     } else {
       static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>,
                     "set_args: pass a Buffer, LocalMemory or a plain value. For an array, use "
                     "Buffer<T>::borrow.");
-      return {nullptr, &value, sizeof(T)};
+      return {nullptr, &value, sizeof(T), number_type<T>()};
     }
   }
   void set_arguments(const std::vector<Argument>& arguments);
@@ -149,13 +157,24 @@ class Kernel : public detail::Resource {
 
 /// Work-items along one to three axes.
 struct Range {
+  /// A number of work-items, of any integer type.
+  struct Count {
+    /// As given.
+    template <detail::Integer T>
+    Count(T count) : value(static_cast<std::size_t>(count)) {}
+    /// The number.
+    operator std::size_t() const { return value; }
+
+    std::size_t value;  ///< The number.
+  };
+
   /// The driver chooses the size of a work-group.
-  Range(std::initializer_list<std::size_t> global_size) : global(global_size) {}
-  /// The same in work-groups of this size, which must divide it: `Range{64, 64}.in_groups_of({8,
-  /// 8})`.
-  [[nodiscard]] Range in_groups_of(std::initializer_list<std::size_t> local_size) const {
+  Range(std::initializer_list<Count> global_size)
+      : global(global_size.begin(), global_size.end()) {}
+  /// The same in work-groups that divide it: `Range{64, 64}.in_groups_of({8, 8})`.
+  [[nodiscard]] Range in_groups_of(std::initializer_list<Count> local_size) const {
     Range range = *this;
-    range.local = local_size;
+    range.local.assign(local_size.begin(), local_size.end());
     return range;
   }
 
@@ -187,16 +206,18 @@ class CommandQueue : public detail::Resource {
   }
   /// The same for a vector that is shared. It must not change until the event is complete.
   template <class T>
-  Event enqueue_write_buffer(const Buffer<T>& buffer,
-                             std::shared_ptr<const std::vector<std::type_identity_t<T>>> source,
-                             const std::vector<Event>& after = {}) {
+  Event enqueue_write_buffer(
+      const Buffer<T>& buffer,
+      const std::shared_ptr<const std::vector<std::type_identity_t<T>>>& source,
+      const std::vector<Event>& after = {}) {
     return write(buffer, source ? std::as_bytes(std::span(*source)) : std::span<const std::byte>(),
                  source, after);
   }
   /// Fills all of `destination` from the start of the buffer, and keeps it until then. It must not
   /// be touched until the event is complete.
   template <class T>
-  Event enqueue_read_buffer(const Buffer<T>& buffer, std::shared_ptr<std::vector<T>> destination,
+  Event enqueue_read_buffer(const Buffer<T>& buffer,
+                            const std::shared_ptr<std::vector<T>>& destination,
                             const std::vector<Event>& after = {}) {
     return read(
         buffer,

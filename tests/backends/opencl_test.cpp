@@ -132,6 +132,8 @@ TEST_F(OpenClBackend, ADeviceWithoutFloat64RefusesItAndNeedsItForNothingElse) {
       compile([](const NDArray& x, const NDArrayOrScalar& rate) { return x * (1 - rate); });
   EXPECT_TRUE(holds(step(linspace(0, 1, 3) + arange(0.0, 1.5, 0.5), 0.5), {0, 0.5, 1}));
   EXPECT_TRUE(allclose(arange(3), arange(3)));
+  EXPECT_FALSE(allclose(array(16777217), array(16777216), 0, 0));
+  EXPECT_TRUE(fails_with([] { eval(linspace(0, 1 << 30, 7, DType::Int32)); }, {"has no float64"}));
 }
 
 TEST_F(OpenClBackend, RunningOutOfDeviceMemoryLeavesTheInputsIntact) {
@@ -147,6 +149,26 @@ TEST_F(OpenClBackend, RunningOutOfDeviceMemoryLeavesTheInputsIntact) {
                          {"out of device memory", "at most 2 MiB in one buffer"}));
   EXPECT_TRUE(holds(x, Doubles(1 << 18, 1)));                 // NOLINT(bugprone-use-after-move)
   EXPECT_EQ(evaluated(concatenate({x, x})).size(), 1 << 19);  // The pool makes way.
+}
+
+TEST_F(OpenClBackend, OnlyWhatMustBeOneBufferIsHeldToTheLargestAllocation) {
+  const SettingsGuard small(
+      opencl_variant([](ocl::Traits& traits) { traits.max_allocation = 100 << 10; }));
+  const NDArray w = evaluated(eye(128) * 2);
+  EXPECT_TRUE(holds(sum(matmul(matmul(matmul(w, w), w), w)), {128 * 16}));
+  const NDArray distances = abs(evaluated(arange(512.0)) - evaluated(zeros({512, 1})));
+  EXPECT_TRUE(holds(min(distances), {0}));
+  EXPECT_TRUE(holds(max(distances), {511}));  // Computed again, so it would be stored if it could.
+}
+
+TEST_F(OpenClBackend, ArithmeticOnTracedNumbersGoesToTheDeviceOfTheArrays) {
+  const NDArray x = array(Floats{2, 4});
+  const SettingsGuard elsewhere(Device::reference());
+  EXPECT_TRUE(holds(
+      compile([](const NDArray& a, const NDArrayOrScalar& r) { return a * (1 - r); })(x, 0.25),
+      {1.5, 3}));
+  EXPECT_TRUE(
+      holds(compile([&](const NDArrayOrScalar& r) { return x * (1 - r); })(0.25), {1.5, 3}));
 }
 
 TEST_F(OpenClBackend, BuffersArePooledAndCountAgainstAScope) {

@@ -52,7 +52,7 @@ TEST_F(OpenClQueue, AKernelReadsAnArrayAndMakesAnotherWithoutCopies) {
   Buffer<float> to(device, 4);
   Kernel scale(device, kSource, "scale");
   scale.set_args(from, to, 10.0F);
-  queue.enqueue_nd_range_kernel(scale, {4});
+  queue.enqueue_nd_range_kernel(scale, {x.size()});
   const auto* memory = to.handle();
   const NDArray y = std::move(to).to_array({2, 2});
   EXPECT_EQ(Buffer<float>::borrow(y).handle(), memory);
@@ -157,7 +157,12 @@ TEST_F(OpenClQueue, MistakesAreNamed) {
   EXPECT_TRUE(fails_with([&] { count.set_args(buffer); }, {"takes 2 arguments, not 1"}));
   EXPECT_TRUE(fails_with([&] { count.set_args(1L, 1); }, {"argument 0", "a Buffer"}));
   EXPECT_TRUE(
-      fails_with([&] { count.set_args(buffer, 1.0); }, {"argument 1 (int times)", "8 bytes"}));
+      fails_with([&] { count.set_args(buffer, 1.0); }, {"argument 1 (int times)", "float64"}));
+  EXPECT_TRUE(fails_with([&] { count.set_args(buffer, 1.0F); }, {"argument 1", "float32"}));
+  EXPECT_TRUE(
+      fails_with([&] { count.set_args(buffer, std::array{1, 2}); }, {"argument 1", "8 bytes"}));
+  EXPECT_TRUE(
+      fails_with([&] { count.set_args(Buffer<int>(device, 2), 1); }, {"argument 0", "int32"}));
   EXPECT_TRUE(fails_with([&] { count.set_args(Buffer<float>(test_device("opencl_gpu"), 1), 1); },
                          {"belongs to"}));
   count.set_args(buffer, 1);
