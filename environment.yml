@@ -28,8 +28,6 @@ dependencies:
   - graphviz
   - gtest=1.18
   - benchmark=1.9
-  - clang-tools=19.1.7
-  - clang-19=19.1.7  # For the headers that clang-tidy parses with.
   - python=3.11
   - numpy=2
   - ruff=0.16

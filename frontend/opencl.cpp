@@ -196,7 +196,7 @@ struct detail::OpenClAccess {
     if (bytes > state->storage->bytes())
       fail("the vector has ", bytes, " bytes, and the buffer only ", state->storage->bytes());
     return enqueue(*queue, {&buffer, 1}, after, [&](ocl::Events preconditions) {
-      const ocl::Event command = issue(queue->queue, state->memory(), preconditions);
+      ocl::Event command = issue(queue->queue, state->memory(), preconditions);
       context_of(queue->device).keep_until(command, std::move(owner), bytes);
       return command;
     });

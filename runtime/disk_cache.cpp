@@ -89,7 +89,8 @@ void DiskCache::insert(std::string_view key, std::string_view value) {
   std::error_code error;
   if (file) fs::rename(draft, path_of(key), error);
   if (!file || error) fs::remove(draft, error);
-  if ((written_ += key.size() + value.size()) < max_bytes_ / 8) return;
+  written_ += key.size() + value.size();
+  if (written_ < max_bytes_ / 8) return;
   written_ = 0;
   evict();
 }

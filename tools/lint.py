@@ -42,7 +42,9 @@ class Tidy:
     def fingerprint(self, source: str) -> str:
         """Covers the file, the project's headers that it includes, and the configuration."""
         rule = output(self.compiler, "-std=c++20", "-MM", "-MG", "-I.", "-Iinclude", source)
-        settings = sources(".clang-tidy", "*/.clang-tidy", "environment.yml", "tools/lint.py")
+        settings = sources(
+            ".clang-tidy", "*/.clang-tidy", "environment.yml", "tools/lint.py", "tools/*.yml"
+        )
         digest = hashlib.sha256()
         for name in rule.split()[1:] + settings:
             if (ROOT / name).is_file():

@@ -9,7 +9,7 @@ namespace lazuli::jit {
 
 using ir::Op;
 using llvm::Value;
-namespace Intrinsic = llvm::Intrinsic;
+namespace intrinsic = llvm::Intrinsic;
 
 namespace {
 
@@ -113,8 +113,8 @@ Value* VectorBuilder::round_to_odd_float(Value* wide) {
   Value* nearest = CreateFPTrunc(wide, vector_of(getFloatTy()));
   Value* back = CreateFPExt(nearest, wide->getType());
   Value* bits = CreateBitCast(nearest, vector_of(getInt32Ty()));
-  Value* too_large = CreateFCmpOGT(CreateUnaryIntrinsic(Intrinsic::fabs, back),
-                                   CreateUnaryIntrinsic(Intrinsic::fabs, wide));
+  Value* too_large = CreateFCmpOGT(CreateUnaryIntrinsic(intrinsic::fabs, back),
+                                   CreateUnaryIntrinsic(intrinsic::fabs, wide));
   Value* truncated = CreateSub(bits, CreateZExt(too_large, bits->getType()));
   Value* inexact = CreateZExt(CreateFCmpONE(back, wide), bits->getType());
   return CreateBitCast(CreateOr(truncated, inexact), nearest->getType());
@@ -189,7 +189,7 @@ Value* VectorBuilder::real_floored(Op op, Value* a, Value* b) {
   Value* plain = CreateFDiv(a, b);
   Value* quotient =
       CreateFSub(CreateFDiv(CreateFSub(a, truncated), b), CreateSelect(adjust, real(a, 1), zero));
-  Value* whole = CreateUnaryIntrinsic(Intrinsic::floor, quotient);
+  Value* whole = CreateUnaryIntrinsic(intrinsic::floor, quotient);
   whole = CreateSelect(CreateFCmpOGT(CreateFSub(quotient, whole), real(a, 0.5)),
                        CreateFAdd(whole, real(a, 1)), whole);
   whole = CreateSelect(CreateFCmpOEQ(quotient, zero), CreateCopySign(zero, plain), whole);
@@ -199,12 +199,12 @@ Value* VectorBuilder::real_floored(Op op, Value* a, Value* b) {
 Value* VectorBuilder::real_op(Op op, Value* a, Value* b) {
   switch (op) {
     case Op::Neg: return CreateFNeg(a);
-    case Op::Abs: return CreateUnaryIntrinsic(Intrinsic::fabs, a);
-    case Op::Floor: return CreateUnaryIntrinsic(Intrinsic::floor, a);
-    case Op::Ceil: return CreateUnaryIntrinsic(Intrinsic::ceil, a);
-    case Op::Round: return CreateUnaryIntrinsic(Intrinsic::roundeven, a);
-    case Op::Trunc: return CreateUnaryIntrinsic(Intrinsic::trunc, a);
-    case Op::Sqrt: return CreateUnaryIntrinsic(Intrinsic::sqrt, a);
+    case Op::Abs: return CreateUnaryIntrinsic(intrinsic::fabs, a);
+    case Op::Floor: return CreateUnaryIntrinsic(intrinsic::floor, a);
+    case Op::Ceil: return CreateUnaryIntrinsic(intrinsic::ceil, a);
+    case Op::Round: return CreateUnaryIntrinsic(intrinsic::roundeven, a);
+    case Op::Trunc: return CreateUnaryIntrinsic(intrinsic::trunc, a);
+    case Op::Sqrt: return CreateUnaryIntrinsic(intrinsic::sqrt, a);
     case Op::Add: return CreateFAdd(a, b);
     case Op::Sub: return CreateFSub(a, b);
     case Op::Mul: return CreateFMul(a, b);
@@ -292,7 +292,7 @@ Value* VectorBuilder::integer_op(Op op, DType dtype, Value* a, Value* b) {
   };
   switch (op) {
     case Op::Neg: return CreateNeg(a);
-    case Op::Abs: return is_signed ? CreateBinaryIntrinsic(Intrinsic::abs, a, getFalse()) : a;
+    case Op::Abs: return is_signed ? CreateBinaryIntrinsic(intrinsic::abs, a, getFalse()) : a;
     case Op::Not: return CreateNot(a);
     case Op::Add: return CreateAdd(a, b);
     case Op::Sub: return CreateSub(a, b);
@@ -303,17 +303,17 @@ Value* VectorBuilder::integer_op(Op op, DType dtype, Value* a, Value* b) {
     case Op::Pow: return integer_power(dtype, a, b);
     case Op::Maximum:
       if (dtype == DType::Bool) return CreateOr(a, b);
-      return CreateBinaryIntrinsic(is_signed ? Intrinsic::smax : Intrinsic::umax, a, b);
+      return CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
     case Op::Minimum:
       if (dtype == DType::Bool) return CreateAnd(a, b);
-      return CreateBinaryIntrinsic(is_signed ? Intrinsic::smin : Intrinsic::umin, a, b);
+      return CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, a, b);
     case Op::And: return CreateAnd(a, b);
     case Op::Or: return CreateOr(a, b);
     case Op::Xor: return CreateXor(a, b);
     case Op::Shl: return in_range(CreateShl(a, b));
     case Op::Shr:
       if (!is_signed) return in_range(CreateLShr(a, b));
-      return CreateAShr(a, CreateBinaryIntrinsic(Intrinsic::umin, b, last_bit()));
+      return CreateAShr(a, CreateBinaryIntrinsic(intrinsic::umin, b, last_bit()));
     default: internal_error(cat("no integer instruction for ", info(op).name));
   }
 }

@@ -74,7 +74,7 @@ class LoopCode : public Lines {
   // Computes all of their values, and then writes them.
   void store(std::span<const ir::Store> stores, const Lanes& lanes);
   // Closes a block, and forgets the values that were defined in it.
-  void close();
+  void close() override;
 
   // Makes the lines so far a function.
   void end_function(std::string_view kind, int group, std::int64_t groups);

@@ -13,6 +13,8 @@ namespace lazuli::ocl {
 
 class Lines {
  public:
+  virtual ~Lines() = default;
+
   template <class... Parts>
   void line(const Parts&... parts) {
     text_ += cat(std::string(2 * depth_, ' '), parts..., '\n');
@@ -23,7 +25,7 @@ class Lines {
     line(parts..., sizeof...(parts) > 0 ? " {" : "{");
     ++depth_;
   }
-  void close() {
+  virtual void close() {
     --depth_;
     line('}');
   }
