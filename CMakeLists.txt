@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(lazuli VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C.
 
 option(LAZULI_WITH_LLVM "Generate CPU kernels with LLVM; the cpu device needs it" ON)
-option(LAZULI_WITH_ONEDNN "Run float32 matmuls and their post-ops on oneDNN" ON)
+option(LAZULI_WITH_ONEDNN "Run matmuls, convolutions and their post-ops on oneDNN" ON)
 option(LAZULI_WITH_OPENCL "Run on OpenCL devices, through the ICD loader" ON)
 option(LAZULI_BUILD_TOOLS "Build the lazuli command" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -20,10 +20,12 @@ include(GNUInstallDirs)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(dlpack REQUIRED CONFIG)
 find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
 add_library(lazuli_objects OBJECT
+  ir/convolution.cpp
   ir/decompose.cpp
   ir/dims.cpp
   ir/dot.cpp
@@ -36,9 +38,13 @@ add_library(lazuli_objects OBJECT
   ir/print.cpp
   ir/scanner.cpp
   ir/verify.cpp
+  passes/builder.cpp
+  passes/carry_layout.cpp
   passes/cse.cpp
   passes/dce.cpp
   passes/domain.cpp
+  passes/expand_convolution.cpp
+  passes/find_activations.cpp
   passes/fuse_loops.cpp
   passes/kernel_body.cpp
   passes/legalize.cpp
@@ -61,6 +67,7 @@ add_library(lazuli_objects OBJECT
   runtime/profile.cpp
   runtime/scope.cpp
   runtime/storage.cpp
+  backends/host/lines.cpp
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp
   backends/reference/scalar_ops.cpp
@@ -79,20 +86,27 @@ add_library(lazuli_objects OBJECT
   frontend/inspect/report_html.cpp
   frontend/inspect/report_json.cpp
   frontend/inspect/report_text.cpp
+  frontend/interop.cpp
   frontend/io/file.cpp
   frontend/io/npy.cpp
   frontend/io/print.cpp
   frontend/io/safetensors.cpp
   frontend/ndarray.cpp
   frontend/node.cpp
+  frontend/ops/convolution.cpp
   frontend/ops/creation.cpp
+  frontend/ops/einsum.cpp
   frontend/ops/elementwise.cpp
+  frontend/ops/gather.cpp
   frontend/ops/indexing.cpp
+  frontend/ops/layout.cpp
   frontend/ops/linalg.cpp
   frontend/ops/manipulation.cpp
   frontend/ops/nn.cpp
   frontend/ops/random.cpp
   frontend/ops/reductions.cpp
+  frontend/ops/resize.cpp
+  frontend/ops/sorting.cpp
   frontend/planner.cpp
   frontend/record.cpp
   frontend/resource.cpp
@@ -114,7 +128,7 @@ set(backend_switches
   LAZULI_WITH_OPENCL=$<BOOL:${LAZULI_WITH_OPENCL}>)
 set_source_files_properties(frontend/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 target_link_libraries(lazuli_objects PRIVATE
-  OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json)
+  OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack)
 
 # Drawing runs Graphviz: the one found here while it exists, and else the one on PATH.
 find_program(LAZULI_DOT_PROGRAM dot)
@@ -144,7 +158,13 @@ endif()
 
 if(LAZULI_WITH_ONEDNN)
   find_package(dnnl 3 REQUIRED CONFIG)
-  target_sources(lazuli_objects PRIVATE backends/onednn/canonical.cpp backends/onednn/matmul.cpp)
+  target_sources(lazuli_objects PRIVATE
+    backends/onednn/backend.cpp
+    backends/onednn/canonical.cpp
+    backends/onednn/convolution.cpp
+    backends/onednn/kernel.cpp
+    backends/onednn/matmul.cpp
+    backends/onednn/primitive.cpp)
   target_link_libraries(lazuli_objects PRIVATE DNNL::dnnl)
 endif()
 
@@ -156,11 +176,13 @@ if(LAZULI_WITH_OPENCL)
     backends/opencl/kernels.cpp
     backends/opencl/loop_code.cpp
     backends/opencl/platform.cpp
+    backends/opencl/product_program.cpp
     backends/opencl/program.cpp
     backends/opencl/queue.cpp
     backends/opencl/source.cpp
     backends/opencl/vector_memory.cpp
     backends/opencl/vector_ops.cpp
+    backends/opencl/write_lines.cpp
     backends/opencl/write_map.cpp
     backends/opencl/write_matmul.cpp
     backends/opencl/write_rows.cpp

@@ -111,7 +111,7 @@ void Capture::append_key(runtime::Key& key) const {
     if (attributes != ir::Attributes::None && attributes != ir::Attributes::Index) {
       put_list(node.attributes);
     }
-    if (op == ir::Op::Gather) {
+    if (takes_indices(op)) {
       key.push_back(reinterpret_cast<std::intptr_t>(node.where.file()));
       key.push_back(node.where.line());
     }

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <ostream>
 
+#include "backends/host/backend.hpp"
 #include "backends/llvm/backend.hpp"
 #include "backends/onednn/backend.hpp"
 #include "backends/opencl/backend.hpp"
@@ -25,7 +26,7 @@ class Cpu final : public Backends {
  public:
   explicit Cpu(int threads) : threads_(threads) {}
 
-  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& problem) const override {
+  [[nodiscard]] ir::Support supports(const ir::Contraction& problem) const override {
     if constexpr (kWithOneDnn) {
       if (onednn::supports(problem, threads_)) return ir::Support::Library;
     }
@@ -42,6 +43,7 @@ class Cpu final : public Backends {
   }
 
   [[nodiscard]] std::string_view generator() const override { return "llvm"; }
+  [[nodiscard]] std::string_view line_backend() const override { return host::kName; }
 
  private:
   [[noreturn]] static void refuse() {
@@ -49,10 +51,11 @@ class Cpu final : public Backends {
   }
 
   [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Step& step) const {
-    [[maybe_unused]] const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work);
+    if (const auto* lines = std::get_if<ir::LineProblem>(&step.work)) return host::make_kernel(*lines, threads_);
+    [[maybe_unused]] const auto* matmul = std::get_if<ir::Contraction>(&step.work);
     if constexpr (kWithOneDnn) {
       if (matmul && onednn::supports(*matmul, threads_))
-        return onednn::compile_matmul(*matmul, threads_);
+        return onednn::compile(*matmul, threads_);
     }
     if constexpr (kWithLlvm) {
       if (matmul) return jit::compile_matmul(*matmul, threads_);
@@ -69,7 +72,7 @@ class OpenCl final : public Backends {
  public:
   explicit OpenCl(int number) : number_(number) {}
 
-  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& problem) const override {
+  [[nodiscard]] ir::Support supports(const ir::Contraction& problem) const override {
     return ocl::supports(problem) ? ir::Support::Generated : ir::Support::None;
   }
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {

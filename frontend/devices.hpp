@@ -19,6 +19,8 @@ class Backends : public ir::Target {
   [[nodiscard]] virtual runtime::Kernels compile(const ir::Plan& plan) const = 0;
   // The name of the one that generates code.
   [[nodiscard]] virtual std::string_view generator() const = 0;
+  // And of the one that scans, sorts and scatters.
+  [[nodiscard]] virtual std::string_view line_backend() const { return generator(); }
 };
 
 // The reference runs no passes. For showing them, it has the CPU's backends.

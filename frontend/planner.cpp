@@ -64,9 +64,11 @@ std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device) 
   std::vector<std::string> backends;
   for (const std::vector<ir::ValueId>& roots : ir::kernel_roots(graph)) {
     const bool is_library =
-        !roots.empty() && graph[roots[0]].op == ir::Op::Matmul && graph[roots[0]].size() > 0 &&
-        target->supports(passes::matmul_problem(graph, graph[roots[0]])) == ir::Support::Library;
-    backends.emplace_back(is_library ? "onednn" : target->generator());
+        !roots.empty() && is_contraction(graph[roots[0]].op) && graph[roots[0]].size() > 0 &&
+        target->supports(passes::contraction_of(graph, graph[roots[0]])) == ir::Support::Library;
+    const ir::OpClass kind = roots.empty() ? ir::OpClass::Source : class_of(graph[roots[0]].op);
+    const bool has_lines = kind == ir::OpClass::Line || kind == ir::OpClass::Scatter;
+    backends.emplace_back(is_library ? "onednn" : has_lines ? target->line_backend() : target->generator());
   }
   return backends;
 }

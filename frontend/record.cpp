@@ -209,6 +209,14 @@ void check_dtype(DType dtype) {
   if (itemsize(dtype) == 0) fail("no array has the type unknown; choose one of all_dtypes()");
 }
 
+void check_bytes(std::size_t bytes, const Shape& shape, DType dtype) {
+  check_shape(shape);
+  check_dtype(dtype);
+  if (bytes == ir::byte_count(shape, dtype)) return;
+  fail("the shape ", shape, " takes ", ir::element_count(shape), " elements of ", dtype, ", but ",
+       static_cast<double>(bytes) / static_cast<double>(itemsize(dtype)), " were given");
+}
+
 std::int64_t normalize_axis(std::int64_t axis, std::size_t rank, const Shape& shape) {
   const auto count = static_cast<std::int64_t>(rank);
   if (axis >= -count && axis < count) return axis < 0 ? axis + count : axis;
@@ -228,3 +236,6 @@ ir::Dims normalize_axes(const Axes& axes, std::size_t rank, const Shape& shape) 
 }
 
 }  // namespace lazuli::frontend
+
+lazuli::detail::Attribution::Attribution(std::string_view op, const std::string& file, int line)
+    : operation_(std::make_shared<frontend::Operation>(op, SourceLocation::at(intern(file), line))) {}

@@ -7,6 +7,8 @@
 
 #include "frontend/node.hpp"
 #include "ir/message.hpp"
+#include "lazuli/creation.hpp"
+#include "lazuli/detail/recording.hpp"
 
 namespace lazuli::frontend {
 
@@ -71,6 +73,13 @@ NDArray literal(double value, const NDArray& like);
 // 0, 1, 2 and so on over `shape`: as int32 if they fit, since that is faster, and else as int64.
 NDArray positions(const Shape& shape, Device device);
 
+// Numbers that an op has worked out on the host.
+template <class T>
+NDArray host_array(const std::vector<T>& values, const Shape& shape, Device device) {
+  const detail::DefaultDevice place(device);
+  return array(values, shape);
+}
+
 // Throws if an integer does not fit an integer type.
 ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DType dtype);
 
@@ -86,8 +95,11 @@ inline DType float_type(DType dtype) { return is_floating(dtype) ? dtype : DType
 
 void check_shape(const Shape& shape);
 void check_dtype(DType dtype);
+// Those two, and that such an array has this many bytes.
+void check_bytes(std::size_t bytes, const Shape& shape, DType dtype);
 // From 0 to rank - 1.
 std::int64_t normalize_axis(std::int64_t axis, std::size_t rank, const Shape& shape);
+inline std::int64_t normalize_axis(Axis axis, const NDArray& x) { return normalize_axis(axis.value, x.ndim(), x.shape()); }
 // In the order given. None may be repeated.
 ir::Dims normalize_axes(const Axes& axes, std::size_t rank, const Shape& shape);
 

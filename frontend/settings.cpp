@@ -6,6 +6,7 @@
 
 #include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
+#include "lazuli/detail/recording.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
 
@@ -23,6 +24,8 @@ int checked_thread_count(std::string_view what, int count, std::string_view give
   }
   return count;
 }
+
+constinit thread_local std::optional<Device> thread_device;
 
 std::atomic<Device>& default_device_setting() {
   static std::atomic<Device> device = [] {
@@ -53,7 +56,10 @@ Settings& settings() {
 
 }  // namespace
 
-Device default_device() { return default_device_setting(); }
+detail::DefaultDevice::DefaultDevice(Device device) : outer_(std::exchange(thread_device, device)) {}
+detail::DefaultDevice::~DefaultDevice() { thread_device = outer_; }
+
+Device default_device() { return thread_device ? *thread_device : default_device_setting().load(); }
 void set_default_device(Device device) { default_device_setting() = device; }
 int thread_count() { return settings().threads; }
 void set_thread_count(int count) {

@@ -18,6 +18,32 @@ bool contains(const Dims& list, std::int64_t value) {
   return std::ranges::find(list, value) != list.end();
 }
 
+Dims joined(std::initializer_list<Dims> lists) {
+  Dims all;
+  for (const Dims& list : lists) std::ranges::copy(list, std::back_inserter(all));
+  return all;
+}
+
+Dims part(const Dims& list, std::size_t first, std::size_t last) { return {list.begin() + first, list.begin() + last}; }
+
+Dims counting(std::int64_t first, std::int64_t last) {
+  Dims list;
+  while (first < last) list.push_back(first++);
+  return list;
+}
+
+Dims permuted(const Dims& list, const Dims& order) {
+  Dims result;
+  for (const std::int64_t place : order) result.push_back(list[place]);
+  return result;
+}
+
+Dims inverse_order(const Dims& order) {
+  Dims inverse = order;
+  for (std::int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
 Dims row_major_strides(const Shape& shape) {
   Dims strides(shape.size(), 1);
   for (std::size_t i = shape.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * shape[i - 1];

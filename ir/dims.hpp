@@ -39,6 +39,14 @@ constexpr T round_up(T a, T multiple) {
 // Whether no size is negative, and rank and size are within the limits.
 bool is_valid_shape(const Shape& shape);
 bool contains(const Dims& list, std::int64_t value);
+Dims joined(std::initializer_list<Dims> lists);
+// The part from `first` up to `last`.
+Dims part(const Dims& list, std::size_t first, std::size_t last);
+// `first`, `first + 1` and so on, up to `last`.
+Dims counting(std::int64_t first, std::int64_t last);
+// Element i is `list[order[i]]`.
+Dims permuted(const Dims& list, const Dims& order);
+Dims inverse_order(const Dims& order);
 Dims row_major_strides(const Shape& shape);
 // NumPy's broadcasting; nothing if the shapes do not match.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);

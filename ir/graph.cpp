@@ -17,6 +17,11 @@ Layout window(const Shape& whole, const Shape& part, const Dims& starts_and_step
 
 }  // namespace
 
+Dims Node::list(std::size_t number) const {
+  const std::size_t length = attributes.size() / lists_of(info(op).attributes).size();
+  return part(attributes, number * length, (number + 1) * length);
+}
+
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
   for (const Node& node : graph.nodes) {
@@ -64,10 +69,14 @@ Layout view_layout(const Node& view, const Shape& operand) {
     case Op::Reshape: return Layout::row_major(view.shape);
     case Op::Broadcast: return {0, view.shape, broadcast_strides(operand, view.shape)};
     case Op::Slice: return window(operand, view.shape, view.attributes);
-    case Op::Transpose: {
-      const Dims strides = row_major_strides(operand);
-      Layout layout{0, view.shape, {}};
-      for (const std::int64_t axis : view.attributes) layout.strides.push_back(strides[axis]);
+    case Op::Transpose: return {0, view.shape, permuted(row_major_strides(operand), view.attributes)};
+    case Op::Unfold: {
+      Layout layout{0, view.shape, row_major_strides(operand)};
+      const Dims axes = view.list(0), steps = view.list(1), dilations = view.list(2);
+      for (std::size_t i = 0; i < axes.size(); ++i) {
+        layout.strides.push_back(layout.strides[axes[i]] * dilations[i]);
+        layout.strides[axes[i]] *= steps[i];
+      }
       return layout;
     }
     default: internal_error(cat(info(view.op).name, " is not a view"));
@@ -75,6 +84,8 @@ Layout view_layout(const Node& view, const Shape& operand) {
 }
 
 std::vector<Layout> piece_layouts(const Graph& graph, const Node& node) {
+  if (class_of(node.op) == OpClass::Scatter) return {Layout::row_major(node.shape)};
+  if (class_of(node.op) != OpClass::Assemble) return {};
   if (node.op == Op::Update) {
     return {Layout::row_major(node.shape),
             window(node.shape, graph[node.inputs[1]].shape, node.attributes)};

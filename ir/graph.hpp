@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/boundary.hpp"
+#include "ir/convolution.hpp"
 #include "ir/dims.hpp"
 #include "ir/op.hpp"
 #include "lazuli/source_location.hpp"
@@ -16,8 +17,8 @@ using ValueId = std::int32_t;
 inline constexpr ValueId kNoValue = -1;
 using Operands = detail::SmallVector<ValueId, 3>;
 
-// An elementwise op that a matmul applies to its result before storing it. The result is the left
-// operand; a binary op takes the right one from the matmul's next unused input.
+// An elementwise op that a contraction applies to its result before storing it. The result is the
+// left operand; a binary op takes the right one from the contraction's next unused input.
 struct PostOp {
   Op op = Op::Copy;
   // An add whose operand the result buffer holds beforehand: oneDNN's sum.
@@ -49,6 +50,9 @@ struct Node {
   [[nodiscard]] bool is_stored() const { return kernel != kNotStored; }
   [[nodiscard]] std::int64_t size() const { return element_count(shape); }
   [[nodiscard]] std::size_t bytes() const { return byte_count(shape, dtype); }
+  // One of the lists that `lists_of` names.
+  [[nodiscard]] Dims list(std::size_t number) const;
+  [[nodiscard]] Convolution convolution() const { return {op == Op::ConvTranspose, list(0), list(1), list(2), list(3)}; }
 };
 
 struct Graph {
@@ -86,7 +90,8 @@ ValueId strip_reshapes(const Graph& graph, ValueId id);
 // The layout in which a view reads its operand.
 Layout view_layout(const Node& view, const Shape& operand);
 
-// The window of a concat or an update that each of its operands is written to.
+// The window of a concat or an update that each of its operands is written to. A scatter has one,
+// for its base, and other ops have none.
 std::vector<Layout> piece_layouts(const Graph& graph, const Node& node);
 
 // How many elements of its operand a reduction combines into each result.

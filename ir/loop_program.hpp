@@ -30,6 +30,7 @@ struct Access {
   // For a Lookup: the axis that its operand indexes, and the call to blame for a bad index.
   std::int64_t lookup_extent = 0;
   std::int64_t lookup_stride = 0;
+  Op lookup = Op::Gather;
   SourceLocation where = SourceLocation::unknown();
 };
 

@@ -1,5 +1,8 @@
 #include "ir/message.hpp"
 
+#include <mutex>
+#include <unordered_set>
+
 #include <array>
 #include <cmath>
 #include <ostream>
@@ -26,6 +29,13 @@ void append(std::string& out, SourceLocation where) {
 
 std::ostream& detail::operator<<(std::ostream& out, const Shape& shape) {
   return out << cat(shape);
+}
+
+const char* intern(const std::string& file) {
+  static std::mutex mutex;
+  static auto* const names = new std::unordered_set<std::string>;
+  const std::scoped_lock lock(mutex);
+  return names->insert(file).first->c_str();
 }
 
 std::string format_bytes(std::size_t bytes) {

@@ -38,6 +38,9 @@ std::string cat(const Parts&... parts) {
   return out;
 }
 
+// A copy that is never freed, for a source location to point at.
+const char* intern(const std::string& file);
+
 // Such as "1.5 MiB".
 std::string format_bytes(std::size_t bytes);
 

@@ -4,6 +4,30 @@
 
 namespace lazuli::ir {
 
+std::span<const AttributeList> lists_of(Attributes kind) {
+  static constexpr AttributeList kAxes[]{{"axes"}};
+  static constexpr AttributeList kWindow[]{{"start"}, {"step", 1}};
+  static constexpr AttributeList kSliding[]{{"axes"}, {"step", 1}, {"dilation", 1}};
+  static constexpr AttributeList kConvolution[]{{"step"}, {"dilation", 1}, {"before"}, {"after"}};
+  switch (kind) {
+    case Attributes::Axes: return kAxes;
+    case Attributes::Window: return kWindow;
+    case Attributes::Sliding: return kSliding;
+    case Attributes::Convolution: return kConvolution;
+    default: return {};
+  }
+}
+
+DType operand_type(TypeRule rule, std::size_t operand) {
+  if (rule == TypeRule::Select && operand == 0) return DType::Bool;
+  const bool is_index = (rule == TypeRule::Index || rule == TypeRule::WideIndex) && operand == 1;
+  return is_index ? DType::Int64 : DType::Unknown;
+}
+
+DType result_type(TypeRule rule) {
+  return rule == TypeRule::Compare ? DType::Bool : rule == TypeRule::Order ? DType::Int64 : DType::Unknown;
+}
+
 bool allows(TypeRule rule, DType dtype) {
   switch (rule) {
     case TypeRule::Number: return is_integer(dtype) || is_floating(dtype);
@@ -12,25 +36,34 @@ bool allows(TypeRule rule, DType dtype) {
     case TypeRule::Bitwise: return is_integer(dtype) || dtype == DType::Bool;
     case TypeRule::UInt64: return dtype == DType::UInt64;
     case TypeRule::Accumulate: return dtype == DType::Float32 || itemsize(dtype) == 8;
+    case TypeRule::WideIndex:
+    case TypeRule::Order: return itemsize(dtype) >= 4;
     default: return kind_of(dtype) != TypeKind::Unknown;
   }
 }
 
 Op combiner(Op reduction) {
   switch (reduction) {
-    case Op::Sum: return Op::Add;
-    case Op::Prod: return Op::Mul;
-    case Op::Max: return Op::Maximum;
-    case Op::Min: return Op::Minimum;
+    case Op::Sum:
+    case Op::Cumsum:
+    case Op::ScatterAdd: return Op::Add;
+    case Op::Prod:
+    case Op::Cumprod:
+    case Op::ScatterMul: return Op::Mul;
+    case Op::Max:
+    case Op::ScatterMax: return Op::Maximum;
+    case Op::Min:
+    case Op::ScatterMin: return Op::Minimum;
     default: internal_error(cat(info(reduction).name, " is not a reduction"));
   }
 }
 
 Bits identity(Op reduction, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (reduction == Op::Sum || reduction == Op::Prod) return encode(reduction == Op::Prod, dtype);
-  if (dtype == DType::Bool) return to_bits(reduction == Op::Min);
-  return encode(reduction == Op::Min ? kInfinity : -kInfinity, dtype);  // Integers saturate.
+  const Op op = combiner(reduction);
+  if (op == Op::Add || op == Op::Mul) return encode(op == Op::Mul, dtype);
+  if (dtype == DType::Bool) return to_bits(op == Op::Minimum);
+  return encode(op == Op::Minimum ? kInfinity : -kInfinity, dtype);  // Integers saturate.
 }
 
 }  // namespace lazuli::ir

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "ir/numeric.hpp"
@@ -80,6 +81,7 @@ enum class Op : std::uint8_t {
   Broadcast,
   Transpose,
   Slice,
+  Unfold,  // Sliding windows along some axes. Each adds an axis at the end, which runs over a window.
 
   Sum,
   Prod,
@@ -87,8 +89,23 @@ enum class Op : std::uint8_t {
   Min,
 
   Gather,  // (source, indices): NumPy's take.
+  GatherAlong,  // NumPy's take_along_axis.
   Concat,
   Update,  // (base, patch): base with a window replaced.
+  
+  Cumsum,
+  Cumprod,
+  Argsort,  // Stable, with NaN as the largest value. The result may keep only the first positions.
+  ArgsortDescending,
+
+  Scatter,  // (base, indices, updates): NumPy's put_along_axis, one update after the other.
+  ScatterAdd,
+  ScatterMul,
+  ScatterMax,
+  ScatterMin,
+
+  Conv,  // (input, weights, the operands of its post-ops...). See ir/convolution.hpp.
+  ConvTranspose,
   Matmul,  // (a, b, the operands of its post-ops...). a and b have the result's rank.
 };
 
@@ -99,7 +116,9 @@ enum class OpClass : std::uint8_t {
   Reduce,       // The result may drop the reduced axes, or keep them with size 1.
   Gather,
   Assemble,  // Each operand is written to a window of the result.
-  Matmul,
+  Line,  // Each line of the result needs the whole line of the operand.
+  Scatter,
+  Contraction,  // Sums of products of two operands, with post-ops.
 };
 
 // Operands and result have one type, from this set, unless a comment says otherwise.
@@ -115,6 +134,8 @@ enum class TypeRule : std::uint8_t {
   Compare,     // The result is bool.
   Select,      // The first operand is bool.
   Index,       // The second operand is int64.
+  WideIndex,   // The same, and the others have 4 or 8 bytes.
+  Order,       // 4 or 8 bytes. The result is int64.
 };
 
 // What a node's list of attributes holds.
@@ -124,7 +145,17 @@ enum class Attributes : std::uint8_t {
   Value,   // The bits of a number.
   Axes,    // Ascending, except in a transpose, where they are the new order.
   Window,  // The start on each axis, and then the step on each.
+  Sliding,  // Axes, then the step on each, and then the dilation.
+  Convolution,
 };
+
+// Attributes other than a number are lists of one length, one after the other. In IR text each has
+// a key, and all but the first may be left out if they hold only their default.
+struct AttributeList {
+  std::string_view key;
+  std::int64_t fallback = 0;
+};
+std::span<const AttributeList> lists_of(Attributes kind);
 
 inline constexpr int kVariadic = -1;
 
@@ -206,14 +237,27 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Broadcast, "broadcast", OpClass::View, 1, TypeRule::Any, 0},
     {Op::Transpose, "transpose", OpClass::View, 1, TypeRule::Any, 0, Attributes::Axes},
     {Op::Slice, "slice", OpClass::View, 1, TypeRule::Any, 0, Attributes::Window},
+    {Op::Unfold, "unfold", OpClass::View, 1, TypeRule::Any, 0, Attributes::Sliding},
     {Op::Sum, "sum", OpClass::Reduce, 1, TypeRule::Accumulate, 1, Attributes::Axes},
     {Op::Prod, "prod", OpClass::Reduce, 1, TypeRule::Accumulate, 1, Attributes::Axes},
     {Op::Max, "max", OpClass::Reduce, 1, TypeRule::Any, 2, Attributes::Axes},
     {Op::Min, "min", OpClass::Reduce, 1, TypeRule::Any, 2, Attributes::Axes},
     {Op::Gather, "gather", OpClass::Gather, 2, TypeRule::Index, 8, Attributes::Axes},
+    {Op::GatherAlong, "gather_along", OpClass::Gather, 2, TypeRule::Index, 8, Attributes::Axes},
     {Op::Concat, "concat", OpClass::Assemble, kVariadic, TypeRule::Any, 0, Attributes::Axes},
     {Op::Update, "update", OpClass::Assemble, 2, TypeRule::Any, 0, Attributes::Window},
-    {Op::Matmul, "matmul", OpClass::Matmul, kVariadic, TypeRule::Number, 0},
+    {Op::Cumsum, "cumsum", OpClass::Line, 1, TypeRule::Accumulate, 0, Attributes::Axes},
+    {Op::Cumprod, "cumprod", OpClass::Line, 1, TypeRule::Accumulate, 0, Attributes::Axes},
+    {Op::Argsort, "argsort", OpClass::Line, 1, TypeRule::Order, 0, Attributes::Axes},
+    {Op::ArgsortDescending, "argsort_descending", OpClass::Line, 1, TypeRule::Order, 0, Attributes::Axes},
+    {Op::Scatter, "scatter", OpClass::Scatter, 3, TypeRule::Index, 0, Attributes::Axes},
+    {Op::ScatterAdd, "scatter_add", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
+    {Op::ScatterMul, "scatter_mul", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
+    {Op::ScatterMax, "scatter_max", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
+    {Op::ScatterMin, "scatter_min", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
+    {Op::Conv, "conv", OpClass::Contraction, kVariadic, TypeRule::Number, 0, Attributes::Convolution},
+    {Op::ConvTranspose, "conv_transpose", OpClass::Contraction, kVariadic, TypeRule::Number, 0, Attributes::Convolution},
+    {Op::Matmul, "matmul", OpClass::Contraction, kVariadic, TypeRule::Number, 0},
 });
 
 static_assert(
@@ -231,10 +275,19 @@ constexpr OpClass class_of(Op op) { return info(op).op_class; }
 // Whether the op's value is in memory before any kernel runs.
 constexpr bool is_leaf(Op op) { return class_of(op) == OpClass::Source && op != Op::Iota; }
 
+// Whether a loop program can compute it. Each other op is a kernel of its own.
+constexpr bool is_fusible(Op op) { return class_of(op) <= OpClass::Gather; }
+constexpr bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction; }
+// Whether its second operand holds indices, which may be out of range.
+constexpr bool takes_indices(Op op) { return class_of(op) == OpClass::Gather || class_of(op) == OpClass::Scatter; }
+
+// The type that the rule fixes for an operand, or for the result; Unknown if it has the common one.
+DType operand_type(TypeRule rule, std::size_t operand);
+DType result_type(TypeRule rule);
 // Whether operands of this type satisfy the rule.
 bool allows(TypeRule rule, DType dtype);
 
-// The elementwise op with which a reduction combines two elements.
+// The elementwise op with which a reduction, a scan or a scatter combines two elements.
 Op combiner(Op reduction);
 // What a reduction gives for no elements.
 Bits identity(Op reduction, DType dtype);

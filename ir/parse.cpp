@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <mutex>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -13,14 +12,6 @@ namespace lazuli::ir {
 namespace {
 
 constexpr std::string_view kTensor = "tensor";
-
-// A source location points at its file's name, which must therefore never be freed.
-const char* intern(const std::string& file) {
-  static std::mutex mutex;
-  static auto* const names = new std::unordered_set<std::string>;
-  const std::scoped_lock lock(mutex);
-  return names->insert(file).first->c_str();
-}
 
 template <class Table, class Name>
 std::string choices(const Table& table, Name name) {
@@ -208,18 +199,20 @@ class Parser {
   void read_attributes(Node& node) {
     const Attributes kind = info(node.op).attributes;
     if (kind == Attributes::None) return;
-    const std::string_view key = kind == Attributes::Axes ? "axes" : "start";
-    if (!scanner_.accept_key(key)) scanner_.fail(scanner_.here(), "expected ", key, "=[...]");
+    const std::span<const AttributeList> lists = lists_of(kind);
+    if (!scanner_.accept_key(lists[0].key)) scanner_.fail(scanner_.here(), "expected ", lists[0].key, "=[...]");
     node.attributes = scanner_.integers();
-    if (kind == Attributes::Window) {
-      const Dims steps =
-          scanner_.accept_key("step") ? scanner_.integers() : Dims(node.attributes.size(), 1);
-      for (const std::int64_t step : steps) node.attributes.push_back(step);
-      return;
+    const std::size_t length = node.attributes.size();
+    for (const auto& [key, fallback] : lists.subspan(1)) {
+      const std::string_view place = scanner_.here();
+      const Dims values = scanner_.accept_key(key) ? scanner_.integers() : Dims(length, fallback);
+      if (values.size() != length) scanner_.fail(place, key, " must be as long as ", lists[0].key);
+      node.attributes = joined({node.attributes, values});
     }
+    if (lists[0].key != "axes") return;
     const std::int64_t rank =
         node.inputs[0] == kNoValue ? 0 : std::ssize(graph_[node.inputs[0]].shape);
-    for (std::int64_t& axis : node.attributes) {
+    for (std::int64_t& axis : std::span(node.attributes.data(), length)) {
       if (axis < 0 && axis >= -rank) axis += rank;
     }
     if (class_of(node.op) == OpClass::Reduce) std::ranges::sort(node.attributes);
@@ -229,7 +222,7 @@ class Parser {
     while (scanner_.accept('|')) {
       const std::string_view token = scanner_.word("a post-op");
       if (node.post_ops.empty() && node.inputs.size() != 2)
-        scanner_.fail(token, "a post-op follows a matmul of two operands");
+        scanner_.fail(token, "a post-op follows a matmul or a convolution of two operands");
       const bool accumulates = token == "accumulate";
       node.post_ops.push_back({accumulates ? Op::Add : find_op(token), accumulates});
       if (node.post_ops.back().has_operand()) read_operand(node);
@@ -254,11 +247,8 @@ class Parser {
   // A number has the type that the op needs in its place.
   void add_literals(Node& node) {
     const TypeRule rule = info(node.op).types;
-    const auto fixed_type = [&](std::size_t operand) {
-      if (rule == TypeRule::Select && operand == 0) return DType::Bool;
-      return rule == TypeRule::Index && operand == 1 ? DType::Int64 : DType::Unknown;
-    };
-    DType common = rule == TypeRule::Compare ? DType::Unknown : node.dtype;
+    const auto fixed_type = [&](std::size_t operand) { return operand_type(rule, operand); };
+    DType common = result_type(rule) != DType::Unknown ? DType::Unknown : node.dtype;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] != kNoValue && fixed_type(i) == DType::Unknown)
         common = graph_[node.inputs[i]].dtype;
@@ -269,7 +259,7 @@ class Parser {
         scanner_.fail(token, "nothing gives this number a type; state the result's");
       const auto bits = static_cast<std::int64_t>(scanner_.number(token, dtype));
       node.inputs[operand] = graph_.add({Op::Constant, dtype, {}, {}, {bits}});
-      if (node.op == Op::Matmul) {  // A post-op's operand has the matmul's rank.
+      if (is_contraction(node.op)) {  // A post-op's operand has the result's rank.
         const Shape ones(node.inputs[0] == kNoValue ? 0 : graph_[node.inputs[0]].shape.size(), 1);
         node.inputs[operand] = graph_.add({Op::Reshape, dtype, ones, {node.inputs[operand]}});
       }

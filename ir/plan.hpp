@@ -8,16 +8,18 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "ir/lines.hpp"
 #include "ir/loop_program.hpp"
 #include "ir/target.hpp"
 
 namespace lazuli::ir {
 
-// One launch. A kernel is one step, except that a concat or an update has one for each piece.
+// One launch. A kernel is one step, except that a concat or an update has one for each piece, and a
+// scatter first copies its base.
 struct Step {
   int kernel = 0;
-  std::variant<LoopProgram, MatmulProblem> work;
-  // What it reads, and then what it writes. A matmul reads a, b and its post-ops' operands.
+  std::variant<LoopProgram, Contraction, LineProblem> work;
+  // What it reads, and then what it writes. A contraction reads a, b and its post-ops' operands.
   std::vector<ValueId> buffers;
   std::size_t first_written = 0;
   // It copies one buffer to another, so there is nothing to do if they share memory.

@@ -55,19 +55,15 @@ std::string elements(const Parameter& parameter, DType dtype) {
 }
 
 std::string attributes(const Node& node) {
-  const std::span<const std::int64_t> all(node.attributes);
-  switch (info(node.op).attributes) {
-    case Attributes::None: break;
-    case Attributes::Index: return cat(' ', all[0]);
-    case Attributes::Value: return cat(' ', literal(static_cast<Bits>(all[0]), node.dtype));
-    case Attributes::Axes: return cat(" axes=", list(all));
-    case Attributes::Window: {
-      const std::span steps = all.last(all.size() / 2);
-      const bool is_dense = std::ranges::count(steps, 1) == std::ssize(steps);
-      return cat(" start=", list(all.first(steps.size())), is_dense ? "" : " step=" + list(steps));
-    }
+  const Attributes kind = info(node.op).attributes;
+  if (kind == Attributes::Index) return cat(' ', node.attributes[0]);
+  if (kind == Attributes::Value) return cat(' ', literal(static_cast<Bits>(node.attributes[0]), node.dtype));
+  std::string text;
+  for (std::size_t i = 0; const auto& [key, fallback] : lists_of(kind)) {
+    const Dims values = node.list(i++);
+    if (text.empty() || values != Dims(values.size(), fallback)) text += cat(' ', key, '=', list(values));
   }
-  return "";
+  return text;
 }
 
 // The node's source line, and then those of its post-ops unless they are all the same.
@@ -134,7 +130,7 @@ std::string Printer::definition(ValueId id, bool shows_constants) const {
                named->kind == Parameter::Kind::Inline ? elements(*named, node.dtype) : "");
   }
   const std::span<const ValueId> inputs(node.inputs.data(),
-                                        node.op == Op::Matmul ? 2 : node.inputs.size());
+                                        is_contraction(node.op) ? 2 : node.inputs.size());
   std::string out =
       cat('%', id, " = ", info(node.op).name, operands(inputs, shows_constants), attributes(node));
   for (const std::string& post_op : post_ops(id, shows_constants)) out += " | " + post_op;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ir/dims.hpp"
@@ -9,15 +10,18 @@
 
 namespace lazuli::ir {
 
-// A batched matmul on buffers. The result is row-major, and every shape has its rank.
-struct MatmulProblem {
+// A batched matmul or a convolution, on buffers. The result is row-major, and so is the input of a
+// convolution. Every shape has the result's rank, except the weights of a convolution.
+struct Contraction {
   DType dtype = DType::Unknown;
   Shape shape;
   Layout a;
   Layout b;
   std::vector<PostOp> post_ops;
   std::vector<Layout> operands;  // Of the binary post-ops; each is row-major.
+  std::optional<Convolution> convolution = std::nullopt;
 
+  // Of a matmul.
   [[nodiscard]] std::int64_t rows() const { return shape[shape.size() - 2]; }
   [[nodiscard]] std::int64_t columns() const { return shape.back(); }
   [[nodiscard]] std::int64_t depth() const { return a.shape.back(); }
@@ -30,8 +34,8 @@ class Target {
  public:
   virtual ~Target() = default;
 
-  // How well the device runs exactly this matmul: these strides and these post-ops.
-  [[nodiscard]] virtual Support supports(const MatmulProblem& problem) const = 0;
+  // How well the device runs exactly this: these strides and these post-ops.
+  [[nodiscard]] virtual Support supports(const Contraction& problem) const = 0;
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }
 };

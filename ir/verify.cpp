@@ -35,13 +35,16 @@ class NodeChecker {
     if (check_operands() || !can_infer_type(node_.op)) return std::nullopt;
     if (node_.op == Op::Update) return input(0).shape;
     if (!attributes_fit()) return std::nullopt;
+    if (node_.op == Op::GatherAlong) return input(1).shape;
     switch (class_of(node_.op)) {
       case OpClass::Elementwise: return elementwise_shape();
       case OpClass::Reduce: return reduced_shape(input(0).shape, node_.attributes, KeepDims::No);
       case OpClass::Gather: return gather_shape();
       case OpClass::Assemble: return concat_shape();
-      case OpClass::Matmul: return matmul_shape();
-      default: return transposed_shape();
+      case OpClass::Line:
+      case OpClass::Scatter: return input(0).shape;
+      case OpClass::Contraction: return node_.op == Op::Matmul ? matmul_shape() : node_.convolution().result_shape(input(0).shape, input(1).shape);
+      default: return permuted(input(0).shape, node_.attributes);
     }
   }
 
@@ -51,10 +54,10 @@ class NodeChecker {
   [[nodiscard]] Fault check_operands() const {
     std::int64_t arity = info(node_.op).arity;
     if (node_.op == Op::Concat) arity = std::max<std::int64_t>(std::ssize(node_.inputs), 1);
-    if (node_.op == Op::Matmul) {
+    if (is_contraction(node_.op)) {
       arity = 2 + std::ranges::count_if(node_.post_ops, &PostOp::has_operand);
     } else if (!node_.post_ops.empty()) {
-      return "only a matmul has post-ops";
+      return "only a matmul or a convolution has post-ops";
     }
     if (std::ssize(node_.inputs) != arity) {
       return cat("it takes ", arity, " operands, not ", node_.inputs.size());
@@ -67,14 +70,12 @@ class NodeChecker {
 
   [[nodiscard]] Fault check_types() const {
     const TypeRule rule = info(node_.op).types;
-    const bool changes_type = rule == TypeRule::Convert || rule == TypeRule::Compare;
+    const bool changes_type = rule == TypeRule::Convert || result_type(rule) != DType::Unknown;
     const DType common = changes_type ? input(0).dtype : node_.dtype;
     if (!allows(rule, common) || !allows(rule, node_.dtype)) return cat("it cannot take ", common);
-    if (rule == TypeRule::Compare && node_.dtype != DType::Bool) return "its result must be bool";
+    if (const DType fixed = result_type(rule); fixed != DType::Unknown && node_.dtype != fixed) return cat("its result must be ", fixed);
     for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
-      DType expected = common;
-      if (rule == TypeRule::Select && i == 0) expected = DType::Bool;
-      if (rule == TypeRule::Index && i == 1) expected = DType::Int64;
+      const DType expected = operand_type(rule, i) != DType::Unknown ? operand_type(rule, i) : common;
       if (input(i).dtype != expected) {
         return cat("operand ", i + 1, " is ", input(i).dtype, ", not ", expected);
       }
@@ -97,14 +98,18 @@ class NodeChecker {
       case Attributes::Index: return attributes.size() == 1 && attributes[0] >= 0;
       case Attributes::Value: return attributes.size() == 1;
       case Attributes::Window: return attributes.size() == 2 * node_.shape.size();
+      case Attributes::Convolution: return attributes.size() + 8 == 4 * input(0).shape.size();
+      case Attributes::Sliding:
+        if (attributes.size() + 3 * input(0).shape.size() != 3 * node_.shape.size()) return false;
+        break;
       case Attributes::Axes: break;
     }
-    Dims axes = attributes;
-    if (node_.op == Op::Transpose) std::ranges::sort(axes);
+    Dims axes = node_.list(0);
+    if (class_of(node_.op) == OpClass::View) std::ranges::sort(axes);
     const std::int64_t rank = std::ssize(input(0).shape);
     const bool in_order = std::ranges::adjacent_find(axes, std::greater_equal()) == axes.end();
     if (!in_order || (!axes.empty() && (axes[0] < 0 || axes.back() >= rank))) return false;
-    if (class_of(node_.op) == OpClass::Reduce) return true;
+    if (class_of(node_.op) == OpClass::Reduce || node_.op == Op::Unfold) return true;
     return std::ssize(axes) == (node_.op == Op::Transpose ? rank : 1);
   }
 
@@ -125,17 +130,42 @@ class NodeChecker {
     return true;
   }
 
+  [[nodiscard]] bool windows_fit() const {
+    Shape expected = input(0).shape;
+    const Dims axes = node_.list(0), steps = node_.list(1), dilations = node_.list(2);
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      const std::int64_t extent = expected[axes[i]];
+      const std::int64_t count = node_.shape[axes[i]];
+      const std::int64_t size = node_.shape[expected.size()];
+      if (std::min({steps[i], dilations[i], count, size}) < 1 || std::max(steps[i], dilations[i]) > extent ||
+          window_span(count, steps[i]) + window_span(size, dilations[i]) - 1 > extent) {
+        return false;
+      }
+      expected[axes[i]] = count;
+      expected.push_back(size);
+    }
+    return expected == node_.shape;
+  }
+
+  // Whether `shape` is that of the first operand, except along the axis.
+  [[nodiscard]] bool has_same_lines(Shape shape) const {
+    if (shape.size() != input(0).shape.size()) return false;
+    shape[node_.attributes[0]] = input(0).shape[node_.attributes[0]];
+    return shape == input(0).shape;
+  }
+
+  [[nodiscard]] bool updates_fit() const {
+    const Shape& indices = input(1).shape;
+    const Shape& updates = input(2).shape;
+    return has_same_lines(updates) && indices.size() == updates.size() && broadcast_shapes(indices, updates) == updates &&
+           (input(2).size() == 0 || node_.size() > 0);
+  }
+
   [[nodiscard]] std::optional<Shape> elementwise_shape() const {
     std::optional<Shape> shape = Shape{};
     for (std::size_t i = 0; shape && i < node_.inputs.size(); ++i) {
       shape = broadcast_shapes(*shape, input(i).shape);
     }
-    return shape;
-  }
-
-  [[nodiscard]] Shape transposed_shape() const {
-    Shape shape;
-    for (const std::int64_t axis : node_.attributes) shape.push_back(input(0).shape[axis]);
     return shape;
   }
 
@@ -193,6 +223,8 @@ class NodeChecker {
       return true;
     }
     if (can_infer_type(node_.op) && derived_shape() != node_.shape) return false;
+    if (is_contraction(node_.op)) return post_ops_fit();
+    if (class_of(node_.op) == OpClass::Scatter) return updates_fit();
     switch (node_.op) {
       case Op::Scalar:
       case Op::Constant: return node_.shape.empty();
@@ -200,9 +232,14 @@ class NodeChecker {
       case Op::Broadcast: return broadcasts_to_result(0);
 
       case Op::Slice: return window_fits(input(0).shape, node_.shape);
+      case Op::Unfold: return windows_fit();
+      case Op::GatherAlong:
+        if (!has_same_lines(node_.shape)) return false;
+        [[fallthrough]];
       case Op::Gather: return node_.size() == 0 || input(0).size() > 0;
+      case Op::Argsort:
+      case Op::ArgsortDescending: return has_same_lines(node_.shape) && node_.size() <= input(0).size();
       case Op::Update: return window_fits(node_.shape, input(1).shape);
-      case Op::Matmul: return post_ops_fit();
       default: return true;
     }
   }
@@ -234,7 +271,7 @@ std::optional<std::string> check_kernels(const Graph& graph) {
 
 bool can_infer_type(Op op) {
   if (class_of(op) == OpClass::View) return op == Op::Transpose;
-  return class_of(op) != OpClass::Source && op != Op::Cast;
+  return class_of(op) != OpClass::Source && op != Op::Cast && info(op).types != TypeRule::Order;
 }
 
 std::optional<std::string> infer_type(Graph& graph, ValueId id) {

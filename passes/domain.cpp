@@ -130,6 +130,20 @@ bool Domain::require_distinct(const Affine& index) {
   return repeats == 1 || require_rows(index, repeats);
 }
 
+// It may say so wrongly only of an index that also leaves gaps.
+bool Domain::overlaps(const Affine& index) const {
+  const Affine current = refreshed(index);
+  ir::Dims order = ir::counting(0, std::ssize(axes_));
+  std::ranges::sort(order, {}, [&](std::int64_t i) { return std::abs(current.coefficients[i]); });
+  std::int64_t reach = 0;
+  for (const std::int64_t i : order) {
+    const std::int64_t step = std::abs(current.coefficients[i]);
+    if (step != 0 && step <= reach) return true;
+    reach += step * (axes_[i].extent - 1);
+  }
+  return false;
+}
+
 std::int64_t Domain::positions(const Affine& index) const {
   const Affine current = refreshed(index);
   std::int64_t count = 1;

@@ -53,6 +53,8 @@ class Domain {
   // Makes sure that `index` has one position for each point, or else for each row.
   bool require_distinct(const Affine& index);
 
+  // Whether two points that differ along an axis that `index` moves on can have one position.
+  [[nodiscard]] bool overlaps(const Affine& index) const;
   // How many positions `index` reaches, and how often a value is computed to serve it.
   [[nodiscard]] std::int64_t positions(const Affine& index) const;
   [[nodiscard]] std::int64_t evaluations(const Affine& index) const;

@@ -60,7 +60,7 @@ class LoopFuser {
     Value& value = values_[id];
     const OpClass kind = class_of(node.op);
     if (reduces_row(graph_, node)) value.row_length = ir::reduced_count(graph_, node);
-    if (is_leaf(node.op) || kind == OpClass::Assemble || kind == OpClass::Matmul ||
+    if (is_leaf(node.op) || !is_fusible(node.op) ||
         value.row_length > 0) {
       value.cost = node.size() > 1 ? 1 : 0;
       return;
@@ -87,7 +87,7 @@ class LoopFuser {
       for (const int loop : value.loops) expand(loop, id, false);
       return;
     }
-    // A matmul keeps the reason why its post-ops end, unless it had to be stored in any case.
+    // A contraction keeps the reason why its post-ops end, unless it had to be stored in any case.
     if (node.boundary == Boundary::None || node.boundary == Boundary::NoPostOp ||
         reason == Boundary::Output) {
       node.boundary = reason;
@@ -101,8 +101,9 @@ class LoopFuser {
     const OpClass kind = class_of(node.op);
     if (value.must_store != Boundary::None) return value.must_store;
     if (!fuse_ && kind != OpClass::View) return Boundary::FusionOff;
-    if (kind == OpClass::Matmul) return Boundary::NoPostOp;
+    if (kind == OpClass::Contraction) return Boundary::NoPostOp;
     if (kind == OpClass::Assemble) return Boundary::Assembled;
+    if (!is_fusible(node.op)) return Boundary::Lines;
 
     const bool reduces = reduces_row(graph_, node);
     const bool shared = value.loops.size() > 1;
@@ -163,15 +164,12 @@ class LoopFuser {
     Node& node = graph_[id];
     node.kernel = kernel_count_++;
     if (node.size() == 0) return;
-    if (node.op == ir::Op::Matmul) {
-      for (const ValueId input : node.inputs) {
-        read_strided(input, node.kernel, Boundary::MatmulOperand);
-      }
-    } else if (class_of(node.op) == OpClass::Assemble) {
-      start_pieces(node);
-    } else {
+    if (is_fusible(node.op)) {
       expand(start_loop(id, node.kernel, true), id, true);
+      return;
     }
+    for (const ValueId input : strided_operands(node)) read_strided(input, node.kernel, Boundary::Operand);
+    start_pieces(node);
   }
 
   void start_pieces(const Node& node) {
@@ -206,7 +204,7 @@ class LoopFuser {
     loops_[loop].body.expand(id, stored);
     const Node& node = graph_[id];
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.op == ir::Op::Gather && i == 0) {
+      if (class_of(node.op) == OpClass::Gather && i == 0) {
         read_strided(node.inputs[0], loops_[loop].kernel, Boundary::GatherSource);
       } else {
         note_demand(node.inputs[i], loop);

@@ -63,7 +63,8 @@ std::optional<KernelBody::Indices> KernelBody::gather_indices(Domain& domain, co
   ir::Layout in_source{source.offset, node.shape, {}};
   for (std::int64_t axis = 0; axis < std::ssize(source.shape); ++axis) {
     const bool picked = axis == node.attributes[0];
-    for (const std::int64_t stride : picked ? picks : ir::Dims{0}) {
+    const ir::Dims steps = node.op == ir::Op::GatherAlong ? ir::Dims{picks[axis]} : picked ? picks : ir::Dims{0};
+    for (const std::int64_t stride : steps) {
       in_indices.strides.push_back(stride);
       in_source.strides.push_back(picked ? 0 : source.strides[axis]);
     }
@@ -79,7 +80,7 @@ std::optional<KernelBody::Indices> KernelBody::operand_indices(Domain& domain, c
   const OpClass kind = class_of(node.op);
   if (kind == OpClass::Reduce) return reduction_indices(domain, node, index);
   if (kind == OpClass::Gather) return gather_indices(domain, node, index);
-  if (kind == OpClass::Assemble || kind == OpClass::Matmul) return std::nullopt;
+  if (!is_fusible(node.op)) return std::nullopt;
   Indices indices;
   for (const ValueId input : node.inputs) {
     const Shape& shape = (*graph_)[input].shape;
@@ -100,11 +101,10 @@ std::optional<KernelBody::Indices> KernelBody::operand_indices(Domain& domain, c
   return indices;
 }
 
-// No view reaches an element at two points unless it ignores an axis, so counting is enough.
 bool KernelBody::covers_once(Domain& domain, ValueId value) const {
   const UseList& uses = uses_of(value);
   const Affine& index = uses_[uses[0]].index;
-  return uses.size() == 1 && domain.positions(index) == (*graph_)[value].size() &&
+  return uses.size() == 1 && domain.positions(index) == (*graph_)[value].size() && !domain.overlaps(index) &&
          domain.require_distinct(index);
 }
 
@@ -124,7 +124,7 @@ void KernelBody::expand(ValueId value, bool stored) {
     const std::optional<Indices> indices = operand_indices(domain_, node, uses_[id].index);
     if (!indices) internal_error("a value does not fit the kernel that must compute it");
     detail::SmallVector<UseId, 4> operands;
-    if (node.op == ir::Op::Gather) {
+    if (class_of(node.op) == OpClass::Gather) {
       operands = {demand(node.inputs[1], (*indices)[0])};
       uses_[id].source = (*indices)[1];
     } else {

@@ -1,9 +1,13 @@
 // Rewrites what no backend runs into what one does.
 //
-//   an empty value, or a reduction or matmul over no elements  ->  a broadcast constant
-//   a matmul of a narrow type                                  ->  casts around a wider one
-//   a matmul on strides that the library refuses               ->  a copy of the operand first
-//   a generated matmul with one row or column                  ->  sum(a * b), which fuses
+//   an empty value, or a reduction or contraction over no elements  ->  a broadcast constant
+//   a contraction of a narrow type                                  ->  casts around a wider one
+//   an operand on strides that its kernel refuses                   ->  a copy of it first
+//   a generated matmul with one row or column                       ->  sum(a * b), which fuses
+//   a convolution that has no kernel                                ->  windows times weights
+//   the indices of a scatter                                        ->  checked, and not negative
+#include "passes/builder.hpp"
+#include "passes/expand_convolution.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 #include "passes/strided.hpp"
@@ -14,89 +18,128 @@ namespace {
 using ir::Graph;
 using ir::Node;
 using ir::Op;
+using ir::OpClass;
+using ir::Support;
 using ir::ValueId;
 
-ValueId add_filled(Graph& graph, const Node& like, ir::Bits bits) {
-  return add_view(graph, Op::Broadcast, add_constant(graph, bits, like.dtype), like.shape,
-                  like.where);
-}
+class Legalizer {
+ public:
+  Legalizer(Graph& graph, const ir::Target& target, SourceLocation where) : graph_(graph), target_(target), builder_(graph, where) {}
 
-ValueId add_unary(Graph& graph, Op op, ValueId value, DType dtype, SourceLocation where) {
-  return graph.add({op, dtype, graph[value].shape, {value}, {}, where});
-}
+  ValueId add(Node node) {
+    const OpClass kind = class_of(node.op);
+    if (is_leaf(node.op)) return graph_.add(std::move(node));
+    if (node.size() == 0 || (kind == OpClass::Contraction && graph_[node.inputs[0]].size() == 0 && node.post_ops.empty())) {
+      return builder_.filled(0, node.dtype, node.shape);
+    }
+    if (kind == OpClass::Reduce && ir::reduced_count(graph_, node) == 0) {
+      return builder_.filled(ir::identity(node.op, node.dtype), node.dtype, node.shape);
+    }
+    if (kind == OpClass::Contraction) return node.op == Op::Matmul ? add_matmul(std::move(node)) : add_convolution(std::move(node));
+    if (kind == OpClass::Scatter) return add_scatter(std::move(node));
+    if (kind == OpClass::Line) node.inputs[0] = builder_.row_major(node.inputs[0]);
+    return graph_.add(std::move(node));
+  }
 
-// (..., M, K, 1) * (..., 1, K, N), summed over K.
-ValueId add_product_and_sum(Graph& graph, const Node& matmul) {
-  const std::size_t rank = matmul.shape.size();
-  Shape left = graph[matmul.inputs[0]].shape;
-  Shape right = graph[matmul.inputs[1]].shape;
-  Shape both = matmul.shape;
-  left.push_back(1);
-  right.push_back(right.back());
-  both.push_back(both.back());
-  right[rank - 1] = both[rank - 1] = std::exchange(right[rank - 2], 1);
-  const ir::Operands factors{add_view(graph, Op::Reshape, matmul.inputs[0], left, matmul.where),
-                             add_view(graph, Op::Reshape, matmul.inputs[1], right, matmul.where)};
-  const ValueId product = graph.add({Op::Mul, matmul.dtype, both, factors, {}, matmul.where});
-  return graph.add({Op::Sum,
-                    matmul.dtype,
-                    matmul.shape,
-                    {product},
-                    {static_cast<std::int64_t>(rank) - 1},
-                    matmul.where});
-}
-
-ValueId add_matmul(Graph& graph, Node node, const ir::Target& target) {
-  ir::MatmulProblem given = matmul_problem(graph, node);
-  const auto support_after = [&](bool copy_a, bool copy_b) {
-    ir::MatmulProblem problem = given;
+ private:
+  [[nodiscard]] Support support_after(const Node& node, bool copy_a, bool copy_b) const {
+    ir::Contraction problem = contraction_of(graph_, node);
     if (copy_a) problem.a = ir::Layout::row_major(problem.a.shape);
     if (copy_b) problem.b = ir::Layout::row_major(problem.b.shape);
-    return target.supports(problem);
-  };
-  const ir::Support best = support_after(true, true);
+    return target_.supports(problem);
+  }
 
-  if (best == ir::Support::None) {
-    if (itemsize(node.dtype) >= 4 || !node.post_ops.empty()) {
-      Site{"matmul", node.where}.fail("this device has no ", node.dtype, " kernel for it");
-    }
-    // Integers wrap the same way in a wider type, and half-precision sums round once.
+  // Integers wrap the same way in a wider type, and half-precision sums round once.
+  ValueId add_widened(Node node) {
     const DType narrow = node.dtype;
-    const SourceLocation where = node.where;
-    node.dtype = is_floating(narrow) ? DType::Float32 : DType::Int32;
-    for (ValueId& input : node.inputs) input = add_unary(graph, Op::Cast, input, node.dtype, where);
-    return add_unary(graph, Op::Cast, add_matmul(graph, std::move(node), target), narrow, where);
+    node.dtype = ir::at_least_32_bits(narrow);
+    for (ValueId& input : node.inputs) input = builder_.cast(input, node.dtype);
+    return builder_.cast(add(std::move(node)), narrow);
   }
 
-  const bool is_thin = given.rows() == 1 || given.columns() == 1;
-  if (best == ir::Support::Generated && is_thin && node.post_ops.empty() &&
-      allows(ir::TypeRule::Accumulate, node.dtype) && node.shape.size() < ir::kMaxRank) {
-    return add_product_and_sum(graph, node);
+  // (..., M, K, 1) * (..., 1, K, N), summed over K.
+  ValueId add_product_and_sum(const Node& matmul) {
+    const std::size_t rank = matmul.shape.size();
+    Shape left = builder_.shape(matmul.inputs[0]);
+    Shape right = builder_.shape(matmul.inputs[1]);
+    Shape both = matmul.shape;
+    left.push_back(1);
+    right.push_back(right.back());
+    both.push_back(both.back());
+    right[rank - 1] = both[rank - 1] = std::exchange(right[rank - 2], 1);
+    const ValueId product = builder_.add(Op::Mul, both, {builder_.reshape(matmul.inputs[0], left), builder_.reshape(matmul.inputs[1], right)});
+    return builder_.add(Op::Sum, matmul.shape, {product}, {static_cast<std::int64_t>(rank) - 1});
   }
 
-  if (target.supports(given) < best) {
-    const bool copy_a = support_after(false, true) < best;
-    const bool copy_b = !copy_a || support_after(true, false) < best;
-    if (copy_a) node.inputs[0] = add_unary(graph, Op::Copy, node.inputs[0], node.dtype, node.where);
-    if (copy_b) node.inputs[1] = add_unary(graph, Op::Copy, node.inputs[1], node.dtype, node.where);
+  ValueId add_matmul(Node node) {
+    const Support best = support_after(node, true, true);
+    if (best == Support::None) {
+      if (itemsize(node.dtype) >= 4 || !node.post_ops.empty()) {
+        Site{"matmul", node.where}.fail("this device has no ", node.dtype, " kernel for it");
+      }
+      return add_widened(std::move(node));
+    }
+    const bool is_thin = node.shape.back() == 1 || node.shape[node.shape.size() - 2] == 1;
+    if (best == Support::Generated && is_thin && node.post_ops.empty() &&
+        allows(ir::TypeRule::Accumulate, node.dtype) && node.shape.size() < ir::kMaxRank) {
+      return add_product_and_sum(node);
+    }
+    if (support_after(node, false, false) < best) {
+      const bool copy_a = support_after(node, false, true) < best;
+      const bool copy_b = !copy_a || support_after(node, true, false) < best;
+      if (copy_a) node.inputs[0] = builder_.copy(node.inputs[0]);
+      if (copy_b) node.inputs[1] = builder_.copy(node.inputs[1]);
+    }
+    return graph_.add(std::move(node));
   }
-  return graph.add(std::move(node));
-}
+
+  ValueId add_convolution(Node node) {
+    const Support best = support_after(node, true, true);
+    if (best == Support::None) {
+      if (itemsize(node.dtype) < 4) return add_widened(std::move(node));
+      if (node.op == Op::ConvTranspose) return add(as_ordinary_convolution(graph_, node));
+      return add_window_products(graph_, node, [&](Node matmul) { return add(std::move(matmul)); });
+    }
+    node.inputs[0] = builder_.row_major(node.inputs[0]);
+    if (support_after(node, false, false) < best) node.inputs[1] = builder_.copy(node.inputs[1]);
+    return graph_.add(std::move(node));
+  }
+
+  // A kernel of its own checks the indices, by looking them up in zeros. So the scatter can trust
+  // them, and may overwrite its base.
+  ValueId add_scatter(Node node) {
+    const Shape updates = builder_.shape(node.inputs[2]);
+    if (ir::element_count(updates) == 0) return node.inputs[0];
+    const auto axis = static_cast<std::size_t>(node.attributes[0]);
+    // The axes before the line are all broadcast or none is, and so are those after it.
+    const Shape given = builder_.shape(node.inputs[1]);
+    const auto side = [&](std::size_t first, std::size_t last) {
+      return ir::part(ir::element_count(ir::part(given, first, last)) == 1 ? given : updates, first, last);
+    };
+    const Shape shape = ir::joined({side(0, axis), {updates[axis]}, side(axis + 1, given.size())});
+    Shape lines = shape;
+    lines[axis] = node.shape[axis];
+
+    const ValueId indices = builder_.broadcast(node.inputs[1], shape);
+    const ValueId zeros = builder_.add(Op::GatherAlong, shape, {builder_.filled(0, DType::Int64, lines), indices}, node.attributes);
+    const ValueId sign = builder_.add(Op::Shr, shape, {indices, builder_.constant(63, DType::Int64)});
+    const ValueId turn = builder_.add(Op::And, shape, {sign, builder_.constant(lines[axis], DType::Int64)});
+    node.inputs[1] = builder_.add(Op::Add, shape, {builder_.add(Op::Add, shape, {indices, turn}), zeros});
+    node.inputs[2] = builder_.row_major(node.inputs[2]);
+    return graph_.add(std::move(node));
+  }
+
+  Graph& graph_;
+  const ir::Target& target_;
+  Builder builder_;
+};
 
 }  // namespace
 
 Graph legalize(Graph graph, const Context& context) {
   return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) {
-    if (is_leaf(node.op)) return result.add(std::move(node));
-    if (node.size() == 0) return add_filled(result, node, 0);
-    if (class_of(node.op) == ir::OpClass::Reduce && ir::reduced_count(result, node) == 0) {
-      return add_filled(result, node, ir::identity(node.op, node.dtype));
-    }
-    if (node.op != Op::Matmul) return result.add(std::move(node));
-    if (result[node.inputs[0]].size() == 0 && node.post_ops.empty()) {
-      return add_filled(result, node, 0);
-    }
-    return add_matmul(result, std::move(node), context.target);
+    const SourceLocation where = node.where;
+    return Legalizer(result, context.target, where).add(std::move(node));
   });
 }
 

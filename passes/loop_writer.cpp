@@ -129,6 +129,7 @@ class LoopWriter {
     ir::Access& added = program_.accesses[number];
     added.lookup_extent = source.layout.shape[gather.attributes[0]];
     added.lookup_stride = source.layout.strides[gather.attributes[0]];
+    added.lookup = gather.op;
     added.where = gather.where;
     return number;
   }

@@ -44,7 +44,7 @@ bool grow(const Graph& graph, KernelBody& body, const std::vector<ValueId>& root
     } else if (is_leaf(node.op) || node.is_stored()) {
       continue;
     }
-    if (node.op == ir::Op::Gather && is_root(as_strided(graph, node.inputs[0]).base)) return false;
+    if (class_of(node.op) == ir::OpClass::Gather && is_root(as_strided(graph, node.inputs[0]).base)) return false;
     if (!body.can_expand(id, stored)) return false;
     body.expand(id, stored);
   }
@@ -66,10 +66,16 @@ ir::Step lower_piece(const Graph& graph, ValueId whole, ValueId piece, const ir:
   return step;
 }
 
-ir::Step lower_matmul(const Graph& graph, ValueId id) {
-  ir::Step step{0, matmul_problem(graph, graph[id]), {}, graph[id].inputs.size()};
-  for (const ValueId input : graph[id].inputs)
-    step.buffers.push_back(as_strided(graph, input).base);
+ir::Step lower_call(const Graph& graph, ValueId id) {
+  const Node& node = graph[id];
+  ir::Step step;
+  if (is_contraction(node.op)) {
+    step.work = contraction_of(graph, node);
+  } else {
+    step.work = line_problem(graph, node);
+  }
+  for (const ValueId input : strided_operands(node)) step.buffers.push_back(as_strided(graph, input).base);
+  step.first_written = step.buffers.size();
   step.buffers.push_back(id);
   return step;
 }
@@ -78,26 +84,25 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
   std::vector<ir::Step> steps;
   if (roots.empty() || graph[roots[0]].size() == 0) return steps;
   const Node& node = graph[roots[0]];
-  if (node.op == ir::Op::Matmul) {
-    steps.push_back(lower_matmul(graph, roots[0]));
-  } else if (class_of(node.op) == ir::OpClass::Assemble) {
-    const std::vector<ir::Layout> windows = ir::piece_layouts(graph, node);
-    for (std::size_t i = 0; i < windows.size(); ++i) {
-      if (graph[node.inputs[i]].size() == 0) continue;
-      steps.push_back(lower_piece(graph, roots[0], node.inputs[i], windows[i]));
-    }
-  } else {
+  if (is_fusible(node.op)) {
     std::optional<ir::Step> step = try_lower_loop(graph, roots);
     if (!step) cannot_lower(node);
     steps.push_back(std::move(*step));
+    return steps;
   }
+  const std::vector<ir::Layout> windows = ir::piece_layouts(graph, node);
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    if (graph[node.inputs[i]].size() == 0) continue;
+    steps.push_back(lower_piece(graph, roots[0], node.inputs[i], windows[i]));
+  }
+  if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots[0]));
   return steps;
 }
 
 }  // namespace
 
 bool is_single_loop(const Node& root) {
-  return root.size() > 0 && root.op != ir::Op::Matmul && class_of(root.op) != ir::OpClass::Assemble;
+  return root.size() > 0 && is_fusible(root.op);
 }
 
 std::optional<ir::Step> try_lower_loop(const Graph& graph, const std::vector<ValueId>& roots) {

@@ -13,8 +13,12 @@ using enum Pass::Role;
 
 constexpr auto kPipeline = std::to_array<Pass>({
     {"unfuse", unfuse, Required},
+    // Before simplify, which merges the views that it leaves.
+    {"layout", carry_layout, Optimises},
     {"simplify", simplify, Optimises},
     {"cse", share_subexpressions, Optimises},
+    // After cse, since both uses of the operand must be one value.
+    {"activations", find_activations, Fuses},
     // After simplify, which changes the strides that a matmul sees.
     {"legalize", legalize, Required},
     // Before fusion, which counts uses.

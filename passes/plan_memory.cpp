@@ -17,9 +17,10 @@ constexpr std::size_t kAlignment = 64;
 
 // Whether each element of buffer `read` is only read where `written` then overwrites it.
 bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
-  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work)) {
+  if (std::holds_alternative<ir::LineProblem>(step.work)) return false;
+  if (const auto* product = std::get_if<ir::Contraction>(&step.work)) {
     std::size_t operand = 2;
-    for (const ir::PostOp& post_op : matmul->post_ops) {
+    for (const ir::PostOp& post_op : product->post_ops) {
       if (post_op.accumulates) {
         return operand == read && std::ranges::count(step.buffers, step.buffers[read]) == 1;
       }

@@ -1,4 +1,5 @@
-// Extends each matmul along the chain of single uses that follows it, as far as the target allows.
+// Extends each matmul or convolution along the chain of single uses that follows it, as far as the
+// target allows.
 //
 //   %3 = matmul %0, %1
 //   %4 = add %3, %2       ->   %3 = matmul %0, %1 | add %2 | gelu
@@ -7,6 +8,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "passes/builder.hpp"
 #include "passes/domain.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
@@ -29,12 +31,12 @@ bool is_post_op(Op op) {
   return std::ranges::find(kPostOps, op) != kPostOps.end();
 }
 
-// One node of a chain. A reshape has no post-ops, and `y - matmul` has two.
+// One node of a chain. A reshape has no post-ops, and `y - product` has two.
 struct Link {
   ValueId node = ir::kNoValue;
   std::vector<ir::PostOp> post_ops = {};
   std::optional<std::size_t> operand = std::nullopt;  // Which input of the node.
-  ir::Layout layout = {};                             // The operand's, at the matmul's rank.
+  ir::Layout layout = {};                             // The operand's, at the product's rank.
 };
 
 struct Chain {
@@ -55,18 +57,18 @@ class ChainFinder {
     }
   }
 
-  Chain find(ValueId matmul) {
+  Chain find(ValueId product) {
     Chain chain;
-    for (ValueId last = matmul; chain.end == Boundary::None;) {
-      chain.end = extend(chain, graph_[matmul], last);
+    for (ValueId last = product; chain.end == Boundary::None;) {
+      chain.end = extend(chain, graph_[product], last);
       last = consumer_[last];
     }
     // Asking is slow, so try the whole chain first.
-    while (!chain.links.empty() && !is_supported(graph_[matmul], chain)) {
+    while (!chain.links.empty() && !is_supported(graph_[product], chain)) {
       chain.links.pop_back();
       chain.end = Boundary::Refused;
     }
-    accumulate_in_place(graph_[matmul], chain);
+    accumulate_in_place(graph_[product], chain);
     for (const Link& link : chain.links) taken_[link.node] = true;
     return chain;
   }
@@ -75,13 +77,13 @@ class ChainFinder {
   static constexpr std::size_t kMaxLinks = 16;
 
   // Adds the consumer of `last` to the chain, or says why not.
-  Boundary extend(Chain& chain, const Node& matmul, ValueId last) const {
+  Boundary extend(Chain& chain, const Node& product, ValueId last) const {
     if (uses_[last] > 1) return Boundary::SeveralUses;
     const ValueId id = consumer_[last];
     if (id == ir::kNoValue) return Boundary::Output;
     const Node& node = graph_[id];
     if (taken_[id] || (node.op != Op::Reshape && !is_post_op(node.op))) return Boundary::NoPostOp;
-    if (node.size() != matmul.size()) return Boundary::Enlarged;
+    if (node.size() != product.size()) return Boundary::Enlarged;
     if (chain.links.size() == kMaxLinks) return Boundary::Refused;
 
     Link link{id};
@@ -94,7 +96,7 @@ class ChainFinder {
         link.post_ops.push_back({Op::Add, false, node.where});
       }
       link.operand = reversed ? 0 : 1;
-      const auto layout = operand_layout(matmul, node, node.inputs[reversed ? 0 : 1]);
+      const auto layout = operand_layout(product, node, node.inputs[reversed ? 0 : 1]);
       if (!layout) return Boundary::OperandLayout;
       link.layout = *layout;
     }
@@ -102,23 +104,23 @@ class ChainFinder {
     return Boundary::None;
   }
 
-  // The operand as a row-major array that broadcasts to the matmul's shape, if it is one.
-  [[nodiscard]] std::optional<ir::Layout> operand_layout(const Node& matmul, const Node& consumer,
+  // The operand as a row-major array that broadcasts to the product's shape, if it is one.
+  [[nodiscard]] std::optional<ir::Layout> operand_layout(const Node& product, const Node& consumer,
                                                          ValueId operand) const {
     const ir::Layout stored = as_strided(graph_, operand).layout;
-    Domain domain = Domain::fixed(matmul.shape);
+    Domain domain = Domain::fixed(product.shape);
     const auto index = domain.map(
         domain.origin(), {0, consumer.shape, ir::broadcast_strides(stored.shape, consumer.shape)});
     if (!index || !stored.is_row_major()) return std::nullopt;
-    ir::Layout layout{stored.offset, matmul.shape, index->coefficients};
+    ir::Layout layout{stored.offset, product.shape, index->coefficients};
     for (std::size_t i = 0; i < layout.shape.size(); ++i) {
       if (layout.strides[i] == 0) layout.shape[i] = 1;
     }
     return layout;
   }
 
-  [[nodiscard]] bool is_supported(const Node& matmul, const Chain& chain) const {
-    ir::MatmulProblem problem = matmul_problem(graph_, matmul);
+  [[nodiscard]] bool is_supported(const Node& product, const Chain& chain) const {
+    ir::Contraction problem = contraction_of(graph_, product);
     for (const Link& link : chain.links) {
       problem.post_ops.insert(problem.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) problem.operands.push_back(link.layout);
@@ -127,17 +129,17 @@ class ChainFinder {
   }
 
   // The first addend that is a temporary with no other use lends the result its buffer.
-  void accumulate_in_place(const Node& matmul, Chain& chain) const {
+  void accumulate_in_place(const Node& product, Chain& chain) const {
     for (Link& link : chain.links) {
       if (!link.operand || link.post_ops.back().op != Op::Add) continue;
       const ValueId addend = graph_[link.node].inputs[*link.operand];
       const ir::OpClass kind = class_of(graph_[addend].op);
-      if (link.layout.shape != matmul.shape || uses_[addend] > 1 || kind == ir::OpClass::Source ||
+      if (link.layout.shape != product.shape || uses_[addend] > 1 || kind == ir::OpClass::Source ||
           kind == ir::OpClass::View) {
         continue;
       }
       link.post_ops.back().accumulates = true;
-      link.post_ops.back().accumulates = is_supported(matmul, chain);
+      link.post_ops.back().accumulates = is_supported(product, chain);
       return;
     }
   }
@@ -157,7 +159,7 @@ Graph fuse_post_ops(Graph graph, const Context& context) {
   std::unordered_map<ValueId, std::pair<std::size_t, std::size_t>> places;
   ChainFinder finder(graph, context.target);
   for (ValueId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op != Op::Matmul) continue;
+    if (!is_contraction(graph[id].op)) continue;
     const Chain& chain = chains.emplace_back(finder.find(id));
     for (std::size_t i = 0; i <= chain.links.size(); ++i) {
       places[i == 0 ? id : chain.links[i - 1].node] = {chains.size() - 1, i};
@@ -165,27 +167,26 @@ Graph fuse_post_ops(Graph graph, const Context& context) {
   }
   if (chains.empty()) return graph;
 
-  // A matmul moves down to the end of its chain, where all of its operands exist.
-  std::vector<Node> matmuls(chains.size());
+  // A product moves down to the end of its chain, where all of its operands exist.
+  std::vector<Node> products(chains.size());
   return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId id) {
     const auto place = places.find(id);
     if (place == places.end()) return result.add(std::move(node));
     const auto [number, length] = place->second;
     const Chain& chain = chains[number];
-    Node& matmul = matmuls[number];
+    Node& product = products[number];
     if (length == 0) {
-      matmul = node;
+      product = node;
     } else {
       const Link& link = chain.links[length - 1];
-      matmul.post_ops.insert(matmul.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
+      product.post_ops.insert(product.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) {
-        matmul.inputs.push_back(add_view(result, Op::Reshape, node.inputs[*link.operand],
-                                         link.layout.shape, node.where));
+        product.inputs.push_back(Builder(result, node.where).reshape(node.inputs[*link.operand], link.layout.shape));
       }
     }
     if (length < chain.links.size()) return ir::kNoValue;
-    matmul.boundary = chain.end;
-    return add_view(result, Op::Reshape, result.add(std::move(matmul)), node.shape, node.where);
+    product.boundary = chain.end;
+    return Builder(result, node.where).reshape(result.add(std::move(product)), node.shape);
   });
 }
 

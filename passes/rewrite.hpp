@@ -1,4 +1,4 @@
-// The loop that all rewriting passes share, and short ways to add common nodes.
+// The loop that all rewriting passes share.
 #pragma once
 
 #include <utility>
@@ -25,17 +25,6 @@ ir::Graph rewrite(ir::Graph graph, Visit visit) {
   rename(result.outputs);
   rename(result.wanted);
   return result;
-}
-
-inline ir::ValueId add_constant(ir::Graph& graph, ir::Bits bits, DType dtype) {
-  return graph.add({ir::Op::Constant, dtype, {}, {}, {static_cast<std::int64_t>(bits)}});
-}
-
-// A reshape or a broadcast, unless the value has this shape already.
-inline ir::ValueId add_view(ir::Graph& graph, ir::Op op, ir::ValueId value, const Shape& shape,
-                            SourceLocation where) {
-  if (graph[value].shape == shape) return value;
-  return graph.add({op, graph[value].dtype, shape, {value}, {}, where});
 }
 
 }  // namespace lazuli::passes

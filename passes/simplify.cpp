@@ -8,6 +8,7 @@
 #include <cmath>
 #include <optional>
 
+#include "passes/builder.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -86,7 +87,7 @@ std::optional<ValueId> passed_on(const Graph& graph, const Node& node) {
 // Two views of one kind in a row are one.
 void merge_views(const Graph& graph, Node& node) {
   const Node& inner = graph[node.inputs[0]];
-  if (inner.op != node.op || node.size() == 0) return;
+  if (inner.op != node.op || node.op == Op::Unfold || node.size() == 0) return;
   const std::size_t rank = node.shape.size();
   for (std::size_t i = 0; i < rank; ++i) {
     if (node.op == Op::Transpose) node.attributes[i] = inner.attributes[node.attributes[i]];
@@ -127,7 +128,7 @@ void use_constants(Graph& graph, Node& node) {
     if (std::abs(std::frexp(*value, &exponent)) == 0.5 &&
         ir::decode<double>(inverse, node.dtype) * *value == 1) {
       node.op = Op::Mul;
-      node.inputs[1] = add_constant(graph, inverse, node.dtype);
+      node.inputs[1] = Builder(graph, node.where).constant(inverse, node.dtype);
     }
   }
 }
@@ -146,7 +147,7 @@ Graph simplify(Graph graph, const Context& /*context*/) {
     const Shape shape = node.shape;
     const SourceLocation where = node.where;
     if (class_of(node.op) == ir::OpClass::Elementwise) bypass_broadcasts(result, node);
-    return add_view(result, Op::Broadcast, add_simplified(result, std::move(node)), shape, where);
+    return Builder(result, where).broadcast(add_simplified(result, std::move(node)), shape);
   });
 }
 

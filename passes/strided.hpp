@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.hpp"
+#include "ir/lines.hpp"
 #include "ir/target.hpp"
 
 namespace lazuli::passes {
@@ -15,7 +16,12 @@ struct Strided {
 // structure, so that every pass gets the same one.
 Strided as_strided(const ir::Graph& graph, ir::ValueId id);
 
-// The call that a matmul node stands for.
-ir::MatmulProblem matmul_problem(const ir::Graph& graph, const ir::Node& matmul);
+// The call that a matmul or a convolution stands for.
+ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node);
+// And that of a scan, a sort or a scatter.
+ir::LineProblem line_problem(const ir::Graph& graph, const ir::Node& node);
+
+// The operands that the op reads from memory, as strided views.
+std::span<const ir::ValueId> strided_operands(const ir::Node& node);
 
 }  // namespace lazuli::passes

@@ -20,7 +20,7 @@ ir::Graph unfuse(ir::Graph graph, const Context& /*context*/) {
   return rewrite(std::move(graph), [](ir::Graph& result, ir::Node node, ir::ValueId /*id*/) {
     if (node.post_ops.empty()) return result.add(std::move(node));
     ir::ValueId last = result.add(
-        {node.op, node.dtype, node.shape, {node.inputs[0], node.inputs[1]}, {}, node.where});
+        {node.op, node.dtype, node.shape, {node.inputs[0], node.inputs[1]}, node.attributes, node.where});
     std::size_t operand = 2;
     for (const ir::PostOp& post_op : node.post_ops) {
       ir::Operands inputs{last};

@@ -19,11 +19,18 @@ class Block {
   Block() = default;
   // Throws OutOfMemory if there is no room.
   explicit Block(std::size_t bytes, Accelerator* place = nullptr);
+  // Memory of the host that it does not free.
+  static Block borrow(std::byte* data) {
+    Block block;
+    block.data_ = data;
+    return block;
+  }
   Block(Block&& other) noexcept;
   Block& operator=(Block other) noexcept;
   ~Block();
 
   [[nodiscard]] Accelerator* place() const { return place_; }
+  [[nodiscard]] bool is_borrowed() const { return base_ == nullptr && place_ == nullptr; }
   // Only on the host.
   [[nodiscard]] std::byte* data() const { return data_; }
   // Only on an accelerator.

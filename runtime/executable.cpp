@@ -13,7 +13,8 @@ namespace {
 using Kind = ir::Slot::Kind;
 
 const Binding* donation(const ir::Result& result, std::span<const Binding> inputs) {
-  return result.donor && inputs[*result.donor].donated ? &inputs[*result.donor] : nullptr;
+  const Binding* donor = result.donor ? &inputs[*result.donor] : nullptr;
+  return donor != nullptr && donor->donated && !donor->storage->is_borrowed() ? donor : nullptr;
 }
 
 // The memory of one run.
@@ -57,7 +58,7 @@ class Frame {
  private:
   static Buffer within(const Storage& storage, std::size_t offset, Storage* input = nullptr) {
     std::byte* data = storage.data();
-    return {data != nullptr ? data + offset : nullptr, &storage.block(), offset, input};
+    return {data != nullptr ? data + offset : nullptr, &storage.block(), offset, storage.is_borrowed() ? nullptr : input};
   }
 
   static Buffer read_only(const ir::Bits& bits) {
@@ -74,8 +75,8 @@ class Frame {
 
 }  // namespace
 
-void throw_bad_index(std::int64_t index, std::int64_t extent, SourceLocation where) {
-  Site{"take", where}.fail("index ", index, " is out of range for an axis of size ", extent,
+void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
+  Site{op == ir::Op::Gather ? "take" : "indexing along an axis", where}.fail("index ", index, " is out of range for an axis of size ", extent,
                            "; valid indices are ", -extent, " to ", extent - 1);
 }
 

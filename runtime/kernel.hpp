@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/op.hpp"
 #include "lazuli/source_location.hpp"
 #include "runtime/block.hpp"
 #include "runtime/profile.hpp"
@@ -52,6 +53,6 @@ class Kernel {
 
 using Kernels = std::vector<std::unique_ptr<Kernel>>;
 
-[[noreturn]] void throw_bad_index(std::int64_t index, std::int64_t extent, SourceLocation where);
+[[noreturn]] void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where);
 
 }  // namespace lazuli::runtime

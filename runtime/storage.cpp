@@ -14,7 +14,12 @@ Storage::Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account>
   Account::charge(account_.get(), bytes);
 }
 
-Storage::~Storage() { Account::refund(account_.get(), bytes_); }
+Storage::Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner)
+    : bytes_(bytes.size()), block_(Block::borrow(bytes.data())), owner_(std::move(owner)) {}
+
+Storage::~Storage() {
+  if (!is_borrowed()) Account::refund(account_.get(), bytes_);
+}
 
 bool Storage::may_pack() {
   const Scope* scope = Scope::innermost();

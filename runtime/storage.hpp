@@ -18,6 +18,9 @@ class Storage {
   explicit Storage(std::size_t bytes, Accelerator* place = nullptr);
   // Charged to this account; if that is null, to the process alone.
   Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account);
+  // Memory of the host that belongs to `owner`. It counts against nothing. Its owner may read or
+  // change it between evaluations, so it is never overwritten and never packed.
+  Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
@@ -28,20 +31,22 @@ class Storage {
   [[nodiscard]] std::span<const std::byte> contents() const { return {data(), bytes_}; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
+  [[nodiscard]] bool is_borrowed() const { return block_.is_borrowed(); }
+
   // Takes the contents of a storage of the same size, in any place.
   void copy_from(const Storage& source);
 
   // A backend's copy of these contents in another layout, which `key` names. Only contents that are
-  // asked for twice are worth copying, so the first call gives null, and the second calls `make`.
+  // asked for twice are worth copying, so the first call gives null unless `at_once`.
   template <class Make>
-  std::shared_ptr<const Storage> packed(KeyView key, Make make) {
+  std::shared_ptr<const Storage> packed(KeyView key, bool at_once, Make make) {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find_if(
+    auto found = std::ranges::find_if(
         packs_, [&](const Pack& pack) { return std::ranges::equal(pack.key, key); });
     if (found == packs_.end()) {
       if (packs_.size() == kMaxPacks) packs_.erase(packs_.begin());
-      packs_.push_back({Key(key.begin(), key.end()), nullptr});
-      return nullptr;
+      found = packs_.insert(packs_.end(), {Key(key.begin(), key.end()), nullptr});
+      if (!at_once) return nullptr;
     }
     if (!found->copy && may_pack()) found->copy = make();
     return found->copy;
@@ -64,6 +69,7 @@ class Storage {
   std::size_t bytes_;
   std::shared_ptr<Account> account_;
   Block block_;
+  std::shared_ptr<const void> owner_;
   std::mutex mutex_;
   std::vector<Pack> packs_;
 };

@@ -10,9 +10,9 @@ namespace lazuli::jit {
 
 std::unique_ptr<runtime::Kernel> compile_loop(const ir::LoopProgram& program, int threads);
 
-// Any strides, for 32-bit and 64-bit types, without post-ops.
-bool supports(const ir::MatmulProblem& problem);
-std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads);
+// Matmuls on any strides, for 32-bit and 64-bit types, without post-ops.
+bool supports(const ir::Contraction& problem);
+std::unique_ptr<runtime::Kernel> compile_matmul(const ir::Contraction& problem, int threads);
 
 // With the CPU that it generates code for.
 std::string version();

@@ -30,7 +30,7 @@ ir::Layout batch_layout(const ir::Layout& operand, const Shape& result) {
 
 class MatmulKernel final : public runtime::Kernel {
  public:
-  MatmulKernel(const ir::MatmulProblem& problem, int threads)
+  MatmulKernel(const ir::Contraction& problem, int threads)
       : problem_(problem),
         a_batch_(batch_layout(problem.a, problem.shape)),
         b_batch_(batch_layout(problem.b, problem.shape)),
@@ -149,7 +149,7 @@ class MatmulKernel final : public runtime::Kernel {
     copy_tile(c, whole, rows, columns, bytes_);
   }
 
-  ir::MatmulProblem problem_;
+  ir::Contraction problem_;
   ir::Layout a_batch_;
   ir::Layout b_batch_;
   std::shared_ptr<const Code> code_;
@@ -163,11 +163,11 @@ class MatmulKernel final : public runtime::Kernel {
 
 }  // namespace
 
-bool supports(const ir::MatmulProblem& problem) {
-  return itemsize(problem.dtype) >= 4 && problem.post_ops.empty();
+bool supports(const ir::Contraction& problem) {
+  return !problem.convolution && itemsize(problem.dtype) >= 4 && problem.post_ops.empty();
 }
 
-std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads) {
+std::unique_ptr<runtime::Kernel> compile_matmul(const ir::Contraction& problem, int threads) {
   return std::make_unique<MatmulKernel>(problem, threads);
 }
 

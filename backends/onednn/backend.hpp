@@ -1,4 +1,4 @@
-// The backend that runs float32 matmuls, with their post-ops, on oneDNN.
+// The backend that runs float32 and bfloat16 matmuls and convolutions, with their post-ops, on oneDNN.
 #pragma once
 
 #include <memory>
@@ -12,9 +12,9 @@ std::string version();
 
 // Whether oneDNN has an optimised kernel for it. Its reference kernels are hundreds of times
 // slower.
-bool supports(const ir::MatmulProblem& problem, int threads);
+bool supports(const ir::Contraction& problem, int threads);
 
 // Requires `supports`.
-std::unique_ptr<runtime::Kernel> compile_matmul(const ir::MatmulProblem& problem, int threads);
+std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads);
 
 }  // namespace lazuli::onednn

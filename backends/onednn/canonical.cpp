@@ -26,8 +26,8 @@ bool join_axes(ir::Layout& layout, std::size_t outer, std::int64_t joined_size) 
 }
 
 // Moves a batch axis into the next axis. Into the rows, that makes one large matmul of many.
-void try_join(ir::MatmulProblem& problem, std::size_t outer) {
-  ir::MatmulProblem joined = problem;
+void try_join(ir::Contraction& problem, std::size_t outer) {
+  ir::Contraction joined = problem;
   const std::int64_t size = problem.shape[outer] * problem.shape[outer + 1];
   const bool into_rows = outer + 3 == problem.shape.size();
   bool fits = into_rows ? problem.b.shape[outer] == 1 : join_axes(joined.b, outer, size);
@@ -82,7 +82,7 @@ bool settle_strides(ir::Layout& layout) {
 
 }  // namespace
 
-std::optional<ir::MatmulProblem> canonical_form(ir::MatmulProblem problem, std::size_t min_rank) {
+std::optional<ir::Contraction> canonical_form(ir::Contraction problem, std::size_t min_rank) {
   for (std::size_t outer = 0; outer + 2 < problem.shape.size(); ++outer) try_join(problem, outer);
   ir::Layout result = ir::Layout::row_major(problem.shape);
   keep_axes(result, problem.shape, min_rank);

@@ -10,6 +10,6 @@ namespace lazuli::onednn {
 // The same work on the same buffers, with as few axes as it can, but at least `min_rank`.
 // Nothing if oneDNN cannot describe
 // it.
-std::optional<ir::MatmulProblem> canonical_form(ir::MatmulProblem problem, std::size_t min_rank);
+std::optional<ir::Contraction> canonical_form(ir::Contraction problem, std::size_t min_rank);
 
 }  // namespace lazuli::onednn

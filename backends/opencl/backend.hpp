@@ -19,8 +19,8 @@ runtime::Accelerator& accelerator(int device);
 // is written for a GPU, or for tight limits, on whatever device they have.
 int add_variant(int device, Traits traits);
 
-// Any type, strides and post-ops, except where a wider type would become a faster sum of products.
-bool supports(const ir::MatmulProblem& problem);
+// Any type and strides, except where a sum of products would be faster.
+bool supports(const ir::Contraction& problem);
 runtime::Kernels compile(const ir::Plan& plan, int device);
 
 // These two concern the devices that are open, and load no driver.

@@ -27,6 +27,7 @@ struct Number {
     Fixed,    // `value`.
     Start,    // `value`, plus the position of `buffer` in its block.
     Element,  // The bits of `buffer`, which is a number.
+    Round,  // Which of its rounds the launch is in.
   };
 
   Kind kind = Kind::Fixed;
@@ -38,6 +39,7 @@ struct Launch {
   std::string function;
   std::size_t group = 1;  // Work-items.
   std::size_t groups = 1;
+  int rounds = 1;  // How often it runs.
 };
 
 // Every function takes the operands that are not numbers; then the scratch memory, if there is
@@ -61,7 +63,9 @@ struct KernelCode {
 // A loop program without reduced axes; and one with them.
 KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
 KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
-KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands,
+KernelCode write_lines(const ir::LineProblem& problem, std::vector<Operand> operands, const Traits& traits);
+// A convolution too.
+KernelCode write_matmul(const ir::Contraction& problem, std::vector<Operand> operands,
                         const Traits& traits);
 
 }  // namespace lazuli::ocl

@@ -58,11 +58,11 @@ class GeneratedKernel final : public runtime::Kernel {
     Event last;
   };
 
-  [[nodiscard]] Numbers numbers_for(std::span<const Buffer> buffers) const {
+  [[nodiscard]] Numbers numbers_for(std::span<const Buffer> buffers, int round) const {
     Numbers numbers;
     for (const auto& [kind, value, buffer] : code_.numbers) {
-      numbers.push_back(value);
-      if (kind == Number::Kind::Fixed) continue;
+      numbers.push_back(kind == Number::Kind::Round ? round : value);
+      if (buffer == ir::kNoBuffer) continue;
       const std::size_t bytes = itemsize(code_.operands[buffer].dtype);
       if (kind == Number::Kind::Start)
         numbers.back() += static_cast<std::int64_t>(buffers[buffer].offset / bytes);
@@ -71,33 +71,36 @@ class GeneratedKernel final : public runtime::Kernel {
     return numbers;
   }
 
-  Launched launch(std::span<const Buffer> buffers, const Block& scratch, bool is_timed) const {
-    const Numbers list = numbers_for(buffers);
+  Event launch_once(std::size_t number, int round, std::span<const Buffer> buffers, const Block& scratch, bool is_timed) const {
+    const Numbers list = numbers_for(buffers, round);
     const auto numbers = std::as_bytes(std::span(list.data(), list.size()));
     if (code_.spills_numbers) {
       scratch.write(KernelCode::kSpillOffset, numbers.size(),
                     [&](std::span<std::byte> bytes) { std::ranges::copy(numbers, bytes.begin()); });
     }
-    if (!code_.lookups.empty())
-      check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
+    const Function& function = compiled_->functions[number];
+    const std::scoped_lock lock(compiled_->mutex);
+    std::size_t position = 0;
+    for (std::size_t k = 0; k < buffers.size(); ++k) {
+      if (!code_.operands[k].is_number) function.set_argument(position++, memory_of(*buffers[k].block));
+    }
+    if (code_.scratch_bytes > 0) function.set_argument(position++, memory_of(scratch));
+    if (!code_.spills_numbers) function.set_argument(position, numbers.size(), numbers.data());
+    const Launch& sizes = code_.launches[number];
+    const std::size_t items = sizes.group * sizes.groups;
+    return context_.queue().launch(function.handle(), {{&items, 1}, {&sizes.group, 1}}, is_timed);
+  }
 
+  Launched launch(std::span<const Buffer> buffers, const Block& scratch, bool is_timed) const {
+    if (!code_.lookups.empty()) check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
     Launched launched;
     if (is_timed) launched.enqueued = runtime::Clock::now();
     for (std::size_t i = 0; i < code_.launches.size(); ++i) {
-      const Function& function = compiled_->functions[i];
-      const std::scoped_lock lock(compiled_->mutex);
-      std::size_t position = 0;
-      for (std::size_t k = 0; k < buffers.size(); ++k) {
-        if (!code_.operands[k].is_number)
-          function.set_argument(position++, memory_of(*buffers[k].block));
+      for (int round = 0; round < code_.launches[i].rounds; ++round) {
+        launched.last = launch_once(i, round, buffers, scratch, is_timed);
+        if (i > 0) runtime::counters.launches.add();
       }
-      if (code_.scratch_bytes > 0) function.set_argument(position++, memory_of(scratch));
-      if (!code_.spills_numbers) function.set_argument(position, numbers.size(), numbers.data());
-      const std::size_t items = code_.launches[i].group * code_.launches[i].groups;
-      launched.last = context_.queue().launch(
-          function.handle(), {{&items, 1}, {&code_.launches[i].group, 1}}, is_timed);
       if (i == 0) launched.first = launched.last;
-      if (i > 0) runtime::counters.launches.add();
     }
     if (!code_.lookups.empty()) check_indices(scratch);
     return launched;
@@ -109,7 +112,7 @@ class GeneratedKernel final : public runtime::Kernel {
     scratch.read(0, std::as_writable_bytes(std::span(&fault, 1)));
     if (fault.number == 0) return;
     const ir::Access& lookup = code_.lookups.at(fault.number - 1);
-    runtime::throw_bad_index(fault.index, lookup.lookup_extent, lookup.where);
+    runtime::throw_bad_index(lookup.lookup, fault.index, lookup.lookup_extent, lookup.where);
   }
 
   Context& context_;
@@ -125,8 +128,9 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
                         kind == ir::Slot::Kind::Scalar || kind == ir::Slot::Kind::Constant,
                         operands.size() >= step.first_written});
   }
-  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work))
+  if (const auto* matmul = std::get_if<ir::Contraction>(&step.work))
     return write_matmul(*matmul, std::move(operands), traits);
+  if (const auto* lines = std::get_if<ir::LineProblem>(&step.work)) return write_lines(*lines, std::move(operands), traits);
   const auto& program = std::get<ir::LoopProgram>(step.work);
   const bool reduces = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);
   return (reduces ? write_rows : write_map)(program, std::move(operands), traits);

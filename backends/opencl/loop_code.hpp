@@ -1,4 +1,4 @@
-// What the three kinds of kernel share: their arguments, and the code for one point of a loop
+// What all kinds of kernel share: their arguments, and the code for one point of a loop
 // program. The caller writes the loops around that. The index of axis N is the variable iN, and the
 // value of instruction N is vN.
 #pragma once
@@ -44,6 +44,7 @@ class LoopCode : public Lines {
   std::string number(const std::string& name, std::int64_t value);
   std::string size(int axis) { return number(cat("size", axis), program_.axes[axis].extent); }
   std::string pointer(int access);
+  std::string round() { return declare("turn", {Number::Kind::Round}, "const int turn = $"); }
   // Bytes of scratch memory for the kernel's own use, aligned for any vector.
   std::string workspace(std::size_t bytes);
 
@@ -77,7 +78,7 @@ class LoopCode : public Lines {
   void close() override;
 
   // Makes the lines so far a function.
-  void end_function(std::string_view kind, int group, std::int64_t groups);
+  void end_function(std::string_view kind, int group, std::int64_t groups, int rounds = 1);
   KernelCode finish(std::string implementation);
 
  private:

@@ -5,21 +5,17 @@
 //
 // On a CPU the group is one work-item, which takes the blocks in turn. Left to itself, a driver
 // would switch between work-items in the innermost loop, and keep their sums in memory.
+//
+// A convolution is the same once for each tap of its window, with the pixels that the tap meets as
+// the rows of the first operand. So its windows are never copied to global memory.
 #include <algorithm>
 #include <cstdlib>
 
-#include "backends/opencl/backend.hpp"
 #include "backends/opencl/loop_code.hpp"
-#include "ir/decompose.hpp"
+#include "backends/opencl/product_program.hpp"
 
 namespace lazuli::ocl {
 namespace {
-
-using ir::Instr;
-
-constexpr int kA = 0;  // The accesses of the two factors, which are their buffers' numbers too.
-constexpr int kB = 1;
-constexpr ir::InstrId kProduct = 0;
 
 struct Tiles {
   int blocks_down;
@@ -42,12 +38,12 @@ struct Tiles {
 };
 
 // The largest that the device allows, that is not mostly empty, and that leaves no unit idle.
-Tiles choose_tiles(const ir::MatmulProblem& problem, const Traits& traits) {
-  const std::size_t bytes = itemsize(register_type(problem.dtype));
+Tiles choose_tiles(const ir::LoopProgram& program, DType dtype, const Traits& traits) {
+  const std::size_t bytes = itemsize(register_type(dtype));
   const int vectors = bytes == 8 ? 1 : 2;
   const int lanes = traits.vector_lanes;
   const int block_rows = lanes == 16 ? 8 : 4;  // With AVX-512 come twice the registers.
-  const std::vector<Tiles> candidates =
+  std::vector<Tiles> candidates =
       traits.is_gpu
           ? std::vector<Tiles>{{16, 16, 8, vectors, 4, 16, true},
                                {16, 16, 4, 1, 4, 16, true},
@@ -59,16 +55,19 @@ Tiles choose_tiles(const ir::MatmulProblem& problem, const Traits& traits) {
                 {64 / block_rows, 64 / lanes / vectors, block_rows, vectors, lanes, 64, false},
                 {4, 2, 4, 1, lanes, 32, false},
                 {1, 1, 4, 1, lanes, 16, false}};
-  const std::int64_t batch = ir::element_count(problem.shape) / problem.rows() / problem.columns();
+  const std::int64_t rows = program.axes.end()[-3].extent, columns = program.axes.end()[-2].extent;
+  std::int64_t batch = 1;
+  for (const ir::LoopAxis& axis : std::span(program.axes).first(program.axes.size() - 3)) batch *= axis.reduced ? 1 : axis.extent;
   std::vector<Tiles> allowed;
-  for (const Tiles& tiles : candidates) {
+  for (Tiles& tiles : candidates) {
+    if (program.axes.back().extent <= tiles.width) tiles.depth = tiles.width;
     const std::size_t local = bytes * tiles.local_elements();
     if (tiles.group() > traits.max_group || local > traits.local_bytes) continue;
     allowed.push_back(tiles);
-    const std::int64_t down = ir::ceil_div<std::int64_t>(problem.rows(), tiles.rows());
-    const std::int64_t across = ir::ceil_div<std::int64_t>(problem.columns(), tiles.columns());
+    const std::int64_t down = ir::ceil_div<std::int64_t>(rows, tiles.rows());
+    const std::int64_t across = ir::ceil_div<std::int64_t>(columns, tiles.columns());
     const bool is_full = down * tiles.rows() * across * tiles.columns() <=
-                         problem.rows() * problem.columns() * 3 / 2;
+                         rows * columns * 3 / 2;
     if (is_full && batch * down * across >= traits.compute_units) return tiles;
   }
   // The smallest ones are for devices that allow nothing else.
@@ -77,53 +76,14 @@ Tiles choose_tiles(const ir::MatmulProblem& problem, const Traits& traits) {
              : allowed[std::max<std::ptrdiff_t>(0, std::ssize(allowed) - (traits.is_gpu ? 3 : 2))];
 }
 
-// The axes are those of the batch, and then the rows, the columns and the depth.
-ir::LoopProgram as_program(const ir::MatmulProblem& problem) {
-  const std::size_t rank = problem.shape.size();
-  const auto is_kept = [&](std::size_t axis) {
-    return axis + 2 >= rank || problem.shape[axis] > 1;
-  };
-  ir::LoopProgram program;
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    if (is_kept(axis)) program.axes.push_back({problem.shape[axis]});
-  }
-  program.axes.push_back({problem.depth(), true});
-  const auto add_access = [&](const ir::Layout& layout) {
-    const int number = static_cast<int>(program.accesses.size());
-    ir::Dims& strides = program.accesses.emplace_back(number, layout.offset).strides;
-    for (std::size_t axis = 0; axis < rank; ++axis) {
-      if (is_kept(axis)) strides.push_back(layout.shape[axis] > 1 ? layout.strides[axis] : 0);
-    }
-    strides.push_back(0);
-    // The depth is the last axis of a, and the one before that of b.
-    if (number <= kB) std::swap(strides.back(), strides[strides.size() - (number == kA ? 2 : 3)]);
-    return number;
-  };
-  add_access(problem.a);
-  add_access(problem.b);
-
-  ir::InstrBuilder builder(program);
-  ir::InstrId value = builder.constant(0, problem.dtype);  // Stands for the product.
-  auto operand = problem.operands.begin();
-  for (const ir::PostOp& post_op : problem.post_ops) {
-    detail::SmallVector<ir::InstrId, 3> args{value};
-    if (post_op.has_operand())
-      args.push_back(
-          builder.add({Instr::Kind::Load, problem.dtype, {}, {}, add_access(*operand++)}));
-    value = builder.apply(post_op.op, problem.dtype, args);
-  }
-  program.stores.push_back({value, add_access(ir::Layout::row_major(problem.shape))});
-  return program;
-}
-
 class MatmulWriter {
  public:
-  MatmulWriter(LoopCode& code, DType dtype, const Tiles& tiles, const Traits& traits)
+  MatmulWriter(LoopCode& code, const ir::Contraction& problem, const Tiles& tiles, const Traits& traits)
       : code_(code),
         program_(code.program()),
         vectors_(code.vectors()),
-        dtype_(dtype),
-        wide_(register_type(dtype)),
+        problem_(problem),
+        wide_(register_type(problem.dtype)),
         tiles_(tiles),
         traits_(traits),
         depth_(static_cast<int>(program_.axes.size()) - 1),
@@ -138,7 +98,8 @@ class MatmulWriter {
     declare(a);
     declare(b);
     std::vector<Walk> walks{columns_, rows_};
-    for (int axis = rows_.axis; axis-- > 0;) walks.push_back({axis, 1, cat('i', axis)});
+    std::vector<Walk> taps;
+    for (int axis = rows_.axis; axis-- > 0;) (program_.axes[axis].reduced ? taps : walks).push_back({axis, 1, cat('i', axis)});
     code_.line("const ", code_.index_type(), " tile = get_group_id(0);");
     code_.unravel("tile", walks);
     code_.line("const int item = get_local_id(0);");
@@ -156,6 +117,10 @@ class MatmulWriter {
       code_.close();
     }
 
+    if (!taps.empty()) {
+      code_.open("for (", code_.index_type(), " tap = 0; tap < ", code_.number("taps", code_.count(taps)), "; ++tap)");
+      code_.unravel("tap", taps);
+    }
     code_.open("for (", code_.index_type(), " front = 0; front < ", code_.size(depth_),
                "; front += ", tiles_.depth, ')');
     copy(a);
@@ -173,6 +138,7 @@ class MatmulWriter {
       code_.close();
     }
     code_.close();
+    if (!taps.empty()) code_.close();
 
     if (tiles_.is_parallel) {
       // Only this copy of the sums needs an address.
@@ -183,7 +149,7 @@ class MatmulWriter {
       store_block();
       code_.close();
     }
-    code_.end_function("matmul", tiles_.group(), code_.count(walks));
+    code_.end_function(taps.empty() ? "matmul" : "conv", tiles_.group(), code_.count(walks));
     return code_.finish(cat(tiles_.rows(), 'x', tiles_.columns(), 'x', tiles_.depth,
                             " tiles in local memory, ", tiles_.block_rows, 'x',
                             tiles_.block_vectors * tiles_.width, " in registers"));
@@ -208,7 +174,7 @@ class MatmulWriter {
 
   [[nodiscard]] bool is_contiguous_in_depth(int access, const Walk& side) const {
     const ir::Dims& strides = program_.accesses[access].strides;
-    return strides[side.axis] == 0 ||
+    return (problem_.convolution && access == kA) || strides[side.axis] == 0 ||
            (strides[depth_] != 0 && std::abs(strides[depth_]) < std::abs(strides[side.axis]));
   }
 
@@ -233,8 +199,7 @@ class MatmulWriter {
 
   // In vectors, along the axis that is contiguous in global memory. Past an edge it writes zeros.
   void copy(const Slice& slice) {
-    const bool along_depth =
-        is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
+    const bool along_depth = is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
     const Walk& fast = along_depth ? slice_ : slice.side;
     const Walk& slow = along_depth ? slice.side : slice_;
     const Lanes lanes = lanes_along(program_, {&program_.accesses[slice.access], 1}, fast.axis,
@@ -250,9 +215,12 @@ class MatmulWriter {
                slow.axis, " = ", slow.variable, " + w;");
     code_.line(vectors_.type(wide_), " value = 0;");
     open_if_inside(fast, slow, lanes);
+    const bool reads_pixel = problem_.convolution && slice.access == kA;
+    if (reads_pixel) open_pixel();
     code_.line("value = ",
                vectors_.masked(wide_, code_.load(slice.access, lanes), lanes.run.live, "value"),
                ';');
+    if (reads_pixel) code_.close();
     code_.close();
     if (along_depth == slice.has_depth_last) {
       code_.line("*(local ", vectors_.type(wide_), "*)&", element("u"), " = value;");
@@ -261,6 +229,26 @@ class MatmulWriter {
         code_.line(element(cat("u + ", i)), " = ", vectors_.lane("value", i), ';');
     }
     code_.close();
+  }
+
+  // Opens a block in which the row is the pixel that the tap meets, unless that lies in the padding.
+  void open_pixel() {
+    const ir::Convolution& geometry = *problem_.convolution;
+    const std::string index = code_.index_type();
+    code_.line('u', index, " rest = i", rows_.axis, ';');
+    std::vector<std::string> inside;
+    std::string pixel = "$";
+    for (std::size_t i = geometry.rank(); i-- > 0;) {
+      const auto number = [&](std::string_view name, std::int64_t value) { return code_.number(cat(name, i), value); };
+      const std::string places = number("places", problem_.shape[i + 1]), pixels = number("pixels", problem_.a.shape[i + 1]);
+      code_.line("const ", index, " at", i, " = (", index, ")(rest % ", places, ") * ", number("hop", geometry.step[i]), " + i", rows_.axis - geometry.rank() + i,
+                 " * ", number("dilation", geometry.dilation[i]), " - ", number("padding", geometry.before[i]), ';');
+      code_.line("rest /= ", places, ';');
+      inside.push_back(cat("at", i, " >= 0 && at", i, " < ", pixels));
+      pixel = substitute(pixel, {{"$", cat("($ * ", pixels, " + at", i, ')')}});
+    }
+    code_.open("if (", join(inside, " && "), ')');
+    code_.line("const ", index, " i", rows_.axis, " = ", substitute(pixel, {{"$", "rest"}}), ';');
   }
 
   void open_if_inside(const Walk& one, const Walk& other, const Lanes& lanes) {
@@ -305,7 +293,7 @@ class MatmulWriter {
     code_.line("const ", code_.index_type(), " i", columns_.axis, " = left + ",
                column_of(cat("k % ", tiles_.block_vectors)), ';');
     open_if_inside(rows_, columns_, lanes);
-    code_.define(kProduct, vectors_.cast("block[k]", wide_, dtype_));
+    code_.define(kProduct, vectors_.cast("block[k]", wide_, problem_.dtype));
     code_.store(program_.stores, lanes);
     code_.close();
     code_.close();
@@ -314,7 +302,7 @@ class MatmulWriter {
   LoopCode& code_;
   const ir::LoopProgram& program_;
   const Vectors& vectors_;
-  DType dtype_;
+  const ir::Contraction& problem_;
   DType wide_;  // The type of the sums.
   Tiles tiles_;
   const Traits& traits_;
@@ -326,15 +314,12 @@ class MatmulWriter {
 
 }  // namespace
 
-bool supports(const ir::MatmulProblem& problem) {
-  return !(ir::is_half(problem.dtype) && (problem.rows() == 1 || problem.columns() == 1));
-}
-
-KernelCode write_matmul(const ir::MatmulProblem& problem, std::vector<Operand> operands,
+KernelCode write_matmul(const ir::Contraction& problem, std::vector<Operand> operands,
                         const Traits& traits) {
-  const Tiles tiles = choose_tiles(problem, traits);
-  LoopCode code(as_program(problem), std::move(operands), traits, tiles.width);
-  return MatmulWriter(code, problem.dtype, tiles, traits).write();
+  ir::LoopProgram program = product_program(problem);
+  const Tiles tiles = choose_tiles(program, problem.dtype, traits);
+  LoopCode code(std::move(program), std::move(operands), traits, tiles.width);
+  return MatmulWriter(code, problem, tiles, traits).write();
 }
 
 }  // namespace lazuli::ocl

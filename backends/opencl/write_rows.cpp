@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/opencl/accumulator.hpp"
 #include "backends/opencl/loop_code.hpp"
 
 namespace lazuli::ocl {
@@ -179,74 +180,38 @@ class RowWriter {
     code_.compute(wanted, lanes_);
   }
 
-  [[nodiscard]] std::string identity(InstrId id, const Vectors& vectors) const {
-    return vectors.constant(ir::identity(program_.instrs[id].op, type_of(id)), type_of(id));
-  }
-  [[nodiscard]] bool is_real_sum(InstrId id) const {
-    return program_.instrs[id].op == ir::Op::Sum && is_floating(type_of(id));
-  }
-  [[nodiscard]] std::string combined(InstrId id, const Vectors& vectors, std::string a,
-                                     std::string b) const {
-    return vectors.apply(ir::combiner(program_.instrs[id].op), type_of(id),
-                         std::array{std::move(a), std::move(b)});
-  }
-
-  void declare_accumulators(const Pass& pass, const Vectors& vectors) {
-    for (const InstrId id : pass) {
-      code_.line(vectors.type(type_of(id)), " running", id, " = ", identity(id, vectors),
-                 is_real_sum(id) ? cat(", excess", id, " = 0") : "", ';');
-    }
-  }
-
-  // Kahan's sum, since many devices have no float64, or a slow one.
-  void accumulate(InstrId id, const Vectors& vectors, const std::string& value) {
-    const std::string type = vectors.type(type_of(id));
-    const std::string running = cat("running", id);
-    const std::string term = cat("term", id);
-    if (!is_real_sum(id)) {
-      code_.line("const ", type, ' ', term, " = ", value, ';');
-      code_.line(running, " = ", combined(id, vectors, running, term), ';');
-      return;
-    }
-    code_.line("const ", type, ' ', term, " = ", value, " - excess", id, ", sum", id, " = ",
-               running, " + ", term, ';');
-    code_.line("excess", id, " = (sum", id, " - ", running, ") - ", term, ';');
-    code_.line("excess", id, " = isfinite(excess", id, ") ? excess", id, " : ",
-               vectors.splat(type_of(id), "0"), ';');
-    code_.line(running, " = sum", id, ';');
-  }
+  [[nodiscard]] Accumulator running(InstrId id, const Vectors& vectors) const { return {vectors, program_.instrs[id].op, type_of(id), id}; }
 
   // These two return the team's result for each reduction of the pass.
   std::vector<std::string> reduce_points(const Pass& pass) {
     const Vectors& vectors = code_.vectors();
     std::vector<InstrId> operands;
     for (const InstrId id : pass) operands.push_back(program_.instrs[id].args[0]);
-    declare_accumulators(pass, vectors);
+    for (const InstrId id : pass) running(id, vectors).declare(code_);
     open_steps(operands);
     for (std::size_t i = 0; i < pass.size(); ++i) {
-      accumulate(pass[i], vectors,
-                 vectors.masked(type_of(pass[i]), cat('v', operands[i]),
-                                is_row_wise_ ? lanes_.run.live : "", identity(pass[i], vectors)));
+      const Accumulator total = running(pass[i], vectors);
+ total.add(code_, vectors.masked(type_of(pass[i]), cat('v', operands[i]),
+                                is_row_wise_ ? lanes_.run.live : "", total.identity()));
     }
     code_.close();
     std::vector<std::string> results;
     for (const InstrId id : pass) {
-      const std::string running = cat("running", id);
+      const std::string name = running(id, vectors).name();
       results.push_back(share(id, is_row_wise_ ? vectors.fold(ir::combiner(program_.instrs[id].op),
-                                                              type_of(id), running)
-                                               : running));
+                                                              type_of(id), name) : name));
     }
     return results;
   }
 
   std::vector<std::string> reduce_partials(const Pass& pass) {
-    declare_accumulators(pass, totals_);
+    for (const InstrId id : pass) running(id, totals_).declare(code_);
     code_.open("for (", index_, " at = member; at < ", code_.number("chunks", teams_.chunks),
                "; at += team)");
-    for (const InstrId id : pass) accumulate(id, totals_, partial(id, "at"));
+    for (const InstrId id : pass) running(id, totals_).add(code_, partial(id, "at"));
     code_.close();
     std::vector<std::string> results;
-    for (const InstrId id : pass) results.push_back(share(id, cat("running", id)));
+    for (const InstrId id : pass) results.push_back(share(id, running(id, totals_).name()));
     return results;
   }
 
@@ -274,7 +239,7 @@ class RowWriter {
       code_.line(total, " = ", slots, '[', first, " * gap];");
       code_.open("for (int k = ", first, " + ", step, "; k < ", end, "; k += ", step, ')');
       code_.line("const ", type, " other = ", slots, "[k * gap];");
-      code_.line(total, " = ", combined(id, totals_, total, "other"), ';');
+      code_.line(total, " = ", running(id, totals_).combined(total, "other"), ';');
       code_.close();
     };
     code_.line("local ", type, "* ", slots, " = (local ", type,

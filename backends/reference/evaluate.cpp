@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "backends/reference/reference.hpp"
@@ -57,6 +58,10 @@ class Evaluator {
       reduce();
     } else if (class_of(node_.op) == ir::OpClass::Assemble) {
       assemble();
+    } else if (class_of(node_.op) == ir::OpClass::Line) {
+      each_line();
+    } else if (class_of(node_.op) == ir::OpClass::Scatter) {
+      scatter();
     } else {
       for_each_point(node_.shape, [&](const Point& point) { write(point, element(point)); });
     }
@@ -93,7 +98,11 @@ class Evaluator {
         for (std::size_t i = 0; i < point.size(); ++i) source[node_.attributes[i]] = point[i];
         return read(0, source);
       }
+      case Op::Unfold: return read(0, unfolded(point));
       case Op::Gather: return gather(point);
+      case Op::GatherAlong: return read(0, looked_up(point));
+      case Op::Conv:
+      case Op::ConvTranspose: return post_ops(convolve(point), point);
       case Op::Matmul: return post_ops(dot_product(point), point);
       default: {
         std::array<Bits, 3> operands{};
@@ -103,14 +112,30 @@ class Evaluator {
     }
   }
 
+  [[nodiscard]] Point unfolded(const Point& point) const {
+    Point source = ir::part(point, 0, input(0).shape.size());
+    const ir::Dims axes = node_.list(0), steps = node_.list(1), dilations = node_.list(2);
+    for (std::size_t i = 0; i < axes.size(); ++i) source[axes[i]] = point[axes[i]] * steps[i] + point[source.size() + i] * dilations[i];
+    return source;
+  }
+
+  [[nodiscard]] std::int64_t checked_index(const Point& in_indices) const {
+    const std::int64_t extent = input(0).shape[node_.attributes[0]];
+    const auto index = ir::from_bits<std::int64_t>(read(1, in_indices));
+    if (index < -extent || index >= extent) runtime::throw_bad_index(node_.op, index, extent, node_.where);
+    return index < 0 ? index + extent : index;
+  }
+
+  [[nodiscard]] Point looked_up(Point point) const {
+    point[node_.attributes[0]] = checked_index(point);
+    return point;
+  }
+
   [[nodiscard]] Bits gather(const Point& point) const {
     const std::int64_t* first = point.begin() + node_.attributes[0];
     const std::int64_t* last = first + input(1).shape.size();
-    const std::int64_t extent = input(0).shape[node_.attributes[0]];
-    const auto index = ir::from_bits<std::int64_t>(read(1, Point(first, last)));
-    if (index < -extent || index >= extent) runtime::throw_bad_index(index, extent, node_.where);
     Point source(point.begin(), first);
-    source.push_back(index < 0 ? index + extent : index);
+    source.push_back(checked_index(Point(first, last)));
     for (; last != point.end(); ++last) source.push_back(*last);
     return read(0, source);
   }
@@ -128,6 +153,32 @@ class Evaluator {
       Sum sum = 0;
       for (std::int64_t k = 0; k < depth; ++k)
         sum += ir::convert<Sum>(a[k]) * ir::convert<Sum>(b[k * columns]);
+      return ir::to_bits(ir::convert<T>(sum));
+    });
+  }
+
+  [[nodiscard]] Bits convolve(const Point& point) const {
+    const ir::Convolution geometry = node_.convolution();
+    const Shape& weights = input(1).shape;
+    const std::int64_t inputs = weights.back();
+    return ir::dispatch(node_.dtype, [&]<class T>(T) {
+      using Sum = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+      Sum sum = 0;
+      const T* w = reinterpret_cast<const T*>(operands_[1]) + point.back() * (input(1).size() / node_.shape.back());
+      for_each_point(ir::part(weights, 2, weights.size() - 1), [&](const Point& tap) {
+        const T* factors = std::exchange(w, w + inputs);
+        Point source = point;
+        source.back() = point.back() / weights[1] * inputs;
+        for (std::size_t i = 0; i < tap.size(); ++i) {
+          const std::int64_t shift = tap[i] * geometry.dilation[i] - geometry.before[i];
+          std::int64_t& place = source[i + 1];
+          if (geometry.is_transposed && (place - shift) % geometry.step[i] != 0) return;
+          place = geometry.is_transposed ? (place - shift) / geometry.step[i] : place * geometry.step[i] + shift;
+          if (place < 0 || place >= input(0).shape[i + 1]) return;
+        }
+        const T* x = reinterpret_cast<const T*>(operands_[0]) + position(input(0).shape, source);
+        for (std::int64_t k = 0; k < inputs; ++k) sum += ir::convert<Sum>(x[k]) * ir::convert<Sum>(factors[k]);
+      });
       return ir::to_bits(ir::convert<T>(sum));
     });
   }
@@ -153,6 +204,47 @@ class Evaluator {
     for (std::int64_t i = 0; i < node_.size(); ++i) {
       write_at(i, ir::convert_bits(totals[i], wide, node_.dtype));
     }
+  }
+
+  void each_line() const {
+    const std::int64_t axis = node_.attributes[0];
+    for_each_point(ir::reduced_shape(node_.shape, {axis}, KeepDims::Yes), [&](Point point) {
+      std::vector<Bits> line;
+      for (; point[axis] < input(0).shape[axis]; ++point[axis]) line.push_back(read(0, point));
+      line = info(node_.op).types == ir::TypeRule::Order ? sorted_positions(line) : scanned(line);
+      for (point[axis] = 0; point[axis] < node_.shape[axis]; ++point[axis]) write(point, line[point[axis]]);
+    });
+  }
+
+  [[nodiscard]] std::vector<Bits> scanned(std::vector<Bits> line) const {
+    const DType wide = accumulator_type(node_.dtype);
+    Bits total = ir::identity(node_.op, wide);
+    for (Bits& value : line) {
+      total = apply(ir::combiner(node_.op), wide, wide, {total, ir::convert_bits(value, node_.dtype, wide)});
+      value = ir::convert_bits(total, wide, node_.dtype);
+    }
+    return line;
+  }
+
+  [[nodiscard]] std::vector<Bits> sorted_positions(const std::vector<Bits>& line) const {
+    const auto holds = [&](Op op, Bits a, Bits b) { return apply(op, DType::Bool, input(0).dtype, {line[a], line[b]}) != 0; };
+    std::vector<Bits> order(line.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](Bits a, Bits b) {
+      if (node_.op == Op::ArgsortDescending) std::swap(a, b);
+      return holds(Op::Lt, a, b) || (holds(Op::Eq, a, a) && holds(Op::Ne, b, b));
+    });
+    return order;
+  }
+
+  void scatter() const {
+    std::memcpy(result_, operands_[0], node_.bytes());
+    for_each_point(input(2).shape, [&](const Point& point) {
+      const std::int64_t target = position(node_.shape, looked_up(point));
+      Bits old = 0;
+      std::memcpy(&old, result_ + target * itemsize(node_.dtype), itemsize(node_.dtype));
+      write_at(target, node_.op == Op::Scatter ? read(2, point) : apply(ir::combiner(node_.op), node_.dtype, node_.dtype, {old, read(2, point)}));
+    });
   }
 
   void assemble() const {

@@ -38,20 +38,28 @@ std::string source_lines(const ir::Node& node) {
 std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
   switch (class_of(node.op)) {
     case ir::OpClass::Elementwise: return node.op == ir::Op::Copy ? 0 : node.size();
-    case ir::OpClass::Reduce: return graph[node.inputs[0]].size();
-    case ir::OpClass::Matmul:
-      return node.size() * (2 * graph[node.inputs[0]].shape.back() + node.post_ops.size());
+    case ir::OpClass::Reduce:
+    case ir::OpClass::Line:
+    case ir::OpClass::Scatter: return graph[node.inputs.back()].size();
+    case ir::OpClass::Contraction: {
+      // Each element of a convolution's smaller side meets a share of the weights.
+      const ir::Node& side = node.op == ir::Op::ConvTranspose ? graph[node.inputs[0]] : node;
+      const std::int64_t depth = node.op == ir::Op::Matmul ? graph[node.inputs[0]].shape.back() : graph[node.inputs[1]].size() / side.shape.back();
+      return 2 * side.size() * depth + node.size() * node.post_ops.size();
+    }
     default: return 0;
   }
 }
 
 std::uint64_t bytes_of(const ir::Graph& graph, const ir::Step& step) {
   std::vector<std::int64_t> touched(step.buffers.size());
-  if (const auto* matmul = std::get_if<ir::MatmulProblem>(&step.work)) {
+  if (const auto* matmul = std::get_if<ir::Contraction>(&step.work)) {
     touched = {ir::element_count(matmul->a.shape), ir::element_count(matmul->b.shape)};
     for (const ir::Layout& operand : matmul->operands)
       touched.push_back(ir::element_count(operand.shape));
     touched.push_back(ir::element_count(matmul->shape));
+  } else if (std::holds_alternative<ir::LineProblem>(step.work)) {
+    std::ranges::fill(touched, ir::kMaxElements);
   } else {
     const auto& program = std::get<ir::LoopProgram>(step.work);
     if (program.accesses.empty()) std::ranges::fill(touched, ir::kMaxElements);  // The interpreter.

@@ -56,12 +56,7 @@ void detail::throw_ragged_rows(std::size_t expected, std::size_t found, SourceLo
 NDArray from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                    SourceLocation where) {
   const Operation operation("array", where);
-  check_shape(shape);
-  check_dtype(dtype);
-  if (bytes.size() != ir::byte_count(shape, dtype)) {
-    fail("the shape ", shape, " takes ", ir::element_count(shape), " elements of ", dtype, ", but ",
-         static_cast<double>(bytes.size()) / static_cast<double>(itemsize(dtype)), " were given");
-  }
+  check_bytes(bytes.size(), shape, dtype);
   return make_array(shape, dtype,
                     [&](std::span<std::byte> buffer) { std::ranges::copy(bytes, buffer.begin()); });
 }

@@ -1,10 +1,8 @@
 #include "lazuli/manipulation.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "frontend/record.hpp"
-#include "lazuli/elementwise.hpp"
 
 namespace lazuli {
 
@@ -14,9 +12,7 @@ using ir::Op;
 namespace {
 
 NDArray permute(const NodePtr& node, const ir::Dims& order) {
-  Shape shape;
-  for (const std::int64_t axis : order) shape.push_back(node->shape[axis]);
-  return Access::wrap(record(Op::Transpose, node->dtype, shape, {node}, order));
+  return Access::wrap(record(Op::Transpose, node->dtype, ir::permuted(node->shape, order), {node}, order));
 }
 
 }  // namespace
@@ -112,34 +108,6 @@ NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocatio
   NodeList inputs;
   for (const NDArray& array : arrays) inputs.push_back(record_cast(Access::node(array), dtype));
   return Access::wrap(record(Op::Concat, dtype, shape, std::move(inputs), {along}));
-}
-
-NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation where) {
-  const Operation operation("take", where);
-  const NodePtr source = Access::node(x);
-  const std::int64_t along = normalize_axis(axis.value, source->shape.size(), source->shape);
-  if (!is_integer(indices.dtype())) {
-    fail("indices must be integers, not ", indices.dtype(), "; convert them with astype");
-  }
-  if (source->shape[along] == 0 && indices.size() > 0) {
-    fail("axis ", along, " of the shape ", source->shape, " is empty, so no index is in range");
-  }
-  Shape shape;
-  for (std::int64_t i = 0; i < std::ssize(source->shape); ++i) {
-    for (const std::int64_t size : i == along ? indices.shape() : Shape{source->shape[i]})
-      shape.push_back(size);
-  }
-  // A huge unsigned index must stay out of range, not wrap around to count from the end.
-  const NDArray picks = indices.dtype() == DType::UInt64
-                            ? minimum(indices, std::numeric_limits<std::int64_t>::max())
-                            : indices;
-  return Access::wrap(record(Op::Gather, source->dtype, shape,
-                             {source, record_cast(Access::node(picks), DType::Int64)}, {along}));
-}
-
-NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where) {
-  const Operation operation("take", where);
-  return take(reshape(x, {x.size()}), indices, 0);
 }
 
 }  // namespace lazuli

@@ -3,8 +3,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontend/devices.hpp"
 #include "frontend/record.hpp"
 #include "lazuli/elementwise.hpp"
+#include "lazuli/manipulation.hpp"
+#include "lazuli/reductions.hpp"
 
 namespace lazuli::random {
 
@@ -13,7 +16,7 @@ using namespace frontend;
 namespace {
 
 // Each use of a key draws from a stream of its own, which the counter's top bits select.
-enum class Stream : std::uint8_t { Uniform, NormalRadius, NormalAngle };
+enum class Stream : std::uint8_t { Uniform, NormalRadius, NormalAngle, Integer, Acceptance, Boost };
 constexpr int kStreamShift = 56;
 
 int significant_bits(DType dtype) {
@@ -70,11 +73,86 @@ class Draw {
     return real * literal(std::ldexp(1.0, -count), real);
   }
 
+  [[nodiscard]] NDArray unit(Stream stream) const { return fraction(bits(stream), significant_bits(wide())); }
+  // Above 0, so that it has a logarithm, and finest there.
+  [[nodiscard]] NDArray positive_unit(Stream stream) const { return fraction(bits(stream), wide() == DType::Float64 ? 53 : 31, 0.5); }
+
+  // Box and Muller's method. Below float64, one draw of 64 bits is enough for both of its inputs.
+  [[nodiscard]] NDArray standard_normal() const {
+    const NDArray tail = positive_unit(Stream::NormalRadius);
+    const NDArray radius = bits(Stream::NormalRadius);
+    const NDArray turn = fraction(wide() == DType::Float64 ? bits(Stream::NormalAngle) : radius << literal(32, radius), significant_bits(wide()));
+    return sqrt(log(tail) * literal(-2, tail)) * cos(turn * literal(2 * std::numbers::pi, turn));
+  }
+
+  // The same with a last axis of candidates for each element.
+  [[nodiscard]] Draw with_tries(std::int64_t count) const {
+    Draw tries = *this;
+    tries.shape_.push_back(count);
+    return tries;
+  }
+
+  [[nodiscard]] Device device() const { return common_.device; }
+  // For results that are not floats.
+  void work_in(DType dtype) { common_.dtype = dtype; }
+
  private:
-  const Shape& shape_;
+  Shape shape_;
   Common common_;
   NodePtr key_;
 };
+
+// A kernel cannot loop until a candidate is accepted, so it draws so many that all are refused for
+// fewer than one element in 10^9. Such an element gets `otherwise`.
+NDArray first_accepted(const NDArray& candidates, const NDArray& is_accepted, const NDArray& otherwise) {
+  const NDArray tries = positions({candidates.shape(-1)}, candidates.device());
+  const NDArray none = literal(HUGE_VAL, tries);
+  const NDArray first = min(where(is_accepted, tries, none), -1, keepdims);
+  return where(squeeze(first, -1) == none, otherwise, sum(where(tries == first, candidates, literal(0, candidates)), -1));
+}
+
+constexpr double kLargeRate = 10;
+
+// Inversion: counts the values whose cumulative probability lies below a uniform draw. In float32
+// that total can stall just short of 1, so values that could not add to it are left out.
+NDArray small_poisson(const Draw& draw, const NDArray& rate) {
+  constexpr int kMost = 44;  // At the large rate, more is less likely than 10^-15.
+  const NDArray unit = draw.unit(Stream::Uniform);
+  NDArray chance = exp(-rate), total = chance;
+  NDArray count = literal(0, rate);
+  for (int k = 1; k <= kMost; ++k) {
+    chance = chance * rate * literal(1.0 / k, rate);
+    const NDArray next = total + chance;
+    count = where(unit >= total && next > total, literal(k, rate), count);
+    total = next;
+  }
+  return count;
+}
+
+// The logarithm of the probability of k, by Stirling's series for (k + 3)!, in a form that does not
+// subtract large numbers.
+NDArray log_poisson(const NDArray& k, const NDArray& rate) {
+  const NDArray n = k + 3, excess = n - rate;
+  const NDArray series = (1.0 / 12 - (1.0 / 360 - 1.0 / 1260 / (n * n)) / (n * n)) / n;
+  return excess - n * log1p(excess / rate) - 0.5 * log(2 * std::numbers::pi * n) - series + log((k + 1) / rate * ((k + 2) / rate) * (n / rate));
+}
+
+// Hoermann's transformed rejection, which accepts three in four or more.
+NDArray large_poisson(const Draw& draw, const NDArray& rates) {
+  const Draw tries = draw.with_tries(16);
+  const NDArray rate = expand_dims(rates, -1);
+  const NDArray b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
+  const NDArray u = tries.unit(Stream::Integer) - 0.5, margin = 0.5 - abs(u);
+  const NDArray k = floor((2 * a / margin + b) * u + rate + 0.43);
+  const NDArray height = tries.positive_unit(Stream::Acceptance) * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b);
+  return first_accepted(k, k >= 0 && log(height) <= log_poisson(k, rate), round(rates));
+}
+
+// Its value, if it is a number that has one already.
+std::optional<double> known(const NDArrayOrScalar& x) {
+  if (!x.is_scalar() || Access::parameter(x)) return std::nullopt;
+  return std::visit([](auto value) { return static_cast<double>(value); }, x.scalar());
+}
 
 }  // namespace
 
@@ -89,20 +167,64 @@ NDArray uniform(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
   return where(value == to, from.astype(draw.dtype()), value);  // Rounding can reach the open end.
 }
 
-// Box and Muller's method. Below float64, one draw of 64 bits is enough for both of its inputs.
 NDArray normal(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& loc,
                const NDArrayOrScalar& scale, DType dtype) {
   const Operation operation("random::normal", key, loc);
   const Draw draw(key, shape, loc, scale, dtype);
-  const bool is_double = draw.dtype() == DType::Float64;
-  const NDArray bits = draw.bits(Stream::NormalRadius);
-  const NDArray tail = draw.fraction(bits, is_double ? 53 : 31, 0.5);
-  const NDArray turn =
-      draw.fraction(is_double ? draw.bits(Stream::NormalAngle) : bits << literal(32, bits),
-                    significant_bits(draw.wide()));
-  const NDArray standard =
-      sqrt(log(tail) * literal(-2, tail)) * cos(turn * literal(2 * std::numbers::pi, turn));
-  return (draw.parameter(loc) + draw.parameter(scale) * standard).astype(draw.dtype());
+  return (draw.parameter(loc) + draw.parameter(scale) * draw.standard_normal()).astype(draw.dtype());
+}
+
+NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low, const NDArrayOrScalar& high, DType dtype) {
+  const Operation operation("random::randint", key, low);
+  const DType bounds = common_type({&low, &high}).dtype;
+  if (!is_integer(dtype) || !is_integer(bounds)) fail("the bounds and the result must be integers, not ", bounds, " and ", dtype);
+  if (known(low) && known(high) && *known(low) > *known(high)) fail("the low bound is above the high one");
+  Draw draw(key, shape, low, high, DType::Unknown);
+  draw.work_in(bounds == DType::UInt64 ? bounds : DType::Int64);
+  if (known(low)) scalar_bits(Operation::site(), low.scalar(), dtype);
+  if (known(high) && bounds != DType::UInt64 && *known(high) > 0) scalar_bits(Operation::site(), static_cast<std::int64_t>(std::visit([](auto end) { return static_cast<std::uint64_t>(end); }, high.scalar()) - 1), dtype);
+  const NDArray first = draw.parameter(low).astype(DType::UInt64);
+  return (first + draw.bits(Stream::Integer) % (draw.parameter(high).astype(DType::UInt64) - first)).astype(dtype);
+}
+
+NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& probability) {
+  const Operation operation("random::bernoulli", key, probability);
+  const Draw draw(key, shape, probability, probability, DType::Unknown);
+  return draw.unit(Stream::Uniform) < draw.parameter(probability);
+}
+
+NDArray exponential(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& scale, DType dtype) {
+  const Operation operation("random::exponential", key, scale);
+  const Draw draw(key, shape, scale, scale, dtype);
+  return (abs(log(draw.positive_unit(Stream::Uniform))) * draw.parameter(scale)).astype(draw.dtype());
+}
+
+// Marsaglia and Tsang's method, which accepts 95% or more. It needs a concentration of at least 1,
+// so a smaller one is raised by 1, and the result scaled by a power of a uniform draw.
+NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& concentration, const NDArrayOrScalar& scale, DType dtype) {
+  const Operation operation("random::gamma", key, concentration);
+  const Draw draw(key, shape, concentration, scale, dtype);
+  const Draw tries = draw.with_tries(8);
+  const NDArray given = draw.parameter(concentration);
+  const NDArray centre = where(given < 1, given + 1, given) - 1.0 / 3;
+  const NDArray d = expand_dims(centre, -1);
+  const NDArray x = tries.standard_normal(), step = x / sqrt(9 * d);
+  const NDArray growth = step * (3 + step * (3 + step));  // (1 + step)^3 - 1.
+  const NDArray is_accepted = log(tries.positive_unit(Stream::Acceptance)) < 0.5 * x * x + d * (3 * log1p(step) - growth);
+  const NDArray value = first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre);
+  const NDArray boost = where(given < 1, exp(log(draw.positive_unit(Stream::Boost)) / given), 1);
+  return (where(given < 0, NAN, value * boost) * draw.parameter(scale)).astype(draw.dtype());
+}
+
+NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate, DType dtype) {
+  const Operation operation("random::poisson", key, rate);
+  Draw draw(key, shape, rate, rate, DType::Unknown);
+  // float32 resolves a count well only while the rate is small.
+  const std::optional<double> number = known(rate);
+  draw.work_in(number && *number < 1e4 ? DType::Float32 : widest_float(draw.device()));
+  const NDArray rates = where(draw.parameter(rate) > 0, draw.parameter(rate), 0);
+  if (number) return (*number >= kLargeRate ? large_poisson(draw, rates) : small_poisson(draw, rates)).astype(dtype);
+  return where(rates >= kLargeRate, large_poisson(draw, rates), small_poisson(draw, rates)).astype(dtype);
 }
 
 }  // namespace lazuli::random

@@ -5,6 +5,7 @@
 #include "frontend/record.hpp"
 #include "lazuli/creation.hpp"
 #include "lazuli/elementwise.hpp"
+#include "lazuli/manipulation.hpp"
 
 namespace lazuli {
 
@@ -32,11 +33,20 @@ NDArray reduce(Op op, const NDArray& x, DType dtype, const Axes& axes, KeepDims 
   return Access::wrap(record(op, dtype, ir::reduced_shape(node->shape, list, keep), {node}, list));
 }
 
+DType total_type(DType dtype) {
+  if (is_floating(dtype)) return dtype;
+  return ir::kind_of(dtype) == ir::TypeKind::Unsigned ? DType::UInt64 : DType::Int64;
+}
+
 NDArray accumulate(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
-  const DType dtype = x.dtype();
-  if (is_floating(dtype)) return reduce(op, x, ir::widen_half(dtype), axes, keep).astype(dtype);
-  const bool is_unsigned = ir::kind_of(dtype) == ir::TypeKind::Unsigned;
-  return reduce(op, x, is_unsigned ? DType::UInt64 : DType::Int64, axes, keep);
+  const DType dtype = total_type(x.dtype());
+  return reduce(op, x, ir::widen_half(dtype), axes, keep).astype(dtype);
+}
+
+NDArray scan(Op op, const NDArray& x, Axis axis) {
+  const DType dtype = total_type(x.dtype());
+  const NodePtr wide = record_cast(Access::node(x), ir::widen_half(dtype));
+  return Access::wrap(record_cast(record(op, wide->dtype, wide->shape, {wide}, {normalize_axis(axis, x)}), dtype));
 }
 
 NDArray extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
@@ -115,6 +125,26 @@ NDArray any(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation wh
 NDArray all(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
   const Operation operation("all", where);
   return reduce(Op::Min, x, DType::Bool, axes, keep);
+}
+
+NDArray cumsum(const NDArray& x, Axis axis, SourceLocation where) {
+  const Operation operation("cumsum", where);
+  return scan(Op::Cumsum, x, axis);
+}
+
+NDArray cumsum(const NDArray& x, SourceLocation where) {
+  const Operation operation("cumsum", where);
+  return cumsum(reshape(x, {x.size()}), 0);
+}
+
+NDArray cumprod(const NDArray& x, Axis axis, SourceLocation where) {
+  const Operation operation("cumprod", where);
+  return scan(Op::Cumprod, x, axis);
+}
+
+NDArray cumprod(const NDArray& x, SourceLocation where) {
+  const Operation operation("cumprod", where);
+  return cumprod(reshape(x, {x.size()}), 0);
 }
 
 }  // namespace lazuli

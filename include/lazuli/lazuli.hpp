@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lazuli/compile.hpp"
+#include "lazuli/convolution.hpp"
 #include "lazuli/creation.hpp"
 #include "lazuli/device.hpp"
 #include "lazuli/dtype.hpp"
@@ -10,6 +11,8 @@
 #include "lazuli/eval.hpp"
 #include "lazuli/explain.hpp"
 #include "lazuli/graph.hpp"
+#include "lazuli/indexing.hpp"
+#include "lazuli/interop.hpp"
 #include "lazuli/io.hpp"
 #include "lazuli/linalg.hpp"
 #include "lazuli/manipulation.hpp"
@@ -19,7 +22,9 @@
 #include "lazuli/profiler.hpp"
 #include "lazuli/random.hpp"
 #include "lazuli/reductions.hpp"
+#include "lazuli/resize.hpp"
 #include "lazuli/scope.hpp"
 #include "lazuli/settings.hpp"
 #include "lazuli/shape.hpp"
+#include "lazuli/sorting.hpp"
 #include "lazuli/source_location.hpp"

@@ -1,6 +1,8 @@
 // Ops that rearrange elements. Views among them cost nothing when they fuse into their consumer.
 #pragma once
 
+#include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "lazuli/ndarray.hpp"
@@ -21,10 +23,46 @@ NDArray squeeze(const NDArray& x, const Axes& axes = all_axes, SourceLocation wh
 NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where = {});
 /// Joins arrays along an existing axis. Their types are promoted.
 NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis = 0, SourceLocation where = {});
-/// Picks positions along `axis`, which the axes of `indices` replace. Negative indices count from
-/// the end. One that is out of range makes the evaluation throw.
-NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation where = {});
-/// Picks from the flattened array.
-NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where = {});
+/// Joins arrays of one shape along a new axis.
+NDArray stack(const std::vector<NDArray>& arrays, Axis axis = 0, SourceLocation where = {});
+/// Cuts an axis into `count` equal parts.
+std::vector<NDArray> split(const NDArray& x, std::int64_t count, Axis axis = 0, SourceLocation where = {});
+/// Cuts an axis before each of these positions.
+std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis = 0, SourceLocation where = {});
+/// Reverses these axes; by default, all.
+NDArray flip(const NDArray& x, const Axes& axes = all_axes, SourceLocation where = {});
+/// Moves the elements `shift` places up an axis. Those that pass its end come in at its start.
+NDArray roll(const NDArray& x, std::int64_t shift, Axis axis, SourceLocation where = {});
+/// The same in row-major order, over the whole array.
+NDArray roll(const NDArray& x, std::int64_t shift, SourceLocation where = {});
+/// Repeats the whole array, this often along each of its last axes.
+NDArray tile(const NDArray& x, const Shape& counts, SourceLocation where = {});
+/// Repeats each element `count` times along an axis.
+NDArray repeat(const NDArray& x, std::int64_t count, Axis axis, SourceLocation where = {});
+/// The same for the flattened array.
+NDArray repeat(const NDArray& x, std::int64_t count, SourceLocation where = {});
+
+/// How much to add before and after each of the last axes: `{{1, 1}, {0, 2}}`.
+using Widths = std::vector<std::pair<std::int64_t, std::int64_t>>;
+/// What surrounds `a b c`.
+enum class PadMode : std::uint8_t {
+  Edge,       ///< `a a | a b c | c c`
+  Reflect,    ///< `c b | a b c | b a`
+  Symmetric,  ///< `b a | a b c | c b`
+  Wrap,       ///< `b c | a b c | a b`
+};
+/// Surrounds the array with a value.
+NDArray pad(const NDArray& x, const Widths& widths, const NDArrayOrScalar& value = 0);
+/// Surrounds it with its own elements.
+NDArray pad(const NDArray& x, const Widths& widths, PadMode mode, SourceLocation where = {});
+
+/// Zeros each matrix above a diagonal: 0 is the main one, and 1 is the next above it.
+NDArray tril(const NDArray& x, std::int64_t diagonal = 0, SourceLocation where = {});
+/// Zeros each matrix below a diagonal.
+NDArray triu(const NDArray& x, std::int64_t diagonal = 0, SourceLocation where = {});
+
+/// A view of the windows of `size` elements, `dilation` apart, that start every `step` along an
+/// axis. That axis then counts the windows, and a new last one runs over each.
+NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis = -1, std::int64_t step = 1, std::int64_t dilation = 1, SourceLocation where = {});
 
 }  // namespace lazuli

@@ -1,4 +1,4 @@
-// Ops that combine the elements along some axes. Each takes any axes, and by default all.
+// Ops that combine the elements along some axes. A reduction takes any axes, and by default all.
 #pragma once
 
 #include <cstdint>
@@ -40,5 +40,14 @@ NDArray any(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepD
 /// Whether every element is non-zero.
 NDArray all(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
             SourceLocation where = {});
+
+/// The running sum along an axis, with the type of `sum`.
+NDArray cumsum(const NDArray& x, Axis axis, SourceLocation where = {});
+/// The same over the flattened array.
+NDArray cumsum(const NDArray& x, SourceLocation where = {});
+/// The running product along an axis, with the type of `prod`.
+NDArray cumprod(const NDArray& x, Axis axis, SourceLocation where = {});
+/// The same over the flattened array.
+NDArray cumprod(const NDArray& x, SourceLocation where = {});
 
 }  // namespace lazuli

@@ -1,6 +1,7 @@
 // Shapes, axes and the parts of an index.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
@@ -73,6 +74,9 @@ class Axes {
   Axes(const std::vector<T>& axes) {
     for (const T axis : axes) list_.push_back(detail::to_position(axis));
   }
+
+  /// These axes.
+  Axes(std::same_as<Shape> auto axes) : list_(std::move(axes)) {}
 
   /// Whether it stands for every axis.
   [[nodiscard]] bool is_all() const { return all_; }

@@ -11,7 +11,7 @@ using namespace testing;
 
 // Runs float32 matmuls on positive strides, with up to three post-ops, and float64 ones with none.
 class FakeTarget : public ir::Target {
-  [[nodiscard]] ir::Support supports(const ir::MatmulProblem& problem) const override {
+  [[nodiscard]] ir::Support supports(const ir::Contraction& problem) const override {
     if (problem.dtype == DType::Float32 && problem.post_ops.size() <= 3 &&
         std::ranges::min(problem.a.strides) >= 0) {
       return ir::Support::Library;

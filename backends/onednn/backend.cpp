@@ -1,0 +1,59 @@
+// Creating a primitive's description is the only test of support, so the answers are cached.
+#include "backends/onednn/backend.hpp"
+
+#include <algorithm>
+
+#include "backends/onednn/primitive.hpp"
+#include "runtime/cache.hpp"
+#include "runtime/immortal.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lazuli::onednn {
+namespace {
+
+constexpr std::size_t kMaxCachedChoices = 2048;
+
+// A description takes a third of a millisecond, and the passes ask about each layer several times.
+std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::Contraction& problem,
+                                                           int threads) {
+  static runtime::Immortal<runtime::Cache<std::optional<Choice>>> choices(kMaxCachedChoices,
+                                                                          SIZE_MAX);
+  runtime::Key key{threads, static_cast<std::int64_t>(problem.dtype), std::ssize(problem.shape),
+                   std::ssize(problem.post_ops)};
+  for (const ir::PostOp& post_op : problem.post_ops)
+    key.push_back(2 * static_cast<int>(post_op.op) + post_op.accumulates);
+  key.push_back(!problem.convolution ? 0 : problem.convolution->is_transposed ? 2 : 1);
+  if (problem.convolution) std::ranges::copy(problem.convolution->attributes(), std::back_inserter(key));
+  const auto put = [&](const ir::Layout& layout) {
+    key.push_back(layout.offset);
+    key.insert(key.end(), layout.shape.begin(), layout.shape.end());
+    key.insert(key.end(), layout.strides.begin(), layout.strides.end());
+  };
+
+  put(problem.a);
+  put(problem.b);
+  std::ranges::for_each(problem.operands, put);
+  return choices.value.find_or_make(key, [&] {
+    const runtime::LibraryThreads limit(threads);
+    return std::make_shared<std::optional<Choice>>(problem.convolution ? choose_convolution(problem) : choose_matmul(problem));
+  });
+}
+
+}  // namespace
+
+std::string version() {
+  const dnnl::version_t& number = *dnnl::version();
+  return cat("oneDNN ", number.major, '.', number.minor, '.', number.patch);
+}
+
+bool supports(const ir::Contraction& problem, int threads) {
+  return cached_choice(problem, threads)->has_value();
+}
+
+std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads) {
+  std::optional<Choice> choice = *cached_choice(problem, threads);
+  if (!choice) internal_error("oneDNN has no kernel for a problem that it accepted");
+  return make_kernel(std::move(*choice), threads);
+}
+
+}  // namespace lazuli::onednn

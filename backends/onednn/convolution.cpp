@@ -1,0 +1,87 @@
+// Finds oneDNN's kernel for a convolution. Its input and result have their channels last, so layers
+// follow each other with no reorder. Its weights are always packed: on plain ones oneDNN has only
+// its reference kernel.
+#include <algorithm>
+#include <limits>
+
+#include "backends/onednn/primitive.hpp"
+
+namespace lazuli::onednn {
+namespace {
+
+using Memory = dnnl::memory;
+
+// oneDNN names the channels before the axes of space, wherever they lie.
+ir::Layout channels_at(std::int64_t place, const ir::Layout& layout) {
+  const std::int64_t last = std::ssize(layout.shape) - 1;
+  const ir::Dims order = ir::joined({ir::counting(0, place), {last}, ir::counting(place, last)});
+  return {layout.offset, ir::permuted(layout.shape, order), ir::permuted(layout.strides, order)};
+}
+
+ir::Layout dense_channels_last(const ir::Layout& layout) {
+  return channels_at(1, {layout.offset, layout.shape, ir::row_major_strides(layout.shape)});
+}
+
+// Nothing if a reorder cannot read them: where an axis is reversed, or lies inside another.
+std::optional<ir::Layout> readable_weights(const ir::Layout& given) {
+  ir::Layout weights = channels_at(2, given);
+  if (weights.shape[0] == 1) {
+    weights.shape.erase(weights.shape.begin());
+    weights.strides.erase(weights.strides.begin());
+  }
+  ir::Dims order = ir::counting(0, std::ssize(weights.shape));
+  std::ranges::sort(order, {}, [&](std::int64_t i) { return weights.shape[i] == 1 ? INT64_MAX : weights.strides[i]; });
+  std::int64_t span = 1;
+  for (const std::int64_t i : order) {
+    if (weights.shape[i] == 1) weights.strides[i] = span;
+    if (weights.strides[i] < span) return std::nullopt;
+    span = weights.strides[i] * weights.shape[i];
+  }
+  return weights;
+}
+
+// Some kernels leave an output unwritten if its window lies wholly in the padding.
+bool has_usual_padding(const ir::Contraction& problem) {
+  const ir::Convolution& geometry = *problem.convolution;
+  for (std::size_t i = 0; i < geometry.rank(); ++i) {
+    const auto span = ir::window_span(problem.b.shape[i + 2], geometry.dilation[i]);
+    if (std::max(geometry.before[i], geometry.after[i]) >= span || std::min(geometry.before[i], geometry.after[i] + geometry.step[i] - 1) < 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
+  const ir::Convolution& geometry = *problem.convolution;
+  const std::optional<ir::Layout> weights = readable_weights(problem.b);
+  const std::int64_t largest = std::max(ir::element_count(problem.shape) / problem.shape[0], ir::element_count(problem.a.shape) / problem.shape[0]);
+  if (geometry.rank() > 3 || !weights || !has_usual_padding(problem) || largest > std::numeric_limits<std::int32_t>::max() / 4) return std::nullopt;
+
+  Choice choice{problem, std::nullopt, std::nullopt};
+  ir::Contraction& form = choice.problem;
+  form.a = dense_channels_last(problem.a);
+  form.b = *weights;
+  for (ir::Layout& operand : form.operands) operand = dense_channels_last(operand);
+  const Shape channels{problem.shape.back()};
+  choice.has_bias = !form.post_ops.empty() && form.post_ops[0] == ir::PostOp{ir::Op::Add} && problem.operands[0].shape == ir::with_rank(channels, problem.shape.size());
+  if (choice.has_bias) form.operands[0] = {form.operands[0].offset, channels, {1}};
+  const auto attributes = attributes_for(form.dtype, std::span(form.post_ops).subspan(choice.has_bias), std::span(form.operands).subspan(choice.has_bias));
+  if (!attributes) return std::nullopt;
+
+  const auto list = [](const ir::Dims& values) { return Memory::dims(values.begin(), values.end()); };
+  Memory::dims gaps = list(geometry.dilation);
+  for (std::int64_t& gap : gaps) --gap;
+  const Memory::desc input = describe(form.a, form.dtype);
+  const auto find = [&]<class Primitive>(Primitive, dnnl::algorithm algorithm) -> dnnl::primitive_desc {
+    return typename Primitive::primitive_desc(
+        engine(), dnnl::prop_kind::forward_inference, algorithm, input, Memory::desc(list(form.b.shape), input.get_data_type(), Memory::format_tag::any),
+        choice.has_bias ? describe(form.operands[0], form.dtype) : Memory::desc(), describe(dense_channels_last({0, problem.shape, {}}), form.dtype),
+        list(geometry.step), gaps, list(geometry.before), list(geometry.after), *attributes, /*allow_empty=*/true);
+  };
+  choice.packed = geometry.is_transposed ? find(dnnl::deconvolution_forward(), dnnl::algorithm::deconvolution_direct)
+                                         : find(dnnl::convolution_forward(), dnnl::algorithm::convolution_direct);
+  return is_fast(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
+}
+
+}  // namespace lazuli::onednn

@@ -1,0 +1,137 @@
+// Runs a primitive: binds its memory, and packs its weights.
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+
+#include "backends/onednn/primitive.hpp"
+#include "runtime/counters.hpp"
+#include "runtime/parallel.hpp"
+#include "runtime/storage.hpp"
+
+namespace lazuli::onednn {
+namespace {
+
+using Description = dnnl::primitive_desc;
+using Memory = dnnl::memory;
+
+// oneDNN generates code for each primitive, so one is made only when it first runs.
+class LazyPrimitive {
+ public:
+  explicit LazyPrimitive(Description description) : description_(std::move(description)) {}
+
+  [[nodiscard]] const Description& description() const { return description_; }
+
+  const dnnl::primitive& get() const {
+    const std::scoped_lock lock(mutex_);
+    if (!primitive_) {
+      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
+                                      "onednn");
+      primitive_ = dnnl::primitive(description_);
+    }
+    return primitive_;
+  }
+
+ private:
+  Description description_;
+  mutable std::mutex mutex_;
+  mutable dnnl::primitive primitive_;
+};
+
+class PrimitiveKernel final : public runtime::Kernel {
+ public:
+  PrimitiveKernel(Choice choice, int threads) : problem_(std::move(choice.problem)), has_bias_(choice.has_bias), threads_(threads) {
+    if (choice.plain) plain_.emplace(std::move(*choice.plain));
+    if (choice.packed) packed_.emplace(std::move(*choice.packed));
+    for (const auto* primitive : {&plain_, &packed_}) {
+      if (*primitive) pad_bytes_ = std::max(pad_bytes_, ir::round_up((*primitive)->description().scratchpad_desc().get_size(), runtime::kBufferAlignment));
+    }
+    if (!packed_) return;
+    // Other plans share the copy if they read the same window in the same blocks.
+    const Memory::desc blocked = packed_->description().weights_desc();
+    const ir::Dims window = ir::joined({{problem_.b.offset, static_cast<std::int64_t>(problem_.dtype)}, problem_.b.shape, problem_.b.strides,
+                                        blocked.get_strides(), blocked.get_inner_blks(), blocked.get_inner_idxs()});
+    pack_key_.assign(window.begin(), window.end());
+  }
+
+  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
+    const runtime::LibraryThreads threads(threads_);
+    try {
+      execute(buffers, scratch.data());
+    } catch (const dnnl::error& error) {
+      Site{problem_.convolution ? "conv" : "matmul"}.fail("oneDNN failed: ", error.what());
+    }
+  }
+
+  // Weights that must be packed, and have no place to keep that copy, are packed on each call.
+  [[nodiscard]] std::size_t scratch_bytes() const override { return pad_bytes_ + (plain_ ? 0 : packed_->description().weights_desc().get_size()); }
+  [[nodiscard]] std::string backend() const override { return "onednn"; }
+  [[nodiscard]] std::string implementation() const override { return (plain_ ? plain_ : packed_)->description().impl_info_str(); }
+
+ private:
+  [[nodiscard]] std::byte* start(const ir::Layout& layout, const runtime::Buffer& buffer) const {
+    return buffer.data + layout.offset * itemsize(problem_.dtype);
+  }
+  [[nodiscard]] Memory wrap(const ir::Layout& layout, const runtime::Buffer& buffer) const {
+    return {describe(layout, problem_.dtype), engine(), start(layout, buffer)};
+  }
+
+  void pack(const runtime::Buffer& weights, std::byte* place, const dnnl::stream& stream) const {
+    Memory from = wrap(problem_.b, weights);
+    Memory to(packed_->description().weights_desc(), engine(), place);
+    runtime::counters.launches.add();
+    dnnl::reorder(from, to).execute(stream, from, to);
+  }
+
+  [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(const runtime::Buffer& weights, const dnnl::stream& stream) const {
+    if (!packed_ || weights.storage == nullptr) return nullptr;
+    return weights.storage->packed(pack_key_, /*at_once=*/!plain_, [&] {
+      auto copy = std::make_shared<runtime::Storage>(packed_->description().weights_desc().get_size(), nullptr, nullptr);
+      pack(weights, copy->data(), stream);
+      return copy;
+    });
+  }
+
+  void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
+    dnnl::stream stream(engine());
+    const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers[1], stream);
+    std::byte* weights = kept ? kept->data() : plain_ ? start(problem_.b, buffers[1]) : scratch + pad_bytes_;
+    if (!kept && !plain_) pack(buffers[1], weights, stream);
+    const LazyPrimitive& primitive = plain_ && !kept ? *plain_ : *packed_;
+    const Description& description = primitive.description();
+    std::byte* result = buffers.back().data;
+    std::unordered_map<int, Memory> arguments{
+        {DNNL_ARG_SRC, wrap(problem_.a, buffers[0])},
+        {DNNL_ARG_WEIGHTS, Memory(description.weights_desc(), engine(), weights)},
+        {DNNL_ARG_DST, Memory(description.dst_desc(), engine(), result)},
+        {DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), engine(), scratch)}};
+    std::size_t next = 0;
+    for (int i = 0; i < std::ssize(problem_.post_ops); ++i) {
+      if (!problem_.post_ops[i].has_operand()) continue;
+      const Memory operand = wrap(problem_.operands[next], buffers[2 + next]);
+      ++next;
+      if (has_bias_ && i == 0) {
+        arguments.emplace(DNNL_ARG_BIAS, operand);
+      } else if (!problem_.post_ops[i].accumulates) {
+        arguments.emplace(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i - has_bias_) | DNNL_ARG_SRC_1, operand);
+      } else if (operand.get_data_handle() != result) {
+        std::memcpy(result, operand.get_data_handle(), ir::byte_count(problem_.shape, problem_.dtype));
+      }
+    }
+    primitive.get().execute(stream, arguments);
+    stream.wait();
+  }
+
+  ir::Contraction problem_;
+  bool has_bias_;
+  int threads_;
+  std::optional<LazyPrimitive> plain_;
+  std::optional<LazyPrimitive> packed_;
+  std::size_t pad_bytes_ = 0;
+  runtime::Key pack_key_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads) { return std::make_unique<PrimitiveKernel>(std::move(choice), threads); }
+
+}  // namespace lazuli::onednn

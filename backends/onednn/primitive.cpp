@@ -1,0 +1,92 @@
+#include "backends/onednn/primitive.hpp"
+
+#include <string_view>
+
+#include "runtime/immortal.hpp"
+
+namespace lazuli::onednn {
+namespace {
+
+using Algorithm = dnnl::algorithm;
+using Memory = dnnl::memory;
+
+constexpr std::size_t kMaxPostOps = 32;
+
+// Only algorithms that pass NaN on. oneDNN's relu, clip, exp, max and min do not, and its log is
+// inaccurate near 1.
+bool append_unary(dnnl::post_ops& chain, ir::Op op) {
+  const auto append = [&](Algorithm algorithm, float alpha = 0) {
+    chain.append_eltwise(algorithm, alpha, 0);
+    return true;
+  };
+  switch (op) {
+    case ir::Op::Relu: return append(Algorithm::eltwise_elu);  // With alpha 0.
+    case ir::Op::Neg: return append(Algorithm::eltwise_linear, -1);
+    case ir::Op::Abs: return append(Algorithm::eltwise_abs);
+    case ir::Op::Sqrt: return append(Algorithm::eltwise_sqrt);
+    case ir::Op::Round: return append(Algorithm::eltwise_round);
+    case ir::Op::Tanh: return append(Algorithm::eltwise_tanh);
+    case ir::Op::Sigmoid: return append(Algorithm::eltwise_logistic);
+    case ir::Op::Gelu: return append(Algorithm::eltwise_gelu_erf);
+    case ir::Op::Silu: return append(Algorithm::eltwise_swish, 1);
+    default: return false;
+  }
+}
+
+bool append_binary(dnnl::post_ops& chain, const ir::PostOp& post_op, const Memory::desc& operand) {
+  const auto append = [&](Algorithm algorithm) {
+    chain.append_binary(algorithm, operand);
+    return true;
+  };
+  if (post_op.accumulates) {
+    chain.append_sum();
+    return true;
+  }
+  switch (post_op.op) {
+    case ir::Op::Add: return append(Algorithm::binary_add);
+    case ir::Op::Sub: return append(Algorithm::binary_sub);
+    case ir::Op::Mul: return append(Algorithm::binary_mul);
+    case ir::Op::Div: return append(Algorithm::binary_div);
+    default: return false;
+  }
+}
+
+// Without these instructions oneDNN emulates bfloat16, which is slower than float32.
+bool has_bfloat16() {
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+}
+
+}  // namespace
+
+const dnnl::engine& engine() {
+  static runtime::Immortal<dnnl::engine> instance(dnnl::engine::kind::cpu, 0);
+  return instance.value;
+}
+
+Memory::desc describe(const ir::Layout& layout, DType dtype) {
+  return {Memory::dims(layout.shape.begin(), layout.shape.end()), dtype == DType::Float32 ? Memory::data_type::f32 : Memory::data_type::bf16,
+          Memory::dims(layout.strides.begin(), layout.strides.end())};
+}
+
+std::optional<dnnl::primitive_attr> attributes_for(DType dtype, std::span<const ir::PostOp> post_ops, std::span<const ir::Layout> operands) {
+  const bool is_fast_type = dtype == DType::Float32 || (dtype == DType::BFloat16 && has_bfloat16());
+  if (!is_fast_type || post_ops.size() > kMaxPostOps) return std::nullopt;
+  dnnl::post_ops chain;
+  auto operand = operands.begin();
+  for (const ir::PostOp& post_op : post_ops) {
+    const bool added = post_op.has_operand() ? append_binary(chain, post_op, describe(*operand++, dtype)) : append_unary(chain, post_op.op);
+    if (!added) return std::nullopt;
+  }
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(chain);
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // Its own is not thread-safe.
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return attributes;
+}
+
+bool is_fast(const dnnl::primitive_desc& description) {
+  return description && std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
+}
+
+}  // namespace lazuli::onednn

@@ -1,0 +1,35 @@
+// What oneDNN's matmuls and convolutions share: memory, post-ops, and the kernel that runs one.
+#pragma once
+
+#include <oneapi/dnnl/dnnl.hpp>
+#include <optional>
+
+#include "ir/target.hpp"
+#include "runtime/kernel.hpp"
+
+namespace lazuli::onednn {
+
+const dnnl::engine& engine();
+dnnl::memory::desc describe(const ir::Layout& layout, DType dtype);
+
+// Nothing if oneDNN cannot run the type fast, or lacks one of the post-ops.
+std::optional<dnnl::primitive_attr> attributes_for(DType dtype, std::span<const ir::PostOp> post_ops, std::span<const ir::Layout> operands);
+
+// Whether there is one, and it is not among the reference kernels.
+bool is_fast(const dnnl::primitive_desc& description);
+
+// The primitives for one problem.
+struct Choice {
+  // With its axes in oneDNN's order. The result has the layout that the descriptions give it.
+  ir::Contraction problem;
+  std::optional<dnnl::primitive_desc> plain;   // For the weights as they are.
+  std::optional<dnnl::primitive_desc> packed;  // For the weights in a layout of its own.
+  bool has_bias = false;                       // The first post-op is passed as that.
+};
+
+std::optional<Choice> choose_matmul(const ir::Contraction& problem);
+std::optional<Choice> choose_convolution(const ir::Contraction& problem);
+
+std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads);
+
+}  // namespace lazuli::onednn

@@ -1,0 +1,25 @@
+// A scan, a sort or a scatter: work that needs a whole line of its operand, and so does not fuse.
+#pragma once
+
+#include <cstdint>
+
+#include "ir/dims.hpp"
+#include "ir/op.hpp"
+
+namespace lazuli::ir {
+
+// Every array is row-major, with the axes (outer, along the line, inner). A scan or a sort reads
+// one buffer. A scatter reads its indices, which are in range and not negative, and then its
+// updates; its result holds the base beforehand.
+struct LineProblem {
+  Op op = Op::Cumsum;
+  DType dtype = DType::Unknown;  // Of the operand, or of the updates.
+  std::int64_t outer = 1;
+  std::int64_t inner = 1;
+  std::int64_t length = 1;  // Of a line that is read.
+  std::int64_t result_length = 1;
+  Dims offsets = {};        // Of each operand in its buffer.
+  Dims index_strides = {};  // On the three axes; 0 where the indices are broadcast.
+};
+
+}  // namespace lazuli::ir

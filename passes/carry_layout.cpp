@@ -1,0 +1,108 @@
+// A convolution has its channels last, so one that the user wrote with the channels first stands
+// between two transposes. This pass moves the second down through the ops that follow, until it
+// meets the first of the next convolution and both vanish.
+//
+//   %3 = transpose (conv ...)                 %4 = relu (conv ...)
+//   %4 = relu %3                     ->       %6 = conv %4, ...
+//   %6 = conv (transpose %4), ...
+#include <algorithm>
+#include <optional>
+#include <unordered_set>
+
+#include "passes/builder.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace lazuli::passes {
+namespace {
+
+using ir::Dims;
+using ir::Graph;
+using ir::Node;
+using ir::Op;
+using ir::OpClass;
+using ir::ValueId;
+
+bool is_convolution(const Node& node) { return node.op == Op::Conv || node.op == Op::ConvTranspose; }
+
+// The order that `order` leaves among the axes that a reduction does not drop.
+Dims order_without(const Dims& order, const Dims& dropped) {
+  Dims kept;
+  for (const std::int64_t axis : order) {
+    if (ir::contains(dropped, axis)) continue;
+    kept.push_back(axis - std::ranges::count_if(dropped, [&](std::int64_t gone) { return gone < axis; }));
+  }
+  return kept;
+}
+
+class LayoutCarrier {
+ public:
+  ValueId add(Graph& graph, Node node) {
+    if (node.op == Op::Transpose && carried_.contains(node.inputs[0])) {
+      const Node& inner = graph[node.inputs[0]];
+      return carry(graph, inner.inputs[0], ir::permuted(inner.attributes, node.attributes), node.where);
+    }
+    if (node.op == Op::Transpose && is_convolution(graph[node.inputs[0]])) {
+      return carry(graph, node.inputs[0], node.attributes, node.where);
+    }
+    const std::optional<Dims> order = order_to_carry(graph, node);
+    return order ? move_above(graph, std::move(node), *order) : graph.add(std::move(node));
+  }
+
+ private:
+  ValueId carry(Graph& graph, ValueId value, const Dims& order, SourceLocation where) {
+    if (std::ranges::is_sorted(order)) return value;
+    const ValueId id = Builder(graph, where).add(Op::Transpose, ir::permuted(graph[value].shape, order), {value}, order);
+    carried_.insert(id);
+    return id;
+  }
+
+  // That of the operand whose layout the node should take over, if it can.
+  [[nodiscard]] std::optional<Dims> order_to_carry(const Graph& graph, const Node& node) const {
+    const OpClass kind = class_of(node.op);
+    const bool is_lookup = node.op == Op::Gather && graph[node.inputs[1]].shape.size() == 1;
+    if (node.op == Op::Copy || (kind != OpClass::Elementwise && kind != OpClass::Reduce && kind != OpClass::Assemble &&
+                                node.op != Op::Slice && node.op != Op::Unfold && !is_lookup)) {
+      return std::nullopt;
+    }
+    for (const ValueId input : node.inputs) {
+      const bool is_whole = kind != OpClass::Elementwise || graph[input].shape == node.shape;
+      if (carried_.contains(input) && is_whole) return graph[input].attributes;
+    }
+    return std::nullopt;
+  }
+
+  // Axis i of the node is axis order[i] of what replaces it.
+  ValueId move_above(Graph& graph, Node node, Dims order) {
+    Builder builder(graph, node.where);
+    const std::size_t rank = order.size();
+    const Dims back = ir::inverse_order(order);
+    for (ValueId& input : std::span(node.inputs.data(), node.op == Op::Gather ? 1 : node.inputs.size())) {
+      if (builder.shape(input).empty()) continue;
+      input = builder.transpose(builder.reshape(input, ir::with_rank(builder.shape(input), rank)), back);
+    }
+    if (info(node.op).attributes == ir::Attributes::Window) {
+      node.attributes = ir::joined({ir::permuted(node.list(0), back), ir::permuted(node.list(1), back)});
+    } else if (!node.attributes.empty()) {
+      for (std::int64_t& axis : std::span(node.attributes.data(), node.list(0).size())) axis = order[axis];
+    }
+    if (class_of(node.op) == OpClass::Reduce) std::ranges::sort(node.attributes);
+    if (node.shape.size() < rank) order = order_without(order, node.attributes);
+    order = ir::joined({order, ir::counting(std::ssize(order), std::ssize(node.shape))});  // An unfold's new axes.
+    node.shape = ir::permuted(node.shape, ir::inverse_order(order));
+    const SourceLocation where = node.where;
+    return carry(graph, graph.add(std::move(node)), order, where);
+  }
+
+  std::unordered_set<ValueId> carried_;  // The transposes that are on their way down.
+};
+
+}  // namespace
+
+Graph carry_layout(Graph graph, const Context& /*context*/) {
+  if (std::ranges::none_of(graph.nodes, is_convolution)) return graph;
+  LayoutCarrier carrier;
+  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) { return carrier.add(result, std::move(node)); });
+}
+
+}  // namespace lazuli::passes
