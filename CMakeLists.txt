@@ -18,6 +18,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 include(GNUInstallDirs)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+set(THREADS_PREFER_PTHREAD_FLAG ON) # As a later package does; else a second configure changes every flag.
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(dlpack REQUIRED CONFIG)
@@ -164,6 +165,7 @@ if(LAZULI_WITH_ONEDNN)
     backends/onednn/convolution.cpp
     backends/onednn/kernel.cpp
     backends/onednn/matmul.cpp
+    backends/onednn/padding.cpp
     backends/onednn/primitive.cpp)
   target_link_libraries(lazuli_objects PRIVATE DNNL::dnnl)
 endif()

@@ -6,6 +6,13 @@ namespace lazuli::ir {
 
 Dims Convolution::attributes() const { return joined({step, dilation, before, after}); }
 
+std::optional<std::int64_t> Convolution::source(std::size_t axis, std::int64_t place, std::int64_t tap, std::int64_t size) const {
+  const std::int64_t shift = tap * dilation[axis] - before[axis];
+  if (is_transposed && (place - shift) % step[axis] != 0) return std::nullopt;
+  const std::int64_t found = is_transposed ? (place - shift) / step[axis] : place * step[axis] + shift;
+  return found >= 0 && found < size ? std::optional(found) : std::nullopt;
+}
+
 std::optional<Shape> Convolution::result_shape(const Shape& input, const Shape& weights) const {
   if (rank() < 1 || input.size() != rank() + 2 || weights.size() != rank() + 3 || weights[0] < 1 ||
       input.back() != weights[0] * weights.back()) {

@@ -6,6 +6,8 @@
 //   a generated matmul with one row or column                       ->  sum(a * b), which fuses
 //   a convolution that has no kernel                                ->  windows times weights
 //   the indices of a scatter                                        ->  checked, and not negative
+#include <unordered_map>
+
 #include "passes/builder.hpp"
 #include "passes/expand_convolution.hpp"
 #include "passes/passes.hpp"
@@ -22,13 +24,20 @@ using ir::OpClass;
 using ir::Support;
 using ir::ValueId;
 
+// Of the views that convolutions read. Their later uses read the copy too, so that a residual sum
+// can be a post-op.
+using Copies = std::unordered_map<ValueId, ValueId>;
+
 class Legalizer {
  public:
-  Legalizer(Graph& graph, const ir::Target& target, SourceLocation where) : graph_(graph), target_(target), builder_(graph, where) {}
+  Legalizer(Graph& graph, const ir::Target& target, Copies& copies, SourceLocation where) : graph_(graph), target_(target), copies_(copies), builder_(graph, where) {}
 
   ValueId add(Node node) {
     const OpClass kind = class_of(node.op);
     if (is_leaf(node.op)) return graph_.add(std::move(node));
+    for (ValueId& input : node.inputs) {
+      if (const auto copy = copies_.find(input); copy != copies_.end()) input = copy->second;
+    }
     if (node.size() == 0 || (kind == OpClass::Contraction && graph_[node.inputs[0]].size() == 0 && node.post_ops.empty())) {
       return builder_.filled(0, node.dtype, node.shape);
     }
@@ -100,7 +109,8 @@ class Legalizer {
       if (node.op == Op::ConvTranspose) return add(as_ordinary_convolution(graph_, node));
       return add_window_products(graph_, node, [&](Node matmul) { return add(std::move(matmul)); });
     }
-    node.inputs[0] = builder_.row_major(node.inputs[0]);
+    const ValueId given = node.inputs[0];
+    node.inputs[0] = copies_[given] = builder_.row_major(given);
     if (support_after(node, false, false) < best) node.inputs[1] = builder_.copy(node.inputs[1]);
     return graph_.add(std::move(node));
   }
@@ -131,15 +141,17 @@ class Legalizer {
 
   Graph& graph_;
   const ir::Target& target_;
+  Copies& copies_;
   Builder builder_;
 };
 
 }  // namespace
 
 Graph legalize(Graph graph, const Context& context) {
+  Copies copies;
   return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) {
     const SourceLocation where = node.where;
-    return Legalizer(result, context.target, where).add(std::move(node));
+    return Legalizer(result, context.target, copies, where).add(std::move(node));
   });
 }
 

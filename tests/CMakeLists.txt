@@ -3,6 +3,7 @@ include(GoogleTest)
 
 # These run on whichever devices the build has.
 add_executable(lazuli_tests
+  backends/convolution_test.cpp
   backends/elementwise_test.cpp
   backends/loops_test.cpp
   cases_test.cpp
@@ -10,7 +11,10 @@ add_executable(lazuli_tests
   frontend/compile_test.cpp
   frontend/errors_test.cpp
   frontend/graph_test.cpp
+  frontend/layout_ops_test.cpp
+  frontend/model_ops_test.cpp
   frontend/ops_test.cpp
+  frontend/random_test.cpp
   random_graph_test.cpp
   runtime/disk_cache_test.cpp
   support/devices.cpp
@@ -19,7 +23,7 @@ add_executable(lazuli_tests
   ${PROJECT_SOURCE_DIR}/examples/minilm/model.cpp)
 # Tests take far longer to optimise than to run.
 target_compile_options(lazuli_tests PRIVATE -O0 -Wall -Wextra)
-target_link_libraries(lazuli_tests PRIVATE lazuli_objects GTest::gtest_main nlohmann_json::nlohmann_json)
+target_link_libraries(lazuli_tests PRIVATE lazuli_objects GTest::gtest_main nlohmann_json::nlohmann_json dlpack::dlpack)
 set_source_files_properties(support/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 set_source_files_properties(tools/cli_test.cpp tools/opencl_cli_test.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")
@@ -37,7 +41,7 @@ if(LAZULI_WITH_OPENCL)
     set_tests_properties(OpenCl.${name} PROPERTIES ${properties} COST 60)
   endfunction()
   set(others "")
-  foreach(suite IN ITEMS EveryType Tilings RandomGraphs Ops)
+  foreach(suite IN ITEMS EveryType Tilings RandomGraphs Ops LayoutOps)
     add_opencl_tests(${suite} "${suite}.*/opencl*")
     string(APPEND others ":${suite}.*")
   endforeach()
@@ -57,6 +61,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     backends/llvm_math_test.cpp
     backends/onednn_test.cpp
     frontend/explain_test.cpp
+    frontend/interop_test.cpp
     frontend/io_test.cpp
     frontend/types_test.cpp
     ir/text_test.cpp

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "backends/onednn/padding.hpp"
 #include "backends/onednn/primitive.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
@@ -63,7 +64,7 @@ class PrimitiveKernel final : public runtime::Kernel {
   }
 
   // Weights that must be packed, and have no place to keep that copy, are packed on each call.
-  [[nodiscard]] std::size_t scratch_bytes() const override { return pad_bytes_ + (plain_ ? 0 : packed_->description().weights_desc().get_size()); }
+  [[nodiscard]] std::size_t scratch_bytes() const override { return pad_bytes_ + (plain_ ? 0 : pack_bytes()); }
   [[nodiscard]] std::string backend() const override { return "onednn"; }
   [[nodiscard]] std::string implementation() const override { return (plain_ ? plain_ : packed_)->description().impl_info_str(); }
 
@@ -75,17 +76,23 @@ class PrimitiveKernel final : public runtime::Kernel {
     return {describe(layout, problem_.dtype), engine(), start(layout, buffer)};
   }
 
+  // A last byte says whether the weights need `add_nan_from_padding`.
+  [[nodiscard]] std::size_t pack_bytes() const { return packed_->description().weights_desc().get_size() + 1; }
+
   void pack(const runtime::Buffer& weights, std::byte* place, const dnnl::stream& stream) const {
     Memory from = wrap(problem_.b, weights);
     Memory to(packed_->description().weights_desc(), engine(), place);
     runtime::counters.launches.add();
     dnnl::reorder(from, to).execute(stream, from, to);
+    stream.wait();
+    const std::span elements(place, pack_bytes() - 1);
+    place[elements.size()] = std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
   }
 
   [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(const runtime::Buffer& weights, const dnnl::stream& stream) const {
     if (!packed_ || weights.storage == nullptr) return nullptr;
     return weights.storage->packed(pack_key_, /*at_once=*/!plain_, [&] {
-      auto copy = std::make_shared<runtime::Storage>(packed_->description().weights_desc().get_size(), nullptr, nullptr);
+      auto copy = std::make_shared<runtime::Storage>(pack_bytes(), nullptr, nullptr);
       pack(weights, copy->data(), stream);
       return copy;
     });
@@ -119,6 +126,7 @@ class PrimitiveKernel final : public runtime::Kernel {
     }
     primitive.get().execute(stream, arguments);
     stream.wait();
+    if (problem_.convolution && weights[pack_bytes() - 1] != std::byte{0}) add_nan_from_padding(problem_, start(problem_.b, buffers[1]), result);
   }
 
   ir::Contraction problem_;

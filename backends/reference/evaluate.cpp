@@ -169,15 +169,14 @@ class Evaluator {
         const T* factors = std::exchange(w, w + inputs);
         Point source = point;
         source.back() = point.back() / weights[1] * inputs;
+        bool is_inside = true;
         for (std::size_t i = 0; i < tap.size(); ++i) {
-          const std::int64_t shift = tap[i] * geometry.dilation[i] - geometry.before[i];
-          std::int64_t& place = source[i + 1];
-          if (geometry.is_transposed && (place - shift) % geometry.step[i] != 0) return;
-          place = geometry.is_transposed ? (place - shift) / geometry.step[i] : place * geometry.step[i] + shift;
-          if (place < 0 || place >= input(0).shape[i + 1]) return;
+          const auto place = geometry.source(i, point[i + 1], tap[i], input(0).shape[i + 1]);
+          is_inside = is_inside && place;
+          source[i + 1] = place.value_or(0);
         }
         const T* x = reinterpret_cast<const T*>(operands_[0]) + position(input(0).shape, source);
-        for (std::int64_t k = 0; k < inputs; ++k) sum += ir::convert<Sum>(x[k]) * ir::convert<Sum>(factors[k]);
+        for (std::int64_t k = 0; k < inputs; ++k) sum += (is_inside ? ir::convert<Sum>(x[k]) : 0) * ir::convert<Sum>(factors[k]);
       });
       return ir::to_bits(ir::convert<T>(sum));
     });

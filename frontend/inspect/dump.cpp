@@ -45,7 +45,8 @@ void dump_plan(const std::filesystem::path& folder, ir::Graph graph,
   std::string dot;
   const auto write_stage = [&](std::string_view name, const ir::Graph& stage) {
     const ir::Module module = with_only_inputs(stage, parameters);
-    const std::string stem = cat(stages++, '-', name);
+    const std::string stem = cat(stages / 10, stages % 10, '-', name);
+    ++stages;
     dot = ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph, device));
     replace_file(folder / (stem + ".lz"), ir::Printer(module.graph, module.parameters).text());
     replace_file(folder / (stem + ".dot"), dot);

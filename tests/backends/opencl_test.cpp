@@ -101,6 +101,23 @@ TEST_P(OpenClKernels, MatmulsHaveTheirPostOpsInEachSizeOfTile) {
       [](const Arrays& v) { return matmul(v[0], v[1]) + matmul(v[0] * 2, v[1]); }, inputs, kClose));
 }
 
+TEST_P(OpenClKernels, AConvolutionIsAMatmulThatFindsItsOwnWindows) {
+  const auto layer = [](const Arrays& v) {
+    return relu(conv(v[0], v[1], v[2], {.stride = {2, 1}, .padding = {1}}));
+  };
+  const Arrays inputs{noise(1, {2, 5, 7, 6}), noise(2, {9, 5, 3, 2}), noise(3, {9})};
+  EXPECT_TRUE(has(plan_text(layer(inputs)), "| relu"));
+  EXPECT_TRUE(agrees_with_reference(layer, inputs, kClose));
+}
+
+TEST_P(OpenClKernels, ScansSortsAndScattersShareALongLine) {
+  expect("33 chunks", [](const Arrays& v) { return cumsum(v[0], 0); }, {noise(1, {1100, 2})});
+  expect("1 chunk", [](const Arrays& v) { return cumprod(v[0], 1); }, {noise(1, {70, 5})});
+  expect("3 merges", [](const Arrays& v) { return argsort(v[0], 1); }, {noise(1, {2, 150, 2})});
+  expect("4 parts", [](const Arrays& v) { return scatter_add(v[0], v[1], v[2]); },
+         {noise(1, {9, 3}), evaluated(random::randint(2, {200}, -9, 9)), noise(3, {200, 3})});
+}
+
 TEST_P(OpenClKernels, KeepWithinASmallDevicesLimits) {
   const SettingsGuard small(opencl_variant([](ocl::Traits& traits) {
     shape_as_gpu(traits);

@@ -130,10 +130,10 @@ TEST_F(Explain, TheDumpVariableWritesFilesThatRun) {
   eval(sum(inputs[2] * 2));
   unsetenv("LAZULI_DUMP_DIR");
   const std::filesystem::path plan = std::filesystem::directory_iterator(folder / "new")->path();
-  for (const char* name : {"0-recorded.dot", "plan.txt", "plan.svg", "kernel0.ll", "kernel0.s"}) {
+  for (const char* name : {"00-recorded.dot", "plan.txt", "plan.svg", "kernel0.ll", "kernel0.s"}) {
     EXPECT_GT(std::filesystem::file_size(plan / name), 0U) << name;
   }
-  EXPECT_TRUE(holds(Graph::load(plan / "9-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
+  EXPECT_TRUE(holds(Graph::load(plan / "11-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
 }
 
 TEST_F(Explain, TheProfilerWritesAChromeTrace) {

@@ -63,7 +63,7 @@ TEST_F(Fusion, EachBoundaryHasItsReason) {
   EXPECT_TRUE(has(plan_text(x - sum(x, 0) - sum(x, 1, keepdims)), "not read once per row"));
   EXPECT_TRUE(has(plan_text(reshape(transpose(x), {-1})(Slice{1, 100})), "cuts across its axes"));
   EXPECT_TRUE(has(plan_text(take(exp(x), arange(3), 0)), "take reads it"));
-  EXPECT_TRUE(has(plan_text(matmul(exp(x), row)), "a matmul reads its operands"));
+  EXPECT_TRUE(has(plan_text(matmul(exp(x), row)), "reads its operands from memory"));
   EXPECT_TRUE(has(plan_text(concatenate({x, y}) * 2), "put together from pieces"));
   EXPECT_TRUE(has(plan_text(cos(matmul(x, transpose(y)))), "not a post-op"));
   NDArray chain = x;

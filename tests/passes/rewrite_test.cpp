@@ -206,6 +206,40 @@ TEST(MergeKernels, ASharedValueReturnsToRegisters) {
                     return %a, %b)");
 }
 
+TEST(Layout, TheTransposesBetweenTwoConvolutionsVanish) {
+  constexpr std::string_view kFirst = R"(%in = reshape %x : float32[1,6,8]
+                                         %taps = reshape %w : float32[1,8,1,8]
+                                         %a = conv %in, %taps step=[1]
+                                      )";
+  expect_rewrite({carry_layout, simplify, remove_dead_code},
+                 cat(kFirst, R"(%b = transpose %a axes=[0,2,1]
+                                %c = relu %b
+                                %d = transpose %c axes=[0,2,1]
+                                %e = conv %d, %taps step=[2]
+                                return %e)"),
+                 cat(kFirst, R"(%c = relu %a
+                                %e = conv %c, %taps step=[2]
+                                return %e)"));
+}
+
+TEST(Activations, AreNamedOnlyAfterAContraction) {
+  const NDArray x = placeholder("x", {4, 4});
+  const auto named = [&](const NDArray& y, const std::string& op) {
+    return count(Graph({x}, {y}).after("activations").text(), op);
+  };
+  const NDArray h = matmul(x, x) + x;
+  const auto spelt = [](const std::string& operand, const std::string& root) {
+    return Graph::parse(cat("lazuli 1\n%x = input : float32[4,4]\n%h = matmul %x, %x\n%a = div ", operand, ", ", root,
+                            "\n%b = erf %a\n%c = add %b, 1\n%d = mul ", operand, ", %c\n%e = mul %d, 0.5\nreturn %e"))
+        .after("all").text();
+  };
+  EXPECT_TRUE(has(spelt("%h", "1.4142135"), "| gelu"));
+  EXPECT_FALSE(has(spelt("%h", "1.4143"), "gelu"));
+  EXPECT_FALSE(has(spelt("%x", "1.4142135"), "gelu"));
+  EXPECT_EQ(named(h * sigmoid(h), "silu"), 1);
+  EXPECT_EQ(named(x * sigmoid(h), "silu"), 0);
+}
+
 TEST(Schedule, TheLongestChainRunsFirst) {
   expect_rewrite({schedule},
                  R"(%short = exp %x kernel=0

@@ -3,21 +3,19 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <optional>
-#include <random>
+
+#include "tests/support/program_builder.hpp"
 
 namespace lazuli::testing {
 namespace {
 
-using Values = std::vector<NDArray>;
 using Operand = const NDArrayOrScalar&;
 using Unary = NDArray (*)(Operand);
 using Binary = NDArray (*)(Operand, Operand);
-using Id = std::size_t;
 
-class Generator {
+class Generator : ProgramBuilder {
  public:
-  explicit Generator(std::uint64_t seed) : random_(seed), max_size_(chance(0.03) ? 200000 : 6000) {}
+  explicit Generator(std::uint64_t seed) : ProgramBuilder(seed) {}
 
   RandomProgram run() {
     add_input(random_shape(), random_dtype());
@@ -35,165 +33,8 @@ class Generator {
   }
 
  private:
-  int between(std::int64_t low, std::int64_t high) {
-    return static_cast<int>(low + static_cast<std::int64_t>(random_() % (high - low + 1)));
-  }
-  bool chance(double probability) { return between(0, 9999) < probability * 10000; }
-  template <class T>
-  T any_of(const std::vector<T>& choices) {
-    return choices[between(0, std::ssize(choices) - 1)];
-  }
-
-  DType random_dtype() {
-    return chance(0.55) ? DType::Float32 : all_dtypes()[between(0, std::ssize(all_dtypes()) - 1)];
-  }
-
-  std::int64_t random_extent() {
-    if (chance(0.015)) return 0;
-    if (max_size_ > 6000 && chance(0.5)) return any_of<int>({130, 300, 1100, 9000, 70000});
-    return any_of<int>({1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 12, 16, 17, 37, 64, 130});
-  }
-
-  Shape random_shape() {
-    Shape shape;
-    std::int64_t size = 1;
-    for (int rank = any_of<int>({0, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5}); rank > 0; --rank) {
-      std::int64_t extent = random_extent();
-      if (size * extent > max_size_) extent = 1;
-      size *= std::max<std::int64_t>(extent, 1);
-      shape.push_back(extent);
-    }
-    return shape;
-  }
-
-  Shape broadcastable_to(const Shape& shape) {
-    Shape result(shape.begin() + (chance(0.7) ? 0 : between(0, std::ssize(shape))), shape.end());
-    for (std::int64_t& size : result) {
-      if (chance(0.2)) size = size == 1 ? random_extent() : 1;
-    }
-    return result;
-  }
-
-  Id append(Function compute, const NDArray& expected, Tolerance tolerance) {
-    program_.values.push_back({std::move(compute), expected, tolerance});
-    arrays_.push_back(expected);
-    used_.push_back(false);
-    return arrays_.size() - 1;
-  }
-
-  Id add_input(const Shape& shape, DType dtype) {
-    const NDArray zeros = lz::zeros(shape);
-    if (zeros.size() > 4 * max_size_) throw Error("too large");
-    Doubles values(zeros.size());
-    const bool has_specials = chance(0.2);
-    const double unit = is_floating(dtype) ? 0.25 : 1;
-    for (double& value : values) {
-      value = between(-12, 12) * unit;
-      if (has_specials && chance(0.04))
-        value = any_of<double>({kNan, kInf, -kInf, -0.0, 1e30, 1e-40});
-    }
-    return append(nullptr, evaluated(array(values, shape).astype(dtype)), {});
-  }
-
-  Id add(Function compute, const std::vector<Id>& operands, bool loses_sign_of_zero = false) {
-    const NDArray result = compute(arrays_);
-    if (result.size() > 4 * max_size_) throw Error("too large");
-    eval(result);
-    for (const Id id : operands) {
-      used_[id] = true;
-      loses_sign_of_zero = loses_sign_of_zero || program_.values[id].tolerance.ignores_sign_of_zero;
-    }
-    return append(std::move(compute), result, {.ignores_sign_of_zero = loses_sign_of_zero});
-  }
-
-  void add_inexact(Function compute, const std::vector<Id>& operands) {
-    const Id id = add(std::move(compute), operands, true);
-    const DType dtype = arrays_[id].dtype();
-    if (!is_floating(dtype)) return;
-    const double bound = itemsize(dtype) == 2 ? 2e-2 : itemsize(dtype) == 4 ? 2e-5 : 1e-12;
-    program_.values[id].tolerance = {bound, bound, true};
-    const bool is_safe = all_elements(id, [](double x) {
-      return !std::isfinite(x) ||
-             (std::abs(x) < 50 && std::abs(x * 4 - std::floor(x * 4) - 0.5) > 0.01);
-    });
-    if (itemsize(dtype) > 2 && is_safe)
-      add([id](const Values& v) { return round(v[id] * 4) / 4; }, {id});
-  }
-
-  template <class Predicate>
-  bool all_elements(Id id, Predicate predicate) {
-    return std::ranges::all_of(arrays_[id].to_vector<double>(), predicate);
-  }
-
-  // An exact value; more often a recent one, so that chains form.
-  Id pick() {
-    while (true) {
-      const std::int64_t last = std::ssize(arrays_) - 1;
-      const Id id = chance(0.6) ? last : between(0, last);
-      if (program_.values[id].tolerance.relative == 0) return id;
-    }
-  }
-
-  Id partner(Id x) {
-    for (int attempt = 0; attempt < 3; ++attempt) {
-      const Id y = pick();
-      const Shape a = arrays_[x].shape();
-      const Shape b = arrays_[y].shape();
-      const auto fits = [](auto i, auto j) { return i == j || i == 1 || j == 1; };
-      const std::int64_t common = std::min(std::ssize(a), std::ssize(b));
-      if ((y != x || chance(0.1)) && std::equal(a.end() - common, a.end(), b.end() - common, fits))
-        return y;
-    }
-    return add_input(broadcastable_to(arrays_[x].shape()),
-                     chance(0.7) ? arrays_[x].dtype() : random_dtype());
-  }
-
-  Id summable(Id x) {
-    const auto is_simple = [](double v) {
-      return !std::isfinite(v) || (std::abs(v) <= 16 && v * 4 == std::round(v * 4));
-    };
-    if (all_elements(x, is_simple)) return x;
-    return add([x](const Values& v) { return minimum(abs(round(v[x].astype(DType::Float32))), 8); },
-               {x});
-  }
-
-  // With no -0, and no NaN of either sign, for the ops that could tell.
-  Id with_plain_signs(Id x) {
-    if (!is_floating(arrays_[x].dtype())) return x;
-    return add([x](const Values& v) { return where(isnan(v[x]), 1, v[x] + 0.0); }, {x});
-  }
-
-  std::vector<int> random_axes(Id x) {
-    const int rank = arrays_[x].ndim();
-    if (rank > 0 && chance(0.45)) return {-1};
-    std::vector<int> axes;
-    for (int axis = 0; axis < rank; ++axis) {
-      if (chance(0.5)) axes.push_back(axis);
-    }
-    return axes;
-  }
-
-  std::vector<Index> random_index(const Shape& shape) {
-    std::vector<Index> index;
-    for (const std::int64_t size : shape) {
-      if (chance(0.06)) index.emplace_back(newaxis);
-      const auto bound = [&] {
-        return chance(0.6) ? std::nullopt
-                           : std::optional<std::int64_t>(between(-size - 1, size + 1));
-      };
-      if (size > 0 && chance(0.12)) {
-        index.emplace_back(between(-size, size - 1));
-      } else if (chance(0.5)) {
-        index.emplace_back(Slice{.start = chance(0.3) ? 1 : 0});
-      } else {
-        index.emplace_back(Slice{bound(), bound(), any_of<int>({1, 1, 2, 3, -1, -1, -2})});
-      }
-    }
-    return index;
-  }
-
   void step() {
-    const int choice = between(0, 99);
+    const int choice = between(0, 119);
     const Id x = pick();
     if (choice < 10) {
       unary(x);
@@ -207,8 +48,16 @@ class Generator {
       reduction(x);
     } else if (choice < 89) {
       product(x);
-    } else {
+    } else if (choice < 100) {
       other(x);
+    } else if (arrays_[x].ndim() == 0) {
+      return;
+    } else if (choice < 106) {
+      rearrangement(x);
+    } else if (choice < 113) {
+      along_lines(x);
+    } else {
+      convolution(x);
     }
   }
 
@@ -332,12 +181,16 @@ class Generator {
     if (is_transposed && shape.size() > 1)
       y = add([y](const Values& v) { return swapaxes(v[y], -1, -2); }, {y});
     const bool swaps = chance(0.2) && left.size() > 1 && shape.size() > 1;
-    Id last = add(
+    const Id last = add(
         [=](const Values& v) {
           return swaps ? matmul(swapaxes(v[y], -1, -2), swapaxes(v[x], -1, -2))
                        : matmul(v[x], v[y]);
         },
         {x, y}, true);
+    epilogue(last);
+  }
+
+  void epilogue(Id last) {
     for (int i = between(0, 3); i > 0 && program_.values[last].tolerance.relative == 0; --i) {
       const int choice = between(0, 9);
       if (choice < 6) {
@@ -349,6 +202,82 @@ class Generator {
       }
       last = arrays_.size() - 1;
     }
+  }
+
+  void convolution(Id x) {
+    const std::int64_t size = arrays_[x].size();
+    if (arrays_[x].ndim() < 3 || size > max_size_) x = add_input({between(1, 2), any_of<int>({1, 3, 4, 8, 18}), between(1, 9), between(1, 9)}, random_dtype());
+    x = summable(x);
+    const auto numbers = [&](int low, int high) {
+      Shape list(arrays_[x].ndim() - 2, 0);
+      for (std::int64_t& number : list) number = chance(0.5) ? low : between(low, high);
+      return list;
+    };
+    const Shape window = numbers(1, 3);
+    if (chance(0.25)) {
+      const PoolOptions options{numbers(1, 3), numbers(0, 1), numbers(0, 1), numbers(1, 2), chance(0.5)};
+      add([=](const Values& v) { return max_pool(v[x], window, options); }, {x}, true);
+      return;
+    }
+    const std::int64_t channels = arrays_[x].shape(1);
+    const std::int64_t groups = chance(0.6) ? 1 : channels % 2 == 0 && chance(0.5) ? 2 : std::max<std::int64_t>(channels, 1);
+    const std::int64_t outputs = any_of<int>({1, 1, 2, 5, 17});
+    const bool is_transposed = chance(0.3);
+    ConvOptions options{numbers(1, 3), numbers(0, 2), numbers(0, 3), numbers(1, 2), groups};
+    if (is_transposed) options.output_padding = numbers(0, 2);
+    Shape shape = is_transposed ? Shape{channels, outputs} : Shape{groups * outputs, channels / groups};
+    for (const std::int64_t taps : window) shape.push_back(taps);
+    const Id w = summable(add_input(shape, arrays_[x].dtype()));
+    epilogue(add([=](const Values& v) { return is_transposed ? conv_transpose(v[x], v[w], options) : conv(v[x], v[w], options); }, {x, w}, true));
+  }
+
+  void rearrangement(Id x) {
+    const int axis = between(-arrays_[x].ndim(), -1);
+    const int choice = between(0, 7);
+    const int a = between(0, 3);
+    const int b = between(1, 3);
+    const int c = between(1, 2);
+    add([=](const Values& v) {
+          switch (choice) {
+            case 0: return pad(v[x], Widths(-axis, {a, b - 1}), 1);
+            case 1: return pad(v[x], Widths(-axis, {b, c}), static_cast<PadMode>(a));
+            case 2: return roll(v[x], a - b, axis);
+            case 3: return repeat(v[x], b, axis);
+            case 4: return tile(v[x], {c, b});
+            case 5: return tril(v[x], a - b);
+            default: return sliding_windows(v[x], a + 1, axis, b, c);
+          }
+        }, {x});
+  }
+
+  void along_lines(Id x) {
+    const int axis = between(0, arrays_[x].ndim() - 1);
+    const std::int64_t extent = arrays_[x].shape(axis);
+    const int choice = between(0, 5);
+    if (choice == 0) {
+      x = summable(x);
+      add([=](const Values& v) { return cumsum(v[x], axis); }, {x}, true);
+      return;
+    }
+    if (choice == 1) {
+      const Order order = chance(0.5) ? Order::Ascending : Order::Descending;
+      const int count = between(0, extent);
+      const bool is_whole = chance(0.5);
+      add([=](const Values& v) { return is_whole ? sort(v[x], axis, order) : top_k(v[x], count, axis, order).indices; }, {x});
+      return;
+    }
+    Shape shape = arrays_[x].shape();
+    shape[axis] = random_extent();
+    const Id updates = choice > 2 ? summable(add_input(shape, arrays_[x].dtype())) : x;
+    for (std::int64_t& size : shape) size = chance(0.3) ? 1 : size;
+    shape[axis] = choice > 2 ? arrays_[updates].shape(axis) : shape[axis];
+    const Id y = add_input(shape, DType::Int32);
+    const auto combine = any_of<Combine>({Combine::Replace, Combine::Add, Combine::Maximum, Combine::Minimum});
+    if (combine == Combine::Add) x = summable(x);
+    add([=](const Values& v) {
+          const NDArray indices = v[y] % (2 * extent) - extent;
+          return choice == 2 ? take_along_axis(v[x], indices, axis) : scatter(v[x], indices, v[updates], axis, combine);
+        }, {x, y, updates}, true);
   }
 
   void other(Id x) {
@@ -384,12 +313,6 @@ class Generator {
           {x});
     }
   }
-
-  std::mt19937_64 random_;
-  std::int64_t max_size_;
-  RandomProgram program_;
-  Values arrays_;
-  std::vector<bool> used_;
 };
 
 }  // namespace
