@@ -58,12 +58,14 @@ std::vector<bool> find_small_constants(const Capture& capture) {
   for (std::size_t id = entries.size(); id-- > 0;) {
     const Node& node = *entries[id].node;
     if (!node.is_symbolic && !(found[id] && class_of(node.op) == ir::OpClass::View)) continue;
-    for (const ir::ValueId input : capture.inputs_of(entries[id])) found[input] = is_small[input] && has_buffer[input];
+    for (const ir::ValueId input : capture.inputs_of(entries[id]))
+      found[input] = is_small[input] && has_buffer[input];
   }
   return found;
 }
 
-// Those, and pending work that the function only captured, are done once, now, and not on every call.
+// Those, and pending work that the function only captured, are done once, now, and not on every
+// call.
 void evaluate_captured(std::span<const NodePtr> outputs) {
   std::vector<NodePtr> captured;
   {
@@ -81,7 +83,8 @@ void evaluate_captured(std::span<const NodePtr> outputs) {
             "the function captures a placeholder, or a value that escaped from another trace; pass "
             "it as an argument");
       }
-      if ((is_ours && !is_constant[id]) || class_of(node.op) == ir::OpClass::View || entry.edge_count == 0) {
+      if ((is_ours && !is_constant[id]) || class_of(node.op) == ir::OpClass::View ||
+          entry.edge_count == 0) {
         for (const ir::ValueId input : capture.inputs_of(entry)) reached[input] = true;
       } else {
         captured.push_back(*entry.owner);

@@ -51,11 +51,11 @@ class Cpu final : public Backends {
   }
 
   [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Step& step) const {
-    if (const auto* lines = std::get_if<ir::LineProblem>(&step.work)) return host::make_kernel(*lines, threads_);
+    if (const auto* lines = std::get_if<ir::LineProblem>(&step.work))
+      return host::make_kernel(*lines, threads_);
     [[maybe_unused]] const auto* matmul = std::get_if<ir::Contraction>(&step.work);
     if constexpr (kWithOneDnn) {
-      if (matmul && onednn::supports(*matmul, threads_))
-        return onednn::compile(*matmul, threads_);
+      if (matmul && onednn::supports(*matmul, threads_)) return onednn::compile(*matmul, threads_);
     }
     if constexpr (kWithLlvm) {
       if (matmul) return jit::compile_matmul(*matmul, threads_);

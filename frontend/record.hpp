@@ -99,7 +99,9 @@ void check_dtype(DType dtype);
 void check_bytes(std::size_t bytes, const Shape& shape, DType dtype);
 // From 0 to rank - 1.
 std::int64_t normalize_axis(std::int64_t axis, std::size_t rank, const Shape& shape);
-inline std::int64_t normalize_axis(Axis axis, const NDArray& x) { return normalize_axis(axis.value, x.ndim(), x.shape()); }
+inline std::int64_t normalize_axis(Axis axis, const NDArray& x) {
+  return normalize_axis(axis.value, x.ndim(), x.shape());
+}
 // In the order given. None may be repeated.
 ir::Dims normalize_axes(const Axes& axes, std::size_t rank, const Shape& shape);
 

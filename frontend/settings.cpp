@@ -56,7 +56,8 @@ Settings& settings() {
 
 }  // namespace
 
-detail::DefaultDevice::DefaultDevice(Device device) : outer_(std::exchange(thread_device, device)) {}
+detail::DefaultDevice::DefaultDevice(Device device)
+    : outer_(std::exchange(thread_device, device)) {}
 detail::DefaultDevice::~DefaultDevice() { thread_device = outer_; }
 
 Device default_device() { return thread_device ? *thread_device : default_device_setting().load(); }

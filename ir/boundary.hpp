@@ -41,7 +41,8 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
     {"output", "it is an output"},
     {"fusion_off", "loop fusion is switched off"},
     {"operand",
-     "a matmul, a convolution, a scan, a sort or a scatter reads its operands from memory; if this does not change between calls, evaluate it once beforehand"},
+     "a matmul, a convolution, a scan, a sort or a scatter reads its operands from memory; if this "
+     "does not change between calls, evaluate it once beforehand"},
     {"lines", "a scan, a sort or a scatter works on whole lines, and is a kernel of its own"},
     {"gather_source",
      "take reads it at positions that depend on data; to fuse the work, take first and compute "
@@ -63,12 +64,15 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
      "a reshape or slice of it cuts across its axes, which no strides can express; reshape before "
      "transposing, slicing or broadcasting"},
     {"strides",
-     "its consumer has no fast kernel for the strides of this view, so it is copied; a matmul wants one of the last two axes contiguous, and none reversed or broadcast, and a convolution wants its channels last"},
+     "its consumer has no fast kernel for the strides of this view, so it is copied; a matmul "
+     "wants one of the last two axes contiguous, and none reversed or broadcast, and a convolution "
+     "wants its channels last"},
     {"kernel_full",
      "the kernel that reads it has reached its limit of ops or buffers; stack many similar "
      "operands into one array, and reduce over that"},
     {"no_post_op",
-     "its consumer is not a post-op; those are +, -, *, / with the product on the left, relu, gelu, "
+     "its consumer is not a post-op; those are +, -, *, / with the product on the left, relu, "
+     "gelu, "
      "silu, sigmoid, tanh, sqrt, abs and round"},
     {"several_uses",
      "it has several uses, and only a value with one can continue into a post-op; move work that "
@@ -79,7 +83,8 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
     {"operand_layout",
      "its consumer's other operand is a strided view; evaluate that operand first to fuse it"},
     {"refused",
-     "the backend has no fast kernel with the next post-op; oneDNN takes float32 and bfloat16, with operands "
+     "the backend has no fast kernel with the next post-op; oneDNN takes float32 and bfloat16, "
+     "with operands "
      "that are numbers, rows or whole arrays"},
 });
 static_assert(kBoundaries.size() == static_cast<std::size_t>(Boundary::Refused) + 1);

@@ -6,10 +6,12 @@ namespace lazuli::ir {
 
 Dims Convolution::attributes() const { return joined({step, dilation, before, after}); }
 
-std::optional<std::int64_t> Convolution::source(std::size_t axis, std::int64_t place, std::int64_t tap, std::int64_t size) const {
+std::optional<std::int64_t> Convolution::source(std::size_t axis, std::int64_t place,
+                                                std::int64_t tap, std::int64_t size) const {
   const std::int64_t shift = tap * dilation[axis] - before[axis];
   if (is_transposed && (place - shift) % step[axis] != 0) return std::nullopt;
-  const std::int64_t found = is_transposed ? (place - shift) / step[axis] : place * step[axis] + shift;
+  const std::int64_t found =
+      is_transposed ? (place - shift) / step[axis] : place * step[axis] + shift;
   return found >= 0 && found < size ? std::optional(found) : std::nullopt;
 }
 

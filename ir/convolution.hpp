@@ -31,7 +31,8 @@ struct Convolution {
   [[nodiscard]] Dims attributes() const;
   // Along an axis of space on which the input has this size: the position there that a tap links
   // with a position of the result. Nothing if the tap meets a zero instead.
-  [[nodiscard]] std::optional<std::int64_t> source(std::size_t axis, std::int64_t place, std::int64_t tap, std::int64_t size) const;
+  [[nodiscard]] std::optional<std::int64_t> source(std::size_t axis, std::int64_t place,
+                                                   std::int64_t tap, std::int64_t size) const;
   // The shape of the result; nothing if the operands do not fit each other or the geometry.
   [[nodiscard]] std::optional<Shape> result_shape(const Shape& input, const Shape& weights) const;
 };

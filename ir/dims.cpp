@@ -24,7 +24,9 @@ Dims joined(std::initializer_list<Dims> lists) {
   return all;
 }
 
-Dims part(const Dims& list, std::size_t first, std::size_t last) { return {list.begin() + first, list.begin() + last}; }
+Dims part(const Dims& list, std::size_t first, std::size_t last) {
+  return {list.begin() + first, list.begin() + last};
+}
 
 Dims counting(std::int64_t first, std::int64_t last) {
   Dims list;

@@ -69,7 +69,8 @@ Layout view_layout(const Node& view, const Shape& operand) {
     case Op::Reshape: return Layout::row_major(view.shape);
     case Op::Broadcast: return {0, view.shape, broadcast_strides(operand, view.shape)};
     case Op::Slice: return window(operand, view.shape, view.attributes);
-    case Op::Transpose: return {0, view.shape, permuted(row_major_strides(operand), view.attributes)};
+    case Op::Transpose:
+      return {0, view.shape, permuted(row_major_strides(operand), view.attributes)};
     case Op::Unfold: {
       Layout layout{0, view.shape, row_major_strides(operand)};
       const Dims axes = view.list(0), steps = view.list(1), dilations = view.list(2);

@@ -52,7 +52,9 @@ struct Node {
   [[nodiscard]] std::size_t bytes() const { return byte_count(shape, dtype); }
   // One of the lists that `lists_of` names.
   [[nodiscard]] Dims list(std::size_t number) const;
-  [[nodiscard]] Convolution convolution() const { return {op == Op::ConvTranspose, list(0), list(1), list(2), list(3)}; }
+  [[nodiscard]] Convolution convolution() const {
+    return {op == Op::ConvTranspose, list(0), list(1), list(2), list(3)};
+  }
 };
 
 struct Graph {

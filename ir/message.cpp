@@ -1,11 +1,10 @@
 #include "ir/message.hpp"
 
-#include <mutex>
-#include <unordered_set>
-
 #include <array>
 #include <cmath>
+#include <mutex>
 #include <ostream>
+#include <unordered_set>
 
 #include "lazuli/error.hpp"
 

@@ -26,7 +26,9 @@ inline bool is_signed(DType dtype) { return kind_of(dtype) == TypeKind::Signed; 
 inline DType widen_half(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
 // One of 4 or 8 bytes that holds every value of `dtype`.
-inline DType at_least_32_bits(DType dtype) { return itemsize(dtype) >= 4 ? dtype : is_floating(dtype) ? DType::Float32 : DType::Int32; }
+inline DType at_least_32_bits(DType dtype) {
+  return itemsize(dtype) >= 4 ? dtype : is_floating(dtype) ? DType::Float32 : DType::Int32;
+}
 
 std::uint16_t round_to_half(double value, int fraction_bits);
 double half_to_double(std::uint16_t bits, int fraction_bits);

@@ -25,7 +25,9 @@ DType operand_type(TypeRule rule, std::size_t operand) {
 }
 
 DType result_type(TypeRule rule) {
-  return rule == TypeRule::Compare ? DType::Bool : rule == TypeRule::Order ? DType::Int64 : DType::Unknown;
+  return rule == TypeRule::Compare ? DType::Bool
+         : rule == TypeRule::Order ? DType::Int64
+                                   : DType::Unknown;
 }
 
 bool allows(TypeRule rule, DType dtype) {

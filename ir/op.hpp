@@ -81,18 +81,19 @@ enum class Op : std::uint8_t {
   Broadcast,
   Transpose,
   Slice,
-  Unfold,  // Sliding windows along some axes. Each adds an axis at the end, which runs over a window.
+  Unfold,  // Sliding windows along some axes. Each adds an axis at the end, which runs over a
+           // window.
 
   Sum,
   Prod,
   Max,
   Min,
 
-  Gather,  // (source, indices): NumPy's take.
+  Gather,       // (source, indices): NumPy's take.
   GatherAlong,  // NumPy's take_along_axis.
   Concat,
   Update,  // (base, patch): base with a window replaced.
-  
+
   Cumsum,
   Cumprod,
   Argsort,  // Stable, with NaN as the largest value. The result may keep only the first positions.
@@ -116,7 +117,7 @@ enum class OpClass : std::uint8_t {
   Reduce,       // The result may drop the reduced axes, or keep them with size 1.
   Gather,
   Assemble,  // Each operand is written to a window of the result.
-  Line,  // Each line of the result needs the whole line of the operand.
+  Line,      // Each line of the result needs the whole line of the operand.
   Scatter,
   Contraction,  // Sums of products of two operands, with post-ops.
 };
@@ -141,10 +142,10 @@ enum class TypeRule : std::uint8_t {
 // What a node's list of attributes holds.
 enum class Attributes : std::uint8_t {
   None,
-  Index,   // The number of a parameter.
-  Value,   // The bits of a number.
-  Axes,    // Ascending, except in a transpose, where they are the new order.
-  Window,  // The start on each axis, and then the step on each.
+  Index,    // The number of a parameter.
+  Value,    // The bits of a number.
+  Axes,     // Ascending, except in a transpose, where they are the new order.
+  Window,   // The start on each axis, and then the step on each.
   Sliding,  // Axes, then the step on each, and then the dilation.
   Convolution,
 };
@@ -249,14 +250,17 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Cumsum, "cumsum", OpClass::Line, 1, TypeRule::Accumulate, 0, Attributes::Axes},
     {Op::Cumprod, "cumprod", OpClass::Line, 1, TypeRule::Accumulate, 0, Attributes::Axes},
     {Op::Argsort, "argsort", OpClass::Line, 1, TypeRule::Order, 0, Attributes::Axes},
-    {Op::ArgsortDescending, "argsort_descending", OpClass::Line, 1, TypeRule::Order, 0, Attributes::Axes},
+    {Op::ArgsortDescending, "argsort_descending", OpClass::Line, 1, TypeRule::Order, 0,
+     Attributes::Axes},
     {Op::Scatter, "scatter", OpClass::Scatter, 3, TypeRule::Index, 0, Attributes::Axes},
     {Op::ScatterAdd, "scatter_add", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
     {Op::ScatterMul, "scatter_mul", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
     {Op::ScatterMax, "scatter_max", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
     {Op::ScatterMin, "scatter_min", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
-    {Op::Conv, "conv", OpClass::Contraction, kVariadic, TypeRule::Number, 0, Attributes::Convolution},
-    {Op::ConvTranspose, "conv_transpose", OpClass::Contraction, kVariadic, TypeRule::Number, 0, Attributes::Convolution},
+    {Op::Conv, "conv", OpClass::Contraction, kVariadic, TypeRule::Number, 0,
+     Attributes::Convolution},
+    {Op::ConvTranspose, "conv_transpose", OpClass::Contraction, kVariadic, TypeRule::Number, 0,
+     Attributes::Convolution},
     {Op::Matmul, "matmul", OpClass::Contraction, kVariadic, TypeRule::Number, 0},
 });
 
@@ -279,7 +283,9 @@ constexpr bool is_leaf(Op op) { return class_of(op) == OpClass::Source && op != 
 constexpr bool is_fusible(Op op) { return class_of(op) <= OpClass::Gather; }
 constexpr bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction; }
 // Whether its second operand holds indices, which may be out of range.
-constexpr bool takes_indices(Op op) { return class_of(op) == OpClass::Gather || class_of(op) == OpClass::Scatter; }
+constexpr bool takes_indices(Op op) {
+  return class_of(op) == OpClass::Gather || class_of(op) == OpClass::Scatter;
+}
 
 // The type that the rule fixes for an operand, or for the result; Unknown if it has the common one.
 DType operand_type(TypeRule rule, std::size_t operand);

@@ -57,11 +57,13 @@ std::string elements(const Parameter& parameter, DType dtype) {
 std::string attributes(const Node& node) {
   const Attributes kind = info(node.op).attributes;
   if (kind == Attributes::Index) return cat(' ', node.attributes[0]);
-  if (kind == Attributes::Value) return cat(' ', literal(static_cast<Bits>(node.attributes[0]), node.dtype));
+  if (kind == Attributes::Value)
+    return cat(' ', literal(static_cast<Bits>(node.attributes[0]), node.dtype));
   std::string text;
   for (std::size_t i = 0; const auto& [key, fallback] : lists_of(kind)) {
     const Dims values = node.list(i++);
-    if (text.empty() || values != Dims(values.size(), fallback)) text += cat(' ', key, '=', list(values));
+    if (text.empty() || values != Dims(values.size(), fallback))
+      text += cat(' ', key, '=', list(values));
   }
   return text;
 }

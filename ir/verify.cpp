@@ -43,7 +43,10 @@ class NodeChecker {
       case OpClass::Assemble: return concat_shape();
       case OpClass::Line:
       case OpClass::Scatter: return input(0).shape;
-      case OpClass::Contraction: return node_.op == Op::Matmul ? matmul_shape() : node_.convolution().result_shape(input(0).shape, input(1).shape);
+      case OpClass::Contraction:
+        return node_.op == Op::Matmul
+                   ? matmul_shape()
+                   : node_.convolution().result_shape(input(0).shape, input(1).shape);
       default: return permuted(input(0).shape, node_.attributes);
     }
   }
@@ -73,9 +76,11 @@ class NodeChecker {
     const bool changes_type = rule == TypeRule::Convert || result_type(rule) != DType::Unknown;
     const DType common = changes_type ? input(0).dtype : node_.dtype;
     if (!allows(rule, common) || !allows(rule, node_.dtype)) return cat("it cannot take ", common);
-    if (const DType fixed = result_type(rule); fixed != DType::Unknown && node_.dtype != fixed) return cat("its result must be ", fixed);
+    if (const DType fixed = result_type(rule); fixed != DType::Unknown && node_.dtype != fixed)
+      return cat("its result must be ", fixed);
     for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
-      const DType expected = operand_type(rule, i) != DType::Unknown ? operand_type(rule, i) : common;
+      const DType expected =
+          operand_type(rule, i) != DType::Unknown ? operand_type(rule, i) : common;
       if (input(i).dtype != expected) {
         return cat("operand ", i + 1, " is ", input(i).dtype, ", not ", expected);
       }
@@ -137,7 +142,8 @@ class NodeChecker {
       const std::int64_t extent = expected[axes[i]];
       const std::int64_t count = node_.shape[axes[i]];
       const std::int64_t size = node_.shape[expected.size()];
-      if (std::min({steps[i], dilations[i], count, size}) < 1 || std::max(steps[i], dilations[i]) > extent ||
+      if (std::min({steps[i], dilations[i], count, size}) < 1 ||
+          std::max(steps[i], dilations[i]) > extent ||
           window_span(count, steps[i]) + window_span(size, dilations[i]) - 1 > extent) {
         return false;
       }
@@ -157,7 +163,8 @@ class NodeChecker {
   [[nodiscard]] bool updates_fit() const {
     const Shape& indices = input(1).shape;
     const Shape& updates = input(2).shape;
-    return has_same_lines(updates) && indices.size() == updates.size() && broadcast_shapes(indices, updates) == updates &&
+    return has_same_lines(updates) && indices.size() == updates.size() &&
+           broadcast_shapes(indices, updates) == updates &&
            (input(2).size() == 0 || node_.size() > 0);
   }
 
@@ -238,7 +245,8 @@ class NodeChecker {
         [[fallthrough]];
       case Op::Gather: return node_.size() == 0 || input(0).size() > 0;
       case Op::Argsort:
-      case Op::ArgsortDescending: return has_same_lines(node_.shape) && node_.size() <= input(0).size();
+      case Op::ArgsortDescending:
+        return has_same_lines(node_.shape) && node_.size() <= input(0).size();
       case Op::Update: return window_fits(node_.shape, input(1).shape);
       default: return true;
     }

@@ -11,14 +11,17 @@ using ir::ValueId;
 
 ValueId Builder::add(Op op, Shape shape, ir::Operands inputs, ir::Dims attributes) {
   const DType dtype = graph_[inputs.back()].dtype;
-  return graph_.add({op, dtype, std::move(shape), std::move(inputs), std::move(attributes), where_});
+  return graph_.add(
+      {op, dtype, std::move(shape), std::move(inputs), std::move(attributes), where_});
 }
 
 ValueId Builder::constant(ir::Bits bits, DType dtype) {
   return graph_.add({Op::Constant, dtype, {}, {}, {static_cast<std::int64_t>(bits)}});
 }
 
-ValueId Builder::filled(ir::Bits bits, DType dtype, const Shape& shape) { return broadcast(constant(bits, dtype), shape); }
+ValueId Builder::filled(ir::Bits bits, DType dtype, const Shape& shape) {
+  return broadcast(constant(bits, dtype), shape);
+}
 
 ValueId Builder::cast(ValueId value, DType dtype) {
   if (graph_[value].dtype == dtype) return value;
@@ -46,14 +49,16 @@ ValueId Builder::transpose(ValueId value, ir::Dims order) {
   if (graph_[value].op == Op::Broadcast) {
     const ValueId small = graph_[value].inputs[0];
     if (shape(small).empty()) return broadcast(small, result);
-    return broadcast(transpose(reshape(small, ir::with_rank(shape(small), order.size())), order), result);
+    return broadcast(transpose(reshape(small, ir::with_rank(shape(small), order.size())), order),
+                     result);
   }
   if (graph_[value].op == Op::Transpose) {
     order = ir::permuted(graph_[value].attributes, order);
     value = graph_[value].inputs[0];
   }
   const ir::Layout layout{0, result, ir::permuted(ir::row_major_strides(shape(value)), order)};
-  return layout.is_row_major() ? reshape(value, result) : add(Op::Transpose, result, {value}, order);
+  return layout.is_row_major() ? reshape(value, result)
+                               : add(Op::Transpose, result, {value}, order);
 }
 
 }  // namespace lazuli::passes

@@ -23,14 +23,17 @@ using ir::Op;
 using ir::OpClass;
 using ir::ValueId;
 
-bool is_convolution(const Node& node) { return node.op == Op::Conv || node.op == Op::ConvTranspose; }
+bool is_convolution(const Node& node) {
+  return node.op == Op::Conv || node.op == Op::ConvTranspose;
+}
 
 // The order that `order` leaves among the axes that a reduction does not drop.
 Dims order_without(const Dims& order, const Dims& dropped) {
   Dims kept;
   for (const std::int64_t axis : order) {
     if (ir::contains(dropped, axis)) continue;
-    kept.push_back(axis - std::ranges::count_if(dropped, [&](std::int64_t gone) { return gone < axis; }));
+    kept.push_back(axis -
+                   std::ranges::count_if(dropped, [&](std::int64_t gone) { return gone < axis; }));
   }
   return kept;
 }
@@ -40,7 +43,8 @@ class LayoutCarrier {
   ValueId add(Graph& graph, Node node) {
     if (node.op == Op::Transpose && carried_.contains(node.inputs[0])) {
       const Node& inner = graph[node.inputs[0]];
-      return carry(graph, inner.inputs[0], ir::permuted(inner.attributes, node.attributes), node.where);
+      return carry(graph, inner.inputs[0], ir::permuted(inner.attributes, node.attributes),
+                   node.where);
     }
     if (node.op == Op::Transpose && is_convolution(graph[node.inputs[0]])) {
       return carry(graph, node.inputs[0], node.attributes, node.where);
@@ -52,7 +56,9 @@ class LayoutCarrier {
  private:
   ValueId carry(Graph& graph, ValueId value, const Dims& order, SourceLocation where) {
     if (std::ranges::is_sorted(order)) return value;
-    const ValueId id = Builder(graph, where).add(Op::Transpose, ir::permuted(graph[value].shape, order), {value}, order);
+    const ValueId id =
+        Builder(graph, where)
+            .add(Op::Transpose, ir::permuted(graph[value].shape, order), {value}, order);
     carried_.insert(id);
     return id;
   }
@@ -61,8 +67,9 @@ class LayoutCarrier {
   [[nodiscard]] std::optional<Dims> order_to_carry(const Graph& graph, const Node& node) const {
     const OpClass kind = class_of(node.op);
     const bool is_lookup = node.op == Op::Gather && graph[node.inputs[1]].shape.size() == 1;
-    if (node.op == Op::Copy || (kind != OpClass::Elementwise && kind != OpClass::Reduce && kind != OpClass::Assemble &&
-                                node.op != Op::Slice && node.op != Op::Unfold && !is_lookup)) {
+    if (node.op == Op::Copy ||
+        (kind != OpClass::Elementwise && kind != OpClass::Reduce && kind != OpClass::Assemble &&
+         node.op != Op::Slice && node.op != Op::Unfold && !is_lookup)) {
       return std::nullopt;
     }
     for (const ValueId input : node.inputs) {
@@ -77,18 +84,23 @@ class LayoutCarrier {
     Builder builder(graph, node.where);
     const std::size_t rank = order.size();
     const Dims back = ir::inverse_order(order);
-    for (ValueId& input : std::span(node.inputs.data(), node.op == Op::Gather ? 1 : node.inputs.size())) {
+    for (ValueId& input :
+         std::span(node.inputs.data(), node.op == Op::Gather ? 1 : node.inputs.size())) {
       if (builder.shape(input).empty()) continue;
-      input = builder.transpose(builder.reshape(input, ir::with_rank(builder.shape(input), rank)), back);
+      input = builder.transpose(builder.reshape(input, ir::with_rank(builder.shape(input), rank)),
+                                back);
     }
     if (info(node.op).attributes == ir::Attributes::Window) {
-      node.attributes = ir::joined({ir::permuted(node.list(0), back), ir::permuted(node.list(1), back)});
+      node.attributes =
+          ir::joined({ir::permuted(node.list(0), back), ir::permuted(node.list(1), back)});
     } else if (!node.attributes.empty()) {
-      for (std::int64_t& axis : std::span(node.attributes.data(), node.list(0).size())) axis = order[axis];
+      for (std::int64_t& axis : std::span(node.attributes.data(), node.list(0).size()))
+        axis = order[axis];
     }
     if (class_of(node.op) == OpClass::Reduce) std::ranges::sort(node.attributes);
     if (node.shape.size() < rank) order = order_without(order, node.attributes);
-    order = ir::joined({order, ir::counting(std::ssize(order), std::ssize(node.shape))});  // An unfold's new axes.
+    order = ir::joined(
+        {order, ir::counting(std::ssize(order), std::ssize(node.shape))});  // An unfold's new axes.
     node.shape = ir::permuted(node.shape, ir::inverse_order(order));
     const SourceLocation where = node.where;
     return carry(graph, graph.add(std::move(node)), order, where);
@@ -102,7 +114,9 @@ class LayoutCarrier {
 Graph carry_layout(Graph graph, const Context& /*context*/) {
   if (std::ranges::none_of(graph.nodes, is_convolution)) return graph;
   LayoutCarrier carrier;
-  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) { return carrier.add(result, std::move(node)); });
+  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) {
+    return carrier.add(result, std::move(node));
+  });
 }
 
 }  // namespace lazuli::passes

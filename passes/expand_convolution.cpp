@@ -15,10 +15,13 @@ using ir::ValueId;
 // Up to this many outputs in a group, a matmul would not repay the copy of the windows.
 constexpr std::int64_t kFewOutputs = 4;
 
-Dims over_all_axes(const Dims& space, std::int64_t otherwise) { return joined({{otherwise}, space, {otherwise}}); }
+Dims over_all_axes(const Dims& space, std::int64_t otherwise) {
+  return joined({{otherwise}, space, {otherwise}});
+}
 
 // The input `step` apart, among zeros. Negative padding cuts it instead.
-ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const Dims& before, const Dims& after) {
+ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const Dims& before,
+               const Dims& after) {
   const Shape given = builder.shape(x);
   Shape padded = given;
   Shape kept = given;
@@ -34,10 +37,12 @@ ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const
     padded[i + 1] = std::max(start[i] + span, skipped[i] + kept[i + 1]);
   }
   if (padded != given) {
-    x = builder.add(Op::Update, padded, {builder.filled(0, dtype, padded), x}, joined({over_all_axes(start, 0), over_all_axes(steps, 1)}));
+    x = builder.add(Op::Update, padded, {builder.filled(0, dtype, padded), x},
+                    joined({over_all_axes(start, 0), over_all_axes(steps, 1)}));
   }
   if (kept == padded) return x;
-  return builder.add(Op::Slice, kept, {x}, joined({over_all_axes(skipped, 0), Dims(kept.size(), 1)}));
+  return builder.add(Op::Slice, kept, {x},
+                     joined({over_all_axes(skipped, 0), Dims(kept.size(), 1)}));
 }
 
 }  // namespace
@@ -56,13 +61,16 @@ ir::Node as_ordinary_convolution(ir::Graph& graph, const ir::Node& transposed) {
     before.push_back(start[i + 2] * given.dilation[i] - given.before[i]);
     after.push_back(start[i + 2] * given.dilation[i] - given.after[i]);
   }
-  const ir::Operands inputs{spread(builder, transposed.inputs[0], transposed.dtype, given.step, before, after),
-                            builder.add(Op::Slice, weights, {transposed.inputs[1]}, joined({start, step}))};
+  const ir::Operands inputs{
+      spread(builder, transposed.inputs[0], transposed.dtype, given.step, before, after),
+      builder.add(Op::Slice, weights, {transposed.inputs[1]}, joined({start, step}))};
   const ir::Convolution ordinary{false, Dims(given.rank(), 1), given.dilation, none, none};
-  return {Op::Conv, transposed.dtype, transposed.shape, inputs, ordinary.attributes(), transposed.where};
+  return {Op::Conv, transposed.dtype,      transposed.shape,
+          inputs,   ordinary.attributes(), transposed.where};
 }
 
-ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution, const std::function<ValueId(ir::Node)>& add_matmul) {
+ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution,
+                            const std::function<ValueId(ir::Node)>& add_matmul) {
   Builder builder(graph, convolution.where);
   ir::Convolution geometry = convolution.convolution();
   const auto rank = static_cast<std::int64_t>(geometry.rank());
@@ -76,22 +84,32 @@ ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution, const
   }
 
   // (places..., groups, 1, inputs, window...)
-  ValueId x = spread(builder, convolution.inputs[0], convolution.dtype, Dims(rank, 1), geometry.before, geometry.after);
+  ValueId x = spread(builder, convolution.inputs[0], convolution.dtype, Dims(rank, 1),
+                     geometry.before, geometry.after);
   x = builder.reshape(x, joined({ir::part(builder.shape(x), 0, rank + 1), {groups, 1, inputs}}));
-  x = builder.add(Op::Unfold, joined({places, {groups, 1, inputs}, window}), {x}, joined({ir::counting(1, rank + 1), geometry.step, geometry.dilation}));
+  x = builder.add(Op::Unfold, joined({places, {groups, 1, inputs}, window}), {x},
+                  joined({ir::counting(1, rank + 1), geometry.step, geometry.dilation}));
   const Dims window_axes = ir::counting(rank + 4, 2 * rank + 4);
 
   if (outputs <= kFewOutputs && allows(ir::TypeRule::Accumulate, convolution.dtype)) {
-    const ValueId factors = builder.transpose(convolution.inputs[1], joined({{0, 1, rank + 2}, ir::counting(2, rank + 2)}));
-    const ValueId products = builder.add(Op::Mul, joined({places, {groups, outputs, inputs}, window}), {x, factors});
-    return builder.reshape(builder.add(Op::Sum, joined({places, {groups, outputs}}), {products}, joined({{rank + 3}, window_axes})), convolution.shape);
+    const ValueId factors = builder.transpose(
+        convolution.inputs[1], joined({{0, 1, rank + 2}, ir::counting(2, rank + 2)}));
+    const ValueId products =
+        builder.add(Op::Mul, joined({places, {groups, outputs, inputs}, window}), {x, factors});
+    return builder.reshape(builder.add(Op::Sum, joined({places, {groups, outputs}}), {products},
+                                       joined({{rank + 3}, window_axes})),
+                           convolution.shape);
   }
   const std::int64_t rows = ir::element_count(places);
   const std::int64_t depth = ir::element_count(window) * inputs;
-  x = builder.transpose(x, joined({{rank + 1, rank + 2}, ir::counting(0, rank + 1), window_axes, {rank + 3}}));
-  const ir::Operands factors{builder.reshape(builder.row_major(x), {groups, rows, depth}),
-                             builder.transpose(builder.reshape(convolution.inputs[1], {groups, outputs, depth}), {0, 2, 1})};
-  const ValueId product = add_matmul({Op::Matmul, convolution.dtype, {groups, rows, outputs}, factors, {}, convolution.where});
+  x = builder.transpose(
+      x, joined({{rank + 1, rank + 2}, ir::counting(0, rank + 1), window_axes, {rank + 3}}));
+  const ir::Operands factors{
+      builder.reshape(builder.row_major(x), {groups, rows, depth}),
+      builder.transpose(builder.reshape(convolution.inputs[1], {groups, outputs, depth}),
+                        {0, 2, 1})};
+  const ValueId product = add_matmul(
+      {Op::Matmul, convolution.dtype, {groups, rows, outputs}, factors, {}, convolution.where});
   return builder.reshape(builder.transpose(product, {1, 0, 2}), convolution.shape);
 }
 

@@ -11,6 +11,7 @@ namespace lazuli::passes {
 ir::Node as_ordinary_convolution(ir::Graph& graph, const ir::Node& transposed);
 
 // Multiplies the windows of the input by the weights. Any matmul goes through `add_matmul`.
-ir::ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution, const std::function<ir::ValueId(ir::Node)>& add_matmul);
+ir::ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution,
+                                const std::function<ir::ValueId(ir::Node)>& add_matmul);
 
 }  // namespace lazuli::passes

@@ -24,7 +24,8 @@ bool is_about(const Node& node, double value) {
   if (node.op != Op::Constant || !is_floating(node.dtype)) return false;
   const auto bits = static_cast<ir::Bits>(node.attributes[0]);
   const double slack = node.dtype == DType::Float32 ? 0x1p-22 : 0x1p-51;
-  return bits == ir::encode(value, node.dtype) || std::abs(ir::decode<double>(bits, node.dtype) / value - 1) <= slack;
+  return bits == ir::encode(value, node.dtype) ||
+         std::abs(ir::decode<double>(bits, node.dtype) / value - 1) <= slack;
 }
 
 // x, if the value is `op` on x and this number.
@@ -32,7 +33,8 @@ std::optional<ValueId> beside(const Graph& graph, std::optional<ValueId> id, Op 
   if (!id || graph[*id].op != op) return std::nullopt;
   const ir::Operands& inputs = graph[*id].inputs;
   if (is_about(graph[inputs[1]], number)) return inputs[0];
-  return op != Op::Div && is_about(graph[inputs[0]], number) ? std::optional(inputs[1]) : std::nullopt;
+  return op != Op::Div && is_about(graph[inputs[0]], number) ? std::optional(inputs[1])
+                                                             : std::nullopt;
 }
 
 std::optional<ValueId> inside(const Graph& graph, std::optional<ValueId> id, Op op) {
@@ -54,8 +56,11 @@ struct Activation {
 // What the product of these two is. The half may multiply either, or both together.
 std::optional<Activation> match(const Graph& graph, ValueId one, ValueId other) {
   if (inside(graph, other, Op::Sigmoid) == one) return Activation{Op::Silu, one};
-  const auto is_gelu = [&](std::optional<ValueId> x, std::optional<ValueId> gate) { return x && gate && gated(graph, *gate) == x; };
-  if (const auto x = beside(graph, one, Op::Mul, 0.5); is_gelu(x, other)) return Activation{Op::Gelu, *x};
+  const auto is_gelu = [&](std::optional<ValueId> x, std::optional<ValueId> gate) {
+    return x && gate && gated(graph, *gate) == x;
+  };
+  if (const auto x = beside(graph, one, Op::Mul, 0.5); is_gelu(x, other))
+    return Activation{Op::Gelu, *x};
   if (is_gelu(one, beside(graph, other, Op::Mul, 0.5))) return Activation{Op::Gelu, one};
   if (!is_about(graph[other], 0.5) || graph[one].op != Op::Mul) return std::nullopt;
   const ir::Operands& factors = graph[one].inputs;
@@ -72,9 +77,12 @@ Graph find_activations(Graph graph, const Context& /*context*/) {
   std::vector<bool> follows;
   for (Node& node : graph.nodes) {
     const bool passes_on = class_of(node.op) == ir::OpClass::Elementwise || node.op == Op::Reshape;
-    follows.push_back(is_contraction(node.op) || (passes_on && std::ranges::any_of(node.inputs, [&](ValueId id) { return follows[id]; })));
+    follows.push_back(
+        is_contraction(node.op) ||
+        (passes_on && std::ranges::any_of(node.inputs, [&](ValueId id) { return follows[id]; })));
     for (std::size_t first = 0; first < 2 && node.op == Op::Mul; ++first) {
-      const std::optional<Activation> found = match(graph, node.inputs[first], node.inputs[1 - first]);
+      const std::optional<Activation> found =
+          match(graph, node.inputs[first], node.inputs[1 - first]);
       if (!found || !follows[found->operand]) continue;
       node.op = found->op;
       node.inputs = {found->operand};

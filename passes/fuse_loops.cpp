@@ -60,8 +60,7 @@ class LoopFuser {
     Value& value = values_[id];
     const OpClass kind = class_of(node.op);
     if (reduces_row(graph_, node)) value.row_length = ir::reduced_count(graph_, node);
-    if (is_leaf(node.op) || !is_fusible(node.op) ||
-        value.row_length > 0) {
+    if (is_leaf(node.op) || !is_fusible(node.op) || value.row_length > 0) {
       value.cost = node.size() > 1 ? 1 : 0;
       return;
     }
@@ -168,7 +167,8 @@ class LoopFuser {
       expand(start_loop(id, node.kernel, true), id, true);
       return;
     }
-    for (const ValueId input : strided_operands(node)) read_strided(input, node.kernel, Boundary::Operand);
+    for (const ValueId input : strided_operands(node))
+      read_strided(input, node.kernel, Boundary::Operand);
     start_pieces(node);
   }
 

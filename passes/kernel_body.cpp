@@ -63,7 +63,9 @@ std::optional<KernelBody::Indices> KernelBody::gather_indices(Domain& domain, co
   ir::Layout in_source{source.offset, node.shape, {}};
   for (std::int64_t axis = 0; axis < std::ssize(source.shape); ++axis) {
     const bool picked = axis == node.attributes[0];
-    const ir::Dims steps = node.op == ir::Op::GatherAlong ? ir::Dims{picks[axis]} : picked ? picks : ir::Dims{0};
+    const ir::Dims steps = node.op == ir::Op::GatherAlong ? ir::Dims{picks[axis]}
+                           : picked                       ? picks
+                                                          : ir::Dims{0};
     for (const std::int64_t stride : steps) {
       in_indices.strides.push_back(stride);
       in_source.strides.push_back(picked ? 0 : source.strides[axis]);
@@ -104,8 +106,8 @@ std::optional<KernelBody::Indices> KernelBody::operand_indices(Domain& domain, c
 bool KernelBody::covers_once(Domain& domain, ValueId value) const {
   const UseList& uses = uses_of(value);
   const Affine& index = uses_[uses[0]].index;
-  return uses.size() == 1 && domain.positions(index) == (*graph_)[value].size() && !domain.overlaps(index) &&
-         domain.require_distinct(index);
+  return uses.size() == 1 && domain.positions(index) == (*graph_)[value].size() &&
+         !domain.overlaps(index) && domain.require_distinct(index);
 }
 
 bool KernelBody::can_expand(ValueId value, bool stored) const {

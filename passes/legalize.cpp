@@ -30,7 +30,8 @@ using Copies = std::unordered_map<ValueId, ValueId>;
 
 class Legalizer {
  public:
-  Legalizer(Graph& graph, const ir::Target& target, Copies& copies, SourceLocation where) : graph_(graph), target_(target), copies_(copies), builder_(graph, where) {}
+  Legalizer(Graph& graph, const ir::Target& target, Copies& copies, SourceLocation where)
+      : graph_(graph), target_(target), copies_(copies), builder_(graph, where) {}
 
   ValueId add(Node node) {
     const OpClass kind = class_of(node.op);
@@ -38,13 +39,15 @@ class Legalizer {
     for (ValueId& input : node.inputs) {
       if (const auto copy = copies_.find(input); copy != copies_.end()) input = copy->second;
     }
-    if (node.size() == 0 || (kind == OpClass::Contraction && graph_[node.inputs[0]].size() == 0 && node.post_ops.empty())) {
+    if (node.size() == 0 || (kind == OpClass::Contraction && graph_[node.inputs[0]].size() == 0 &&
+                             node.post_ops.empty())) {
       return builder_.filled(0, node.dtype, node.shape);
     }
     if (kind == OpClass::Reduce && ir::reduced_count(graph_, node) == 0) {
       return builder_.filled(ir::identity(node.op, node.dtype), node.dtype, node.shape);
     }
-    if (kind == OpClass::Contraction) return node.op == Op::Matmul ? add_matmul(std::move(node)) : add_convolution(std::move(node));
+    if (kind == OpClass::Contraction)
+      return node.op == Op::Matmul ? add_matmul(std::move(node)) : add_convolution(std::move(node));
     if (kind == OpClass::Scatter) return add_scatter(std::move(node));
     if (kind == OpClass::Line) node.inputs[0] = builder_.row_major(node.inputs[0]);
     return graph_.add(std::move(node));
@@ -76,7 +79,9 @@ class Legalizer {
     right.push_back(right.back());
     both.push_back(both.back());
     right[rank - 1] = both[rank - 1] = std::exchange(right[rank - 2], 1);
-    const ValueId product = builder_.add(Op::Mul, both, {builder_.reshape(matmul.inputs[0], left), builder_.reshape(matmul.inputs[1], right)});
+    const ValueId product = builder_.add(
+        Op::Mul, both,
+        {builder_.reshape(matmul.inputs[0], left), builder_.reshape(matmul.inputs[1], right)});
     return builder_.add(Op::Sum, matmul.shape, {product}, {static_cast<std::int64_t>(rank) - 1});
   }
 
@@ -124,17 +129,23 @@ class Legalizer {
     // The axes before the line are all broadcast or none is, and so are those after it.
     const Shape given = builder_.shape(node.inputs[1]);
     const auto side = [&](std::size_t first, std::size_t last) {
-      return ir::part(ir::element_count(ir::part(given, first, last)) == 1 ? given : updates, first, last);
+      return ir::part(ir::element_count(ir::part(given, first, last)) == 1 ? given : updates, first,
+                      last);
     };
     const Shape shape = ir::joined({side(0, axis), {updates[axis]}, side(axis + 1, given.size())});
     Shape lines = shape;
     lines[axis] = node.shape[axis];
 
     const ValueId indices = builder_.broadcast(node.inputs[1], shape);
-    const ValueId zeros = builder_.add(Op::GatherAlong, shape, {builder_.filled(0, DType::Int64, lines), indices}, node.attributes);
-    const ValueId sign = builder_.add(Op::Shr, shape, {indices, builder_.constant(63, DType::Int64)});
-    const ValueId turn = builder_.add(Op::And, shape, {sign, builder_.constant(lines[axis], DType::Int64)});
-    node.inputs[1] = builder_.add(Op::Add, shape, {builder_.add(Op::Add, shape, {indices, turn}), zeros});
+    const ValueId zeros =
+        builder_.add(Op::GatherAlong, shape, {builder_.filled(0, DType::Int64, lines), indices},
+                     node.attributes);
+    const ValueId sign =
+        builder_.add(Op::Shr, shape, {indices, builder_.constant(63, DType::Int64)});
+    const ValueId turn =
+        builder_.add(Op::And, shape, {sign, builder_.constant(lines[axis], DType::Int64)});
+    node.inputs[1] =
+        builder_.add(Op::Add, shape, {builder_.add(Op::Add, shape, {indices, turn}), zeros});
     node.inputs[2] = builder_.row_major(node.inputs[2]);
     return graph_.add(std::move(node));
   }

@@ -44,7 +44,8 @@ bool grow(const Graph& graph, KernelBody& body, const std::vector<ValueId>& root
     } else if (is_leaf(node.op) || node.is_stored()) {
       continue;
     }
-    if (class_of(node.op) == ir::OpClass::Gather && is_root(as_strided(graph, node.inputs[0]).base)) return false;
+    if (class_of(node.op) == ir::OpClass::Gather && is_root(as_strided(graph, node.inputs[0]).base))
+      return false;
     if (!body.can_expand(id, stored)) return false;
     body.expand(id, stored);
   }
@@ -74,7 +75,8 @@ ir::Step lower_call(const Graph& graph, ValueId id) {
   } else {
     step.work = line_problem(graph, node);
   }
-  for (const ValueId input : strided_operands(node)) step.buffers.push_back(as_strided(graph, input).base);
+  for (const ValueId input : strided_operands(node))
+    step.buffers.push_back(as_strided(graph, input).base);
   step.first_written = step.buffers.size();
   step.buffers.push_back(id);
   return step;
@@ -101,9 +103,7 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
 
 }  // namespace
 
-bool is_single_loop(const Node& root) {
-  return root.size() > 0 && is_fusible(root.op);
-}
+bool is_single_loop(const Node& root) { return root.size() > 0 && is_fusible(root.op); }
 
 std::optional<ir::Step> try_lower_loop(const Graph& graph, const std::vector<ValueId>& roots) {
   KernelBody body(graph, graph[roots.back()].size());

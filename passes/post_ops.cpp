@@ -181,7 +181,8 @@ Graph fuse_post_ops(Graph graph, const Context& context) {
       const Link& link = chain.links[length - 1];
       product.post_ops.insert(product.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) {
-        product.inputs.push_back(Builder(result, node.where).reshape(node.inputs[*link.operand], link.layout.shape));
+        product.inputs.push_back(
+            Builder(result, node.where).reshape(node.inputs[*link.operand], link.layout.shape));
       }
     }
     if (length < chain.links.size()) return ir::kNoValue;

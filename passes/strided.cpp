@@ -21,11 +21,11 @@ Strided as_strided(const ir::Graph& graph, ir::ValueId id) {
 
 ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node) {
   ir::Contraction problem{node.dtype,
-                            node.shape,
-                            as_strided(graph, node.inputs[0]).layout,
-                            as_strided(graph, node.inputs[1]).layout,
-                            node.post_ops,
-                            {}};
+                          node.shape,
+                          as_strided(graph, node.inputs[0]).layout,
+                          as_strided(graph, node.inputs[1]).layout,
+                          node.post_ops,
+                          {}};
   for (std::size_t i = 2; i < node.inputs.size(); ++i) {
     problem.operands.push_back(as_strided(graph, node.inputs[i]).layout);
   }
@@ -36,13 +36,16 @@ ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node) {
 ir::LineProblem line_problem(const ir::Graph& graph, const ir::Node& node) {
   const auto axis = static_cast<std::size_t>(node.attributes[0]);
   const auto three_axes = [&](const Shape& shape) {
-    return Shape{ir::element_count(ir::part(shape, 0, axis)), shape[axis], ir::element_count(ir::part(shape, axis + 1, shape.size()))};
+    return Shape{ir::element_count(ir::part(shape, 0, axis)), shape[axis],
+                 ir::element_count(ir::part(shape, axis + 1, shape.size()))};
   };
   const ir::Node& values = graph[node.inputs.back()];
   const Shape lines = three_axes(values.shape);
   ir::LineProblem problem{node.op, values.dtype, lines[0], lines[2], lines[1], node.shape[axis]};
-  for (const ir::ValueId input : strided_operands(node)) problem.offsets.push_back(as_strided(graph, input).layout.offset);
-  if (takes_indices(node.op)) problem.index_strides = ir::broadcast_strides(three_axes(graph[node.inputs[1]].shape), lines);
+  for (const ir::ValueId input : strided_operands(node))
+    problem.offsets.push_back(as_strided(graph, input).layout.offset);
+  if (takes_indices(node.op))
+    problem.index_strides = ir::broadcast_strides(three_axes(graph[node.inputs[1]].shape), lines);
   return problem;
 }
 

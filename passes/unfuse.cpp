@@ -19,8 +19,12 @@ ir::Graph unfuse(ir::Graph graph, const Context& /*context*/) {
   if (!has_post_ops) return graph;
   return rewrite(std::move(graph), [](ir::Graph& result, ir::Node node, ir::ValueId /*id*/) {
     if (node.post_ops.empty()) return result.add(std::move(node));
-    ir::ValueId last = result.add(
-        {node.op, node.dtype, node.shape, {node.inputs[0], node.inputs[1]}, node.attributes, node.where});
+    ir::ValueId last = result.add({node.op,
+                                   node.dtype,
+                                   node.shape,
+                                   {node.inputs[0], node.inputs[1]},
+                                   node.attributes,
+                                   node.where});
     std::size_t operand = 2;
     for (const ir::PostOp& post_op : node.post_ops) {
       ir::Operands inputs{last};

@@ -58,7 +58,8 @@ class Frame {
  private:
   static Buffer within(const Storage& storage, std::size_t offset, Storage* input = nullptr) {
     std::byte* data = storage.data();
-    return {data != nullptr ? data + offset : nullptr, &storage.block(), offset, storage.is_borrowed() ? nullptr : input};
+    return {data != nullptr ? data + offset : nullptr, &storage.block(), offset,
+            storage.is_borrowed() ? nullptr : input};
   }
 
   static Buffer read_only(const ir::Bits& bits) {
@@ -76,8 +77,9 @@ class Frame {
 }  // namespace
 
 void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
-  Site{op == ir::Op::Gather ? "take" : "indexing along an axis", where}.fail("index ", index, " is out of range for an axis of size ", extent,
-                           "; valid indices are ", -extent, " to ", extent - 1);
+  Site{op == ir::Op::Gather ? "take" : "indexing along an axis", where}.fail(
+      "index ", index, " is out of range for an axis of size ", extent, "; valid indices are ",
+      -extent, " to ", extent - 1);
 }
 
 Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place)

@@ -53,6 +53,7 @@ class Kernel {
 
 using Kernels = std::vector<std::unique_ptr<Kernel>>;
 
-[[noreturn]] void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where);
+[[noreturn]] void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent,
+                                  SourceLocation where);
 
 }  // namespace lazuli::runtime

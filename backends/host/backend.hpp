@@ -1,4 +1,5 @@
-// The CPU's kernels that nothing fuses into, and that are therefore plain C++: scans, sorts, scatters.
+// The CPU's kernels that nothing fuses into, and that are therefore plain C++: scans, sorts,
+// scatters.
 #pragma once
 
 #include <memory>

@@ -25,11 +25,13 @@ struct Task {
 
   template <class T>
   [[nodiscard]] const T* values() const {
-    return reinterpret_cast<const T*>(buffers[buffers.size() - 2].data) + problem.offsets.back() + outer * problem.length * problem.inner + inner;
+    return reinterpret_cast<const T*>(buffers[buffers.size() - 2].data) + problem.offsets.back() +
+           outer * problem.length * problem.inner + inner;
   }
   template <class T>
   [[nodiscard]] T* result() const {
-    return reinterpret_cast<T*>(buffers.back().data) + outer * problem.result_length * problem.inner + inner;
+    return reinterpret_cast<T*>(buffers.back().data) +
+           outer * problem.result_length * problem.inner + inner;
   }
 };
 
@@ -43,24 +45,29 @@ void scan(const Task& task, int identity, Combine combine) {
   const std::int64_t end = task.problem.length * stride;
   if (task.count == 1) {
     Total total = identity;
-    for (std::int64_t i = 0; i < end; i += stride) to[i] = static_cast<T>(total = combine(total, from[i]));
+    for (std::int64_t i = 0; i < end; i += stride)
+      to[i] = static_cast<T>(total = combine(total, from[i]));
     return;
   }
   std::array<Total, kLinesPerTask> totals;
   totals.fill(identity);
   for (std::int64_t i = 0; i < end; i += stride) {
 #pragma omp simd
-    for (std::int64_t k = 0; k < task.count; ++k) to[i + k] = static_cast<T>(totals[k] = combine(totals[k], from[i + k]));
+    for (std::int64_t k = 0; k < task.count; ++k)
+      to[i + k] = static_cast<T>(totals[k] = combine(totals[k], from[i + k]));
   }
 }
 
 template <class T, class Combine>
 void scatter(const Task& task, Combine combine) {
   const ir::Dims& strides = task.problem.index_strides;
-  const std::int64_t* indices = reinterpret_cast<const std::int64_t*>(task.buffers[0].data) + task.problem.offsets[0] + task.outer * strides[0] + task.inner * strides[2];
+  const std::int64_t* indices = reinterpret_cast<const std::int64_t*>(task.buffers[0].data) +
+                                task.problem.offsets[0] + task.outer * strides[0] +
+                                task.inner * strides[2];
   const T* from = task.values<T>();
   T* to = task.result<T>();
-  const std::int64_t stride = task.problem.inner, along = strides[1], length = task.problem.length, count = task.count;
+  const std::int64_t stride = task.problem.inner, along = strides[1], length = task.problem.length,
+                     count = task.count;
   const bool moves_rows = strides[2] == 0;
   for (std::int64_t i = 0; i < length; ++i, from += stride, indices += along) {
     if (moves_rows) {
@@ -79,8 +86,12 @@ void scatter(const Task& task, Combine combine) {
 template <class T>
 void run_task(const Task& task, std::byte* scratch) {
   const ir::LineProblem& problem = task.problem;
-  using Bits = std::conditional_t<sizeof(T) == 1, std::uint8_t, std::conditional_t<sizeof(T) == 2, std::uint16_t, std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
-  if (problem.op == Op::Scatter) return scatter<Bits>(task, [](Bits, Bits update) { return update; });
+  using Bits = std::conditional_t<
+      sizeof(T) == 1, std::uint8_t,
+      std::conditional_t<sizeof(T) == 2, std::uint16_t,
+                         std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
+  if (problem.op == Op::Scatter)
+    return scatter<Bits>(task, [](Bits, Bits update) { return update; });
   if constexpr (sizeof(T) >= 4) {
     using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, Bits>;
     switch (problem.op) {
@@ -88,10 +99,13 @@ void run_task(const Task& task, std::byte* scratch) {
       case Op::Cumprod: return scan<Wrapping>(task, 1, std::multiplies());
       case Op::ScatterAdd: return scatter<Wrapping>(task, std::plus());
       case Op::ScatterMul: return scatter<Wrapping>(task, std::multiplies());
-      case Op::ScatterMax: return scatter<T>(task, [](T a, T b) { return a > b || std::isnan(a) ? a : b; });
-      case Op::ScatterMin: return scatter<T>(task, [](T a, T b) { return a < b || std::isnan(a) ? a : b; });
+      case Op::ScatterMax:
+        return scatter<T>(task, [](T a, T b) { return a > b || std::isnan(a) ? a : b; });
+      case Op::ScatterMin:
+        return scatter<T>(task, [](T a, T b) { return a < b || std::isnan(a) ? a : b; });
       default:
-        for (std::int64_t k = 0; k < task.count; ++k) sort_line(problem, task.values<T>() + k, task.result<std::int64_t>() + k, scratch);
+        for (std::int64_t k = 0; k < task.count; ++k)
+          sort_line(problem, task.values<T>() + k, task.result<std::int64_t>() + k, scratch);
     }
   }
 }
@@ -101,26 +115,34 @@ class LineKernel final : public runtime::Kernel {
   LineKernel(ir::LineProblem problem, int threads)
       : problem_(std::move(problem)),
         sorts_(info(problem_.op).types == ir::TypeRule::Order),
-        width_(sorts_ ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads)) : kLinesPerTask),
+        width_(sorts_
+                   ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads))
+                   : kLinesPerTask),
         across_(ir::ceil_div(problem_.inner, width_)) {
     const auto elements = static_cast<double>(problem_.outer * problem_.length * problem_.inner);
-    threads_ = static_cast<int>(std::min<std::int64_t>(runtime::threads_for(elements * (sorts_ ? 30 : 2), threads), problem_.outer * across_));
+    threads_ = static_cast<int>(std::min<std::int64_t>(
+        runtime::threads_for(elements * (sorts_ ? 30 : 2), threads), problem_.outer * across_));
   }
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
-    runtime::parallel_for(problem_.outer * across_, threads_, [&](std::int64_t begin, std::int64_t end, int worker) {
-      for (std::int64_t number = begin; number < end; ++number) {
-        const std::int64_t inner = number % across_ * width_;
-        const Task task{problem_, buffers, number / across_, inner, std::min(width_, problem_.inner - inner)};
-        ir::dispatch(problem_.dtype, [&]<class T>(T) { run_task<T>(task, scratch.data() + worker * worker_bytes()); });
-      }
-    });
+    runtime::parallel_for(problem_.outer * across_, threads_,
+                          [&](std::int64_t begin, std::int64_t end, int worker) {
+                            for (std::int64_t number = begin; number < end; ++number) {
+                              const std::int64_t inner = number % across_ * width_;
+                              const Task task{problem_, buffers, number / across_, inner,
+                                              std::min(width_, problem_.inner - inner)};
+                              ir::dispatch(problem_.dtype, [&]<class T>(T) {
+                                run_task<T>(task, scratch.data() + worker * worker_bytes());
+                              });
+                            }
+                          });
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return threads_ * worker_bytes(); }
   [[nodiscard]] std::string backend() const override { return kName; }
   [[nodiscard]] std::string implementation() const override {
-    return cat("lines of ", problem_.length, ", ", threads_, threads_ == 1 ? " thread" : " threads");
+    return cat("lines of ", problem_.length, ", ", threads_,
+               threads_ == 1 ? " thread" : " threads");
   }
 
  private:

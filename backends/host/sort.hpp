@@ -1,4 +1,5 @@
-// Sorts one line. Each value becomes an unsigned key in the same order, and travels with its position.
+// Sorts one line. Each value becomes an unsigned key in the same order, and travels with its
+// position.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,9 @@ struct Keyed {
   friend auto operator<=>(const Keyed&, const Keyed&) = default;
 };
 
-inline std::size_t sort_bytes(const ir::LineProblem& problem) { return 2 * problem.length * sizeof(Keyed); }
+inline std::size_t sort_bytes(const ir::LineProblem& problem) {
+  return 2 * problem.length * sizeof(Keyed);
+}
 
 // Both zeros have one key, and every NaN has the largest.
 template <class T>
@@ -34,8 +37,10 @@ auto key_of(T value) {
   }
 }
 
-// A byte at a time, from the lowest, skipping those that all keys share. Returns the sorted one of the two.
-inline std::span<Keyed> radix_sort(std::span<Keyed> line, std::span<Keyed> spare, std::size_t key_bytes) {
+// A byte at a time, from the lowest, skipping those that all keys share. Returns the sorted one of
+// the two.
+inline std::span<Keyed> radix_sort(std::span<Keyed> line, std::span<Keyed> spare,
+                                   std::size_t key_bytes) {
   for (std::size_t shift = 0; shift < 8 * key_bytes; shift += 8) {
     std::array<std::size_t, 256> places{};
     for (const Keyed& item : line) ++places[item.key >> shift & 255];
@@ -48,7 +53,8 @@ inline std::span<Keyed> radix_sort(std::span<Keyed> line, std::span<Keyed> spare
 }
 
 template <class T>
-void sort_line(const ir::LineProblem& problem, const T* values, std::int64_t* positions, std::byte* scratch) {
+void sort_line(const ir::LineProblem& problem, const T* values, std::int64_t* positions,
+               std::byte* scratch) {
   constexpr std::int64_t kShortLine = 64;
   const std::span both(reinterpret_cast<Keyed*>(scratch), 2 * problem.length);
   std::span line = both.first(problem.length);
@@ -63,7 +69,8 @@ void sort_line(const ir::LineProblem& problem, const T* values, std::int64_t* po
   } else {
     line = radix_sort(line, both.last(problem.length), sizeof(T));
   }
-  for (std::int64_t i = 0; i < problem.result_length; ++i) positions[i * problem.inner] = line[i].position;
+  for (std::int64_t i = 0; i < problem.result_length; ++i)
+    positions[i * problem.inner] = line[i].position;
 }
 
 }  // namespace lazuli::host

@@ -72,7 +72,8 @@ class LoopKernel final : public runtime::Kernel {
       run_chunks(launch);
     }
     if (const ir::Access* access = launch.failed_access) {
-      runtime::throw_bad_index(access->lookup, launch.bad_index, access->lookup_extent, access->where);
+      runtime::throw_bad_index(access->lookup, launch.bad_index, access->lookup_extent,
+                               access->where);
     }
   }
 

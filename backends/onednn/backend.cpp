@@ -23,7 +23,8 @@ std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::Contraction
   for (const ir::PostOp& post_op : problem.post_ops)
     key.push_back(2 * static_cast<int>(post_op.op) + post_op.accumulates);
   key.push_back(!problem.convolution ? 0 : problem.convolution->is_transposed ? 2 : 1);
-  if (problem.convolution) std::ranges::copy(problem.convolution->attributes(), std::back_inserter(key));
+  if (problem.convolution)
+    std::ranges::copy(problem.convolution->attributes(), std::back_inserter(key));
   const auto put = [&](const ir::Layout& layout) {
     key.push_back(layout.offset);
     key.insert(key.end(), layout.shape.begin(), layout.shape.end());
@@ -35,7 +36,8 @@ std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::Contraction
   std::ranges::for_each(problem.operands, put);
   return choices.value.find_or_make(key, [&] {
     const runtime::LibraryThreads limit(threads);
-    return std::make_shared<std::optional<Choice>>(problem.convolution ? choose_convolution(problem) : choose_matmul(problem));
+    return std::make_shared<std::optional<Choice>>(problem.convolution ? choose_convolution(problem)
+                                                                       : choose_matmul(problem));
   });
 }
 

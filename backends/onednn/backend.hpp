@@ -1,4 +1,5 @@
-// The backend that runs float32 and bfloat16 matmuls and convolutions, with their post-ops, on oneDNN.
+// The backend that runs float32 and bfloat16 matmuls and convolutions, with their post-ops, on
+// oneDNN.
 #pragma once
 
 #include <memory>

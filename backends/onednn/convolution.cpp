@@ -30,7 +30,9 @@ std::optional<ir::Layout> readable_weights(const ir::Layout& given) {
     weights.strides.erase(weights.strides.begin());
   }
   ir::Dims order = ir::counting(0, std::ssize(weights.shape));
-  std::ranges::sort(order, {}, [&](std::int64_t i) { return weights.shape[i] == 1 ? INT64_MAX : weights.strides[i]; });
+  std::ranges::sort(order, {}, [&](std::int64_t i) {
+    return weights.shape[i] == 1 ? INT64_MAX : weights.strides[i];
+  });
   std::int64_t span = 1;
   for (const std::int64_t i : order) {
     if (weights.shape[i] == 1) weights.strides[i] = span;
@@ -45,7 +47,9 @@ bool has_usual_padding(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
   for (std::size_t i = 0; i < geometry.rank(); ++i) {
     const auto span = ir::window_span(problem.b.shape[i + 2], geometry.dilation[i]);
-    if (std::max(geometry.before[i], geometry.after[i]) >= span || std::min(geometry.before[i], geometry.after[i] + geometry.step[i] - 1) < 0) return false;
+    if (std::max(geometry.before[i], geometry.after[i]) >= span ||
+        std::min(geometry.before[i], geometry.after[i] + geometry.step[i] - 1) < 0)
+      return false;
   }
   return true;
 }
@@ -55,8 +59,11 @@ bool has_usual_padding(const ir::Contraction& problem) {
 std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
   const std::optional<ir::Layout> weights = readable_weights(problem.b);
-  const std::int64_t largest = std::max(ir::element_count(problem.shape) / problem.shape[0], ir::element_count(problem.a.shape) / problem.shape[0]);
-  if (geometry.rank() > 3 || !weights || !has_usual_padding(problem) || largest > std::numeric_limits<std::int32_t>::max() / 4) return std::nullopt;
+  const std::int64_t largest = std::max(ir::element_count(problem.shape) / problem.shape[0],
+                                        ir::element_count(problem.a.shape) / problem.shape[0]);
+  if (geometry.rank() > 3 || !weights || !has_usual_padding(problem) ||
+      largest > std::numeric_limits<std::int32_t>::max() / 4)
+    return std::nullopt;
 
   Choice choice{problem, std::nullopt, std::nullopt};
   ir::Contraction& form = choice.problem;
@@ -64,23 +71,32 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
   form.b = *weights;
   for (ir::Layout& operand : form.operands) operand = dense_channels_last(operand);
   const Shape channels{problem.shape.back()};
-  choice.has_bias = !form.post_ops.empty() && form.post_ops[0] == ir::PostOp{ir::Op::Add} && problem.operands[0].shape == ir::with_rank(channels, problem.shape.size());
+  choice.has_bias = !form.post_ops.empty() && form.post_ops[0] == ir::PostOp{ir::Op::Add} &&
+                    problem.operands[0].shape == ir::with_rank(channels, problem.shape.size());
   if (choice.has_bias) form.operands[0] = {form.operands[0].offset, channels, {1}};
-  const auto attributes = attributes_for(form.dtype, std::span(form.post_ops).subspan(choice.has_bias), std::span(form.operands).subspan(choice.has_bias));
+  const auto attributes =
+      attributes_for(form.dtype, std::span(form.post_ops).subspan(choice.has_bias),
+                     std::span(form.operands).subspan(choice.has_bias));
   if (!attributes) return std::nullopt;
 
-  const auto list = [](const ir::Dims& values) { return Memory::dims(values.begin(), values.end()); };
+  const auto list = [](const ir::Dims& values) {
+    return Memory::dims(values.begin(), values.end());
+  };
   Memory::dims gaps = list(geometry.dilation);
   for (std::int64_t& gap : gaps) --gap;
   const Memory::desc input = describe(form.a, form.dtype);
-  const auto find = [&]<class Primitive>(Primitive, dnnl::algorithm algorithm) -> dnnl::primitive_desc {
+  const auto find = [&]<class Primitive>(const Primitive&,
+                                         dnnl::algorithm algorithm) -> dnnl::primitive_desc {
     return typename Primitive::primitive_desc(
-        engine(), dnnl::prop_kind::forward_inference, algorithm, input, Memory::desc(list(form.b.shape), input.get_data_type(), Memory::format_tag::any),
-        choice.has_bias ? describe(form.operands[0], form.dtype) : Memory::desc(), describe(dense_channels_last({0, problem.shape, {}}), form.dtype),
-        list(geometry.step), gaps, list(geometry.before), list(geometry.after), *attributes, /*allow_empty=*/true);
+        engine(), dnnl::prop_kind::forward_inference, algorithm, input,
+        Memory::desc(list(form.b.shape), input.get_data_type(), Memory::format_tag::any),
+        choice.has_bias ? describe(form.operands[0], form.dtype) : Memory::desc(),
+        describe(dense_channels_last({0, problem.shape, {}}), form.dtype), list(geometry.step),
+        gaps, list(geometry.before), list(geometry.after), *attributes, /*allow_empty=*/true);
   };
-  choice.packed = geometry.is_transposed ? find(dnnl::deconvolution_forward(), dnnl::algorithm::deconvolution_direct)
-                                         : find(dnnl::convolution_forward(), dnnl::algorithm::convolution_direct);
+  choice.packed = geometry.is_transposed
+                      ? find(dnnl::deconvolution_forward(), dnnl::algorithm::deconvolution_direct)
+                      : find(dnnl::convolution_forward(), dnnl::algorithm::convolution_direct);
   return is_fast(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
 }
 

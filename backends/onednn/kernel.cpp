@@ -40,17 +40,26 @@ class LazyPrimitive {
 
 class PrimitiveKernel final : public runtime::Kernel {
  public:
-  PrimitiveKernel(Choice choice, int threads) : problem_(std::move(choice.problem)), has_bias_(choice.has_bias), threads_(threads) {
+  PrimitiveKernel(Choice choice, int threads)
+      : problem_(std::move(choice.problem)), has_bias_(choice.has_bias), threads_(threads) {
     if (choice.plain) plain_.emplace(std::move(*choice.plain));
     if (choice.packed) packed_.emplace(std::move(*choice.packed));
     for (const auto* primitive : {&plain_, &packed_}) {
-      if (*primitive) pad_bytes_ = std::max(pad_bytes_, ir::round_up((*primitive)->description().scratchpad_desc().get_size(), runtime::kBufferAlignment));
+      if (*primitive)
+        pad_bytes_ = std::max(pad_bytes_,
+                              ir::round_up((*primitive)->description().scratchpad_desc().get_size(),
+                                           runtime::kBufferAlignment));
     }
     if (!packed_) return;
     // Other plans share the copy if they read the same window in the same blocks.
     const Memory::desc blocked = packed_->description().weights_desc();
-    const ir::Dims window = ir::joined({{problem_.b.offset, static_cast<std::int64_t>(problem_.dtype)}, problem_.b.shape, problem_.b.strides,
-                                        blocked.get_strides(), blocked.get_inner_blks(), blocked.get_inner_idxs()});
+    const ir::Dims window =
+        ir::joined({{problem_.b.offset, static_cast<std::int64_t>(problem_.dtype)},
+                    problem_.b.shape,
+                    problem_.b.strides,
+                    blocked.get_strides(),
+                    blocked.get_inner_blks(),
+                    blocked.get_inner_idxs()});
     pack_key_.assign(window.begin(), window.end());
   }
 
@@ -64,9 +73,13 @@ class PrimitiveKernel final : public runtime::Kernel {
   }
 
   // Weights that must be packed, and have no place to keep that copy, are packed on each call.
-  [[nodiscard]] std::size_t scratch_bytes() const override { return pad_bytes_ + (plain_ ? 0 : pack_bytes()); }
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return pad_bytes_ + (plain_ ? 0 : pack_bytes());
+  }
   [[nodiscard]] std::string backend() const override { return "onednn"; }
-  [[nodiscard]] std::string implementation() const override { return (plain_ ? plain_ : packed_)->description().impl_info_str(); }
+  [[nodiscard]] std::string implementation() const override {
+    return (plain_ ? plain_ : packed_)->description().impl_info_str();
+  }
 
  private:
   [[nodiscard]] std::byte* start(const ir::Layout& layout, const runtime::Buffer& buffer) const {
@@ -77,19 +90,23 @@ class PrimitiveKernel final : public runtime::Kernel {
   }
 
   // A last byte says whether the weights need `add_nan_from_padding`.
-  [[nodiscard]] std::size_t pack_bytes() const { return packed_->description().weights_desc().get_size() + 1; }
+  [[nodiscard]] std::size_t pack_bytes() const {
+    return packed_->description().weights_desc().get_size() + 1;
+  }
 
-  void pack(const runtime::Buffer& weights, std::byte* place, const dnnl::stream& stream) const {
+  void pack(const runtime::Buffer& weights, std::byte* place, dnnl::stream& stream) const {
     Memory from = wrap(problem_.b, weights);
     Memory to(packed_->description().weights_desc(), engine(), place);
     runtime::counters.launches.add();
     dnnl::reorder(from, to).execute(stream, from, to);
     stream.wait();
     const std::span elements(place, pack_bytes() - 1);
-    place[elements.size()] = std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
+    place[elements.size()] =
+        std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
   }
 
-  [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(const runtime::Buffer& weights, const dnnl::stream& stream) const {
+  [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(const runtime::Buffer& weights,
+                                                                  dnnl::stream& stream) const {
     if (!packed_ || weights.storage == nullptr) return nullptr;
     return weights.storage->packed(pack_key_, /*at_once=*/!plain_, [&] {
       auto copy = std::make_shared<runtime::Storage>(pack_bytes(), nullptr, nullptr);
@@ -101,7 +118,9 @@ class PrimitiveKernel final : public runtime::Kernel {
   void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
     dnnl::stream stream(engine());
     const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers[1], stream);
-    std::byte* weights = kept ? kept->data() : plain_ ? start(problem_.b, buffers[1]) : scratch + pad_bytes_;
+    std::byte* weights = kept     ? kept->data()
+                         : plain_ ? start(problem_.b, buffers[1])
+                                  : scratch + pad_bytes_;
     if (!kept && !plain_) pack(buffers[1], weights, stream);
     const LazyPrimitive& primitive = plain_ && !kept ? *plain_ : *packed_;
     const Description& description = primitive.description();
@@ -121,12 +140,14 @@ class PrimitiveKernel final : public runtime::Kernel {
       } else if (!problem_.post_ops[i].accumulates) {
         arguments.emplace(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i - has_bias_) | DNNL_ARG_SRC_1, operand);
       } else if (operand.get_data_handle() != result) {
-        std::memcpy(result, operand.get_data_handle(), ir::byte_count(problem_.shape, problem_.dtype));
+        std::memcpy(result, operand.get_data_handle(),
+                    ir::byte_count(problem_.shape, problem_.dtype));
       }
     }
     primitive.get().execute(stream, arguments);
     stream.wait();
-    if (problem_.convolution && weights[pack_bytes() - 1] != std::byte{0}) add_nan_from_padding(problem_, start(problem_.b, buffers[1]), result);
+    if (problem_.convolution && weights[pack_bytes() - 1] != std::byte{0})
+      add_nan_from_padding(problem_, start(problem_.b, buffers[1]), result);
   }
 
   ir::Contraction problem_;
@@ -140,6 +161,8 @@ class PrimitiveKernel final : public runtime::Kernel {
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads) { return std::make_unique<PrimitiveKernel>(std::move(choice), threads); }
+std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads) {
+  return std::make_unique<PrimitiveKernel>(std::move(choice), threads);
+}
 
 }  // namespace lazuli::onednn

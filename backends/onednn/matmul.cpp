@@ -19,8 +19,10 @@ std::optional<Description> find_kernel(const ir::Contraction& problem, bool pack
   if (!attributes) return std::nullopt;
   Memory::desc b = describe(problem.b, problem.dtype);
   if (packed) b = {b.get_dims(), b.get_data_type(), Memory::format_tag::any};
-  const Description found = dnnl::matmul::primitive_desc(engine(), describe(problem.a, problem.dtype), b,
-                    describe(ir::Layout::row_major(problem.shape), problem.dtype), *attributes, /*allow_empty=*/true);
+  const Description found =
+      dnnl::matmul::primitive_desc(engine(), describe(problem.a, problem.dtype), b,
+                                   describe(ir::Layout::row_major(problem.shape), problem.dtype),
+                                   *attributes, /*allow_empty=*/true);
   return is_fast(found) ? std::optional(found) : std::nullopt;
 }
 

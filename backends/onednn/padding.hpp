@@ -13,6 +13,7 @@ namespace lazuli::onednn {
 bool all_finite(std::span<const std::byte> elements, DType dtype);
 
 // `problem` is that of a `Choice`. Every post-op passes NaN on, so this can follow them.
-void add_nan_from_padding(const ir::Contraction& problem, const std::byte* weights, std::byte* result);
+void add_nan_from_padding(const ir::Contraction& problem, const std::byte* weights,
+                          std::byte* result);
 
 }  // namespace lazuli::onednn

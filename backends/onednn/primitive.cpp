@@ -65,17 +65,22 @@ const dnnl::engine& engine() {
 }
 
 Memory::desc describe(const ir::Layout& layout, DType dtype) {
-  return {Memory::dims(layout.shape.begin(), layout.shape.end()), dtype == DType::Float32 ? Memory::data_type::f32 : Memory::data_type::bf16,
+  return {Memory::dims(layout.shape.begin(), layout.shape.end()),
+          dtype == DType::Float32 ? Memory::data_type::f32 : Memory::data_type::bf16,
           Memory::dims(layout.strides.begin(), layout.strides.end())};
 }
 
-std::optional<dnnl::primitive_attr> attributes_for(DType dtype, std::span<const ir::PostOp> post_ops, std::span<const ir::Layout> operands) {
+std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
+                                                   std::span<const ir::PostOp> post_ops,
+                                                   std::span<const ir::Layout> operands) {
   const bool is_fast_type = dtype == DType::Float32 || (dtype == DType::BFloat16 && has_bfloat16());
   if (!is_fast_type || post_ops.size() > kMaxPostOps) return std::nullopt;
   dnnl::post_ops chain;
   auto operand = operands.begin();
   for (const ir::PostOp& post_op : post_ops) {
-    const bool added = post_op.has_operand() ? append_binary(chain, post_op, describe(*operand++, dtype)) : append_unary(chain, post_op.op);
+    const bool added = post_op.has_operand()
+                           ? append_binary(chain, post_op, describe(*operand++, dtype))
+                           : append_unary(chain, post_op.op);
     if (!added) return std::nullopt;
   }
   dnnl::primitive_attr attributes;
@@ -86,7 +91,8 @@ std::optional<dnnl::primitive_attr> attributes_for(DType dtype, std::span<const 
 }
 
 bool is_fast(const dnnl::primitive_desc& description) {
-  return description && std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
+  return description &&
+         std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
 }
 
 }  // namespace lazuli::onednn

@@ -13,7 +13,9 @@ const dnnl::engine& engine();
 dnnl::memory::desc describe(const ir::Layout& layout, DType dtype);
 
 // Nothing if oneDNN cannot run the type fast, or lacks one of the post-ops.
-std::optional<dnnl::primitive_attr> attributes_for(DType dtype, std::span<const ir::PostOp> post_ops, std::span<const ir::Layout> operands);
+std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
+                                                   std::span<const ir::PostOp> post_ops,
+                                                   std::span<const ir::Layout> operands);
 
 // Whether there is one, and it is not among the reference kernels.
 bool is_fast(const dnnl::primitive_desc& description);

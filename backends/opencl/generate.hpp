@@ -27,7 +27,7 @@ struct Number {
     Fixed,    // `value`.
     Start,    // `value`, plus the position of `buffer` in its block.
     Element,  // The bits of `buffer`, which is a number.
-    Round,  // Which of its rounds the launch is in.
+    Round,    // Which of its rounds the launch is in.
   };
 
   Kind kind = Kind::Fixed;
@@ -63,7 +63,8 @@ struct KernelCode {
 // A loop program without reduced axes; and one with them.
 KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
 KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
-KernelCode write_lines(const ir::LineProblem& problem, std::vector<Operand> operands, const Traits& traits);
+KernelCode write_lines(const ir::LineProblem& problem, std::vector<Operand> operands,
+                       const Traits& traits);
 // A convolution too.
 KernelCode write_matmul(const ir::Contraction& problem, std::vector<Operand> operands,
                         const Traits& traits);

@@ -71,7 +71,8 @@ class GeneratedKernel final : public runtime::Kernel {
     return numbers;
   }
 
-  Event launch_once(std::size_t number, int round, std::span<const Buffer> buffers, const Block& scratch, bool is_timed) const {
+  Event launch_once(std::size_t number, int round, std::span<const Buffer> buffers,
+                    const Block& scratch, bool is_timed) const {
     const Numbers list = numbers_for(buffers, round);
     const auto numbers = std::as_bytes(std::span(list.data(), list.size()));
     if (code_.spills_numbers) {
@@ -82,7 +83,8 @@ class GeneratedKernel final : public runtime::Kernel {
     const std::scoped_lock lock(compiled_->mutex);
     std::size_t position = 0;
     for (std::size_t k = 0; k < buffers.size(); ++k) {
-      if (!code_.operands[k].is_number) function.set_argument(position++, memory_of(*buffers[k].block));
+      if (!code_.operands[k].is_number)
+        function.set_argument(position++, memory_of(*buffers[k].block));
     }
     if (code_.scratch_bytes > 0) function.set_argument(position++, memory_of(scratch));
     if (!code_.spills_numbers) function.set_argument(position, numbers.size(), numbers.data());
@@ -92,7 +94,8 @@ class GeneratedKernel final : public runtime::Kernel {
   }
 
   Launched launch(std::span<const Buffer> buffers, const Block& scratch, bool is_timed) const {
-    if (!code_.lookups.empty()) check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
+    if (!code_.lookups.empty())
+      check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
     Launched launched;
     if (is_timed) launched.enqueued = runtime::Clock::now();
     for (std::size_t i = 0; i < code_.launches.size(); ++i) {
@@ -130,7 +133,8 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
   }
   if (const auto* matmul = std::get_if<ir::Contraction>(&step.work))
     return write_matmul(*matmul, std::move(operands), traits);
-  if (const auto* lines = std::get_if<ir::LineProblem>(&step.work)) return write_lines(*lines, std::move(operands), traits);
+  if (const auto* lines = std::get_if<ir::LineProblem>(&step.work))
+    return write_lines(*lines, std::move(operands), traits);
   const auto& program = std::get<ir::LoopProgram>(step.work);
   const bool reduces = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);
   return (reduces ? write_rows : write_map)(program, std::move(operands), traits);

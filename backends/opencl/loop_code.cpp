@@ -314,7 +314,8 @@ void LoopCode::close() {
 
 void LoopCode::end_function(std::string_view kind, int group, std::int64_t groups, int rounds) {
   bodies_.push_back({std::string(kind), take()});
-  code_.launches.push_back({"", static_cast<std::size_t>(group), static_cast<std::size_t>(groups), rounds});
+  code_.launches.push_back(
+      {"", static_cast<std::size_t>(group), static_cast<std::size_t>(groups), rounds});
   std::ranges::fill(defined_at_, 0);
 }
 

@@ -43,7 +43,9 @@ Space convolution_space(const ir::Contraction& problem) {
   const Shape& weights = problem.b.shape;
   const std::size_t last = weights.size() - 1;
   const Dims strides = moving_strides(problem.b);
-  return {ir::joined({{weights[0]}, ir::part(weights, 2, last), {pixels(problem.shape), weights[1], weights[last]}}),
+  return {ir::joined({{weights[0]},
+                      ir::part(weights, 2, last),
+                      {pixels(problem.shape), weights[1], weights[last]}}),
           ir::joined({{weights[last]}, Dims(last - 2, 0), {problem.a.shape.back(), 0, 1}}),
           ir::joined({{strides[0]}, ir::part(strides, 2, last), {0, strides[1], strides[last]}})};
 }
@@ -52,15 +54,21 @@ Space convolution_space(const ir::Contraction& problem) {
 Dims result_strides(const ir::Contraction& problem, const Layout& layout) {
   if (!problem.convolution) return ir::joined({moving_strides(layout), {0}});
   const std::int64_t channel = layout.shape.back() > 1 ? 1 : 0;
-  return ir::joined({{channel * problem.b.shape[1]}, Dims(problem.convolution->rank(), 0), {pixels(layout.shape) > 1 ? layout.shape.back() : 0, channel, 0}});
+  return ir::joined({{channel * problem.b.shape[1]},
+                     Dims(problem.convolution->rank(), 0),
+                     {pixels(layout.shape) > 1 ? layout.shape.back() : 0, channel, 0}});
 }
 
 }  // namespace
 
 bool supports(const ir::Contraction& problem) {
-  if (!problem.convolution) return !(ir::is_half(problem.dtype) && (problem.rows() == 1 || problem.columns() == 1));
-  const auto fits_rows = [&](const Layout& operand) { return pixels(operand.shape) == 1 || pixels(operand.shape) == pixels(problem.shape); };
-  return !problem.convolution->is_transposed && problem.b.shape[1] >= kFewestOutputs && std::ranges::all_of(problem.operands, fits_rows);
+  if (!problem.convolution)
+    return !(ir::is_half(problem.dtype) && (problem.rows() == 1 || problem.columns() == 1));
+  const auto fits_rows = [&](const Layout& operand) {
+    return pixels(operand.shape) == 1 || pixels(operand.shape) == pixels(problem.shape);
+  };
+  return !problem.convolution->is_transposed && problem.b.shape[1] >= kFewestOutputs &&
+         std::ranges::all_of(problem.operands, fits_rows);
 }
 
 ir::LoopProgram product_program(const ir::Contraction& problem) {
@@ -88,16 +96,24 @@ ir::LoopProgram product_program(const ir::Contraction& problem) {
   for (const ir::PostOp& post_op : problem.post_ops) {
     detail::SmallVector<ir::InstrId, 3> args{value};
     if (post_op.has_operand()) {
-      args.push_back(builder.add({ir::Instr::Kind::Load, problem.dtype, {}, {}, add_access(operand->offset, result_strides(problem, *operand))}));
+      args.push_back(builder.add({ir::Instr::Kind::Load,
+                                  problem.dtype,
+                                  {},
+                                  {},
+                                  add_access(operand->offset, result_strides(problem, *operand))}));
       ++operand;
     }
     value = builder.apply(post_op.op, problem.dtype, args);
   }
-  program.stores.push_back({value, add_access(0, result_strides(problem, Layout::row_major(problem.shape)))});
+  program.stores.push_back(
+      {value, add_access(0, result_strides(problem, Layout::row_major(problem.shape)))});
   if (problem.convolution) {
     // The type of an index must also reach all of the input, and all of its padding.
-    const std::int64_t padding = std::ranges::max(ir::joined({problem.convolution->before, problem.convolution->after}));
-    program.accesses.push_back({ir::kNoBuffer, problem.a.offset + ir::element_count(problem.a.shape) + 2 * padding, Dims(kept.size(), 0)});
+    const std::int64_t padding =
+        std::ranges::max(ir::joined({problem.convolution->before, problem.convolution->after}));
+    program.accesses.push_back({ir::kNoBuffer,
+                                problem.a.offset + ir::element_count(problem.a.shape) + 2 * padding,
+                                Dims(kept.size(), 0)});
   }
   return program;
 }

@@ -18,7 +18,8 @@ constexpr int kInner = 2;
 // Only its accesses are used: one for each buffer.
 ir::LoopProgram as_program(const ir::LineProblem& problem) {
   ir::LoopProgram program;
-  program.axes = {{problem.outer}, {std::max(problem.length, problem.result_length)}, {problem.inner}};
+  program.axes = {
+      {problem.outer}, {std::max(problem.length, problem.result_length)}, {problem.inner}};
   const auto add_access = [&](std::int64_t offset, const ir::Dims& strides) {
     program.accesses.push_back({static_cast<int>(program.accesses.size()), offset, strides});
   };
@@ -39,7 +40,8 @@ class LineWriter {
         values_(result_ - 1),
         lines_(problem.outer * problem.inner),
         group_(traits.is_gpu ? std::min(traits.max_group, 64) : 1),
-        most_parts_(std::max<std::int64_t>(1, traits.compute_units * (traits.is_gpu ? 1024 : 1) / lines_)) {}
+        most_parts_(std::max<std::int64_t>(
+            1, traits.compute_units * (traits.is_gpu ? 1024 : 1) / lines_)) {}
 
   // Each chunk of a line is totalled, and then scanned, starting from the totals before it. A float
   // product stays whole, since a chunk of it may overflow where the running product does not.
@@ -49,7 +51,8 @@ class LineWriter {
     const std::int64_t chunks = can_cut && even >= 32 ? std::min(most_parts_, even) : 1;
     const Accumulator total{vectors_, problem_.op, problem_.dtype};
     const auto chunk_total = [&](std::string_view chunk) {
-      return cat("((global ", vectors_.type(problem_.dtype), "*)", code_.workspace(lines_ * chunks * 8), ")[line * parts + ", chunk, ']');
+      return cat("((global ", vectors_.type(problem_.dtype), "*)",
+                 code_.workspace(lines_ * chunks * 8), ")[line * parts + ", chunk, ']');
     };
     for (const bool is_last : {false, true}) {
       if (!is_last && chunks == 1) continue;
@@ -71,15 +74,17 @@ class LineWriter {
     return code_.finish(cat("lines in ", chunks, chunks == 1 ? " chunk" : " chunks"));
   }
 
-  // A merge sort of positions, in which each work-item finds the place of one: within a short run by
-  // counting, and then in each merge by a binary search of the other run.
+  // A merge sort of positions, in which each work-item finds the place of one: within a short run
+  // by counting, and then in each merge by a binary search of the other run.
   KernelCode write_sort() {
     constexpr std::int64_t kRun = 32;
     const std::int64_t length = problem_.length;
     const int merges = std::bit_width(static_cast<std::uint64_t>((length - 1) / kRun));
     const auto order = [&](const std::string& turn) {
       const std::int64_t half = lines_ * length;
-      return cat("(global ", index_, "*)", code_.workspace(2 * half * (index_ == "int" ? 4 : 8)), " + (", turn, " & 1) * ", code_.number("elements", half), " + line * ", code_.number("length", length));
+      return cat("(global ", index_, "*)", code_.workspace(2 * half * (index_ == "int" ? 4 : 8)),
+                 " + (", turn, " & 1) * ", code_.number("elements", half), " + line * ",
+                 code_.number("length", length));
     };
     const std::string value = "const " + vectors_.type(problem_.dtype);
 
@@ -96,15 +101,18 @@ class LineWriter {
     begin("length", length);
     const std::string round = code_.round();
     code_.line("global const ", index_, "* from = ", order(round), ';');
-    code_.line("const ", index_, " run = (", index_, ')', kRun, " << ", round, ", start = part & -run, partner = start ^ run, position = from[part];");
+    code_.line("const ", index_, " run = (", index_, ')', kRun, " << ", round,
+               ", start = part & -run, partner = start ^ run, position = from[part];");
     code_.line(value, " own = ", element(values_, "position"), ';');
     code_.line(index_, " low = partner, high = min(partner + run, length);");
     code_.open("while (low < high)");
     code_.line("const ", index_, " middle = low + (high - low) / 2;");
     code_.line(value, " other = ", element(values_, "from[middle]"), ';');
-    code_.line("if (", other_comes_first("partner < start"), ") low = middle + 1; else high = middle;");
+    code_.line("if (", other_comes_first("partner < start"),
+               ") low = middle + 1; else high = middle;");
     code_.close();
-    code_.line('(', order(cat('~', round)), ")[min(start, partner) + (part - start) + (low - partner)] = position;");
+    code_.line('(', order(cat('~', round)),
+               ")[min(start, partner) + (part - start) + (low - partner)] = position;");
     end("sort_merge", length, merges);
 
     begin("kept", problem_.result_length);
@@ -113,17 +121,25 @@ class LineWriter {
     return code_.finish(cat("runs of ", kRun, " and ", merges, " merges"));
   }
 
-  // A work-item owns a part of a line of the result, and applies in order the updates that fall there.
+  // A work-item owns a part of a line of the result, and applies in order the updates that fall
+  // there.
   KernelCode write_scatter() {
-    const std::int64_t parts = std::min({most_parts_, problem_.result_length, ir::ceil_div<std::int64_t>(problem_.length, 64)});
+    const std::int64_t parts = std::min(
+        {most_parts_, problem_.result_length, ir::ceil_div<std::int64_t>(problem_.length, 64)});
     begin("parts", parts);
     declare_share(problem_.result_length, parts);
     code_.open("for (", index_, " k = 0; k < ", code_.number("updates", problem_.length), "; ++k)");
     code_.line("const ", index_, " target = ", element(0, "k"), ';');
     code_.line("if (target < first || target >= end) continue;");
     code_.line("const ", memory_type(problem_.dtype), " update = ", element(values_, "k"), ';');
-    code_.line("global ", memory_type(problem_.dtype), "* place = &", element(result_, "target"), ';');
-    code_.line("*place = ", problem_.op == Op::Scatter ? "update" : Accumulator{vectors_, problem_.op, problem_.dtype}.combined("(*place)", "update"), ';');
+    code_.line("global ", memory_type(problem_.dtype), "* place = &", element(result_, "target"),
+               ';');
+    code_.line(
+        "*place = ",
+        problem_.op == Op::Scatter
+            ? "update"
+            : Accumulator{vectors_, problem_.op, problem_.dtype}.combined("(*place)", "update"),
+        ';');
     code_.close();
     end("scatter", parts);
     return code_.finish(cat("lines in ", parts, parts == 1 ? " part" : " parts"));
@@ -134,8 +150,10 @@ class LineWriter {
   void begin(const std::string& name, std::int64_t count) {
     const std::string parts = code_.number(name, count);
     const std::string inner = code_.size(kInner);
-    code_.line("const ", index_, " item = get_global_id(0), i2 = item % ", inner, ", part = item / ", inner, " % ", parts, ';');
-    code_.line("const ", index_, " i0 = item / ", inner, " / ", parts, ", line = i0 * ", inner, " + i2;");
+    code_.line("const ", index_, " item = get_global_id(0), i2 = item % ", inner,
+               ", part = item / ", inner, " % ", parts, ';');
+    code_.line("const ", index_, " i0 = item / ", inner, " / ", parts, ", line = i0 * ", inner,
+               " + i2;");
     code_.line("if (i0 >= ", code_.size(kOuter), ") return;");
   }
   void end(std::string_view kind, std::int64_t count, int rounds = 1) {
@@ -144,7 +162,8 @@ class LineWriter {
 
   void declare_share(std::int64_t extent, std::int64_t parts) {
     const std::string share = code_.number("share", ir::ceil_div(extent, parts));
-    code_.line("const ", index_, " first = part * ", share, ", end = min(first + ", share, ", ", code_.number("extent", extent), ");");
+    code_.line("const ", index_, " first = part * ", share, ", end = min(first + ", share, ", ",
+               code_.number("extent", extent), ");");
   }
 
   std::string element(int access, std::string_view along) {
@@ -155,7 +174,8 @@ class LineWriter {
   [[nodiscard]] std::string other_comes_first(std::string_view on_a_tie) const {
     const auto precedes = [&](std::string_view a, std::string_view b) {
       if (problem_.op == Op::ArgsortDescending) std::swap(a, b);
-      return is_floating(problem_.dtype) ? cat("(!isnan(", a, ") && !(", a, " >= ", b, "))") : cat('(', a, " < ", b, ')');
+      return is_floating(problem_.dtype) ? cat("(!isnan(", a, ") && !(", a, " >= ", b, "))")
+                                         : cat('(', a, " < ", b, ')');
     };
     return cat(on_a_tie, " ? !", precedes("own", "other"), " : ", precedes("other", "own"));
   }
@@ -173,7 +193,8 @@ class LineWriter {
 
 }  // namespace
 
-KernelCode write_lines(const ir::LineProblem& problem, std::vector<Operand> operands, const Traits& traits) {
+KernelCode write_lines(const ir::LineProblem& problem, std::vector<Operand> operands,
+                       const Traits& traits) {
   LoopCode code(as_program(problem), std::move(operands), traits, 1);
   LineWriter writer(code, problem, traits);
   if (takes_indices(problem.op)) return writer.write_scatter();

@@ -57,7 +57,8 @@ Tiles choose_tiles(const ir::LoopProgram& program, DType dtype, const Traits& tr
                 {1, 1, 4, 1, lanes, 16, false}};
   const std::int64_t rows = program.axes.end()[-3].extent, columns = program.axes.end()[-2].extent;
   std::int64_t batch = 1;
-  for (const ir::LoopAxis& axis : std::span(program.axes).first(program.axes.size() - 3)) batch *= axis.reduced ? 1 : axis.extent;
+  for (const ir::LoopAxis& axis : std::span(program.axes).first(program.axes.size() - 3))
+    batch *= axis.reduced ? 1 : axis.extent;
   std::vector<Tiles> allowed;
   for (Tiles& tiles : candidates) {
     if (program.axes.back().extent <= tiles.width) tiles.depth = tiles.width;
@@ -66,8 +67,7 @@ Tiles choose_tiles(const ir::LoopProgram& program, DType dtype, const Traits& tr
     allowed.push_back(tiles);
     const std::int64_t down = ir::ceil_div<std::int64_t>(rows, tiles.rows());
     const std::int64_t across = ir::ceil_div<std::int64_t>(columns, tiles.columns());
-    const bool is_full = down * tiles.rows() * across * tiles.columns() <=
-                         rows * columns * 3 / 2;
+    const bool is_full = down * tiles.rows() * across * tiles.columns() <= rows * columns * 3 / 2;
     if (is_full && batch * down * across >= traits.compute_units) return tiles;
   }
   // The smallest ones are for devices that allow nothing else.
@@ -78,7 +78,8 @@ Tiles choose_tiles(const ir::LoopProgram& program, DType dtype, const Traits& tr
 
 class MatmulWriter {
  public:
-  MatmulWriter(LoopCode& code, const ir::Contraction& problem, const Tiles& tiles, const Traits& traits)
+  MatmulWriter(LoopCode& code, const ir::Contraction& problem, const Tiles& tiles,
+               const Traits& traits)
       : code_(code),
         program_(code.program()),
         vectors_(code.vectors()),
@@ -99,7 +100,8 @@ class MatmulWriter {
     declare(b);
     std::vector<Walk> walks{columns_, rows_};
     std::vector<Walk> taps;
-    for (int axis = rows_.axis; axis-- > 0;) (program_.axes[axis].reduced ? taps : walks).push_back({axis, 1, cat('i', axis)});
+    for (int axis = rows_.axis; axis-- > 0;)
+      (program_.axes[axis].reduced ? taps : walks).push_back({axis, 1, cat('i', axis)});
     code_.line("const ", code_.index_type(), " tile = get_group_id(0);");
     code_.unravel("tile", walks);
     code_.line("const int item = get_local_id(0);");
@@ -118,7 +120,8 @@ class MatmulWriter {
     }
 
     if (!taps.empty()) {
-      code_.open("for (", code_.index_type(), " tap = 0; tap < ", code_.number("taps", code_.count(taps)), "; ++tap)");
+      code_.open("for (", code_.index_type(), " tap = 0; tap < ",
+                 code_.number("taps", code_.count(taps)), "; ++tap)");
       code_.unravel("tap", taps);
     }
     code_.open("for (", code_.index_type(), " front = 0; front < ", code_.size(depth_),
@@ -199,7 +202,8 @@ class MatmulWriter {
 
   // In vectors, along the axis that is contiguous in global memory. Past an edge it writes zeros.
   void copy(const Slice& slice) {
-    const bool along_depth = is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
+    const bool along_depth =
+        is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
     const Walk& fast = along_depth ? slice_ : slice.side;
     const Walk& slow = along_depth ? slice.side : slice_;
     const Lanes lanes = lanes_along(program_, {&program_.accesses[slice.access], 1}, fast.axis,
@@ -231,7 +235,8 @@ class MatmulWriter {
     code_.close();
   }
 
-  // Opens a block in which the row is the pixel that the tap meets, unless that lies in the padding.
+  // Opens a block in which the row is the pixel that the tap meets, unless that lies in the
+  // padding.
   void open_pixel() {
     const ir::Convolution& geometry = *problem_.convolution;
     const std::string index = code_.index_type();
@@ -239,10 +244,15 @@ class MatmulWriter {
     std::vector<std::string> inside;
     std::string pixel = "$";
     for (std::size_t i = geometry.rank(); i-- > 0;) {
-      const auto number = [&](std::string_view name, std::int64_t value) { return code_.number(cat(name, i), value); };
-      const std::string places = number("places", problem_.shape[i + 1]), pixels = number("pixels", problem_.a.shape[i + 1]);
-      code_.line("const ", index, " at", i, " = (", index, ")(rest % ", places, ") * ", number("hop", geometry.step[i]), " + i", rows_.axis - geometry.rank() + i,
-                 " * ", number("dilation", geometry.dilation[i]), " - ", number("padding", geometry.before[i]), ';');
+      const auto number = [&](std::string_view name, std::int64_t value) {
+        return code_.number(cat(name, i), value);
+      };
+      const std::string places = number("places", problem_.shape[i + 1]),
+                        pixels = number("pixels", problem_.a.shape[i + 1]);
+      code_.line("const ", index, " at", i, " = (", index, ")(rest % ", places, ") * ",
+                 number("hop", geometry.step[i]), " + i", rows_.axis - geometry.rank() + i, " * ",
+                 number("dilation", geometry.dilation[i]), " - ",
+                 number("padding", geometry.before[i]), ';');
       code_.line("rest /= ", places, ';');
       inside.push_back(cat("at", i, " >= 0 && at", i, " < ", pixels));
       pixel = substitute(pixel, {{"$", cat("($ * ", pixels, " + at", i, ')')}});

@@ -180,7 +180,9 @@ class RowWriter {
     code_.compute(wanted, lanes_);
   }
 
-  [[nodiscard]] Accumulator running(InstrId id, const Vectors& vectors) const { return {vectors, program_.instrs[id].op, type_of(id), id}; }
+  [[nodiscard]] Accumulator running(InstrId id, const Vectors& vectors) const {
+    return {vectors, program_.instrs[id].op, type_of(id), id};
+  }
 
   // These two return the team's result for each reduction of the pass.
   std::vector<std::string> reduce_points(const Pass& pass) {
@@ -191,15 +193,16 @@ class RowWriter {
     open_steps(operands);
     for (std::size_t i = 0; i < pass.size(); ++i) {
       const Accumulator total = running(pass[i], vectors);
- total.add(code_, vectors.masked(type_of(pass[i]), cat('v', operands[i]),
-                                is_row_wise_ ? lanes_.run.live : "", total.identity()));
+      total.add(code_, vectors.masked(type_of(pass[i]), cat('v', operands[i]),
+                                      is_row_wise_ ? lanes_.run.live : "", total.identity()));
     }
     code_.close();
     std::vector<std::string> results;
     for (const InstrId id : pass) {
       const std::string name = running(id, vectors).name();
-      results.push_back(share(id, is_row_wise_ ? vectors.fold(ir::combiner(program_.instrs[id].op),
-                                                              type_of(id), name) : name));
+      results.push_back(share(
+          id, is_row_wise_ ? vectors.fold(ir::combiner(program_.instrs[id].op), type_of(id), name)
+                           : name));
     }
     return results;
   }

@@ -115,14 +115,16 @@ class Evaluator {
   [[nodiscard]] Point unfolded(const Point& point) const {
     Point source = ir::part(point, 0, input(0).shape.size());
     const ir::Dims axes = node_.list(0), steps = node_.list(1), dilations = node_.list(2);
-    for (std::size_t i = 0; i < axes.size(); ++i) source[axes[i]] = point[axes[i]] * steps[i] + point[source.size() + i] * dilations[i];
+    for (std::size_t i = 0; i < axes.size(); ++i)
+      source[axes[i]] = point[axes[i]] * steps[i] + point[source.size() + i] * dilations[i];
     return source;
   }
 
   [[nodiscard]] std::int64_t checked_index(const Point& in_indices) const {
     const std::int64_t extent = input(0).shape[node_.attributes[0]];
     const auto index = ir::from_bits<std::int64_t>(read(1, in_indices));
-    if (index < -extent || index >= extent) runtime::throw_bad_index(node_.op, index, extent, node_.where);
+    if (index < -extent || index >= extent)
+      runtime::throw_bad_index(node_.op, index, extent, node_.where);
     return index < 0 ? index + extent : index;
   }
 
@@ -164,7 +166,8 @@ class Evaluator {
     return ir::dispatch(node_.dtype, [&]<class T>(T) {
       using Sum = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
       Sum sum = 0;
-      const T* w = reinterpret_cast<const T*>(operands_[1]) + point.back() * (input(1).size() / node_.shape.back());
+      const T* w = reinterpret_cast<const T*>(operands_[1]) +
+                   point.back() * (input(1).size() / node_.shape.back());
       for_each_point(ir::part(weights, 2, weights.size() - 1), [&](const Point& tap) {
         const T* factors = std::exchange(w, w + inputs);
         Point source = point;
@@ -176,7 +179,8 @@ class Evaluator {
           source[i + 1] = place.value_or(0);
         }
         const T* x = reinterpret_cast<const T*>(operands_[0]) + position(input(0).shape, source);
-        for (std::int64_t k = 0; k < inputs; ++k) sum += (is_inside ? ir::convert<Sum>(x[k]) : 0) * ir::convert<Sum>(factors[k]);
+        for (std::int64_t k = 0; k < inputs; ++k)
+          sum += (is_inside ? ir::convert<Sum>(x[k]) : 0) * ir::convert<Sum>(factors[k]);
       });
       return ir::to_bits(ir::convert<T>(sum));
     });
@@ -211,7 +215,8 @@ class Evaluator {
       std::vector<Bits> line;
       for (; point[axis] < input(0).shape[axis]; ++point[axis]) line.push_back(read(0, point));
       line = info(node_.op).types == ir::TypeRule::Order ? sorted_positions(line) : scanned(line);
-      for (point[axis] = 0; point[axis] < node_.shape[axis]; ++point[axis]) write(point, line[point[axis]]);
+      for (point[axis] = 0; point[axis] < node_.shape[axis]; ++point[axis])
+        write(point, line[point[axis]]);
     });
   }
 
@@ -219,14 +224,17 @@ class Evaluator {
     const DType wide = accumulator_type(node_.dtype);
     Bits total = ir::identity(node_.op, wide);
     for (Bits& value : line) {
-      total = apply(ir::combiner(node_.op), wide, wide, {total, ir::convert_bits(value, node_.dtype, wide)});
+      total = apply(ir::combiner(node_.op), wide, wide,
+                    {total, ir::convert_bits(value, node_.dtype, wide)});
       value = ir::convert_bits(total, wide, node_.dtype);
     }
     return line;
   }
 
   [[nodiscard]] std::vector<Bits> sorted_positions(const std::vector<Bits>& line) const {
-    const auto holds = [&](Op op, Bits a, Bits b) { return apply(op, DType::Bool, input(0).dtype, {line[a], line[b]}) != 0; };
+    const auto holds = [&](Op op, Bits a, Bits b) {
+      return apply(op, DType::Bool, input(0).dtype, {line[a], line[b]}) != 0;
+    };
     std::vector<Bits> order(line.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, [&](Bits a, Bits b) {
@@ -242,7 +250,9 @@ class Evaluator {
       const std::int64_t target = position(node_.shape, looked_up(point));
       Bits old = 0;
       std::memcpy(&old, result_ + target * itemsize(node_.dtype), itemsize(node_.dtype));
-      write_at(target, node_.op == Op::Scatter ? read(2, point) : apply(ir::combiner(node_.op), node_.dtype, node_.dtype, {old, read(2, point)}));
+      write_at(target, node_.op == Op::Scatter ? read(2, point)
+                                               : apply(ir::combiner(node_.op), node_.dtype,
+                                                       node_.dtype, {old, read(2, point)}));
     });
   }
 

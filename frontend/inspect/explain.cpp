@@ -44,7 +44,9 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
     case ir::OpClass::Contraction: {
       // Each element of a convolution's smaller side meets a share of the weights.
       const ir::Node& side = node.op == ir::Op::ConvTranspose ? graph[node.inputs[0]] : node;
-      const std::int64_t depth = node.op == ir::Op::Matmul ? graph[node.inputs[0]].shape.back() : graph[node.inputs[1]].size() / side.shape.back();
+      const std::int64_t depth = node.op == ir::Op::Matmul
+                                     ? graph[node.inputs[0]].shape.back()
+                                     : graph[node.inputs[1]].size() / side.shape.back();
       return 2 * side.size() * depth + node.size() * node.post_ops.size();
     }
     default: return 0;
@@ -205,8 +207,10 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       state->kernel_numbers.push_back(number);
       KernelReport& kernel = report.kernels.emplace_back();
       kernel.name = ir::kernel_name(graph, roots[number]);
-      kernel.backend = state->executable->kernel(i).backend();
-      kernel.implementation = state->executable->kernel(i).implementation();
+      std::size_t last = i;  // Steps before it only fill in the base of a scatter or an update.
+      while (last + 1 < plan.steps.size() && plan.steps[last + 1].kernel == number) ++last;
+      kernel.backend = state->executable->kernel(last).backend();
+      kernel.implementation = state->executable->kernel(last).implementation();
       kernel.post_ops = printer.post_ops(roots[number][0], true);
       for (const ValueId id : values[number].computed) {
         if (graph[ir::strip_reshapes(graph, id)].op == ir::Op::Constant)

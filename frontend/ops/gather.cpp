@@ -17,20 +17,26 @@ using ir::Op;
 namespace {
 
 NodePtr as_indices(const NDArray& indices, const NDArray& x, std::int64_t axis) {
-  if (!is_integer(indices.dtype())) fail("indices must be integers, not ", indices.dtype(), "; convert them with astype");
-  if (x.shape(axis) == 0 && indices.size() > 0) fail("axis ", axis, " of the shape ", x.shape(), " is empty, so no index is in range");
+  if (!is_integer(indices.dtype()))
+    fail("indices must be integers, not ", indices.dtype(), "; convert them with astype");
+  if (x.shape(axis) == 0 && indices.size() > 0)
+    fail("axis ", axis, " of the shape ", x.shape(), " is empty, so no index is in range");
   // A huge unsigned index must stay out of range, not wrap around to count from the end.
-  const NDArray picks = indices.dtype() == DType::UInt64 ? minimum(indices, std::numeric_limits<std::int64_t>::max()) : indices;
+  const NDArray picks = indices.dtype() == DType::UInt64
+                            ? minimum(indices, std::numeric_limits<std::int64_t>::max())
+                            : indices;
   return record_cast(Access::node(picks), DType::Int64);
 }
 
 // The shape of both, with the length of the indices along the axis.
 Shape broadcast_lines(Shape shape, const Shape& indices, std::int64_t axis) {
-  if (indices.size() != shape.size()) fail("the indices ", indices, " must have as many axes as the array ", shape);
+  if (indices.size() != shape.size())
+    fail("the indices ", indices, " must have as many axes as the array ", shape);
   const std::int64_t size = std::exchange(shape[axis], indices[axis]);
   if (const std::optional<Shape> both = ir::broadcast_shapes(shape, indices)) return *both;
   shape[axis] = size;
-  fail("the array ", shape, " and the indices ", indices, " do not broadcast along the axes other than ", axis);
+  fail("the array ", shape, " and the indices ", indices,
+       " do not broadcast along the axes other than ", axis);
 }
 
 Op scatter_op(Combine combine, DType dtype) {
@@ -51,7 +57,8 @@ NDArray true_positions(const NDArray& x) {
   eval(mask, counts);
   const std::int64_t count = x.size() > 0 ? counts(-1).item<std::int64_t>() : 0;
   const NDArray places = broadcast_to(literal(0, counts), {count + 1});
-  return scatter(places, where(mask, counts - 1, count), positions({x.size()}, x.device()))(Slice{.stop = count});
+  return scatter(places, where(mask, counts - 1, count),
+                 positions({x.size()}, x.device()))(Slice{.stop = count});
 }
 
 }  // namespace
@@ -60,8 +67,10 @@ NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation
   const Operation operation("take", where);
   const Shape sizes = x.shape();
   const std::int64_t along = normalize_axis(axis, x);
-  const Shape shape = ir::joined({ir::part(sizes, 0, along), indices.shape(), ir::part(sizes, along + 1, sizes.size())});
-  return Access::wrap(record(Op::Gather, x.dtype(), shape, {Access::node(x), as_indices(indices, x, along)}, {along}));
+  const Shape shape = ir::joined(
+      {ir::part(sizes, 0, along), indices.shape(), ir::part(sizes, along + 1, sizes.size())});
+  return Access::wrap(record(Op::Gather, x.dtype(), shape,
+                             {Access::node(x), as_indices(indices, x, along)}, {along}));
 }
 
 NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where) {
@@ -76,10 +85,12 @@ NDArray take_along_axis(const NDArray& x, const NDArray& indices, Axis axis, Sou
   Shape source = shape;
   source[along] = x.shape(along);
   const NodePtr picks = as_indices(broadcast_to(indices, shape), x, along);
-  return Access::wrap(record(Op::GatherAlong, x.dtype(), shape, {record_broadcast(Access::node(x), source), picks}, {along}));
+  return Access::wrap(record(Op::GatherAlong, x.dtype(), shape,
+                             {record_broadcast(Access::node(x), source), picks}, {along}));
 }
 
-NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates, Axis axis, Combine combine) {
+NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates, Axis axis,
+                Combine combine) {
   const Operation operation("scatter", updates);
   const std::int64_t along = normalize_axis(axis, x);
   Shape spread = indices.shape();
@@ -89,16 +100,20 @@ NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar&
   }
   Shape shape = x.shape();
   shape[along] = broadcast_lines(x.shape(), spread, along)[along];
-  if (ir::broadcast_shapes(spread, shape) != shape) fail("the indices ", spread, " have more lines than the array ", x.shape());
+  if (ir::broadcast_shapes(spread, shape) != shape)
+    fail("the indices ", spread, " have more lines than the array ", x.shape());
 
   const Op op = scatter_op(combine, x.dtype());
   const DType working = op == Op::Scatter ? x.dtype() : ir::at_least_32_bits(x.dtype());
-  const NodePtr values = record_broadcast(record_cast(record_operand(updates, x.dtype(), x.device()), working), shape);
-  const NodeList inputs{record_cast(Access::node(x), working), record_reshape(as_indices(indices, x, along), spread), values};
+  const NodePtr values =
+      record_broadcast(record_cast(record_operand(updates, x.dtype(), x.device()), working), shape);
+  const NodeList inputs{record_cast(Access::node(x), working),
+                        record_reshape(as_indices(indices, x, along), spread), values};
   return Access::wrap(record_cast(record(op, working, x.shape(), inputs, {along}), x.dtype()));
 }
 
-NDArray scatter_add(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates, Axis axis) {
+NDArray scatter_add(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates,
+                    Axis axis) {
   const Operation operation("scatter_add", updates);
   return scatter(x, indices, updates, axis, Combine::Add);
 }
@@ -123,7 +138,9 @@ NDArray NDArray::operator()(const NDArray& selector, SourceLocation where) const
   if (covered > sizes.size() || selector.shape() != ir::part(sizes, 0, covered)) {
     fail("the mask ", selector.shape(), " does not match the leading axes of the shape ", sizes);
   }
-  return take(reshape(*this, ir::joined({{selector.size()}, ir::part(sizes, covered, sizes.size())})), true_positions(selector), 0);
+  return take(
+      reshape(*this, ir::joined({{selector.size()}, ir::part(sizes, covered, sizes.size())})),
+      true_positions(selector), 0);
 }
 
 }  // namespace lazuli

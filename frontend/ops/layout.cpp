@@ -31,7 +31,8 @@ std::int64_t source_of(std::int64_t place, std::int64_t size, PadMode mode) {
 }
 
 // Positions `first` up to `last` along the axis.
-void add_border(std::vector<NDArray>& pieces, const NDArray& x, std::int64_t axis, std::int64_t first, std::int64_t last, PadMode mode) {
+void add_border(std::vector<NDArray>& pieces, const NDArray& x, std::int64_t axis,
+                std::int64_t first, std::int64_t last, PadMode mode) {
   if (first == last) return;
   const std::int64_t size = x.shape(axis);
   if (mode == PadMode::Edge || size == 1) {
@@ -55,9 +56,11 @@ void add_border(std::vector<NDArray>& pieces, const NDArray& x, std::int64_t axi
 
 // Checks them, and gives every axis its pair.
 Widths for_all_axes(const NDArray& x, Widths widths) {
-  if (std::ssize(widths) > x.ndim()) fail(widths.size(), " pairs of widths are too many for the shape ", x.shape());
+  if (std::ssize(widths) > x.ndim())
+    fail(widths.size(), " pairs of widths are too many for the shape ", x.shape());
   for (const auto& [before, after] : widths) {
-    if (std::min(before, after) < 0 || std::max(before, after) > ir::kMaxElements) fail("the widths ", Shape{before, after}, " must be from 0 to 2^56; slice to cut an array");
+    if (std::min(before, after) < 0 || std::max(before, after) > ir::kMaxElements)
+      fail("the widths ", Shape{before, after}, " must be from 0 to 2^56; slice to cut an array");
   }
   widths.insert(widths.begin(), x.ndim() - widths.size(), {0, 0});
   return widths;
@@ -77,18 +80,21 @@ NDArray stack(const std::vector<NDArray>& arrays, Axis axis, SourceLocation wher
   const Operation operation("stack", where);
   std::vector<NDArray> slices;
   for (const NDArray& x : arrays) {
-    if (x.shape() != arrays[0].shape()) fail("the shapes ", arrays[0].shape(), " and ", x.shape(), " differ");
+    if (x.shape() != arrays[0].shape())
+      fail("the shapes ", arrays[0].shape(), " and ", x.shape(), " differ");
     slices.push_back(expand_dims(x, axis.value));
   }
   return concatenate(slices, axis);
 }
 
-std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis, SourceLocation where) {
+std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis,
+                              SourceLocation where) {
   const Operation operation("split_at", where);
   const std::int64_t cut = normalize_axis(axis, x);
   std::vector<NDArray> parts;
   std::int64_t start = 0;
-  for (const std::int64_t stop : positions) parts.push_back(along(x, cut, {std::exchange(start, stop), stop}));
+  for (const std::int64_t stop : positions)
+    parts.push_back(along(x, cut, {std::exchange(start, stop), stop}));
   parts.push_back(along(x, cut, {.start = start}));
   return parts;
 }
@@ -96,7 +102,8 @@ std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axi
 std::vector<NDArray> split(const NDArray& x, std::int64_t count, Axis axis, SourceLocation where) {
   const Operation operation("split", where);
   const std::int64_t size = x.shape(axis);
-  if (count < 1 || size % count != 0) fail("an axis of size ", size, " has no ", count, " equal parts; use split_at");
+  if (count < 1 || size % count != 0)
+    fail("an axis of size ", size, " has no ", count, " equal parts; use split_at");
   Shape cuts;
   for (std::int64_t i = 1; i < count; ++i) cuts.push_back(i * (size / count));
   return split_at(x, cuts, axis);
@@ -105,7 +112,8 @@ std::vector<NDArray> split(const NDArray& x, std::int64_t count, Axis axis, Sour
 NDArray flip(const NDArray& x, const Axes& axes, SourceLocation where) {
   const Operation operation("flip", where);
   std::vector<Index> index(x.ndim(), Slice{});
-  for (const std::int64_t axis : normalize_axes(axes, x.ndim(), x.shape())) index[axis] = Slice{.step = -1};
+  for (const std::int64_t axis : normalize_axes(axes, x.ndim(), x.shape()))
+    index[axis] = Slice{.step = -1};
   return x(index);
 }
 
@@ -129,11 +137,11 @@ NDArray tile(const NDArray& x, const Shape& counts, SourceLocation where) {
   Shape spaced, repeated, result;
   for (std::size_t i = 0; i < rank; ++i) {
     if (times[i] != 1) {
- spaced.push_back(1);
- repeated.push_back(times[i]);
-}
+      spaced.push_back(1);
+      repeated.push_back(times[i]);
+    }
     spaced.push_back(sizes[i]);
-repeated.push_back(sizes[i]);
+    repeated.push_back(sizes[i]);
     check_shape(repeated);
     result.push_back(times[i] * sizes[i]);
   }
@@ -165,7 +173,9 @@ NDArray pad(const NDArray& x, const Widths& widths, const NDArrayOrScalar& value
     *size++ += before + after;
   }
   if (shape == x.shape()) return reshape(x, shape);
-  return broadcast_to(Access::wrap(record_operand(value, x.dtype(), x.device())), shape).at(inside).set(x);
+  return broadcast_to(Access::wrap(record_operand(value, x.dtype(), x.device())), shape)
+      .at(inside)
+      .set(x);
 }
 
 NDArray pad(const NDArray& x, const Widths& widths, PadMode mode, SourceLocation where) {
@@ -174,7 +184,8 @@ NDArray pad(const NDArray& x, const Widths& widths, PadMode mode, SourceLocation
   for (std::int64_t axis = -1; const auto& [before, after] : for_all_axes(x, widths)) {
     const std::int64_t size = x.shape(++axis);
     if (before + after == 0) continue;
-    if (size == 0) fail("axis ", axis, " of the shape ", x.shape(), " is empty, so it has nothing to repeat");
+    if (size == 0)
+      fail("axis ", axis, " of the shape ", x.shape(), " is empty, so it has nothing to repeat");
     std::vector<NDArray> pieces;
     add_border(pieces, result, axis, -before, 0, mode);
     pieces.push_back(result);
@@ -194,16 +205,21 @@ NDArray triu(const NDArray& x, std::int64_t diagonal, SourceLocation where) {
   return triangle(x, diagonal, false);
 }
 
-NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis, std::int64_t step, std::int64_t dilation, SourceLocation where) {
+NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis, std::int64_t step,
+                        std::int64_t dilation, SourceLocation where) {
   const Operation operation("sliding_windows", where);
   const std::int64_t moving = normalize_axis(axis, x);
-  if (std::min({size, step, dilation}) < 1) fail("the size, the step and the dilation must be positive, not ", Shape{size, step, dilation});
+  if (std::min({size, step, dilation}) < 1)
+    fail("the size, the step and the dilation must be positive, not ", Shape{size, step, dilation});
   Shape shape = x.shape();
   const __int128_t room = shape[moving] - ir::window_span(size, dilation);
-  if (room < 0) fail("a window of ", size, " elements, ", dilation, " apart, does not fit axis ", moving, " of the shape ", shape);
+  if (room < 0)
+    fail("a window of ", size, " elements, ", dilation, " apart, does not fit axis ", moving,
+         " of the shape ", shape);
   shape[moving] = static_cast<std::int64_t>(room) / step + 1;
   shape.push_back(size);
-  return Access::wrap(record(ir::Op::Unfold, x.dtype(), shape, {Access::node(x)}, {moving, shape[moving] > 1 ? step : 1, size > 1 ? dilation : 1}));
+  return Access::wrap(record(ir::Op::Unfold, x.dtype(), shape, {Access::node(x)},
+                             {moving, shape[moving] > 1 ? step : 1, size > 1 ? dilation : 1}));
 }
 
 }  // namespace lazuli

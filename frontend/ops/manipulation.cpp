@@ -12,7 +12,8 @@ using ir::Op;
 namespace {
 
 NDArray permute(const NodePtr& node, const ir::Dims& order) {
-  return Access::wrap(record(Op::Transpose, node->dtype, ir::permuted(node->shape, order), {node}, order));
+  return Access::wrap(
+      record(Op::Transpose, node->dtype, ir::permuted(node->shape, order), {node}, order));
 }
 
 }  // namespace

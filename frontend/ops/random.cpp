@@ -73,15 +73,21 @@ class Draw {
     return real * literal(std::ldexp(1.0, -count), real);
   }
 
-  [[nodiscard]] NDArray unit(Stream stream) const { return fraction(bits(stream), significant_bits(wide())); }
+  [[nodiscard]] NDArray unit(Stream stream) const {
+    return fraction(bits(stream), significant_bits(wide()));
+  }
   // Above 0, so that it has a logarithm, and finest there.
-  [[nodiscard]] NDArray positive_unit(Stream stream) const { return fraction(bits(stream), wide() == DType::Float64 ? 53 : 31, 0.5); }
+  [[nodiscard]] NDArray positive_unit(Stream stream) const {
+    return fraction(bits(stream), wide() == DType::Float64 ? 53 : 31, 0.5);
+  }
 
   // Box and Muller's method. Below float64, one draw of 64 bits is enough for both of its inputs.
   [[nodiscard]] NDArray standard_normal() const {
     const NDArray tail = positive_unit(Stream::NormalRadius);
     const NDArray radius = bits(Stream::NormalRadius);
-    const NDArray turn = fraction(wide() == DType::Float64 ? bits(Stream::NormalAngle) : radius << literal(32, radius), significant_bits(wide()));
+    const NDArray turn = fraction(
+        wide() == DType::Float64 ? bits(Stream::NormalAngle) : radius << literal(32, radius),
+        significant_bits(wide()));
     return sqrt(log(tail) * literal(-2, tail)) * cos(turn * literal(2 * std::numbers::pi, turn));
   }
 
@@ -104,11 +110,13 @@ class Draw {
 
 // A kernel cannot loop until a candidate is accepted, so it draws so many that all are refused for
 // fewer than one element in 10^9. Such an element gets `otherwise`.
-NDArray first_accepted(const NDArray& candidates, const NDArray& is_accepted, const NDArray& otherwise) {
+NDArray first_accepted(const NDArray& candidates, const NDArray& is_accepted,
+                       const NDArray& otherwise) {
   const NDArray tries = positions({candidates.shape(-1)}, candidates.device());
   const NDArray none = literal(HUGE_VAL, tries);
   const NDArray first = min(where(is_accepted, tries, none), -1, keepdims);
-  return where(squeeze(first, -1) == none, otherwise, sum(where(tries == first, candidates, literal(0, candidates)), -1));
+  return where(squeeze(first, -1) == none, otherwise,
+               sum(where(tries == first, candidates, literal(0, candidates)), -1));
 }
 
 constexpr double kLargeRate = 10;
@@ -134,7 +142,8 @@ NDArray small_poisson(const Draw& draw, const NDArray& rate) {
 NDArray log_poisson(const NDArray& k, const NDArray& rate) {
   const NDArray n = k + 3, excess = n - rate;
   const NDArray series = (1.0 / 12 - (1.0 / 360 - 1.0 / 1260 / (n * n)) / (n * n)) / n;
-  return excess - n * log1p(excess / rate) - 0.5 * log(2 * std::numbers::pi * n) - series + log((k + 1) / rate * ((k + 2) / rate) * (n / rate));
+  return excess - n * log1p(excess / rate) - 0.5 * log(2 * std::numbers::pi * n) - series +
+         log((k + 1) / rate * ((k + 2) / rate) * (n / rate));
 }
 
 // Hoermann's transformed rejection, which accepts three in four or more.
@@ -144,7 +153,8 @@ NDArray large_poisson(const Draw& draw, const NDArray& rates) {
   const NDArray b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
   const NDArray u = tries.unit(Stream::Integer) - 0.5, margin = 0.5 - abs(u);
   const NDArray k = floor((2 * a / margin + b) * u + rate + 0.43);
-  const NDArray height = tries.positive_unit(Stream::Acceptance) * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b);
+  const NDArray height = tries.positive_unit(Stream::Acceptance) * (1.1239 + 1.1328 / (b - 3.4)) /
+                         (a / (margin * margin) + b);
   return first_accepted(k, k >= 0 && log(height) <= log_poisson(k, rate), round(rates));
 }
 
@@ -171,37 +181,52 @@ NDArray normal(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrSc
                const NDArrayOrScalar& scale, DType dtype) {
   const Operation operation("random::normal", key, loc);
   const Draw draw(key, shape, loc, scale, dtype);
-  return (draw.parameter(loc) + draw.parameter(scale) * draw.standard_normal()).astype(draw.dtype());
+  return (draw.parameter(loc) + draw.parameter(scale) * draw.standard_normal())
+      .astype(draw.dtype());
 }
 
-NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low, const NDArrayOrScalar& high, DType dtype) {
+NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low,
+                const NDArrayOrScalar& high, DType dtype) {
   const Operation operation("random::randint", key, low);
   const DType bounds = common_type({&low, &high}).dtype;
-  if (!is_integer(dtype) || !is_integer(bounds)) fail("the bounds and the result must be integers, not ", bounds, " and ", dtype);
-  if (known(low) && known(high) && *known(low) > *known(high)) fail("the low bound is above the high one");
+  if (!is_integer(dtype) || !is_integer(bounds))
+    fail("the bounds and the result must be integers, not ", bounds, " and ", dtype);
+  if (known(low) && known(high) && *known(low) > *known(high))
+    fail("the low bound is above the high one");
   Draw draw(key, shape, low, high, DType::Unknown);
   draw.work_in(bounds == DType::UInt64 ? bounds : DType::Int64);
   if (known(low)) scalar_bits(Operation::site(), low.scalar(), dtype);
-  if (known(high) && bounds != DType::UInt64 && *known(high) > 0) scalar_bits(Operation::site(), static_cast<std::int64_t>(std::visit([](auto end) { return static_cast<std::uint64_t>(end); }, high.scalar()) - 1), dtype);
+  if (known(high) && bounds != DType::UInt64 && *known(high) > 0)
+    scalar_bits(
+        Operation::site(),
+        static_cast<std::int64_t>(
+            std::visit([](auto end) { return static_cast<std::uint64_t>(end); }, high.scalar()) -
+            1),
+        dtype);
   const NDArray first = draw.parameter(low).astype(DType::UInt64);
-  return (first + draw.bits(Stream::Integer) % (draw.parameter(high).astype(DType::UInt64) - first)).astype(dtype);
+  return (first + draw.bits(Stream::Integer) % (draw.parameter(high).astype(DType::UInt64) - first))
+      .astype(dtype);
 }
 
-NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& probability) {
+NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape,
+                  const NDArrayOrScalar& probability) {
   const Operation operation("random::bernoulli", key, probability);
   const Draw draw(key, shape, probability, probability, DType::Unknown);
   return draw.unit(Stream::Uniform) < draw.parameter(probability);
 }
 
-NDArray exponential(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& scale, DType dtype) {
+NDArray exponential(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& scale,
+                    DType dtype) {
   const Operation operation("random::exponential", key, scale);
   const Draw draw(key, shape, scale, scale, dtype);
-  return (abs(log(draw.positive_unit(Stream::Uniform))) * draw.parameter(scale)).astype(draw.dtype());
+  return (abs(log(draw.positive_unit(Stream::Uniform))) * draw.parameter(scale))
+      .astype(draw.dtype());
 }
 
 // Marsaglia and Tsang's method, which accepts 95% or more. It needs a concentration of at least 1,
 // so a smaller one is raised by 1, and the result scaled by a power of a uniform draw.
-NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& concentration, const NDArrayOrScalar& scale, DType dtype) {
+NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& concentration,
+              const NDArrayOrScalar& scale, DType dtype) {
   const Operation operation("random::gamma", key, concentration);
   const Draw draw(key, shape, concentration, scale, dtype);
   const Draw tries = draw.with_tries(8);
@@ -210,21 +235,26 @@ NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrSca
   const NDArray d = expand_dims(centre, -1);
   const NDArray x = tries.standard_normal(), step = x / sqrt(9 * d);
   const NDArray growth = step * (3 + step * (3 + step));  // (1 + step)^3 - 1.
-  const NDArray is_accepted = log(tries.positive_unit(Stream::Acceptance)) < 0.5 * x * x + d * (3 * log1p(step) - growth);
+  const NDArray is_accepted =
+      log(tries.positive_unit(Stream::Acceptance)) < 0.5 * x * x + d * (3 * log1p(step) - growth);
   const NDArray value = first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre);
   const NDArray boost = where(given < 1, exp(log(draw.positive_unit(Stream::Boost)) / given), 1);
   return (where(given < 0, NAN, value * boost) * draw.parameter(scale)).astype(draw.dtype());
 }
 
-NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate, DType dtype) {
+NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate,
+                DType dtype) {
   const Operation operation("random::poisson", key, rate);
   Draw draw(key, shape, rate, rate, DType::Unknown);
   // float32 resolves a count well only while the rate is small.
   const std::optional<double> number = known(rate);
   draw.work_in(number && *number < 1e4 ? DType::Float32 : widest_float(draw.device()));
   const NDArray rates = where(draw.parameter(rate) > 0, draw.parameter(rate), 0);
-  if (number) return (*number >= kLargeRate ? large_poisson(draw, rates) : small_poisson(draw, rates)).astype(dtype);
-  return where(rates >= kLargeRate, large_poisson(draw, rates), small_poisson(draw, rates)).astype(dtype);
+  if (number)
+    return (*number >= kLargeRate ? large_poisson(draw, rates) : small_poisson(draw, rates))
+        .astype(dtype);
+  return where(rates >= kLargeRate, large_poisson(draw, rates), small_poisson(draw, rates))
+      .astype(dtype);
 }
 
 }  // namespace lazuli::random

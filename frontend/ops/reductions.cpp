@@ -46,7 +46,8 @@ NDArray accumulate(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
 NDArray scan(Op op, const NDArray& x, Axis axis) {
   const DType dtype = total_type(x.dtype());
   const NodePtr wide = record_cast(Access::node(x), ir::widen_half(dtype));
-  return Access::wrap(record_cast(record(op, wide->dtype, wide->shape, {wide}, {normalize_axis(axis, x)}), dtype));
+  return Access::wrap(
+      record_cast(record(op, wide->dtype, wide->shape, {wide}, {normalize_axis(axis, x)}), dtype));
 }
 
 NDArray extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {

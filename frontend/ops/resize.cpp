@@ -1,4 +1,5 @@
-// The weights depend only on shapes, so they are worked out on the host. The rest is a gather and a sum.
+// The weights depend only on shapes, so they are worked out on the host. The rest is a gather and a
+// sum.
 #include "lazuli/resize.hpp"
 
 #include <algorithm>
@@ -24,14 +25,19 @@ double weight_at(double distance, const Filter& filter) {
 
 }  // namespace
 
-NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis, const Filter& filter, SourceLocation where) {
+NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis,
+                    const Filter& filter, SourceLocation where) {
   const Operation operation("interpolate", where);
   const std::int64_t along = normalize_axis(axis, x);
   const std::int64_t count = std::ssize(positions);
   const auto last = static_cast<double>(x.shape(along) - 1);
-  if (!(filter.width >= 1 && filter.width <= std::max(last + 1, 1.0) * 4)) fail("the filter's width must be from 1 to four times the axis, not ", filter.width);
-  if (!std::ranges::all_of(positions, [](double position) { return std::isfinite(position); })) fail("every position must be finite");
-  const auto inside = [&](double place) { return static_cast<std::int64_t>(std::max(std::min(place, last), 0.0)); };
+  if (!(filter.width >= 1 && filter.width <= std::max(last + 1, 1.0) * 4))
+    fail("the filter's width must be from 1 to four times the axis, not ", filter.width);
+  if (!std::ranges::all_of(positions, [](double position) { return std::isfinite(position); }))
+    fail("every position must be finite");
+  const auto inside = [&](double place) {
+    return static_cast<std::int64_t>(std::max(std::min(place, last), 0.0));
+  };
   std::vector<std::int64_t> indices;
   if (filter.method == Interpolation::Nearest) {
     for (const double position : positions) indices.push_back(inside(std::floor(position + 0.5)));
@@ -45,22 +51,32 @@ NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis
     double total = 0;
     for (std::int64_t k = 1; k <= taps; ++k) {
       const double place = std::floor(position - reach) + static_cast<double>(k);
-      const double weight = filter.repeats_edge || (place >= 0 && place <= last) ? weight_at(place - position, filter) : 0;
+      const double weight = filter.repeats_edge || (place >= 0 && place <= last)
+                                ? weight_at(place - position, filter)
+                                : 0;
       // A neighbour of no weight must not bring in an infinity.
       indices.push_back(inside(weight == 0 ? std::round(position) : place));
       total += weights.emplace_back(weight);
     }
-    for (double& weight : std::span(weights).last(taps)) weight = total != 0 ? weight / total : 1.0 / static_cast<double>(taps);
+    for (double& weight : std::span(weights).last(taps))
+      weight = total != 0 ? weight / total : 1.0 / static_cast<double>(taps);
   }
   const DType wide = ir::widen_half(float_type(x.dtype()));
   const Shape shape = ir::joined({{count, taps}, Shape(x.ndim() - 1 - along, 1)});
-  const NDArray factors = wide == DType::Float64 ? host_array(weights, shape, x.device()) : host_array(std::vector<float>(weights.begin(), weights.end()), shape, x.device());
-  return sum(take(x, host_array(indices, {count, taps}, x.device()), along).astype(wide) * factors, along + 1).astype(float_type(x.dtype()));
+  const NDArray factors =
+      wide == DType::Float64
+          ? host_array(weights, shape, x.device())
+          : host_array(std::vector<float>(weights.begin(), weights.end()), shape, x.device());
+  return sum(take(x, host_array(indices, {count, taps}, x.device()), along).astype(wide) * factors,
+             along + 1)
+      .astype(float_type(x.dtype()));
 }
 
-NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& options, SourceLocation where) {
+NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& options,
+               SourceLocation where) {
   const Operation operation("resize", where);
-  if (std::ssize(sizes) > x.ndim()) fail("the sizes ", sizes, " are too many for the shape ", x.shape());
+  if (std::ssize(sizes) > x.ndim())
+    fail("the sizes ", sizes, " are too many for the shape ", x.shape());
   const std::size_t first = x.ndim() - sizes.size();
   check_shape(ir::joined({ir::part(x.shape(), 0, first), sizes}));
   const DType dtype = options.method == Interpolation::Nearest ? x.dtype() : float_type(x.dtype());
@@ -68,14 +84,17 @@ NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& option
   for (std::size_t i = sizes.size(); i-- > 0;) {
     const auto from = static_cast<double>(x.shape(first + i)), to = static_cast<double>(sizes[i]);
     if (from == to) continue;
-    const double step = !options.align_corners ? from / std::max(to, 1.0) : to > 1 ? (from - 1) / (to - 1) : 0;
+    const double step = !options.align_corners ? from / std::max(to, 1.0)
+                        : to > 1               ? (from - 1) / (to - 1)
+                                               : 0;
     std::vector<double> positions(sizes[i]);
     for (double place = 0; double& position : positions) {
       position = options.align_corners ? place * step : (place + 0.5) * from / to - 0.5;
       ++place;
     }
     const Filter smooth{options.method, std::max(step, 1.0), -0.5, false};
-    result = interpolate(result, positions, first + i, options.antialias ? smooth : Filter{options.method});
+    result = interpolate(result, positions, first + i,
+                         options.antialias ? smooth : Filter{options.method});
   }
   return result.astype(dtype);
 }

@@ -17,10 +17,13 @@ namespace {
 NDArray first_positions(const NDArray& x, std::int64_t count, Axis axis, Order order) {
   const std::int64_t along = normalize_axis(axis, x);
   Shape shape = x.shape();
-  if (count < 0 || count > shape[along]) fail("k is ", count, ", and axis ", along, " of the shape ", shape, " has only 0 to ", shape[along], " to give");
+  if (count < 0 || count > shape[along])
+    fail("k is ", count, ", and axis ", along, " of the shape ", shape, " has only 0 to ",
+         shape[along], " to give");
   shape[along] = count;
-  return Access::wrap(record(order == Order::Ascending ? ir::Op::Argsort : ir::Op::ArgsortDescending, DType::Int64, shape,
-                             {record_cast(Access::node(x), ir::at_least_32_bits(x.dtype()))}, {along}));
+  return Access::wrap(
+      record(order == Order::Ascending ? ir::Op::Argsort : ir::Op::ArgsortDescending, DType::Int64,
+             shape, {record_cast(Access::node(x), ir::at_least_32_bits(x.dtype()))}, {along}));
 }
 
 }  // namespace
@@ -53,14 +56,17 @@ Unique unique_all(const NDArray& x, Axis axis, SourceLocation where) {
 
   // Stable sorts by each column, from the last, leave the rows in lexicographic order.
   NDArray sorted = positions({count}, x.device()).astype(DType::Int64);
-  for (std::int64_t column = width; column-- > 0;) sorted = take(sorted, argsort(take(rows(Slice{}, column), sorted)));
+  for (std::int64_t column = width; column-- > 0;)
+    sorted = take(sorted, argsort(take(rows(Slice{}, column), sorted)));
   eval(sorted);
   const NDArray own = take(rows, sorted, 0), previous = roll(own, 1, 0);
-  const NDArray is_first = any(own != previous && !(isnan(own) && isnan(previous)), 1) || positions({count}, x.device()) == 0;
+  const NDArray is_first = any(own != previous && !(isnan(own) && isnan(previous)), 1) ||
+                           positions({count}, x.device()) == 0;
   const NDArray starts = nonzero(is_first)[0];
   const NDArray indices = take(sorted, starts);
   const NDArray ends = pad(starts, {{0, 1}}, count)(Slice{.start = 1});
-  return {take(x, indices, along), indices, scatter(zeros_like(sorted), sorted, cumsum(is_first) - 1), ends - starts};
+  return {take(x, indices, along), indices,
+          scatter(zeros_like(sorted), sorted, cumsum(is_first) - 1), ends - starts};
 }
 
 Unique unique_all(const NDArray& x, SourceLocation where) {

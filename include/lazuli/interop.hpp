@@ -15,15 +15,18 @@ struct DLManagedTensorVersioned;
 
 namespace lazuli {
 
-/// An array on the CPU over your row-major elements, which must be aligned for their type. They must
-/// outlive it and all that depends on it; or give an `owner`, which is kept until then.
-NDArray borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::shared_ptr<const void> owner = nullptr, SourceLocation where = {});
+/// An array on the CPU over your row-major elements, which must be aligned for their type. They
+/// must outlive it and all that depends on it; or give an `owner`, which is kept until then.
+NDArray borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                     std::shared_ptr<const void> owner = nullptr, SourceLocation where = {});
 /// The same for numbers.
 template <Element T>
-NDArray borrow(const T* elements, const Shape& shape, std::shared_ptr<const void> owner = nullptr, SourceLocation where = {}) {
+NDArray borrow(const T* elements, const Shape& shape, std::shared_ptr<const void> owner = nullptr,
+               SourceLocation where = {}) {
   std::size_t count = 1;
   for (const std::int64_t size : shape) count *= static_cast<std::size_t>(size);
-  return borrow_bytes(std::as_bytes(std::span(elements, count)), shape, dtype_of<T>, std::move(owner), where);
+  return borrow_bytes(std::as_bytes(std::span(elements, count)), shape, dtype_of<T>,
+                      std::move(owner), where);
 }
 
 /// Takes over a tensor in the host's memory, with any strides, or one that `to_dlpack` made. Its

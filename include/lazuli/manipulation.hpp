@@ -26,9 +26,11 @@ NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis = 0, SourceLoc
 /// Joins arrays of one shape along a new axis.
 NDArray stack(const std::vector<NDArray>& arrays, Axis axis = 0, SourceLocation where = {});
 /// Cuts an axis into `count` equal parts.
-std::vector<NDArray> split(const NDArray& x, std::int64_t count, Axis axis = 0, SourceLocation where = {});
+std::vector<NDArray> split(const NDArray& x, std::int64_t count, Axis axis = 0,
+                           SourceLocation where = {});
 /// Cuts an axis before each of these positions.
-std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis = 0, SourceLocation where = {});
+std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis = 0,
+                              SourceLocation where = {});
 /// Reverses these axes; by default, all.
 NDArray flip(const NDArray& x, const Axes& axes = all_axes, SourceLocation where = {});
 /// Moves the elements `shift` places up an axis. Those that pass its end come in at its start.
@@ -63,6 +65,7 @@ NDArray triu(const NDArray& x, std::int64_t diagonal = 0, SourceLocation where =
 
 /// A view of the windows of `size` elements, `dilation` apart, that start every `step` along an
 /// axis. That axis then counts the windows, and a new last one runs over each.
-NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis = -1, std::int64_t step = 1, std::int64_t dilation = 1, SourceLocation where = {});
+NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis = -1, std::int64_t step = 1,
+                        std::int64_t dilation = 1, SourceLocation where = {});
 
 }  // namespace lazuli

@@ -71,8 +71,8 @@ class NDArray {
   /// The same, for an index that is built at run time.
   [[nodiscard]] NDArray operator()(const std::vector<Index>& index,
                                    SourceLocation where = {}) const;
-  /// NumPy's `x[selector]`. Integers pick along the first axis, as in `take`. Bools with the shape of
-  /// the leading axes pick where they are true; they are evaluated, so not inside `compile`.
+  /// NumPy's `x[selector]`. Integers pick along the first axis, as in `take`. Bools with the shape
+  /// of the leading axes pick where they are true; they are evaluated, so not inside `compile`.
   [[nodiscard]] NDArray operator()(const NDArray& selector, SourceLocation where = {}) const;
   /// Selects elements to replace: `x = x.at(0, Slice{1, 3}).set(9)`.
   template <class... Rest>

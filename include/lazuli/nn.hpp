@@ -1,4 +1,5 @@
-// Activations, normalisations and attention. Half-precision arrays are computed in float32 and rounded once.
+// Activations, normalisations and attention. Half-precision arrays are computed in float32 and
+// rounded once.
 #pragma once
 
 #include <optional>
@@ -28,9 +29,12 @@ NDArray layer_norm(const NDArray& x, const NDArrayOrScalar& weight = 1,
 NDArray rms_norm(const NDArray& x, const NDArrayOrScalar& weight = 1, double epsilon = 1e-5,
                  const Axes& axes = -1, SourceLocation where = {});
 
-/// `(x - mean) / sqrt(variance + epsilon) * weight + bias`, where those four are 1-D, with one number
-/// for each channel along axis 1. It is one scale and one shift, which fuse into a convolution.
-NDArray batch_norm(const NDArray& x, const NDArray& mean, const NDArray& variance, const NDArrayOrScalar& weight = 1, const NDArrayOrScalar& bias = 0, double epsilon = 1e-5, SourceLocation where = {});
+/// `(x - mean) / sqrt(variance + epsilon) * weight + bias`, where those four are 1-D, with one
+/// number for each channel along axis 1. It is one scale and one shift, which fuse into a
+/// convolution.
+NDArray batch_norm(const NDArray& x, const NDArray& mean, const NDArray& variance,
+                   const NDArrayOrScalar& weight = 1, const NDArrayOrScalar& bias = 0,
+                   double epsilon = 1e-5, SourceLocation where = {});
 
 /// What a query may see, as in PyTorch's `scaled_dot_product_attention`.
 struct AttentionOptions {
@@ -42,6 +46,7 @@ struct AttentionOptions {
 /// `softmax(query @ key^T * scale + mask) @ value`, on arrays of shape (..., heads, length,
 /// features). Groups of the query's heads may share a head of the others. A query that sees no key
 /// gives zeros.
-NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value, const AttentionOptions& options = {}, SourceLocation where = {});
+NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value,
+                  const AttentionOptions& options = {}, SourceLocation where = {});
 
 }  // namespace lazuli

@@ -16,19 +16,24 @@ NDArray normal(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrSc
                const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
 
 /// Integers in [low, high), each as likely as another to within (high - low) / 2^64.
-NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low, const NDArrayOrScalar& high, DType dtype = DType::Int64);
+NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low,
+                const NDArrayOrScalar& high, DType dtype = DType::Int64);
 
 /// Bools that are true with this probability.
-NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& probability = 0.5);
+NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape,
+                  const NDArrayOrScalar& probability = 0.5);
 
 /// Exponential, with mean `scale`.
-NDArray exponential(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
+NDArray exponential(const NDArrayOrScalar& key, const Shape& shape,
+                    const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
 
 /// Gamma, with the shape parameter `concentration` and the mean `concentration * scale`. A negative
 /// concentration gives NaN.
-NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& concentration, const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
+NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& concentration,
+              const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
 
 /// Poisson counts with mean `rate`. A rate that is negative or NaN gives 0.
-NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate = 1, DType dtype = DType::Int64);
+NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate = 1,
+                DType dtype = DType::Int64);
 
 }  // namespace lazuli::random

@@ -14,20 +14,23 @@ enum class Interpolation : std::uint8_t { Nearest, Linear, Cubic };
 /// The choices of `resize`, as in PyTorch's `interpolate`.
 struct ResizeOptions {
   Interpolation method = Interpolation::Linear;  ///< `Nearest` is PyTorch's "nearest-exact".
-  bool align_corners = false;  ///< Whether the centres of the end elements line up, not their edges.
-  bool antialias = false;      ///< Whether shrinking averages all that it passes over, as Pillow does.
+  bool align_corners =
+      false;               ///< Whether the centres of the end elements line up, not their edges.
+  bool antialias = false;  ///< Whether shrinking averages all that it passes over, as Pillow does.
 };
 /// Stretches the last axes to these sizes.
-NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& options = {}, SourceLocation where = {});
+NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& options = {},
+               SourceLocation where = {});
 
 /// How `interpolate` weighs the neighbours of a position.
 struct Filter {
   Interpolation method = Interpolation::Linear;  ///< Its curve.
-  double width = 1;            ///< How much that is stretched; at least 1.
-  double cubic_slope = -0.75;  ///< The cubic's slope at distance 1.
-  bool repeats_edge = true;    ///< Otherwise neighbours outside the array have no weight.
+  double width = 1;                              ///< How much that is stretched; at least 1.
+  double cubic_slope = -0.75;                    ///< The cubic's slope at distance 1.
+  bool repeats_edge = true;  ///< Otherwise neighbours outside the array have no weight.
 };
 /// The values at these positions along `axis`, where element i lies at position i.
-NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis, const Filter& filter = {}, SourceLocation where = {});
+NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis,
+                    const Filter& filter = {}, SourceLocation where = {});
 
 }  // namespace lazuli

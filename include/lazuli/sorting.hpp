@@ -12,9 +12,11 @@ namespace lazuli {
 enum class Order : bool { Ascending, Descending };
 
 /// The elements of each line along `axis`, in order.
-NDArray sort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending, SourceLocation where = {});
+NDArray sort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending,
+             SourceLocation where = {});
 /// The int64 positions that sort each line.
-NDArray argsort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending, SourceLocation where = {});
+NDArray argsort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending,
+                SourceLocation where = {});
 
 /// The result of `top_k`.
 struct TopK {
@@ -22,7 +24,8 @@ struct TopK {
   NDArray indices;  ///< Their int64 positions along the axis.
 };
 /// The first `k` of each sorted line: by default the largest.
-TopK top_k(const NDArray& x, std::int64_t k, Axis axis = -1, Order order = Order::Descending, SourceLocation where = {});
+TopK top_k(const NDArray& x, std::int64_t k, Axis axis = -1, Order order = Order::Descending,
+           SourceLocation where = {});
 
 /// The result of `unique_all`. All but the values are int64 and 1-D.
 struct Unique {

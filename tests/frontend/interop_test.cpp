@@ -8,16 +8,22 @@ namespace {
 
 // A float32 tensor of another library, which counts the calls of its deleter.
 struct Foreign {
-  Foreign(Floats& values, Longs sizes, Longs steps, std::size_t first = 0) : shape(std::move(sizes)), strides(std::move(steps)) {
+  Foreign(Floats& values, Longs sizes, Longs steps, std::size_t first = 0)
+      : shape(std::move(sizes)), strides(std::move(steps)) {
     managed.version = {DLPACK_MAJOR_VERSION, 0};
+    managed.flags = 0;
     managed.manager_ctx = this;
-    managed.deleter = [](DLManagedTensorVersioned* self) { ++static_cast<Foreign*>(self->manager_ctx)->deletions; };
-    managed.dl_tensor = {values.data(), {kDLCPU, 0}, static_cast<int>(shape.size()), {kDLFloat, 32, 1}, shape.data(), strides.data(), first * sizeof(float)};
+    managed.deleter = [](DLManagedTensorVersioned* self) {
+      ++static_cast<Foreign*>(self->manager_ctx)->deletions;
+    };
+    managed.dl_tensor = {values.data(),        {kDLCPU, 0},  static_cast<int>(shape.size()),
+                         {kDLFloat, 32, 1},    shape.data(), strides.data(),
+                         first * sizeof(float)};
   }
 
   Longs shape;
   Longs strides;
-  DLManagedTensorVersioned managed{};
+  DLManagedTensorVersioned managed;
   int deletions = 0;
 };
 

@@ -80,7 +80,8 @@ TEST_P(LayoutOps, TakeAlongAxisBroadcastsAndChecks) {
   const NDArray x = counting({2, 3});
   EXPECT_TRUE(holds(take_along_axis(x, array({{2, 0}, {-1, 1}}), 1), {2, 0, 5, 4}));
   EXPECT_TRUE(holds(take_along_axis(x, array({{1}}), 0), {3, 4, 5}));
-  EXPECT_TRUE(fails_with([&] { eval(take_along_axis(x, array({{3}}), 1)); }, {"index 3", "size 3"}));
+  EXPECT_TRUE(
+      fails_with([&] { eval(take_along_axis(x, array({{3}}), 1)); }, {"index 3", "size 3"}));
   EXPECT_TRUE(fails_with([&] { take_along_axis(x, array({0}), 1); }, {"(1,)", "(2,3)"}));
 }
 
@@ -153,7 +154,8 @@ TEST_P(LayoutOps, MasksAndNonzeroLearnTheirShape) {
   EXPECT_EQ(x(x > 9).shape(), Shape{0});
   EXPECT_TRUE(holds(x(array({false, true})), {3, 0, -1}));
   EXPECT_TRUE(fails_with([&] { (void)x(array({true})); }, {"mask (1,)", "(2,3)"}));
-  EXPECT_TRUE(fails_with([&] { compile([](const NDArray& y) { return y(y > 0); })(x); }, {"being traced"}));
+  EXPECT_TRUE(
+      fails_with([&] { compile([](const NDArray& y) { return y(y > 0); })(x); }, {"being traced"}));
 }
 
 TEST_P(LayoutOps, UniqueValuesAndRows) {
@@ -162,7 +164,8 @@ TEST_P(LayoutOps, UniqueValuesAndRows) {
   EXPECT_TRUE(holds(all.indices, {2, 0, 1}));
   EXPECT_TRUE(holds(all.inverse, {1, 2, 0, 1, 2, 0, 0}));
   EXPECT_TRUE(holds(all.counts, {3, 2, 2}));
-  EXPECT_TRUE(holds(unique_all(array({{1, 2}, {0, 9}, {1, 2}, {1, 0}}), 0).values, {0, 9, 1, 0, 1, 2}));
+  EXPECT_TRUE(
+      holds(unique_all(array({{1, 2}, {0, 9}, {1, 2}, {1, 0}}), 0).values, {0, 9, 1, 0, 1, 2}));
   EXPECT_EQ(unique(zeros({0, 2})).shape(), Shape{0});
 }
 

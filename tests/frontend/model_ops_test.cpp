@@ -1,4 +1,5 @@
-// Pooling, resizing, attention and einsum, against values from PyTorch and against their definitions.
+// Pooling, resizing, attention and einsum, against values from PyTorch and against their
+// definitions.
 #include <cmath>
 
 #include "tests/support/testing.hpp"
@@ -10,7 +11,9 @@ constexpr Tolerance kClose{1e-5, 1e-5, true};
 
 class ModelOps : public OnEveryDevice {
  protected:
-  static NDArray line(const Doubles& values) { return reshape(of(DType::Float32, values), {1, 1, -1}); }
+  static NDArray line(const Doubles& values) {
+    return reshape(of(DType::Float32, values), {1, 1, -1});
+  }
 };
 RUN_ON_EVERY_DEVICE(ModelOps);
 
@@ -27,8 +30,11 @@ TEST_P(ModelOps, MaxPoolsIgnoreThePaddingAndKeepNaN) {
 
 TEST_P(ModelOps, AveragePoolsCountThePaddingOnRequest) {
   const NDArray x = line({3, 6, 9, 12});
-  EXPECT_TRUE(holds(avg_pool(x, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true}), {3, 9, 6}));
-  EXPECT_TRUE(holds(avg_pool(x, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true, .count_padding = false}), {4.5, 9, 12}));
+  EXPECT_TRUE(
+      holds(avg_pool(x, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true}), {3, 9, 6}));
+  EXPECT_TRUE(holds(
+      avg_pool(x, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true, .count_padding = false}),
+      {4.5, 9, 12}));
 }
 
 TEST_P(ModelOps, ResizeFollowsPyTorch) {
@@ -45,8 +51,11 @@ TEST_P(ModelOps, ResizeFollowsPyTorch) {
 
 TEST_P(ModelOps, BatchNormScalesEachChannel) {
   const NDArray x = reshape(arange(4.0), {1, 2, 2});
-  EXPECT_TRUE(holds(batch_norm(x, array({1.0F, 2.0F}), array({4.0F, 0.25F}), array({2.0F, 1.0F}), 10, 0), {9, 10, 10, 12}));
-  EXPECT_TRUE(fails_with([&] { batch_norm(x, ones({3}), ones({2})); }, {"batch_norm", "(3,)", "(1,2,2)"}));
+  EXPECT_TRUE(
+      holds(batch_norm(x, array({1.0F, 2.0F}), array({4.0F, 0.25F}), array({2.0F, 1.0F}), 10, 0),
+            {9, 10, 10, 12}));
+  EXPECT_TRUE(
+      fails_with([&] { batch_norm(x, ones({3}), ones({2})); }, {"batch_norm", "(3,)", "(1,2,2)"}));
 }
 
 TEST_P(ModelOps, AttentionMasksAndSharesHeads) {
@@ -61,9 +70,11 @@ TEST_P(ModelOps, AttentionMasksAndSharesHeads) {
   EXPECT_TRUE(matches(attention(q, k, v), defined(array(true)), kClose));
   EXPECT_TRUE(matches(attention(q, k, v, {.is_causal = true}), defined(causal), kClose));
   EXPECT_TRUE(matches(attention(q, k, v, {.mask = causal}), defined(causal), kClose));
-  EXPECT_TRUE(matches(attention(q, k, v, {.mask = where(causal, 0.0, -kInf)}), defined(causal), kClose));
+  EXPECT_TRUE(
+      matches(attention(q, k, v, {.mask = where(causal, 0.0, -kInf)}), defined(causal), kClose));
   EXPECT_TRUE(matches(attention(q, k, v, {.mask = array(false)}), zeros({2, 4, 3, 6}), kClose));
-  EXPECT_TRUE(fails_with([&] { attention(q, k, v, {.mask = array(1)}); }, {"attention", "ambiguous"}));
+  EXPECT_TRUE(
+      fails_with([&] { attention(q, k, v, {.mask = array(1)}); }, {"attention", "ambiguous"}));
   EXPECT_TRUE(fails_with([&] { attention(q, v, v); }, {"attention", "(2,4,3,8)", "(2,2,5,6)"}));
 }
 

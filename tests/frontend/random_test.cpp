@@ -12,7 +12,8 @@ class Distributions : public OnEveryDevice {
   static Shape samples() { return {GetParam() == "reference" ? 2000 : 100000}; }
 
   // Kolmogorov's test, which true samples fail once in a thousand seeds.
-  static ::testing::AssertionResult follows(const NDArray& x, const std::function<double(double)>& at_most) {
+  static ::testing::AssertionResult follows(const NDArray& x,
+                                            const std::function<double(double)>& at_most) {
     Doubles values = x.to_vector<double>();
     std::ranges::sort(values);
     const auto size = static_cast<double>(values.size());
@@ -20,7 +21,8 @@ class Distributions : public OnEveryDevice {
       const double expected = at_most(*value);
       value = std::upper_bound(value + 1, values.end(), *value);
       const double found = static_cast<double>(value - values.begin()) / size;
-      if (!(std::abs(found - expected) < 1.95 / std::sqrt(size))) return ::testing::AssertionFailure() << found << " for " << expected;
+      if (!(std::abs(found - expected) < 1.95 / std::sqrt(size)))
+        return ::testing::AssertionFailure() << found << " for " << expected;
     }
     return ::testing::AssertionSuccess();
   }
@@ -39,23 +41,30 @@ RUN_ON_EVERY_DEVICE(Distributions);
 
 TEST_P(Distributions, IntegersCoverTheirRangeEvenly) {
   EXPECT_TRUE(follows(random::randint(1, samples(), -3, 4), [](double k) { return (k + 4) / 7; }));
-  EXPECT_TRUE(follows(random::randint(2, samples(), 0, 256, DType::UInt8), [](double k) { return (k + 1) / 256; }));
+  EXPECT_TRUE(follows(random::randint(2, samples(), 0, 256, DType::UInt8),
+                      [](double k) { return (k + 1) / 256; }));
   EXPECT_TRUE(holds(random::randint(3, {2}, array({5, -9}), array({6, -8})), {5, -9}));
-  EXPECT_TRUE(fails_with([] { random::randint(1, {2}, 0, 257, DType::UInt8); }, {"randint", "uint8"}));
+  EXPECT_TRUE(
+      fails_with([] { random::randint(1, {2}, 0, 257, DType::UInt8); }, {"randint", "uint8"}));
   EXPECT_TRUE(fails_with([] { random::randint(1, {2}, 0, 1.5); }, {"randint", "integers"}));
   EXPECT_TRUE(fails_with([] { random::randint(1, {2}, 2, 1); }, {"randint", "low"}));
 }
 
 TEST_P(Distributions, BernoulliIsCertainAtItsEnds) {
-  EXPECT_TRUE(follows(random::bernoulli(1, samples(), 0.2), [](double k) { return 0.8 + 0.2 * k; }));
+  EXPECT_TRUE(
+      follows(random::bernoulli(1, samples(), 0.2), [](double k) { return 0.8 + 0.2 * k; }));
   EXPECT_TRUE(holds(sum(random::bernoulli(2, {500, 2}, array({0.0F, 1.0F})), 0), {0, 500}));
 }
 
 TEST_P(Distributions, ExponentialAndGamma) {
-  EXPECT_TRUE(follows(random::exponential(1, samples(), 3), [](double x) { return -std::expm1(-x / 3); }));
-  EXPECT_TRUE(follows(random::gamma(2, samples(), 0.5, 2), [](double x) { return std::erf(std::sqrt(x / 2)); }));
+  EXPECT_TRUE(
+      follows(random::exponential(1, samples(), 3), [](double x) { return -std::expm1(-x / 3); }));
+  EXPECT_TRUE(follows(random::gamma(2, samples(), 0.5, 2),
+                      [](double x) { return std::erf(std::sqrt(x / 2)); }));
   for (const double whole : {1.0, 4.0, 900.0}) {
-    EXPECT_TRUE(follows(random::gamma(3, samples(), full(samples(), whole)), [&](double x) { return 1 - poisson_at_most(whole - 1, x); })) << whole;
+    EXPECT_TRUE(follows(random::gamma(3, samples(), full(samples(), whole)), [&](double x) {
+      return 1 - poisson_at_most(whole - 1, x);
+    })) << whole;
   }
   EXPECT_TRUE(holds(random::gamma(4, {3}, array({0.0F, -1.0F, NAN})), {0, kNan, kNan}));
 }

@@ -155,8 +155,16 @@ TEST(IrText, TheManualsOpTableIsTheCodes) {
                          "any, to any",
                          "any, to bool",
                          "bool, then any",
-                         "any, then int64", "4 or 8 bytes, with int64 second", "4 or 8 bytes, to int64"};
-  const std::array attributes{"", "", "a number", "`axes`", "`start`, `step`", "`axes`, `step`, `dilation`", "`step`, `dilation`, `before`, `after`"};
+                         "any, then int64",
+                         "4 or 8 bytes, with int64 second",
+                         "4 or 8 bytes, to int64"};
+  const std::array attributes{"",
+                              "",
+                              "a number",
+                              "`axes`",
+                              "`start`, `step`",
+                              "`axes`, `step`, `dilation`",
+                              "`step`, `dilation`, `before`, `after`"};
   const std::string manual = file_text("docs/ir.md");
   int rows = 0;
   for (const ir::OpInfo& op : ir::kOps) {

@@ -229,9 +229,11 @@ TEST(Activations, AreNamedOnlyAfterAContraction) {
   };
   const NDArray h = matmul(x, x) + x;
   const auto spelt = [](const std::string& operand, const std::string& root) {
-    return Graph::parse(cat("lazuli 1\n%x = input : float32[4,4]\n%h = matmul %x, %x\n%a = div ", operand, ", ", root,
-                            "\n%b = erf %a\n%c = add %b, 1\n%d = mul ", operand, ", %c\n%e = mul %d, 0.5\nreturn %e"))
-        .after("all").text();
+    return Graph::parse(cat("lazuli 1\n%x = input : float32[4,4]\n%h = matmul %x, %x\n%a = div ",
+                            operand, ", ", root, "\n%b = erf %a\n%c = add %b, 1\n%d = mul ",
+                            operand, ", %c\n%e = mul %d, 0.5\nreturn %e"))
+        .after("all")
+        .text();
   };
   EXPECT_TRUE(has(spelt("%h", "1.4142135"), "| gelu"));
   EXPECT_FALSE(has(spelt("%h", "1.4143"), "gelu"));

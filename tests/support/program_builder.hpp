@@ -15,7 +15,8 @@ class ProgramBuilder {
   using Id = std::size_t;
   using Values = std::vector<NDArray>;
 
-  explicit ProgramBuilder(std::uint64_t seed) : random_(seed), max_size_(chance(0.03) ? 200000 : 6000) {}
+  explicit ProgramBuilder(std::uint64_t seed)
+      : random_(seed), max_size_(chance(0.03) ? 200000 : 6000) {}
 
   int between(std::int64_t low, std::int64_t high) {
     return static_cast<int>(low + static_cast<std::int64_t>(random_() % (high - low + 1)));

@@ -206,7 +206,9 @@ class Generator : ProgramBuilder {
 
   void convolution(Id x) {
     const std::int64_t size = arrays_[x].size();
-    if (arrays_[x].ndim() < 3 || size > max_size_) x = add_input({between(1, 2), any_of<int>({1, 3, 4, 8, 18}), between(1, 9), between(1, 9)}, random_dtype());
+    if (arrays_[x].ndim() < 3 || size > max_size_)
+      x = add_input({between(1, 2), any_of<int>({1, 3, 4, 8, 18}), between(1, 9), between(1, 9)},
+                    random_dtype());
     x = summable(x);
     const auto numbers = [&](int low, int high) {
       Shape list(arrays_[x].ndim() - 2, 0);
@@ -215,20 +217,29 @@ class Generator : ProgramBuilder {
     };
     const Shape window = numbers(1, 3);
     if (chance(0.25)) {
-      const PoolOptions options{numbers(1, 3), numbers(0, 1), numbers(0, 1), numbers(1, 2), chance(0.5)};
+      const PoolOptions options{numbers(1, 3), numbers(0, 1), numbers(0, 1), numbers(1, 2),
+                                chance(0.5)};
       add([=](const Values& v) { return max_pool(v[x], window, options); }, {x}, true);
       return;
     }
     const std::int64_t channels = arrays_[x].shape(1);
-    const std::int64_t groups = chance(0.6) ? 1 : channels % 2 == 0 && chance(0.5) ? 2 : std::max<std::int64_t>(channels, 1);
+    const std::int64_t groups = chance(0.6) ? 1
+                                : channels % 2 == 0 && chance(0.5)
+                                    ? 2
+                                    : std::max<std::int64_t>(channels, 1);
     const std::int64_t outputs = any_of<int>({1, 1, 2, 5, 17});
     const bool is_transposed = chance(0.3);
     ConvOptions options{numbers(1, 3), numbers(0, 2), numbers(0, 3), numbers(1, 2), groups};
     if (is_transposed) options.output_padding = numbers(0, 2);
-    Shape shape = is_transposed ? Shape{channels, outputs} : Shape{groups * outputs, channels / groups};
+    Shape shape =
+        is_transposed ? Shape{channels, outputs} : Shape{groups * outputs, channels / groups};
     for (const std::int64_t taps : window) shape.push_back(taps);
     const Id w = summable(add_input(shape, arrays_[x].dtype()));
-    epilogue(add([=](const Values& v) { return is_transposed ? conv_transpose(v[x], v[w], options) : conv(v[x], v[w], options); }, {x, w}, true));
+    epilogue(add(
+        [=](const Values& v) {
+          return is_transposed ? conv_transpose(v[x], v[w], options) : conv(v[x], v[w], options);
+        },
+        {x, w}, true));
   }
 
   void rearrangement(Id x) {
@@ -237,7 +248,8 @@ class Generator : ProgramBuilder {
     const int a = between(0, 3);
     const int b = between(1, 3);
     const int c = between(1, 2);
-    add([=](const Values& v) {
+    add(
+        [=](const Values& v) {
           switch (choice) {
             case 0: return pad(v[x], Widths(-axis, {a, b - 1}), 1);
             case 1: return pad(v[x], Widths(-axis, {b, c}), static_cast<PadMode>(a));
@@ -247,7 +259,8 @@ class Generator : ProgramBuilder {
             case 5: return tril(v[x], a - b);
             default: return sliding_windows(v[x], a + 1, axis, b, c);
           }
-        }, {x});
+        },
+        {x});
   }
 
   void along_lines(Id x) {
@@ -263,7 +276,11 @@ class Generator : ProgramBuilder {
       const Order order = chance(0.5) ? Order::Ascending : Order::Descending;
       const int count = between(0, extent);
       const bool is_whole = chance(0.5);
-      add([=](const Values& v) { return is_whole ? sort(v[x], axis, order) : top_k(v[x], count, axis, order).indices; }, {x});
+      add(
+          [=](const Values& v) {
+            return is_whole ? sort(v[x], axis, order) : top_k(v[x], count, axis, order).indices;
+          },
+          {x});
       return;
     }
     Shape shape = arrays_[x].shape();
@@ -272,12 +289,16 @@ class Generator : ProgramBuilder {
     for (std::int64_t& size : shape) size = chance(0.3) ? 1 : size;
     shape[axis] = choice > 2 ? arrays_[updates].shape(axis) : shape[axis];
     const Id y = add_input(shape, DType::Int32);
-    const auto combine = any_of<Combine>({Combine::Replace, Combine::Add, Combine::Maximum, Combine::Minimum});
+    const auto combine =
+        any_of<Combine>({Combine::Replace, Combine::Add, Combine::Maximum, Combine::Minimum});
     if (combine == Combine::Add) x = summable(x);
-    add([=](const Values& v) {
+    add(
+        [=](const Values& v) {
           const NDArray indices = v[y] % (2 * extent) - extent;
-          return choice == 2 ? take_along_axis(v[x], indices, axis) : scatter(v[x], indices, v[updates], axis, combine);
-        }, {x, y, updates}, true);
+          return choice == 2 ? take_along_axis(v[x], indices, axis)
+                             : scatter(v[x], indices, v[updates], axis, combine);
+        },
+        {x, y, updates}, true);
   }
 
   void other(Id x) {
