@@ -115,7 +115,7 @@ TEST_P(OpenClKernels, ScansSortsAndScattersShareALongLine) {
   expect("1 chunk", [](const Arrays& v) { return cumprod(v[0], 1); }, {noise(1, {70, 5})});
   expect("3 merges", [](const Arrays& v) { return argsort(v[0], 1); }, {noise(1, {2, 150, 2})});
   expect("4 parts", [](const Arrays& v) { return scatter_add(v[0], v[1], v[2]); },
-         {noise(1, {9, 3}), evaluated(random::randint(2, {200}, -9, 9)), noise(3, {200, 3})});
+         {noise(1, {9, 3}), evaluated(arange(200) * 7 % 18 - 9), noise(3, {200, 3})});
 }
 
 TEST_P(OpenClKernels, KeepWithinASmallDevicesLimits) {
