@@ -236,7 +236,3 @@ ir::Dims normalize_axes(const Axes& axes, std::size_t rank, const Shape& shape) 
 }
 
 }  // namespace lazuli::frontend
-
-lazuli::detail::Attribution::Attribution(std::string_view op, const std::string& file, int line)
-    : operation_(
-          std::make_shared<frontend::Operation>(op, SourceLocation::at(intern(file), line))) {}

@@ -8,7 +8,6 @@
 #include "frontend/node.hpp"
 #include "ir/message.hpp"
 #include "lazuli/creation.hpp"
-#include "lazuli/detail/recording.hpp"
 
 namespace lazuli::frontend {
 
@@ -73,10 +72,22 @@ NDArray literal(double value, const NDArray& like);
 // 0, 1, 2 and so on over `shape`: as int32 if they fit, since that is faster, and else as int64.
 NDArray positions(const Shape& shape, Device device);
 
+// While it lives, this thread's new arrays go to this device.
+class DefaultDevice {
+ public:
+  explicit DefaultDevice(Device device);
+  DefaultDevice(const DefaultDevice&) = delete;
+  DefaultDevice& operator=(const DefaultDevice&) = delete;
+  ~DefaultDevice();
+
+ private:
+  std::optional<Device> outer_;
+};
+
 // Numbers that an op has worked out on the host.
 template <class T>
 NDArray host_array(const std::vector<T>& values, const Shape& shape, Device device) {
-  const detail::DefaultDevice place(device);
+  const DefaultDevice place(device);
   return array(values, shape);
 }
 

@@ -6,7 +6,7 @@
 
 #include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
-#include "lazuli/detail/recording.hpp"
+#include "frontend/record.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
 
@@ -56,9 +56,9 @@ Settings& settings() {
 
 }  // namespace
 
-detail::DefaultDevice::DefaultDevice(Device device)
+frontend::DefaultDevice::DefaultDevice(Device device)
     : outer_(std::exchange(thread_device, device)) {}
-detail::DefaultDevice::~DefaultDevice() { thread_device = outer_; }
+frontend::DefaultDevice::~DefaultDevice() { thread_device = outer_; }
 
 Device default_device() { return thread_device ? *thread_device : default_device_setting().load(); }
 void set_default_device(Device device) { default_device_setting() = device; }

@@ -72,8 +72,7 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
      "operands into one array, and reduce over that"},
     {"no_post_op",
      "its consumer is not a post-op; those are +, -, *, / with the product on the left, relu, "
-     "gelu, "
-     "silu, sigmoid, tanh, sqrt, abs and round"},
+     "gelu, silu, sigmoid, tanh, sqrt, abs and round"},
     {"several_uses",
      "it has several uses, and only a value with one can continue into a post-op; move work that "
      "they share before the point where they part"},
@@ -84,8 +83,7 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
      "its consumer's other operand is a strided view; evaluate that operand first to fuse it"},
     {"refused",
      "the backend has no fast kernel with the next post-op; oneDNN takes float32 and bfloat16, "
-     "with operands "
-     "that are numbers, rows or whole arrays"},
+     "with operands that are numbers, rows or whole arrays"},
 });
 static_assert(kBoundaries.size() == static_cast<std::size_t>(Boundary::Refused) + 1);
 

@@ -64,12 +64,7 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
 }
 
 Dims broadcast_strides(const Shape& from, const Shape& to) {
-  const Shape padded = with_rank(from, to.size());
-  Dims strides = row_major_strides(padded);
-  for (std::size_t i = 0; i < to.size(); ++i) {
-    if (padded[i] == 1) strides[i] = 0;
-  }
-  return strides;
+  return Layout::row_major(with_rank(from, to.size())).moving_strides();
 }
 
 Shape reduced_shape(const Shape& shape, const Dims& axes, KeepDims keep) {
@@ -96,6 +91,14 @@ bool Layout::is_row_major() const {
     if (shape[i] != 1 && strides[i] != dense[i]) return false;
   }
   return true;
+}
+
+Dims Layout::moving_strides() const {
+  Dims moving = strides;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == 1) moving[i] = 0;
+  }
+  return moving;
 }
 
 std::int64_t Layout::position(std::int64_t index) const {

@@ -64,6 +64,8 @@ struct Layout {
 
   static Layout row_major(const Shape& shape) { return {0, shape, row_major_strides(shape)}; }
   [[nodiscard]] bool is_row_major() const;
+  // With 0 on each axis of size 1, so that they also serve a shape that it broadcasts to.
+  [[nodiscard]] Dims moving_strides() const;
   // The position of the element that has this row-major index.
   [[nodiscard]] std::int64_t position(std::int64_t index) const;
 };

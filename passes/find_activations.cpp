@@ -9,6 +9,7 @@
 #include <numbers>
 #include <optional>
 
+#include "passes/constants.hpp"
 #include "passes/passes.hpp"
 
 namespace lazuli::passes {
@@ -21,11 +22,10 @@ using ir::ValueId;
 
 // Whether it is `value`, to within two ulp.
 bool is_about(const Node& node, double value) {
-  if (node.op != Op::Constant || !is_floating(node.dtype)) return false;
-  const auto bits = static_cast<ir::Bits>(node.attributes[0]);
+  const std::optional<double> found = constant_value(node);
+  if (!found || !is_floating(node.dtype)) return false;
   const double slack = node.dtype == DType::Float32 ? 0x1p-22 : 0x1p-51;
-  return bits == ir::encode(value, node.dtype) ||
-         std::abs(ir::decode<double>(bits, node.dtype) / value - 1) <= slack;
+  return is_constant(node, value) || std::abs(*found / value - 1) <= slack;
 }
 
 // x, if the value is `op` on x and this number.

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "passes/builder.hpp"
+#include "passes/constants.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -19,16 +20,6 @@ using ir::Graph;
 using ir::Node;
 using ir::Op;
 using ir::ValueId;
-
-std::optional<double> constant_value(const Node& node) {
-  if (node.op != Op::Constant) return std::nullopt;
-  return ir::decode<double>(static_cast<ir::Bits>(node.attributes[0]), node.dtype);
-}
-
-bool is_constant(const Node& node, double value) {
-  return node.op == Op::Constant &&
-         static_cast<ir::Bits>(node.attributes[0]) == ir::encode(value, node.dtype);
-}
 
 // Whether a cast to `wide` and back restores every value.
 bool round_trips(DType narrow, DType wide) {

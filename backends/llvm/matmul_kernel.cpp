@@ -20,12 +20,8 @@ constexpr std::int64_t kPanelColumns = 512;
 
 // The position of each matrix of a batch.
 ir::Layout batch_layout(const ir::Layout& operand, const Shape& result) {
-  ir::Layout batch{operand.offset, {}, {}};
-  for (std::size_t i = 0; i + 2 < result.size(); ++i) {
-    batch.shape.push_back(result[i]);
-    batch.strides.push_back(operand.shape[i] == 1 ? 0 : operand.strides[i]);
-  }
-  return batch;
+  const std::size_t rank = result.size() - 2;
+  return {operand.offset, ir::part(result, 0, rank), ir::part(operand.moving_strides(), 0, rank)};
 }
 
 class MatmulKernel final : public runtime::Kernel {

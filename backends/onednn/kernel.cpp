@@ -51,8 +51,9 @@ class PrimitiveKernel final : public runtime::Kernel {
                                            runtime::kBufferAlignment));
     }
     if (!packed_) return;
-    // Other plans share the copy if they read the same window in the same blocks.
     const Memory::desc blocked = packed_->description().weights_desc();
+    pack_bytes_ = blocked.get_size() + 1;
+    // Other plans share the copy if they read the same window in the same blocks.
     const ir::Dims window =
         ir::joined({{problem_.b.offset, static_cast<std::int64_t>(problem_.dtype)},
                     problem_.b.shape,
@@ -74,7 +75,7 @@ class PrimitiveKernel final : public runtime::Kernel {
 
   // Weights that must be packed, and have no place to keep that copy, are packed on each call.
   [[nodiscard]] std::size_t scratch_bytes() const override {
-    return pad_bytes_ + (plain_ ? 0 : pack_bytes());
+    return pad_bytes_ + (plain_ ? 0 : pack_bytes_);
   }
   [[nodiscard]] std::string backend() const override { return "onednn"; }
   [[nodiscard]] std::string implementation() const override {
@@ -89,18 +90,13 @@ class PrimitiveKernel final : public runtime::Kernel {
     return {describe(layout, problem_.dtype), engine(), start(layout, buffer)};
   }
 
-  // A last byte says whether the weights need `add_nan_from_padding`.
-  [[nodiscard]] std::size_t pack_bytes() const {
-    return packed_->description().weights_desc().get_size() + 1;
-  }
-
   void pack(const runtime::Buffer& weights, std::byte* place, dnnl::stream& stream) const {
     Memory from = wrap(problem_.b, weights);
     Memory to(packed_->description().weights_desc(), engine(), place);
     runtime::counters.launches.add();
     dnnl::reorder(from, to).execute(stream, from, to);
     stream.wait();
-    const std::span elements(place, pack_bytes() - 1);
+    const std::span elements(place, pack_bytes_ - 1);
     place[elements.size()] =
         std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
   }
@@ -109,7 +105,7 @@ class PrimitiveKernel final : public runtime::Kernel {
                                                                   dnnl::stream& stream) const {
     if (!packed_ || weights.storage == nullptr) return nullptr;
     return weights.storage->packed(pack_key_, /*at_once=*/!plain_, [&] {
-      auto copy = std::make_shared<runtime::Storage>(pack_bytes(), nullptr, nullptr);
+      auto copy = std::make_shared<runtime::Storage>(pack_bytes_, nullptr, nullptr);
       pack(weights, copy->data(), stream);
       return copy;
     });
@@ -146,8 +142,8 @@ class PrimitiveKernel final : public runtime::Kernel {
     }
     primitive.get().execute(stream, arguments);
     stream.wait();
-    if (problem_.convolution && weights[pack_bytes() - 1] != std::byte{0})
-      add_nan_from_padding(problem_, start(problem_.b, buffers[1]), result);
+    if (problem_.convolution && weights[pack_bytes_ - 1] != std::byte{0})
+      add_nan_from_padding(problem_, buffers[1].data, result);
   }
 
   ir::Contraction problem_;
@@ -156,6 +152,8 @@ class PrimitiveKernel final : public runtime::Kernel {
   std::optional<LazyPrimitive> plain_;
   std::optional<LazyPrimitive> packed_;
   std::size_t pad_bytes_ = 0;
+  // The last of them says whether the weights need `add_nan_from_padding`.
+  std::size_t pack_bytes_ = 0;
   runtime::Key pack_key_;
 };
 

@@ -1,7 +1,6 @@
 #include "backends/onednn/padding.hpp"
 
 #include <cstring>
-#include <numeric>
 #include <set>
 
 namespace lazuli::onednn {
@@ -38,10 +37,7 @@ void add_nan_from_padding(const ir::Contraction& problem, const std::byte* weigh
       ir::part(problem.b.shape, problem.b.shape.size() - geometry.rank(), problem.b.shape.size());
   std::set<std::pair<std::int64_t, std::int64_t>> spoilt;  // A channel of the result, and a tap.
   for (std::int64_t i = 0; i < count; ++i) {
-    const ir::Dims point = coordinates(i, problem.b.shape);
-    const std::int64_t place =
-        std::inner_product(point.begin(), point.end(), problem.b.strides.begin(), std::int64_t{0});
-    if (!all_finite({weights + place * size, size}, problem.dtype))
+    if (!all_finite({weights + problem.b.position(i) * size, size}, problem.dtype))
       spoilt.emplace(i / (count / channels), i % ir::element_count(window));
   }
 

@@ -14,14 +14,6 @@ using ir::Layout;
 // With fewer outputs in a group, a tile would be nearly empty.
 constexpr std::int64_t kFewestOutputs = 5;
 
-Dims moving_strides(const Layout& layout) {
-  Dims strides = layout.strides;
-  for (std::size_t i = 0; i < strides.size(); ++i) {
-    if (layout.shape[i] == 1) strides[i] = 0;
-  }
-  return strides;
-}
-
 std::int64_t pixels(const Shape& shape) { return ir::element_count(shape) / shape.back(); }
 
 // The extents of the axes, and the strides of the factors on them.
@@ -32,7 +24,7 @@ struct Space {
 };
 
 Space matmul_space(const ir::Contraction& problem) {
-  Space space{problem.shape, moving_strides(problem.a), moving_strides(problem.b)};
+  Space space{problem.shape, problem.a.moving_strides(), problem.b.moving_strides()};
   space.extents.push_back(problem.depth());
   space.a.insert(space.a.end() - 1, 0);
   space.b.push_back(std::exchange(space.b[space.b.size() - 2], 0));
@@ -42,7 +34,7 @@ Space matmul_space(const ir::Contraction& problem) {
 Space convolution_space(const ir::Contraction& problem) {
   const Shape& weights = problem.b.shape;
   const std::size_t last = weights.size() - 1;
-  const Dims strides = moving_strides(problem.b);
+  const Dims strides = problem.b.moving_strides();
   return {ir::joined({{weights[0]},
                       ir::part(weights, 2, last),
                       {pixels(problem.shape), weights[1], weights[last]}}),
@@ -52,7 +44,7 @@ Space convolution_space(const ir::Contraction& problem) {
 
 // Those of the result, or of what broadcasts to it.
 Dims result_strides(const ir::Contraction& problem, const Layout& layout) {
-  if (!problem.convolution) return ir::joined({moving_strides(layout), {0}});
+  if (!problem.convolution) return ir::joined({layout.moving_strides(), {0}});
   const std::int64_t channel = layout.shape.back() > 1 ? 1 : 0;
   return ir::joined({{channel * problem.b.shape[1]},
                      Dims(problem.convolution->rank(), 0),

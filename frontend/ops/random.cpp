@@ -77,14 +77,17 @@ class Draw {
     return fraction(bits(stream), significant_bits(wide()));
   }
   // Above 0, so that it has a logarithm, and finest there.
+  [[nodiscard]] NDArray positive_fraction(const NDArray& drawn) const {
+    return fraction(drawn, wide() == DType::Float64 ? 53 : 31, 0.5);
+  }
   [[nodiscard]] NDArray positive_unit(Stream stream) const {
-    return fraction(bits(stream), wide() == DType::Float64 ? 53 : 31, 0.5);
+    return positive_fraction(bits(stream));
   }
 
   // Box and Muller's method. Below float64, one draw of 64 bits is enough for both of its inputs.
   [[nodiscard]] NDArray standard_normal() const {
-    const NDArray tail = positive_unit(Stream::NormalRadius);
     const NDArray radius = bits(Stream::NormalRadius);
+    const NDArray tail = positive_fraction(radius);
     const NDArray turn = fraction(
         wide() == DType::Float64 ? bits(Stream::NormalAngle) : radius << literal(32, radius),
         significant_bits(wide()));
