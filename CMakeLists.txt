@@ -4,6 +4,7 @@ project(lazuli VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C.
 option(LAZULI_WITH_LLVM "Generate CPU kernels with LLVM; the cpu device needs it" ON)
 option(LAZULI_WITH_ONEDNN "Run matmuls, convolutions and their post-ops on oneDNN" ON)
 option(LAZULI_WITH_OPENCL "Run on OpenCL devices, through the ICD loader" ON)
+option(LAZULI_WITH_ONNX "Build lazuli::onnx, which reads ONNX models" ON)
 option(LAZULI_BUILD_TOOLS "Build the lazuli command" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -205,6 +206,10 @@ set_target_properties(lazuli PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}
   INSTALL_RPATH_USE_LINK_PATH ON)
 include(cmake/install.cmake)
+
+if(LAZULI_WITH_ONNX)
+  add_subdirectory(frontend/onnx)
+endif()
 
 if(LAZULI_BUILD_TOOLS OR LAZULI_BUILD_TESTS)
   add_subdirectory(tools)

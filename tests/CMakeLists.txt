@@ -86,3 +86,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
 endif()
 
 add_custom_target(tests DEPENDS lazuli_cli lazuli_tests)
+
+if(LAZULI_WITH_ONNX AND LAZULI_WITH_LLVM)
+  add_subdirectory(onnx)
+endif()

@@ -1,8 +1,12 @@
 find_package(CLI11 2 REQUIRED CONFIG)
 
-add_executable(lazuli_cli lazuli/bench.cpp lazuli/commands.cpp lazuli/inputs.cpp lazuli/main.cpp lazuli/progress.cpp)
+add_executable(lazuli_cli lazuli/bench.cpp lazuli/commands.cpp lazuli/inputs.cpp lazuli/job.cpp lazuli/main.cpp lazuli/progress.cpp)
 target_link_libraries(lazuli_cli PRIVATE lazuli::lazuli CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
-target_compile_definitions(lazuli_cli PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")
+if(LAZULI_WITH_ONNX)
+  target_link_libraries(lazuli_cli PRIVATE lazuli::onnx)
+endif()
+target_compile_definitions(lazuli_cli PRIVATE
+  LAZULI_VERSION="${PROJECT_VERSION}" LAZULI_WITH_ONNX=$<BOOL:${LAZULI_WITH_ONNX}>)
 target_compile_options(lazuli_cli PRIVATE -Wall -Wextra -Wshadow)
 set_target_properties(lazuli_cli PROPERTIES
   OUTPUT_NAME lazuli

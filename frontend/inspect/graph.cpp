@@ -107,6 +107,16 @@ std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodeP
   return outputs;
 }
 
+// Graphs that share a constant, as a model's do for each shape, share its copy on a device.
+std::shared_ptr<runtime::Storage> shared_copy(const std::shared_ptr<runtime::Storage>& constant,
+                                              runtime::Accelerator* place) {
+  const auto copy = [&] { return runtime::placed(constant, place); };
+  if (constant->block().place() == place || constant->is_borrowed()) return copy();
+  const std::array<std::int64_t, 1> key{reinterpret_cast<std::intptr_t>(place)};
+  const auto shared = constant->packed(key, true, copy);
+  return shared ? std::const_pointer_cast<runtime::Storage>(shared) : copy();
+}
+
 }  // namespace
 
 NDArray placeholder(const std::string& name, const Shape& shape, DType dtype,
@@ -164,7 +174,7 @@ std::shared_ptr<const GraphState::Constants> GraphState::constants_on(Device dev
   return copies.find_or_make(std::array{device_key(device)}, [&] {
     auto placed = std::make_shared<Constants>(constants);
     for (auto& constant : *placed) {
-      if (constant) constant = runtime::placed(constant, place_of(device));
+      if (constant) constant = shared_copy(constant, place_of(device));
     }
     return placed;
   });

@@ -12,20 +12,37 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 using Clock = std::chrono::steady_clock;
-using Inputs = std::vector<lz::NDArray>;
 
-double timed_call(const lz::Graph& graph, const Inputs& inputs) {
+double timed_call(const Job& job) {
   const Clock::time_point start = Clock::now();
-  graph(inputs, lz::SourceLocation::unknown());
+  job.call(job.inputs);
   lz::synchronize();
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-Json first_result(const lz::Graph& graph, const Inputs& inputs) {
+Arrays with_images_in(Arrays arrays, const lz::Axes& order) {
+  for (lz::NDArray& x : arrays) {
+    if (x.ndim() == 4) x = lz::transpose(x, order, kNowhere);
+  }
+  return arrays;
+}
+
+// As in PyTorch, results then have that layout too.
+void store_channels_last(Job& job) {
+  const lz::Axes last{0, 2, 3, 1};
+  for (lz::NDArray& x : job.inputs) x = x.to(lz::Device::reference());  // So that the JIT stays cold.
+  job.inputs = with_images_in(job.inputs, last);
+  for (lz::NDArray& x : job.inputs) x = x.to(lz::default_device());
+  job.call = lz::compile([call = job.call, last](const Arrays& inputs) {
+    return with_images_in(call(with_images_in(inputs, {0, 3, 1, 2})), last);
+  });
+}
+
+Json first_result(const Job& job) {
   const lz::Profiler profiler;
   const lz::ResourceScope scope;
-  const auto launched = lz::stats().kernels_launched;
-  const double seconds = timed_call(graph, inputs);
+  const double seconds = timed_call(job);
+  const std::size_t peak = scope.peak_bytes();
   Json stages = Json::object();
   double compiling = 0;
   for (const lz::Profiler::Event& event : profiler.events()) {
@@ -34,22 +51,25 @@ Json first_result(const lz::Graph& graph, const Inputs& inputs) {
     stages[event.name] = stages.value(event.name, 0.0) + event.seconds * 1e3;
     compiling += event.seconds;
   }
+  // Counted apart, since a model's first call also works out its shapes.
+  const auto launched = lz::stats().kernels_launched;
+  timed_call(job);
   return {{"first_ms", seconds * 1e3},
           {"compile_ms", compiling * 1e3},
           {"compile_stages_ms", stages},
           {"kernels", lz::stats().kernels_launched - launched},
-          {"peak_bytes", scope.peak_bytes()}};
+          {"peak_bytes", peak}};
 }
 
 // Calls the graph for about this long, and at least twice.
-void sample(const lz::Graph& graph, const Inputs& inputs, double seconds,
+void sample(const Job& job, double seconds,
             std::vector<double>& times) {
-  timed_call(graph, inputs);  // Warms the caches, and the first time packs the weights.
+  timed_call(job);  // Warms the caches, and the first time packs the weights.
   const Clock::time_point start = Clock::now();
   for (int calls = 0;
        calls < 2 || std::chrono::duration<double>(Clock::now() - start).count() < seconds;
        ++calls) {
-    times.push_back(timed_call(graph, inputs));
+    times.push_back(timed_call(job));
   }
 }
 
@@ -59,11 +79,11 @@ double median(std::vector<double> values) {
 }
 
 // The kernels alone, by the device's own clock if it has one.
-double kernel_seconds(const lz::Graph& graph, const Inputs& inputs, std::size_t calls) {
+double kernel_seconds(const Job& job, std::size_t calls) {
   std::vector<double> times(calls);
   for (double& time : times) {
     const lz::Profiler profiler;
-    timed_call(graph, inputs);
+    timed_call(job);
     for (const lz::Profiler::Event& event : profiler.events()) {
       if (event.category == "kernel") time += event.seconds;
     }
@@ -90,10 +110,10 @@ std::string as_text(const Json& result) {
 
 Outcome bench(const Options& options) {
   constexpr int kRounds = 4;
-  const lz::Graph graph = lz::Graph::load(options.file);
-  const Inputs inputs = load_inputs(graph, options, MissingInput::IsRandom);
+  Job job = open_job(options, MissingInput::IsRandom);
+  if (options.channels_last) store_channels_last(job);
   lz::synchronize();
-  Json result = first_result(graph, inputs);
+  Json result = first_result(job);
 
   // The two take turns, so that the machine's noise falls on both.
   const bool fuses = lz::fusion_enabled();
@@ -101,22 +121,22 @@ Outcome bench(const Options& options) {
   std::vector<double> unfused_times;
   Json unfused;
   for (int round = 0; round < kRounds; ++round) {
-    sample(graph, inputs, options.seconds / kRounds, times);
+    sample(job, options.seconds / kRounds, times);
     if (!options.unfused) continue;
     lz::set_fusion_enabled(false);
-    if (round == 0) unfused = first_result(graph, inputs);
-    sample(graph, inputs, options.seconds / kRounds, unfused_times);
+    if (round == 0) unfused = first_result(job);
+    sample(job, options.seconds / kRounds, unfused_times);
     lz::set_fusion_enabled(fuses);
   }
   const std::size_t calls = std::min<std::size_t>(times.size() / kRounds, 100);
   result["steady_us"] = median(times) * 1e6;
-  result["kernels_us"] = kernel_seconds(graph, inputs, calls) * 1e6;
+  result["kernels_us"] = kernel_seconds(job, calls) * 1e6;
   std::ostringstream text;
   text << as_text(result);
   if (options.unfused) {
     unfused["steady_us"] = median(unfused_times) * 1e6;
     lz::set_fusion_enabled(false);
-    unfused["kernels_us"] = kernel_seconds(graph, inputs, calls) * 1e6;
+    unfused["kernels_us"] = kernel_seconds(job, calls) * 1e6;
     result["unfused"] = unfused;
     result["speedup"] = median(unfused_times) / median(times);
     text << "\nWithout fusion:\n"

@@ -7,8 +7,6 @@
 namespace cli {
 namespace {
 
-constexpr lz::SourceLocation kNowhere = lz::SourceLocation::unknown();
-
 void write_file(const std::filesystem::path& path, const std::string& text) {
   std::ofstream file(path, std::ios::binary);
   if (!(file << text << std::flush)) throw lz::Error(path.string() + ": " + std::strerror(errno));
@@ -35,9 +33,8 @@ std::string generated_code(const lz::Graph& graph, const std::string& format) {
 }  // namespace
 
 Outcome run(const Options& options) {
-  const lz::Graph graph = lz::Graph::load(options.file);
-  const std::vector<lz::NDArray> outputs =
-      graph(load_inputs(graph, options, MissingInput::IsAnError), kNowhere);
+  const Job job = open_job(options, MissingInput::IsAnError);
+  const Arrays outputs = job.call(job.inputs);
   if (!options.output_dir.empty()) std::filesystem::create_directories(options.output_dir);
   std::string text;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -55,7 +52,7 @@ Outcome run(const Options& options) {
 }
 
 Outcome dump(const Options& options) {
-  lz::Graph graph = lz::Graph::load(options.file);
+  lz::Graph graph = open_job(options, MissingInput::IsAPlaceholder).graph().graph;
   if (!options.output_dir.empty()) {
     graph.dump(options.output_dir);
     return {};
@@ -79,19 +76,16 @@ Outcome dump(const Options& options) {
 }
 
 Outcome explain(const Options& options) {
-  const lz::Graph graph = lz::Graph::load(options.file);
-  const lz::Report report =
-      options.no_run
-          ? lz::explain(graph)
-          : lz::explain(graph, load_inputs(graph, options, MissingInput::IsRandom), kNowhere);
+  const auto [graph, inputs] =
+      open_job(options, options.no_run ? MissingInput::IsAPlaceholder : MissingInput::IsRandom).graph();
+  const lz::Report report = options.no_run ? lz::explain(graph) : lz::explain(graph, inputs, kNowhere);
   if (!options.html.empty()) write_file(options.html, report.html());
   return {options.json ? report.json() : options.html.empty() ? report.text() : ""};
 }
 
 Outcome check(const Options& options) {
-  const lz::Graph graph = lz::Graph::load(options.file);
-  const lz::CheckResult result =
-      lz::check(graph, load_inputs(graph, options, MissingInput::IsRandom), kNowhere);
+  const auto [graph, inputs] = open_job(options, MissingInput::IsRandom).graph();
+  const lz::CheckResult result = lz::check(graph, inputs, kNowhere);
   return {(result.passed ? "ok: " : "FAILED: ") + result.message + "\n", result.passed ? 0 : 1};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <lazuli/lazuli.hpp>
 #include <string>
 #include <vector>
@@ -9,10 +10,14 @@
 namespace cli {
 
 namespace lz = lazuli;
+using Arrays = std::vector<lz::NDArray>;
+
+inline constexpr lz::SourceLocation kNowhere = lz::SourceLocation::unknown();
 
 struct Options {
   std::filesystem::path file;
   std::vector<std::string> inputs;  // Each is NAME=FILE.npy.
+  std::vector<std::pair<std::string, std::int64_t>> dimensions;
   std::filesystem::path output_dir;
   std::filesystem::path output;
   std::filesystem::path html;
@@ -22,6 +27,7 @@ struct Options {
   bool json = false;
   bool no_run = false;
   bool unfused = false;
+  bool channels_last = false;
 };
 
 struct Outcome {
@@ -36,10 +42,20 @@ Outcome check(const Options& options);
 Outcome bench(const Options& options);
 Outcome devices(const Options& options);
 
-enum class MissingInput : bool { IsAnError, IsRandom };
+enum class MissingInput : std::uint8_t { IsAnError, IsRandom, IsAPlaceholder };
 
-// The graph's inputs in order, evaluated.
-std::vector<lz::NDArray> load_inputs(const lz::Graph& graph, const Options& options,
-                                     MissingInput missing);
+struct BoundGraph {
+  lz::Graph graph;
+  Arrays inputs;
+};
+
+// What FILE holds, with its inputs.
+struct Job {
+  Arrays inputs;
+  std::function<Arrays(const Arrays&)> call;
+  std::function<BoundGraph()> graph;  // A model's is for these inputs, and may not take them all.
+};
+
+Job open_job(const Options& options, MissingInput missing);
 
 }  // namespace cli

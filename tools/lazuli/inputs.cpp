@@ -1,85 +1,123 @@
-// Reads a graph's inputs from the files that --input names, or makes them up.
+// Reads inputs from the files that --input names, or makes them up.
+#include "inputs.hpp"
+
 #include <algorithm>
 #include <map>
 #include <random>
 #include <sstream>
 
-#include "commands.hpp"
-
 namespace cli {
 namespace {
 
-std::string type_of(lz::DType dtype, const lz::Shape& shape) {
+using lz::onnx::Dimension;
+using Sizes = std::map<std::string, std::int64_t>;
+
+std::string type_of(const Input& input) {
   std::ostringstream text;
-  text << dtype << " of shape " << shape;
+  text << input.dtype;
+  if (!input.shape) return text.str();
+  text << " of shape (";
+  for (const char* comma = ""; const auto& [size, name] : *input.shape)
+    text << std::exchange(comma, ",") << (size ? std::to_string(*size) : name.empty() ? "?" : name);
+  text << (input.shape->size() == 1 ? ",)" : ")");
   return text.str();
 }
 
-std::string list_of(const std::vector<lz::GraphNode>& inputs) {
+std::string list_of(const std::vector<Input>& inputs) {
   std::string text = inputs.empty() ? "the graph has no inputs" : "the inputs are:";
-  for (const lz::GraphNode& input : inputs)
-    text += "\n  " + input.name + ": " + type_of(input.dtype, input.shape);
+  for (const Input& input : inputs) text += "\n  " + input.name + ": " + type_of(input);
   return text;
 }
 
 // Floats are standard normal. Integers are 0 or 1, which suits indices and masks alike. They are
 // made on the host, so that the JIT is still cold when `bench` starts its clock.
-lz::NDArray made_up(const lz::GraphNode& input, unsigned seed) {
+lz::NDArray made_up(const lz::Shape& shape, lz::DType dtype, unsigned seed) {
   std::mt19937 random(seed);
   std::normal_distribution<float> normal;
-  std::vector<float> values(lz::zeros(input.shape).size());
+  std::vector<float> values(lz::zeros(shape).size());
   for (float& value : values)
-    value = lz::is_floating(input.dtype) ? normal(random) : static_cast<float>(random() % 2);
-  return lz::array(values, input.shape)
-      .to(lz::Device::reference())
-      .astype(input.dtype)
-      .to(lz::default_device());
+    value = lz::is_floating(dtype) ? normal(random) : static_cast<float>(random() % 2);
+  return lz::array(values, shape).to(lz::Device::reference()).astype(dtype).to(lz::default_device());
+}
+
+lz::NDArray read_input(const Input& input, const std::string& file) {
+  lz::NDArray array = lz::load_npy(file, kNowhere);
+  // .npy has no bfloat16, so float32 stands for it, here and in outputs.
+  if (input.dtype == lz::DType::BFloat16 && array.dtype() == lz::DType::Float32)
+    array = array.astype(input.dtype);
+  const auto fits = [](const Dimension& axis, std::int64_t size) { return axis.size.value_or(size) == size; };
+  if (array.dtype() == input.dtype && (!input.shape || std::ranges::equal(*input.shape, array.shape(), fits)))
+    return array;
+  throw lz::Error("the input \"" + input.name + "\" must be " + type_of(input) + ", but " + file +
+                  " holds " + type_of(input_like("", array.dtype(), array.shape())));
+}
+
+// Names and paths may both have an equals sign, so the longest name that fits wins.
+std::map<std::string, lz::NDArray> read_given(const std::vector<Input>& inputs, const Options& options) {
+  std::map<std::string, lz::NDArray> arrays;
+  for (const std::string& given : options.inputs) {
+    const Input* named = nullptr;
+    for (const Input& input : inputs) {
+      if (given.starts_with(input.name + "=") && (named == nullptr || input.name.size() > named->name.size()))
+        named = &input;
+    }
+    if (named == nullptr)
+      throw lz::Error("there is no input \"" + given.substr(0, given.find('=')) + "\"; " + list_of(inputs));
+    if (arrays.contains(named->name)) throw lz::Error("the input \"" + named->name + "\" is given twice");
+    arrays.emplace(named->name, read_input(*named, given.substr(named->name.size() + 1)));
+  }
+  return arrays;
+}
+
+// The size of each named dimension: from --dim, from a given input, or else 1.
+Sizes bind_dimensions(const std::vector<Input>& inputs, const Options& options,
+                      const std::map<std::string, lz::NDArray>& given) {
+  Sizes sizes;
+  for (const Input& input : inputs) {
+    for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      const std::string& name = (*input.shape)[axis].name;
+      if (name.empty()) continue;
+      sizes.try_emplace(name, 1);
+      if (given.contains(input.name)) sizes[name] = given.at(input.name).shape(axis);
+    }
+  }
+  for (const auto& [name, size] : options.dimensions) {
+    if (!sizes.contains(name)) throw lz::Error("there is no dimension \"" + name + "\"; " + list_of(inputs));
+    sizes[name] = size;
+  }
+  return sizes;
 }
 
 }  // namespace
 
-std::vector<lz::NDArray> load_inputs(const lz::Graph& graph, const Options& options,
-                                     MissingInput missing) {
-  std::vector<lz::GraphNode> inputs;
-  for (const std::size_t position : graph.inputs()) inputs.push_back(graph.node(position));
+Input input_like(const std::string& name, lz::DType dtype, const lz::Shape& shape) {
+  std::vector<Dimension> axes;
+  for (const std::int64_t size : shape) axes.push_back({size, ""});
+  return {name, dtype, axes};
+}
 
-  // Names and paths may both have an equals sign, so the longest name that fits wins.
-  std::map<std::string, std::string> files;
-  for (const std::string& given : options.inputs) {
-    std::string name;
-    for (const lz::GraphNode& input : inputs) {
-      if (given.starts_with(input.name + "=") && input.name.size() > name.size()) name = input.name;
+Arrays load_inputs(const std::vector<Input>& inputs, const Options& options, MissingInput missing) {
+  const auto given = read_given(inputs, options);
+  const Sizes sizes = bind_dimensions(inputs, options, given);
+  lz::eval(given);
+  Arrays arrays;
+  for (const Input& input : inputs) {
+    if (given.contains(input.name)) {
+      arrays.push_back(given.at(input.name));
+      continue;
     }
-    if (name.empty())
-      throw lz::Error("there is no input \"" + given.substr(0, given.find('=')) + "\"; " +
-                      list_of(inputs));
-    if (!files.emplace(name, given.substr(name.size() + 1)).second)
-      throw lz::Error("the input \"" + name + "\" is given twice");
-  }
-
-  std::vector<lz::NDArray> arrays;
-  for (const lz::GraphNode& input : inputs) {
-    const auto file = files.find(input.name);
-    if (file == files.end() && missing == MissingInput::IsAnError) {
+    if (missing == MissingInput::IsAnError || !input.shape) {
       throw lz::Error("the input \"" + input.name + "\" is missing: give it as --input " +
                       input.name + "=FILE.npy; " + list_of(inputs));
     }
-    if (file == files.end()) {
-      arrays.push_back(made_up(input, arrays.size()));
-      continue;
+    lz::Shape shape;
+    for (const auto& [size, name] : *input.shape) shape.push_back(size ? *size : name.empty() ? 1 : sizes.at(name));
+    if (missing == MissingInput::IsAPlaceholder) {
+      arrays.push_back(lz::placeholder(input.name, shape, input.dtype, kNowhere));
+    } else {
+      lz::eval(arrays.emplace_back(made_up(shape, input.dtype, arrays.size())));
     }
-    lz::NDArray array = lz::load_npy(file->second, lz::SourceLocation::unknown());
-    // .npy has no bfloat16, so float32 stands for it, here and in outputs.
-    if (input.dtype == lz::DType::BFloat16 && array.dtype() == lz::DType::Float32)
-      array = array.astype(input.dtype);
-    if (array.dtype() != input.dtype || array.shape() != input.shape) {
-      throw lz::Error("the input \"" + input.name + "\" must be " +
-                      type_of(input.dtype, input.shape) + ", but " + file->second + " holds " +
-                      type_of(array.dtype(), array.shape()));
-    }
-    arrays.push_back(array);
   }
-  lz::eval(arrays);
   return arrays;
 }
 

@@ -1,0 +1,133 @@
+"""Three pretrained models: each in PyTorch, as an ONNX file, and with real inputs.
+
+A function imports what it needs, so that a worker's memory holds only its own library.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from workloads import Arrays
+
+FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lazuli" / "models"
+SENTENCES = [
+    "The compiler fuses many small operations into one fast loop.",
+    "Yes.",
+    "My grandmother bakes rye bread every Saturday morning, whatever the weather.",
+    "Lapis lazuli was ground into ultramarine, the most costly pigment of the Renaissance.",
+    "Trains to the coast leave twice an hour, and less often on Sundays.",
+    "Nobody had told the lighthouse keeper that the ships now steered by satellite, so he went on "
+    "polishing the great lens each evening, as his father had before him.",
+    "Is it raining?",
+    "A river carries more sand in one day of flood than in the whole of a dry year.",
+]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    repository: str
+    module: Callable[[Model], Any]  # In PyTorch. It takes the inputs by name, and gives one tensor.
+    inputs: Callable[[Model, int, int | None], Arrays]  # For a batch size, and perhaps a length.
+    published_file: str | None = None  # Otherwise PyTorch exports it.
+
+    def onnx_file(self) -> Path:
+        """Downloads or exports it, once."""
+        from huggingface_hub import hf_hub_download
+
+        if self.published_file:
+            return Path(hf_hub_download(self.repository, self.published_file))
+        if not (FOLDER / self.name).exists():
+            FOLDER.mkdir(parents=True, exist_ok=True)
+            draft = Path(tempfile.mkdtemp(dir=FOLDER))
+            self._export(draft / "model.onnx")
+            draft.rename(FOLDER / self.name)
+        return FOLDER / self.name / "model.onnx"
+
+    def _export(self, file: Path) -> None:
+        import torch
+
+        inputs = {name: torch.from_numpy(x) for name, x in self.inputs(self, 3, None).items()}
+        axes = {
+            name: {0: "batch"} if x.is_floating_point() else {0: "batch", 1: "length"}
+            for name, x in inputs.items()
+        }
+        torch.onnx.export(
+            self.module(self), (), file, kwargs=inputs, dynamic_shapes=axes, verbose=False
+        )
+
+
+def _minilm(_: Model) -> Any:
+    from transformers import AutoModel
+
+    encoder = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval()
+    encoder.register_forward_hook(lambda _module, _inputs, result: result.last_hidden_state)
+    return encoder
+
+
+def _resnet(model: Model) -> Any:
+    import timm
+
+    return timm.create_model("hf-hub:" + model.repository, pretrained=True).eval()
+
+
+def _gpt2(model: Model) -> Any:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    class Logits(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = AutoModelForCausalLM.from_pretrained(model.repository)
+
+        def forward(self, input_ids: Any, attention_mask: Any) -> Any:
+            return self.network(input_ids, attention_mask=attention_mask, use_cache=False).logits
+
+    return Logits().eval()
+
+
+def _text(model: Model, batch: int, length: int | None) -> Arrays:
+    """Sentences padded to the longest, or passages cut to `length` tokens."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(model.repository)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    passages = [" ".join((SENTENCES[i:] + SENTENCES) * 2) for i in range(batch)]
+    tokens = tokenizer(
+        passages if length else SENTENCES[:batch],
+        padding=True,
+        truncation=length is not None,
+        max_length=length,
+        return_tensors="np",
+    )
+    return {name: ids.astype(np.int64) for name, ids in tokens.items()}
+
+
+def _images(_: Model, batch: int, _length: int | None) -> Arrays:
+    """Crops of the two photographs that scikit-learn ships, normalised as for ImageNet."""
+    from PIL import Image
+    from sklearn.datasets import load_sample_images
+
+    photographs = load_sample_images().images
+    crops = [
+        Image.fromarray(photographs[i % 2]).resize((224, 224), box=(25 * i, 0, 25 * i + 427, 427))
+        for i in range(batch)
+    ]
+    pixels = (np.stack(crops) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return {"x": np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)}
+
+
+MODELS = {
+    model.name: model
+    for model in (
+        Model("minilm", "Xenova/all-MiniLM-L6-v2", _minilm, _text, "onnx/model.onnx"),
+        Model("resnet50", "timm/resnet50.a1_in1k", _resnet, _images),
+        Model("distilgpt2", "distilbert/distilgpt2", _gpt2, _text),
+    )
+}

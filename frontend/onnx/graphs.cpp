@@ -1,0 +1,180 @@
+// Turns ONNX graphs, and the function bodies that define operators, into `Body`s.
+#include <onnx/inliner/inliner.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/proto.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+using Kind = proto::AttributeProto;
+
+// Adds the node's inputs, and every name that its subgraphs read. Names are unique across nested
+// graphs, so those that a subgraph defines itself do no harm.
+void add_reads(const proto::NodeProto& node, Names& reads) {
+  for (const std::string& input : node.input()) {
+    if (!input.empty()) reads.push_back(input);
+  }
+  for (const Kind& attribute : node.attribute()) {
+    for (const proto::NodeProto& inner : attribute.g().node()) add_reads(inner, reads);
+    for (const auto& output : attribute.g().output()) reads.push_back(output.name());
+  }
+}
+
+// An operator then finds the default of the model's own opset.
+void add_defaults(proto::NodeProto& node, const proto::OpSchema& schema) {
+  for (const auto& [name, declared] : schema.attributes()) {
+    const auto is_it = [&](const Kind& given) { return given.name() == declared.name; };
+    if (declared.default_value.has_type() && std::ranges::none_of(node.attribute(), is_it))
+      *node.add_attribute() = declared.default_value;
+  }
+}
+
+void note_last_reads(Body& body) {
+  std::set<std::string_view> later(body.outputs.begin(), body.outputs.end());
+  for (Node& node : body.nodes | std::views::reverse) {
+    for (const std::string& name : node.reads) {
+      if (later.insert(name).second) node.last_reads.push_back(name);
+    }
+  }
+}
+
+class Converter {
+ public:
+  // The nodes of a function body pass for the node that calls it.
+  Converter(Opsets opsets, const std::filesystem::path& file, const Node* caller = nullptr)
+      : opsets_(std::move(opsets)),
+        folder_(file.parent_path()),
+        file_(intern(file)),
+        caller_(caller) {}
+
+  Body take(proto::GraphProto& graph) {
+    Body body;
+    for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
+      const std::string name = tensor.name();
+      body.constants.emplace(name, take_tensor(tensor, folder_));
+    }
+    for (const auto& input : graph.input()) {
+      if (!body.constants.contains(input.name())) body.inputs.push_back(input.name());
+    }
+    for (const auto& output : graph.output()) body.outputs.push_back(output.name());
+    for (proto::NodeProto& node : *graph.mutable_node()) body.nodes.push_back(take(node));
+    note_last_reads(body);
+    return body;
+  }
+
+ private:
+  Node take(proto::NodeProto& given) {
+    const proto::OpSchema* schema = schema_of(given, opsets_);
+    Node node;
+    node.op = domain_of(given).empty() ? find_operator(given.op_type()) : nullptr;
+    if (schema == nullptr || (node.op != nullptr && !node.op->is_supported()))
+      fail("it needs the operator ", given.op_type(), ", which lazuli does not support");
+    add_defaults(given, *schema);
+    node.label = caller_ != nullptr     ? caller_->label
+                 : given.name().empty() ? given.op_type()
+                                        : cat(given.op_type(), " \"", given.name(), '"');
+    node.where = caller_ != nullptr ? caller_->where : SourceLocation::at(file_, ++count_);
+    node.opset = opsets_[domain_of(given)];
+    node.inputs.assign(given.input().begin(), given.input().end());
+    node.outputs.assign(given.output().begin(), given.output().end());
+    add_reads(given, node.reads);
+    if (node.op == nullptr) {
+      proto::ModelProto alone;
+      *alone.mutable_graph()->add_node() = given;
+      for (const auto& [domain, version] : opsets_) {
+        proto::OperatorSetIdProto& opset = *alone.add_opset_import();
+        opset.set_domain(domain);
+        opset.set_version(version);
+      }
+      node.definition = alone.SerializeAsString();
+      return node;
+    }
+    for (Kind& attribute : *given.mutable_attribute())
+      node.attributes.emplace(attribute.name(), take(attribute));
+    return node;
+  }
+
+  Attribute take(Kind& attribute) {
+    switch (attribute.type()) {
+      case Kind::INT: return Shape{attribute.i()};
+      case Kind::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
+      case Kind::FLOAT: return Reals{attribute.f()};
+      case Kind::FLOATS: return Reals(attribute.floats().begin(), attribute.floats().end());
+      case Kind::STRING: return Names{attribute.s()};
+      case Kind::STRINGS: return Names(attribute.strings().begin(), attribute.strings().end());
+      case Kind::TENSOR: return take_tensor(*attribute.mutable_t(), folder_);
+      case Kind::GRAPH: return std::make_shared<const Body>(take(*attribute.mutable_g()));
+      default: fail("the attribute ", attribute.name(), " has a type that is not supported");
+    }
+  }
+
+  Opsets opsets_;
+  std::filesystem::path folder_;
+  const char* file_;
+  const Node* caller_;
+  int count_ = 0;
+};
+
+proto::TypeProto type_of(const NDArray& array) {
+  proto::TypeProto type;
+  if (!array.is_valid()) return type;
+  type.mutable_tensor_type()->set_elem_type(onnx_type(array.dtype()));
+  proto::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
+  for (const std::int64_t size : array.shape()) shape.add_dim()->set_dim_value(size);
+  return type;
+}
+
+proto::FunctionProto standard_function(const proto::NodeProto& call, const Opsets& opsets,
+                                       std::span<const NDArray> inputs) {
+  const proto::OpSchema& schema = *schema_of(call, opsets);
+  if (const proto::FunctionProto* fixed = schema.GetFunction()) return *fixed;
+  std::vector<proto::TypeProto> types;
+  for (const NDArray& input : inputs) types.push_back(type_of(input));
+  proto::FunctionProto function;
+  if (!schema.HasContextDependentFunction() ||
+      !schema.BuildContextDependentFunction(proto::FunctionBodyBuildContextImpl(call, types),
+                                            function)) {
+    fail("libonnx has no definition of ", call.op_type(), " for these attributes and inputs");
+  }
+  return function;
+}
+
+}  // namespace
+
+Body take_graph(proto::GraphProto& graph, const Opsets& opsets, const std::filesystem::path& file) {
+  return Converter(opsets, file).take(graph);
+}
+
+// The node becomes a model of its own with the standard's body as a local function, which the
+// inliner then expands. Unlike inlining when the model is loaded, this knows every input's rank.
+Body function_body(const Node& node, std::span<const NDArray> inputs) {
+  proto::ModelProto model;
+  if (!model.ParseFromString(node.definition)) internal_error("a node's definition is damaged");
+  model.set_ir_version(proto::IR_VERSION);
+  proto::GraphProto& graph = *model.mutable_graph();
+  for (const std::string& output : node.outputs) {
+    if (!output.empty()) graph.add_output()->set_name(output);
+  }
+  // So that the body's own names differ from these.
+  for (const std::string& name : node.reads) graph.add_input()->set_name(name);
+  calling_libonnx([&] {
+    proto::FunctionProto& function = *model.add_functions();
+    function = standard_function(graph.node(0), opsets_of(model), inputs);
+    function.set_domain("lazuli");
+    graph.mutable_node(0)->set_domain("lazuli");
+    *model.mutable_opset_import() = function.opset_import();
+    proto::inliner::InlineLocalFunctions(model);
+  });
+  graph.clear_input();
+  Opsets opsets = opsets_of(model);
+  // A function of another domain may leave the standard one unnamed.
+  opsets.try_emplace("", proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second);
+  return Converter(opsets, node.where.file(), &node).take(graph);
+}
+
+}  // namespace lazuli::onnx

@@ -1,0 +1,65 @@
+// Activations. Older opsets give these no function body, and a named op can become a post-op.
+#include <numbers>
+
+#include "frontend/onnx/operator.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+// Computes half precision in float32, and rounds once.
+template <NDArray (*Function)(const NDArray&, Call&)>
+NDArray rounded_once(Call& call) {
+  return Function(widened(call[0]), call).astype(call.dtype(0));
+}
+
+NDArray elu(const NDArray& x, Call& call) { return where(x < 0, call.real("alpha") * expm1(x), x); }
+NDArray selu(const NDArray& x, Call& call) { return call.real("gamma") * elu(x, call); }
+NDArray softplus(const NDArray& x, Call& /*call*/) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+NDArray softsign(const NDArray& x, Call& /*call*/) { return x / (1 + abs(x)); }
+NDArray mish(const NDArray& x, Call& call) { return x * tanh(softplus(x, call)); }
+
+NDArray hard_sigmoid(const NDArray& x, Call& call) {
+  return clip(x * call.real("alpha") + call.real("beta"), 0, 1);
+}
+
+NDArray gaussian_unit(const NDArray& x, Call& call) {
+  if (call.choice<bool>("approximate", {{"none", true}, {"tanh", false}})) return gelu(x);
+  const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1 + tanh(slope * (x + 0.044715 * (x * x * x))));
+}
+
+NDArray leaky(const NDArray& x, const NDArrayOrScalar& slope) { return where(x < 0, x * slope, x); }
+
+NDArray parametric(Call& call) {
+  const NDArray x = call[0];
+  const bool is_per_channel = call.opset() < 7 && x.ndim() > 1 && call.shape(1).size() == 1;
+  return leaky(x, broadcast_to(is_per_channel ? on_axis(call[1], 1, x.ndim()) : call[1], x.shape()));
+}
+
+// Only for inference, where nothing is dropped.
+Arrays dropout(Call& call) {
+  if (call.has(2) && call.integer(2) != 0 && (!call.has(1) || call.real(1) != 0))
+    fail("training mode is not supported, unless the ratio is 0");
+  return {call[0], ones(call.shape(0), call.opset() < 10 ? call.dtype(0) : DType::Bool)};
+}
+
+}  // namespace
+
+Family activation_operators() {
+  return {
+      {"Dropout", dropout, "ratio seed"},
+      {"Elu", rounded_once<elu>, "alpha"},
+      {"Gelu", rounded_once<gaussian_unit>, "approximate"},
+      {"HardSigmoid", rounded_once<hard_sigmoid>, "alpha beta"},
+      {"LeakyRelu", [](Call& call) { return leaky(call[0], call.real("alpha")); }, "alpha"},
+      {"Mish", rounded_once<mish>},
+      {"PRelu", parametric},
+      {"Relu", [](Call& call) { return relu(call[0]); }},
+      {"Selu", rounded_once<selu>, "alpha gamma"},
+      {"Sigmoid", [](Call& call) { return sigmoid(call[0]); }},
+      {"Softplus", rounded_once<softplus>},
+      {"Softsign", rounded_once<softsign>},
+  };
+}
+
+}  // namespace lazuli::onnx

@@ -1,0 +1,133 @@
+// Arithmetic, comparisons, logic and casts.
+#include <limits>
+
+#include "frontend/onnx/operator.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+using Operand = const NDArrayOrScalar&;
+
+template <NDArray (*Function)(Operand)>
+NDArray unary(Call& call) {
+  return Function(call[0]);
+}
+
+// Over any number of inputs. ONNX does not promote, so different types mean a faulty model.
+template <NDArray (*Function)(Operand, Operand)>
+NDArray combine(Call& call) {
+  NDArray result = call[0];
+  for (int i = 1; i < call.input_count(); ++i) {
+    if (call.dtype(i) != call.dtype(0))
+      fail("its inputs must have one type, not ", call.dtype(0), " and ", call.dtype(i));
+    result = Function(result, call[i]);
+  }
+  return result;
+}
+
+// Integers round towards zero.
+NDArray divide(Operand a, Operand b) {
+  return is_floating(a.array().dtype()) ? a / b : floor_divide(a - fmod(a, b), b);
+}
+
+NDArray raise(Call& call) {
+  const NDArray x = call[0];
+  const Value& exponent = call.value(1);
+  if (exponent.stage == Stage::Load && exponent.tensor().size() == 1 &&
+      exponent.tensor().ndim() <= x.ndim()) {
+    // Exporters write squares and cubes this way, and the general power is far slower.
+    if (call.real(1) == 2) return x * x;
+    if (call.real(1) == 3) return (square(widened(x)) * x).astype(x.dtype());
+  }
+  if (is_floating(x.dtype())) return power(x, call[1]).astype(x.dtype());
+  if (is_floating(call.dtype(1))) return power(x.astype(DType::Float64), call[1]).astype(x.dtype());
+  return power(x, call[1].astype(x.dtype()));
+}
+
+NDArray clip_between(Call& call) {
+  NDArray x = call[0];
+  if (call.has("min")) x = maximum(x, call.real("min"));
+  if (call.has(1)) x = maximum(x, call[1]);
+  if (call.has("max")) x = minimum(x, call.real("max"));
+  if (call.has(2)) x = minimum(x, call[2]);
+  return x;
+}
+
+NDArray is_infinite(Call& call) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const NDArray x = call[0];
+  return ((x == kInfinity) && call.flag("detect_positive")) ||
+         ((x == -kInfinity) && call.flag("detect_negative"));
+}
+
+NDArray shift(Call& call) {
+  return call.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}})
+             ? combine<(operator<<)>(call)
+             : combine<(operator>>)>(call);
+}
+
+}  // namespace
+
+Family elementwise_operators() {
+  return {
+      {"Abs", unary<abs>},
+      {"Acos", unary<arccos>},
+      {"Acosh", unary<arccosh>},
+      {"Add", combine<(operator+)>},
+      {"And", combine<logical_and>},
+      {"Asin", unary<arcsin>},
+      {"Asinh", unary<arcsinh>},
+      {"Atan", unary<arctan>},
+      {"Atanh", unary<arctanh>},
+      {"BitShift", shift, "direction"},
+      {"BitwiseAnd", combine<(operator&)>},
+      {"BitwiseNot", unary<(operator~)>},
+      {"BitwiseOr", combine<(operator|)>},
+      {"BitwiseXor", combine<(operator^)>},
+      // Saturation and rounding modes apply only to the 8-bit floats, which are refused.
+      {"Cast", [](Call& call) { return call[0].astype(dtype_from_onnx(call.integer("to"))); },
+       "to saturate round_mode"},
+      {"CastLike", [](Call& call) { return call[0].astype(call.dtype(1)); }, "saturate round_mode", Reads::TypeOfSecond},
+      {"Ceil", unary<ceil>},
+      {"Clip", clip_between, "min max"},
+      {"Cos", unary<cos>},
+      {"Cosh", unary<cosh>},
+      {"Div", combine<divide>},
+      {"Equal", combine<(operator==)>},
+      {"Erf", [](Call& call) { return erf(call[0]).astype(call.dtype(0)); }},
+      {"Exp", unary<exp>},
+      {"Floor", unary<floor>},
+      {"Greater", combine<(operator>)>},
+      {"GreaterOrEqual", combine<(operator>=)>},
+      {"IsInf", is_infinite, "detect_negative detect_positive"},
+      {"IsNaN", unary<isnan>},
+      {"Less", combine<(operator<)>},
+      {"LessOrEqual", combine<(operator<=)>},
+      {"Log", unary<log>},
+      {"Max", combine<maximum>},
+      {"Mean", [](Call& call) { return combine<(operator+)>(call) / call.input_count(); }},
+      {"Min", combine<minimum>},
+      {"Mod",
+       [](Call& call) { return call.flag("fmod") ? combine<fmod>(call) : combine<(operator%)>(call); },
+       "fmod"},
+      {"Mul", combine<(operator*)>},
+      {"Neg", unary<(operator-)>},
+      {"Not", unary<logical_not>},
+      {"Or", combine<logical_or>},
+      {"Pow", raise},
+      {"Reciprocal", unary<reciprocal>},
+      {"Round", unary<round>},
+      {"Sign", unary<sign>},
+      {"Sin", unary<sin>},
+      {"Sinh", unary<sinh>},
+      {"Sqrt", unary<sqrt>},
+      {"Sub", combine<(operator-)>},
+      {"Sum", combine<(operator+)>},
+      {"Tan", unary<tan>},
+      {"Tanh", unary<tanh>},
+      {"Where", [](Call& call) { return where(call[0], call[1], call[2]); }},
+      {"Xor", combine<logical_xor>},
+  };
+}
+
+}  // namespace lazuli::onnx

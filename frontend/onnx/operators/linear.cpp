@@ -1,0 +1,33 @@
+// Matrix products.
+#include "frontend/onnx/operator.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+NDArray general_product(Call& call) {
+  if (call.shape(0).size() != 2 || call.shape(1).size() != 2)
+    fail("the inputs ", call.shape(0), " and ", call.shape(1), " must be matrices");
+  const auto scaled = [&](const NDArray& x, std::string_view name) {
+    if (call.real(name) == 1) return x;
+    return (is_floating(x.dtype()) ? x : x.astype(DType::Float64)) * call.real(name);
+  };
+  NDArray y = scaled(matmul(call.flag("transA") ? transpose(call[0]) : call[0],
+                            call.flag("transB") ? transpose(call[1]) : call[1]),
+                     "alpha");
+  if (call.has(2) && call.real("beta") != 0) y = y + broadcast_to(scaled(call[2], "beta"), y.shape());
+  return y.astype(call.dtype(0));
+}
+
+}  // namespace
+
+Family linear_operators() {
+  return {
+      {"Einsum",
+       [](Call& call) { return einsum(call.text("equation"), call.all_inputs()).astype(call.dtype(0)); },
+       "equation"},
+      {"Gemm", general_product, "alpha beta transA transB"},
+      {"MatMul", [](Call& call) { return matmul(call[0], call[1]); }},
+  };
+}
+
+}  // namespace lazuli::onnx

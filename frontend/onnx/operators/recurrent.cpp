@@ -1,0 +1,154 @@
+// Recurrent layers, unrolled over their steps.
+#include "frontend/onnx/operator.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+// One direction of a layer.
+class Direction {
+ public:
+  Direction(const Call& call, int number, int gates, Names defaults)
+      : call_(call),
+        number_(number),
+        gates_(gates),
+        recurrence_(transpose(call[2](number))),
+        bias_(call.has(3) ? split(call[3](number), 2) : Arrays(2, zeros({recurrence_.shape(1)}, call.dtype(0)))),
+        activations_(std::move(defaults)) {
+    if (call.integer_or("hidden_size", recurrence_.shape(0)) * gates != recurrence_.shape(1))
+      fail("the recurrence weights ", call.shape(2), " do not match the hidden size");
+    if (!call.has("activations")) return;
+    const auto& named = call.attribute<Names>("activations");
+    const std::size_t count = activations_.size();
+    if (named.size() < (number + 1) * count) fail("it needs ", count, " activations for each direction");
+    activations_.assign(named.begin() + number * count, named.begin() + (number + 1) * count);
+  }
+
+  // What the inputs add to the gates, for all steps in one matmul.
+  [[nodiscard]] NDArray project(const NDArray& x) const {
+    return matmul(x, transpose(call_[1](number_))) + bias_[0];
+  }
+  // What the hidden state adds to some of the gates.
+  [[nodiscard]] NDArray recur(const NDArray& hidden, int first, int last) const {
+    const Slice columns{first * width(), last * width()};
+    return matmul(hidden, recurrence_(Slice{}, columns)) + bias_[1](columns);
+  }
+  [[nodiscard]] NDArray recur(const NDArray& hidden) const { return recur(hidden, 0, gates_); }
+  [[nodiscard]] std::int64_t width() const { return recurrence_.shape(0); }
+
+  [[nodiscard]] NDArray activate(std::size_t which, const NDArray& x) const {
+    const std::string& name = activations_[which];
+    if (name == "Sigmoid") return sigmoid(x);
+    if (name == "Tanh") return tanh(x);
+    if (name != "Relu") fail("the activation ", name, " is not supported, only Relu, Sigmoid and Tanh");
+    return relu(x);
+  }
+  [[nodiscard]] NDArray gate(std::size_t which, const NDArray& x) const {
+    return activate(which, call_.has("clip") ? clip(x, -call_.real("clip"), call_.real("clip")) : x);
+  }
+
+  [[nodiscard]] const Call& call() const { return call_; }
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  const Call& call_;
+  int number_;
+  int gates_;
+  NDArray recurrence_;
+  Arrays bias_;
+  Names activations_;
+};
+
+// The state is the hidden one, and then an LSTM's cells.
+struct Cell {
+  int gates;
+  int states;
+  Names activations;
+  Arrays (*step)(const Direction& layer, const NDArray& input, const Arrays& state);
+};
+
+Arrays plain_step(const Direction& layer, const NDArray& input, const Arrays& state) {
+  return {layer.gate(0, input + layer.recur(state[0]))};
+}
+
+Arrays gated_step(const Direction& layer, const NDArray& input, const Arrays& state) {
+  const NDArray& hidden = state[0];
+  const Arrays inputs = split_at(input, {2 * layer.width()}, 1);
+  const Arrays gates = split(layer.gate(0, inputs[0] + layer.recur(hidden, 0, 2)), 2, 1);
+  const NDArray &update = gates[0], &reset = gates[1];
+  const NDArray recalled = layer.call().flag("linear_before_reset") ? reset * layer.recur(hidden, 2, 3)
+                                                                    : layer.recur(reset * hidden, 2, 3);
+  return {(1 - update) * layer.gate(1, inputs[1] + recalled) + update * hidden};
+}
+
+// ONNX orders the gates input, output, forget, cell.
+Arrays memory_step(const Direction& layer, const NDArray& input, const Arrays& state) {
+  const Call& call = layer.call();
+  const Arrays gates = split(input + layer.recur(state[0]), 4, 1);
+  const auto open = [&](int which, const NDArray& cells) {
+    if (!call.has(7)) return layer.gate(0, gates[which]);
+    return layer.gate(0, gates[which] + split(call[7](layer.number()), 3)[which] * cells);
+  };
+  const NDArray admitted = open(0, state[1]);
+  const NDArray kept = call.flag("input_forget") ? 1 - admitted : open(2, state[1]);
+  const NDArray cells = kept * state[1] + admitted * layer.gate(1, gates[3]);
+  return {open(1, cells) * layer.activate(2, cells), cells};
+}
+
+// Every step's hidden state, and then the last state. Steps past a sequence's end leave its state
+// alone, and give zeros.
+Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x, Arrays state, bool is_reversed) {
+  const Call& call = layer.call();
+  const NDArray inputs = layer.project(x);
+  Arrays history(x.shape(0));
+  for (std::int64_t count = 0; count < x.shape(0); ++count) {
+    const std::int64_t t = is_reversed ? x.shape(0) - 1 - count : count;
+    const Arrays next = cell.step(layer, inputs(t), state);
+    const auto while_running = [&](const NDArray& value, const NDArrayOrScalar& otherwise) {
+      return call.has(4) ? where(reshape(call[4], {x.shape(1), 1}) > t, value, otherwise) : value;
+    };
+    history[t] = while_running(next[0], 0);
+    for (int i = 0; i < cell.states; ++i) state[i] = while_running(next[i], state[i]);
+  }
+  state.insert(state.begin(), stack(history));
+  return state;
+}
+
+Arrays unroll(const Call& call, const Cell& cell) {
+  const auto reversals = call.choice<std::vector<bool>>(
+      "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
+  const bool is_batch_first = call.flag("layout");
+  const auto in_order = [&](const NDArray& x) { return is_batch_first ? swapaxes(x, 0, 1) : x; };
+  const NDArray x = in_order(call[0]);
+  if (x.ndim() != 3 || x.shape(0) > kMaxSteps)
+    fail("the input ", call.shape(0), " must have three axes, and at most ", kMaxSteps, " steps");
+
+  std::vector<Arrays> results(cell.states + 1);
+  for (int number = 0; number < std::ssize(reversals); ++number) {
+    const Direction layer(call, number, cell.gates, cell.activations);
+    const Shape shape{x.shape(1), layer.width()};
+    Arrays state;
+    for (int i = 0; i < cell.states; ++i)
+      state.push_back(call.has(5 + i) ? reshape(in_order(call[5 + i])(number), shape) : zeros(shape, x.dtype()));
+    for (std::size_t i = 0; const NDArray& result : run_direction(layer, cell, x, state, reversals[number]))
+      results[i++].push_back(result);
+  }
+  const NDArray history = stack(results[0], 1);
+  Arrays outputs{is_batch_first ? transpose(history, {2, 0, 1, 3}) : history};
+  for (int i = 1; i <= cell.states; ++i) outputs.push_back(in_order(stack(results[i])));
+  return outputs;
+}
+
+}  // namespace
+
+Family recurrent_operators() {
+  return {
+      {"GRU", [](Call& call) { return unroll(call, {3, 1, {"Sigmoid", "Tanh"}, gated_step}); },
+       "activations clip direction hidden_size layout linear_before_reset"},
+      {"LSTM", [](Call& call) { return unroll(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, memory_step}); },
+       "activations clip direction hidden_size input_forget layout"},
+      {"RNN", [](Call& call) { return unroll(call, {1, 1, {"Tanh"}, plain_step}); },
+       "activations clip direction hidden_size layout"},
+  };
+}
+
+}  // namespace lazuli::onnx

@@ -1,0 +1,70 @@
+// A checked ONNX model as plain structs, so that only the files that read one include protobuf.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "frontend/record.hpp"
+#include "lazuli/onnx.hpp"
+
+namespace lazuli::onnx {
+
+using frontend::fail;
+
+using Arrays = std::vector<NDArray>;
+using Names = std::vector<std::string>;
+using Reals = std::vector<double>;
+
+struct Body;
+struct Operator;
+
+// A single number or text is a list of one.
+using Attribute = std::variant<Shape, Reals, Names, NDArray, std::shared_ptr<const Body>>;
+
+struct Node {
+  std::string label;  // Such as `Conv "stem"`: what an error calls it.
+  SourceLocation where = SourceLocation::unknown();  // The file, and the node's number in it.
+  int opset = 0;
+  Names inputs;  // An empty name leaves out an optional one, here and in the outputs.
+  Names outputs;
+  Names reads;       // The inputs, and what its subgraphs take from around them.
+  Names last_reads;  // Those that nothing needs afterwards.
+
+  const Operator* op = nullptr;
+  std::map<std::string, Attribute, std::less<>> attributes;  // With the defaults of its opset.
+  std::string definition;  // Without an `op`: the serialised node, for `function_body`.
+};
+
+// An ONNX graph. Its arrays are on the reference device, and in no scope.
+struct Body {
+  Names inputs;
+  Names outputs;
+  std::map<std::string, NDArray> constants;
+  std::vector<Node> nodes;
+};
+
+struct Program {
+  Body body;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+Program read_program(const std::filesystem::path& path);
+
+// What the standard says the node computes from inputs like these. It reads and writes the node's
+// own names. An input that is left out, or is no tensor, holds no array.
+Body function_body(const Node& node, std::span<const NDArray> inputs);
+
+// Throws for an element type that lazuli lacks.
+DType dtype_from_onnx(std::int64_t type);
+
+// An array that outlives every ResourceScope.
+NDArray unscoped(const NDArray& array);
+
+}  // namespace lazuli::onnx

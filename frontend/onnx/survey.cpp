@@ -1,0 +1,134 @@
+// Finds all that a model uses and lazuli lacks, so that one error can list it.
+#include <algorithm>
+#include <ranges>
+
+#include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/proto.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+// Functions that call each other twice can ask for any number of nodes with a few bytes.
+constexpr std::int64_t kMaxNodes = std::int64_t{1} << 21;
+constexpr int kMaxNesting = 64;
+constexpr std::size_t kMaxNamesListed = 20;
+
+class Survey {
+ public:
+  explicit Survey(const proto::ModelProto& model) {
+    for (const proto::FunctionProto& function : model.functions())
+      functions_[{domain_of(function), function.name(), function.overload()}].definition = &function;
+    for (const auto* list : {&model.graph().input(), &model.graph().output()}) {
+      for (const proto::ValueInfoProto& value : *list) visit(value);
+    }
+    visit(model.graph(), opsets_of(model), 0);
+  }
+
+  [[nodiscard]] std::string findings() const {
+    std::string text;
+    for (const auto& [what, places] : lacking_) {
+      text += cat("\n  ", what, ": ", places[0]);
+      for (const std::string& place : places | std::views::take(kMaxNamesListed) | std::views::drop(1))
+        text += cat(", ", place);
+      if (places.size() > kMaxNamesListed)
+        text += cat(" and ", places.size() - kMaxNamesListed, " more");
+    }
+    return text;
+  }
+
+ private:
+  struct Function {
+    const proto::FunctionProto* definition = nullptr;
+    std::optional<std::int64_t> nodes;
+  };
+
+  void check_type(std::int64_t type, const std::string& place) {
+    if (find_dtype(type) == DType::Unknown)
+      lacking_[cat("the element type ", type_name(type))].push_back(place);
+  }
+
+  void visit(const proto::ValueInfoProto& value) {
+    const std::string place = cat('"', value.name(), '"');
+    if (value.type().has_tensor_type()) {
+      check_type(value.type().tensor_type().elem_type(), place);
+    } else {
+      lacking_["an input or output that is no tensor"].push_back(place);
+    }
+  }
+
+  // Each of these returns how many nodes it has once functions are inlined.
+  std::int64_t visit(const proto::GraphProto& graph, const Opsets& opsets, int depth) {
+    for (const proto::TensorProto& tensor : graph.initializer())
+      check_type(tensor.data_type(), cat('"', tensor.name(), '"'));
+    for (const proto::SparseTensorProto& tensor : graph.sparse_initializer())
+      lacking_["a sparse tensor"].push_back(cat('"', tensor.values().name(), '"'));
+    return visit_nodes(graph.node(), opsets, depth);
+  }
+
+  std::int64_t visit_nodes(const auto& nodes, const Opsets& opsets, int depth) {
+    if (depth > kMaxNesting) fail("functions and subgraphs may nest at most ", kMaxNesting, " deep");
+    std::int64_t count = 0;
+    for (int number = 1; const proto::NodeProto& node : nodes) {
+      count += 1 + visit(node, number++, opsets, depth + 1);
+      if (count > kMaxNodes) fail("a model may have at most ", kMaxNodes, " nodes");
+    }
+    return count;
+  }
+
+  std::int64_t visit(const proto::NodeProto& node, int number, const Opsets& opsets, int depth) {
+    std::int64_t count = 0;
+    for (const proto::AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_g()) count += visit(attribute.g(), opsets, depth);
+    }
+    const auto local = functions_.find({domain_of(node), node.op_type(), node.overload()});
+    if (local == functions_.end()) {
+      check_operator(node, node.name().empty() ? cat("node ", number) : cat('"', node.name(), '"'),
+                     opsets);
+      return count;
+    }
+    auto& [definition, nodes] = local->second;
+    if (!nodes) {
+      nodes = 0;  // The checker reports a cycle.
+      nodes = visit_nodes(definition->node(), opsets_of(*definition), depth);
+    }
+    return count + *nodes;
+  }
+
+  void check_operator(const proto::NodeProto& node, const std::string& place, const Opsets& opsets) {
+    const std::string domain = domain_of(node);
+    const std::string name = domain.empty() ? node.op_type() : cat(domain, '.', node.op_type());
+    const proto::OpSchema* schema = schema_of(node, opsets);
+    const Operator* op = find_operator(name);
+    const bool has_body =
+        schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
+    if (op != nullptr ? !op->is_supported() : !has_body) {
+      lacking_[cat("the operator ", name)].push_back(place);
+      return;
+    }
+    for (const proto::AttributeProto& attribute : node.attribute()) {
+      const std::string& key = attribute.name();
+      if (op != nullptr ? !op->knows(key) : !schema->attributes().contains(key))
+        lacking_[cat("the attribute ", key, " of ", name)].push_back(place);
+      if (attribute.has_t()) check_type(attribute.t().data_type(), place);
+      if (key == "to" && attribute.has_i()) check_type(attribute.i(), place);
+    }
+  }
+
+  std::map<std::array<std::string, 3>, Function> functions_;
+  std::map<std::string, Names> lacking_;  // With the places that use it.
+};
+
+}  // namespace
+
+const proto::OpSchema* schema_of(const proto::NodeProto& node, const Opsets& opsets) {
+  const auto opset = opsets.find(domain_of(node));
+  if (opset == opsets.end()) return nullptr;
+  return proto::OpSchemaRegistry::Schema(node.op_type(), opset->second, opset->first);
+}
+
+void refuse_unsupported(const proto::ModelProto& model) {
+  const std::string findings = Survey(model).findings();
+  if (!findings.empty()) fail("the model uses what lazuli does not support:", findings);
+}
+
+}  // namespace lazuli::onnx

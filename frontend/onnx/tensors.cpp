@@ -1,0 +1,116 @@
+// ONNX's element types, and its three ways to store a tensor.
+#include <onnx/checker.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "frontend/io/file.hpp"
+#include "frontend/onnx/proto.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+using Tensor = proto::TensorProto;
+
+struct ElementType {
+  int onnx;
+  DType dtype;
+};
+
+constexpr ElementType kTypes[] = {
+    {Tensor::FLOAT, DType::Float32},   {Tensor::DOUBLE, DType::Float64},
+    {Tensor::FLOAT16, DType::Float16}, {Tensor::BFLOAT16, DType::BFloat16},
+    {Tensor::INT8, DType::Int8},       {Tensor::UINT8, DType::UInt8},
+    {Tensor::INT16, DType::Int16},     {Tensor::UINT16, DType::UInt16},
+    {Tensor::INT32, DType::Int32},     {Tensor::UINT32, DType::UInt32},
+    {Tensor::INT64, DType::Int64},     {Tensor::UINT64, DType::UInt64},
+    {Tensor::BOOL, DType::Bool},
+};
+
+// A field is as wide as its elements or wider, and holds each in its low bytes.
+template <class Field>
+std::string packed(const Field& values, DType dtype) {
+  std::string bytes;
+  bytes.reserve(values.size() * itemsize(dtype));
+  for (const auto& value : values)
+    bytes.append(reinterpret_cast<const char*>(&value), itemsize(dtype));
+  return bytes;
+}
+
+std::string take_bytes(Tensor& tensor, DType dtype) {
+  if (tensor.has_raw_data()) return std::move(*tensor.mutable_raw_data());
+  switch (dtype) {
+    case DType::Float32: return packed(tensor.float_data(), dtype);
+    case DType::Float64: return packed(tensor.double_data(), dtype);
+    case DType::Int64: return packed(tensor.int64_data(), dtype);
+    case DType::UInt32:
+    case DType::UInt64: return packed(tensor.uint64_data(), dtype);
+    default: return packed(tensor.int32_data(), dtype);
+  }
+}
+
+NDArray read_external(const Tensor& tensor, const Shape& shape, DType dtype,
+                      const std::filesystem::path& folder) {
+  const std::string what = cat("the tensor \"", tensor.name(), '"');
+  const std::size_t bytes = ir::byte_count(shape, dtype);
+  std::map<std::string, std::string> keys{{"offset", "0"}, {"length", cat(bytes)}};
+  for (const auto& entry : tensor.external_data()) keys[entry.key()] = entry.value();
+  const auto number = [&](const std::string& key) {
+    const std::string_view text = keys[key];
+    std::uint64_t value = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+    if (error != std::errc() || end != text.end())
+      fail(what, " has the ", key, " \"", text, "\", which is no number of bytes");
+    return value;
+  };
+  if (number("length") != bytes)
+    fail(what, " of shape ", shape, " takes ", bytes, " bytes, not ", number("length"));
+  frontend::FileReader file(
+      proto::checker::resolve_external_data_location(folder, keys["location"], tensor.name()));
+  file.skip(number("offset"), cat("what comes before ", what));
+  return file.read_array(shape, dtype, what);
+}
+
+}  // namespace
+
+DType find_dtype(std::int64_t type) {
+  const auto* found = std::ranges::find(kTypes, type, &ElementType::onnx);
+  return found != std::end(kTypes) ? found->dtype : DType::Unknown;
+}
+
+int onnx_type(DType dtype) { return std::ranges::find(kTypes, dtype, &ElementType::dtype)->onnx; }
+
+std::string type_name(std::int64_t type) {
+  const bool is_known = std::in_range<int>(type) && Tensor::DataType_IsValid(static_cast<int>(type));
+  return is_known ? cat(Tensor::DataType_Name(static_cast<int>(type))) : cat(type);
+}
+
+DType dtype_from_onnx(std::int64_t type) {
+  const DType dtype = find_dtype(type);
+  if (dtype == DType::Unknown) fail("the element type ", type_name(type), " is not supported");
+  return dtype;
+}
+
+NDArray unscoped(const NDArray& array) {
+  NDArray own = array.to(array.device());
+  detail::Access::handle(own)->scope = runtime::kNoScope;
+  return own;
+}
+
+NDArray take_tensor(Tensor& tensor, const std::filesystem::path& folder) {
+  const frontend::DefaultDevice host(Device::reference());
+  const DType dtype = dtype_from_onnx(tensor.data_type());
+  const Shape shape(tensor.dims().begin(), tensor.dims().end());
+  frontend::check_shape(shape);
+  if (tensor.data_location() == Tensor::EXTERNAL)
+    return unscoped(read_external(tensor, shape, dtype, folder));
+  const std::string bytes = take_bytes(tensor, dtype);
+  if (bytes.size() != ir::byte_count(shape, dtype)) {
+    fail("the tensor \"", tensor.name(), "\" of shape ", shape, " takes ",
+         ir::byte_count(shape, dtype), " bytes, and the file has ", bytes.size());
+  }
+  tensor = Tensor();
+  return unscoped(from_bytes(std::as_bytes(std::span(bytes)), shape, dtype));
+}
+
+}  // namespace lazuli::onnx

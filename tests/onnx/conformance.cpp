@@ -1,0 +1,199 @@
+// Runs ONNX's own test cases. Each must pass, or be refused with an error on every device.
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <fstream>
+#include <iostream>
+#include <set>
+#include <sstream>
+
+#include "frontend/onnx/proto.hpp"
+#include "lazuli/lazuli.hpp"
+
+namespace lazuli::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Case {
+  std::string suite;
+  std::string name;
+  fs::path model;
+  std::string data;  // What the paths of its inputs and outputs start with.
+};
+
+std::vector<Case> cases_of(const std::string& suite) {
+  std::vector<Case> cases;
+  for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(fs::path(LAZULI_ONNX_CASES) / suite), {})) {
+    if (fs::is_directory(path)) {
+      cases.push_back({suite, path.filename(), path / "model.onnx", path / "test_data_set_0" / ""});
+    } else if (path.extension() == ".onnx") {
+      cases.push_back({suite, path.stem(), path, (path.parent_path() / path.stem()) += "_"});
+    }
+  }
+  return cases;
+}
+
+template <class Message>
+Message parsed(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  Message message;
+  if (!message.ParseFromIstream(&file)) throw std::runtime_error("cannot read " + path.string());
+  return message;
+}
+
+NDArray stored(const Case& test, const char* kind, std::size_t number) {
+  auto tensor = parsed<proto::TensorProto>(cat(test.data, kind, number, ".pb"));
+  return take_tensor(tensor, {});
+}
+
+// The light models come without an input. ONNX's runner makes a ramp.
+NDArray ramp(const TensorInfo& input) {
+  const frontend::DefaultDevice host(Device::reference());
+  Shape shape;
+  for (const Dimension& axis : *input.shape) shape.push_back(axis.size.value_or(1));
+  const std::int64_t count = ir::element_count(shape);
+  return reshape(arange(count) / count, shape);
+}
+
+// Empty if they agree, by the tolerances of ONNX's runner.
+std::string difference(const NDArray& actual, const NDArray& expected) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return cat(actual.dtype(), actual.shape(), " in place of ", expected.dtype(), expected.shape());
+  }
+  if (!is_floating(actual.dtype()))
+    return actual.to_bytes() == expected.to_bytes() ? "" : cat(to_string(actual), " in place of ", to_string(expected));
+  const double relative = actual.dtype() == DType::BFloat16 ? 0x1p-6 : 1e-3;
+  const Reals got = actual.to_vector<double>(), wanted = expected.to_vector<double>();
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    const double a = got[i], b = wanted[i];
+    const bool is_close = std::isfinite(b) && std::abs(a - b) <= 1e-7 + relative * std::abs(b);
+    if (!is_close && a != b && !(std::isnan(a) && std::isnan(b))) return cat("element ", i, " is ", a, ", not ", b);
+  }
+  return "";
+}
+
+enum class Verdict : std::uint8_t { Passed, Refused, Wrong };
+
+std::pair<Verdict, std::string> run(const Case& test, Device device) {
+  try {
+    const frontend::DefaultDevice place(device);
+    const Model model = load(test.model, SourceLocation::unknown());
+    Arrays inputs;
+    for (const TensorInfo& input : model.inputs())
+      inputs.push_back((test.suite == "light" ? ramp(input) : stored(test, "input_", inputs.size())).to(device));
+    for (std::size_t i = 0; const NDArray& output : model(inputs)) {
+      const std::string wrong = difference(output, stored(test, "output_", i++));
+      if (!wrong.empty()) return {Verdict::Wrong, cat("output ", i - 1, ": ", wrong)};
+    }
+    return {Verdict::Passed, ""};
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    const bool is_ours = message.find("internal error") != std::string::npos ||
+                         (device != Device::reference() && run(test, Device::reference()).first != Verdict::Refused);
+    return {is_ours ? Verdict::Wrong : Verdict::Refused, message};
+  }
+}
+
+struct Tally {
+  int passed = 0;
+  int refused = 0;
+  std::set<std::string> causes;
+};
+
+class Results {
+ public:
+  void add(const Case& test, bool passed, const std::string& message) {
+    count(suites_[test.suite], passed);
+    const auto model = parsed<proto::ModelProto>(test.model);
+    if (test.suite != "node" || model.graph().node_size() != 1 || test.name.find("_expanded") != std::string::npos) return;
+    const std::string& name = model.graph().node(0).op_type();
+    Tally& tally = operators_[name];
+    count(tally, passed);
+    const auto says = [&](const std::string& part) { return message.find(part) != std::string::npos; };
+    if (passed) return;
+    tally.causes.insert(says("  the operator ")   ? "the operator"
+                        : says("is no tensor")    ? "a sequence or optional at the model's edge"
+                        : says("the element type") ? "an element type"
+                                                   : "a mode or an opset");
+  }
+
+  [[nodiscard]] std::string summary() const {
+    std::string text = "| Suite | Passed | Refused |\n|---|---:|---:|\n";
+    for (const auto& [name, tally] : suites_) text += cat("| ", name, " | ", tally.passed, " | ", tally.refused, " |\n");
+    return text;
+  }
+
+  [[nodiscard]] std::string page() const {
+    std::string text = cat(
+        "# ONNX operators\n\n"
+        "How lazuli does on the test cases of ONNX 1.22, on the CPU. A case that does not pass is\n"
+        "refused with an error. `./dev onnx-cases --table docs/onnx_operators.md` writes this page,\n"
+        "and a test keeps it true. [ONNX models](onnx.md) has the method and the limits.\n\n",
+        summary(),
+        "\nThe node cases that test one operator alone:\n\n"
+        "| Operator | Passed | Refused | For want of |\n|---|---:|---:|---|\n");
+    for (const auto& [name, tally] : operators_) {
+      std::string causes;
+      for (const std::string& cause : tally.causes) causes += cat(causes.empty() ? " " : "; ", cause);
+      text += cat("| ", name, " | ", tally.passed, " | ", tally.refused, " |", causes, " |\n");
+    }
+    return text;
+  }
+
+ private:
+  static void count(Tally& tally, bool passed) { ++(passed ? tally.passed : tally.refused); }
+
+  std::map<std::string, Tally> suites_;
+  std::map<std::string, Tally> operators_;
+};
+
+int conform(int argc, char** argv) {
+  CLI::App app{"Runs ONNX's test cases.", "./dev onnx-cases"};
+  Names suites{"node", "pytorch-converted", "pytorch-operator", "simple", "light"};
+  std::string device = "cpu", only, table, expected_table;
+  std::size_t every = 1, first = 0;
+  bool is_verbose = false;
+  app.add_option("SUITE", suites)->check(CLI::IsMember(Names(suites)));
+  app.add_option("--device", device);
+  app.add_option("--only", only, "The cases with this in their names");
+  app.add_option("--every", every, "Take a sample")->check(CLI::PositiveNumber);
+  app.add_option("--first", first, "Where the sample starts");
+  app.add_option("--table", table, "Write the table of support there");
+  app.add_option("--expect-table", expected_table, "Fail unless that file has the table");
+  app.add_flag("--verbose", is_verbose, "Say why each case is refused");
+  CLI11_PARSE(app, argc, argv);
+
+  Results results;
+  int wrong = 0;
+  for (const std::string& suite : suites) {
+    const std::vector<Case> cases = cases_of(suite);
+    for (std::size_t i = first; i < cases.size(); i += every) {
+      if (cases[i].name.find(only) == std::string::npos) continue;
+      const auto [verdict, message] = run(cases[i], Device::from_name(device));
+      if (verdict == Verdict::Wrong || (verdict == Verdict::Refused && is_verbose))
+        std::cout << (verdict == Verdict::Wrong ? "WRONG " : "refused ") << cases[i].name << ": " << message << '\n' << std::flush;
+      if (verdict == Verdict::Wrong) {
+        ++wrong;
+      } else {
+        results.add(cases[i], verdict == Verdict::Passed, message);
+      }
+    }
+  }
+  std::cout << results.summary() << "\nWrong: " << wrong << '\n';
+  if (!table.empty()) std::ofstream(table) << results.page();
+  if (!expected_table.empty() && (std::ostringstream() << std::ifstream(expected_table).rdbuf()).str() != results.page()) {
+    std::cout << expected_table << " does not match this run\n";
+    return 1;
+  }
+  return wrong == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace lazuli::onnx
+
+int main(int argc, char** argv) try {
+  return lazuli::onnx::conform(argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
