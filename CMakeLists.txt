@@ -113,7 +113,8 @@ add_library(lazuli_objects OBJECT
   frontend/record.cpp
   frontend/resource.cpp
   frontend/scope.cpp
-  frontend/settings.cpp)
+  frontend/settings.cpp
+  frontend/small_constants.cpp)
 set_target_properties(lazuli_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   VISIBILITY_INLINES_HIDDEN ON

@@ -6,8 +6,10 @@ target_link_libraries(lazuli_workloads PUBLIC lazuli::lazuli)
 add_executable(lazuli_bench bench.cpp)
 target_link_libraries(lazuli_bench PRIVATE lazuli_workloads benchmark::benchmark)
 
-add_executable(lazuli_worker peers/worker.cpp)
-target_link_libraries(lazuli_worker PRIVATE lazuli_workloads)
+if(LAZULI_WITH_ONNX)
+  add_executable(lazuli_worker peers/worker.cpp)
+  target_link_libraries(lazuli_worker PRIVATE lazuli_workloads lazuli::onnx)
+endif()
 
 if(LAZULI_WITH_OPENCL)
   find_package(CLBlast CONFIG)

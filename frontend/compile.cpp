@@ -8,6 +8,7 @@
 #include "frontend/evaluate.hpp"
 #include "frontend/planner.hpp"
 #include "frontend/record.hpp"
+#include "frontend/small_constants.hpp"
 #include "lazuli/detail/call.hpp"
 #include "lazuli/settings.hpp"
 
@@ -40,37 +41,11 @@ struct Trace {
   std::shared_ptr<const void> skeleton;
 };
 
-// Whether each node is arithmetic on small frozen arrays, such as a batch norm's statistics, that
-// feeds what the arguments decide.
-std::vector<bool> find_small_constants(const Capture& capture) {
-  constexpr std::size_t kSmall = std::size_t{64} << 10;
-  const auto& entries = capture.entries();
-  std::vector<bool> is_small(entries.size()), has_buffer(entries.size()), found(entries.size());
-  for (std::size_t id = 0; id < entries.size(); ++id) {
-    const Node& node = *entries[id].node;
-    is_small[id] = !node.is_symbolic && node.bytes() <= kSmall;
-    has_buffer[id] = entries[id].is_buffer;
-    for (const ir::ValueId input : capture.inputs_of(entries[id])) {
-      is_small[id] = is_small[id] && is_small[input];
-      has_buffer[id] = has_buffer[id] || has_buffer[input];
-    }
-  }
-  for (std::size_t id = entries.size(); id-- > 0;) {
-    const Node& node = *entries[id].node;
-    if (!node.is_symbolic && !(found[id] && class_of(node.op) == ir::OpClass::View)) continue;
-    for (const ir::ValueId input : capture.inputs_of(entries[id]))
-      found[input] = is_small[input] && has_buffer[input];
-  }
-  return found;
-}
-
-// Those, and pending work that the function only captured, are done once, now, and not on every
-// call.
+// Pending work that the function only captured is done once, now, and not on every call.
 void evaluate_captured(std::span<const NodePtr> outputs) {
   std::vector<NodePtr> captured;
   {
     const Capture capture(outputs);
-    const std::vector<bool> is_constant = find_small_constants(capture);
     std::vector<bool> reached(capture.entries().size());
     for (const ir::ValueId output : capture.outputs) reached[output] = true;
     for (std::size_t id = reached.size(); id-- > 0;) {
@@ -83,7 +58,7 @@ void evaluate_captured(std::span<const NodePtr> outputs) {
             "the function captures a placeholder, or a value that escaped from another trace; pass "
             "it as an argument");
       }
-      if ((is_ours && !is_constant[id]) || class_of(node.op) == ir::OpClass::View ||
+      if (is_ours || class_of(node.op) == ir::OpClass::View ||
           entry.edge_count == 0) {
         for (const ir::ValueId input : capture.inputs_of(entry)) reached[input] = true;
       } else {
@@ -104,6 +79,7 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
     if (output->device != trace->device) fail("the function's results must be on one device");
   }
   evaluate_captured(outputs);
+  evaluate_small_constants(outputs);
 
   ir::Graph graph;
   {

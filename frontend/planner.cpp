@@ -93,7 +93,8 @@ std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
 std::shared_ptr<const Executable> build_executable(ir::Graph graph, Device device,
                                                    const PlanSettings& settings,
                                                    std::span<const ir::Parameter> parameters) {
-  if (const auto folder = next_dump_folder())
+  // The interpreter has no passes or kernels to show, and works out every imported model's shapes.
+  if (const auto folder = device == Device::reference() ? std::nullopt : next_dump_folder())
     dump_plan(*folder, graph, parameters, device, settings);
   return compile_graph(std::move(graph), device, settings);
 }

@@ -1,6 +1,10 @@
 find_package(GTest REQUIRED CONFIG)
 include(GoogleTest)
 
+add_library(lazuli_test_support OBJECT support/devices.cpp support/testing.cpp)
+target_compile_options(lazuli_test_support PRIVATE -O0 -Wall -Wextra)
+target_link_libraries(lazuli_test_support PRIVATE lazuli_objects GTest::gtest)
+
 # These run on whichever devices the build has.
 add_executable(lazuli_tests
   backends/convolution_test.cpp
@@ -17,16 +21,16 @@ add_executable(lazuli_tests
   frontend/random_test.cpp
   random_graph_test.cpp
   runtime/disk_cache_test.cpp
-  support/devices.cpp
   support/random_program.cpp
-  support/testing.cpp
   ${PROJECT_SOURCE_DIR}/examples/minilm/model.cpp)
 # Tests take far longer to optimise than to run.
 target_compile_options(lazuli_tests PRIVATE -O0 -Wall -Wextra)
-target_link_libraries(lazuli_tests PRIVATE lazuli_objects GTest::gtest_main nlohmann_json::nlohmann_json dlpack::dlpack)
+target_link_libraries(lazuli_tests PRIVATE
+  lazuli_objects lazuli_test_support GTest::gtest_main nlohmann_json::nlohmann_json dlpack::dlpack)
 set_source_files_properties(support/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 set_source_files_properties(tools/cli_test.cpp tools/opencl_cli_test.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")
+add_custom_target(tests DEPENDS lazuli_cli lazuli_tests)
 # Tests run side by side, so idle threads must not spin.
 set(properties TIMEOUT 3600 ENVIRONMENT OMP_WAIT_POLICY=passive)
 gtest_discover_tests(lazuli_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
@@ -74,6 +78,10 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     tools/cli_test.cpp
     $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
 
+  if(LAZULI_WITH_ONNX)
+    add_subdirectory(onnx)
+  endif()
+
   # Installs the package, and builds and runs a project of its own against that.
   add_test(NAME Package.BuildsAndPassesTheContract COMMAND ${CMAKE_COMMAND}
     -DBUILD_DIR=${PROJECT_BINARY_DIR}
@@ -81,12 +89,8 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     -DCOMPILER=${CMAKE_CXX_COMPILER}
     -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
     -DGTest_DIR=${GTest_DIR}
+    -DRELU_MODEL=${relu_model}
     -DOPTIONAL_SOURCES=$<$<BOOL:${LAZULI_WITH_OPENCL}>:opencl.cpp>
     -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
 endif()
 
-add_custom_target(tests DEPENDS lazuli_cli lazuli_tests)
-
-if(LAZULI_WITH_ONNX AND LAZULI_WITH_LLVM)
-  add_subdirectory(onnx)
-endif()

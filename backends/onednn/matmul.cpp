@@ -15,6 +15,11 @@ constexpr std::size_t kSmallestPacked = std::size_t{64} << 10;
 
 // `problem` is in canonical form.
 std::optional<Description> find_kernel(const ir::Contraction& problem, bool packed) {
+  // For a batch of transposed matrices times a column, oneDNN reads a post-op's operand from the
+  // wrong places.
+  const bool is_batch = ir::element_count(problem.shape) > problem.rows();
+  if (problem.columns() == 1 && is_batch && problem.a.strides.back() != 1 && !problem.operands.empty())
+    return std::nullopt;
   const auto attributes = attributes_for(problem.dtype, problem.post_ops, problem.operands);
   if (!attributes) return std::nullopt;
   Memory::desc b = describe(problem.b, problem.dtype);

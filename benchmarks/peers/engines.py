@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from models import Model
 from workloads import EPS, Array, Arrays, Workload
 
 THREADS = 2
@@ -128,19 +129,44 @@ def mlx_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
     return call
 
 
-def ort_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
-    import onnx_trace
+def ort_session(model: str | bytes) -> Any:
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
     options = ort.SessionOptions()
     options.intra_op_num_threads = THREADS
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
-    model = onnx_trace.trace(work, inputs, weights).SerializeToString()
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def ort_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
+    import onnx_trace
+
+    session = ort_session(onnx_trace.trace(work, inputs, weights).SerializeToString())
     return partial(session.run, [output.name for output in session.get_outputs()], inputs)
 
 
+def ort_model(_model: Model, file: str, inputs: Arrays) -> Call:
+    session = ort_session(file)
+    return partial(session.run, [session.get_outputs()[0].name], inputs)
+
+
+def compiled_model(model: Model, _file: str, inputs: Arrays) -> Call:
+    import torch
+    import torch._inductor.config
+
+    torch.set_num_threads(THREADS)
+    torch.set_grad_enabled(False)
+    torch._inductor.config.freezing = True  # Packs weights, and runs convolutions channels-last.
+    function = torch.compile(model.module(model), dynamic=False)
+    arguments = {name: torch.tensor(array) for name, array in inputs.items()}
+    return lambda: [function(**arguments)]
+
+
+MODEL_ENGINES: dict[str, Callable[[Model, str, Arrays], Call]] = {
+    "torch.compile": compiled_model,
+    "ORT": ort_model,
+}
 ENGINES: dict[str, Callable[[Workload, Arrays, Arrays], Call]] = {
     "NumPy": numpy_engine,
     "PyTorch": partial(torch_engine, compiled=False),

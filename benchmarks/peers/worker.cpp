@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
+#include <lazuli/onnx.hpp>
 #include <string>
 
 #include "../workloads.hpp"
@@ -33,19 +35,31 @@ double median_microseconds(const std::function<Arrays()>& call, double seconds) 
   return times[times.size() / 2];
 }
 
+std::function<Arrays()> load_model(const std::filesystem::path& folder) {
+  std::string file;
+  std::getline(std::ifstream(folder / "onnx_file.txt"), file);
+  const lz::onnx::Model model = lz::onnx::load(file);
+  Arrays inputs;
+  for (const lz::onnx::TensorInfo& input : model.inputs())
+    inputs.push_back(lz::load_npy(folder / "inputs" / (input.name + ".npy")));
+  return [model, inputs] { return model(inputs); };
+}
+
+std::function<Arrays()> load_workload(const std::filesystem::path& folder, const std::string& name) {
+  const workloads::Workload& work = workloads::named(name);
+  return work.compile(load(folder, work.inputs), load(folder, work.weights));
+}
+
 void serve(const std::filesystem::path& folder) {
   std::function<Arrays()> call;
   for (std::string command, argument; std::cin >> command >> argument;) {
     double answer = 0;
-    if (command == "load") {
-      const workloads::Workload& work = workloads::named(argument);
-      call = work.compile(load(folder, work.inputs), load(folder, work.weights));
-      const Arrays outputs = call();
-      for (std::size_t i = 0; i < outputs.size(); ++i) {
-        lz::save_npy(folder / ("output_" + std::to_string(i) + ".npy"), outputs[i]);
-      }
-    } else {
+    if (command == "time") {
       answer = median_microseconds(call, std::stod(argument));
+    } else {
+      call = command == "model" ? load_model(folder) : load_workload(folder, argument);
+      for (std::size_t i = 0; const lz::NDArray& output : call())
+        lz::save_npy(folder / ("output_" + std::to_string(i++) + ".npy"), output);
     }
     std::cout << answer << '\n' << std::flush;
   }

@@ -5,21 +5,30 @@ from __future__ import annotations
 import statistics
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from engines import ENGINES, Call
-from workloads import WORKLOADS
+from engines import ENGINES, MODEL_ENGINES, Call
+from models import MODELS
+from workloads import WORKLOADS, Array
 
 
-def load(engine: str, name: str, folder: Path) -> Call:
+def load_workload(engine: str, name: str, folder: Path) -> Call:
     work = WORKLOADS[name]
     inputs = {name: np.load(folder / f"{name}.npy") for name in work.inputs}
     weights = {name: np.load(folder / f"{name}.npy") for name in work.weights}
-    call = ENGINES[engine](work, inputs, weights)
-    for i, output in enumerate(call()):
+    return ENGINES[engine](work, inputs, weights)
+
+
+def load_model(engine: str, name: str, folder: Path) -> Call:
+    inputs = {file.stem: np.load(file) for file in (folder / "inputs").iterdir()}
+    return MODEL_ENGINES[engine](MODELS[name], (folder / "onnx_file.txt").read_text(), inputs)
+
+
+def save(outputs: Sequence[Array], folder: Path) -> None:
+    for i, output in enumerate(outputs):
         np.save(folder / f"output_{i}.npy", np.asarray(output))
-    return call
 
 
 def median_microseconds(call: Call, seconds: float) -> float:
@@ -37,9 +46,12 @@ def main() -> None:
     call: Call = tuple
     for line in sys.stdin:
         command, argument = line.split()
-        if command == "load":
-            call = load(engine, argument, Path(folder))
-        print(0 if command == "load" else median_microseconds(call, float(argument)), flush=True)
+        if command == "time":
+            print(median_microseconds(call, float(argument)), flush=True)
+            continue
+        call = (load_model if command == "model" else load_workload)(engine, argument, Path(folder))
+        save(call(), Path(folder))
+        print(0, flush=True)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@
 #include <cctype>
 #include <cstring>
 
+#include "frontend/evaluate.hpp"
 #include "frontend/onnx/interpreter.hpp"
+#include "frontend/small_constants.hpp"
 #include "lazuli/lazuli.hpp"
 #include "runtime/cache.hpp"
 
@@ -174,7 +176,9 @@ class Model::State {
       return value.to(Device::reference());
     };
     const Arrays parameters = placeholders(inputs);
-    return {parameters, record(parameters, {Device::reference(), resolve})};
+    const Arrays outputs = record(parameters, {Device::reference(), resolve});
+    frontend::evaluate_small_constants(frontend::nodes_of(outputs));
+    return {parameters, outputs};
   }
 
   Arrays record(const Arrays& inputs, const Data& data) const {

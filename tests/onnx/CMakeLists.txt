@@ -7,19 +7,31 @@ set(libraries lazuli_onnx_objects lazuli_objects ONNX::onnx ONNX::onnx_proto pro
 add_executable(lazuli_conformance conformance.cpp)
 target_compile_options(lazuli_conformance PRIVATE -O0 -Wall -Wextra)
 target_link_libraries(lazuli_conformance PRIVATE ${libraries} CLI11::CLI11)
-add_dependencies(tests lazuli_conformance)
+
+add_executable(lazuli_onnx_tests bad_model_test.cpp cli_test.cpp model_test.cpp models.cpp)
+target_compile_options(lazuli_onnx_tests PRIVATE -O0 -Wall -Wextra)
+target_link_libraries(lazuli_onnx_tests PRIVATE ${libraries} lazuli_test_support GTest::gtest_main)
+set_source_files_properties(cli_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")
+add_dependencies(tests lazuli_conformance lazuli_onnx_tests)
 
 # The cases come with the Python package onnx.
 find_package(Python3 REQUIRED)
 execute_process(
   COMMAND ${Python3_EXECUTABLE} -c "import onnx; print(onnx.__path__[0])"
   OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-target_compile_definitions(lazuli_conformance PRIVATE LAZULI_ONNX_CASES="${package}/backend/test/data")
+set(cases ${package}/backend/test/data)
+set_source_files_properties(conformance.cpp model_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS LAZULI_ONNX_CASES="${cases}")
+set(relu_model ${cases}/node/test_relu/model.onnx PARENT_SCOPE)
 
+gtest_discover_tests(lazuli_onnx_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  TEST_FILTER "-*/opencl*" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES ${properties})
 add_test(NAME Onnx.Conformance
   COMMAND lazuli_conformance --expect-table ${PROJECT_SOURCE_DIR}/docs/onnx_operators.md)
 set_tests_properties(Onnx.Conformance PROPERTIES ${properties} COST 60)
 if(LAZULI_WITH_OPENCL)
   add_test(NAME OpenCl.OnnxConformance COMMAND lazuli_conformance --device opencl --every 37 node)
-  set_tests_properties(OpenCl.OnnxConformance PROPERTIES ${properties} COST 60)
+  add_test(NAME OpenCl.Onnx COMMAND lazuli_onnx_tests --gtest_brief=1 --gtest_filter=*/opencl*)
+  set_tests_properties(OpenCl.OnnxConformance OpenCl.Onnx PROPERTIES ${properties} COST 60)
 endif()

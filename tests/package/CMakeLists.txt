@@ -7,3 +7,9 @@ find_package(GTest REQUIRED CONFIG)
 
 add_executable(contract core.cpp inspect.cpp ${OPTIONAL_SOURCES})
 target_link_libraries(contract PRIVATE lazuli::lazuli GTest::gtest_main)
+
+if(RELU_MODEL)
+  target_sources(contract PRIVATE onnx.cpp)
+  target_compile_definitions(contract PRIVATE RELU_MODEL="${RELU_MODEL}")
+  target_link_libraries(contract PRIVATE lazuli::onnx)
+endif()

@@ -1,0 +1,152 @@
+// Models that must be refused, and external data.
+#include "frontend/onnx/proto.hpp"
+#include "tests/onnx/models.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+constexpr const char* kScaled = "g (float[2] x) => (float[2] y) { y = Mul(x, w) }";
+
+class OnnxFile : public ::testing::Test {
+ protected:
+  // kScaled, after a change to its message.
+  template <class Change>
+  onnx::Model load_changed(Change change) {
+    onnx::proto::ModelProto model;
+    EXPECT_TRUE(model.ParseFromString(bytes));
+    change(model, *model.mutable_graph()->mutable_initializer(0));
+    std::filesystem::create_directories(folder / "in");
+    return onnx::load(folder.write("in/m.onnx", model.SerializeAsString()));
+  }
+
+  onnx::Model load_external(const std::map<std::string, std::string>& keys) {
+    return load_changed([&](auto& /*model*/, onnx::proto::TensorProto& tensor) {
+      std::filesystem::create_directories(folder / "in/sub");
+      (void)folder.write("in/sub/w.bin", "skip" + tensor.raw_data());
+      (void)folder.write("secret.bin", tensor.raw_data());
+      tensor.clear_raw_data();
+      tensor.set_data_location(onnx::proto::TensorProto::EXTERNAL);
+      for (const auto& [key, value] : keys) {
+        auto& entry = *tensor.add_external_data();
+        entry.set_key(key);
+        entry.set_value(value);
+      }
+    });
+  }
+
+  const TemporaryFolder folder;
+  const std::string bytes = onnx_bytes(kScaled, 21, {{"w", array({2.0F, 3.0F})}});
+};
+
+TEST_F(OnnxFile, ExternalDataIsFoundBesideTheModel) {
+  EXPECT_TRUE(holds(load_external({{"location", "sub/w.bin"}, {"offset", "4"}})({ones({2})})[0], {2, 3}));
+}
+
+TEST_F(OnnxFile, ExternalDataOutsideItsFolderIsRefused) {
+  const auto at = [&](const std::string& location) {
+    return [this, location] { load_external({{"location", location}}); };
+  };
+  EXPECT_TRUE(fails_with(at("../secret.bin"), {"m.onnx", "../secret.bin", "outside"}));
+  EXPECT_TRUE(fails_with(at("sub/../../secret.bin"), {"outside"}));
+  EXPECT_TRUE(fails_with(at(folder / "secret.bin"), {"absolute path"}));
+  std::filesystem::create_symlink(folder / "secret.bin", folder / "in/link.bin");
+  EXPECT_TRUE(fails_with(at("link.bin"), {"symbolic link"}));
+  std::filesystem::create_directory_symlink(folder.path(), folder / "in/up");
+  EXPECT_TRUE(fails_with(at("up/secret.bin"), {"outside"}));
+}
+
+TEST_F(OnnxFile, ExternalDataThatIsMissingOrShortIsRefused) {
+  EXPECT_TRUE(fails_with([&] { load_external({{"location", "gone.bin"}}); }, {"gone.bin"}));
+  const auto with = [&](const std::string& key, const std::string& value) {
+    return [this, key, value] { load_external({{"location", "sub/w.bin"}, {key, value}}); };
+  };
+  EXPECT_TRUE(fails_with(with("offset", "8"), {"cut short", "\"w\""}));
+  EXPECT_TRUE(fails_with(with("offset", "-1"), {"offset \"-1\""}));
+  EXPECT_TRUE(fails_with(with("length", "4"), {"takes 8 bytes, not 4"}));
+}
+
+TEST_F(OnnxFile, EveryTruncationIsRefused) {
+  // The last bytes only name a domain that the model does not use.
+  for (std::size_t size = 0; size < bytes.size() - 11; ++size)
+    EXPECT_TRUE(fails_with([&] { onnx::load(folder.write("cut.onnx", bytes.substr(0, size))); }, {"cut.onnx"})) << size;
+  EXPECT_TRUE(fails_with([&] { onnx::load(folder / "none.onnx"); }, {"none.onnx", "No such file"}));
+  EXPECT_TRUE(fails_with([&] { onnx::load(folder.write("lfs.onnx", "version https://git-lfs\n")); }, {"no ONNX model"}));
+}
+
+TEST_F(OnnxFile, DamageIsRefusedWithItsCause) {
+  const auto refused = [&](auto change, const std::string& cause) {
+    return fails_with([&] { load_changed(change); }, {"m.onnx", cause});
+  };
+  EXPECT_TRUE(refused([](auto&, auto& w) { w.set_dims(0, std::int64_t{1} << 40); }, "w"));
+  EXPECT_TRUE(refused([](auto&, auto& w) { w.set_dims(0, 1); }, "takes 4 bytes, and the file has 8"));
+  EXPECT_TRUE(refused([](auto&, auto& w) { w.set_name("v"); }, "topologically sorted"));
+  EXPECT_TRUE(refused([](auto& m, auto&) { m.mutable_opset_import(0)->set_version(99); }, "opset 99"));
+  EXPECT_TRUE(refused([](auto& m, auto&) { m.set_ir_version(99); }, "IR version is 99"));
+}
+
+TEST_F(OnnxFile, InputsAndOutputsNeedNoDeclaredShape) {
+  const onnx::Model model = load_changed([](auto& m, auto&) {
+    m.mutable_graph()->mutable_input(0)->mutable_type()->mutable_tensor_type()->clear_shape();
+    m.mutable_graph()->mutable_output(0)->mutable_type()->mutable_tensor_type()->clear_shape();
+  });
+  EXPECT_TRUE(holds(model({ones({2, 2})})[0], {2, 3, 2, 3}));
+}
+
+TEST(BadOnnx, OneErrorListsAllThatIsUnsupported) {
+  EXPECT_TRUE(fails_with(
+      [] {
+        onnx_model(R"(g (float[2, 2] x, string[1] words) => (float y) {
+          [first] a = Det(x)
+          [second] b = Det(x)
+          [own] c = local.Magic(x)
+          [odd] d = Relu<leak = 1>(x)
+          y = NoSuchOp(x)
+        })");
+      },
+      {R"(the operator Det: "first", "second")", "the operator local.Magic: \"own\"", "the operator NoSuchOp: node 5",
+       "the attribute leak of Relu: \"odd\"", "the element type STRING: \"words\""}));
+}
+
+TEST(BadOnnx, AnAttributeThatIsNotImplementedIsRefused) {
+  const auto resize = [] {
+    onnx_model(R"(g (float[2] x) => (float[4] y) <float[1] s = {2}> { [up] y = Resize<mode = "lanczos">(x, , s) })")({ones({2})});
+  };
+  EXPECT_TRUE(fails_with(resize, {"Resize \"up\"", "\"lanczos\" is not supported", "test.onnx:1"}));
+  const auto recur = [] {
+    onnx_model("g (float[1,1,1] x) => (float[1,1,1,1] y) { y = RNN<activation_alpha = [0.5]>(x, x, x) }");
+  };
+  EXPECT_TRUE(fails_with(recur, {"the attribute activation_alpha of RNN"}));
+}
+
+TEST(BadOnnx, AnErrorNamesItsNode) {
+  const onnx::Model model = onnx_model(R"(
+    g (float[a, b] x, int64[1] i) => (float[?, ?] y) { [square] p = MatMul(x, x)  y = Gather(p, i) })");
+  EXPECT_TRUE(fails_with([&] { model({ones({2, 3}), array(Shape{0})}); }, {"MatMul \"square\": (2,3) @ (2,3)", "test.onnx:1"}));
+  EXPECT_TRUE(fails_with([&] { model({ones({2, 2}), array(Shape{2})}); }, {"out of range", "test.onnx:2"}));
+}
+
+TEST(BadOnnx, TypesAreNeverPromoted) {
+  EXPECT_TRUE(fails_with([] { onnx_model("g (float x) => (float y) <double c = {1}> { y = Add(x, c) }")({ones({})}); },
+                         {"one type, not float32 and float64"}));
+  EXPECT_TRUE(fails_with([] { onnx_model("g (float x) => (double y) { y = Neg(x) }")({ones({})}); },
+                         {"\"y\" is declared as float64"}));
+}
+
+TEST(BadOnnx, EndlessWorkIsRefused) {
+  EXPECT_TRUE(fails_with(
+      [] {
+        onnx_model(R"(g (float x) => (float y) {
+          y = Loop(, , x) <body = b (int64 i, bool go, float a) => (bool on, float c) { on = Identity(go)  c = Neg(a) }>
+        })")({ones({})});
+      },
+      {"at most 10000 steps"}));
+  std::string text = "g (float x) => (float y) { y = local.F0(x) }";
+  for (int i = 0; i < 40; ++i) {
+    const std::string next = i < 39 ? cat("local.F", i + 1) : "Neg";
+    text += cat(R"( <domain: "local", opset_import: ["": 21, "local": 1]> F)", i, "(a) => (c) { b = ", next, "(a)  c = ", next, "(b) }");
+  }
+  EXPECT_TRUE(fails_with([&] { onnx_model(text); }, {"at most 2097152 nodes"}));
+}
+
+}  // namespace
+}  // namespace lazuli::testing

@@ -1,0 +1,48 @@
+// The `lazuli` command on ONNX files.
+#include "tests/onnx/models.hpp"
+#include "tests/tools/command.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+class OnnxCommand : public Command {
+  void SetUp() override {
+    Command::SetUp();
+    (void)folder.write("m.onnx", onnx_bytes("g (float[n] x, float[n] y) => (float[n] z) { s = Add(x, y)  z = Relu(s) }"));
+  }
+};
+
+TEST_F(OnnxCommand, EveryCommandTakesAModel) {
+  EXPECT_EQ(lazuli("run m.onnx --input x=x.npy --input y=x.npy"), 0);
+  EXPECT_EQ(out, "output_0 = [2. 5.]\n");
+  EXPECT_EQ(lazuli("explain m.onnx --dim n=7"), 0);
+  EXPECT_TRUE(has(out, "float32[7]  # m.onnx:2"));
+  EXPECT_EQ(lazuli("check m.onnx"), 0);
+  EXPECT_TRUE(has(out, "ok: "));
+  EXPECT_EQ(lazuli("bench m.onnx --json --seconds 0"), 0);
+  EXPECT_TRUE(has(out, "\"kernels\": 1,"));
+  EXPECT_EQ(lazuli("dump m.onnx --input x=x.npy -o m.lz"), 0);
+  EXPECT_EQ(lazuli("run m.lz --input x=x.npy --input y=x.npy"), 0);
+  EXPECT_EQ(out, "output_0 = [2. 5.]\n");
+}
+
+TEST_F(OnnxCommand, BadInputIsRefusedWithItsCause) {
+  expect_refused("run m.onnx --input x=x.npy", 1, {"\"y\" is missing", "y: float32 of shape (n,)"});
+  expect_refused("dump m.onnx --dim m=2", 1, {"no dimension \"m\""});
+  expect_refused("dump m.onnx --dim n=many", 2, {"--dim"});
+  expect_refused("check m.onnx --dim n=3 --input x=x.npy", 1, {"\"n\" is 2", "but 3"});
+  (void)folder.write("bad.onnx", "lazuli 1");
+  expect_refused("check bad.onnx", 1, {"bad.onnx", "no ONNX model"});
+}
+
+TEST_F(OnnxCommand, ChannelsLastLeavesAConvolutionOneKernel) {
+  (void)folder.write("c.onnx", onnx_bytes("g (float[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y) { y = Conv(x, w) }", 21,
+                                          {{"w", noise(1, {8, 8, 3, 3})}}));
+  EXPECT_EQ(lazuli("bench c.onnx --json --seconds 0"), 0);
+  EXPECT_TRUE(has(out, "\"kernels\": 3,"));
+  EXPECT_EQ(lazuli("bench c.onnx --json --seconds 0 --channels-last"), 0);
+  EXPECT_TRUE(has(out, "\"kernels\": 1,"));
+}
+
+}  // namespace
+}  // namespace lazuli::testing
