@@ -58,8 +58,11 @@ class Model:
             name: {0: "batch"} if x.is_floating_point() else {0: "batch", 1: "length"}
             for name, x in inputs.items()
         }
+        module = self.module(self)
+        # onnxscript 0.5.6 folds batch norms wrongly where two convolutions share an input.
+        tidy = not any(isinstance(part, torch.nn.BatchNorm2d) for part in module.modules())
         torch.onnx.export(
-            self.module(self), (), file, kwargs=inputs, dynamic_shapes=axes, verbose=False
+            module, (), file, kwargs=inputs, dynamic_shapes=axes, optimize=tidy, verbose=False
         )
 
 
