@@ -58,8 +58,7 @@ void evaluate_captured(std::span<const NodePtr> outputs) {
             "the function captures a placeholder, or a value that escaped from another trace; pass "
             "it as an argument");
       }
-      if (is_ours || class_of(node.op) == ir::OpClass::View ||
-          entry.edge_count == 0) {
+      if (is_ours || class_of(node.op) == ir::OpClass::View || entry.edge_count == 0) {
         for (const ir::ValueId input : capture.inputs_of(entry)) reached[input] = true;
       } else {
         captured.push_back(*entry.owner);

@@ -37,7 +37,8 @@ void evaluate_small_constants(std::span<const NodePtr> outputs) {
     const std::vector<bool> found = find_small_constants(capture);
     for (std::size_t id = 0; id < found.size(); ++id) {
       const Capture::Entry& entry = capture.entries()[id];
-      if (found[id] && class_of(entry.node->op) != ir::OpClass::View) constants.push_back(*entry.owner);
+      if (found[id] && class_of(entry.node->op) != ir::OpClass::View)
+        constants.push_back(*entry.owner);
     }
   }
   evaluate(constants);

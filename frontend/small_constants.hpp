@@ -1,5 +1,5 @@
-// Arithmetic on small frozen arrays, such as a batch norm's statistics, that feeds what a function's
-// arguments decide. It is done once, and not on every call.
+// Arithmetic on small frozen arrays, such as a batch norm's statistics, that feeds what a
+// function's arguments decide. It is done once, and not on every call.
 #pragma once
 
 #include <span>

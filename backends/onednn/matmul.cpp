@@ -18,7 +18,8 @@ std::optional<Description> find_kernel(const ir::Contraction& problem, bool pack
   // For a batch of transposed matrices times a column, oneDNN reads a post-op's operand from the
   // wrong places.
   const bool is_batch = ir::element_count(problem.shape) > problem.rows();
-  if (problem.columns() == 1 && is_batch && problem.a.strides.back() != 1 && !problem.operands.empty())
+  if (problem.columns() == 1 && is_batch && problem.a.strides.back() != 1 &&
+      !problem.operands.empty())
     return std::nullopt;
   const auto attributes = attributes_for(problem.dtype, problem.post_ops, problem.operands);
   if (!attributes) return std::nullopt;

@@ -45,7 +45,8 @@ std::function<Arrays()> load_model(const std::filesystem::path& folder) {
   return [model, inputs] { return model(inputs); };
 }
 
-std::function<Arrays()> load_workload(const std::filesystem::path& folder, const std::string& name) {
+std::function<Arrays()> load_workload(const std::filesystem::path& folder,
+                                      const std::string& name) {
   const workloads::Workload& work = workloads::named(name);
   return work.compile(load(folder, work.inputs), load(folder, work.weights));
 }

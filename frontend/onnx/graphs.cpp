@@ -173,7 +173,8 @@ Body function_body(const Node& node, std::span<const NDArray> inputs) {
   graph.clear_input();
   Opsets opsets = opsets_of(model);
   // A function of another domain may leave the standard one unnamed.
-  opsets.try_emplace("", proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second);
+  opsets.try_emplace("",
+                     proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second);
   return Converter(opsets, node.where.file(), &node).take(graph);
 }
 

@@ -130,7 +130,8 @@ Values run_body(const Body& body, Values inputs, const Data& data, const Frame* 
   if (inputs.size() != body.inputs.size())
     fail("a subgraph takes ", body.inputs.size(), " inputs, and is given ", inputs.size());
   for (const auto& [name, constant] : body.constants) frame.define(name, {constant});
-  for (std::size_t i = 0; i < inputs.size(); ++i) frame.define(body.inputs[i], std::move(inputs[i]));
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    frame.define(body.inputs[i], std::move(inputs[i]));
   for (const Node& node : body.nodes) {
     frame.run(node);
     // An array that a variable still holds might be stored.
@@ -150,7 +151,9 @@ void fold_constants(Body& body) {
   std::erase_if(body.nodes, [&](const Node& node) {
     if (std::ranges::all_of(node.reads, is_known)) {
       frame->run(node);
-      const auto is_tensor = [&](const auto& name) { return name.empty() || !frame->at(name).items; };
+      const auto is_tensor = [&](const auto& name) {
+        return name.empty() || !frame->at(name).items;
+      };
       if (std::ranges::all_of(node.outputs, is_tensor)) return true;
       for (const std::string& name : node.outputs) frame->forget(name);
     }

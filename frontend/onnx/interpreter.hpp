@@ -35,7 +35,8 @@ struct Value {
   [[nodiscard]] const Values& sequence() const;
 };
 
-// An array of one element as a number of the graph, which passes can match and kernels need not load.
+// An array of one element as a number of the graph, which passes can match and kernels need not
+// load.
 NDArray as_number(const NDArray& x);
 
 // Where the values of `Stage::Run` are recorded.

@@ -141,7 +141,8 @@ Family window_operators();
 
 // Loops and recurrent layers are unrolled, so their length is bounded.
 inline constexpr std::int64_t kMaxSteps = 10000;
-inline constexpr std::string_view kConvAttributes = "auto_pad dilations group kernel_shape pads strides";
+inline constexpr std::string_view kConvAttributes =
+    "auto_pad dilations group kernel_shape pads strides";
 
 // With the call's attributes.
 NDArray convolved(const Call& call, const NDArray& x, const NDArray& weights);

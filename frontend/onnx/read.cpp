@@ -91,8 +91,9 @@ Program read(const std::filesystem::path& path) {
   opsets.merge(opsets_of(model));  // The functions may have brought other domains.
 
   program.body = take_graph(*model.mutable_graph(), opsets, file);
-  std::erase_if(program.inputs,
-                [&](const TensorInfo& input) { return program.body.constants.contains(input.name); });
+  std::erase_if(program.inputs, [&](const TensorInfo& input) {
+    return program.body.constants.contains(input.name);
+  });
   return program;
 }
 

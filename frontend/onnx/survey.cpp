@@ -17,7 +17,8 @@ class Survey {
  public:
   explicit Survey(const proto::ModelProto& model) {
     for (const proto::FunctionProto& function : model.functions())
-      functions_[{domain_of(function), function.name(), function.overload()}].definition = &function;
+      functions_[{domain_of(function), function.name(), function.overload()}].definition =
+          &function;
     for (const auto* list : {&model.graph().input(), &model.graph().output()}) {
       for (const proto::ValueInfoProto& value : *list) visit(value);
     }
@@ -28,7 +29,8 @@ class Survey {
     std::string text;
     for (const auto& [what, places] : lacking_) {
       text += cat("\n  ", what, ": ", places[0]);
-      for (const std::string& place : places | std::views::take(kMaxNamesListed) | std::views::drop(1))
+      for (const std::string& place :
+           places | std::views::take(kMaxNamesListed) | std::views::drop(1))
         text += cat(", ", place);
       if (places.size() > kMaxNamesListed)
         text += cat(" and ", places.size() - kMaxNamesListed, " more");
@@ -66,7 +68,8 @@ class Survey {
   }
 
   std::int64_t visit_nodes(const auto& nodes, const Opsets& opsets, int depth) {
-    if (depth > kMaxNesting) fail("functions and subgraphs may nest at most ", kMaxNesting, " deep");
+    if (depth > kMaxNesting)
+      fail("functions and subgraphs may nest at most ", kMaxNesting, " deep");
     std::int64_t count = 0;
     for (int number = 1; const proto::NodeProto& node : nodes) {
       count += 1 + visit(node, number++, opsets, depth + 1);
@@ -94,7 +97,8 @@ class Survey {
     return count + *nodes;
   }
 
-  void check_operator(const proto::NodeProto& node, const std::string& place, const Opsets& opsets) {
+  void check_operator(const proto::NodeProto& node, const std::string& place,
+                      const Opsets& opsets) {
     const std::string domain = domain_of(node);
     const std::string name = domain.empty() ? node.op_type() : cat(domain, '.', node.op_type());
     const proto::OpSchema* schema = schema_of(node, opsets);

@@ -81,7 +81,8 @@ DType find_dtype(std::int64_t type) {
 int onnx_type(DType dtype) { return std::ranges::find(kTypes, dtype, &ElementType::dtype)->onnx; }
 
 std::string type_name(std::int64_t type) {
-  const bool is_known = std::in_range<int>(type) && Tensor::DataType_IsValid(static_cast<int>(type));
+  const bool is_known =
+      std::in_range<int>(type) && Tensor::DataType_IsValid(static_cast<int>(type));
   return is_known ? cat(Tensor::DataType_Name(static_cast<int>(type))) : cat(type);
 }
 

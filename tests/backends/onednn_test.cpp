@@ -89,7 +89,8 @@ TEST(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
 
 TEST(OneDnn, PostOpsReadTheirOperandsRightlyForVectorsAndTransposes) {
   for (const auto& [rows, columns] : {std::pair{8, 1}, {1, 8}, {1, 1}, {3, 8}}) {
-    for (const Shape& operand : {Shape{2, 1, 1}, Shape{rows, 1}, Shape{columns}, Shape{2, rows, columns}}) {
+    for (const Shape& operand :
+         {Shape{2, 1, 1}, Shape{rows, 1}, Shape{columns}, Shape{2, rows, columns}}) {
       EXPECT_TRUE(agrees_with_reference(
           [](const auto& v) { return matmul(swapaxes(v[0], 1, 2), swapaxes(v[1], 1, 2)) * v[2]; },
           {noise(1, {2, 5, rows}), noise(2, {2, columns, 5}), noise(3, operand)}, kRounding))

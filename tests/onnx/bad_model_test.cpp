@@ -39,7 +39,8 @@ class OnnxFile : public ::testing::Test {
 };
 
 TEST_F(OnnxFile, ExternalDataIsFoundBesideTheModel) {
-  EXPECT_TRUE(holds(load_external({{"location", "sub/w.bin"}, {"offset", "4"}})({ones({2})})[0], {2, 3}));
+  EXPECT_TRUE(
+      holds(load_external({{"location", "sub/w.bin"}, {"offset", "4"}})({ones({2})})[0], {2, 3}));
 }
 
 TEST_F(OnnxFile, ExternalDataOutsideItsFolderIsRefused) {
@@ -68,9 +69,12 @@ TEST_F(OnnxFile, ExternalDataThatIsMissingOrShortIsRefused) {
 TEST_F(OnnxFile, EveryTruncationIsRefused) {
   // The last bytes only name a domain that the model does not use.
   for (std::size_t size = 0; size < bytes.size() - 11; ++size)
-    EXPECT_TRUE(fails_with([&] { onnx::load(folder.write("cut.onnx", bytes.substr(0, size))); }, {"cut.onnx"})) << size;
+    EXPECT_TRUE(fails_with([&] { onnx::load(folder.write("cut.onnx", bytes.substr(0, size))); },
+                           {"cut.onnx"}))
+        << size;
   EXPECT_TRUE(fails_with([&] { onnx::load(folder / "none.onnx"); }, {"none.onnx", "No such file"}));
-  EXPECT_TRUE(fails_with([&] { onnx::load(folder.write("lfs.onnx", "version https://git-lfs\n")); }, {"no ONNX model"}));
+  EXPECT_TRUE(fails_with([&] { onnx::load(folder.write("lfs.onnx", "version https://git-lfs\n")); },
+                         {"no ONNX model"}));
 }
 
 TEST_F(OnnxFile, DamageIsRefusedWithItsCause) {
@@ -78,9 +82,11 @@ TEST_F(OnnxFile, DamageIsRefusedWithItsCause) {
     return fails_with([&] { load_changed(change); }, {"m.onnx", cause});
   };
   EXPECT_TRUE(refused([](auto&, auto& w) { w.set_dims(0, std::int64_t{1} << 40); }, "w"));
-  EXPECT_TRUE(refused([](auto&, auto& w) { w.set_dims(0, 1); }, "takes 4 bytes, and the file has 8"));
+  EXPECT_TRUE(
+      refused([](auto&, auto& w) { w.set_dims(0, 1); }, "takes 4 bytes, and the file has 8"));
   EXPECT_TRUE(refused([](auto&, auto& w) { w.set_name("v"); }, "topologically sorted"));
-  EXPECT_TRUE(refused([](auto& m, auto&) { m.mutable_opset_import(0)->set_version(99); }, "opset 99"));
+  EXPECT_TRUE(
+      refused([](auto& m, auto&) { m.mutable_opset_import(0)->set_version(99); }, "opset 99"));
   EXPECT_TRUE(refused([](auto& m, auto&) { m.set_ir_version(99); }, "IR version is 99"));
 }
 
@@ -103,17 +109,21 @@ TEST(BadOnnx, OneErrorListsAllThatIsUnsupported) {
           y = NoSuchOp(x)
         })");
       },
-      {R"(the operator Det: "first", "second")", "the operator local.Magic: \"own\"", "the operator NoSuchOp: node 5",
-       "the attribute leak of Relu: \"odd\"", "the element type STRING: \"words\""}));
+      {R"(the operator Det: "first", "second")", "the operator local.Magic: \"own\"",
+       "the operator NoSuchOp: node 5", "the attribute leak of Relu: \"odd\"",
+       "the element type STRING: \"words\""}));
 }
 
 TEST(BadOnnx, AnAttributeThatIsNotImplementedIsRefused) {
   const auto resize = [] {
-    onnx_model(R"(g (float[2] x) => (float[4] y) <float[1] s = {2}> { [up] y = Resize<mode = "lanczos">(x, , s) })")({ones({2})});
+    onnx_model(
+        R"(g (float[2] x) => (float[4] y) <float[1] s = {2}> { [up] y = Resize<mode = "lanczos">(x, , s) })")(
+        {ones({2})});
   };
   EXPECT_TRUE(fails_with(resize, {"Resize \"up\"", "\"lanczos\" is not supported", "test.onnx:1"}));
   const auto recur = [] {
-    onnx_model("g (float[1,1,1] x) => (float[1,1,1,1] y) { y = RNN<activation_alpha = [0.5]>(x, x, x) }");
+    onnx_model(
+        "g (float[1,1,1] x) => (float[1,1,1,1] y) { y = RNN<activation_alpha = [0.5]>(x, x, x) }");
   };
   EXPECT_TRUE(fails_with(recur, {"the attribute activation_alpha of RNN"}));
 }
@@ -121,13 +131,16 @@ TEST(BadOnnx, AnAttributeThatIsNotImplementedIsRefused) {
 TEST(BadOnnx, AnErrorNamesItsNode) {
   const onnx::Model model = onnx_model(R"(
     g (float[a, b] x, int64[1] i) => (float[?, ?] y) { [square] p = MatMul(x, x)  y = Gather(p, i) })");
-  EXPECT_TRUE(fails_with([&] { model({ones({2, 3}), array(Shape{0})}); }, {"MatMul \"square\": (2,3) @ (2,3)", "test.onnx:1"}));
-  EXPECT_TRUE(fails_with([&] { model({ones({2, 2}), array(Shape{2})}); }, {"out of range", "test.onnx:2"}));
+  EXPECT_TRUE(fails_with([&] { model({ones({2, 3}), array(Shape{0})}); },
+                         {"MatMul \"square\": (2,3) @ (2,3)", "test.onnx:1"}));
+  EXPECT_TRUE(
+      fails_with([&] { model({ones({2, 2}), array(Shape{2})}); }, {"out of range", "test.onnx:2"}));
 }
 
 TEST(BadOnnx, TypesAreNeverPromoted) {
-  EXPECT_TRUE(fails_with([] { onnx_model("g (float x) => (float y) <double c = {1}> { y = Add(x, c) }")({ones({})}); },
-                         {"one type, not float32 and float64"}));
+  EXPECT_TRUE(fails_with(
+      [] { onnx_model("g (float x) => (float y) <double c = {1}> { y = Add(x, c) }")({ones({})}); },
+      {"one type, not float32 and float64"}));
   EXPECT_TRUE(fails_with([] { onnx_model("g (float x) => (double y) { y = Neg(x) }")({ones({})}); },
                          {"\"y\" is declared as float64"}));
 }
@@ -143,7 +156,8 @@ TEST(BadOnnx, EndlessWorkIsRefused) {
   std::string text = "g (float x) => (float y) { y = local.F0(x) }";
   for (int i = 0; i < 40; ++i) {
     const std::string next = i < 39 ? cat("local.F", i + 1) : "Neg";
-    text += cat(R"( <domain: "local", opset_import: ["": 21, "local": 1]> F)", i, "(a) => (c) { b = ", next, "(a)  c = ", next, "(b) }");
+    text += cat(R"( <domain: "local", opset_import: ["": 21, "local": 1]> F)", i,
+                "(a) => (c) { b = ", next, "(a)  c = ", next, "(b) }");
   }
   EXPECT_TRUE(fails_with([&] { onnx_model(text); }, {"at most 2097152 nodes"}));
 }

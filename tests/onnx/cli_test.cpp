@@ -8,7 +8,9 @@ namespace {
 class OnnxCommand : public Command {
   void SetUp() override {
     Command::SetUp();
-    (void)folder.write("m.onnx", onnx_bytes("g (float[n] x, float[n] y) => (float[n] z) { s = Add(x, y)  z = Relu(s) }"));
+    (void)folder.write(
+        "m.onnx",
+        onnx_bytes("g (float[n] x, float[n] y) => (float[n] z) { s = Add(x, y)  z = Relu(s) }"));
   }
 };
 
@@ -36,8 +38,9 @@ TEST_F(OnnxCommand, BadInputIsRefusedWithItsCause) {
 }
 
 TEST_F(OnnxCommand, ChannelsLastLeavesAConvolutionOneKernel) {
-  (void)folder.write("c.onnx", onnx_bytes("g (float[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y) { y = Conv(x, w) }", 21,
-                                          {{"w", noise(1, {8, 8, 3, 3})}}));
+  (void)folder.write(
+      "c.onnx", onnx_bytes("g (float[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y) { y = Conv(x, w) }",
+                           21, {{"w", noise(1, {8, 8, 3, 3})}}));
   EXPECT_EQ(lazuli("bench c.onnx --json --seconds 0"), 0);
   EXPECT_TRUE(has(out, "\"kernels\": 3,"));
   EXPECT_EQ(lazuli("bench c.onnx --json --seconds 0 --channels-last"), 0);

@@ -23,7 +23,8 @@ struct Case {
 
 std::vector<Case> cases_of(const std::string& suite) {
   std::vector<Case> cases;
-  for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(fs::path(LAZULI_ONNX_CASES) / suite), {})) {
+  for (const fs::path& path :
+       std::set<fs::path>(fs::directory_iterator(fs::path(LAZULI_ONNX_CASES) / suite), {})) {
     if (fs::is_directory(path)) {
       cases.push_back({suite, path.filename(), path / "model.onnx", path / "test_data_set_0" / ""});
     } else if (path.extension() == ".onnx") {
@@ -61,13 +62,16 @@ std::string difference(const NDArray& actual, const NDArray& expected) {
     return cat(actual.dtype(), actual.shape(), " in place of ", expected.dtype(), expected.shape());
   }
   if (!is_floating(actual.dtype()))
-    return actual.to_bytes() == expected.to_bytes() ? "" : cat(to_string(actual), " in place of ", to_string(expected));
+    return actual.to_bytes() == expected.to_bytes()
+               ? ""
+               : cat(to_string(actual), " in place of ", to_string(expected));
   const double relative = actual.dtype() == DType::BFloat16 ? 0x1p-6 : 1e-3;
   const Reals got = actual.to_vector<double>(), wanted = expected.to_vector<double>();
   for (std::size_t i = 0; i < got.size(); ++i) {
     const double a = got[i], b = wanted[i];
     const bool is_close = std::isfinite(b) && std::abs(a - b) <= 1e-7 + relative * std::abs(b);
-    if (!is_close && a != b && !(std::isnan(a) && std::isnan(b))) return cat("element ", i, " is ", a, ", not ", b);
+    if (!is_close && a != b && !(std::isnan(a) && std::isnan(b)))
+      return cat("element ", i, " is ", a, ", not ", b);
   }
   return "";
 }
@@ -80,7 +84,8 @@ std::pair<Verdict, std::string> run(const Case& test, Device device) {
     const Model model = load(test.model, SourceLocation::unknown());
     Arrays inputs;
     for (const TensorInfo& input : model.inputs())
-      inputs.push_back((test.suite == "light" ? ramp(input) : stored(test, "input_", inputs.size())).to(device));
+      inputs.push_back(
+          (test.suite == "light" ? ramp(input) : stored(test, "input_", inputs.size())).to(device));
     for (std::size_t i = 0; const NDArray& output : model(inputs)) {
       const std::string wrong = difference(output, stored(test, "output_", i++));
       if (!wrong.empty()) return {Verdict::Wrong, cat("output ", i - 1, ": ", wrong)};
@@ -88,8 +93,9 @@ std::pair<Verdict, std::string> run(const Case& test, Device device) {
     return {Verdict::Passed, ""};
   } catch (const Error& error) {
     const std::string message = error.what();
-    const bool is_ours = message.find("internal error") != std::string::npos ||
-                         (device != Device::reference() && run(test, Device::reference()).first != Verdict::Refused);
+    const bool is_ours =
+        message.find("internal error") != std::string::npos ||
+        (device != Device::reference() && run(test, Device::reference()).first != Verdict::Refused);
     return {is_ours ? Verdict::Wrong : Verdict::Refused, message};
   }
 }
@@ -105,21 +111,26 @@ class Results {
   void add(const Case& test, bool passed, const std::string& message) {
     count(suites_[test.suite], passed);
     const auto model = parsed<proto::ModelProto>(test.model);
-    if (test.suite != "node" || model.graph().node_size() != 1 || test.name.find("_expanded") != std::string::npos) return;
+    if (test.suite != "node" || model.graph().node_size() != 1 ||
+        test.name.find("_expanded") != std::string::npos)
+      return;
     const std::string& name = model.graph().node(0).op_type();
     Tally& tally = operators_[name];
     count(tally, passed);
-    const auto says = [&](const std::string& part) { return message.find(part) != std::string::npos; };
+    const auto says = [&](const std::string& part) {
+      return message.find(part) != std::string::npos;
+    };
     if (passed) return;
-    tally.causes.insert(says("  the operator ")   ? "the operator"
-                        : says("is no tensor")    ? "a sequence or optional at the model's edge"
+    tally.causes.insert(says("  the operator ")    ? "the operator"
+                        : says("is no tensor")     ? "a sequence or optional at the model's edge"
                         : says("the element type") ? "an element type"
                                                    : "a mode or an opset");
   }
 
   [[nodiscard]] std::string summary() const {
     std::string text = "| Suite | Passed | Refused |\n|---|---:|---:|\n";
-    for (const auto& [name, tally] : suites_) text += cat("| ", name, " | ", tally.passed, " | ", tally.refused, " |\n");
+    for (const auto& [name, tally] : suites_)
+      text += cat("| ", name, " | ", tally.passed, " | ", tally.refused, " |\n");
     return text;
   }
 
@@ -127,14 +138,16 @@ class Results {
     std::string text = cat(
         "# ONNX operators\n\n"
         "How lazuli does on the test cases of ONNX 1.22, on the CPU. A case that does not pass is\n"
-        "refused with an error. `./dev onnx-cases --table docs/onnx_operators.md` writes this page,\n"
+        "refused with an error. `./dev onnx-cases --table docs/onnx_operators.md` writes this "
+        "page,\n"
         "and a test keeps it true. [ONNX models](onnx.md) has the method and the limits.\n\n",
         summary(),
         "\nThe node cases that test one operator alone:\n\n"
         "| Operator | Passed | Refused | For want of |\n|---|---:|---:|---|\n");
     for (const auto& [name, tally] : operators_) {
       std::string causes;
-      for (const std::string& cause : tally.causes) causes += cat(causes.empty() ? " " : "; ", cause);
+      for (const std::string& cause : tally.causes)
+        causes += cat(causes.empty() ? " " : "; ", cause);
       text += cat("| ", name, " | ", tally.passed, " | ", tally.refused, " |", causes, " |\n");
     }
     return text;
@@ -171,7 +184,9 @@ int conform(int argc, char** argv) {
       if (cases[i].name.find(only) == std::string::npos) continue;
       const auto [verdict, message] = run(cases[i], Device::from_name(device));
       if (verdict == Verdict::Wrong || (verdict == Verdict::Refused && is_verbose))
-        std::cout << (verdict == Verdict::Wrong ? "WRONG " : "refused ") << cases[i].name << ": " << message << '\n' << std::flush;
+        std::cout << (verdict == Verdict::Wrong ? "WRONG " : "refused ") << cases[i].name << ": "
+                  << message << '\n'
+                  << std::flush;
       if (verdict == Verdict::Wrong) {
         ++wrong;
       } else {
@@ -181,7 +196,8 @@ int conform(int argc, char** argv) {
   }
   std::cout << results.summary() << "\nWrong: " << wrong << '\n';
   if (!table.empty()) std::ofstream(table) << results.page();
-  if (!expected_table.empty() && (std::ostringstream() << std::ifstream(expected_table).rdbuf()).str() != results.page()) {
+  if (!expected_table.empty() &&
+      (std::ostringstream() << std::ifstream(expected_table).rdbuf()).str() != results.page()) {
     std::cout << expected_table << " does not match this run\n";
     return 1;
   }

@@ -50,7 +50,8 @@ TEST_P(OnnxModel, ShapesMayDependOnMuchWorkOnTheData) {
       places = NonZero(positive)
       tuples = Transpose(places)
       y = GatherND(h, tuples)
-    })", 21, {{"w", w}});
+    })",
+                                       21, {{"w", w}});
   for (const int key : {2, 3}) {
     const NDArray x = noise(key, {5, 70}), h = evaluated(matmul(x, transpose(w)));
     EXPECT_TRUE(matches(model({x})[0], h(h > 0), kRounding));
@@ -59,8 +60,8 @@ TEST_P(OnnxModel, ShapesMayDependOnMuchWorkOnTheData) {
 }
 
 TEST_P(OnnxModel, GraphsForOtherShapesShareTheWeights) {
-  const onnx::Model model =
-      onnx_model("g (int64[n] i) => (float[n, 256] y) { y = Gather(w, i) }", 21, {{"w", noise(1, {1024, 256})}});
+  const onnx::Model model = onnx_model("g (int64[n] i) => (float[n, 256] y) { y = Gather(w, i) }",
+                                       21, {{"w", noise(1, {1024, 256})}});
   model({zeros({1}, DType::Int64)});
   const std::size_t before = stats().live_bytes;
   for (const int count : {2, 3, 4}) model({zeros({count}, DType::Int64)});
@@ -73,16 +74,20 @@ TEST(Onnx, DescribesItsInputsAndTakesThemByName) {
   EXPECT_EQ(model.inputs()[0].shape->at(1).name, "length");
   EXPECT_EQ(model.inputs()[0].shape->at(2).size, 4);
   EXPECT_EQ(model.outputs()[0].dtype, DType::Float32);
-  EXPECT_TRUE(holds(model.run({{"shift", ones({1, 1})}, {"x", ones({1, 1, 4})}}).at("y"), {2, 2, 2, 2}));
+  EXPECT_TRUE(
+      holds(model.run({{"shift", ones({1, 1})}, {"x", ones({1, 1, 4})}}).at("y"), {2, 2, 2, 2}));
   EXPECT_TRUE(fails_with([&] { (void)model.run({{"x", ones({1})}}); }, {"\"shift\" is missing"}));
-  EXPECT_TRUE(fails_with([&] { (void)model.run({{"z", ones({1})}}); }, {"no input \"z\"", "(x, shift)"}));
+  EXPECT_TRUE(
+      fails_with([&] { (void)model.run({{"z", ones({1})}}); }, {"no input \"z\"", "(x, shift)"}));
 }
 
 TEST(Onnx, RefusesInputsThatDoNotFit) {
   const onnx::Model model = onnx_model(kFlatten);
-  EXPECT_TRUE(fails_with([&] { model({ones({1})}); }, {"takes 2 inputs (x, shift), not 1", "model_test.cpp"}));
-  EXPECT_TRUE(fails_with([&] { model({ones({2, 3, 5}), ones({2, 1})}); },
-                         {"\"x\" must be float32 of shape (batch,length,4), not float32 of shape (2,3,5)"}));
+  EXPECT_TRUE(fails_with([&] { model({ones({1})}); },
+                         {"takes 2 inputs (x, shift), not 1", "model_test.cpp"}));
+  EXPECT_TRUE(fails_with(
+      [&] { model({ones({2, 3, 5}), ones({2, 1})}); },
+      {"\"x\" must be float32 of shape (batch,length,4), not float32 of shape (2,3,5)"}));
   EXPECT_TRUE(fails_with([&] { model({ones({2, 3, 4}), ones({1, 1})}); },
                          {"\"batch\" is 2 in the input \"x\", but 1 in \"shift\""}));
 }
@@ -102,7 +107,8 @@ TEST(Onnx, ASavedGraphKeepsTheInputNames) {
   const TemporaryFolder folder;
   const NDArray w = noise(1, {20, 30}), x = noise(2, {3, 20});
   const onnx::Model model =
-      onnx_model(R"(g (float[n, 20] "in/put:0") => (float[n, 30] y) { y = MatMul("in/put:0", w) })", 21, {{"w", w}});
+      onnx_model(R"(g (float[n, 20] "in/put:0") => (float[n, 30] y) { y = MatMul("in/put:0", w) })",
+                 21, {{"w", w}});
   model.graph({placeholder("other", {3, 20})}).save(folder / "m.lz");
   const Graph graph = Graph::load(folder / "m.lz");
   EXPECT_EQ(graph.node(graph.inputs()[0]).name, "in/put:0");
@@ -114,13 +120,15 @@ TEST(Onnx, AGraphFreezesTheInputsThatDecideShapes) {
   const Graph graph = model.graph({placeholder("x", {6}), array(Shape{3, 2})});
   ASSERT_EQ(graph.inputs().size(), 1U);
   EXPECT_EQ(graph({ones({6})})[0].shape(), (Shape{3, 2}));
-  EXPECT_TRUE(fails_with([&] { (void)model.graph({ones({6}), placeholder("s", {2}, DType::Int64)}); },
-                         {"Reshape", "\"shape\" decides a shape"}));
+  EXPECT_TRUE(
+      fails_with([&] { (void)model.graph({ones({6}), placeholder("s", {2}, DType::Int64)}); },
+                 {"Reshape", "\"shape\" decides a shape"}));
 }
 
 TEST(Onnx, FusesWithTheCodeAroundItInsideCompile) {
   const onnx::Model model = onnx_model(kFlatten);
-  const auto f = compile([&](const NDArray& x, const NDArray& shift) { return model({x * 2, shift})[0] + 1; });
+  const auto f =
+      compile([&](const NDArray& x, const NDArray& shift) { return model({x * 2, shift})[0] + 1; });
   const NDArray x = noise(1, {2, 3, 4}), shift = noise(2, {2, 1});
   EXPECT_TRUE(matches(f(x, shift), reshape(x * 2, {2, 12}) + shift + 1));
   const auto before = stats().kernels_launched;
@@ -141,7 +149,8 @@ TEST(Onnx, AGeluSpeltWithErfIsAPostOp) {
       gate = Add(e, one)
       gated = Mul(h, gate)
       y = Mul(gated, half)
-    })", 13, {{"w", noise(1, {16, 32})}, {"b", noise(2, {32})}});
+    })",
+                                       13, {{"w", noise(1, {16, 32})}, {"b", noise(2, {32})}});
   const Graph graph = model.graph({ones({2, 8, 16})});
   EXPECT_EQ(explain(graph).kernels.size(), 1U);
   EXPECT_TRUE(has(graph.after("all").text(), "| gelu"));
@@ -153,7 +162,8 @@ TEST(Onnx, ConstantsAreFoldedWhenTheModelIsLoaded) {
     g (float[3, 100] x) => (float[3, 100] y) <float scale = {0.25}> {
       real = DequantizeLinear(w, scale)
       y = MatMul(x, real)
-    })", 21, {{"w", w}});
+    })",
+                                       21, {{"w", w}});
   EXPECT_EQ(explain(model.graph({x})).kernels.size(), 1U);
   EXPECT_TRUE(matches(model({x})[0], matmul(x, w * 0.25), kRounding));
 }
@@ -185,10 +195,12 @@ TEST(Onnx, LocalFunctionsAreInlined) {
 }
 
 TEST(Onnx, OlderOpsetsKeepTheirMeaning) {
-  const std::string softmax = "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Softmax<axis = 1>(x) }";
+  const std::string softmax =
+      "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Softmax<axis = 1>(x) }";
   EXPECT_TRUE(holds(onnx_model(softmax, 11)({ones({1, 2, 2})})[0], Doubles(4, 0.25)));
   EXPECT_TRUE(holds(onnx_model(softmax, 13)({ones({1, 2, 2})})[0], Doubles(4, 0.5)));
-  const std::string prelu = "g (float[1, 2, 2] x) => (float[1, 2, 2] y) <float[2] s = {2, 3}> { y = PRelu(x, s) }";
+  const std::string prelu =
+      "g (float[1, 2, 2] x) => (float[1, 2, 2] y) <float[2] s = {2, 3}> { y = PRelu(x, s) }";
   EXPECT_TRUE(holds(onnx_model(prelu, 6)({-ones({1, 2, 2})})[0], {-2, -2, -3, -3}));
   EXPECT_TRUE(holds(onnx_model(prelu, 7)({-ones({1, 2, 2})})[0], {-2, -3, -2, -3}));
 }
@@ -198,7 +210,8 @@ TEST(Onnx, OutlivesTheScopeThatLoadedOrFirstCalledIt) {
   const NDArray w = noise(1, {100});
   ResourceScope::use([&] {
     model = onnx_model(R"(
-      g (float[n, 100] x) => (float[n, 100] y, float[100] z) { y = Add(x, w)  z = Identity(w) })", 21, {{"w", w}});
+      g (float[n, 100] x) => (float[n, 100] y, float[100] z) { y = Add(x, w)  z = Identity(w) })",
+                       21, {{"w", w}});
     (*model)({ones({1, 100})});
   });
   const std::vector<NDArray> outputs = (*model)({zeros({2, 100})});
@@ -212,7 +225,8 @@ TEST(Onnx, ThreadsShareAModel) {
   for (const std::int64_t rows : {1, 2, 3, 6}) {
     threads.emplace_back([&model, rows] {
       const Shape shape{rows, 6 / rows};
-      for (int i = 0; i < 20; ++i) EXPECT_TRUE(matches(model({ones({6}), array(shape)})[0], -ones(shape)));
+      for (int i = 0; i < 20; ++i)
+        EXPECT_TRUE(matches(model({ones({6}), array(shape)})[0], -ones(shape)));
     });
   }
 }

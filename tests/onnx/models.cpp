@@ -6,8 +6,10 @@
 
 namespace lazuli::testing {
 
-std::string onnx_bytes(const std::string& text, int opset, const std::map<std::string, NDArray>& weights) {
-  const std::string whole = cat(R"(<ir_version: 10, opset_import: ["": )", opset, R"(, "local": 1]> )", text);
+std::string onnx_bytes(const std::string& text, int opset,
+                       const std::map<std::string, NDArray>& weights) {
+  const std::string whole =
+      cat(R"(<ir_version: 10, opset_import: ["": )", opset, R"(, "local": 1]> )", text);
   onnx::proto::ModelProto model;
   const auto status = onnx::proto::OnnxParser::Parse(model, whole.c_str());
   if (!status.IsOK()) throw std::invalid_argument(status.ErrorMessage());
@@ -22,7 +24,8 @@ std::string onnx_bytes(const std::string& text, int opset, const std::map<std::s
   return model.SerializeAsString();
 }
 
-onnx::Model onnx_model(const std::string& text, int opset, const std::map<std::string, NDArray>& weights) {
+onnx::Model onnx_model(const std::string& text, int opset,
+                       const std::map<std::string, NDArray>& weights) {
   const TemporaryFolder folder;
   return onnx::load(folder.write("test.onnx", onnx_bytes(text, opset, weights)));
 }

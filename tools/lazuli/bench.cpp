@@ -30,7 +30,8 @@ Arrays with_images_in(Arrays arrays, const lz::Axes& order) {
 // As in PyTorch, results then have that layout too.
 void store_channels_last(Job& job) {
   const lz::Axes last{0, 2, 3, 1};
-  for (lz::NDArray& x : job.inputs) x = x.to(lz::Device::reference());  // So that the JIT stays cold.
+  for (lz::NDArray& x : job.inputs)
+    x = x.to(lz::Device::reference());  // So that the JIT stays cold.
   job.inputs = with_images_in(job.inputs, last);
   for (lz::NDArray& x : job.inputs) x = x.to(lz::default_device());
   job.call = lz::compile([call = job.call, last](const Arrays& inputs) {
@@ -62,8 +63,7 @@ Json first_result(const Job& job) {
 }
 
 // Calls the graph for about this long, and at least twice.
-void sample(const Job& job, double seconds,
-            std::vector<double>& times) {
+void sample(const Job& job, double seconds, std::vector<double>& times) {
   timed_call(job);  // Warms the caches, and the first time packs the weights.
   const Clock::time_point start = Clock::now();
   for (int calls = 0;

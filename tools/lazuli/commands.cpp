@@ -77,8 +77,10 @@ Outcome dump(const Options& options) {
 
 Outcome explain(const Options& options) {
   const auto [graph, inputs] =
-      open_job(options, options.no_run ? MissingInput::IsAPlaceholder : MissingInput::IsRandom).graph();
-  const lz::Report report = options.no_run ? lz::explain(graph) : lz::explain(graph, inputs, kNowhere);
+      open_job(options, options.no_run ? MissingInput::IsAPlaceholder : MissingInput::IsRandom)
+          .graph();
+  const lz::Report report =
+      options.no_run ? lz::explain(graph) : lz::explain(graph, inputs, kNowhere);
   if (!options.html.empty()) write_file(options.html, report.html());
   return {options.json ? report.json() : options.html.empty() ? report.text() : ""};
 }

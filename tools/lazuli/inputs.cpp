@@ -37,7 +37,10 @@ lz::NDArray made_up(const lz::Shape& shape, lz::DType dtype, unsigned seed) {
   std::vector<float> values(lz::zeros(shape).size());
   for (float& value : values)
     value = lz::is_floating(dtype) ? normal(random) : static_cast<float>(random() % 2);
-  return lz::array(values, shape).to(lz::Device::reference()).astype(dtype).to(lz::default_device());
+  return lz::array(values, shape)
+      .to(lz::Device::reference())
+      .astype(dtype)
+      .to(lz::default_device());
 }
 
 lz::NDArray read_input(const Input& input, const std::string& file) {
@@ -45,25 +48,32 @@ lz::NDArray read_input(const Input& input, const std::string& file) {
   // .npy has no bfloat16, so float32 stands for it, here and in outputs.
   if (input.dtype == lz::DType::BFloat16 && array.dtype() == lz::DType::Float32)
     array = array.astype(input.dtype);
-  const auto fits = [](const Dimension& axis, std::int64_t size) { return axis.size.value_or(size) == size; };
-  if (array.dtype() == input.dtype && (!input.shape || std::ranges::equal(*input.shape, array.shape(), fits)))
+  const auto fits = [](const Dimension& axis, std::int64_t size) {
+    return axis.size.value_or(size) == size;
+  };
+  if (array.dtype() == input.dtype &&
+      (!input.shape || std::ranges::equal(*input.shape, array.shape(), fits)))
     return array;
   throw lz::Error("the input \"" + input.name + "\" must be " + type_of(input) + ", but " + file +
                   " holds " + type_of(input_like("", array.dtype(), array.shape())));
 }
 
 // Names and paths may both have an equals sign, so the longest name that fits wins.
-std::map<std::string, lz::NDArray> read_given(const std::vector<Input>& inputs, const Options& options) {
+std::map<std::string, lz::NDArray> read_given(const std::vector<Input>& inputs,
+                                              const Options& options) {
   std::map<std::string, lz::NDArray> arrays;
   for (const std::string& given : options.inputs) {
     const Input* named = nullptr;
     for (const Input& input : inputs) {
-      if (given.starts_with(input.name + "=") && (named == nullptr || input.name.size() > named->name.size()))
+      if (given.starts_with(input.name + "=") &&
+          (named == nullptr || input.name.size() > named->name.size()))
         named = &input;
     }
     if (named == nullptr)
-      throw lz::Error("there is no input \"" + given.substr(0, given.find('=')) + "\"; " + list_of(inputs));
-    if (arrays.contains(named->name)) throw lz::Error("the input \"" + named->name + "\" is given twice");
+      throw lz::Error("there is no input \"" + given.substr(0, given.find('=')) + "\"; " +
+                      list_of(inputs));
+    if (arrays.contains(named->name))
+      throw lz::Error("the input \"" + named->name + "\" is given twice");
     arrays.emplace(named->name, read_input(*named, given.substr(named->name.size() + 1)));
   }
   return arrays;
@@ -82,7 +92,8 @@ Sizes bind_dimensions(const std::vector<Input>& inputs, const Options& options,
     }
   }
   for (const auto& [name, size] : options.dimensions) {
-    if (!sizes.contains(name)) throw lz::Error("there is no dimension \"" + name + "\"; " + list_of(inputs));
+    if (!sizes.contains(name))
+      throw lz::Error("there is no dimension \"" + name + "\"; " + list_of(inputs));
     sizes[name] = size;
   }
   return sizes;
@@ -111,7 +122,8 @@ Arrays load_inputs(const std::vector<Input>& inputs, const Options& options, Mis
                       input.name + "=FILE.npy; " + list_of(inputs));
     }
     lz::Shape shape;
-    for (const auto& [size, name] : *input.shape) shape.push_back(size ? *size : name.empty() ? 1 : sizes.at(name));
+    for (const auto& [size, name] : *input.shape)
+      shape.push_back(size ? *size : name.empty() ? 1 : sizes.at(name));
     if (missing == MissingInput::IsAPlaceholder) {
       arrays.push_back(lz::placeholder(input.name, shape, input.dtype, kNowhere));
     } else {

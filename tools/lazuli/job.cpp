@@ -26,7 +26,8 @@ Job open_model(const Options& options, MissingInput missing) {
   const auto specialise = [model, inputs] {
     BoundGraph bound{model.graph(inputs, kNowhere), {}};
     for (const std::size_t position : bound.graph.inputs()) {
-      const auto named = std::ranges::find(model.inputs(), bound.graph.node(position).name, &Input::name);
+      const auto named =
+          std::ranges::find(model.inputs(), bound.graph.node(position).name, &Input::name);
       bound.inputs.push_back(inputs[named - model.inputs().begin()]);
     }
     return bound;
@@ -43,7 +44,8 @@ Job open_model(const Options& /*options*/, MissingInput /*missing*/) {
 
 Job open_job(const Options& options, MissingInput missing) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  const bool is_model = std::ranges::equal(options.file.extension().string(), std::string_view(".onnx"), {}, lower);
+  const bool is_model =
+      std::ranges::equal(options.file.extension().string(), std::string_view(".onnx"), {}, lower);
   return is_model ? open_model(options, missing) : open_graph(options, missing);
 }
 

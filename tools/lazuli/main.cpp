@@ -61,7 +61,8 @@ class Program {
                                 cli::bench);
     command->add_flag("--json", options_.json, "Print JSON");
     command->add_flag("--unfused", options_.unfused, "Also time the graph without fusion");
-    command->add_flag("--channels-last", options_.channels_last, "Store 4-D inputs and outputs with their second axis last");
+    command->add_flag("--channels-last", options_.channels_last,
+                      "Store 4-D inputs and outputs with their second axis last");
     command->add_option("--seconds", options_.seconds, "How long to sample")
         ->check(CLI::Range(0.0, 3600.0))
         ->capture_default_str();
@@ -113,7 +114,8 @@ class Program {
   CLI::App* add_graph_command(const std::string& name, const std::string& description,
                               Command function) {
     CLI::App* command = add_command(name, description, function);
-    command->add_option("FILE", options_.file, "IR text (.lz), or an ONNX model (.onnx)")->required();
+    command->add_option("FILE", options_.file, "IR text (.lz), or an ONNX model (.onnx)")
+        ->required();
     const auto has_name = [](const std::string& text) {
       return text.find('=') == std::string::npos ? "expected NAME=FILE.npy" : "";
     };
@@ -125,7 +127,9 @@ class Program {
         ->allow_extra_args(false)
         ->check(has_name);
     if (name != "run") {
-      command->add_option("--dim", options_.dimensions, "A model's named dimension, in inputs that are not given; by default 1")
+      command
+          ->add_option("--dim", options_.dimensions,
+                       "A model's named dimension, in inputs that are not given; by default 1")
           ->type_name("NAME=SIZE")
           ->delimiter('=')
           ->allow_extra_args(false);

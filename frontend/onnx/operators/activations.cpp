@@ -33,7 +33,8 @@ NDArray leaky(const NDArray& x, const NDArrayOrScalar& slope) { return where(x <
 NDArray parametric(Call& call) {
   const NDArray x = call[0];
   const bool is_per_channel = call.opset() < 7 && x.ndim() > 1 && call.shape(1).size() == 1;
-  return leaky(x, broadcast_to(is_per_channel ? on_axis(call[1], 1, x.ndim()) : call[1], x.shape()));
+  return leaky(x,
+               broadcast_to(is_per_channel ? on_axis(call[1], 1, x.ndim()) : call[1], x.shape()));
 }
 
 // Only for inference, where nothing is dropped.

@@ -101,7 +101,8 @@ Family control_operators() {
       {"If", branch, "else_branch then_branch"},
       {"Loop", loop, "body"},
       {"Scan", scan,
-       "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions"},
+       "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+       "scan_output_directions"},
   };
 }
 

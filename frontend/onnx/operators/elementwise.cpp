@@ -87,7 +87,8 @@ Family elementwise_operators() {
       // Saturation and rounding modes apply only to the 8-bit floats, which are refused.
       {"Cast", [](Call& call) { return call[0].astype(dtype_from_onnx(call.integer("to"))); },
        "to saturate round_mode"},
-      {"CastLike", [](Call& call) { return call[0].astype(call.dtype(1)); }, "saturate round_mode", Reads::TypeOfSecond},
+      {"CastLike", [](Call& call) { return call[0].astype(call.dtype(1)); }, "saturate round_mode",
+       Reads::TypeOfSecond},
       {"Ceil", unary<ceil>},
       {"Clip", clip_between, "min max"},
       {"Cos", unary<cos>},
@@ -108,7 +109,9 @@ Family elementwise_operators() {
       {"Mean", [](Call& call) { return combine<(operator+)>(call) / call.input_count(); }},
       {"Min", combine<minimum>},
       {"Mod",
-       [](Call& call) { return call.flag("fmod") ? combine<fmod>(call) : combine<(operator%)>(call); },
+       [](Call& call) {
+         return call.flag("fmod") ? combine<fmod>(call) : combine<(operator%)>(call);
+       },
        "fmod"},
       {"Mul", combine<(operator*)>},
       {"Neg", unary<(operator-)>},

@@ -6,8 +6,10 @@ namespace {
 
 // A known position is a view, which needs no check when it runs.
 NDArray gather(Call& call) {
-  const bool is_view = call.value(1).stage != Stage::Run && call.shape(1).empty() && is_integer(call.dtype(1));
-  return is_view ? call[0](along(call.axis(), call.integer(1))) : take(call[0], call[1], call.axis());
+  const bool is_view =
+      call.value(1).stage != Stage::Run && call.shape(1).empty() && is_integer(call.dtype(1));
+  return is_view ? call[0](along(call.axis(), call.integer(1)))
+                 : take(call[0], call[1], call.axis());
 }
 
 // The indices may cover less than the data along the other axes.
@@ -31,7 +33,8 @@ Combine combination(const Call& call) {
 }
 
 NDArray scatter_elements(Call& call) {
-  const NDArray part = scatter(call[0](covered(call)), call[1], call[2], call.axis(), combination(call));
+  const NDArray part =
+      scatter(call[0](covered(call)), call[1], call[2], call.axis(), combination(call));
   return part.shape() == call.shape(0) ? part : call[0].at(covered(call)).set(part);
 }
 
@@ -70,7 +73,8 @@ NDArray scatter_tuples(Call& call) {
   const Rows rows(call, 0);
   Shape shape = rows.data.shape();
   shape[0] = rows.picks.size();
-  return reshape(scatter(rows.data, reshape(rows.picks, {shape[0]}), reshape(call[2], shape), 0, combination(call)),
+  return reshape(scatter(rows.data, reshape(rows.picks, {shape[0]}), reshape(call[2], shape), 0,
+                         combination(call)),
                  call.shape(0));
 }
 
@@ -89,7 +93,8 @@ NDArray reverse_sequences(Call& call) {
   const std::int64_t time = call.axis(call.integer("time_axis"));
   const NDArray lengths = on_axis(call[1], call.axis(call.integer("batch_axis")), x.ndim());
   const NDArray steps = on_axis(arange(x.shape(time)), time, x.ndim());
-  return take_along_axis(x, broadcast_to(where(steps < lengths, lengths - 1 - steps, steps), x.shape()), time);
+  return take_along_axis(
+      x, broadcast_to(where(steps < lengths, lengths - 1 - steps, steps), x.shape()), time);
 }
 
 NDArray coordinates(Call& call) {
@@ -104,7 +109,8 @@ NDArray compress(Call& call) {
 
 Arrays distinct(Call& call) {
   const NDArray x = call.evaluated(0);
-  const auto [values, indices, inverse, counts] = call.has("axis") ? unique_all(x, call.axis()) : unique_all(x);
+  const auto [values, indices, inverse, counts] =
+      call.has("axis") ? unique_all(x, call.axis()) : unique_all(x);
   if (call.flag("sorted")) return {values, indices, inverse, counts};
   const NDArray order = argsort(indices);
   return {take(values, order, call.has("axis") ? call.axis() : 0), take(indices, order),
@@ -118,7 +124,8 @@ Family indexing_operators() {
       {"Compress", compress, "axis"},
       {"Gather", gather, "axis"},
       {"GatherElements",
-       [](Call& call) { return take_along_axis(call[0](covered(call)), call[1], call.axis()); }, "axis"},
+       [](Call& call) { return take_along_axis(call[0](covered(call)), call[1], call.axis()); },
+       "axis"},
       {"GatherND", gather_tuples, "batch_dims"},
       {"NonZero", coordinates},
       {"ReverseSequence", reverse_sequences, "batch_axis time_axis"},

@@ -29,7 +29,8 @@ NDArray reshaped(Call& call) {
 
 NDArray flattened(Call& call) {
   const Shape shape = call.shape(0);
-  const std::int64_t cut = call.integer("axis") == std::ssize(shape) ? std::ssize(shape) : call.axis();
+  const std::int64_t cut =
+      call.integer("axis") == std::ssize(shape) ? std::ssize(shape) : call.axis();
   return reshape(call[0], {ir::element_count(ir::part(shape, 0, cut)),
                            ir::element_count(ir::part(shape, cut, shape.size()))});
 }
@@ -94,7 +95,8 @@ NDArray padded(Call& call) {
   std::vector<Index> kept(shape.size(), Slice{});
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const std::int64_t before = pads[i], after = pads[i + axes.size()], size = shape[axes[i]];
-    const std::int64_t cut_before = std::min<std::int64_t>(before, 0), cut_after = std::min<std::int64_t>(after, 0);
+    const std::int64_t cut_before = std::min<std::int64_t>(before, 0),
+                       cut_after = std::min<std::int64_t>(after, 0);
     if (cut_before < -size || cut_after < -size - cut_before)
       fail("the pads ", pads, " take away more than the shape ", shape, " has");
     kept[axes[i]] = Slice{-cut_before, size + cut_after};
@@ -128,8 +130,10 @@ NDArray depth_to_space(Call& call) {
   const std::int64_t channels = s[1] / (block * block);
   const NDArray blocks =
       call.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
-          ? transpose(reshape(call[0], {s[0], block, block, channels, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
-          : transpose(reshape(call[0], {s[0], channels, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
+          ? transpose(reshape(call[0], {s[0], block, block, channels, s[2], s[3]}),
+                      {0, 3, 4, 1, 5, 2})
+          : transpose(reshape(call[0], {s[0], channels, block, block, s[2], s[3]}),
+                      {0, 1, 4, 2, 5, 3});
   return reshape(blocks, {s[0], channels, blocks.shape(2) * block, blocks.shape(4) * block});
 }
 
@@ -158,7 +162,8 @@ Arrays split_into(const NDArray& x, const Shape& sizes, std::int64_t axis) {
 
 Family layout_operators() {
   return {
-      {"Concat", [](Call& call) { return concatenate(call.all_inputs(), call.integer("axis")); }, "axis"},
+      {"Concat", [](Call& call) { return concatenate(call.all_inputs(), call.integer("axis")); },
+       "axis"},
       {"DepthToSpace", depth_to_space, "blocksize mode"},
       {"Expand", expanded},
       {"Flatten", flattened, "axis"},
@@ -172,7 +177,8 @@ Family layout_operators() {
       {"Tile", tiled},
       {"Transpose", transposed, "perm"},
       {"Trilu", triangle, "upper"},
-      {"Unsqueeze", [](Call& call) { return expand_dims(call[0], required(call, "axes", 1)); }, "axes"},
+      {"Unsqueeze", [](Call& call) { return expand_dims(call[0], required(call, "axes", 1)); },
+       "axes"},
   };
 }
 

@@ -14,7 +14,8 @@ NDArray general_product(Call& call) {
   NDArray y = scaled(matmul(call.flag("transA") ? transpose(call[0]) : call[0],
                             call.flag("transB") ? transpose(call[1]) : call[1]),
                      "alpha");
-  if (call.has(2) && call.real("beta") != 0) y = y + broadcast_to(scaled(call[2], "beta"), y.shape());
+  if (call.has(2) && call.real("beta") != 0)
+    y = y + broadcast_to(scaled(call[2], "beta"), y.shape());
   return y.astype(call.dtype(0));
 }
 
@@ -23,7 +24,9 @@ NDArray general_product(Call& call) {
 Family linear_operators() {
   return {
       {"Einsum",
-       [](Call& call) { return einsum(call.text("equation"), call.all_inputs()).astype(call.dtype(0)); },
+       [](Call& call) {
+         return einsum(call.text("equation"), call.all_inputs()).astype(call.dtype(0));
+       },
        "equation"},
       {"Gemm", general_product, "alpha beta transA transB"},
       {"MatMul", [](Call& call) { return matmul(call[0], call[1]); }},

@@ -22,7 +22,8 @@ NDArray hardmax(Call& call) {
 
 // In at least the precision that the model asks for.
 NDArray stashed(const Call& call) {
-  const bool is_double = call.has("stash_type") && dtype_from_onnx(call.integer("stash_type")) == DType::Float64;
+  const bool is_double =
+      call.has("stash_type") && dtype_from_onnx(call.integer("stash_type")) == DType::Float64;
   return is_double ? call[0].astype(DType::Float64) : widened(call[0]);
 }
 
@@ -39,7 +40,8 @@ Arrays layer(Call& call) {
 
 NDArray root_mean_square(Call& call) {
   const NDArray x = stashed(call);
-  return rms_norm(x, call[1], call.real("epsilon"), axes_from(call.axis(), x)).astype(call.dtype(1));
+  return rms_norm(x, call[1], call.real("epsilon"), axes_from(call.axis(), x))
+      .astype(call.dtype(1));
 }
 
 // The scale and the bias are for each channel, or in opset 18 for each group.
@@ -47,7 +49,8 @@ NDArray in_groups(const Call& call, std::int64_t groups) {
   const NDArray x = stashed(call);
   if (groups < 1 || x.shape(1) % groups != 0)
     fail("the channels of ", x.shape(), " do not fall into ", groups, " groups");
-  const Shape grouped = ir::joined({{x.shape(0), groups, x.shape(1) / groups}, ir::part(x.shape(), 2, x.ndim())});
+  const Shape grouped =
+      ir::joined({{x.shape(0), groups, x.shape(1) / groups}, ir::part(x.shape(), 2, x.ndim())});
   const auto spread = [&](int input) {
     return reshape(call[input], ir::joined({{groups, -1}, Shape(x.ndim() - 2, 1)}));
   };
@@ -100,7 +103,8 @@ Family normalization_operators() {
       {"GroupNormalization", [](Call& call) { return in_groups(call, call.integer("num_groups")); },
        "epsilon num_groups stash_type"},
       {"Hardmax", hardmax, "axis"},
-      {"InstanceNormalization", [](Call& call) { return in_groups(call, call[0].shape(1)); }, "epsilon"},
+      {"InstanceNormalization", [](Call& call) { return in_groups(call, call[0].shape(1)); },
+       "epsilon"},
       {"LRN", local_response, "alpha beta bias size"},
       {"LayerNormalization", layer, "axis epsilon stash_type"},
       {"LogSoftmax", [](Call& call) { return log_softmax(call[0], softmax_axes(call)); }, "axis"},

@@ -11,8 +11,9 @@ NDArray spread(const Call& call, int input, const NDArray& x) {
   const std::int64_t block = call.integer_or("block_size", 0);
   if (given.size() == 1 && block == 0) return reshape(given, {});
   const std::int64_t axis = call.axis(call.integer_or("axis", 1));
-  return broadcast_to(block == 0 ? on_axis(given, axis, x.ndim())
-                                 : repeat(given, block, axis)(along(axis, Slice{.stop = x.shape(axis)})),
+  return broadcast_to(block == 0
+                          ? on_axis(given, axis, x.ndim())
+                          : repeat(given, block, axis)(along(axis, Slice{.stop = x.shape(axis)})),
                       x.shape());
 }
 
@@ -48,7 +49,8 @@ NDArray centred(const Call& call, int input, int zero_point, int from_last) {
 }
 
 // The inputs of the QLinear operators are three for each operand, and then two for the result.
-NDArray requantized(const Call& call, const NDArray& sums, int first_from_last, int second_from_last) {
+NDArray requantized(const Call& call, const NDArray& sums, int first_from_last,
+                    int second_from_last) {
   const NDArray scale = widened(per_line(call[1], first_from_last)) *
                         per_line(call[4], second_from_last) / reshape(call[6], {});
   return (round(sums * scale) + reshape(call[7], {})).astype(call.dtype(7));
@@ -84,7 +86,8 @@ Family quantization_operators() {
       {"ConvInteger", integer_convolution, kConvAttributes},
       {"DequantizeLinear", dequantize, "axis block_size output_dtype"},
       {"DynamicQuantizeLinear", quantize_to_fit},
-      {"MatMulInteger", [](Call& call) { return matmul(centred(call, 0, 2, 2), centred(call, 1, 3, 1)); }},
+      {"MatMulInteger",
+       [](Call& call) { return matmul(centred(call, 0, 2, 2), centred(call, 1, 3, 1)); }},
       {"QLinearConv", quantized_convolution, kConvAttributes},
       {"QLinearMatMul", quantized_product},
       {"QuantizeLinear", quantize, "axis block_size output_dtype precision saturate"},

@@ -12,14 +12,16 @@ class Direction {
         number_(number),
         gates_(gates),
         recurrence_(transpose(call[2](number))),
-        bias_(call.has(3) ? split(call[3](number), 2) : Arrays(2, zeros({recurrence_.shape(1)}, call.dtype(0)))),
+        bias_(call.has(3) ? split(call[3](number), 2)
+                          : Arrays(2, zeros({recurrence_.shape(1)}, call.dtype(0)))),
         activations_(std::move(defaults)) {
     if (call.integer_or("hidden_size", recurrence_.shape(0)) * gates != recurrence_.shape(1))
       fail("the recurrence weights ", call.shape(2), " do not match the hidden size");
     if (!call.has("activations")) return;
     const auto& named = call.attribute<Names>("activations");
     const std::size_t count = activations_.size();
-    if (named.size() < (number + 1) * count) fail("it needs ", count, " activations for each direction");
+    if (named.size() < (number + 1) * count)
+      fail("it needs ", count, " activations for each direction");
     activations_.assign(named.begin() + number * count, named.begin() + (number + 1) * count);
   }
 
@@ -39,11 +41,13 @@ class Direction {
     const std::string& name = activations_[which];
     if (name == "Sigmoid") return sigmoid(x);
     if (name == "Tanh") return tanh(x);
-    if (name != "Relu") fail("the activation ", name, " is not supported, only Relu, Sigmoid and Tanh");
+    if (name != "Relu")
+      fail("the activation ", name, " is not supported, only Relu, Sigmoid and Tanh");
     return relu(x);
   }
   [[nodiscard]] NDArray gate(std::size_t which, const NDArray& x) const {
-    return activate(which, call_.has("clip") ? clip(x, -call_.real("clip"), call_.real("clip")) : x);
+    return activate(which,
+                    call_.has("clip") ? clip(x, -call_.real("clip"), call_.real("clip")) : x);
   }
 
   [[nodiscard]] const Call& call() const { return call_; }
@@ -75,8 +79,9 @@ Arrays gated_step(const Direction& layer, const NDArray& input, const Arrays& st
   const Arrays inputs = split_at(input, {2 * layer.width()}, 1);
   const Arrays gates = split(layer.gate(0, inputs[0] + layer.recur(hidden, 0, 2)), 2, 1);
   const NDArray &update = gates[0], &reset = gates[1];
-  const NDArray recalled = layer.call().flag("linear_before_reset") ? reset * layer.recur(hidden, 2, 3)
-                                                                    : layer.recur(reset * hidden, 2, 3);
+  const NDArray recalled = layer.call().flag("linear_before_reset")
+                               ? reset * layer.recur(hidden, 2, 3)
+                               : layer.recur(reset * hidden, 2, 3);
   return {(1 - update) * layer.gate(1, inputs[1] + recalled) + update * hidden};
 }
 
@@ -96,7 +101,8 @@ Arrays memory_step(const Direction& layer, const NDArray& input, const Arrays& s
 
 // Every step's hidden state, and then the last state. Steps past a sequence's end leave its state
 // alone, and give zeros.
-Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x, Arrays state, bool is_reversed) {
+Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x, Arrays state,
+                     bool is_reversed) {
   const Call& call = layer.call();
   const NDArray inputs = layer.project(x);
   Arrays history(x.shape(0));
@@ -128,8 +134,10 @@ Arrays unroll(const Call& call, const Cell& cell) {
     const Shape shape{x.shape(1), layer.width()};
     Arrays state;
     for (int i = 0; i < cell.states; ++i)
-      state.push_back(call.has(5 + i) ? reshape(in_order(call[5 + i])(number), shape) : zeros(shape, x.dtype()));
-    for (std::size_t i = 0; const NDArray& result : run_direction(layer, cell, x, state, reversals[number]))
+      state.push_back(call.has(5 + i) ? reshape(in_order(call[5 + i])(number), shape)
+                                      : zeros(shape, x.dtype()));
+    for (std::size_t i = 0;
+         const NDArray& result : run_direction(layer, cell, x, state, reversals[number]))
       results[i++].push_back(result);
   }
   const NDArray history = stack(results[0], 1);
@@ -144,7 +152,8 @@ Family recurrent_operators() {
   return {
       {"GRU", [](Call& call) { return unroll(call, {3, 1, {"Sigmoid", "Tanh"}, gated_step}); },
        "activations clip direction hidden_size layout linear_before_reset"},
-      {"LSTM", [](Call& call) { return unroll(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, memory_step}); },
+      {"LSTM",
+       [](Call& call) { return unroll(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, memory_step}); },
        "activations clip direction hidden_size input_forget layout"},
       {"RNN", [](Call& call) { return unroll(call, {1, 1, {"Tanh"}, plain_step}); },
        "activations clip direction hidden_size layout"},

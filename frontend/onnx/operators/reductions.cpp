@@ -20,7 +20,9 @@ NDArray reduce(Call& call) {
 NDArray total(const NDArray& x, const Axes& axes, KeepDims keep) { return sum(x, axes, keep); }
 NDArray product(const NDArray& x, const Axes& axes, KeepDims keep) { return prod(x, axes, keep); }
 NDArray l1(const NDArray& x, const Axes& axes, KeepDims keep) { return sum(abs(x), axes, keep); }
-NDArray squares(const NDArray& x, const Axes& axes, KeepDims keep) { return sum(x * x, axes, keep); }
+NDArray squares(const NDArray& x, const Axes& axes, KeepDims keep) {
+  return sum(x * x, axes, keep);
+}
 
 // Float32 would round large integers.
 NDArray as_real(const NDArray& x) { return is_floating(x.dtype()) ? x : x.astype(DType::Float64); }

@@ -25,7 +25,9 @@ using Mapping = double (*)(const Stretch&, double);
 
 double half_pixel(const Stretch& s, double x) { return s.back(x + 0.5) - 0.5; }
 double asymmetric(const Stretch& s, double x) { return s.back(x); }
-double centred(const Stretch& s, double x) { return (s.size - s.back(s.count)) / 2 + half_pixel(s, x); }
+double centred(const Stretch& s, double x) {
+  return (s.size - s.back(s.count)) / 2 + half_pixel(s, x);
+}
 double as_pytorch(const Stretch& s, double x) { return s.count > 1 ? half_pixel(s, x) : 0; }
 double as_tensorflow(const Stretch& s, double x) { return s.back(x + 0.5); }
 
@@ -64,7 +66,8 @@ void keep_aspect_ratio(const Call& call, std::vector<Stretch>& stretches) {
   const int direction = call.choice<int>("keep_aspect_ratio_policy",
                                          {{"stretch", 0}, {"not_larger", 1}, {"not_smaller", -1}});
   if (direction == 0 || stretches.empty()) return;
-  const Stretch tightest = std::ranges::min(stretches, {}, [&](const Stretch& s) { return direction * s.to / s.from; });
+  const Stretch tightest =
+      std::ranges::min(stretches, {}, [&](const Stretch& s) { return direction * s.to / s.from; });
   for (Stretch& s : stretches) {
     s.from = tightest.from;
     s.to = tightest.to;
@@ -77,19 +80,22 @@ std::vector<Stretch> stretches_of(const Call& call) {
   const Shape axes = frontend::normalize_axes(
       call.has("axes") ? Axes(call.attribute<Shape>("axes")) : all_axes, shape.size(), shape);
   const auto list = [&](int input) { return call.has(input) ? call.reals(input) : Reals(); };
-  const Reals scales = call.has("scales") ? call.attribute<Reals>("scales") : list(call.opset() < 11 ? 1 : 2);
+  const Reals scales =
+      call.has("scales") ? call.attribute<Reals>("scales") : list(call.opset() < 11 ? 1 : 2);
   const Reals sizes = list(3);
   if (scales.empty() == sizes.empty() || scales.size() + sizes.size() != axes.size())
     fail("it needs either a scale or a size for each of ", axes.size(), " axes");
   const Reals region = mapping_of(call) == cropped ? list(1) : Reals();
-  if (!region.empty() && region.size() != 2 * axes.size()) fail("the roi must have two numbers for each axis");
+  if (!region.empty() && region.size() != 2 * axes.size())
+    fail("the roi must have two numbers for each axis");
 
   std::vector<Stretch> stretches;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const auto size = static_cast<double>(shape[axes[i]]);
     Stretch& s = stretches.emplace_back(
-        sizes.empty() ? Stretch{axes[i], size, std::floor(static_cast<float>(size * scales[i])), 1, scales[i]}
-                      : Stretch{axes[i], size, sizes[i], size, sizes[i]});
+        sizes.empty()
+            ? Stretch{axes[i], size, std::floor(static_cast<float>(size * scales[i])), 1, scales[i]}
+            : Stretch{axes[i], size, sizes[i], size, sizes[i]});
     if (region.empty()) continue;
     s.first = region[i];
     s.last = region[i + axes.size()];
@@ -117,8 +123,10 @@ NDArray resized(Call& call) {
   NDArray y = widened(call[0]);
   NDArray is_outside = zeros({}, DType::Bool);
   for (const Stretch& s : stretches_of(call)) {
-    if (!(s.count >= 0 && s.count <= kMaxLength)) fail("a new size must be from 0 to 2^24, not ", s.count);
-    if (s.from == s.to && s.count == s.size && mapping != cropped && mapping != as_tensorflow) continue;
+    if (!(s.count >= 0 && s.count <= kMaxLength))
+      fail("a new size must be from 0 to 2^24, not ", s.count);
+    if (s.from == s.to && s.count == s.size && mapping != cropped && mapping != as_tensorflow)
+      continue;
     Reals positions;
     std::vector<bool> outside;
     for (std::int64_t x = 0; x < static_cast<std::int64_t>(s.count); ++x) {
@@ -132,7 +140,8 @@ NDArray resized(Call& call) {
     y = interpolate(y, positions, s.axis, filter);
     if (mapping == cropped) is_outside = is_outside || on_axis(array(outside), s.axis, y.ndim());
   }
-  if (mapping == cropped) y = where(is_outside, full({}, call.real("extrapolation_value"), y.dtype()), y);
+  if (mapping == cropped)
+    y = where(is_outside, full({}, call.real("extrapolation_value"), y.dtype()), y);
   return narrowed(y, call.dtype(0));
 }
 
@@ -156,18 +165,21 @@ NDArray grid_sample(Call& call) {
   const int rank = x.ndim() - 2;
   if (rank < 1 || grid.ndim() != x.ndim() || grid.shape(0) != x.shape(0) || grid.shape(-1) != rank)
     fail("the grid ", grid.shape(), " does not fit the input ", x.shape());
-  const auto outside = call.choice<Outside>(
-      "padding_mode", {{"zeros", Outside::Zeros}, {"border", Outside::Border}, {"reflection", Outside::Reflection}});
+  const auto outside = call.choice<Outside>("padding_mode", {{"zeros", Outside::Zeros},
+                                                             {"border", Outside::Border},
+                                                             {"reflection", Outside::Reflection}});
   const Interpolation method = method_of(call);
   const bool aligns = call.flag("align_corners");
   const Shape points = ir::part(grid.shape(), 1, rank + 1);
   const std::int64_t reach = method == Interpolation::Cubic ? 2 : 1;
 
-  NDArray pixels = zeros({}, DType::Int64), weights = ones({}, grid.dtype()), is_inside = ones({}, DType::Bool);
+  NDArray pixels = zeros({}, DType::Int64), weights = ones({}, grid.dtype()),
+          is_inside = ones({}, DType::Bool);
   for (int axis = 0; axis < rank; ++axis) {
     const std::int64_t size = x.shape(axis + 2);
-    const NDArray given = reshape(grid(ellipsis, rank - 1 - axis),
-                                  ir::joined({{x.shape(0), 1, ir::element_count(points)}, Shape(rank, 1)}));
+    const NDArray given =
+        reshape(grid(ellipsis, rank - 1 - axis),
+                ir::joined({{x.shape(0), 1, ir::element_count(points)}, Shape(rank, 1)}));
     const NDArray position = aligns ? (given + 1) / 2 * (size - 1) : ((given + 1) * size - 1) / 2;
     NDArray taps = round(position);
     if (method != Interpolation::Nearest) {
@@ -180,8 +192,12 @@ NDArray grid_sample(Call& call) {
     pixels = pixels * size + clip(places, 0, size - 1);
   }
   const Shape leading = ir::part(x.shape(), 0, 2);
-  const NDArray image = reshape(x, ir::joined({leading, {ir::element_count(ir::part(x.shape(), 2, rank + 2))}}));
-  const NDArray read = take_along_axis(image, reshape(pixels, {x.shape(0), 1, ir::element_count(ir::part(pixels.shape(), 1, rank + 3))}), 2);
+  const NDArray image =
+      reshape(x, ir::joined({leading, {ir::element_count(ir::part(x.shape(), 2, rank + 2))}}));
+  const NDArray read = take_along_axis(
+      image,
+      reshape(pixels, {x.shape(0), 1, ir::element_count(ir::part(pixels.shape(), 1, rank + 3))}),
+      2);
   NDArray values = reshape(read, ir::joined({leading, ir::part(pixels.shape(), 2, rank + 3)}));
   values = where(is_inside, values, zeros({}, x.dtype()));
   if (method != Interpolation::Nearest) values = sum(values * weights, ir::counting(3, rank + 3));

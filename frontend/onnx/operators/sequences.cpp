@@ -58,12 +58,14 @@ NDArray joined(Call& call) {
 Family sequence_operators() {
   return {
       {"ConcatFromSequence", joined, "axis new_axis"},
-      {"SequenceAt", [](Call& call) { return Values{call.value(0).sequence()[position_in(call, 1, 0)]}; }},
+      {"SequenceAt",
+       [](Call& call) { return Values{call.value(0).sequence()[position_in(call, 1, 0)]}; }},
       {"SequenceConstruct", construct},
       {"SequenceEmpty", construct, "dtype"},
       {"SequenceErase", erase},
       {"SequenceInsert", insert},
-      {"SequenceLength", [](Call& call) { return array(std::ssize(call.value(0).sequence())); }, "", Reads::ShapeOfFirst},
+      {"SequenceLength", [](Call& call) { return array(std::ssize(call.value(0).sequence())); }, "",
+       Reads::ShapeOfFirst},
       {"SplitToSequence", from_pieces, "axis keepdims"},
   };
 }

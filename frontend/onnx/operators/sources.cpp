@@ -18,12 +18,14 @@ NDArray constant(Call& call) {
 // Whatever decides its shape, its elements are known before the data arrives.
 Values filled(Call& call) {
   const frontend::DefaultDevice host(Device::reference());
-  const NDArray value = call.has("value") ? reshape(call.attribute<NDArray>("value"), {}) : zeros({});
+  const NDArray value =
+      call.has("value") ? reshape(call.attribute<NDArray>("value"), {}) : zeros({});
   return {{broadcast_to(as_number(value), call.integers(0)), std::min(call.stage(), Stage::Trace)}};
 }
 
 NDArray sizes(Call& call) {
-  return array(call.shape(0))(Slice{call.integer_or("start", 0), call.integer_or("end", INT64_MAX)});
+  return array(call.shape(0))(
+      Slice{call.integer_or("start", 0), call.integer_or("end", INT64_MAX)});
 }
 
 NDArray range(Call& call) {
@@ -63,7 +65,8 @@ Family source_operators() {
       {"OneHot", one_hot, "axis"},
       {"Range", range, "stash_type"},
       {"Shape", sizes, "end start", Reads::ShapeOfFirst},
-      {"Size", [](Call& call) { return array(call.value(0).tensor().size()); }, "", Reads::ShapeOfFirst},
+      {"Size", [](Call& call) { return array(call.value(0).tensor().size()); }, "",
+       Reads::ShapeOfFirst},
   };
 }
 

@@ -59,12 +59,17 @@ struct Window {
     after[i] = total - before[i];
   }
   [[nodiscard]] PoolOptions pool(const Call& call) const {
-    return {stride, before, after, dilation, call.flag("ceil_mode") && mode == AutoPad::Explicit,
+    return {stride,
+            before,
+            after,
+            dilation,
+            call.flag("ceil_mode") && mode == AutoPad::Explicit,
             call.flag("count_include_pad")};
   }
 
   // (batch, channels, places..., taps...) for a result of this shape. What overhangs is `fill`.
-  [[nodiscard]] NDArray taps(const NDArray& x, const Shape& result, const NDArrayOrScalar& fill) const {
+  [[nodiscard]] NDArray taps(const NDArray& x, const Shape& result,
+                             const NDArrayOrScalar& fill) const {
     Widths widths;
     for (std::size_t i = 0; i < size.size(); ++i) {
       const std::int64_t reach = (result[i + 2] - 1) * stride[i] + span(i);
@@ -108,14 +113,16 @@ NDArray transposed_convolution(Call& call) {
   const std::size_t rank = window.size.size();
   Shape extra = call.integers("output_padding", rank, 0);
   for (std::size_t i = 0; i < rank && (call.has("output_shape") || window.keeps_size()); ++i) {
-    const std::int64_t wanted = call.integers("output_shape", rank, input[i + 2] * window.stride[i])[i];
-    const std::int64_t excess = (input[i + 2] - 1) * window.stride[i] + window.span(i) + extra[i] - wanted;
+    const std::int64_t wanted =
+        call.integers("output_shape", rank, input[i + 2] * window.stride[i])[i];
+    const std::int64_t excess =
+        (input[i + 2] - 1) * window.stride[i] + window.span(i) + extra[i] - wanted;
     window.share(i, std::max<std::int64_t>(excess, 0));
     extra[i] -= std::min<std::int64_t>(excess, 0);
   }
   return with_bias(call, conv_transpose(call[0], call[1],
-                                        {window.stride, window.before, window.after, window.dilation,
-                                         call.integer("group"), extra}));
+                                        {window.stride, window.before, window.after,
+                                         window.dilation, call.integer("group"), extra}));
 }
 
 NDArray numbered(const Shape& shape) { return reshape(arange(ir::element_count(shape)), shape); }
@@ -127,8 +134,9 @@ Arrays largest(Call& call) {
   if (!call.wants(1)) return {y};
   const NDArray taps = window.taps(x, y.shape(), 0);
   const NDArray is_it = taps == expand_dims(y, window.tap_axes()) || isnan(taps);
-  const NDArray first = min(where(is_it, window.taps(numbered(x.shape()), y.shape(), x.size()), x.size()),
-                            window.tap_axes());
+  const NDArray first =
+      min(where(is_it, window.taps(numbered(x.shape()), y.shape(), x.size()), x.size()),
+          window.tap_axes());
   if (!call.flag("storage_order")) return {y, first};
   Shape order = ir::counting(0, x.ndim());
   std::reverse(order.begin() + 2, order.end());
@@ -142,7 +150,8 @@ NDArray averaged(Call& call) {
 
 NDArray norm_over(const Call& call, const NDArray& x, const Axes& axes, KeepDims keep) {
   const auto p = static_cast<double>(call.integer("p"));
-  const NDArray norm = p == 2 ? sqrt(sum(x * x, axes, keep)) : power(sum(power(abs(x), p), axes, keep), 1 / p);
+  const NDArray norm =
+      p == 2 ? sqrt(sum(x * x, axes, keep)) : power(sum(power(abs(x), p), axes, keep), 1 / p);
   return norm.astype(call.dtype(0));
 }
 
@@ -153,14 +162,17 @@ NDArray pooled_norm(Call& call) {
   return norm_over(call, window.taps(x, result, 0), window.tap_axes(), KeepDims::No);
 }
 
-Shape space_axes(const Call& call) { return ir::counting(2, 2 + std::ssize(space_of(call.shape(0)))); }
+Shape space_axes(const Call& call) {
+  return ir::counting(2, 2 + std::ssize(space_of(call.shape(0))));
+}
 
 NDArray unpooled(Call& call) {
   const Window window(call, call.attribute<Shape>("kernel_shape"));
   Shape shape = call.shape(0);
   window.check_rank(shape);
   for (std::size_t i = 0; i < window.size.size(); ++i)
-    shape[i + 2] = (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.before[i] - window.after[i];
+    shape[i + 2] =
+        (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.before[i] - window.after[i];
   const NDArray flat = reshape(zeros(shape, call.dtype(0)), {-1});
   const NDArray y = reshape(scatter(flat, reshape(call[1], {-1}), reshape(call[0], {-1})), shape);
   if (!call.has(2)) return y;
@@ -178,29 +190,37 @@ NDArray columns_to_image(Call& call) {
   window.check_rank(image);
   const NDArray pixels = reshape(arange(zeros(image).size()), image);
   const Shape places = max_pool(pixels, window.size, window.pool(call)).shape();
-  const NDArray read = reshape(window.taps(pixels, places, pixels.size()), {ir::element_count(places), -1});
+  const NDArray read =
+      reshape(window.taps(pixels, places, pixels.size()), {ir::element_count(places), -1});
   const NDArray columns = reshape(call[0], {call[0].shape(0), -1, read.size()});
-  const NDArray sums = scatter_add(zeros({columns.shape(0), columns.shape(1), pixels.size() + 1}, columns.dtype()),
-                                   reshape(transpose(read), {-1}), columns, 2);
-  return reshape(sums(ellipsis, Slice{.stop = -1}), ir::joined({ir::part(sums.shape(), 0, 2), space_of(image)}));
+  const NDArray sums =
+      scatter_add(zeros({columns.shape(0), columns.shape(1), pixels.size() + 1}, columns.dtype()),
+                  reshape(transpose(read), {-1}), columns, 2);
+  return reshape(sums(ellipsis, Slice{.stop = -1}),
+                 ir::joined({ir::part(sums.shape(), 0, 2), space_of(image)}));
 }
 
 }  // namespace
 
 NDArray convolved(const Call& call, const NDArray& x, const NDArray& weights) {
   const Window window = Window::over(call, x.shape(), taps_of(call, weights));
-  return conv(x, weights, {window.stride, window.before, window.after, window.dilation, call.integer("group")});
+  return conv(x, weights,
+              {window.stride, window.before, window.after, window.dilation, call.integer("group")});
 }
 
 Family window_operators() {
   return {
-      {"AveragePool", averaged, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+      {"AveragePool", averaged,
+       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
       {"Col2Im", columns_to_image, "dilations pads strides"},
-      {"Conv", [](Call& call) { return with_bias(call, convolved(call, call[0], call[1])); }, kConvAttributes},
+      {"Conv", [](Call& call) { return with_bias(call, convolved(call, call[0], call[1])); },
+       kConvAttributes},
       {"ConvTranspose", transposed_convolution,
        "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
       {"GlobalAveragePool", [](Call& call) { return mean(call[0], space_axes(call), keepdims); }},
-      {"GlobalLpPool", [](Call& call) { return norm_over(call, widened(call[0]), space_axes(call), keepdims); }, "p"},
+      {"GlobalLpPool",
+       [](Call& call) { return norm_over(call, widened(call[0]), space_axes(call), keepdims); },
+       "p"},
       {"GlobalMaxPool", [](Call& call) { return max(call[0], space_axes(call), keepdims); }},
       {"LpPool", pooled_norm, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
       {"MaxPool", largest, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
