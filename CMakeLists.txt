@@ -59,9 +59,12 @@ add_library(lazuli_objects OBJECT
   passes/schedule.cpp
   passes/simplify.cpp
   passes/strided.cpp
+  passes/tile_bands.cpp
   passes/unfuse.cpp
   runtime/account.cpp
+  runtime/band.cpp
   runtime/block.cpp
+  runtime/cpu_quota.cpp
   runtime/disk_cache.cpp
   runtime/executable.cpp
   runtime/parallel.cpp
@@ -151,6 +154,7 @@ if(LAZULI_WITH_LLVM)
     backends/llvm/math.cpp
     backends/llvm/matmul_kernel.cpp
     backends/llvm/staging.cpp
+    backends/llvm/stepwise_kernel.cpp
     backends/llvm/symbols.cpp
     backends/llvm/tiling.cpp
     backends/llvm/vectors.cpp)

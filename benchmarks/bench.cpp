@@ -2,6 +2,7 @@
 #include <benchmark/benchmark.h>
 
 #include <cstdint>
+#include <cstdlib>
 
 #include "workloads.hpp"
 
@@ -98,6 +99,7 @@ BENCHMARK(parse_text)->Name("ir_text/parse")->Unit(benchmark::kMillisecond);
 }  // namespace
 
 int main(int argc, char** argv) {
+  setenv("LAZULI_CACHE_DIR", "/dev/null", 1);  // So that a cold compile finds nothing on disk.
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   for (const Workload& work : workloads::all()) {

@@ -81,18 +81,36 @@ Arrays attention(const Arrays& in, const Arrays& /*weights*/) {
   return {lz::matmul(lz::softmax(scores), in[2])};
 }
 
+// The images have their channels last, as every peer prefers.
+Arrays conv_block(const Arrays& in, const Arrays& weights) {
+  const auto layer = [&](const NDArray& x, std::size_t first) {
+    const NDArray* w = &weights[first];
+    const NDArray y = lz::conv(x, lz::transpose(w[0], {0, 3, 1, 2}), {.padding = {1}});
+    return lz::batch_norm(y, w[1], w[2], w[3], w[4]);
+  };
+  const NDArray x = lz::transpose(in[0], {0, 3, 1, 2});
+  return {lz::transpose(lz::relu(layer(lz::relu(layer(x, 0)), 5) + x), {0, 2, 3, 1})};
+}
+
+std::vector<Operand> conv_weights() {
+  std::vector<Operand> weights;
+  for (const std::string layer : {"1", "2"}) {
+    weights.push_back({"kernel" + layer, {64, 3, 3, 64}, -0.07, 0.07});
+    for (const char* name : {"mean", "variance", "gamma", "beta"}) weights.push_back({name + layer, {64}, 0.5, 1.5});
+  }
+  return weights;
+}
+
 Arrays tiny_chain(const Arrays& in, const Arrays& /*weights*/) {
   const NDArray &x = in[0], &y = in[1];
   const NDArray t = lz::tanh((x * y + 0.5) * x - y);
   return {lz::sqrt(t * t + 1.0) * y + x};
 }
 
-}  // namespace
-
-const std::vector<Workload>& all() {
-  static const lz::Shape large{4 * kMega};
-  static const lz::Shape heads{4, 12, 256, 64};
-  static const std::vector<Workload> workloads{
+std::vector<Workload> kernels() {
+  const lz::Shape large{4 * kMega};
+  const lz::Shape heads{4, 12, 256, 64};
+  return {
       {"axpby_chain",
        {{"x", {16 * kMega}}, {"y", {16 * kMega}}, {"z", {16 * kMega}}},
        {},
@@ -123,8 +141,19 @@ const std::vector<Workload>& all() {
         {"b2", {768}}},
        mlp},
       {"attention", {{"q", heads}, {"k", heads}, {"v", heads}}, {}, attention},
+      {"conv_block", {{"x", {8, 56, 56, 64}}}, conv_weights(), conv_block},
       {"tiny_chain", {{"x", {64}}, {"y", {64}}}, {}, tiny_chain},
   };
+}
+
+}  // namespace
+
+const std::vector<Workload>& all() {
+  static const std::vector<Workload> workloads = [] {
+    std::vector<Workload> list = kernels();
+    std::ranges::copy(programs(), std::back_inserter(list));
+    return list;
+  }();
   return workloads;
 }
 
@@ -144,7 +173,7 @@ std::function<Arrays()> Workload::compile(const Arrays& input_values,
 Arrays make_up(const std::vector<Operand>& operands) {
   Arrays arrays;
   for (const Operand& operand : operands) {
-    arrays.push_back(lz::random::uniform(arrays.size(), operand.shape, operand.low, operand.high));
+    arrays.push_back(lz::random::uniform(arrays.size(), operand.shape, operand.low, operand.high, operand.dtype));
     lz::eval(arrays.back());
   }
   return arrays;

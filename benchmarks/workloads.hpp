@@ -15,6 +15,7 @@ struct Operand {
   lazuli::Shape shape;
   double low = -1;  // The range of made-up values.
   double high = 1;
+  lazuli::DType dtype = lazuli::DType::Float32;
 };
 
 struct Workload {
@@ -28,6 +29,8 @@ struct Workload {
                                                 const Arrays& weight_values) const;
 };
 
+std::vector<Workload> programs();
+// With those.
 const std::vector<Workload>& all();
 // Throws for an unknown name.
 const Workload& named(const std::string& name);

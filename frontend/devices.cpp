@@ -10,6 +10,7 @@
 #include "frontend/record.hpp"
 #include "lazuli/eval.hpp"
 #include "lazuli/settings.hpp"
+#include "runtime/parallel.hpp"
 
 namespace lazuli {
 namespace frontend {
@@ -37,10 +38,27 @@ class Cpu final : public Backends {
   }
 
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
-    runtime::Kernels kernels;
-    for (const ir::Step& step : plan.steps) kernels.push_back(compile(step));
+    runtime::Kernels kernels(plan.steps.size());
+    // oneDNN would take a busy team for a machine with one core, so only loops compile side by side.
+    std::vector<std::size_t> loops;
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      if (std::holds_alternative<ir::LoopProgram>(plan.steps[i].work)) {
+        loops.push_back(i);
+      } else {
+        kernels[i] = compile(plan.steps[i]);
+      }
+    }
+    start_long_programs(plan, loops, kernels);
+    runtime::parallel_for_throwing(std::ssize(loops), threads_, [&](std::int64_t i, int /*worker*/) {
+      kernels[loops[i]] = compile(plan.steps[loops[i]]);
+    });
     return kernels;
   }
+
+  [[nodiscard]] bool runs_as_tile(const ir::Contraction& problem) const override {
+    return Cpu(1).supports(problem) >= (problem.dtype == DType::Float32 ? ir::Support::Library : ir::Support::Generated);
+  }
+  [[nodiscard]] int workers() const override { return threads_; }
 
   [[nodiscard]] std::string_view generator() const override { return "llvm"; }
   [[nodiscard]] std::string_view line_backend() const override { return host::kName; }
@@ -50,16 +68,34 @@ class Cpu final : public Backends {
     Site{"eval"}.fail("this lazuli was built without LAZULI_WITH_LLVM, which the cpu device needs");
   }
 
+  // One long kernel compiles in tens of milliseconds. Many would keep the first result waiting.
+  void start_long_programs([[maybe_unused]] const ir::Plan& plan, [[maybe_unused]] std::vector<std::size_t>& loops, [[maybe_unused]] runtime::Kernels& kernels) const {
+    if constexpr (kWithLlvm) {
+      constexpr int kMany = 4;
+      const auto program = [&](std::size_t i) -> const ir::LoopProgram& { return std::get<ir::LoopProgram>(plan.steps[i].work); };
+      const auto is_long = [&](std::size_t i) { return !plan.steps[i].tile && jit::may_start_stepwise(program(i)); };
+      if (std::ranges::count_if(loops, is_long) < kMany) return;
+      for (const std::size_t i : loops) {
+        if (is_long(i)) kernels[i] = jit::start_stepwise(program(i), threads_);
+      }
+      std::erase_if(loops, is_long);
+    }
+  }
+
   [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Step& step) const {
-    if (const auto* lines = std::get_if<ir::LineProblem>(&step.work))
+    return step.tile ? Cpu(1).compile(step.tile->work) : compile(step.work);
+  }
+
+  [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Work& work) const {
+    if (const auto* lines = std::get_if<ir::LineProblem>(&work))
       return host::make_kernel(*lines, threads_);
-    [[maybe_unused]] const auto* matmul = std::get_if<ir::Contraction>(&step.work);
+    [[maybe_unused]] const auto* matmul = std::get_if<ir::Contraction>(&work);
     if constexpr (kWithOneDnn) {
       if (matmul && onednn::supports(*matmul, threads_)) return onednn::compile(*matmul, threads_);
     }
     if constexpr (kWithLlvm) {
       if (matmul) return jit::compile_matmul(*matmul, threads_);
-      return jit::compile_loop(std::get<ir::LoopProgram>(step.work), threads_);
+      return jit::compile_loop(std::get<ir::LoopProgram>(work), threads_);
     }
     refuse();
   }

@@ -49,7 +49,7 @@ NDArray NDArray::to(Device device, SourceLocation where) const {
   if (device == this->device()) return Access::wrap(Access::node(*this));
   const NodePtr node = evaluated_node(*this);
   std::shared_ptr<runtime::Storage> storage = node->storage;
-  if (storage->block().place() != place_of(device)) {
+  if (storage->place() != place_of(device)) {
     storage = allocate(node->bytes(), device);
     storage->copy_from(*node->storage);
   }

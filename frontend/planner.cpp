@@ -84,10 +84,10 @@ std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
   const std::unique_ptr<Backends> backends = backends_of(device, settings.threads);
   ir::Plan plan = [&] {
     const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
-    return passes::make_plan(std::move(graph), *backends);
+    return passes::make_plan(std::move(graph), *backends, settings.disabled);
   }();
   runtime::Kernels kernels = backends->compile(plan);
-  return std::make_shared<Executable>(std::move(plan), std::move(kernels), place_of(device));
+  return std::make_shared<Executable>(std::move(plan), std::move(kernels), place_of(device), settings.threads);
 }
 
 std::shared_ptr<const Executable> build_executable(ir::Graph graph, Device device,

@@ -14,16 +14,41 @@
 
 namespace lazuli::ir {
 
+using Work = std::variant<LoopProgram, Contraction, LineProblem>;
+
+// The work of a step on one tile of its band.
+struct Tile {
+  // One buffer of that work. Without a buffer of the step, it holds the corner itself, as an int64.
+  struct Part {
+    int buffer = kNoBuffer;
+    Layout corners;  // Where each tile starts.
+  };
+
+  Work work;
+  std::vector<Part> parts;
+};
+
+// Steps that run a tile at a time: one thread takes a tile through all of them.
+struct Band {
+  int first = 0;
+  int last = 0;
+  std::int64_t tiles = 0;
+  // What only its own steps read. Each thread has room for one tile of those, and no more exists.
+  std::vector<ValueId> private_values = {};
+  std::size_t private_bytes = 0;
+};
+
 // One launch. A kernel is one step, except that a concat or an update has one for each piece, and a
 // scatter first copies its base.
 struct Step {
   int kernel = 0;
-  std::variant<LoopProgram, Contraction, LineProblem> work;
+  Work work;
   // What it reads, and then what it writes. A contraction reads a, b and its post-ops' operands.
   std::vector<ValueId> buffers;
   std::size_t first_written = 0;
   // It copies one buffer to another, so there is nothing to do if they share memory.
   bool is_copy = false;
+  std::optional<Tile> tile = std::nullopt;  // In a band, this is what runs.
 };
 
 struct Slot {
@@ -34,6 +59,7 @@ struct Slot {
     Constant,   // Plan::constants[index].
     Result,     // Plan::results[index].
     Temporary,  // `index` bytes into `arena`.
+    Private,    // One tile of it, `index` bytes into a thread's room in its band.
   };
 
   Kind kind = Kind::None;
@@ -51,6 +77,7 @@ struct Result {
 struct Plan {
   Graph graph;
   std::vector<Step> steps;
+  std::vector<Band> bands;
   std::vector<Slot> slots;     // One for each value.
   std::vector<int> last_step;  // For each value, the last that touches it; -1 if none does.
   std::vector<Bits> constants;

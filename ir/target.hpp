@@ -36,6 +36,9 @@ class Target {
 
   // How well the device runs exactly this: these strides and these post-ops.
   [[nodiscard]] virtual Support supports(const Contraction& problem) const = 0;
+  // Whether one of `workers` threads can run this by itself, as a tile of a band.
+  [[nodiscard]] virtual bool runs_as_tile(const Contraction& /*problem*/) const { return false; }
+  [[nodiscard]] virtual int workers() const { return 1; }
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }
 };

@@ -1,10 +1,12 @@
 #include "passes/pipeline.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "ir/verify.hpp"
 #include "passes/lower.hpp"
 #include "passes/plan_memory.hpp"
+#include "passes/tile_bands.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -53,10 +55,15 @@ ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOp
   return graph;
 }
 
-ir::Plan make_plan(ir::Graph graph, const ir::Target& target) {
+ir::Plan make_plan(ir::Graph graph, const ir::Target& target, PassSet disabled) {
   ir::Plan plan;
   plan.graph = std::move(graph);
-  plan.set_steps(lower(plan.graph));
+  const auto fuses_loops = std::ranges::find(kPipeline, &fuse_loops, &Pass::run) - kPipeline.begin();
+  if ((disabled >> fuses_loops & 1) == 0) {
+    form_bands(plan, lower(plan.graph), target);
+  } else {
+    plan.set_steps(lower(plan.graph));
+  }
   plan_memory(plan, target.largest_buffer());
   return plan;
 }

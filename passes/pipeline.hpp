@@ -34,6 +34,6 @@ struct PipelineOptions {
 ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOptions& options);
 
 // Lowers the kernels of a graph that has been through the passes, and plans their memory.
-ir::Plan make_plan(ir::Graph graph, const ir::Target& target);
+ir::Plan make_plan(ir::Graph graph, const ir::Target& target, PassSet disabled);
 
 }  // namespace lazuli::passes

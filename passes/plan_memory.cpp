@@ -78,7 +78,7 @@ class Arena {
 class MemoryPlanner {
  public:
   explicit MemoryPlanner(ir::Plan& plan)
-      : plan_(plan), graph_(plan.graph), values_(plan.graph.nodes.size()) {}
+      : plan_(plan), graph_(plan.graph), values_(plan.graph.nodes.size()), band_of_(plan.steps.size()) {}
 
   void run(std::size_t largest_buffer) {
     find_lifetimes();
@@ -97,6 +97,7 @@ class MemoryPlanner {
   struct Value {
     bool escapes = false;
     bool overwritten = false;
+    ir::Band* private_to = nullptr;
     int tenancy = -1;
   };
   struct Tenancy {
@@ -106,6 +107,7 @@ class MemoryPlanner {
     bool escapes = false;
     std::optional<std::size_t> donor = std::nullopt;
     Slot slot = {};
+    ir::Band* private_to = nullptr;
   };
 
   void find_lifetimes() {
@@ -116,6 +118,10 @@ class MemoryPlanner {
       for (const ValueId id : *list) {
         if (id != ir::kNoValue) values_[ir::strip_reshapes(graph_, id)].escapes = true;
       }
+    }
+    for (ir::Band& band : plan_.bands) {
+      std::fill(band_of_.begin() + band.first, band_of_.begin() + band.last + 1, &band);
+      for (const ValueId id : band.private_values) values_[id] = {.private_to = &band};
     }
   }
 
@@ -133,6 +139,8 @@ class MemoryPlanner {
           !can_overwrite(step, read, written)) {
         continue;
       }
+      // The steps of a band run by turns, so each may still need what any of them reads.
+      if (step.tile && (value.private_to == nullptr || values_[step.buffers[written]].private_to == nullptr)) continue;
       if (node.is_stored()) return id;
       // A bad index must find every input intact.
       if (node.op == ir::Op::Input && number > last_check_ && !input) input = id;
@@ -150,10 +158,12 @@ class MemoryPlanner {
     }
     if (value.tenancy < 0) {
       value.tenancy = static_cast<int>(tenancies_.size());
-      Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(), step);
+      Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(), band_of_[step] ? band_of_[step]->first : step);
+      added.private_to = value.private_to;
       if (vacancy) added.donor = graph_[*vacancy].attributes[0];
     }
-    tenancies_[value.tenancy].last_step = plan_.last_step[id];
+    const int last = plan_.last_step[id];
+    tenancies_[value.tenancy].last_step = band_of_[last] ? band_of_[last]->last : last;
     tenancies_[value.tenancy].escapes = value.escapes;
   }
 
@@ -161,6 +171,11 @@ class MemoryPlanner {
     std::vector<Arena> arenas;
     std::multimap<int, const Tenancy*> by_last_step;
     for (Tenancy& tenancy : tenancies_) {
+      if (ir::Band* band = tenancy.private_to) {
+        tenancy.slot = {Slot::Kind::Private, band->private_bytes};
+        band->private_bytes += ir::round_up<std::size_t>(tenancy.bytes / band->tiles, kAlignment);
+        continue;
+      }
       if (tenancy.escapes) {
         tenancy.slot = plan_.add_result({tenancy.bytes, tenancy.donor});
         continue;
@@ -192,6 +207,7 @@ class MemoryPlanner {
   ir::Plan& plan_;
   const ir::Graph& graph_;
   std::vector<Value> values_;
+  std::vector<const ir::Band*> band_of_;  // For each step.
   std::vector<Tenancy> tenancies_;
   int last_check_ = -1;
 };

@@ -29,10 +29,14 @@ std::byte* align_up(void* pointer, std::size_t alignment) {
          (-reinterpret_cast<std::uintptr_t>(pointer) % alignment);
 }
 
+std::size_t page_size() {
+  static const auto bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return bytes;
+}
+
 std::size_t mapped_size(std::size_t bytes) {
-  static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t size = Pool::size_class(bytes);
-  return ir::round_up(size + (bytes >= kHugePage ? kStaggerStep * kStaggers : 0), page);
+  return ir::round_up(size + (bytes >= kHugePage ? kStaggerStep * kStaggers : 0), page_size());
 }
 
 void* map(std::size_t bytes) {
@@ -103,6 +107,14 @@ Block::~Block() {
     std::free(base_);
   } else {
     (place_ != nullptr ? *place_ : host_pool()).give_back(base_, pooled_bytes_);
+  }
+}
+
+void Block::discard(std::size_t bytes) const {
+  if (pooled_bytes_ > 0) {
+    madvise(base_, pooled_bytes_, MADV_DONTNEED);
+  } else if (std::byte* first = align_up(data_, page_size()); first < data_ + bytes) {
+    madvise(first, (data_ + bytes - first) / page_size() * page_size(), MADV_DONTNEED);
   }
 }
 

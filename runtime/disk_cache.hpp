@@ -17,8 +17,7 @@ class DiskCache {
   static constexpr std::uint64_t kMaxBytes = std::uint64_t{512} << 20;
 
   // With an empty path it keeps nothing.
-  explicit DiskCache(std::filesystem::path folder, std::uint64_t max_bytes = kMaxBytes)
-      : folder_(std::move(folder)), max_bytes_(max_bytes), written_(max_bytes) {}
+  explicit DiskCache(std::filesystem::path folder, std::uint64_t max_bytes = kMaxBytes);
 
   // The one in LAZULI_CACHE_DIR, or else in the user's cache folder.
   static DiskCache& of_user();

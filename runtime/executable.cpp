@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/print.hpp"
+#include "runtime/band.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/scope.hpp"
 
@@ -31,6 +32,16 @@ class Frame {
       arenas_.push_back(std::make_unique<Storage>(bytes, place));
   }
 
+  [[nodiscard]] Buffers buffers(const ir::Step& step, const Kernel& kernel) const {
+    Buffers all;
+    for (const ir::ValueId value : step.buffers) {
+      all.push_back(buffer(value));
+      Storage* input = all.back().storage;
+      if (input != nullptr && (step.tile || !kernel.asks_storage_for(all.size() - 1))) input->keep_contents();
+    }
+    return all;
+  }
+
   [[nodiscard]] Buffer buffer(ir::ValueId value) const {
     const auto [kind, index, arena] = plan_.slots[value];
     switch (kind) {
@@ -39,6 +50,7 @@ class Frame {
       case Kind::Constant: return read_only(plan_.constants[index]);
       case Kind::Result: return within(*results_[index], 0);
       case Kind::Temporary: return within(*arenas_[arena], index);
+      case Kind::Private: return {};
       case Kind::None: break;
     }
     internal_error(cat("value ", value, " has no buffer"));
@@ -57,8 +69,9 @@ class Frame {
 
  private:
   static Buffer within(const Storage& storage, std::size_t offset, Storage* input = nullptr) {
-    std::byte* data = storage.data();
-    return {data != nullptr ? data + offset : nullptr, &storage.block(), offset,
+    const Block& block = storage.block_as_it_is();
+    std::byte* data = block.data();
+    return {data != nullptr ? data + offset : nullptr, &block, offset,
             storage.is_borrowed() ? nullptr : input};
   }
 
@@ -82,8 +95,10 @@ void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceL
       -extent, " to ", extent - 1);
 }
 
-Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place)
-    : plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place) {
+Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int threads)
+    : plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place), threads_(threads) {
+  for (const ir::Band& band : plan_.bands)
+    scratch_bytes_ = std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());
   for (const auto& kernel : kernels_) {
     scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
   }
@@ -119,24 +134,38 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
   const bool is_profiled = Recording::any();
   const auto roots =
       is_profiled ? ir::kernel_roots(plan_.graph) : std::vector<std::vector<ir::ValueId>>();
+  const auto report = [&](std::size_t i, const Buffers& buffers, const Timing& timing) {
+    if (is_profiled)
+      Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[plan_.steps[i].kernel]), timing);
+    if (after_step) after_step(i, buffers, timing);
+  };
+  const auto run_band = [&](const ir::Band& band) {
+    std::vector<Buffers> buffers;
+    for (int i = band.first; i <= band.last; ++i) buffers.push_back(frame.buffers(plan_.steps[i], *kernels_[i]));
+    counters.launches.add(buffers.size());
+    const std::vector<Interval> times = BandRunner(plan_, band, kernels_, threads_).run(buffers, scratch);
+    for (std::size_t i = 0; i < times.size(); ++i) report(band.first + i, buffers[i], [time = times[i]] { return time; });
+    return band.last;
+  };
+  auto band = plan_.bands.begin();
   for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
     const ir::Step& step = plan_.steps[i];
-    detail::SmallVector<Buffer, 12> buffers;
-    for (const ir::ValueId value : step.buffers) buffers.push_back(frame.buffer(value));
+    if (step.tile) {
+      i = run_band(*band++);
+      continue;
+    }
+    const Buffers buffers = frame.buffers(step, *kernels_[i]);
     if (step.is_copy && buffers[0].block == buffers[1].block &&
         buffers[0].offset == buffers[1].offset) {
       if (after_step) after_step(i, buffers, since(Clock::now()));
       continue;
     }
     counters.launches.add();
-    if (!is_profiled && !after_step) {
+    if (is_profiled || after_step) {
+      report(i, buffers, kernels_[i]->run_timed(buffers, scratch));
+    } else {
       kernels_[i]->run(buffers, scratch);
-      continue;
     }
-    const Timing timing = kernels_[i]->run_timed(buffers, scratch);
-    if (is_profiled)
-      Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[step.kernel]), timing);
-    if (after_step) after_step(i, buffers, timing);
   }
   if (place_ != nullptr) place_->submit();
 

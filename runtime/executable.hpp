@@ -27,7 +27,7 @@ using AfterStep =
 
 class Executable {
  public:
-  Executable(ir::Plan plan, Kernels kernels, Accelerator* place = nullptr);
+  Executable(ir::Plan plan, Kernels kernels, Accelerator* place = nullptr, int threads = 1);
 
   // Returns the buffer of each output, and then of each wanted value; null for one of those that
   // was not stored. All memory is allocated before anything is written. On an accelerator it
@@ -47,6 +47,7 @@ class Executable {
   ir::Plan plan_;
   Kernels kernels_;
   Accelerator* place_;
+  int threads_;
   std::size_t scratch_bytes_ = 0;
 };
 

@@ -42,6 +42,8 @@ class Kernel {
     return since(start);
   }
   [[nodiscard]] virtual std::size_t scratch_bytes() const = 0;
+  // Whether it reads this buffer only through `Buffer::storage`, when there is one.
+  [[nodiscard]] virtual bool asks_storage_for(std::size_t /*buffer*/) const { return false; }
 
   // Such as "llvm".
   [[nodiscard]] virtual std::string backend() const = 0;

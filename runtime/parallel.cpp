@@ -5,7 +5,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <exception>
 #include <vector>
+
+#include "runtime/cpu_quota.hpp"
 
 namespace lazuli::runtime {
 namespace {
@@ -28,7 +32,10 @@ struct alignas(64) Share {
 
 }  // namespace
 
-int default_thread_count() { return std::min(omp_get_max_threads(), kMaxThreads); }
+int default_thread_count() {
+  const std::optional<int> quota = std::getenv("OMP_NUM_THREADS") ? std::nullopt : cpu_quota();
+  return std::min({omp_get_max_threads(), quota.value_or(kMaxThreads), kMaxThreads});
+}
 
 int threads_for(double cycles, int available) {
   return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, available));
@@ -54,6 +61,19 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
       }
     }
   }
+}
+
+void parallel_for_throwing(std::int64_t count, int threads, const std::function<void(std::int64_t item, int worker)>& body) {
+  std::atomic_flag failed;
+  std::exception_ptr error;
+  parallel_for(count, threads, [&](std::int64_t begin, std::int64_t end, int worker) {
+    try {
+      for (std::int64_t item = begin; item < end && !failed.test(); ++item) body(item, worker);
+    } catch (...) {
+      if (!failed.test_and_set()) error = std::current_exception();
+    }
+  });
+  if (error) std::rethrow_exception(error);
 }
 
 LibraryThreads::LibraryThreads(int threads) : before_(omp_get_max_threads()) {

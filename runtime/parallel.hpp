@@ -8,7 +8,7 @@ namespace lazuli::runtime {
 
 inline constexpr int kMaxThreads = 1024;
 
-// What OpenMP would use: it respects the affinity mask and OMP_NUM_THREADS.
+// OMP_NUM_THREADS, or else as many as the affinity mask and a container's quota allow.
 int default_thread_count();
 
 // How many of `available` threads are worth waking for about this many cycles of work.
@@ -28,6 +28,9 @@ void parallel_for(std::int64_t count, int threads, const Body& body) {
     body(0, count, 0);
   }
 }
+
+// The same, an item at a time, for a body that may throw. The first exception ends the work.
+void parallel_for_throwing(std::int64_t count, int threads, const std::function<void(std::int64_t item, int worker)>& body);
 
 // While it lives, a library that this thread calls uses this many OpenMP threads.
 class LibraryThreads {

@@ -1,7 +1,9 @@
 // The buffer of an evaluated array.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -25,9 +27,13 @@ class Storage {
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
-  [[nodiscard]] const Block& block() const { return block_; }
+  [[nodiscard]] Accelerator* place() const { return block_.place(); }
+  [[nodiscard]] const Block& block() const {
+    keep_contents();
+    return block_;
+  }
   // Only on the host.
-  [[nodiscard]] std::byte* data() const { return block_.data(); }
+  [[nodiscard]] std::byte* data() const { return block().data(); }
   [[nodiscard]] std::span<const std::byte> contents() const { return {data(), bytes_}; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
@@ -36,24 +42,28 @@ class Storage {
   // Takes the contents of a storage of the same size, in any place.
   void copy_from(const Storage& source);
 
-  // A backend's copy of these contents in another layout, which `key` names. Only contents that are
-  // asked for twice are worth copying, so the first call gives null unless `at_once`.
-  template <class Make>
-  std::shared_ptr<const Storage> packed(KeyView key, bool at_once, Make make) {
-    const std::scoped_lock lock(mutex_);
-    auto found = std::ranges::find_if(
-        packs_, [&](const Pack& pack) { return std::ranges::equal(pack.key, key); });
-    if (found == packs_.end()) {
-      if (packs_.size() == kMaxPacks) packs_.erase(packs_.begin());
-      found = packs_.insert(packs_.end(), {Key(key.begin(), key.end()), nullptr});
-      if (!at_once) return nullptr;
-    }
-    if (!found->copy && may_pack()) found->copy = make();
-    return found->copy;
-  }
+  // A backend's copy of the contents, in another layout.
+  struct Pack {
+    std::shared_ptr<const Storage> copy;
+    // Writes all of the contents again, from the copy. Null if that cannot be done.
+    std::function<void(std::byte* contents)> unpack = nullptr;
+  };
+
+  // The copy that `key` names. Only contents that are asked for twice are worth copying, so the
+  // first call gives null unless `at_once`, or this is a weight. `make` reads `block_as_it_is`.
+  std::shared_ptr<const Storage> packed(KeyView key, bool at_once, const std::function<Pack()>& make);
 
   // Forgets the copies. Only for the one owner of a buffer that has just been overwritten.
   void contents_changed() { packs_.clear(); }
+
+  // A weight gives its memory back once it has a pack, unless something has read it in another way.
+  // Such a read restores it for good.
+  void mark_as_weight();
+  void keep_contents() const {
+    if (state_.load(std::memory_order_acquire) != State::Kept) restore_for_good();
+  }
+  // Its contents may be missing.
+  [[nodiscard]] const Block& block_as_it_is() const { return block_; }
 
  private:
   static constexpr std::size_t kMaxPacks = 64;
@@ -61,17 +71,19 @@ class Storage {
   // Under a memory limit, speed is not worth a second copy.
   static bool may_pack();
 
-  struct Pack {
-    Key key;
-    std::shared_ptr<const Storage> copy;
-  };
+  enum class State : std::uint8_t { Kept, Weight, Released };
+
+  void restore_for_good() const;
+  void restore() const;
 
   std::size_t bytes_;
   std::shared_ptr<Account> account_;
   Block block_;
   std::shared_ptr<const void> owner_;
-  std::mutex mutex_;
-  std::vector<Pack> packs_;
+  mutable std::mutex mutex_;
+  mutable std::atomic<State> state_{State::Kept};
+  std::vector<std::pair<Key, std::shared_ptr<const Storage>>> packs_;
+  Pack stand_in_;  // While it is released.
 };
 
 // The same contents in `place`: the storage itself if it is there, and else a copy that no scope

@@ -64,12 +64,14 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   target_sources(lazuli_tests PRIVATE
     backends/llvm_math_test.cpp
     backends/onednn_test.cpp
+    backends/stepwise_test.cpp
     frontend/explain_test.cpp
     frontend/interop_test.cpp
     frontend/io_test.cpp
     frontend/types_test.cpp
     ir/text_test.cpp
     ir/verify_test.cpp
+    passes/bands_test.cpp
     passes/fusion_test.cpp
     passes/memory_test.cpp
     passes/rewrite_test.cpp

@@ -10,6 +10,10 @@ namespace lazuli::jit {
 
 std::unique_ptr<runtime::Kernel> compile_loop(const ir::LoopProgram& program, int threads);
 
+// For a long program on few elements: a kernel that compiles it only once it has run for a while.
+bool may_start_stepwise(const ir::LoopProgram& program);
+std::unique_ptr<runtime::Kernel> start_stepwise(const ir::LoopProgram& program, int threads);
+
 // Matmuls on any strides, for 32-bit and 64-bit types, without post-ops.
 bool supports(const ir::Contraction& problem);
 std::unique_ptr<runtime::Kernel> compile_matmul(const ir::Contraction& problem, int threads);

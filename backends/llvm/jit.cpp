@@ -1,9 +1,12 @@
 #include "backends/llvm/jit.hpp"
 
 #include <dlfcn.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/TargetSelect.h>
 #include <sleef.h>
 
@@ -17,6 +20,7 @@
 #include "ir/print.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/disk_cache.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::jit {
@@ -35,20 +39,20 @@ T checked(llvm::Expected<T> value) {
   return std::move(*value);
 }
 
+// Each has a library of its own, since the names of functions are not unique.
 class LoadedCode final : public Code {
  public:
-  explicit LoadedCode(llvm::orc::ResourceTrackerSP tracker) : tracker_(std::move(tracker)) {}
+  explicit LoadedCode(llvm::orc::JITDylib& library) : library_(library) {}
   LoadedCode(const LoadedCode&) = delete;
   LoadedCode& operator=(const LoadedCode&) = delete;
-  ~LoadedCode() override { llvm::consumeError(tracker_->remove()); }
+  ~LoadedCode() override { llvm::consumeError(library_.getExecutionSession().removeJITDylib(library_)); }
 
   void add_function(void* address) { addresses_.push_back(address); }
-  [[nodiscard]] const llvm::orc::ResourceTrackerSP& tracker() const { return tracker_; }
 
  private:
   [[nodiscard]] void* address(std::size_t number) const override { return addresses_[number]; }
 
-  llvm::orc::ResourceTrackerSP tracker_;
+  llvm::orc::JITDylib& library_;
   std::vector<void*> addresses_;
 };
 
@@ -60,21 +64,37 @@ struct Source {
       emit;
 };
 
+llvm::orc::JITTargetMachineBuilder host_target() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  auto target = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
+  // The features come from a hash table, and must be in one order to be part of a key.
+  std::vector<std::string> features = target.getFeatures().getFeatures();
+  std::ranges::sort(features);
+  target.setFeatures(llvm::join(features, ","));
+  if (const char* limit = std::getenv("LAZULI_MAX_CPU_ISA"); limit != nullptr && *limit != '\0') {
+    if (std::string_view(limit) != "avx2") Site{"LAZULI_MAX_CPU_ISA"}.fail('"', limit, "\" is not avx2");
+    target.getFeatures().AddFeature("avx512f", false);
+  }
+  // The IR is already vectorised and hoisted, so no IR pass runs, and code generation is light.
+  target.setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
+  target.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  target.getOptions().MCOptions.AsmVerbose = true;
+  target.setRelocationModel(llvm::Reloc::PIC_);
+  target.setCodeModel(llvm::CodeModel::Small);
+  return target;
+}
+
 class Session {
  public:
-  Session() {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-    auto target = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
-    // The IR is already vectorised and hoisted, so no IR pass runs, and code generation is light.
-    target.setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
-    target.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    target.getOptions().MCOptions.AsmVerbose = true;
-    target.setRelocationModel(llvm::Reloc::PIC_);
-    target.setCodeModel(llvm::CodeModel::Small);
-    machine_ = checked(target.createTargetMachine());
-    host_ = describe_host(*machine_);
-    jit_ = checked(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(target).create());
+  Session()
+      : target_(host_target()),
+        machine_(checked(target_.createTargetMachine())),
+        jit_(checked(llvm::orc::LLJITBuilder()
+                         .setJITTargetMachineBuilder(target_)
+                         .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
+                         .create())),
+        host_(describe_host(*machine_)) {
     // Failures come back from the lookup. Without this, they would be printed as well.
     jit_->getExecutionSession().setErrorReporter(llvm::consumeError);
 
@@ -95,18 +115,18 @@ class Session {
   template <class MakeSource>
   std::shared_ptr<const Code> find_or_compile(runtime::KeyView key, MakeSource make_source) {
     if (auto code = cache_.find(key)) return code;
-    const std::scoped_lock lock(mutex_);  // A TargetMachine compiles one module at a time.
+    // Threads that want the same kernel wait for one of them to compile it.
+    const std::scoped_lock lock(compiling_[ir::hash_words(key) % compiling_.size()]);
     return cache_.find_or_make(key, [&] { return compile(make_source()); });
   }
 
   std::string print(const Source& source, runtime::CodeForm form) {
     if (form == runtime::CodeForm::OpenCl) return "";
-    const std::scoped_lock lock(mutex_);
-    llvm::LLVMContext context;
+llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
-    fill(module, source, "");
+    fill(module, source);
     if (form == runtime::CodeForm::Assembly)
-      return generate_code(*machine_, module, Output::Assembly);
+      return generate(module, Output::Assembly);
     std::string text;
     llvm::raw_string_ostream(text) << module;
     return text;
@@ -122,38 +142,79 @@ class Session {
   }
 
   // Returns the symbol of each function.
-  std::vector<std::string> fill(llvm::Module& module, const Source& source,
-                                const std::string& serial) const {
+  std::vector<std::string> fill(llvm::Module& module, const Source& source) const {
     module.setDataLayout(machine_->createDataLayout());
     module.setTargetTriple(machine_->getTargetTriple().str());
     std::vector<std::string> symbols;
     for (std::size_t i = 0; i < source.names.size(); ++i) {
       const std::string stage = source.names.size() > 1 ? cat("stage", i, '_') : "";
       source.emit(module, host_,
-                  symbols.emplace_back(cat("lazuli", serial, '_', stage, source.names[i])), i);
+                  symbols.emplace_back(cat("lazuli_", stage, source.names[i])), i);
     }
     return symbols;
   }
 
+  // A TargetMachine compiles one module at a time, so there is one for each thread that is at it.
+  std::string generate(llvm::Module& module, Output output) {
+    std::unique_lock lock(mutex_);
+    if (idle_machines_.empty()) idle_machines_.push_back(checked(target_.createTargetMachine()));
+    std::unique_ptr<llvm::TargetMachine> machine = std::move(idle_machines_.back());
+    idle_machines_.pop_back();
+    lock.unlock();
+    std::string code = generate_code(*machine, module, output);
+    lock.lock();
+    idle_machines_.push_back(std::move(machine));
+    return code;
+  }
+
+  // Writing the IR is quick, and its digest stands for every version of the generators.
+  [[nodiscard]] std::string disk_key(const llvm::Module& module) const {
+    std::string bitcode;
+    llvm::raw_string_ostream stream(bitcode);
+    llvm::WriteBitcodeToFile(module, stream);
+    return cat("llvm " LLVM_VERSION_STRING " ", cpu_name(), ' ', machine_->getTargetFeatureString().str(), ' ',
+               llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bitcode))));
+  }
+
   std::shared_ptr<const Code> compile(const Source& source) {
-    const runtime::TimedEvent event(runtime::counters.compiles, runtime::kCompileEvent, "llvm");
+    const runtime::Clock::time_point start = runtime::Clock::now();
     llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
-    const std::vector<std::string> symbols = fill(module, source, cat(modules_++));
-    auto code = std::make_shared<LoadedCode>(jit_->getMainJITDylib().createResourceTracker());
-    check(jit_->addObjectFile(code->tracker(), llvm::MemoryBuffer::getMemBufferCopy(generate_code(
-                                                   *machine_, module, Output::Object))));
+    const std::vector<std::string> symbols = fill(module, source);
+    const std::string key = disk_key(module);
+    std::optional<std::string> object = runtime::DiskCache::of_user().find(key);
+    if (!object) {
+      object = generate(module, Output::Object);
+      runtime::DiskCache::of_user().insert(key, *object);
+      runtime::counters.compiles.add();
+    }
+    std::shared_ptr<const Code> code = load(*object, symbols);
+    runtime::counters.compiles.add_time(start);
+    runtime::Recording::add(runtime::kCompileEvent, "llvm", runtime::since(start));
+    return code;
+  }
+
+  std::shared_ptr<const Code> load(const std::string& object, const std::vector<std::string>& symbols) {
+    const std::scoped_lock lock(mutex_);
+    llvm::orc::JITDylib& library = jit_->getExecutionSession().createBareJITDylib(cat(libraries_++));
+    auto code = std::make_shared<LoadedCode>(library);
+    library.addToLinkOrder(jit_->getMainJITDylib());
+    library.addToLinkOrder(jit_->defaultLinkOrder());
+    check(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
     for (const std::string& symbol : symbols)
-      code->add_function(checked(jit_->lookup(symbol)).toPtr<void*>());
+      code->add_function(checked(jit_->lookup(library, symbol)).toPtr<void*>());
     jit_->getExecutionSession().getSymbolStringPool()->clearDeadEntries();
     return code;
   }
 
-  std::mutex mutex_;
-  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::orc::JITTargetMachineBuilder target_;
+  std::unique_ptr<llvm::TargetMachine> machine_;  // Only asked about the CPU.
   std::unique_ptr<llvm::orc::LLJIT> jit_;
   Host host_;
-  std::uint64_t modules_ = 0;
+  std::array<std::mutex, 64> compiling_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<llvm::TargetMachine>> idle_machines_;
+  std::uint64_t libraries_ = 0;
   runtime::Cache<Code> cache_{kMaxCachedKernels, kMaxCachedWords};
 };
 

@@ -1,9 +1,11 @@
-// Functions of real numbers. float32 exp, log, tanh and erf are inlined, and within 4 ulp of the
+// Functions of real numbers. float32 exp, log, tanh, erf, sin and cos are inlined, and within 4 ulp of the
 // true value for every input; the rest call SLEEF. The polynomials are minimax fits, weighted for
 // the relative error of the final result, with the lowest coefficient first.
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <array>
 #include <limits>
 #include <numbers>
 
@@ -47,6 +49,7 @@ class Number {
   Number operator*(double b) const { return *this * of(b); }
   Number operator&(const Number& b) const { return binary(Opcode::And, Opcode::And, b); }
   Number operator|(const Number& b) const { return binary(Opcode::Or, Opcode::Or, b); }
+  Number operator^(const Number& b) const { return binary(Opcode::Xor, Opcode::Xor, b); }
   Number operator<<(int count) const {
     return each([&](Value* x) { return builder_->CreateShl(x, count); });
   }
@@ -241,6 +244,45 @@ Number extend_range(VectorBuilder& builder, Op op, const Number& x, const Number
   }
 }
 
+// With x = n pi/2 + r, either is the sine or the cosine of r, by Taylor's series. Three floats hold
+// enough of pi for arguments up to the limit. SLEEF takes the others, in a branch that is seldom
+// taken.
+Pack sine(VectorBuilder& builder, Op op, const Number& x) {
+  constexpr double kLimit = 0x1p15;
+  constexpr std::array kHalfPi{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50};
+  const Number size = x.abs();
+  const Number start = x.of(op == Op::Sin ? kRounder : kRounder + 1);  // A cosine is a quadrant on.
+  const Number quadrant = size.fma(x.of(2 * std::numbers::inv_pi), start);
+  const Number n = quadrant - start;
+  Number r = size;
+  for (const double part : kHalfPi) r = n.fma(x.of(-part), r);
+  const Number square = r * r;
+  const Number odd = (square * r).fma(square.polynomial({-1. / 6, 1. / 120, -1. / 5040, 1. / 362880}), r);
+  const Number even = square.polynomial({1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320});
+  const Number is_even = (quadrant.punned() << 31).is(Predicate::ICMP_SLT, 0);
+  const Number turned = quadrant.punned() << 30;
+  const Number sign = (op == Op::Sin ? turned ^ x.punned() : turned) & x.of(-0.0).punned();
+  const Number inlined = (is_even.select(even, odd).punned() ^ sign).punned();
+
+  const Number is_large = size.is(Predicate::FCMP_OGT, kLimit);
+  Value* any = builder.CreateOrReduce(builder.CreateOr(is_large.pack()));
+  llvm::BasicBlock* before = builder.GetInsertBlock();
+  llvm::BasicBlock* large = builder.new_block("large_angle");
+  llvm::BasicBlock* after = builder.new_block("angle_done");
+  builder.CreateCondBr(any, large, after, llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
+  builder.SetInsertPoint(large);
+  const Number mixed = is_large.select(Number(builder, call_sleef(builder, op, x.pack(), x.pack())), inlined);
+  builder.CreateBr(after);
+  builder.SetInsertPoint(after);
+  const auto either = [&](Value* usual, Value* rare) -> Value* {
+    llvm::PHINode* phi = builder.CreatePHI(usual->getType(), 2);
+    phi->addIncoming(usual, before);
+    phi->addIncoming(rare, large);
+    return phi;
+  };
+  return map(either, inlined.pack(), mixed.pack());
+}
+
 }  // namespace
 
 Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
@@ -250,6 +292,7 @@ Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) 
     if (op == Op::Log) return log(x).pack();
     if (op == Op::Tanh) return tanh(x).pack();
     if (op == Op::Erf) return erf(x).pack();
+    if ((op == Op::Sin || op == Op::Cos) && builder.host().has_fma) return sine(builder, op, x);
   }
   return extend_range(builder, op, x, Number(builder, call_sleef(builder, op, a, b))).pack();
 }

@@ -77,6 +77,7 @@ class PrimitiveKernel final : public runtime::Kernel {
   [[nodiscard]] std::size_t scratch_bytes() const override {
     return pad_bytes_ + (plain_ ? 0 : pack_bytes_);
   }
+  [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override { return buffer == 1; }
   [[nodiscard]] std::string backend() const override { return "onednn"; }
   [[nodiscard]] std::string implementation() const override {
     return (plain_ ? plain_ : packed_)->description().impl_info_str();
@@ -107,13 +108,24 @@ class PrimitiveKernel final : public runtime::Kernel {
     return weights.storage->packed(pack_key_, /*at_once=*/!plain_, [&] {
       auto copy = std::make_shared<runtime::Storage>(pack_bytes_, nullptr, nullptr);
       pack(weights, copy->data(), stream);
-      return copy;
+      runtime::Storage::Pack made{copy};
+      if (ir::byte_count(problem_.b.shape, problem_.dtype) < weights.storage->bytes()) return made;
+      made.unpack = [blocked = Memory(packed_->description().weights_desc(), engine(), copy->data()),
+                     plain = describe(problem_.b, problem_.dtype)](std::byte* contents) mutable {
+        Memory to(plain, engine(), contents);
+        dnnl::stream own(engine());
+        dnnl::reorder(blocked, to).execute(own, blocked, to);
+        own.wait();
+      };
+      return made;
     });
   }
 
   void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
     dnnl::stream stream(engine());
     const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers[1], stream);
+    const bool reads_plain = !kept || (problem_.convolution && kept->data()[pack_bytes_ - 1] != std::byte{0});
+    if (reads_plain && buffers[1].storage != nullptr) buffers[1].storage->keep_contents();
     std::byte* weights = kept     ? kept->data()
                          : plain_ ? start(problem_.b, buffers[1])
                                   : scratch + pad_bytes_;

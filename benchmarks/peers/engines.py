@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from models import Model
+from models import MODELS
 from workloads import EPS, Array, Arrays, Workload
 
 THREADS = 2
@@ -17,12 +17,16 @@ Call = Callable[[], Sequence[Array]]
 
 
 def _namespace(module: Any, **operations: Any) -> SimpleNamespace:
-    same = {name: getattr(module, name) for name in ("exp", "log", "sqrt", "tanh", "sum")}
-    return SimpleNamespace(**same, **operations)
+    names = "exp log sqrt tanh sin cos arcsin sum mean argmin cumsum roll"
+    same = {name: getattr(module, name) for name in names.split()}
+    same["batch_norm"] = lambda x, mean, variance, gamma, beta: (
+        (x - mean) * (gamma / module.sqrt(variance + EPS)) + beta
+    )
+    return SimpleNamespace(**same | operations)
 
 
 def numpy_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
-    from scipy.special import erf
+    from scipy.special import erf, log_softmax
 
     def softmax(x: Array) -> Array:
         e = np.exp(x - x.max(-1, keepdims=True))
@@ -32,8 +36,18 @@ def numpy_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
         d = x - x.mean(-1, keepdims=True)
         return d / np.sqrt((d * d).mean(-1, keepdims=True) + EPS) * gamma + beta
 
+    def conv3x3(x: Array, kernel: Array) -> Array:
+        padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        rows, columns = x.shape[1:3]
+        taps = [padded[:, i : i + rows, j : j + columns] for i in range(3) for j in range(3)]
+        flat = np.concatenate(taps, -1).reshape(-1, kernel[0].size)
+        return (flat @ kernel.reshape(len(kernel), -1).T).reshape(*x.shape[:3], -1)
+
     xp = _namespace(
         np,
+        conv3x3=conv3x3,
+        relu=lambda x: np.maximum(x, 0),
+        log_softmax=lambda x: log_softmax(x, -1),
         erf=erf,
         var=np.var,
         permute=np.transpose,
@@ -54,8 +68,17 @@ def torch_engine(work: Workload, inputs: Arrays, weights: Arrays, compiled: bool
 
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
+
+    def on_images(function: Callable[..., Array]) -> Callable[..., Array]:
+        """These views are what PyTorch calls channels_last."""
+        return lambda x, *rest: function(x.permute(0, 3, 1, 2), *rest).permute(0, 2, 3, 1)
+
     xp = _namespace(
         torch,
+        conv3x3=on_images(lambda x, kernel: F.conv2d(x, kernel.permute(0, 3, 1, 2), padding=1)),
+        batch_norm=on_images(F.batch_norm),
+        relu=F.relu,
+        log_softmax=lambda x: F.log_softmax(x, -1),
         erf=torch.erf,
         var=lambda x, axis: torch.var(x, axis, correction=0),
         permute=torch.permute,
@@ -85,8 +108,14 @@ def jax_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
     import jax
     import jax.numpy as jnp
 
+    jax.config.update("jax_enable_x64", any(x.dtype == np.float64 for x in inputs.values()))
     xp = _namespace(
         jnp,
+        conv3x3=lambda x, kernel: jax.lax.conv_general_dilated(
+            x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "OHWI", "NHWC")
+        ),
+        relu=jax.nn.relu,
+        log_softmax=jax.nn.log_softmax,
         erf=jax.lax.erf,
         var=jnp.var,
         permute=jnp.transpose,
@@ -107,6 +136,8 @@ def mlx_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
 
     xp = _namespace(
         mx,
+        conv3x3=partial(mx.conv2d, padding=1),
+        relu=lambda x: mx.maximum(x, 0),
         erf=mx.erf,
         var=mx.var,
         permute=mx.transpose,
@@ -146,24 +177,24 @@ def ort_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
     return partial(session.run, [output.name for output in session.get_outputs()], inputs)
 
 
-def ort_model(_model: Model, file: str, inputs: Arrays) -> Call:
+def ort_model(_name: str, file: str, inputs: Arrays) -> Call:
     session = ort_session(file)
     return partial(session.run, [session.get_outputs()[0].name], inputs)
 
 
-def compiled_model(model: Model, _file: str, inputs: Arrays) -> Call:
+def compiled_model(name: str, _file: str, inputs: Arrays) -> Call:
     import torch
     import torch._inductor.config
 
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
     torch._inductor.config.freezing = True  # Packs weights, and runs convolutions channels-last.
-    function = torch.compile(model.module(model), dynamic=False)
+    function = torch.compile(MODELS[name].module(MODELS[name]), dynamic=False)
     arguments = {name: torch.tensor(array) for name, array in inputs.items()}
     return lambda: [function(**arguments)]
 
 
-MODEL_ENGINES: dict[str, Callable[[Model, str, Arrays], Call]] = {
+MODEL_ENGINES: dict[str, Callable[[str, str, Arrays], Call]] = {
     "torch.compile": compiled_model,
     "ORT": ort_model,
 }

@@ -1,4 +1,4 @@
-// lazuli's side of the protocol that compare.py describes.
+// lazuli's side of the protocol that workers.py describes.
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
@@ -11,6 +11,7 @@
 
 namespace lz = lazuli;
 using workloads::Arrays;
+using Clock = std::chrono::steady_clock;
 
 namespace {
 
@@ -21,50 +22,88 @@ Arrays load(const std::filesystem::path& folder, const std::vector<workloads::Op
   return arrays;
 }
 
+double microseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
 double median_microseconds(const std::function<Arrays()>& call, double seconds) {
-  using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   while (times.size() < 3 || Clock::now() < deadline) {
     const auto start = Clock::now();
     call();
     lz::synchronize();
-    times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
+    times.push_back(microseconds_since(start));
   }
   std::ranges::sort(times);
   return times[times.size() / 2];
 }
 
-std::function<Arrays()> load_model(const std::filesystem::path& folder) {
-  std::string file;
-  std::getline(std::ifstream(folder / "onnx_file.txt"), file);
-  const lz::onnx::Model model = lz::onnx::load(file);
-  Arrays inputs;
-  for (const lz::onnx::TensorInfo& input : model.inputs())
-    inputs.push_back(lz::load_npy(folder / "inputs" / (input.name + ".npy")));
-  return [model, inputs] { return model(inputs); };
-}
+class Worker {
+ public:
+  explicit Worker(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-std::function<Arrays()> load_workload(const std::filesystem::path& folder,
-                                      const std::string& name) {
-  const workloads::Workload& work = workloads::named(name);
-  return work.compile(load(folder, work.inputs), load(folder, work.weights));
-}
-
-void serve(const std::filesystem::path& folder) {
-  std::function<Arrays()> call;
-  for (std::string command, argument; std::cin >> command >> argument;) {
-    double answer = 0;
-    if (command == "time") {
-      answer = median_microseconds(call, std::stod(argument));
-    } else {
-      call = command == "model" ? load_model(folder) : load_workload(folder, argument);
-      for (std::size_t i = 0; const lz::NDArray& output : call())
-        lz::save_npy(folder / ("output_" + std::to_string(i++) + ".npy"), output);
-    }
-    std::cout << answer << '\n' << std::flush;
+  double answer(const std::string& command, const std::string& argument) {
+    if (command == "time") return median_microseconds(call_, std::stod(argument));
+    if (command == "model") return load_model();
+    if (command != "ask") return load_workload(workloads::named(argument), command == "record");
+    if (argument == "compiled") return static_cast<double>(lz::stats().kernels_compiled);
+    if (argument == "peak") return static_cast<double>(lz::stats().peak_bytes);
+    return 1e6 * (argument == "onednn" ? lz::stats().library_setup_seconds : floor_seconds());
   }
-}
+
+ private:
+  double load_model() {
+    const Clock::time_point start = Clock::now();
+    std::string file;
+    std::getline(std::ifstream(folder_ / "onnx_file.txt"), file);
+    const lz::onnx::Model model = lz::onnx::load(file);
+    inputs_.clear();
+    for (const lz::onnx::TensorInfo& input : model.inputs())
+      inputs_.push_back(lz::load_npy(folder_ / "inputs" / (input.name + ".npy")));
+    call_ = [this, model] { return model(inputs_); };
+    return first_call(start);
+  }
+
+  double load_workload(const workloads::Workload& work, bool records) {
+    work_ = &work;
+    inputs_ = load(folder_, work.inputs);
+    weights_ = load(folder_, work.weights);
+    const auto afresh = [this] {
+      Arrays outputs = work_->body(inputs_, weights_);
+      lz::eval(outputs);
+      return outputs;
+    };
+    call_ = records ? afresh : work.compile(inputs_, weights_);
+    return first_call(Clock::now());
+  }
+
+  double first_call(Clock::time_point start) {
+    const Arrays outputs = call_();
+    lz::synchronize();
+    const double microseconds = microseconds_since(start);
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      lz::save_npy(folder_ / ("output_" + std::to_string(i) + ".npy"), outputs[i]);
+    return microseconds;
+  }
+
+  // Reading each operand and writing each result once, or the arithmetic at the rate of a matmul.
+  [[nodiscard]] double floor_seconds() const {
+    const lz::Report report = lz::explain(lz::Graph::of(work_->body(inputs_, weights_)), {});
+    double bytes = 0, flops = 0;
+    for (const Arrays& arrays : {inputs_, weights_, call_()}) {
+      for (const lz::NDArray& x : arrays) bytes += static_cast<double>(x.size() * lz::itemsize(x.dtype()));
+    }
+    for (const lz::KernelReport& kernel : report.kernels) flops += static_cast<double>(kernel.flops);
+    return std::max(bytes / report.limits->bytes_per_second, flops / report.limits->flops_per_second);
+  }
+
+  std::filesystem::path folder_;
+  const workloads::Workload* work_ = nullptr;
+  Arrays inputs_;
+  Arrays weights_;
+  std::function<Arrays()> call_;
+};
 
 }  // namespace
 
@@ -74,7 +113,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    serve(argv[1]);
+    Worker worker(argv[1]);
+    for (std::string command, argument; std::cin >> command >> argument;)
+      std::cout << worker.answer(command, argument) << '\n' << std::flush;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -1,21 +1,21 @@
-"""A peer's side of the protocol that compare.py describes: worker.py ENGINE FOLDER."""
+"""A peer's side of the protocol that workers.py describes: worker.py ENGINE FOLDER."""
 
 from __future__ import annotations
 
+import importlib
 import statistics
 import sys
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from engines import ENGINES, MODEL_ENGINES, Call
-from models import MODELS
-from workloads import WORKLOADS, Array
+from programs import PROGRAMS
+from workloads import WORKLOADS
 
 
 def load_workload(engine: str, name: str, folder: Path) -> Call:
-    work = WORKLOADS[name]
+    work = (WORKLOADS | PROGRAMS)[name]
     inputs = {name: np.load(folder / f"{name}.npy") for name in work.inputs}
     weights = {name: np.load(folder / f"{name}.npy") for name in work.weights}
     return ENGINES[engine](work, inputs, weights)
@@ -23,12 +23,15 @@ def load_workload(engine: str, name: str, folder: Path) -> Call:
 
 def load_model(engine: str, name: str, folder: Path) -> Call:
     inputs = {file.stem: np.load(file) for file in (folder / "inputs").iterdir()}
-    return MODEL_ENGINES[engine](MODELS[name], (folder / "onnx_file.txt").read_text(), inputs)
+    return MODEL_ENGINES[engine](name, (folder / "onnx_file.txt").read_text(), inputs)
 
 
-def save(outputs: Sequence[Array], folder: Path) -> None:
+def first_call(call: Call, start: float, folder: Path) -> float:
+    outputs = call()
+    microseconds = (time.perf_counter() - start) * 1e6
     for i, output in enumerate(outputs):
         np.save(folder / f"output_{i}.npy", np.asarray(output))
+    return microseconds
 
 
 def median_microseconds(call: Call, seconds: float) -> float:
@@ -49,9 +52,14 @@ def main() -> None:
         if command == "time":
             print(median_microseconds(call, float(argument)), flush=True)
             continue
-        call = (load_model if command == "model" else load_workload)(engine, argument, Path(folder))
-        save(call(), Path(folder))
-        print(0, flush=True)
+        if command == "model":
+            importlib.import_module("onnxruntime" if engine == "ORT" else "torch")
+            start = time.perf_counter()
+            call = load_model(engine, argument, Path(folder))
+        else:
+            call = load_workload(engine, argument, Path(folder))
+            start = time.perf_counter()
+        print(first_call(call, start, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

@@ -156,6 +156,29 @@ def attention(xp: Namespace, q: Array, k: Array, v: Array) -> tuple[Array, ...]:
     return (xp.attention(q, k, v, 64**-0.5),)
 
 
+def _layer(number: int) -> dict[str, Maker]:
+    """Its kernel is (outputs, rows, columns, inputs)."""
+    return {
+        f"kernel{number}": normal(64, 3, 3, 64, scale=1 / 24),
+        f"mean{number}": normal(64, scale=0.1),
+        f"variance{number}": uniform(0.5, 1.5, 64),
+        f"gamma{number}": uniform(0.5, 1.5, 64),
+        f"beta{number}": normal(64, scale=0.1),
+    }
+
+
+_LAYERS = (_layer(1), _layer(2))
+
+
+@workload({"x": normal(8, 56, 56, 64)}, weights=_LAYERS[0] | _LAYERS[1])
+def conv_block(xp: Namespace, x: Array, **weights: Array) -> tuple[Array, ...]:
+    def layer(y: Array, number: int) -> Array:
+        kernel, *norm = (weights[name] for name in _LAYERS[number])
+        return xp.batch_norm(xp.conv3x3(y, kernel), *norm)
+
+    return (xp.relu(layer(xp.relu(layer(x, 0)), 1) + x),)
+
+
 @workload({"x": normal(64), "y": normal(64)})
 def tiny_chain(xp: Namespace, x: Array, y: Array) -> tuple[Array, ...]:
     t = xp.tanh((x * y + 0.5) * x - y)

@@ -99,6 +99,10 @@ class KernelChecker {
       const ValueId id = step.buffers[i];
       const ir::Node& node = plan_.graph[id];
       Bytes& actual = written_[id];
+      if (buffers[i].block == nullptr) {  // It is private to a band, so its readers answer for it.
+        actual = expected[id];
+        continue;
+      }
       actual.resize(node.bytes());
       buffers[i].block->read(buffers[i].offset, actual);
       if (const auto fault = difference(node, actual.data(), expected[id].data(), precision))

@@ -53,7 +53,7 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
   }
 }
 
-std::uint64_t bytes_of(const ir::Graph& graph, const ir::Step& step) {
+std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
   std::vector<std::int64_t> touched(step.buffers.size());
   if (const auto* matmul = std::get_if<ir::Contraction>(&step.work)) {
     touched = {ir::element_count(matmul->a.shape), ir::element_count(matmul->b.shape)};
@@ -76,7 +76,8 @@ std::uint64_t bytes_of(const ir::Graph& graph, const ir::Step& step) {
   }
   std::uint64_t bytes = 0;
   for (std::size_t i = 0; i < touched.size(); ++i) {
-    const ir::Node& node = graph[step.buffers[i]];
+    const ir::Node& node = plan.graph[step.buffers[i]];
+    if (plan.slots[step.buffers[i]].kind == ir::Slot::Kind::Private) continue;
     bytes += std::min(touched[i], node.size()) * itemsize(node.dtype);
   }
   return bytes;
@@ -93,6 +94,7 @@ std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
     };
     for (std::size_t i = step.first_written; i < step.buffers.size(); ++i) {
       const ValueId id = step.buffers[i];
+      if (plan.slots[id].kind == ir::Slot::Kind::Private) continue;
       if (tenants.insert_or_assign(place(id), id).second) total += plan.graph[id].bytes();
     }
     totals.push_back(total);
@@ -211,6 +213,8 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       while (last + 1 < plan.steps.size() && plan.steps[last + 1].kernel == number) ++last;
       kernel.backend = state->executable->kernel(last).backend();
       kernel.implementation = state->executable->kernel(last).implementation();
+      if (const std::optional<ir::Tile>& tile = plan.steps[i].tile)
+        kernel.implementation += cat(", on each of ", ir::element_count(tile->parts[0].corners.shape), " tiles");
       kernel.post_ops = printer.post_ops(roots[number][0], true);
       for (const ValueId id : values[number].computed) {
         if (graph[ir::strip_reshapes(graph, id)].op == ir::Op::Constant)
@@ -220,7 +224,7 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       }
       for (const ValueId root : roots[number]) {
         std::string& reason = kernel.boundary_reason;
-        reason += cat(reason.empty() ? "" : "\n", printer.name(root), " is stored");
+        reason += cat(reason.empty() ? "" : "\n", printer.name(root), plan.slots[root].kind == ir::Slot::Kind::Private ? " is kept in the cache, a tile at a time," : " is stored");
         if (const ValueId reader = readers[root]; reader != ir::kNoValue) {
           const std::string line =
               graph[reader].where.line() > 0 ? cat(" at ", graph[reader].where) : "";
@@ -230,7 +234,7 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       }
     }
     state->kernel_of_step.push_back(report.kernels.size() - 1);
-    report.kernels.back().bytes += bytes_of(graph, plan.steps[i]);
+    report.kernels.back().bytes += bytes_of(plan, plan.steps[i]);
     report.kernels.back().live_bytes = std::max(report.kernels.back().live_bytes, live[i]);
   }
   report.state_ = std::move(state);

@@ -28,9 +28,7 @@ void add_reads(const proto::NodeProto& node, Names& reads) {
 // An operator then finds the default of the model's own opset.
 void add_defaults(proto::NodeProto& node, const proto::OpSchema& schema) {
   for (const auto& [name, declared] : schema.attributes()) {
-    const auto is_it = [&](const Kind& given) { return given.name() == declared.name; };
-    if (declared.default_value.has_type() && std::ranges::none_of(node.attribute(), is_it))
-      *node.add_attribute() = declared.default_value;
+    if (declared.default_value.has_type()) add_default(node, declared.default_value);
   }
 }
 
@@ -145,6 +143,11 @@ proto::FunctionProto standard_function(const proto::NodeProto& call, const Opset
 }
 
 }  // namespace
+
+void add_default(proto::NodeProto& node, const proto::AttributeProto& attribute) {
+  const auto is_it = [&](const Kind& given) { return given.name() == attribute.name(); };
+  if (std::ranges::none_of(node.attribute(), is_it)) *node.add_attribute() = attribute;
+}
 
 Body take_graph(proto::GraphProto& graph, const Opsets& opsets, const std::filesystem::path& file) {
   return Converter(opsets, file).take(graph);

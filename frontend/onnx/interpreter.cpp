@@ -36,7 +36,7 @@ NDArray folded(const NDArray& x) {
 Values expand(const Node& node, Call& call) {
   Arrays inputs;
   for (int i = 0; i < call.input_count(); ++i)
-    inputs.push_back(call.has(i) ? call.value(i).array : NDArray());
+    inputs.push_back(call.has(i) ? call.value(i).tensor() : NDArray());
   Values results = call.run(function_body(node, inputs), {});
   for (int i = 0; i < call.output_count(); ++i) {
     if (!call.wants(i)) results.emplace(results.begin() + i);
@@ -167,7 +167,7 @@ void fold_constants(Body& body) {
   frame.reset();  // So that what a constant was made from is freed as soon as it is.
   while (!pending.empty()) {
     const auto next = pending.extract(pending.begin());
-    body.constants.emplace(next.key(), unscoped(folded(next.mapped())));
+    body.constants.emplace(next.key(), as_weight(folded(next.mapped())));
   }
 }
 

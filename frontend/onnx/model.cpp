@@ -15,6 +15,8 @@ namespace {
 
 using frontend::Operation;
 
+// Each read of a value runs all that leads to it, so a loop that asks at every step must not trace.
+constexpr int kMaxReads = 64;
 constexpr std::size_t kMaxGraphs = 256;
 constexpr std::size_t kMaxKeyWords = std::size_t{1} << 20;
 
@@ -159,10 +161,11 @@ class Model::State {
 
   // Marks the inputs whose values it has had to read.
   Graph trace(const Arrays& inputs, std::vector<bool>& decides, bool may_run_much) const {
+    int reads = 0;
     const auto resolve = [&](const NDArray& x) {
       const Graph work = Graph::of({x});
       const bool is_small = is_light(work);
-      if (!is_small && !may_run_much) throw DependsOnData();
+      if ((!is_small || ++reads > kMaxReads) && !may_run_much) throw DependsOnData();
       const Device device = is_small ? Device::reference() : device_of(inputs);
       Arrays arguments;
       for (const std::size_t position : work.inputs()) {
@@ -189,7 +192,7 @@ class Model::State {
       const Operation operation("onnx::Model", SourceLocation::unknown());
       const TensorInfo& declared = program.outputs[outputs.size()];
       outputs.push_back(data.operand(result).to(data.device));
-      if (outputs.back().dtype() == declared.dtype) continue;
+      if (declared.dtype == DType::Unknown || outputs.back().dtype() == declared.dtype) continue;
       fail("the output \"", declared.name, "\" is declared as ", declared.dtype,
            ", but the model computes ", outputs.back().dtype());
     }

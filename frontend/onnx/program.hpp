@@ -58,13 +58,13 @@ struct Program {
 Program read_program(const std::filesystem::path& path);
 
 // What the standard says the node computes from inputs like these. It reads and writes the node's
-// own names. An input that is left out, or is no tensor, holds no array.
+// own names. An input that is left out holds no array.
 Body function_body(const Node& node, std::span<const NDArray> inputs);
 
 // Throws for an element type that lazuli lacks.
 DType dtype_from_onnx(std::int64_t type);
 
-// An array that outlives every ResourceScope.
-NDArray unscoped(const NDArray& array);
+// As a model keeps it: in no ResourceScope, and in memory only until a backend has packed it.
+NDArray as_weight(const NDArray& array);
 
 }  // namespace lazuli::onnx

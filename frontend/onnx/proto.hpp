@@ -44,6 +44,9 @@ auto calling_libonnx(Action action) {
 // Null if libonnx knows no such operator.
 const proto::OpSchema* schema_of(const proto::NodeProto& node, const Opsets& opsets);
 
+// Gives the node this attribute, unless it has one of that name.
+void add_default(proto::NodeProto& node, const proto::AttributeProto& attribute);
+
 // Throws one error with all that the model uses and lazuli lacks.
 void refuse_unsupported(const proto::ModelProto& model);
 

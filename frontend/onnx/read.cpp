@@ -66,6 +66,39 @@ void check(const proto::ModelProto& model, const std::filesystem::path& folder) 
   proto::checker::check_model_local_functions(model, context, names);
 }
 
+// Calls `visit` on every node, in subgraphs too.
+template <class Nodes, class Visit>
+void for_each_node(Nodes& nodes, const Visit& visit) {
+  for (proto::NodeProto& node : nodes) {
+    visit(node);
+    for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) for_each_node(*attribute.mutable_g()->mutable_node(), visit);
+    }
+  }
+}
+
+// Shape inference multiplies sizes without a check, and then divides by the product.
+void refuse_huge_numbers(const proto::NodeProto& node) {
+  for (const proto::AttributeProto& attribute : node.attribute()) {
+    if (!std::in_range<std::int32_t>(attribute.i()))
+      fail("the attribute ", attribute.name(), " of ", node.op_type(), " is out of range");
+  }
+}
+
+// The inliner drops the attributes that a call leaves to its function's defaults.
+void inline_functions(proto::ModelProto& model) {
+  const auto complete_call = [&](proto::NodeProto& node) {
+    for (const proto::FunctionProto& function : model.functions()) {
+      if (function.name() == node.op_type() && function.domain() == node.domain() && function.overload() == node.overload()) {
+        for (const proto::AttributeProto& fallback : function.attribute_proto()) add_default(node, fallback);
+      }
+    }
+  };
+  for_each_node(*model.mutable_graph()->mutable_node(), complete_call);
+  for (proto::FunctionProto& function : *model.mutable_functions()) for_each_node(*function.mutable_node(), complete_call);
+  proto::inliner::InlineLocalFunctions(model, true);
+}
+
 Program read(const std::filesystem::path& path) {
   proto::ModelProto model = parse(path);
   check_versions(model);
@@ -73,13 +106,19 @@ Program read(const std::filesystem::path& path) {
   if (graph.name().empty()) graph.set_name("main");
   Program program;
   for (auto& input : *graph.mutable_input()) program.inputs.push_back(declaration(input));
-  for (auto& output : *graph.mutable_output()) program.outputs.push_back(declaration(output));
+  for (auto& output : *graph.mutable_output()) {
+    program.outputs.push_back(declaration(output));
+    if (output.type().value_case() != proto::TypeProto::VALUE_NOT_SET) continue;
+    output.mutable_type()->mutable_tensor_type()->set_elem_type(proto::TensorProto::FLOAT);
+    declaration(output);
+  }
 
   const std::filesystem::path file = std::filesystem::absolute(path);
   // Nodes keep the file's own opset, since the converter overlooks that PRelu changed its meaning.
   Opsets opsets = opsets_of(model);
   if (opsets.contains("") && opsets.at("") < kOldestOpset) {
     check(model, file.parent_path());
+    for_each_node(*graph.mutable_node(), refuse_huge_numbers);
     proto::shape_inference::InferShapes(model);
     model = proto::version_conversion::ConvertVersion(model, kOldestOpset);
     refuse_unsupported(model);
@@ -87,7 +126,7 @@ Program read(const std::filesystem::path& path) {
     refuse_unsupported(model);
     check(model, file.parent_path());
   }
-  proto::inliner::InlineLocalFunctions(model, true);
+  inline_functions(model);
   opsets.merge(opsets_of(model));  // The functions may have brought other domains.
 
   program.body = take_graph(*model.mutable_graph(), opsets, file);

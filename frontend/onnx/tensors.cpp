@@ -92,9 +92,10 @@ DType dtype_from_onnx(std::int64_t type) {
   return dtype;
 }
 
-NDArray unscoped(const NDArray& array) {
+NDArray as_weight(const NDArray& array) {
   NDArray own = array.to(array.device());
   detail::Access::handle(own)->scope = runtime::kNoScope;
+  if (own.is_evaluated()) detail::Access::node(own)->storage->mark_as_weight();
   return own;
 }
 
@@ -104,14 +105,14 @@ NDArray take_tensor(Tensor& tensor, const std::filesystem::path& folder) {
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   frontend::check_shape(shape);
   if (tensor.data_location() == Tensor::EXTERNAL)
-    return unscoped(read_external(tensor, shape, dtype, folder));
+    return as_weight(read_external(tensor, shape, dtype, folder));
   const std::string bytes = take_bytes(tensor, dtype);
   if (bytes.size() != ir::byte_count(shape, dtype)) {
     fail("the tensor \"", tensor.name(), "\" of shape ", shape, " takes ",
          ir::byte_count(shape, dtype), " bytes, and the file has ", bytes.size());
   }
   tensor = Tensor();
-  return unscoped(from_bytes(std::as_bytes(std::span(bytes)), shape, dtype));
+  return as_weight(from_bytes(std::as_bytes(std::span(bytes)), shape, dtype));
 }
 
 }  // namespace lazuli::onnx

@@ -23,7 +23,7 @@ struct Dimension {
 /// An input or output, as the model declares it.
 struct TensorInfo {
   std::string name;                             ///< As in the file.
-  DType dtype = DType::Unknown;                 ///< Of its elements.
+  DType dtype = DType::Unknown;                 ///< `Unknown` if an output declares none.
   std::optional<std::vector<Dimension>> shape;  ///< Nothing if not even the rank is declared.
 };
 

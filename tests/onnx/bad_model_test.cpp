@@ -145,6 +145,21 @@ TEST(BadOnnx, TypesAreNeverPromoted) {
                          {"\"y\" is declared as float64"}));
 }
 
+TEST(BadOnnx, WhatWouldCrashLibonnxIsRefused) {
+  const auto huge = [] {
+    onnx_model("g (float[1,1,1,1] x) => (float[?,?,?,?] y) { y = DepthToSpace<blocksize = 4294967296>(x) }", 6);
+  };
+  EXPECT_TRUE(fails_with(huge, {"blocksize of DepthToSpace is out of range"}));
+  const auto mapped = [] {
+    onnx_model(R"(g (float[1] x) => (float[1] y) {
+      s = SequenceConstruct(x)
+      t = SequenceMap(s) <body = b (float[1] a) => (float[1] c) { c = Neg(a) }>
+      y = ConcatFromSequence<axis = 0>(t)
+    })");
+  };
+  EXPECT_TRUE(fails_with(mapped, {"the operator SequenceMap"}));
+}
+
 TEST(BadOnnx, EndlessWorkIsRefused) {
   EXPECT_TRUE(fails_with(
       [] {

@@ -194,6 +194,44 @@ TEST(Onnx, LocalFunctionsAreInlined) {
   EXPECT_TRUE(holds(model({array({-3.0F, 4.0F})})[0], {-0.375, 4}, kRounding));
 }
 
+TEST(Onnx, ALocalFunctionSuppliesItsDefaults) {
+  const onnx::Model model = onnx_model(R"(
+    g (float[1] x) => (float[1] y) { y = local.Leak(x) }
+    <domain: "local", opset_import: ["": 21]>
+    Leak<slope: float = 0.5>(a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) })");
+  EXPECT_TRUE(holds(model({array({-3.0F})})[0], {-1.5}));
+}
+
+TEST(Onnx, ALoopMayAskTheDataAtEveryStep) {
+  const onnx::Model model = onnx_model(R"(
+    g (float limit) => (float y) <float zero = {0}, float one = {1}, bool go = {1}> {
+      y = Loop(, go, zero) <body = b (int64 i, bool was, float a) => (bool on, float c) {
+        c = Add(a, one)
+        on = Less(c, limit)
+      }>
+    })");
+  for (const float limit : {3.0F, 3000.0F, 5.0F}) EXPECT_TRUE(holds(model({array(limit)})[0], {limit}));
+}
+
+TEST(Onnx, HalfPrecisionDoesNotOverflowInsideAnOperator) {
+  const onnx::Model model = onnx_model(R"(
+    g (float16[1, 1] x) => (float16[1, 1] y, z) { y = Gemm<alpha = 0.125>(x, x)  z = Mean(y, y, y) })");
+  for (const NDArray& output : model({full({1, 1}, 512, DType::Float16)})) EXPECT_TRUE(holds(output, {32768}));
+}
+
+TEST(Onnx, AWeightGivesWayToItsPackAndComesBackWhenItIsRead) {
+  const NDArray w = noise(1, {512, 512}), x = noise(2, {64, 512});
+  const std::size_t before = stats().live_bytes;
+  const onnx::Model model = onnx_model(R"(
+    g (float[n, 512] x) => (float[n, 512] y) { y = Gemm<transB = 1>(x, w) })", 21, {{"w", w}});
+  const NDArray expected = matmul(x.to(Device::reference()), transpose(w.to(Device::reference())));
+  for (int call = 0; call < 2; ++call) model({x});
+  EXPECT_LT(stats().live_bytes - before, 5U << 18);
+  EXPECT_TRUE(matches(model({x})[0], expected, kRounding));
+  EXPECT_TRUE(matches(model({x(Slice{.stop = 1})})[0], expected(Slice{.stop = 1}), kRounding));
+  EXPECT_TRUE(matches(model.graph({x}).tensors().begin()->second, w));
+}
+
 TEST(Onnx, OlderOpsetsKeepTheirMeaning) {
   const std::string softmax =
       "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Softmax<axis = 1>(x) }";

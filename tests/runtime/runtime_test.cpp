@@ -5,6 +5,7 @@
 
 #include "runtime/block.hpp"
 #include "runtime/cache.hpp"
+#include "runtime/cpu_quota.hpp"
 #include "runtime/parallel.hpp"
 #include "tests/support/testing.hpp"
 
@@ -31,17 +32,35 @@ TEST(Cache, BoundsTheSizeOfItsKeys) {
   EXPECT_NE(cache.find(Key(6, 2)), nullptr);
 }
 
-TEST(Cache, ClearingMakesKernelsCompileAgain) {
+TEST(Cache, ClearingMakesKernelsLoadAgain) {
   const NDArray x = noise(1, {100});
-  const auto compiles = [&] {
-    const auto before = stats().kernels_compiled;
+  const auto loads = [&] {
+    const double before = stats().compile_seconds;
     eval(x * x - x);
-    return stats().kernels_compiled - before;
+    return stats().compile_seconds > before;
   };
-  compiles();
-  EXPECT_EQ(compiles(), 0U);
+  loads();
+  EXPECT_FALSE(loads());
   clear_caches();
-  EXPECT_EQ(compiles(), 1U);
+  EXPECT_TRUE(loads());
+}
+
+TEST(CpuQuota, IsTheTightestOfTheGroupsInEitherVersion) {
+  const TemporaryFolder root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup/a/b", "sys/fs/cgroup/cpu,cpuacct"})
+    std::filesystem::create_directories(root / folder);
+  const auto write = [&](const std::string& name, const std::string& text) { (void)root.write(name, text); };
+  write("proc/self/cgroup", "0::/a/b\n");
+  write("sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
+  write("sys/fs/cgroup/a/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 3);
+  write("proc/self/cgroup", "5:cpuset:/a\n4:cpu,cpuacct:/docker/hidden\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 1);
 }
 
 TEST(Pool, ReusesLargeBlocksAndGivesThemBack) {

@@ -1,4 +1,6 @@
 // The `lazuli` command, as a shell runs it.
+#include <sys/stat.h>
+
 #include <nlohmann/json.hpp>
 
 #include "tests/tools/command.hpp"
@@ -100,7 +102,33 @@ TEST_F(Command, KernelsHaveNamesForPerf) {
       "/tmp/perf-" + std::to_string(std::stoi(folder.read("pid"))) + ".map";
   std::filesystem::copy(map, folder / "map");
   std::filesystem::remove(map);
-  EXPECT_TRUE(has(folder.read("map"), " lazuli0_add\n"));
+  EXPECT_TRUE(has(folder.read("map"), " lazuli_add\n"));
+}
+
+TEST_F(Command, ASecondProcessTakesItsKernelsFromTheDisk) {
+  const auto run = [&](const std::string& cache) {
+    EXPECT_EQ(lazuli("run twice.lz --input x=x.npy", "LAZULI_CACHE_DIR=" + cache), 0);
+    EXPECT_TRUE(has(out, "output_1 = 7."));
+  };
+  // A kernel that is compiled again replaces its file.
+  const auto files = [&] {
+    std::map<std::filesystem::path, ino_t> found;
+    for (const auto& entry : std::filesystem::directory_iterator(folder / "cache/kernels")) {
+      struct stat status{};
+      stat(entry.path().c_str(), &status);
+      found[entry.path()] = status.st_ino;
+    }
+    return found;
+  };
+  run("cache");
+  const auto first = files();
+  ASSERT_FALSE(first.empty());
+  run("cache");
+  EXPECT_EQ(files(), first);
+  std::filesystem::resize_file(first.begin()->first, 300);
+  run("cache");
+  EXPECT_GT(std::filesystem::file_size(first.begin()->first), 300U);
+  run("/dev/null");
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // `lazuli bench`: the first result, compile time by stage, and the steady state.
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <iomanip>
@@ -47,8 +49,8 @@ Json first_result(const Job& job) {
   Json stages = Json::object();
   double compiling = 0;
   for (const lz::Profiler::Event& event : profiler.events()) {
-    if (event.category == "kernel") continue;
-
+    // Other threads compile at the same time as this, the main one.
+    if (event.category == "kernel" || event.thread != getpid()) continue;
     stages[event.name] = stages.value(event.name, 0.0) + event.seconds * 1e3;
     compiling += event.seconds;
   }

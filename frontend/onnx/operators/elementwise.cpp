@@ -39,9 +39,15 @@ NDArray raise(Call& call) {
     if (call.real(1) == 2) return x * x;
     if (call.real(1) == 3) return (square(widened(x)) * x).astype(x.dtype());
   }
-  if (is_floating(x.dtype())) return power(x, call[1]).astype(x.dtype());
+  if (is_floating(x.dtype())) return power(widened(x), call[1]).astype(x.dtype());
   if (is_floating(call.dtype(1))) return power(x.astype(DType::Float64), call[1]).astype(x.dtype());
   return power(x, call[1].astype(x.dtype()));
+}
+
+NDArray average(Call& call) {
+  NDArray total = widened(call[0]);
+  for (int i = 1; i < call.input_count(); ++i) total = total + call[i];
+  return (total / call.input_count()).astype(call.dtype(0));
 }
 
 NDArray clip_between(Call& call) {
@@ -106,7 +112,7 @@ Family elementwise_operators() {
       {"LessOrEqual", combine<(operator<=)>},
       {"Log", unary<log>},
       {"Max", combine<maximum>},
-      {"Mean", [](Call& call) { return combine<(operator+)>(call) / call.input_count(); }},
+      {"Mean", average},
       {"Min", combine<minimum>},
       {"Mod",
        [](Call& call) {

@@ -11,9 +11,11 @@ NDArray general_product(Call& call) {
     if (call.real(name) == 1) return x;
     return (is_floating(x.dtype()) ? x : x.astype(DType::Float64)) * call.real(name);
   };
-  NDArray y = scaled(matmul(call.flag("transA") ? transpose(call[0]) : call[0],
-                            call.flag("transB") ? transpose(call[1]) : call[1]),
-                     "alpha");
+  const auto operand = [&](int input, std::string_view transposes) {
+    const NDArray x = call.real("alpha") == 1 ? call[input] : widened(call[input]);
+    return call.flag(transposes) ? transpose(x) : x;
+  };
+  NDArray y = scaled(matmul(operand(0, "transA"), operand(1, "transB")), "alpha");
   if (call.has(2) && call.real("beta") != 0)
     y = y + broadcast_to(scaled(call[2], "beta"), y.shape());
   return y.astype(call.dtype(0));

@@ -44,7 +44,6 @@ NDArray root_mean_square(Call& call) {
       .astype(call.dtype(1));
 }
 
-// The scale and the bias are for each channel, or in opset 18 for each group.
 NDArray in_groups(const Call& call, std::int64_t groups) {
   const NDArray x = stashed(call);
   if (groups < 1 || x.shape(1) % groups != 0)

@@ -66,6 +66,7 @@ Family sequence_operators() {
       {"SequenceInsert", insert},
       {"SequenceLength", [](Call& call) { return array(std::ssize(call.value(0).sequence())); }, "",
        Reads::ShapeOfFirst},
+      {"SequenceMap", nullptr},
       {"SplitToSequence", from_pieces, "axis keepdims"},
   };
 }

@@ -111,10 +111,12 @@ NDArray transposed_convolution(Call& call) {
   const Shape input = call.shape(0);
   window.check_rank(input);
   const std::size_t rank = window.size.size();
+  // Some exporters start it with the batch and the channels.
+  const std::size_t skipped = call.has("output_shape") && call.attribute<Shape>("output_shape").size() > rank ? 2 : 0;
   Shape extra = call.integers("output_padding", rank, 0);
   for (std::size_t i = 0; i < rank && (call.has("output_shape") || window.keeps_size()); ++i) {
     const std::int64_t wanted =
-        call.integers("output_shape", rank, input[i + 2] * window.stride[i])[i];
+        call.integers("output_shape", rank + skipped, input[i + 2] * window.stride[i])[i + skipped];
     const std::int64_t excess =
         (input[i + 2] - 1) * window.stride[i] + window.span(i) + extra[i] - wanted;
     window.share(i, std::max<std::int64_t>(excess, 0));
@@ -173,14 +175,10 @@ NDArray unpooled(Call& call) {
   for (std::size_t i = 0; i < window.size.size(); ++i)
     shape[i + 2] =
         (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.before[i] - window.after[i];
+  // For another shape, ONNX's reference and ONNX Runtime disagree on what the indices mean.
+  if (call.has(2) && call.integers(2) != shape) fail("an output_shape other than ", shape, " is not supported");
   const NDArray flat = reshape(zeros(shape, call.dtype(0)), {-1});
-  const NDArray y = reshape(scatter(flat, reshape(call[1], {-1}), reshape(call[0], {-1})), shape);
-  if (!call.has(2)) return y;
-  const Shape wanted = call.integers(2);
-  window.check_rank(wanted);
-  Widths widths;
-  for (std::size_t i = 0; i < shape.size(); ++i) widths.emplace_back(0, wanted[i] - shape[i]);
-  return pad(y, widths);
+  return reshape(scatter(flat, reshape(call[1], {-1}), reshape(call[0], {-1})), shape);
 }
 
 // Each column is added to the pixel that a window would read it from. Padding is one spare pixel.

@@ -1,0 +1,159 @@
+"""The engines' processes: starting them, giving them work, and checking and timing it.
+
+A worker reads a command from each line, and answers with a number:
+
+    load NAME       reads the workload's arrays from the folder, calls it once, and writes
+                    output_N.npy there; the answer is that first call in microseconds
+    model NAME      the same for the model in onnx_file.txt, with the arrays in inputs/; the time
+                    includes loading it
+    time SECONDS    calls it for that long, and answers with the median call in microseconds
+
+lazuli's also knows:
+
+    record NAME     as load, but each call records the ops and evaluates them
+    ask FIGURE      compiled (kernels so far), peak (bytes), onednn (microseconds of its set-up so
+                    far), or floor (the least that the machine's limits allow the last workload)
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from engines import THREADS, numpy_engine
+from models import Model
+from workloads import Arrays, Workload
+
+Options = argparse.Namespace
+
+TOLERANCE = 1e-4
+WARM_UP_SECONDS = 0.05
+TOKENS = 128
+TUNED_HEAP = (
+    "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:"
+    "glibc.malloc.arena_max=1:glibc.malloc.hugetlb=1"
+)
+
+
+class Worker:
+    """An engine's process. It is stopped between turns, because idle thread pools spin."""
+
+    def __init__(self, engine: str, command: list[str], variables: dict[str, str]) -> None:
+        self.engine = engine
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
+        )
+
+    def ask(self, *commands: str) -> float:
+        assert self.process.stdin and self.process.stdout
+        self.process.send_signal(signal.SIGCONT)
+        for command in commands:
+            print(command, file=self.process.stdin, flush=True)
+            if not (answer := self.process.stdout.readline()):
+                sys.exit(f"{self.engine} failed on '{command}'")
+        self.process.send_signal(signal.SIGSTOP)
+        return float(answer)
+
+    def peak_mebibytes(self) -> float:
+        """The most memory that the whole process has had resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+
+    def close(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+        self.process.communicate()
+
+
+def start(engine: str, args: Options, stack: ExitStack, **settings: str) -> Worker:
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    for name in ("LAZULI_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        variables[name] = str(THREADS)
+    # Every engine caches its code there, so that each run starts cold.
+    variables["TMPDIR"] = variables["LAZULI_CACHE_DIR"] = str(args.folder)
+    script = [sys.executable, str(Path(__file__).with_name("worker.py")), engine]
+    command = [str(args.lazuli)] if engine == "lazuli" else script
+    worker = Worker(engine, [*command, str(args.folder)], variables | settings)
+    stack.callback(worker.close)
+    return worker
+
+
+def start_all(peers: list[str], args: Options, stack: ExitStack) -> list[Worker]:
+    """lazuli first, and then each peer with each heap."""
+    heaps: list[dict[str, str]] = [{}, {"GLIBC_TUNABLES": TUNED_HEAP}]
+    ours = start("lazuli", args, stack)
+    return [ours, *(start(peer, args, stack, **heap) for peer in peers for heap in heaps)]
+
+
+def prepare(work: Workload, folder: Path, arrays: Arrays | None = None) -> list[np.ndarray]:
+    """Writes the workload's arrays, and returns its outputs in float64."""
+    arrays = arrays or work.make()
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+    wide = {name: array.astype(np.float64) for name, array in arrays.items()}
+    return list(numpy_engine(work, wide, {})())
+
+
+def write_model(file: Path, inputs: Arrays, folder: Path) -> None:
+    (folder / "onnx_file.txt").write_text(str(file))
+    shutil.rmtree(folder / "inputs", ignore_errors=True)
+    (folder / "inputs").mkdir()
+    for name, array in inputs.items():
+        np.save(folder / "inputs" / f"{name}.npy", array)
+
+
+def prepare_model(model: Model, batch: int, folder: Path) -> list[np.ndarray]:
+    """Writes a model's inputs, and returns its output in float64."""
+    import torch
+
+    inputs = model.inputs(model, batch, TOKENS)
+    write_model(model.onnx_file(), inputs, folder)
+    wide = {
+        name: torch.tensor(array.astype(np.float64) if array.dtype.kind == "f" else array)
+        for name, array in inputs.items()
+    }
+    with torch.no_grad():
+        return [model.module(model).double()(**wide).numpy()]
+
+
+def check(engine: str, expected: list[np.ndarray], folder: Path) -> None:
+    for i, want in enumerate(expected):
+        file = folder / f"output_{i}.npy"
+        got = np.load(file)
+        file.unlink()
+        size = np.abs(want)
+        if got.shape != want.shape:
+            sys.exit(f"{engine}: output {i} has the shape {got.shape}, not {want.shape}")
+        error = np.max(np.abs(got - want) / np.maximum(size, size.mean()))
+        if not error <= TOLERANCE:
+            sys.exit(f"{engine}: output {i} is off by {error:.1e}")
+
+
+def race(workers: list[Worker], load: str, expected: list[np.ndarray], args: Options) -> list[float]:
+    for worker in workers:
+        worker.ask(load)
+        check(worker.engine, expected, args.folder)
+    return take_turns(workers, args)
+
+
+def take_turns(workers: list[Worker], args: Options) -> list[float]:
+    """Returns each worker's microseconds: the median of its rounds."""
+    turn = (f"time {WARM_UP_SECONDS}", f"time {args.seconds}")
+    table = [[worker.ask(*turn) for worker in workers] for _ in range(args.rounds)]
+    return [statistics.median(times) for times in zip(*table, strict=True)]
+
+
+def least(workers: list[Worker], figures: list[float]) -> dict[str, float]:
+    """For each engine, the better figure of its two heaps."""
+    best: dict[str, float] = {}
+    for worker, figure in zip(workers, figures, strict=True):
+        best[worker.engine] = min(best.get(worker.engine, np.inf), figure)
+    return best
