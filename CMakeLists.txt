@@ -50,9 +50,11 @@ add_library(lazuli_objects OBJECT
   passes/fuse_loops.cpp
   passes/kernel_body.cpp
   passes/legalize.cpp
+  passes/lift_concats.cpp
   passes/loop_writer.cpp
   passes/lower.cpp
   passes/merge_kernels.cpp
+  passes/one_pass_variance.cpp
   passes/pipeline.cpp
   passes/plan_memory.cpp
   passes/post_ops.cpp
@@ -72,6 +74,7 @@ add_library(lazuli_objects OBJECT
   runtime/profile.cpp
   runtime/scope.cpp
   runtime/storage.cpp
+  runtime/team.cpp
   backends/host/lines.cpp
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp

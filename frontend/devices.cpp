@@ -58,6 +58,7 @@ class Cpu final : public Backends {
   [[nodiscard]] bool runs_as_tile(const ir::Contraction& problem) const override {
     return Cpu(1).supports(problem) >= (problem.dtype == DType::Float32 ? ir::Support::Library : ir::Support::Generated);
   }
+  [[nodiscard]] bool has_fast_float64() const override { return true; }
   [[nodiscard]] int workers() const override { return threads_; }
 
   [[nodiscard]] std::string_view generator() const override { return "llvm"; }

@@ -39,6 +39,7 @@ class Target {
   // Whether one of `workers` threads can run this by itself, as a tile of a band.
   [[nodiscard]] virtual bool runs_as_tile(const Contraction& /*problem*/) const { return false; }
   [[nodiscard]] virtual int workers() const { return 1; }
+  [[nodiscard]] virtual bool has_fast_float64() const { return false; }
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }
 };

@@ -31,6 +31,9 @@ class LoopFuser {
   LoopFuser(Graph& graph, bool fuse) : graph_(graph), fuse_(fuse), values_(graph.nodes.size()) {}
 
   void run() {
+    for (const Node& node : graph_.nodes) {
+      if (node.op == ir::Op::Slice || node.op == ir::Op::Unfold) values_[node.inputs[0]].sliced += node.size();
+    }
     for (ValueId id = 0; id < graph_.size(); ++id) estimate(id);
     for (const ValueId output : graph_.outputs) {
       values_[ir::strip_reshapes(graph_, output)].must_store = Boundary::Output;
@@ -45,6 +48,7 @@ class LoopFuser {
   struct Value {
     int cost = 0;                 // Of its whole expression, down to values that are stored.
     std::int64_t row_length = 0;  // Of a reduction that it follows from, element by element.
+    std::int64_t sliced = 0;      // The elements that slices take from it, counting each time.
     Boundary must_store = Boundary::None;
     int read_by = ir::kNotStored;            // The first kernel to run that reads it from memory.
     detail::SmallVector<int, 2> loops = {};  // Those that have asked for it.
@@ -66,7 +70,9 @@ class LoopFuser {
     }
     std::int64_t cost = info(node.op).cost;
     for (const ValueId input : node.inputs) {
-      cost += values_[input].cost;
+      // A costly value under a stencil will be stored, and is then only a load.
+      const bool is_load = values_[input].cost > kCheap && values_[input].sliced / 2 >= graph_[input].size();
+      cost += is_load ? 1 : values_[input].cost;
       if (graph_[input].size() == node.size()) {
         value.row_length = std::max(value.row_length, values_[input].row_length);
       }

@@ -21,6 +21,8 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"cse", share_subexpressions, Optimises},
     // After cse, since both uses of the operand must be one value.
     {"activations", find_activations, Fuses},
+    {"variance", one_pass_variance, Fuses},
+    {"concats", lift_concats, Fuses},
     // After simplify, which changes the strides that a matmul sees.
     {"legalize", legalize, Required},
     // Before fusion, which counts uses.

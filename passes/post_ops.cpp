@@ -51,9 +51,11 @@ class ChainFinder {
         target_(target),
         uses_(ir::count_uses(graph)),
         consumer_(graph.nodes.size(), ir::kNoValue),
-        taken_(graph.nodes.size()) {
+        taken_(graph.nodes.size()),
+        is_reduced_(graph.nodes.size()) {
     for (ValueId id = 0; id < graph.size(); ++id) {
       for (const ValueId input : graph[id].inputs) consumer_[input] = id;
+      if (class_of(graph[id].op) == ir::OpClass::Reduce) is_reduced_[graph[id].inputs[0]] = true;
     }
   }
 
@@ -63,6 +65,7 @@ class ChainFinder {
       chain.end = extend(chain, graph_[product], last);
       last = consumer_[last];
     }
+    if (is_cheaper_in_loop(graph_[product], chain)) return {{}, Boundary::CheaperInLoop};
     // Asking is slow, so try the whole chain first.
     while (!chain.links.empty() && !is_supported(graph_[product], chain)) {
       chain.links.pop_back();
@@ -75,6 +78,15 @@ class ChainFinder {
 
  private:
   static constexpr std::size_t kMaxLinks = 16;
+
+  // As for attention's scores: a batch of shallow products, on which a post-op costs nearly as much
+  // as the product does.
+  [[nodiscard]] bool is_cheaper_in_loop(const Node& product, const Chain& chain) const {
+    constexpr std::int64_t kShallow = 128;
+    if (product.op != Op::Matmul || chain.links.empty() || !is_reduced_[chain.links.back().node]) return false;
+    const std::int64_t depth = graph_[product.inputs[0]].shape.back();
+    return depth <= kShallow && graph_[product.inputs[1]].size() > depth * product.shape.back();
+  }
 
   // Adds the consumer of `last` to the chain, or says why not.
   Boundary extend(Chain& chain, const Node& product, ValueId last) const {
@@ -149,6 +161,7 @@ class ChainFinder {
   std::vector<int> uses_;
   std::vector<ValueId> consumer_;
   std::vector<bool> taken_;
+  std::vector<bool> is_reduced_;
 };
 
 }  // namespace

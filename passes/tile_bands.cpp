@@ -78,9 +78,10 @@ class BandFinder {
     const std::size_t batch = problem.shape.size() - 2;
     Shape grid = ir::part(problem.shape, 0, batch);
     const std::int64_t blocks = tiles_ / ir::element_count(grid);
-    const auto shared_bytes = problem.depth() * problem.columns() * static_cast<std::int64_t>(itemsize(problem.dtype));
+    const std::int64_t matrix = problem.depth() * problem.columns();
+    const auto matrix_bytes = matrix * static_cast<std::int64_t>(itemsize(problem.dtype));
     if (blocks * ir::element_count(grid) != tiles_ || problem.rows() % blocks != 0 ||
-        (blocks > 1 && shared_bytes > kLargestShared)) {
+        (ir::element_count(problem.b.shape) < tiles_ * matrix && matrix_bytes > kLargestShared)) {
       return std::nullopt;
     }
     grid.push_back(blocks);

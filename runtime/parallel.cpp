@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/cpu_quota.hpp"
+#include "runtime/team.hpp"
 
 namespace lazuli::runtime {
 namespace {
@@ -43,7 +44,8 @@ int threads_for(double cycles, int available) {
 
 void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
   prepare_for_fork();
-  const auto workers = static_cast<int>(std::min<std::int64_t>(threads, count));
+  const Team team(static_cast<int>(std::min<std::int64_t>(threads, count)));
+  const int workers = team.size();
   const std::int64_t step = std::max<std::int64_t>(count / (workers * kRangesPerWorker), 1);
   std::vector<Share> shares(workers);
   for (int i = 0; i < workers; ++i) {
@@ -76,11 +78,14 @@ void parallel_for_throwing(std::int64_t count, int threads, const std::function<
   if (error) std::rethrow_exception(error);
 }
 
-LibraryThreads::LibraryThreads(int threads) : before_(omp_get_max_threads()) {
+LibraryThreads::LibraryThreads(int threads) : before_(omp_get_max_threads()), levels_(omp_get_max_active_levels()) {
   prepare_for_fork();
   omp_set_num_threads(threads);
+  if (threads == 1) omp_set_max_active_levels(0);  // Some of oneDNN's kernels name their own count.
 }
 
-LibraryThreads::~LibraryThreads() { omp_set_num_threads(before_); }
+LibraryThreads::~LibraryThreads() {
+ omp_set_num_threads(before_);
+ omp_set_max_active_levels(levels_); }
 
 }  // namespace lazuli::runtime

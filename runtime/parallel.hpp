@@ -42,6 +42,7 @@ class LibraryThreads {
 
  private:
   int before_;
+  int levels_;
 };
 
 }  // namespace lazuli::runtime

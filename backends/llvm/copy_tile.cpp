@@ -14,6 +14,13 @@ std::byte* at(const StridedTile& tile, std::int64_t row, std::int64_t column) {
   return tile.data + (row * tile.row_stride + column * tile.column_stride) * Bytes;
 }
 
+// As from one colour of an image. With the stride known, the compiler shuffles whole vectors.
+template <std::int64_t Bytes, std::int64_t Stride>
+__attribute__((target_clones("avx2", "default"))) void copy_every(std::byte* out, const std::byte* in, std::int64_t count) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) std::memcpy(out + i * Bytes, in + i * Stride * Bytes, Bytes);
+}
+
 template <std::int64_t Bytes>
 void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns) {
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -21,6 +28,11 @@ void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int
     const std::byte* in = at<Bytes>(from, row, 0);
     if (to.column_stride == 1 && from.column_stride == 1) {
       std::memcpy(out, in, columns * Bytes);
+      continue;
+    }
+    if (to.column_stride == 1 && from.column_stride >= 2 && from.column_stride <= 4) {
+      constexpr std::array kCopies{copy_every<Bytes, 2>, copy_every<Bytes, 3>, copy_every<Bytes, 4>};
+      kCopies[from.column_stride - 2](out, in, columns);
       continue;
     }
 #pragma GCC unroll 4
@@ -54,6 +66,9 @@ void copy_transposed(StridedTile to, StridedTile from, std::int64_t rows, std::i
   const std::int64_t whole_columns = columns / kSide * kSide;
   for (std::int64_t column = 0; column < whole_columns; column += kSide) {
     for (std::int64_t row = 0; row < whole_rows; row += kSide) {
+      // The columns are too short for the processor to see them coming.
+      for (std::int64_t i = 0; i < kSide && row * Bytes % 64 == 0; ++i)
+        __builtin_prefetch(at<Bytes>(from, row, column + 2 * kSide + i), 0, 2);
       std::array<Quad, kSide> square{};
       for (std::int64_t i = 0; i < kSide; ++i) {
         std::memcpy(&square[i], at<Bytes>(from, row, column + i), sizeof(Quad));

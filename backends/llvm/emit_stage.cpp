@@ -14,6 +14,9 @@ using ir::Instr;
 using ir::InstrId;
 using llvm::Value;
 
+// So many float32 values are added before they are widened, at no real cost in accuracy.
+constexpr std::int64_t kRowsInRegisters = 16;
+
 // Lanes fill a register at 32 bits, unless every value that is not a bool has 64.
 int choose_lanes(const Host& host, const Stage& stage, const std::vector<Variation>& variations) {
   bool wide = false;
@@ -61,8 +64,9 @@ class StageEmitter {
     }
     compute(Variation::Uniform, {});
     Pack nothing;
-    counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1), 1, nothing,
-                 [&](Value* row, Pack& /*carried*/) { emit_row(row); });
+    const bool goes_down = only_sums_columns();
+    counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1), goes_down ? kRowsInRegisters : 1, nothing,
+                 [&](Value* row, Pack& /*carried*/) { goes_down ? emit_rows(row) : emit_row(row); });
     builder_.CreateRetVoid();
   }
 
@@ -117,25 +121,24 @@ class StageEmitter {
     return cost <= 48 ? 4 : cost <= 200 ? 2 : 1;
   }
 
-  void emit_row(Value* row) {
+  void move_to_row(Value* row) {
     for (Operand& operand : operands_) {
       if (operand.row_stride == nullptr) continue;
       operand.start = advance(operand, operand.start, builder_.CreateMul(row, operand.row_stride));
     }
     compute(Variation::PerRow, {});
-    Pack totals;
-    for (const Accumulation& sum : stage_.accumulations) {
-      totals.push_back(builder_.constant(ir::identity(sum.reduction, sum.dtype), sum.dtype));
-    }
+  }
 
+  // The main loop, and then the tail.
+  template <class Body>
+  void for_each_span(int vectors, Pack& totals, Body body) {
     Value* columns = builder_.parameter(2);
     Value* done = builder_.getInt64(0);
     if (!stage_.is_minor) {
-      const int vectors = choose_interleave();
       const int step = vectors * builder_.lanes();
       done = counted_loop(
           builder_, "main", done, builder_.CreateSub(columns, builder_.getInt64(step - 1)), step,
-          totals, [&](Value* column, Pack& carried) { emit_span({column, vectors}, carried); });
+          totals, [&](Value* column, Pack& carried) { body(Span{column, vectors}, carried); });
     }
     counted_loop(builder_, "tail", done, columns, builder_.lanes(), totals,
                  [&](Value* column, Pack& carried) {
@@ -143,18 +146,69 @@ class StageEmitter {
                    Value* left = builder_.CreateTrunc(builder_.CreateSub(columns, column), word);
                    Value* mask =
                        builder_.CreateICmpSLT(builder_.lane_numbers(word), builder_.splat(left));
-                   emit_span({column, 1, mask}, carried);
+                   body(Span{column, 1, mask}, carried);
                  });
+  }
 
+  [[nodiscard]] bool only_sums_columns() const {
+    return stage_.stores.empty() && !stage_.accumulations.empty() &&
+           stage_.operands[stage_.accumulations[0].operand] == Variation::Contiguous;
+  }
+
+  // Goes down several rows for each span, so that the totals of its columns stay in registers.
+  void emit_rows(Value* first) {
+    const std::vector<Accumulation>& sums = stage_.accumulations;
+    const auto partial_type = [&](const Accumulation& sum) {
+      return sum.reduction == ir::Op::Prod ? sum.dtype : stage_.instrs[sum.value].dtype;
+    };
+    Value* end = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, builder_.parameter(1),
+                                                builder_.CreateAdd(first, builder_.getInt64(kRowsInRegisters)));
+    const std::vector<Operand> at_top = operands_;
+    Pack nothing;
+    for_each_span(std::min(choose_interleave(), sums.size() > 1 ? 2 : 4), nothing, [&](const Span& span, Pack& /*carried*/) {
+      Pack partials;
+      for (const Accumulation& sum : sums)
+        partials.append(span.vectors, builder_.constant(ir::identity(sum.reduction, partial_type(sum)), partial_type(sum)));
+      const auto share = [&](Pack& all, std::size_t i) { return std::span(all).subspan(i * span.vectors, span.vectors); };
+      counted_loop(builder_, "down", first, end, 1, partials, [&](Value* row, Pack& carried) {
+        move_to_row(row);
+        emit_values(span);
+        for (std::size_t i = 0; i < sums.size(); ++i) {
+          const DType dtype = partial_type(sums[i]);
+          const Pack parts = builder_.cast(values_[sums[i].value], stage_.instrs[sums[i].value].dtype, dtype);
+          const std::span<Value*> own = share(carried, i);
+          std::ranges::copy(builder_.apply(ir::combiner(sums[i].reduction), dtype, Pack(own.begin(), own.end()), parts), own.begin());
+        }
+      });
+      operands_ = at_top;
+      for (std::size_t i = 0; i < sums.size(); ++i) {
+        const std::span<Value*> own = share(partials, i);
+        accumulate_columns(sums[i], span, Pack(own.begin(), own.end()), partial_type(sums[i]));
+      }
+    });
+  }
+
+  void emit_row(Value* row) {
+    move_to_row(row);
+    Pack totals;
+    for (const Accumulation& sum : stage_.accumulations) {
+      totals.push_back(builder_.constant(ir::identity(sum.reduction, sum.dtype), sum.dtype));
+    }
+
+    for_each_span(choose_interleave(), totals, [&](const Span& span, Pack& carried) { emit_span(span, carried); });
     for (std::size_t i = 0; i < totals.size(); ++i) {
       const Accumulation& sum = stage_.accumulations[i];
       if (stage_.operands[sum.operand] != Variation::Contiguous) finish_row(sum, totals[i]);
     }
   }
 
-  void emit_span(const Span& span, Pack& totals) {
+  void emit_values(const Span& span) {
     if (span.mask == nullptr) prefetch(span);
     compute(Variation::Contiguous, span);
+  }
+
+  void emit_span(const Span& span, Pack& totals) {
+    emit_values(span);
     for (std::size_t i = 0; i < totals.size(); ++i)
       accumulate(stage_.accumulations[i], span, totals[i]);
     const auto store_all = [&](bool streaming) {
@@ -323,14 +377,17 @@ class StageEmitter {
     return {builder_.from_stored(stored, operand.dtype)};
   }
 
+  void accumulate_columns(const Accumulation& sum, const Span& span, const Pack& parts, DType dtype) {
+    const Pack old = read(sum.operand, operands_[sum.operand].start, span);
+    write(sum.operand, span, builder_.apply(ir::combiner(sum.reduction), sum.dtype, old, builder_.cast(parts, dtype, sum.dtype)), false);
+  }
+
   void accumulate(const Accumulation& sum, const Span& span, Value*& total) {
     const ir::Op combine = ir::combiner(sum.reduction);
     DType dtype = stage_.instrs[sum.value].dtype;
     Pack parts = values_[sum.value];
     if (stage_.operands[sum.operand] == Variation::Contiguous) {
-      const Pack old = read(sum.operand, operands_[sum.operand].start, span);
-      write(sum.operand, span,
-            builder_.apply(combine, sum.dtype, old, builder_.cast(parts, dtype, sum.dtype)), false);
+      accumulate_columns(sum, span, parts, dtype);
       return;
     }
     // A few floats can be added before they are widened, at no real cost in accuracy. A product

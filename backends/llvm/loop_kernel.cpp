@@ -103,6 +103,16 @@ class LoopKernel final : public runtime::Kernel {
     std::int64_t bad_index = 0;
   };
 
+  // A tile's copy in the scratch.
+  struct Packed {
+    std::size_t place = 0;
+    const std::byte* tile = nullptr;
+    std::int64_t rows = 0;
+    std::int64_t columns = 0;
+
+    bool operator==(const Packed&) const = default;
+  };
+
   // What one thread needs while it walks tiles.
   struct Cursor {
     Cursor(const LoopKernel& kernel, Launch& running, int worker)
@@ -122,6 +132,14 @@ class LoopKernel final : public runtime::Kernel {
     std::byte* accumulators = nullptr;
     ir::Dims corner;  // The first point of the tile.
     TileControl control;
+    detail::SmallVector<Packed, 4> packed;
+
+    // Whether its place holds another tile, as it will not from now on.
+    bool must_pack(const Packed& wanted) {
+      Packed* held = std::ranges::find(packed, wanted.place, &Packed::place);
+      if (held == packed.end()) held = packed.insert(held, {});
+      return std::exchange(*held, wanted) != wanted;
+    }
   };
 
   // A result that replaces an operand is already in the cache when it is written.
@@ -262,7 +280,8 @@ class LoopKernel final : public runtime::Kernel {
     for (const Source& source : layout.sources) {
       TileOperand operand = locate(cursor, source, tile);
       if (source.packed_at) {
-        if (!source.is_written) repack(source, *source.packed_at);
+        if (!source.is_written && cursor.must_pack({*source.packed_at, operand.data, rows, columns}))
+ repack(source, *source.packed_at);
         operand.data = cursor.scratch + *source.packed_at;
       }
       if (source.is_written && source.space == Space::Program &&

@@ -135,7 +135,8 @@ class Number {
 // exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
 Number exp(const Number& input) {
   constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that n times it is exact.
-  const Number x = input.at_most(89).at_least(-104);
+  // At the lower bound both halves below are 0. So a masked score does not underflow, which is slow.
+  const Number x = input.at_most(89).at_least(-176);
   // The bias is added twice, since 2^n is applied in two halves: each is then a normal number, and
   // the result can be subnormal, 0 or infinite.
   const Number rounded = x.fma(x.of(std::numbers::log2e), x.of(kRounder + 2 * 127));

@@ -13,13 +13,15 @@ constexpr std::int64_t kTileElements = 8192;
 constexpr std::int64_t kMultiPassElements = 2048;
 // A task up to this size can keep a value for each element in the second-level cache.
 constexpr std::int64_t kMaxCachedElements = std::int64_t{1} << 16;
-// A transposed tile is tall, so that its operand is read in runs that the prefetcher follows.
-constexpr std::int64_t kTransposedElements = 32768;
+// A transposed tile is large, so that both its rows and its columns are runs of several lines.
+constexpr std::int64_t kTransposedElements = 65536;
+constexpr std::int64_t kTransposedRows = 64;
 // Columns in a tile that has packed operands, and in one that has an accumulator for each.
 constexpr std::int64_t kPackedColumns = 128;
 constexpr std::int64_t kAccumulatedColumns = 1024;
 constexpr std::int64_t kEnoughTasks = 8;
 constexpr std::int64_t kMaxChunks = 64;
+constexpr double kCyclesWorthOtherCode = 10000;
 
 class TilingChooser {
  public:
@@ -64,6 +66,14 @@ class TilingChooser {
   }
 
  private:
+  [[nodiscard]] bool is_one_tile(const ir::Access& access, std::size_t row, std::size_t column) const {
+    for (std::size_t i = 0; i < access.strides.size(); ++i) {
+      if (i != row && i != column && access.strides[i] != 0) return false;
+    }
+    const std::int64_t elements = tiling_.axes[row].extent * tiling_.axes[column].extent;
+    return elements <= kTileElements && 16 * elements <= row_count_ * row_length_;
+  }
+
   // Cycles for one element, roughly, with vectors along `column` and tiles stacked along `row`.
   [[nodiscard]] double cost(std::size_t row, std::size_t column) const {
     const TiledAxis& across = tiling_.axes[column];
@@ -73,7 +83,7 @@ class TilingChooser {
     double cycles = vectors * vector_cost_ / 2 / width;
     // Starting and ending a row, and then a tile.
     cycles += (16 + (across.reduced ? 12.0 * reductions_ : 0)) / width + 100 / (width * height);
-    if (!across.reduced) cycles += 0.25 * reductions_;
+    if (!across.reduced) cycles += 0.25 * reductions_ / std::min(height, 4.0);
     for (const ir::Access& access : program_.accesses) {
       const std::int64_t along = std::abs(stride_along(access, column));
       const std::int64_t down = std::abs(stride_along(access, row));
@@ -82,6 +92,8 @@ class TilingChooser {
         // Short rows far apart defeat the prefetcher.
         if (along == 1 && access.buffer != ir::kNoBuffer && down > 16 * across.extent)
           cycles += 8 / width;
+      } else if (is_one_tile(access, row, column)) {
+        continue;  // Packed once for all tiles.
       } else if (down == 0 && height > 1) {
         cycles += 1 / std::min(height, 32.0);  // Packed once for all rows.
       } else {
@@ -103,7 +115,9 @@ class TilingChooser {
         const bool reduces = tiling_.axes[other].reduced || tiling_.axes[column].reduced;
         if (other == column || reduces != (row_length_ > 1)) continue;
         const double cycles = cost(other, column);
-        if (cycles >= 0.95 * best) continue;
+        // Other axes mean other code. A small kernel keeps the usual ones unless they are far worse.
+        const double saved = (best - cycles) * static_cast<double>(row_count_ * row_length_);
+        if (cycles >= 0.95 * best || (saved < kCyclesWorthOtherCode && 3 * cycles > best)) continue;
         best = cycles;
         tiling_.row_axis = other;
         tiling_.column_axis = column;
@@ -133,7 +147,10 @@ class TilingChooser {
     std::int64_t columns = kTileElements;
     if (std::ranges::any_of(program_.accesses, transposes)) {
       columns = std::max(kPackedColumns, kTileElements / down.extent);
-      if (row_length_ == 1) elements = kTransposedElements;
+      if (row_length_ == 1) {
+        elements = std::clamp(row_count_ / kEnoughTasks, kTileElements, kTransposedElements);
+        columns = std::max(columns, elements / kTransposedRows);
+      }
     } else if (std::ranges::any_of(program_.accesses, packs)) {
       columns = std::max(4 * kPackedColumns, kTileElements / down.extent);
     }

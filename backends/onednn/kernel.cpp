@@ -8,6 +8,7 @@
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
 #include "runtime/storage.hpp"
+#include "runtime/team.hpp"
 
 namespace lazuli::onednn {
 namespace {
@@ -152,8 +153,13 @@ class PrimitiveKernel final : public runtime::Kernel {
                     ir::byte_count(problem_.shape, problem_.dtype));
       }
     }
-    primitive.get().execute(stream, arguments);
-    stream.wait();
+    const dnnl::primitive& ready = primitive.get();
+    {
+      const runtime::Team team(threads_);
+      const runtime::LibraryThreads fewer(team.size());
+      ready.execute(stream, arguments);
+      stream.wait();
+    }
     if (problem_.convolution && weights[pack_bytes_ - 1] != std::byte{0})
       add_nan_from_padding(problem_, buffers[1].data, result);
   }

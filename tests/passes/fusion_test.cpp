@@ -98,5 +98,36 @@ TEST_F(Fusion, AReshapeOfABufferRunsNothing) {
   EXPECT_EQ(stats().live_bytes, before);
 }
 
+TEST_F(Fusion, AStencilOnACostlyValueStoresOnlyThat) {
+  const NDArray x = exp(noise(1, {40, 40}));
+  const Slice all, before{.stop = -2}, after{.start = 2};
+  const NDArray across = x(all, after) - x(all, before), down = x(after) - x(before);
+  EXPECT_EQ(launches({across(before) + across(after) + down(all, before) + down(all, after)}), 2);
+}
+
+TEST_F(Fusion, WorkOnConcatenationsReadsTheirPiecesInPlace) {
+  const std::vector inputs{noise(1, {257, 260}), noise(2, {260})};
+  const Function stencil = [](const auto& v) {
+    return roll(v[0], 1, 0) + roll(v[0], -3, 0) + roll(v[0], 1, 1) * v[1] + roll(v[0], -1, 1) - 4 * v[0];
+  };
+  const Function rotary = [](const auto& v) {
+    const std::vector<NDArray> halves = split(v[0], 2, 1);
+    return (v[0] * v[1] + concatenate({-halves[1], v[0](Slice{}, Slice{0, 0}), halves[0]}, 1)) > 0;
+  };
+  for (const auto& [function, arrays] : {std::pair(stencil, 2.1), {rotary, 0.3}}) {
+    EXPECT_TRUE(agrees_with_reference(function, inputs));
+    EXPECT_LT(explain(Graph::of({function(inputs)})).peak_bytes, arrays * 257 * 260 * 4);
+  }
+}
+
+TEST_F(Fusion, ALargeVarianceTakesOnePassAndLosesNoAccuracy) {
+  const Function variance = [](const auto& v) { return var(v[0], 0); };
+  NDArray x = noise(1, {4100, 260}) + 3000;
+  x = x.at(0, 0).set(1e9).at(7, 1).set(kInf).at(0, 2).set(-kInf).at(9, 3).set(kNan);
+  x = evaluated(x.at(Slice{}, 4).set(5).at(Slice{}, 5).set(3e38));
+  EXPECT_TRUE(has(plan_text(variance({x})), "1 pass over"));
+  EXPECT_TRUE(agrees_with_reference(variance, {x}, {1e-5}));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -7,6 +7,7 @@
 #include "runtime/cache.hpp"
 #include "runtime/cpu_quota.hpp"
 #include "runtime/parallel.hpp"
+#include "runtime/team.hpp"
 #include "tests/support/testing.hpp"
 
 namespace lazuli::runtime {
@@ -43,6 +44,22 @@ TEST(Cache, ClearingMakesKernelsLoadAgain) {
   EXPECT_FALSE(loads());
   clear_caches();
   EXPECT_TRUE(loads());
+}
+
+TEST(Crowding, LeavesThreadsOutOnlyWhileTheyKeepWaiting) {
+  using std::chrono::milliseconds;
+  Crowding crowding;
+  const Crowding::Clock::time_point start{std::chrono::hours(1)};
+  for (const int crowded : {1, 0, 1}) {
+    crowding.observe(crowded, start);
+    EXPECT_EQ(crowding.left_out(start), 0);
+  }
+  crowding.observe(2, start);
+  EXPECT_EQ(crowding.left_out(start + milliseconds(99)), 2);
+  EXPECT_EQ(crowding.left_out(start + milliseconds(100)), 0);
+  for (int i = 0; i < 100; ++i) crowding.observe(1, start);
+  EXPECT_EQ(crowding.left_out(start + milliseconds(3000)), 1);
+  EXPECT_EQ(crowding.left_out(start + milliseconds(3200)), 0);
 }
 
 TEST(CpuQuota, IsTheTightestOfTheGroupsInEitherVersion) {

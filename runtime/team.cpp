@@ -1,0 +1,73 @@
+#include "runtime/team.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+namespace lazuli::runtime {
+namespace {
+
+using Clock = Crowding::Clock;
+
+constexpr std::chrono::milliseconds kWindow{10};
+constexpr std::chrono::milliseconds kFirstPause{100};
+constexpr int kMostDoublings = 5;
+
+struct Watch {
+  Crowding crowding;
+  Clock::duration busy{};  // In regions, since the last look.
+};
+constinit thread_local Watch watch;
+
+// How long this thread has been ready to run without a core, since it last asked. That is the second
+// number of its schedstat. It must not throw or allocate, since it runs inside a region.
+std::chrono::nanoseconds new_waiting() {
+  thread_local std::int64_t before = 0;
+  std::array<char, 96> text{};
+  const int file = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return {};
+  const bool has_text = read(file, text.data(), text.size() - 1) > 0;
+  close(file);
+  const char* second = has_text ? std::strchr(text.data(), ' ') : nullptr;
+  const std::int64_t total = second != nullptr ? std::strtoll(second, nullptr, 10) : before;
+  return std::chrono::nanoseconds(total - std::exchange(before, total));
+}
+
+int count_crowded(int threads, Clock::duration busy) {
+  int crowded = 0;
+#pragma omp parallel num_threads(threads) reduction(+ : crowded)
+  crowded += new_waiting() > busy / 5 ? 1 : 0;
+  return crowded;
+}
+
+}  // namespace
+
+// Once is chance. After that, each retry that fails doubles the pause.
+void Crowding::observe(int crowded, Clock::time_point now) {
+  strikes_ = crowded > 0 ? std::min(strikes_ + 1, kMostDoublings + 2) : 0;
+  if (strikes_ < 2) return;
+  left_out_ = crowded;
+  until_ = now + kFirstPause * (1 << (strikes_ - 2));
+}
+
+Team::Team(int wanted) : wanted_(wanted), size_(wanted) {
+  if (wanted == 1) return;
+  start_ = Clock::now();
+  size_ = std::max(wanted - watch.crowding.left_out(start_), 1);
+}
+
+Team::~Team() {
+  if (wanted_ == 1 || size_ < wanted_) return;
+  watch.busy += Clock::now() - start_;
+  if (watch.busy < kWindow) return;
+  const int crowded = count_crowded(size_, std::exchange(watch.busy, {}));
+  watch.crowding.observe(crowded, Clock::now());
+}
+
+}  // namespace lazuli::runtime
