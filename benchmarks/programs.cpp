@@ -45,7 +45,8 @@ Arrays reaction_diffusion(const Arrays& in, const Arrays& /*weights*/) {
 
 Arrays sobel(const Arrays& in, const Arrays& /*weights*/) {
   const NDArray& rgb = in[0];
-  const NDArray grey = 0.299 * rgb(lz::ellipsis, 0) + 0.587 * rgb(lz::ellipsis, 1) + 0.114 * rgb(lz::ellipsis, 2);
+  const NDArray grey =
+      0.299 * rgb(lz::ellipsis, 0) + 0.587 * rgb(lz::ellipsis, 1) + 0.114 * rgb(lz::ellipsis, 2);
   const Slice all, before{.stop = -2}, middle{1, -1}, after{.start = 2};
   const NDArray across = grey(all, after) - grey(all, before);
   const NDArray down = grey(after) - grey(before);
@@ -74,7 +75,8 @@ Arrays haversine(const Arrays& in, const Arrays& /*weights*/) {
   const double radians = std::numbers::pi / 180;
   const NDArray from = in[0] * radians, to = in[2] * radians;
   const NDArray north = lz::sin((to - from) / 2), east = lz::sin((in[3] - in[1]) * radians / 2);
-  return {2 * 6371 * lz::arcsin(lz::sqrt(north * north + lz::cos(from) * lz::cos(to) * east * east))};
+  return {2 * 6371 *
+          lz::arcsin(lz::sqrt(north * north + lz::cos(from) * lz::cos(to) * east * east))};
 }
 
 Arrays asian_option(const Arrays& in, const Arrays& /*weights*/) {
@@ -85,17 +87,31 @@ Arrays asian_option(const Arrays& in, const Arrays& /*weights*/) {
 }  // namespace
 
 std::vector<Workload> programs() {
-  const auto degrees = [](const char* name) { return Operand{name, {1000003}, -80, 80, lz::DType::Float64}; };
+  const auto degrees = [](const char* name) {
+    return Operand{name, {1000003}, -80, 80, lz::DType::Float64};
+  };
   return {
       {"n_body", {{"position", {2000, 3}}, {"mass", {2000}, 0.5, 2}}, {}, n_body},
       {"nearest_centre", {{"points", {20000, 20}}, {"centres", {50, 20}}}, {}, nearest_centre},
       {"pendulums", {{"angle", {500000}}, {"speed", {500000}}}, {}, pendulums},
-      {"reaction_diffusion", {{"u", {1000, 1000}, 0, 1}, {"v", {1000, 1000}, 0, 1}}, {}, reaction_diffusion},
+      {"reaction_diffusion",
+       {{"u", {1000, 1000}, 0, 1}, {"v", {1000, 1000}, 0, 1}},
+       {},
+       reaction_diffusion},
       {"sobel", {{"rgb", {1081, 1921, 3}, 0, 1}}, {}, sobel},
-      {"distillation_loss", {{"student", {128, 30522}}, {"teacher", {128, 30522}}}, {}, distillation_loss},
+      {"distillation_loss",
+       {{"student", {128, 30522}}, {"teacher", {128, 30522}}},
+       {},
+       distillation_loss},
       {"correlation", {{"x", {20000, 150}}}, {}, correlation},
-      {"logistic_gradient", {{"x", {100000, 60}}, {"y", {100000}, 0, 1}, {"w", {60}}}, {}, logistic_gradient},
-      {"haversine", {degrees("lat1"), degrees("lon1"), degrees("lat2"), degrees("lon2")}, {}, haversine},
+      {"logistic_gradient",
+       {{"x", {100000, 60}}, {"y", {100000}, 0, 1}, {"w", {60}}},
+       {},
+       logistic_gradient},
+      {"haversine",
+       {degrees("lat1"), degrees("lon1"), degrees("lat2"), degrees("lon2")},
+       {},
+       haversine},
       {"asian_option", {{"shocks", {10000, 252}}}, {}, asian_option},
   };
 }

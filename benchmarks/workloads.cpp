@@ -96,7 +96,8 @@ std::vector<Operand> conv_weights() {
   std::vector<Operand> weights;
   for (const std::string layer : {"1", "2"}) {
     weights.push_back({"kernel" + layer, {64, 3, 3, 64}, -0.07, 0.07});
-    for (const char* name : {"mean", "variance", "gamma", "beta"}) weights.push_back({name + layer, {64}, 0.5, 1.5});
+    for (const char* name : {"mean", "variance", "gamma", "beta"})
+      weights.push_back({name + layer, {64}, 0.5, 1.5});
   }
   return weights;
 }
@@ -173,7 +174,8 @@ std::function<Arrays()> Workload::compile(const Arrays& input_values,
 Arrays make_up(const std::vector<Operand>& operands) {
   Arrays arrays;
   for (const Operand& operand : operands) {
-    arrays.push_back(lz::random::uniform(arrays.size(), operand.shape, operand.low, operand.high, operand.dtype));
+    arrays.push_back(lz::random::uniform(arrays.size(), operand.shape, operand.low, operand.high,
+                                         operand.dtype));
     lz::eval(arrays.back());
   }
   return arrays;

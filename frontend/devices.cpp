@@ -39,7 +39,8 @@ class Cpu final : public Backends {
 
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
     runtime::Kernels kernels(plan.steps.size());
-    // oneDNN would take a busy team for a machine with one core, so only loops compile side by side.
+    // oneDNN would take a busy team for a machine with one core, so only loops compile side by
+    // side.
     std::vector<std::size_t> loops;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       if (std::holds_alternative<ir::LoopProgram>(plan.steps[i].work)) {
@@ -49,14 +50,15 @@ class Cpu final : public Backends {
       }
     }
     start_long_programs(plan, loops, kernels);
-    runtime::parallel_for_throwing(std::ssize(loops), threads_, [&](std::int64_t i, int /*worker*/) {
-      kernels[loops[i]] = compile(plan.steps[loops[i]]);
-    });
+    runtime::parallel_for_throwing(
+        std::ssize(loops), threads_,
+        [&](std::int64_t i, int /*worker*/) { kernels[loops[i]] = compile(plan.steps[loops[i]]); });
     return kernels;
   }
 
   [[nodiscard]] bool runs_as_tile(const ir::Contraction& problem) const override {
-    return Cpu(1).supports(problem) >= (problem.dtype == DType::Float32 ? ir::Support::Library : ir::Support::Generated);
+    return Cpu(1).supports(problem) >=
+           (problem.dtype == DType::Float32 ? ir::Support::Library : ir::Support::Generated);
   }
   [[nodiscard]] bool has_fast_float64() const override { return true; }
   [[nodiscard]] int workers() const override { return threads_; }
@@ -70,11 +72,17 @@ class Cpu final : public Backends {
   }
 
   // One long kernel compiles in tens of milliseconds. Many would keep the first result waiting.
-  void start_long_programs([[maybe_unused]] const ir::Plan& plan, [[maybe_unused]] std::vector<std::size_t>& loops, [[maybe_unused]] runtime::Kernels& kernels) const {
+  void start_long_programs([[maybe_unused]] const ir::Plan& plan,
+                           [[maybe_unused]] std::vector<std::size_t>& loops,
+                           [[maybe_unused]] runtime::Kernels& kernels) const {
     if constexpr (kWithLlvm) {
       constexpr int kMany = 4;
-      const auto program = [&](std::size_t i) -> const ir::LoopProgram& { return std::get<ir::LoopProgram>(plan.steps[i].work); };
-      const auto is_long = [&](std::size_t i) { return !plan.steps[i].tile && jit::may_start_stepwise(program(i)); };
+      const auto program = [&](std::size_t i) -> const ir::LoopProgram& {
+        return std::get<ir::LoopProgram>(plan.steps[i].work);
+      };
+      const auto is_long = [&](std::size_t i) {
+        return !plan.steps[i].tile && jit::may_start_stepwise(program(i));
+      };
       if (std::ranges::count_if(loops, is_long) < kMany) return;
       for (const std::size_t i : loops) {
         if (is_long(i)) kernels[i] = jit::start_stepwise(program(i), threads_);

@@ -87,7 +87,8 @@ std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
     return passes::make_plan(std::move(graph), *backends, settings.disabled);
   }();
   runtime::Kernels kernels = backends->compile(plan);
-  return std::make_shared<Executable>(std::move(plan), std::move(kernels), place_of(device), settings.threads);
+  return std::make_shared<Executable>(std::move(plan), std::move(kernels), place_of(device),
+                                      settings.threads);
 }
 
 std::shared_ptr<const Executable> build_executable(ir::Graph graph, Device device,

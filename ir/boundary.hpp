@@ -83,7 +83,8 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
     {"operand_layout",
      "its consumer's other operand is a strided view; evaluate that operand first to fuse it"},
     {"cheaper_in_loop",
-     "a reduction reads it next, and the arithmetic before that costs less in its loop than as post-ops; there is nothing to change"},
+     "a reduction reads it next, and the arithmetic before that costs less in its loop than as "
+     "post-ops; there is nothing to change"},
     {"refused",
      "the backend has no fast kernel with the next post-op; oneDNN takes float32 and bfloat16, "
      "with operands that are numbers, rows or whole arrays"},

@@ -32,7 +32,8 @@ class LoopFuser {
 
   void run() {
     for (const Node& node : graph_.nodes) {
-      if (node.op == ir::Op::Slice || node.op == ir::Op::Unfold) values_[node.inputs[0]].sliced += node.size();
+      if (node.op == ir::Op::Slice || node.op == ir::Op::Unfold)
+        values_[node.inputs[0]].sliced += node.size();
     }
     for (ValueId id = 0; id < graph_.size(); ++id) estimate(id);
     for (const ValueId output : graph_.outputs) {
@@ -71,7 +72,8 @@ class LoopFuser {
     std::int64_t cost = info(node.op).cost;
     for (const ValueId input : node.inputs) {
       // A costly value under a stencil will be stored, and is then only a load.
-      const bool is_load = values_[input].cost > kCheap && values_[input].sliced / 2 >= graph_[input].size();
+      const bool is_load =
+          values_[input].cost > kCheap && values_[input].sliced / 2 >= graph_[input].size();
       cost += is_load ? 1 : values_[input].cost;
       if (graph_[input].size() == node.size()) {
         value.row_length = std::max(value.row_length, values_[input].row_length);

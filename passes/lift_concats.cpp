@@ -36,7 +36,8 @@ class Lifter {
   [[nodiscard]] bool pays() const {
     std::size_t pieces = 1;
     for (const auto& [axis, ends] : cuts_) pieces *= ends.size();
-    return !cuts_.empty() && pieces <= kMostPieces && (cuts_.size() == 1 || concats_ > cuts_.size());
+    return !cuts_.empty() && pieces <= kMostPieces &&
+           (cuts_.size() == 1 || concats_ > cuts_.size());
   }
 
   ValueId lift() { return join(cuts_.begin(), {ir::Dims(root_.shape.size(), 0), root_.shape}); }
@@ -79,10 +80,12 @@ class Lifter {
     if (node.op == Op::Concat) {
       const std::int64_t axis = node.attributes[0];
       const ValueId* piece = node.inputs.begin();
-      while (box.start[axis] >= graph_[*piece].shape[axis]) box.start[axis] -= graph_[*piece++].shape[axis];
+      while (box.start[axis] >= graph_[*piece].shape[axis])
+        box.start[axis] -= graph_[*piece++].shape[axis];
       return window(*piece, box);
     }
-    for (ValueId& input : node.inputs) input = is_inner_[input] ? compute(graph_[input], box) : window(input, box);
+    for (ValueId& input : node.inputs)
+      input = is_inner_[input] ? compute(graph_[input], box) : window(input, box);
     node.shape = box.shape;
     return graph_.add(std::move(node));
   }
@@ -122,7 +125,8 @@ Graph lift_concats(Graph graph, const Context& /*context*/) {
     if (node.op == Op::Concat) ops[id] = 1;
     if (class_of(node.op) != ir::OpClass::Elementwise) continue;
     for (const ValueId input : node.inputs) {
-      if (ops[input] == 0 || uses[input] > 1 || graph[input].shape != node.shape || ops[id] + ops[input] >= kMostOps)
+      if (ops[input] == 0 || uses[input] > 1 || graph[input].shape != node.shape ||
+          ops[id] + ops[input] >= kMostOps)
         continue;
       is_absorbed[input] = true;
       ops[id] += ops[input] + 1;

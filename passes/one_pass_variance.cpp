@@ -34,19 +34,25 @@ bool is_mean_of(const Graph& graph, ValueId mean, ValueId x) {
 std::optional<Node> deviation_in(const Graph& graph, const Node& sum) {
   if (sum.op != Op::Sum || sum.dtype != DType::Float32) return std::nullopt;
   const Node& square = graph[sum.inputs[0]];
-  if (square.op != Op::Mul || square.inputs[0] != square.inputs[1] || square.bytes() < kSmallestBytes)
+  if (square.op != Op::Mul || square.inputs[0] != square.inputs[1] ||
+      square.bytes() < kSmallestBytes)
     return std::nullopt;
   const Node& deviation = graph[square.inputs[0]];
-  if (deviation.op != Op::Sub || !is_mean_of(graph, deviation.inputs[1], deviation.inputs[0])) return std::nullopt;
+  if (deviation.op != Op::Sub || !is_mean_of(graph, deviation.inputs[1], deviation.inputs[0]))
+    return std::nullopt;
 
   const Shape& shape = graph[deviation.inputs[0]].shape;
   const std::int64_t count = ir::reduced_count(graph, sum);
   const Op source = graph[as_strided(graph, deviation.inputs[0]).base].op;
   const bool fits = shape == square.shape && (source == Op::Input || !is_fusible(source)) &&
-                    ir::with_rank(graph[deviation.inputs[1]].shape, shape.size()) == ir::reduced_shape(shape, sum.attributes, KeepDims::Yes);
+                    ir::with_rank(graph[deviation.inputs[1]].shape, shape.size()) ==
+                        ir::reduced_shape(shape, sum.attributes, KeepDims::Yes);
   if (!fits || count <= 1 || count > kLongestRow) return std::nullopt;
-  const std::int64_t side_by_side = ir::element_count(ir::part(shape, sum.attributes.back() + 1, shape.size()));
-  return count * std::min<std::int64_t>(side_by_side, 128) > kShortestReuse ? std::optional(deviation) : std::nullopt;
+  const std::int64_t side_by_side =
+      ir::element_count(ir::part(shape, sum.attributes.back() + 1, shape.size()));
+  return count * std::min<std::int64_t>(side_by_side, 128) > kShortestReuse
+             ? std::optional(deviation)
+             : std::nullopt;
 }
 
 ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
@@ -54,14 +60,18 @@ ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
   const ValueId x = deviation.inputs[0];
   const Shape all = deviation.shape, rows = ir::reduced_shape(all, sum.attributes, KeepDims::Yes);
   const auto wide = [&](ValueId id) { return builder.cast(id, DType::Float64); };
-  const auto number = [&](double value) { return builder.constant(ir::encode(value, DType::Float64), DType::Float64); };
+  const auto number = [&](double value) {
+    return builder.constant(ir::encode(value, DType::Float64), DType::Float64);
+  };
   const auto per_row = [&](Op op, ValueId a, ValueId b) { return builder.add(op, rows, {a, b}); };
   const auto count = static_cast<double>(ir::reduced_count(graph, sum));
 
-  const ValueId c = wide(builder.add(Op::Slice, rows, {x}, ir::joined({ir::Dims(all.size(), 0), ir::Dims(all.size(), 1)})));
+  const ValueId c = wide(builder.add(
+      Op::Slice, rows, {x}, ir::joined({ir::Dims(all.size(), 0), ir::Dims(all.size(), 1)})));
   const ValueId d = builder.add(Op::Sub, all, {wide(x), c});
   const ValueId total = builder.add(Op::Sum, rows, {d}, sum.attributes);
-  const ValueId squares = builder.add(Op::Sum, rows, {builder.add(Op::Mul, all, {d, d})}, sum.attributes);
+  const ValueId squares =
+      builder.add(Op::Sum, rows, {builder.add(Op::Mul, all, {d, d})}, sum.attributes);
   const ValueId e = per_row(Op::Sub, wide(deviation.inputs[1]), c);
   const ValueId scaled = per_row(Op::Mul, e, number(count));
   const ValueId slope = per_row(Op::Sub, scaled, per_row(Op::Add, total, total));

@@ -60,7 +60,8 @@ ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOp
 ir::Plan make_plan(ir::Graph graph, const ir::Target& target, PassSet disabled) {
   ir::Plan plan;
   plan.graph = std::move(graph);
-  const auto fuses_loops = std::ranges::find(kPipeline, &fuse_loops, &Pass::run) - kPipeline.begin();
+  const auto fuses_loops =
+      std::ranges::find(kPipeline, &fuse_loops, &Pass::run) - kPipeline.begin();
   if ((disabled >> fuses_loops & 1) == 0) {
     form_bands(plan, lower(plan.graph), target);
   } else {

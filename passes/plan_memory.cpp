@@ -78,7 +78,10 @@ class Arena {
 class MemoryPlanner {
  public:
   explicit MemoryPlanner(ir::Plan& plan)
-      : plan_(plan), graph_(plan.graph), values_(plan.graph.nodes.size()), band_of_(plan.steps.size()) {}
+      : plan_(plan),
+        graph_(plan.graph),
+        values_(plan.graph.nodes.size()),
+        band_of_(plan.steps.size()) {}
 
   void run(std::size_t largest_buffer) {
     find_lifetimes();
@@ -140,7 +143,9 @@ class MemoryPlanner {
         continue;
       }
       // The steps of a band run by turns, so each may still need what any of them reads.
-      if (step.tile && (value.private_to == nullptr || values_[step.buffers[written]].private_to == nullptr)) continue;
+      if (step.tile &&
+          (value.private_to == nullptr || values_[step.buffers[written]].private_to == nullptr))
+        continue;
       if (node.is_stored()) return id;
       // A bad index must find every input intact.
       if (node.op == ir::Op::Input && number > last_check_ && !input) input = id;
@@ -158,7 +163,8 @@ class MemoryPlanner {
     }
     if (value.tenancy < 0) {
       value.tenancy = static_cast<int>(tenancies_.size());
-      Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(), band_of_[step] ? band_of_[step]->first : step);
+      Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(),
+                                               band_of_[step] ? band_of_[step]->first : step);
       added.private_to = value.private_to;
       if (vacancy) added.donor = graph_[*vacancy].attributes[0];
     }

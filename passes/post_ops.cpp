@@ -83,7 +83,8 @@ class ChainFinder {
   // as the product does.
   [[nodiscard]] bool is_cheaper_in_loop(const Node& product, const Chain& chain) const {
     constexpr std::int64_t kShallow = 128;
-    if (product.op != Op::Matmul || chain.links.empty() || !is_reduced_[chain.links.back().node]) return false;
+    if (product.op != Op::Matmul || chain.links.empty() || !is_reduced_[chain.links.back().node])
+      return false;
     const std::int64_t depth = graph_[product.inputs[0]].shape.back();
     return depth <= kShallow && graph_[product.inputs[1]].size() > depth * product.shape.back();
   }

@@ -44,7 +44,8 @@ class BandFinder {
       : graph_(graph), target_(target), tiles_(tiles) {}
 
   [[nodiscard]] bool depends_on_band(const Step& step) const {
-    return std::ranges::any_of(step.buffers, [&](ValueId id) { return written_.contains(base(id)); });
+    return std::ranges::any_of(step.buffers,
+                               [&](ValueId id) { return written_.contains(base(id)); });
   }
 
   // The step's work on one tile, if it can join.
@@ -54,7 +55,8 @@ class BandFinder {
     is_local_ = true;
     writing_ = std::span(step.buffers).subspan(step.first_written);
     const auto* product = std::get_if<ir::Contraction>(&step.work);
-    std::optional<Tile> tile = product ? cut(step, *product) : cut(step, std::get<ir::LoopProgram>(step.work));
+    std::optional<Tile> tile =
+        product ? cut(step, *product) : cut(step, std::get<ir::LoopProgram>(step.work));
     if (!tile || !is_local_) return std::nullopt;
     written_.insert(writing_.begin(), writing_.end());
     return tile;
@@ -68,7 +70,8 @@ class BandFinder {
     if (!written_.contains(base(id)) && std::ranges::count(writing_, id) == 0) return;
     const std::int64_t part = graph_[id].size() / tiles_;
     const std::optional<std::int64_t> span = span_of(within.shape, within.strides);
-    is_local_ = is_local_ && part * tiles_ == graph_[id].size() && span && within.offset + *span <= part;
+    is_local_ =
+        is_local_ && part * tiles_ == graph_[id].size() && span && within.offset + *span <= part;
     const ir::Dims steps = ir::row_major_strides(corners.shape);
     for (std::size_t i = 0; i < steps.size(); ++i)
       is_local_ = is_local_ && (corners.shape[i] == 1 || corners.strides[i] == steps[i] * part);
@@ -90,7 +93,8 @@ class BandFinder {
     const auto narrow = [&](Layout& layout, bool has_rows) {
       Layout corners{0, grid, ir::part(layout.moving_strides(), 0, batch + 1)};
       corners.strides.back() *= has_rows ? rows : 0;
-      layout = {layout.offset, ir::part(layout.shape, batch, batch + 2), ir::part(layout.strides, batch, batch + 2)};
+      layout = {layout.offset, ir::part(layout.shape, batch, batch + 2),
+                ir::part(layout.strides, batch, batch + 2)};
       if (has_rows) layout.shape[0] = std::min(layout.shape[0], rows);
       const int buffer = static_cast<int>(tile.parts.size());
       check_locality(step.buffers[buffer], corners, layout);
@@ -113,7 +117,8 @@ class BandFinder {
     const std::int64_t part = graph_[step.buffers[result.buffer]].size() / tiles_;
     if (program.has_lookup() || part == 0) return std::nullopt;
     ir::Dims order = ir::counting(0, std::ssize(program.axes));
-    std::ranges::stable_sort(order, std::greater(), [&](std::int64_t i) { return result.strides[i]; });
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](std::int64_t i) { return result.strides[i]; });
     Tile tile;
     for (const ir::Access& access : program.accesses) tile.parts.push_back({access.buffer, {}});
     for (const std::int64_t i : order) {
@@ -134,7 +139,8 @@ class BandFinder {
     for (int k = 0; k < std::ssize(program.accesses); ++k) {
       ir::Access& access = program.accesses[k];
       if (access.buffer == ir::kNoBuffer) continue;
-      check_locality(step.buffers[access.buffer], tile.parts[k].corners, {access.offset, extents, access.strides});
+      check_locality(step.buffers[access.buffer], tile.parts[k].corners,
+                     {access.offset, extents, access.strides});
       access.buffer = k;
     }
     tile.work = with_moving_positions(std::move(program));
@@ -158,7 +164,8 @@ class BandFinder {
       const auto id = static_cast<ir::InstrId>(program.instrs.size());
       program.instrs.push_back(instr);
       if (instr.kind == Kind::Position) {
-        program.instrs.push_back({Kind::Load, instr.dtype, {}, {}, static_cast<int>(program.accesses.size())});
+        program.instrs.push_back(
+            {Kind::Load, instr.dtype, {}, {}, static_cast<int>(program.accesses.size())});
         program.accesses.push_back({instr.access, 0, ir::Dims(program.axes.size(), 0)});
         program.instrs.push_back({Kind::Apply, instr.dtype, ir::Op::Add, {id, id + 1}});
       }
@@ -179,17 +186,22 @@ class BandFinder {
 // How many tiles a band that starts here should have; 0 if none should.
 std::int64_t count_tiles(const Step& step, int workers) {
   const auto* product = std::get_if<ir::Contraction>(&step.work);
-  if (product == nullptr || product->convolution || ir::byte_count(product->shape, product->dtype) < kSmallestProduct)
+  if (product == nullptr || product->convolution ||
+      ir::byte_count(product->shape, product->dtype) < kSmallestProduct)
     return 0;
   const std::int64_t rows = product->rows();
   const std::int64_t matrices = ir::element_count(product->shape) / rows / product->columns();
-  const std::int64_t row_bytes = product->columns() * static_cast<std::int64_t>(itemsize(product->dtype));
+  const std::int64_t row_bytes =
+      product->columns() * static_cast<std::int64_t>(itemsize(product->dtype));
   std::int64_t blocks = 1;
   const auto are_enough = [&] { return matrices * blocks >= std::int64_t{3} * workers; };
-  for (std::int64_t more = 2; more <= rows / kFewestRows && (rows / blocks * row_bytes > kTileBytes || !are_enough()); ++more) {
+  for (std::int64_t more = 2;
+       more <= rows / kFewestRows && (rows / blocks * row_bytes > kTileBytes || !are_enough());
+       ++more) {
     if (rows % more == 0) blocks = more;
   }
-  return are_enough() && rows / blocks * product->columns() >= kFewestElements ? matrices * blocks : 0;
+  return are_enough() && rows / blocks * product->columns() >= kFewestElements ? matrices * blocks
+                                                                               : 0;
 }
 
 class Bander {
@@ -197,7 +209,8 @@ class Bander {
   Bander(ir::Plan& plan, std::vector<Step> steps, const ir::Target& target)
       : plan_(plan), steps_(std::move(steps)), target_(target), readers_(plan.graph.nodes.size()) {
     for (const Step& step : steps_) count_reads(step, [&](ValueId id) { ++readers_[id]; });
-    for (const ValueId output : plan.graph.outputs) ++readers_[ir::strip_reshapes(plan.graph, output)];
+    for (const ValueId output : plan.graph.outputs)
+      ++readers_[ir::strip_reshapes(plan.graph, output)];
   }
 
   void run() {
@@ -211,7 +224,8 @@ class Bander {
  private:
   template <class Visit>
   void count_reads(const Step& step, Visit visit) const {
-    for (std::size_t i = 0; i < step.first_written; ++i) visit(ir::strip_reshapes(plan_.graph, step.buffers[i]));
+    for (std::size_t i = 0; i < step.first_written; ++i)
+      visit(ir::strip_reshapes(plan_.graph, step.buffers[i]));
   }
 
   // Returns the last step that it has dealt with.
@@ -225,18 +239,21 @@ class Bander {
       members.emplace(i, std::move(*tile));
     }
     std::map<ValueId, int> inner_reads;
-    for (const auto& [i, tile] : members) count_reads(steps_[i], [&](ValueId id) { ++inner_reads[id]; });
+    for (const auto& [i, tile] : members)
+      count_reads(steps_[i], [&](ValueId id) { ++inner_reads[id]; });
     ir::Band band{.tiles = tiles};
     for (const auto& [i, tile] : members) {
       for (const ValueId id : std::span(steps_[i].buffers).subspan(steps_[i].first_written)) {
         if (inner_reads[id] == readers_[id]) band.private_values.push_back(id);
       }
     }
-    if (band.private_values.empty() || band.private_values[0] != steps_[first].buffers.back()) return first;
+    if (band.private_values.empty() || band.private_values[0] != steps_[first].buffers.back())
+      return first;
 
     const std::size_t end = members.rbegin()->first + 1;
     for (auto& [i, tile] : members) steps_[i].tile = std::move(tile);
-    std::stable_partition(steps_.begin() + first, steps_.begin() + end, [](const Step& step) { return !step.tile; });
+    std::stable_partition(steps_.begin() + first, steps_.begin() + end,
+                          [](const Step& step) { return !step.tile; });
     band.first = static_cast<int>(end - members.size());
     band.last = static_cast<int>(end - 1);
     plan_.bands.push_back(std::move(band));

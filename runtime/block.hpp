@@ -39,7 +39,8 @@ class Block {
   // These two work in either place. `fill` writes every byte that it is given.
   void write(std::size_t offset, std::size_t bytes, const Filler& fill) const;
   void read(std::size_t offset, std::span<std::byte> bytes) const;
-  // Gives the system back the pages among the first bytes. They can be written again. Only on the host.
+  // Gives the system back the pages among the first bytes. They can be written again. Only on the
+  // host.
   void discard(std::size_t bytes) const;
 
  private:

@@ -28,9 +28,11 @@ std::optional<int> quota_in(const fs::path& group) {
 std::optional<int> cpu_quota(const fs::path& root) {
   std::optional<int> tightest;
   std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string number, controllers, name;
-       std::getline(groups, number, ':') && std::getline(groups, controllers, ':') && std::getline(groups, name);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+  for (std::string number, controllers, name; std::getline(groups, number, ':') &&
+                                              std::getline(groups, controllers, ':') &&
+                                              std::getline(groups, name);) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
     // A container may see its own group at the top, under another name.
     for (fs::path group = fs::path(name).relative_path();; group = group.parent_path()) {
       const std::optional<int> quota = quota_in(root / "sys/fs/cgroup" / controllers / group);

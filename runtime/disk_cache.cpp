@@ -44,7 +44,9 @@ fs::path user_folder() {
 // Measuring a full folder takes longer than compiling a kernel. Starting the count anywhere makes
 // many short processes do it as often, together, as one long one would.
 DiskCache::DiskCache(fs::path folder, std::uint64_t max_bytes)
-    : folder_(std::move(folder)), max_bytes_(max_bytes), written_(std::random_device()() % (max_bytes / 8 + 1)) {}
+    : folder_(std::move(folder)),
+      max_bytes_(max_bytes),
+      written_(std::random_device()() % (max_bytes / 8 + 1)) {}
 
 DiskCache& DiskCache::of_user() {
   static Immortal<DiskCache> cache(user_folder());

@@ -37,7 +37,8 @@ class Frame {
     for (const ir::ValueId value : step.buffers) {
       all.push_back(buffer(value));
       Storage* input = all.back().storage;
-      if (input != nullptr && (step.tile || !kernel.asks_storage_for(all.size() - 1))) input->keep_contents();
+      if (input != nullptr && (step.tile || !kernel.asks_storage_for(all.size() - 1)))
+        input->keep_contents();
     }
     return all;
   }
@@ -98,7 +99,8 @@ void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceL
 Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int threads)
     : plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place), threads_(threads) {
   for (const ir::Band& band : plan_.bands)
-    scratch_bytes_ = std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());
+    scratch_bytes_ =
+        std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());
   for (const auto& kernel : kernels_) {
     scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
   }
@@ -136,15 +138,19 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
       is_profiled ? ir::kernel_roots(plan_.graph) : std::vector<std::vector<ir::ValueId>>();
   const auto report = [&](std::size_t i, const Buffers& buffers, const Timing& timing) {
     if (is_profiled)
-      Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[plan_.steps[i].kernel]), timing);
+      Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[plan_.steps[i].kernel]),
+                     timing);
     if (after_step) after_step(i, buffers, timing);
   };
   const auto run_band = [&](const ir::Band& band) {
     std::vector<Buffers> buffers;
-    for (int i = band.first; i <= band.last; ++i) buffers.push_back(frame.buffers(plan_.steps[i], *kernels_[i]));
+    for (int i = band.first; i <= band.last; ++i)
+      buffers.push_back(frame.buffers(plan_.steps[i], *kernels_[i]));
     counters.launches.add(buffers.size());
-    const std::vector<Interval> times = BandRunner(plan_, band, kernels_, threads_).run(buffers, scratch);
-    for (std::size_t i = 0; i < times.size(); ++i) report(band.first + i, buffers[i], [time = times[i]] { return time; });
+    const std::vector<Interval> times =
+        BandRunner(plan_, band, kernels_, threads_).run(buffers, scratch);
+    for (std::size_t i = 0; i < times.size(); ++i)
+      report(band.first + i, buffers[i], [time = times[i]] { return time; });
     return band.last;
   };
   auto band = plan_.bands.begin();

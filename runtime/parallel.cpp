@@ -65,7 +65,8 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
   }
 }
 
-void parallel_for_throwing(std::int64_t count, int threads, const std::function<void(std::int64_t item, int worker)>& body) {
+void parallel_for_throwing(std::int64_t count, int threads,
+                           const std::function<void(std::int64_t item, int worker)>& body) {
   std::atomic_flag failed;
   std::exception_ptr error;
   parallel_for(count, threads, [&](std::int64_t begin, std::int64_t end, int worker) {
@@ -78,14 +79,16 @@ void parallel_for_throwing(std::int64_t count, int threads, const std::function<
   if (error) std::rethrow_exception(error);
 }
 
-LibraryThreads::LibraryThreads(int threads) : before_(omp_get_max_threads()), levels_(omp_get_max_active_levels()) {
+LibraryThreads::LibraryThreads(int threads)
+    : before_(omp_get_max_threads()), levels_(omp_get_max_active_levels()) {
   prepare_for_fork();
   omp_set_num_threads(threads);
   if (threads == 1) omp_set_max_active_levels(0);  // Some of oneDNN's kernels name their own count.
 }
 
 LibraryThreads::~LibraryThreads() {
- omp_set_num_threads(before_);
- omp_set_max_active_levels(levels_); }
+  omp_set_num_threads(before_);
+  omp_set_max_active_levels(levels_);
+}
 
 }  // namespace lazuli::runtime

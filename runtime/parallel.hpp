@@ -30,7 +30,8 @@ void parallel_for(std::int64_t count, int threads, const Body& body) {
 }
 
 // The same, an item at a time, for a body that may throw. The first exception ends the work.
-void parallel_for_throwing(std::int64_t count, int threads, const std::function<void(std::int64_t item, int worker)>& body);
+void parallel_for_throwing(std::int64_t count, int threads,
+                           const std::function<void(std::int64_t item, int worker)>& body);
 
 // While it lives, a library that this thread calls uses this many OpenMP threads.
 class LibraryThreads {

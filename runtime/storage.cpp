@@ -26,9 +26,11 @@ bool Storage::may_pack() {
   return scope == nullptr || !scope->account()->has_limit();
 }
 
-std::shared_ptr<const Storage> Storage::packed(KeyView key, bool at_once, const std::function<Pack()>& make) {
+std::shared_ptr<const Storage> Storage::packed(KeyView key, bool at_once,
+                                               const std::function<Pack()>& make) {
   const std::scoped_lock lock(mutex_);
-  auto found = std::ranges::find_if(packs_, [&](const auto& pack) { return std::ranges::equal(pack.first, key); });
+  auto found = std::ranges::find_if(
+      packs_, [&](const auto& pack) { return std::ranges::equal(pack.first, key); });
   if (found == packs_.end()) {
     if (packs_.size() == kMaxPacks) packs_.erase(packs_.begin());
     found = packs_.insert(packs_.end(), {Key(key.begin(), key.end()), nullptr});

@@ -51,7 +51,8 @@ class Storage {
 
   // The copy that `key` names. Only contents that are asked for twice are worth copying, so the
   // first call gives null unless `at_once`, or this is a weight. `make` reads `block_as_it_is`.
-  std::shared_ptr<const Storage> packed(KeyView key, bool at_once, const std::function<Pack()>& make);
+  std::shared_ptr<const Storage> packed(KeyView key, bool at_once,
+                                        const std::function<Pack()>& make);
 
   // Forgets the copies. Only for the one owner of a buffer that has just been overwritten.
   void contents_changed() { packs_.clear(); }

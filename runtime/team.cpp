@@ -25,8 +25,8 @@ struct Watch {
 };
 constinit thread_local Watch watch;
 
-// How long this thread has been ready to run without a core, since it last asked. That is the second
-// number of its schedstat. It must not throw or allocate, since it runs inside a region.
+// How long this thread has been ready to run without a core, since it last asked. That is the
+// second number of its schedstat. It must not throw or allocate, since it runs inside a region.
 std::chrono::nanoseconds new_waiting() {
   thread_local std::int64_t before = 0;
   std::array<char, 96> text{};

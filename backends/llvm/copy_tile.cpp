@@ -16,9 +16,12 @@ std::byte* at(const StridedTile& tile, std::int64_t row, std::int64_t column) {
 
 // As from one colour of an image. With the stride known, the compiler shuffles whole vectors.
 template <std::int64_t Bytes, std::int64_t Stride>
-__attribute__((target_clones("avx2", "default"))) void copy_every(std::byte* out, const std::byte* in, std::int64_t count) {
+__attribute__((target_clones("avx2", "default"))) void copy_every(std::byte* out,
+                                                                  const std::byte* in,
+                                                                  std::int64_t count) {
 #pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) std::memcpy(out + i * Bytes, in + i * Stride * Bytes, Bytes);
+  for (std::int64_t i = 0; i < count; ++i)
+    std::memcpy(out + i * Bytes, in + i * Stride * Bytes, Bytes);
 }
 
 template <std::int64_t Bytes>
@@ -31,7 +34,8 @@ void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int
       continue;
     }
     if (to.column_stride == 1 && from.column_stride >= 2 && from.column_stride <= 4) {
-      constexpr std::array kCopies{copy_every<Bytes, 2>, copy_every<Bytes, 3>, copy_every<Bytes, 4>};
+      constexpr std::array kCopies{copy_every<Bytes, 2>, copy_every<Bytes, 3>,
+                                   copy_every<Bytes, 4>};
       kCopies[from.column_stride - 2](out, in, columns);
       continue;
     }

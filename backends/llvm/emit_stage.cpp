@@ -65,8 +65,10 @@ class StageEmitter {
     compute(Variation::Uniform, {});
     Pack nothing;
     const bool goes_down = only_sums_columns();
-    counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1), goes_down ? kRowsInRegisters : 1, nothing,
-                 [&](Value* row, Pack& /*carried*/) { goes_down ? emit_rows(row) : emit_row(row); });
+    counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1),
+                 goes_down ? kRowsInRegisters : 1, nothing, [&](Value* row, Pack& /*carried*/) {
+                   goes_down ? emit_rows(row) : emit_row(row);
+                 });
     builder_.CreateRetVoid();
   }
 
@@ -161,31 +163,41 @@ class StageEmitter {
     const auto partial_type = [&](const Accumulation& sum) {
       return sum.reduction == ir::Op::Prod ? sum.dtype : stage_.instrs[sum.value].dtype;
     };
-    Value* end = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, builder_.parameter(1),
-                                                builder_.CreateAdd(first, builder_.getInt64(kRowsInRegisters)));
+    Value* end = builder_.CreateBinaryIntrinsic(
+        llvm::Intrinsic::smin, builder_.parameter(1),
+        builder_.CreateAdd(first, builder_.getInt64(kRowsInRegisters)));
     const std::vector<Operand> at_top = operands_;
     Pack nothing;
-    for_each_span(std::min(choose_interleave(), sums.size() > 1 ? 2 : 4), nothing, [&](const Span& span, Pack& /*carried*/) {
-      Pack partials;
-      for (const Accumulation& sum : sums)
-        partials.append(span.vectors, builder_.constant(ir::identity(sum.reduction, partial_type(sum)), partial_type(sum)));
-      const auto share = [&](Pack& all, std::size_t i) { return std::span(all).subspan(i * span.vectors, span.vectors); };
-      counted_loop(builder_, "down", first, end, 1, partials, [&](Value* row, Pack& carried) {
-        move_to_row(row);
-        emit_values(span);
-        for (std::size_t i = 0; i < sums.size(); ++i) {
-          const DType dtype = partial_type(sums[i]);
-          const Pack parts = builder_.cast(values_[sums[i].value], stage_.instrs[sums[i].value].dtype, dtype);
-          const std::span<Value*> own = share(carried, i);
-          std::ranges::copy(builder_.apply(ir::combiner(sums[i].reduction), dtype, Pack(own.begin(), own.end()), parts), own.begin());
-        }
-      });
-      operands_ = at_top;
-      for (std::size_t i = 0; i < sums.size(); ++i) {
-        const std::span<Value*> own = share(partials, i);
-        accumulate_columns(sums[i], span, Pack(own.begin(), own.end()), partial_type(sums[i]));
-      }
-    });
+    for_each_span(
+        std::min(choose_interleave(), sums.size() > 1 ? 2 : 4), nothing,
+        [&](const Span& span, Pack& /*carried*/) {
+          Pack partials;
+          for (const Accumulation& sum : sums)
+            partials.append(span.vectors,
+                            builder_.constant(ir::identity(sum.reduction, partial_type(sum)),
+                                              partial_type(sum)));
+          const auto share = [&](Pack& all, std::size_t i) {
+            return std::span(all).subspan(i * span.vectors, span.vectors);
+          };
+          counted_loop(builder_, "down", first, end, 1, partials, [&](Value* row, Pack& carried) {
+            move_to_row(row);
+            emit_values(span);
+            for (std::size_t i = 0; i < sums.size(); ++i) {
+              const DType dtype = partial_type(sums[i]);
+              const Pack parts =
+                  builder_.cast(values_[sums[i].value], stage_.instrs[sums[i].value].dtype, dtype);
+              const std::span<Value*> own = share(carried, i);
+              std::ranges::copy(builder_.apply(ir::combiner(sums[i].reduction), dtype,
+                                               Pack(own.begin(), own.end()), parts),
+                                own.begin());
+            }
+          });
+          operands_ = at_top;
+          for (std::size_t i = 0; i < sums.size(); ++i) {
+            const std::span<Value*> own = share(partials, i);
+            accumulate_columns(sums[i], span, Pack(own.begin(), own.end()), partial_type(sums[i]));
+          }
+        });
   }
 
   void emit_row(Value* row) {
@@ -195,7 +207,8 @@ class StageEmitter {
       totals.push_back(builder_.constant(ir::identity(sum.reduction, sum.dtype), sum.dtype));
     }
 
-    for_each_span(choose_interleave(), totals, [&](const Span& span, Pack& carried) { emit_span(span, carried); });
+    for_each_span(choose_interleave(), totals,
+                  [&](const Span& span, Pack& carried) { emit_span(span, carried); });
     for (std::size_t i = 0; i < totals.size(); ++i) {
       const Accumulation& sum = stage_.accumulations[i];
       if (stage_.operands[sum.operand] != Variation::Contiguous) finish_row(sum, totals[i]);
@@ -377,9 +390,13 @@ class StageEmitter {
     return {builder_.from_stored(stored, operand.dtype)};
   }
 
-  void accumulate_columns(const Accumulation& sum, const Span& span, const Pack& parts, DType dtype) {
+  void accumulate_columns(const Accumulation& sum, const Span& span, const Pack& parts,
+                          DType dtype) {
     const Pack old = read(sum.operand, operands_[sum.operand].start, span);
-    write(sum.operand, span, builder_.apply(ir::combiner(sum.reduction), sum.dtype, old, builder_.cast(parts, dtype, sum.dtype)), false);
+    write(sum.operand, span,
+          builder_.apply(ir::combiner(sum.reduction), sum.dtype, old,
+                         builder_.cast(parts, dtype, sum.dtype)),
+          false);
   }
 
   void accumulate(const Accumulation& sum, const Span& span, Value*& total) {

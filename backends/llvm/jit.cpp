@@ -45,7 +45,9 @@ class LoadedCode final : public Code {
   explicit LoadedCode(llvm::orc::JITDylib& library) : library_(library) {}
   LoadedCode(const LoadedCode&) = delete;
   LoadedCode& operator=(const LoadedCode&) = delete;
-  ~LoadedCode() override { llvm::consumeError(library_.getExecutionSession().removeJITDylib(library_)); }
+  ~LoadedCode() override {
+    llvm::consumeError(library_.getExecutionSession().removeJITDylib(library_));
+  }
 
   void add_function(void* address) { addresses_.push_back(address); }
 
@@ -73,7 +75,8 @@ llvm::orc::JITTargetMachineBuilder host_target() {
   std::ranges::sort(features);
   target.setFeatures(llvm::join(features, ","));
   if (const char* limit = std::getenv("LAZULI_MAX_CPU_ISA"); limit != nullptr && *limit != '\0') {
-    if (std::string_view(limit) != "avx2") Site{"LAZULI_MAX_CPU_ISA"}.fail('"', limit, "\" is not avx2");
+    if (std::string_view(limit) != "avx2")
+      Site{"LAZULI_MAX_CPU_ISA"}.fail('"', limit, "\" is not avx2");
     target.getFeatures().AddFeature("avx512f", false);
   }
   // The IR is already vectorised and hoisted, so no IR pass runs, and code generation is light.
@@ -122,11 +125,10 @@ class Session {
 
   std::string print(const Source& source, runtime::CodeForm form) {
     if (form == runtime::CodeForm::OpenCl) return "";
-llvm::LLVMContext context;
+    llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
     fill(module, source);
-    if (form == runtime::CodeForm::Assembly)
-      return generate(module, Output::Assembly);
+    if (form == runtime::CodeForm::Assembly) return generate(module, Output::Assembly);
     std::string text;
     llvm::raw_string_ostream(text) << module;
     return text;
@@ -148,8 +150,7 @@ llvm::LLVMContext context;
     std::vector<std::string> symbols;
     for (std::size_t i = 0; i < source.names.size(); ++i) {
       const std::string stage = source.names.size() > 1 ? cat("stage", i, '_') : "";
-      source.emit(module, host_,
-                  symbols.emplace_back(cat("lazuli_", stage, source.names[i])), i);
+      source.emit(module, host_, symbols.emplace_back(cat("lazuli_", stage, source.names[i])), i);
     }
     return symbols;
   }
@@ -172,7 +173,8 @@ llvm::LLVMContext context;
     std::string bitcode;
     llvm::raw_string_ostream stream(bitcode);
     llvm::WriteBitcodeToFile(module, stream);
-    return cat("llvm " LLVM_VERSION_STRING " ", cpu_name(), ' ', machine_->getTargetFeatureString().str(), ' ',
+    return cat("llvm " LLVM_VERSION_STRING " ", cpu_name(), ' ',
+               machine_->getTargetFeatureString().str(), ' ',
                llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bitcode))));
   }
 
@@ -194,9 +196,11 @@ llvm::LLVMContext context;
     return code;
   }
 
-  std::shared_ptr<const Code> load(const std::string& object, const std::vector<std::string>& symbols) {
+  std::shared_ptr<const Code> load(const std::string& object,
+                                   const std::vector<std::string>& symbols) {
     const std::scoped_lock lock(mutex_);
-    llvm::orc::JITDylib& library = jit_->getExecutionSession().createBareJITDylib(cat(libraries_++));
+    llvm::orc::JITDylib& library =
+        jit_->getExecutionSession().createBareJITDylib(cat(libraries_++));
     auto code = std::make_shared<LoadedCode>(library);
     library.addToLinkOrder(jit_->getMainJITDylib());
     library.addToLinkOrder(jit_->defaultLinkOrder());

@@ -280,8 +280,9 @@ class LoopKernel final : public runtime::Kernel {
     for (const Source& source : layout.sources) {
       TileOperand operand = locate(cursor, source, tile);
       if (source.packed_at) {
-        if (!source.is_written && cursor.must_pack({*source.packed_at, operand.data, rows, columns}))
- repack(source, *source.packed_at);
+        if (!source.is_written &&
+            cursor.must_pack({*source.packed_at, operand.data, rows, columns}))
+          repack(source, *source.packed_at);
         operand.data = cursor.scratch + *source.packed_at;
       }
       if (source.is_written && source.space == Space::Program &&

@@ -1,6 +1,6 @@
-// Functions of real numbers. float32 exp, log, tanh, erf, sin and cos are inlined, and within 4 ulp of the
-// true value for every input; the rest call SLEEF. The polynomials are minimax fits, weighted for
-// the relative error of the final result, with the lowest coefficient first.
+// Functions of real numbers. float32 exp, log, tanh, erf, sin and cos are inlined, and within 4 ulp
+// of the true value for every input; the rest call SLEEF. The polynomials are minimax fits,
+// weighted for the relative error of the final result, with the lowest coefficient first.
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
@@ -135,7 +135,8 @@ class Number {
 // exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
 Number exp(const Number& input) {
   constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that n times it is exact.
-  // At the lower bound both halves below are 0. So a masked score does not underflow, which is slow.
+  // At the lower bound both halves below are 0. So a masked score does not underflow, which is
+  // slow.
   const Number x = input.at_most(89).at_least(-176);
   // The bias is added twice, since 2^n is applied in two halves: each is then a normal number, and
   // the result can be subnormal, 0 or infinite.
@@ -258,7 +259,8 @@ Pack sine(VectorBuilder& builder, Op op, const Number& x) {
   Number r = size;
   for (const double part : kHalfPi) r = n.fma(x.of(-part), r);
   const Number square = r * r;
-  const Number odd = (square * r).fma(square.polynomial({-1. / 6, 1. / 120, -1. / 5040, 1. / 362880}), r);
+  const Number odd =
+      (square * r).fma(square.polynomial({-1. / 6, 1. / 120, -1. / 5040, 1. / 362880}), r);
   const Number even = square.polynomial({1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320});
   const Number is_even = (quadrant.punned() << 31).is(Predicate::ICMP_SLT, 0);
   const Number turned = quadrant.punned() << 30;
@@ -270,9 +272,11 @@ Pack sine(VectorBuilder& builder, Op op, const Number& x) {
   llvm::BasicBlock* before = builder.GetInsertBlock();
   llvm::BasicBlock* large = builder.new_block("large_angle");
   llvm::BasicBlock* after = builder.new_block("angle_done");
-  builder.CreateCondBr(any, large, after, llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
+  builder.CreateCondBr(any, large, after,
+                       llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
   builder.SetInsertPoint(large);
-  const Number mixed = is_large.select(Number(builder, call_sleef(builder, op, x.pack(), x.pack())), inlined);
+  const Number mixed =
+      is_large.select(Number(builder, call_sleef(builder, op, x.pack(), x.pack())), inlined);
   builder.CreateBr(after);
   builder.SetInsertPoint(after);
   const auto either = [&](Value* usual, Value* rare) -> Value* {

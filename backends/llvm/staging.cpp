@@ -25,6 +25,16 @@ std::int64_t pitch_for(std::int64_t columns) {
   return pitch % 128 == 0 ? pitch + kMaxLanes : pitch;
 }
 
+// An Intel core streams stores no faster than it fetches lines, and a fetch can overlap with
+// arithmetic where a last pass of stores cannot.
+bool streams_slowly() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("intel") != 0;
+#else
+  return false;
+#endif
+}
+
 class Stager {
  public:
   Stager(const ir::LoopProgram& program, const Tiling& tiling)
@@ -261,11 +271,11 @@ class Stager {
     for (const ir::Store& store : program_.stores) {
       if (is_per_element(store)) add_store(store);
     }
-    result_.stages.back().can_stream = !result_.stages.back().stores.empty();
+    result_.stages.back().can_stream = !result_.stages.back().stores.empty() && !fetches_results_;
   }
 
   // Only a task's first pass reads from memory, which would stand idle during the others. So the
-  // second pass fetches what the next task's first will need.
+  // second pass fetches what the next task's first will need, and perhaps what a third will write.
   void add_prefetches() {
     if (tiling_.task_axis != tiling_.row_axis || !tiling_.caches_values) return;
     for (Source source : result_.layouts.front().sources) {
@@ -275,6 +285,16 @@ class Stager {
         continue;
       source.ahead = tiling_.rows() * source.row_stride;
       result_.stages.back().prefetches.push_back({add_operand(source, true), source.dtype});
+    }
+    if (passes_ < 3 || !streams_slowly()) return;
+    for (const ir::Store& store : program_.stores) {
+      if (!is_per_element(store) ||
+          needs_packing(program_.accesses[store.access], tiling_.column_axis))
+        continue;
+      const DType dtype = program_.instrs[store.value].dtype;
+      result_.stages.back().prefetches.push_back(
+          {program_operand(store.access, dtype, false), dtype});
+      fetches_results_ = true;
     }
   }
 
@@ -291,6 +311,7 @@ class Stager {
   const Tiling& tiling_;
   std::vector<Value> values_;
   bool has_rows_ = false;
+  bool fetches_results_ = false;
   int passes_ = 0;
   Staging result_;
   std::vector<InstrId> in_stage_;

@@ -1,5 +1,6 @@
 // A long elementwise program that starts at once. It runs an op at a time, through the few kernels
-// of one op each, until that has taken as long as compiling it would. Both forms give the same bits.
+// of one op each, until that has taken as long as compiling it would. Both forms give the same
+// bits.
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -33,8 +34,11 @@ class StepwiseKernel final : public runtime::Kernel {
       : program_(program),
         threads_(threads),
         strides_(ir::row_major_strides(extents_of(program))),
-        slot_bytes_(ir::round_up(ir::byte_count(extents_of(program), DType::Int64), runtime::kBufferAlignment)),
-        inner_scratch_(threads * split_into_stages(program, choose_tiling(program, vector_bytes())).scratch_bytes) {
+        slot_bytes_(ir::round_up(ir::byte_count(extents_of(program), DType::Int64),
+                                 runtime::kBufferAlignment)),
+        inner_scratch_(
+            threads *
+            split_into_stages(program, choose_tiling(program, vector_bytes())).scratch_bytes) {
     add_steps();
   }
 
@@ -53,9 +57,13 @@ class StepwiseKernel final : public runtime::Kernel {
     spent_ += (runtime::Clock::now() - start).count();
   }
 
-  [[nodiscard]] std::size_t scratch_bytes() const override { return slots_start() + slots_ * slot_bytes_; }
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return slots_start() + slots_ * slot_bytes_;
+  }
   [[nodiscard]] std::string backend() const override { return "llvm"; }
-  [[nodiscard]] std::string implementation() const override { return "an op at a time, until compiling it pays"; }
+  [[nodiscard]] std::string implementation() const override {
+    return "an op at a time, until compiling it pays";
+  }
   [[nodiscard]] std::string code(runtime::CodeForm form) const override {
     return compile_loop(program_, threads_)->code(form);
   }
@@ -73,11 +81,16 @@ class StepwiseKernel final : public runtime::Kernel {
     Places places;  // The result is the last.
   };
 
-  [[nodiscard]] std::size_t slots_start() const { return ir::round_up(inner_scratch_, runtime::kBufferAlignment); }
+  [[nodiscard]] std::size_t slots_start() const {
+    return ir::round_up(inner_scratch_, runtime::kBufferAlignment);
+  }
 
-  [[nodiscard]] std::byte* address(const Place& place, std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const {
-    if (place.space == Place::Space::Slot) return scratch.data() + slots_start() + place.number * slot_bytes_;
-    if (place.space == Place::Space::Access) return buffers[program_.accesses[place.number].buffer].data;
+  [[nodiscard]] std::byte* address(const Place& place, std::span<const runtime::Buffer> buffers,
+                                   const runtime::Block& scratch) const {
+    if (place.space == Place::Space::Slot)
+      return scratch.data() + slots_start() + place.number * slot_bytes_;
+    if (place.space == Place::Space::Access)
+      return buffers[program_.accesses[place.number].buffer].data;
     return reinterpret_cast<std::byte*>(const_cast<ir::Bits*>(&program_.instrs[place.number].bits));
   }
 
@@ -96,8 +109,10 @@ class StepwiseKernel final : public runtime::Kernel {
       const Instr& instr = program_.instrs[id];
       Places operands;
       for (const InstrId arg : instr.args) operands.push_back(places[arg]);
-      if (instr.kind == Kind::Constant) operands.push_back({Place::Space::Constant, id, instr.dtype});
-      if (instr.kind == Kind::Load) operands.push_back({Place::Space::Access, instr.access, instr.dtype});
+      if (instr.kind == Kind::Constant)
+        operands.push_back({Place::Space::Constant, id, instr.dtype});
+      if (instr.kind == Kind::Load)
+        operands.push_back({Place::Space::Access, instr.access, instr.dtype});
       if (instr.args.empty() && !operands.empty() && !is_stored[id]) {
         places.push_back(operands[0]);
         continue;
@@ -119,7 +134,8 @@ class StepwiseKernel final : public runtime::Kernel {
 
   // A load or a constant is a copy.
   void add_step(Instr instr, const Places& places) {
-    ir::Dims key{static_cast<std::int64_t>(instr.kind), static_cast<std::int64_t>(instr.op), instr.access};
+    ir::Dims key{static_cast<std::int64_t>(instr.kind), static_cast<std::int64_t>(instr.op),
+                 instr.access};
     ir::LoopProgram one{program_.axes, {}, {}, {}};
     instr.args = {};
     for (int i = 0; i < std::ssize(places); ++i) {
@@ -127,7 +143,8 @@ class StepwiseKernel final : public runtime::Kernel {
       ir::Access& access = one.accesses.emplace_back(
           space == Place::Space::Access
               ? program_.accesses[number]
-              : ir::Access{.strides = space == Place::Space::Slot ? strides_ : ir::Dims(strides_.size(), 0)});
+              : ir::Access{.strides = space == Place::Space::Slot ? strides_
+                                                                  : ir::Dims(strides_.size(), 0)});
       access.buffer = i;
       key = ir::joined({key, {static_cast<std::int64_t>(dtype), access.offset}, access.strides});
       if (i + 1 == std::ssize(places)) break;
@@ -138,7 +155,8 @@ class StepwiseKernel final : public runtime::Kernel {
       one.accesses.push_back(program_.accesses[std::exchange(instr.access, 1)]);
     }
     if (instr.kind == Kind::Position || instr.kind == Kind::Apply) one.instrs.push_back(instr);
-    one.stores.push_back({static_cast<InstrId>(one.instrs.size() - 1), static_cast<int>(places.size() - 1)});
+    one.stores.push_back(
+        {static_cast<InstrId>(one.instrs.size() - 1), static_cast<int>(places.size() - 1)});
     std::unique_ptr<runtime::Kernel>& kernel = kernels_[{key.begin(), key.end()}];
     if (!kernel) kernel = compile_loop(one, threads_);
     inner_scratch_ = std::max(inner_scratch_, kernel->scratch_bytes());

@@ -66,7 +66,8 @@ class TilingChooser {
   }
 
  private:
-  [[nodiscard]] bool is_one_tile(const ir::Access& access, std::size_t row, std::size_t column) const {
+  [[nodiscard]] bool is_one_tile(const ir::Access& access, std::size_t row,
+                                 std::size_t column) const {
     for (std::size_t i = 0; i < access.strides.size(); ++i) {
       if (i != row && i != column && access.strides[i] != 0) return false;
     }
@@ -115,7 +116,8 @@ class TilingChooser {
         const bool reduces = tiling_.axes[other].reduced || tiling_.axes[column].reduced;
         if (other == column || reduces != (row_length_ > 1)) continue;
         const double cycles = cost(other, column);
-        // Other axes mean other code. A small kernel keeps the usual ones unless they are far worse.
+        // Other axes mean other code. A small kernel keeps the usual ones unless they are far
+        // worse.
         const double saved = (best - cycles) * static_cast<double>(row_count_ * row_length_);
         if (cycles >= 0.95 * best || (saved < kCyclesWorthOtherCode && 3 * cycles > best)) continue;
         best = cycles;

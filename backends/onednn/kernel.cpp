@@ -111,7 +111,8 @@ class PrimitiveKernel final : public runtime::Kernel {
       pack(weights, copy->data(), stream);
       runtime::Storage::Pack made{copy};
       if (ir::byte_count(problem_.b.shape, problem_.dtype) < weights.storage->bytes()) return made;
-      made.unpack = [blocked = Memory(packed_->description().weights_desc(), engine(), copy->data()),
+      made.unpack = [blocked =
+                         Memory(packed_->description().weights_desc(), engine(), copy->data()),
                      plain = describe(problem_.b, problem_.dtype)](std::byte* contents) mutable {
         Memory to(plain, engine(), contents);
         dnnl::stream own(engine());
@@ -125,7 +126,8 @@ class PrimitiveKernel final : public runtime::Kernel {
   void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
     dnnl::stream stream(engine());
     const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers[1], stream);
-    const bool reads_plain = !kept || (problem_.convolution && kept->data()[pack_bytes_ - 1] != std::byte{0});
+    const bool reads_plain =
+        !kept || (problem_.convolution && kept->data()[pack_bytes_ - 1] != std::byte{0});
     if (reads_plain && buffers[1].storage != nullptr) buffers[1].storage->keep_contents();
     std::byte* weights = kept     ? kept->data()
                          : plain_ ? start(problem_.b, buffers[1])

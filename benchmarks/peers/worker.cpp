@@ -92,10 +92,13 @@ class Worker {
     const lz::Report report = lz::explain(lz::Graph::of(work_->body(inputs_, weights_)), {});
     double bytes = 0, flops = 0;
     for (const Arrays& arrays : {inputs_, weights_, call_()}) {
-      for (const lz::NDArray& x : arrays) bytes += static_cast<double>(x.size() * lz::itemsize(x.dtype()));
+      for (const lz::NDArray& x : arrays)
+        bytes += static_cast<double>(x.size() * lz::itemsize(x.dtype()));
     }
-    for (const lz::KernelReport& kernel : report.kernels) flops += static_cast<double>(kernel.flops);
-    return std::max(bytes / report.limits->bytes_per_second, flops / report.limits->flops_per_second);
+    for (const lz::KernelReport& kernel : report.kernels)
+      flops += static_cast<double>(kernel.flops);
+    return std::max(bytes / report.limits->bytes_per_second,
+                    flops / report.limits->flops_per_second);
   }
 
   std::filesystem::path folder_;

@@ -214,7 +214,8 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       kernel.backend = state->executable->kernel(last).backend();
       kernel.implementation = state->executable->kernel(last).implementation();
       if (const std::optional<ir::Tile>& tile = plan.steps[i].tile)
-        kernel.implementation += cat(", on each of ", ir::element_count(tile->parts[0].corners.shape), " tiles");
+        kernel.implementation +=
+            cat(", on each of ", ir::element_count(tile->parts[0].corners.shape), " tiles");
       kernel.post_ops = printer.post_ops(roots[number][0], true);
       for (const ValueId id : values[number].computed) {
         if (graph[ir::strip_reshapes(graph, id)].op == ir::Op::Constant)
@@ -224,7 +225,10 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       }
       for (const ValueId root : roots[number]) {
         std::string& reason = kernel.boundary_reason;
-        reason += cat(reason.empty() ? "" : "\n", printer.name(root), plan.slots[root].kind == ir::Slot::Kind::Private ? " is kept in the cache, a tile at a time," : " is stored");
+        reason += cat(reason.empty() ? "" : "\n", printer.name(root),
+                      plan.slots[root].kind == ir::Slot::Kind::Private
+                          ? " is kept in the cache, a tile at a time,"
+                          : " is stored");
         if (const ValueId reader = readers[root]; reader != ir::kNoValue) {
           const std::string line =
               graph[reader].where.line() > 0 ? cat(" at ", graph[reader].where) : "";

@@ -110,11 +110,14 @@ std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodeP
 // Graphs that share a constant, as a model's do for each shape, share its copy on a device.
 std::shared_ptr<runtime::Storage> shared_copy(const std::shared_ptr<runtime::Storage>& constant,
                                               runtime::Accelerator* place) {
-  if (constant->place() == place || constant->is_borrowed()) return runtime::placed(constant, place);
+  if (constant->place() == place || constant->is_borrowed())
+    return runtime::placed(constant, place);
   constant->keep_contents();
   const std::array<std::int64_t, 1> key{reinterpret_cast<std::intptr_t>(place)};
-  const auto shared = constant->packed(key, true, [&] { return runtime::Storage::Pack{runtime::placed(constant, place)}; });
-  return shared ? std::const_pointer_cast<runtime::Storage>(shared) : runtime::placed(constant, place);
+  const auto shared = constant->packed(
+      key, true, [&] { return runtime::Storage::Pack{runtime::placed(constant, place)}; });
+  return shared ? std::const_pointer_cast<runtime::Storage>(shared)
+                : runtime::placed(constant, place);
 }
 
 }  // namespace

@@ -89,13 +89,16 @@ void refuse_huge_numbers(const proto::NodeProto& node) {
 void inline_functions(proto::ModelProto& model) {
   const auto complete_call = [&](proto::NodeProto& node) {
     for (const proto::FunctionProto& function : model.functions()) {
-      if (function.name() == node.op_type() && function.domain() == node.domain() && function.overload() == node.overload()) {
-        for (const proto::AttributeProto& fallback : function.attribute_proto()) add_default(node, fallback);
+      if (function.name() == node.op_type() && function.domain() == node.domain() &&
+          function.overload() == node.overload()) {
+        for (const proto::AttributeProto& fallback : function.attribute_proto())
+          add_default(node, fallback);
       }
     }
   };
   for_each_node(*model.mutable_graph()->mutable_node(), complete_call);
-  for (proto::FunctionProto& function : *model.mutable_functions()) for_each_node(*function.mutable_node(), complete_call);
+  for (proto::FunctionProto& function : *model.mutable_functions())
+    for_each_node(*function.mutable_node(), complete_call);
   proto::inliner::InlineLocalFunctions(model, true);
 }
 

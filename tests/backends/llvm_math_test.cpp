@@ -17,13 +17,12 @@ struct InlineFunction {
 };
 
 class InlineMaths : public ::testing::TestWithParam<InlineFunction> {};
-INSTANTIATE_TEST_SUITE_P(, InlineMaths,
-                         ::testing::Values(InlineFunction{"exp", exp, std::exp},
-                                           InlineFunction{"log", log, std::log},
-                                           InlineFunction{"tanh", tanh, std::tanh},
-                                           InlineFunction{"sin", sin, std::sin}, InlineFunction{"cos", cos, std::cos},
- InlineFunction{"erf", erf, std::erf}),
-                         [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    , InlineMaths,
+    ::testing::Values(InlineFunction{"exp", exp, std::exp}, InlineFunction{"log", log, std::log},
+                      InlineFunction{"tanh", tanh, std::tanh}, InlineFunction{"sin", sin, std::sin},
+                      InlineFunction{"cos", cos, std::cos}, InlineFunction{"erf", erf, std::erf}),
+    [](const auto& test) { return test.param.name; });
 
 // Every 1021st float; with LAZULI_TEST_FLOAT_STEP=1, every float.
 TEST_P(InlineMaths, IsWithinFourUlp) {

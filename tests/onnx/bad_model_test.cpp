@@ -147,7 +147,10 @@ TEST(BadOnnx, TypesAreNeverPromoted) {
 
 TEST(BadOnnx, WhatWouldCrashLibonnxIsRefused) {
   const auto huge = [] {
-    onnx_model("g (float[1,1,1,1] x) => (float[?,?,?,?] y) { y = DepthToSpace<blocksize = 4294967296>(x) }", 6);
+    onnx_model(
+        "g (float[1,1,1,1] x) => (float[?,?,?,?] y) { y = DepthToSpace<blocksize = 4294967296>(x) "
+        "}",
+        6);
   };
   EXPECT_TRUE(fails_with(huge, {"blocksize of DepthToSpace is out of range"}));
   const auto mapped = [] {

@@ -210,20 +210,23 @@ TEST(Onnx, ALoopMayAskTheDataAtEveryStep) {
         on = Less(c, limit)
       }>
     })");
-  for (const float limit : {3.0F, 3000.0F, 5.0F}) EXPECT_TRUE(holds(model({array(limit)})[0], {limit}));
+  for (const float limit : {3.0F, 3000.0F, 5.0F})
+    EXPECT_TRUE(holds(model({array(limit)})[0], {limit}));
 }
 
 TEST(Onnx, HalfPrecisionDoesNotOverflowInsideAnOperator) {
   const onnx::Model model = onnx_model(R"(
     g (float16[1, 1] x) => (float16[1, 1] y, z) { y = Gemm<alpha = 0.125>(x, x)  z = Mean(y, y, y) })");
-  for (const NDArray& output : model({full({1, 1}, 512, DType::Float16)})) EXPECT_TRUE(holds(output, {32768}));
+  for (const NDArray& output : model({full({1, 1}, 512, DType::Float16)}))
+    EXPECT_TRUE(holds(output, {32768}));
 }
 
 TEST(Onnx, AWeightGivesWayToItsPackAndComesBackWhenItIsRead) {
   const NDArray w = noise(1, {512, 512}), x = noise(2, {64, 512});
   const std::size_t before = stats().live_bytes;
   const onnx::Model model = onnx_model(R"(
-    g (float[n, 512] x) => (float[n, 512] y) { y = Gemm<transB = 1>(x, w) })", 21, {{"w", w}});
+    g (float[n, 512] x) => (float[n, 512] y) { y = Gemm<transB = 1>(x, w) })",
+                                       21, {{"w", w}});
   const NDArray expected = matmul(x.to(Device::reference()), transpose(w.to(Device::reference())));
   for (int call = 0; call < 2; ++call) model({x});
   EXPECT_LT(stats().live_bytes - before, 5U << 18);

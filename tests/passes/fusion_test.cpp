@@ -108,7 +108,8 @@ TEST_F(Fusion, AStencilOnACostlyValueStoresOnlyThat) {
 TEST_F(Fusion, WorkOnConcatenationsReadsTheirPiecesInPlace) {
   const std::vector inputs{noise(1, {257, 260}), noise(2, {260})};
   const Function stencil = [](const auto& v) {
-    return roll(v[0], 1, 0) + roll(v[0], -3, 0) + roll(v[0], 1, 1) * v[1] + roll(v[0], -1, 1) - 4 * v[0];
+    return roll(v[0], 1, 0) + roll(v[0], -3, 0) + roll(v[0], 1, 1) * v[1] + roll(v[0], -1, 1) -
+           4 * v[0];
   };
   const Function rotary = [](const auto& v) {
     const std::vector<NDArray> halves = split(v[0], 2, 1);

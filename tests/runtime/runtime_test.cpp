@@ -66,7 +66,9 @@ TEST(CpuQuota, IsTheTightestOfTheGroupsInEitherVersion) {
   const TemporaryFolder root;
   for (const char* folder : {"proc/self", "sys/fs/cgroup/a/b", "sys/fs/cgroup/cpu,cpuacct"})
     std::filesystem::create_directories(root / folder);
-  const auto write = [&](const std::string& name, const std::string& text) { (void)root.write(name, text); };
+  const auto write = [&](const std::string& name, const std::string& text) {
+    (void)root.write(name, text);
+  };
   write("proc/self/cgroup", "0::/a/b\n");
   write("sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
   EXPECT_EQ(cpu_quota(root.path()), std::nullopt);

@@ -112,7 +112,8 @@ NDArray transposed_convolution(Call& call) {
   window.check_rank(input);
   const std::size_t rank = window.size.size();
   // Some exporters start it with the batch and the channels.
-  const std::size_t skipped = call.has("output_shape") && call.attribute<Shape>("output_shape").size() > rank ? 2 : 0;
+  const std::size_t skipped =
+      call.has("output_shape") && call.attribute<Shape>("output_shape").size() > rank ? 2 : 0;
   Shape extra = call.integers("output_padding", rank, 0);
   for (std::size_t i = 0; i < rank && (call.has("output_shape") || window.keeps_size()); ++i) {
     const std::int64_t wanted =
@@ -176,7 +177,8 @@ NDArray unpooled(Call& call) {
     shape[i + 2] =
         (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.before[i] - window.after[i];
   // For another shape, ONNX's reference and ONNX Runtime disagree on what the indices mean.
-  if (call.has(2) && call.integers(2) != shape) fail("an output_shape other than ", shape, " is not supported");
+  if (call.has(2) && call.integers(2) != shape)
+    fail("an output_shape other than ", shape, " is not supported");
   const NDArray flat = reshape(zeros(shape, call.dtype(0)), {-1});
   return reshape(scatter(flat, reshape(call[1], {-1}), reshape(call[0], {-1})), shape);
 }
