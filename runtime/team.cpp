@@ -22,6 +22,7 @@ constexpr int kMostDoublings = 5;
 struct Watch {
   Crowding crowding;
   Clock::duration busy{};  // In regions, since the last look.
+  bool has_paused = false;
 };
 constinit thread_local Watch watch;
 
@@ -60,6 +61,8 @@ Team::Team(int wanted) : wanted_(wanted), size_(wanted) {
   if (wanted == 1) return;
   start_ = Clock::now();
   size_ = std::max(wanted - watch.crowding.left_out(start_), 1);
+  // What threads waited during a pause says nothing about the whole team.
+  if (std::exchange(watch.has_paused, size_ < wanted) && size_ == wanted) count_crowded(size_, {});
 }
 
 Team::~Team() {

@@ -14,14 +14,30 @@ std::byte* at(const StridedTile& tile, std::int64_t row, std::int64_t column) {
   return tile.data + (row * tile.row_stride + column * tile.column_stride) * Bytes;
 }
 
-// As from one colour of an image. With the stride known, the compiler shuffles whole vectors.
 template <std::int64_t Bytes, std::int64_t Stride>
-__attribute__((target_clones("avx2", "default"))) void copy_every(std::byte* out,
-                                                                  const std::byte* in,
-                                                                  std::int64_t count) {
+[[gnu::always_inline]] inline void copy_every(std::byte* out, const std::byte* in,
+                                              std::int64_t count) {
 #pragma omp simd
   for (std::int64_t i = 0; i < count; ++i)
     std::memcpy(out + i * Bytes, in + i * Stride * Bytes, Bytes);
+}
+
+// As from one colour of an image. With the stride known, the compiler shuffles whole vectors.
+[[gnu::target_clones("avx2", "default")]] bool copy_interleaved(std::byte* out, const std::byte* in,
+                                                                std::int64_t count,
+                                                                std::int64_t bytes,
+                                                                std::int64_t stride) {
+  switch (stride >= 2 && stride <= 4 ? bytes * 10 + stride : 0) {
+    case 13: copy_every<1, 3>(out, in, count); break;
+    case 14: copy_every<1, 4>(out, in, count); break;
+    case 42: copy_every<4, 2>(out, in, count); break;
+    case 43: copy_every<4, 3>(out, in, count); break;
+    case 44: copy_every<4, 4>(out, in, count); break;
+    case 82: copy_every<8, 2>(out, in, count); break;
+    case 83: copy_every<8, 3>(out, in, count); break;
+    default: return false;
+  }
+  return true;
 }
 
 template <std::int64_t Bytes>
@@ -33,12 +49,8 @@ void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int
       std::memcpy(out, in, columns * Bytes);
       continue;
     }
-    if (to.column_stride == 1 && from.column_stride >= 2 && from.column_stride <= 4) {
-      constexpr std::array kCopies{copy_every<Bytes, 2>, copy_every<Bytes, 3>,
-                                   copy_every<Bytes, 4>};
-      kCopies[from.column_stride - 2](out, in, columns);
+    if (to.column_stride == 1 && copy_interleaved(out, in, columns, Bytes, from.column_stride))
       continue;
-    }
 #pragma GCC unroll 4
     for (std::int64_t column = 0; column < columns; ++column) {
       std::memcpy(out + column * to.column_stride * Bytes, in + column * from.column_stride * Bytes,

@@ -28,14 +28,19 @@ Shape extents_of(const ir::LoopProgram& program) {
   return extents;
 }
 
+std::size_t largest_value(const ir::LoopProgram& program) {
+  const Instr& widest = std::ranges::max(program.instrs, {},
+                                         [](const Instr& instr) { return itemsize(instr.dtype); });
+  return ir::round_up(ir::byte_count(extents_of(program), widest.dtype), runtime::kBufferAlignment);
+}
+
 class StepwiseKernel final : public runtime::Kernel {
  public:
   StepwiseKernel(const ir::LoopProgram& program, int threads)
       : program_(program),
         threads_(threads),
         strides_(ir::row_major_strides(extents_of(program))),
-        slot_bytes_(ir::round_up(ir::byte_count(extents_of(program), DType::Int64),
-                                 runtime::kBufferAlignment)),
+        slot_bytes_(largest_value(program)),
         inner_scratch_(
             threads *
             split_into_stages(program, choose_tiling(program, vector_bytes())).scratch_bytes) {

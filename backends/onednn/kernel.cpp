@@ -113,7 +113,9 @@ class PrimitiveKernel final : public runtime::Kernel {
       if (ir::byte_count(problem_.b.shape, problem_.dtype) < weights.storage->bytes()) return made;
       made.unpack = [blocked =
                          Memory(packed_->description().weights_desc(), engine(), copy->data()),
-                     plain = describe(problem_.b, problem_.dtype)](std::byte* contents) mutable {
+                     plain = describe(problem_.b, problem_.dtype),
+                     threads = threads_](std::byte* contents) mutable {
+        const runtime::LibraryThreads limit(threads);
         Memory to(plain, engine(), contents);
         dnnl::stream own(engine());
         dnnl::reorder(blocked, to).execute(own, blocked, to);
@@ -121,6 +123,12 @@ class PrimitiveKernel final : public runtime::Kernel {
       };
       return made;
     });
+  }
+
+  // Each thread then sums a part, so the bits would depend on how many there are.
+  [[nodiscard]] bool may_split_depth() const {
+    return !problem_.convolution && problem_.depth() >= 2048 &&
+           ir::element_count(problem_.shape) < 8192 * threads_;
   }
 
   void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
@@ -158,7 +166,7 @@ class PrimitiveKernel final : public runtime::Kernel {
     const dnnl::primitive& ready = primitive.get();
     {
       const runtime::Team team(threads_);
-      const runtime::LibraryThreads fewer(team.size());
+      const runtime::LibraryThreads fewer(may_split_depth() ? threads_ : team.size());
       ready.execute(stream, arguments);
       stream.wait();
     }

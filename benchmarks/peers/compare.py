@@ -28,7 +28,7 @@ from workloads import WORKLOADS, Workload
 
 BATCHES = (1, 8)
 PARTS = {"startup": startup.measure, "scaling": scaling.measure}
-GROUPS = {"kernels": WORKLOADS, "programs": PROGRAMS, "models": MODELS}
+GROUPS = {"kernels": list(WORKLOADS), "programs": list(PROGRAMS), "models": list(MODELS)}
 # ONNX Runtime and MLX have no such switch.
 AVX2 = {
     "LAZULI_MAX_CPU_ISA": "avx2",
@@ -98,7 +98,9 @@ def parse_arguments() -> Options:
     names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS]
     parser.add_argument("--lazuli", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=list(ENGINES))
-    parser.add_argument("--only", nargs="+", choices=names, default=parts, metavar="NAME", help=" ".join(names))
+    parser.add_argument(
+        "--only", nargs="+", choices=names, default=parts, metavar="NAME", help=" ".join(names)
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.2, help="the length of one turn")
     parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
@@ -123,7 +125,9 @@ def main() -> None:
         ratios = compare_workloads([WORKLOADS[name] for name in kernels], args.peers, args)
         peers = [peer for peer in args.peers if peer in PROGRAM_PEERS]
         ratios |= compare_workloads([PROGRAMS[name] for name in programs], peers, args)
-        ratios |= compare_models(models, [peer for peer in args.peers if peer in MODEL_ENGINES], args)
+        ratios |= compare_models(
+            models, [peer for peer in args.peers if peer in MODEL_ENGINES], args
+        )
         if args.chart:
             args.chart.write_text(chart(ratios))
         for name, measure in PARTS.items():

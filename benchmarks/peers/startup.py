@@ -23,7 +23,15 @@ FIRST_FEW = 5
 
 def first_results(args: Options) -> None:
     """Each figure is from a new process."""
-    print_head("First result, in ms", "lazuli", "JAX", "JAX / lazuli", "Warm disk cache", "Of that, oneDNN", "Kernels compiled")
+    print_head(
+        "First result, in ms",
+        "lazuli",
+        "JAX",
+        "JAX / lazuli",
+        "Warm disk cache",
+        "Of that, oneDNN",
+        "Kernels compiled",
+    )
     ratios = []
     for name, work in WORKLOADS.items():
         expected = prepare(work, args.folder)
@@ -36,7 +44,11 @@ def first_results(args: Options) -> None:
                 check(engine, expected, args.folder)
             cold, jax, warm = times
             ratios.append(jax / cold)
-            later = milliseconds(warm), milliseconds(worker.ask("ask onednn")), f"{worker.ask('ask compiled'):.0f}"
+            later = (
+                milliseconds(warm),
+                milliseconds(worker.ask("ask onednn")),
+                f"{worker.ask('ask compiled'):.0f}",
+            )
         print_row(name, milliseconds(cold), milliseconds(jax), f"{ratios[-1]:.1f}", *later)
     print(f"\nMedian: {statistics.median(ratios):.1f}")
 
@@ -48,8 +60,8 @@ def random_chain(length: int) -> Workload:
         choices = random.Random(length)
         for _ in range(length // 5):
             for _ in range(4):
-                number = choices.uniform(0.5, 1)
-                x = choices.choice([lambda x, c: x * c, lambda x, c: x + c, lambda x, _: x - y])(x, number)
+                kind, number = choices.randrange(3), choices.uniform(0.5, 1)
+                x = x * number if kind == 0 else x + number if kind == 1 else x - y
             x = xp.tanh(x)
         return (x,)
 
@@ -57,11 +69,15 @@ def random_chain(length: int) -> Workload:
 
 
 def chains(args: Options) -> None:
-    print_head("A chain from ONNX, in ms", "lazuli, first", "ORT, first", "lazuli, steady", "ORT, steady")
+    print_head(
+        "A chain from ONNX, in ms", "lazuli, first", "ORT, first", "lazuli, steady", "ORT, steady"
+    )
     for length, engines in ((10_000, ["lazuli", "ORT"]), (100_000, ["lazuli"])):
         work = random_chain(length)
         inputs = work.make()
-        expected = list(numpy_engine(work, {n: x.astype(np.float64) for n, x in inputs.items()}, {})())
+        expected = list(
+            numpy_engine(work, {n: x.astype(np.float64) for n, x in inputs.items()}, {})()
+        )
         onnx.save(onnx_trace.trace(work, inputs, {}), args.folder / "chain.onnx")
         write_model(args.folder / "chain.onnx", inputs, args.folder)
         cells = [""] * 4

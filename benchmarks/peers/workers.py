@@ -137,7 +137,9 @@ def check(engine: str, expected: list[np.ndarray], folder: Path) -> None:
             sys.exit(f"{engine}: output {i} is off by {error:.1e}")
 
 
-def race(workers: list[Worker], load: str, expected: list[np.ndarray], args: Options) -> list[float]:
+def race(
+    workers: list[Worker], load: str, expected: list[np.ndarray], args: Options
+) -> list[float]:
     for worker in workers:
         worker.ask(load)
         check(worker.engine, expected, args.folder)

@@ -96,7 +96,7 @@ class Model::State {
 
   Graph graph(const Arrays& inputs) const {
     std::vector<bool> decides(inputs.size());
-    const Graph whole = trace(inputs, decides, true);
+    Graph whole = trace(inputs, decides, true);
     if (std::ranges::count(decides, true) == 0) return whole;
     Arrays arguments = placeholders(inputs);
     Arrays free;
