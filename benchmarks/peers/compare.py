@@ -101,8 +101,8 @@ def parse_arguments() -> Options:
     parser.add_argument(
         "--only", nargs="+", choices=names, default=parts, metavar="NAME", help=" ".join(names)
     )
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.2, help="the length of one turn")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.1, help="the length of one turn")
     parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
     parser.add_argument("--avx2", action="store_true", help="use no AVX-512, where it can be left")
     parser.add_argument("--chart", type=Path, help="draw the ratios there, as SVG")

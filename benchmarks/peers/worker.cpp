@@ -29,7 +29,7 @@ double microseconds_since(Clock::time_point start) {
 double median_microseconds(const std::function<Arrays()>& call, double seconds) {
   std::vector<double> times;
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
-  while (times.size() < 3 || Clock::now() < deadline) {
+  while (times.empty() || Clock::now() < deadline) {
     const auto start = Clock::now();
     call();
     lz::synchronize();

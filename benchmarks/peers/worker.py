@@ -37,7 +37,7 @@ def first_call(call: Call, start: float, folder: Path) -> float:
 def median_microseconds(call: Call, seconds: float) -> float:
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < deadline:
+    while not times or time.perf_counter() < deadline:
         start = time.perf_counter_ns()
         call()
         times.append((time.perf_counter_ns() - start) / 1e3)

@@ -60,12 +60,12 @@ TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
   const int matmuls = count(plan, ", onednn (") + count(plan, " in registers)");
   EXPECT_EQ(matmuls, 8 * kLayers);
   EXPECT_EQ(count(plan, "| gelu"), kLayers);
-  EXPECT_EQ(count(plan, "| add"), (6 + 2 + 1) * kLayers);  // Biases, residuals and the mask.
-  // In a layer: a softmax, two norms, and a copy that joins the heads. Around the layers: the mask,
-  // the embeddings with their norm, the pooling and the normalisation.
+  EXPECT_EQ(count(plan, "| add"), (6 + 2) * kLayers);  // Biases and residuals.
+  // In a layer: a softmax with its mask, two norms, and a copy that joins the heads. Around the
+  // layers: the embeddings with their norm, the pooling and the normalisation.
   EXPECT_EQ(
       count(plan, ", llvm (") + count(plan, ", onednn (") + count(plan, ", opencl (") - matmuls,
-      4 * kLayers + 4)
+      4 * kLayers + 3)
       << plan;
 }
 
