@@ -5,6 +5,7 @@ option(LAZULI_WITH_LLVM "Generate CPU kernels with LLVM; the cpu device needs it
 option(LAZULI_WITH_ONEDNN "Run matmuls, convolutions and their post-ops on oneDNN" ON)
 option(LAZULI_WITH_OPENCL "Run on OpenCL devices, through the ICD loader" ON)
 option(LAZULI_WITH_ONNX "Build lazuli::onnx, which reads ONNX models" ON)
+option(LAZULI_WITH_MPI "Build lazuli::mpi, which works across processes" ON)
 option(LAZULI_BUILD_TOOLS "Build the lazuli command" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -32,6 +33,7 @@ add_library(lazuli_objects OBJECT
   ir/dims.cpp
   ir/dot.cpp
   ir/dtype.cpp
+  ir/exchange.cpp
   ir/graph.cpp
   ir/message.cpp
   ir/numeric.cpp
@@ -53,6 +55,7 @@ add_library(lazuli_objects OBJECT
   passes/lift_concats.cpp
   passes/loop_writer.cpp
   passes/lower.cpp
+  passes/merge_collectives.cpp
   passes/merge_kernels.cpp
   passes/one_pass_variance.cpp
   passes/pipeline.cpp
@@ -66,6 +69,7 @@ add_library(lazuli_objects OBJECT
   runtime/account.cpp
   runtime/band.cpp
   runtime/block.cpp
+  runtime/communicator.cpp
   runtime/cpu_quota.cpp
   runtime/disk_cache.cpp
   runtime/executable.cpp
@@ -75,11 +79,13 @@ add_library(lazuli_objects OBJECT
   runtime/scope.cpp
   runtime/storage.cpp
   runtime/team.cpp
+  backends/host/exchange.cpp
   backends/host/lines.cpp
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp
   backends/reference/scalar_ops.cpp
   frontend/capture.cpp
+  frontend/collectives.cpp
   frontend/compile.cpp
   frontend/devices.cpp
   frontend/evaluate.cpp
@@ -120,7 +126,13 @@ add_library(lazuli_objects OBJECT
   frontend/resource.cpp
   frontend/scope.cpp
   frontend/settings.cpp
-  frontend/small_constants.cpp)
+  frontend/small_constants.cpp
+  frontend/transforms/contraction_derivatives.cpp
+  frontend/transforms/derivatives.cpp
+  frontend/transforms/differentiate.cpp
+  frontend/transforms/elementwise_derivatives.cpp
+  frontend/transforms/tape.cpp
+  frontend/transforms/vmap.cpp)
 set_target_properties(lazuli_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   VISIBILITY_INLINES_HIDDEN ON
@@ -175,7 +187,8 @@ if(LAZULI_WITH_ONEDNN)
     backends/onednn/kernel.cpp
     backends/onednn/matmul.cpp
     backends/onednn/padding.cpp
-    backends/onednn/primitive.cpp)
+    backends/onednn/primitive.cpp
+    backends/onednn/weight_gradient.cpp)
   target_link_libraries(lazuli_objects PRIVATE DNNL::dnnl)
 endif()
 
@@ -217,6 +230,9 @@ include(cmake/install.cmake)
 
 if(LAZULI_WITH_ONNX)
   add_subdirectory(frontend/onnx)
+endif()
+if(LAZULI_WITH_MPI)
+  add_subdirectory(frontend/mpi)
 endif()
 
 if(LAZULI_BUILD_TOOLS OR LAZULI_BUILD_TESTS)

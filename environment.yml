@@ -22,6 +22,7 @@ dependencies:
   - libonnx=1.22.0
   - onnx=1.22.0  # Only for its test data.
   - dlpack=1.3
+  - mpich=4.3
   - libboost-headers=1.91
   - nlohmann_json=3.12
   - cli11=2.7

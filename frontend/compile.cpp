@@ -53,7 +53,7 @@ void evaluate_captured(std::span<const NodePtr> outputs) {
       if (!reached[id] || entry.is_buffer) continue;
       const Node& node = *entry.node;
       const bool is_ours = node.trace == Tracing::current();
-      if (node.name || (node.is_symbolic && !is_ours)) {
+      if (node.name || (node.is_symbolic() && !is_ours)) {
         Site{"compile"}.fail(
             "the function captures a placeholder, or a value that escaped from another trace; pass "
             "it as an argument");
@@ -70,7 +70,9 @@ void evaluate_captured(std::span<const NodePtr> outputs) {
 
 std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanSettings& settings) {
   const Operation operation("compile", SourceLocation::unknown());
-  const std::vector<NodePtr> outputs = nodes_of(traced.outputs);
+  std::vector<NodePtr> outputs = Tracing::innermost()->collectives();
+  const std::int64_t collectives = std::ssize(outputs);
+  for (const NDArray& output : traced.outputs) outputs.push_back(Access::node(output));
   auto trace = std::make_shared<Trace>();
   trace->skeleton = traced.skeleton;
   trace->device = outputs.empty() ? default_device() : outputs[0]->device;
@@ -84,9 +86,10 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
   {
     const Capture capture(outputs);
     graph = capture.graph();
+    graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + collectives);
     for (const ir::ValueId id : capture.buffers) {
       const Node& node = *capture.entries()[id].node;
-      trace->buffers.push_back({node.is_symbolic ? node.attributes[0] : kFrozen, node.storage});
+      trace->buffers.push_back({node.is_symbolic() ? node.attributes[0] : kFrozen, node.storage});
     }
     // Scalars that are equal on every call share a parameter, so that their uses can be shared too.
     std::map<std::tuple<bool, std::int64_t, DType>, std::int64_t> numbers;
@@ -94,10 +97,10 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
       const Node& node = *capture.entries()[id].node;
       const std::int64_t value = node.attributes[0];
       const auto [number, is_new] =
-          numbers.try_emplace({node.is_symbolic, value, node.dtype}, std::ssize(numbers));
+          numbers.try_emplace({node.is_symbolic(), value, node.dtype}, std::ssize(numbers));
       graph[id].attributes = {number->second};
       if (!is_new) continue;
-      trace->scalars.push_back({node.is_symbolic ? value : kFrozen, static_cast<ir::Bits>(value),
+      trace->scalars.push_back({node.is_symbolic() ? value : kFrozen, static_cast<ir::Bits>(value),
                                 node.dtype, node.where});
     }
   }
@@ -118,13 +121,13 @@ bool is_tracing() { return Tracing::current() != kNoTrace; }
 
 bool is_symbolic(const NDArray& x) {
   const NodePtr node = Access::handle(x) ? Access::handle(x)->node() : nullptr;
-  return node && node->is_symbolic;
+  return node && node->is_symbolic();
 }
 
 void throw_borrowed_arrays() {
   Site{"compile"}.fail(
       "an argument only refers to its arrays, as a span or std::tie does; pass a "
-      "container that holds them, such as a vector");
+      "container that holds them, such as a vector. The transforms need that too");
 }
 
 struct Call::Parameters {
@@ -187,7 +190,7 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
     for (const std::int64_t size : node->shape) signature_.push_back(size);
   }
   const std::shared_ptr<const Trace> trace = cache.find_or_make(signature_, [&] {
-    const Tracing tracing;
+    const Tracing tracing(Tracing::Kind::Compile);
     Parameters parameters{arguments};
     parameters_ = &parameters;
     return build_trace(trace_function(), settings);

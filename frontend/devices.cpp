@@ -96,6 +96,7 @@ class Cpu final : public Backends {
   }
 
   [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Work& work) const {
+    if (const auto* exchange = std::get_if<ir::Exchange>(&work)) return host::make_kernel(*exchange);
     if (const auto* lines = std::get_if<ir::LineProblem>(&work))
       return host::make_kernel(*lines, threads_);
     [[maybe_unused]] const auto* matmul = std::get_if<ir::Contraction>(&work);
@@ -121,7 +122,12 @@ class OpenCl final : public Backends {
     return ocl::supports(problem) ? ir::Support::Generated : ir::Support::None;
   }
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
-    return ocl::compile(plan, number_);
+    runtime::Kernels kernels = ocl::compile(plan, number_);
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      if (const auto* exchange = std::get_if<ir::Exchange>(&plan.steps[i].work))
+        kernels[i] = host::make_kernel(*exchange);
+    }
+    return kernels;
   }
   [[nodiscard]] std::size_t largest_buffer() const override {
     return ocl::traits(number_).max_allocation;

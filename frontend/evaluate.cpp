@@ -193,7 +193,7 @@ void evaluate(std::span<const NodePtr> nodes) {
     if (first->is_evaluated()) continue;
     NodeList roots;
     for (const NodePtr& node : nodes) {
-      if (node->is_symbolic) {
+      if (node->is_symbolic()) {
         fail(
             "the array depends on a placeholder, or on an argument of a function that is being "
             "traced, so it "
@@ -233,7 +233,7 @@ void make_room(std::size_t bytes) {
   for (const auto& member : scope.members_so_far()) {
     const auto* handle = dynamic_cast<const detail::Handle*>(member.get());
     NodePtr node = handle != nullptr ? handle->node() : nullptr;
-    if (!node || node->is_evaluated() || node->is_symbolic || !is_storable(*node)) continue;
+    if (!node || node->is_evaluated() || node->is_symbolic() || !is_storable(*node)) continue;
     if (seen.insert(node).second) pending.push_back(std::move(node));
   }
   for (const NodeList& group : groups_that_free_memory(pending)) {

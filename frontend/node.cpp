@@ -31,6 +31,9 @@ frontend::Node::~Node() {
   thread_local int nesting = 0;
   thread_local std::vector<NodeList>* postponed = nullptr;
   if (inputs.empty()) return;
+  if (marker) {
+    for (NodePtr& value : marker->values) inputs.push_back(std::move(value));
+  }
   if (nesting == kMaxNesting) {
     postponed->push_back(std::move(inputs));
     return;

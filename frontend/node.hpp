@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "ir/dims.hpp"
 #include "ir/op.hpp"
@@ -21,6 +23,22 @@ using NodeList = detail::SmallVector<NodePtr, 3>;
 using TraceId = std::uint64_t;
 inline constexpr TraceId kNoTrace = 0;
 
+// A user's derivative for one call of a function.
+struct CustomRule {
+  using Arrays = std::vector<NDArray>;
+  std::function<Arrays(const Arrays& arguments, const Arrays& results, const Arrays& cotangents)>
+      pull_back;
+  std::size_t argument_count = 0;
+};
+
+// Makes a reshape that changes nothing stand for a result of such a call; or, without a rule, for an
+// argument as the function's body sees it, which has no derivative. Only transforms look at it.
+struct Marker {
+  std::shared_ptr<const CustomRule> rule = nullptr;
+  NodeList values = {};  // The call's arguments, and then its results.
+  std::size_t result = 0;
+};
+
 struct Node {
   Node(ir::Op kind, DType type, Shape extents, Device place)
       : op(kind), dtype(type), device(place), shape(std::move(extents)) {}
@@ -30,20 +48,23 @@ struct Node {
   ~Node();
 
   [[nodiscard]] bool is_evaluated() const { return evaluated.load(std::memory_order_acquire); }
+  // Whether it depends on a placeholder, or on an argument of a traced function.
+  [[nodiscard]] bool is_symbolic() const { return serial > 0; }
   [[nodiscard]] std::size_t bytes() const { return ir::byte_count(shape, dtype); }
 
   // Fixed once it is recorded.
   ir::Op op;
   DType dtype;
   Device device;
-  bool is_symbolic = false;  // It depends on a placeholder, or on an argument of a traced function.
   bool is_weak = false;      // It is arithmetic on traced numbers alone, and promotes as they do.
   int depth = 0;
+  std::uint64_t serial = 0;  // Symbolic nodes are numbered in the order of recording.
   Shape shape;
   ir::Dims attributes;  // A Scalar's bits; for a traced argument, its number.
   SourceLocation where = SourceLocation::unknown();
   TraceId trace = kNoTrace;                 // The trace that was running when it was recorded.
   std::unique_ptr<const std::string> name;  // Of a placeholder.
+  std::unique_ptr<Marker> marker;
 
   // Set once, before `evaluated`.
   std::shared_ptr<runtime::Storage> storage;

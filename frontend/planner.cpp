@@ -1,5 +1,6 @@
 #include "frontend/planner.hpp"
 
+#include "backends/host/backend.hpp"
 #include "backends/reference/reference.hpp"
 #include "frontend/devices.hpp"
 #include "frontend/inspect/dump.hpp"
@@ -69,6 +70,7 @@ std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device) 
     const ir::OpClass kind = roots.empty() ? ir::OpClass::Source : class_of(graph[roots[0]].op);
     const bool has_lines = kind == ir::OpClass::Line || kind == ir::OpClass::Scatter;
     backends.emplace_back(is_library  ? "onednn"
+ : kind == ir::OpClass::Collective ? host::kExchangeName
                           : has_lines ? target->line_backend()
                                       : target->generator());
   }

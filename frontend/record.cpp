@@ -14,14 +14,14 @@ namespace {
 constexpr int kMaxDepth = 2048;
 
 thread_local const Site* outermost_site = nullptr;
-thread_local TraceId current_trace = kNoTrace;
+thread_local Tracing* innermost_tracing = nullptr;
 
 NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes) {
   check_shape(shape);
   auto node = std::make_shared<Node>(op, dtype, std::move(shape), device);
   node->attributes = std::move(attributes);
   node->where = Operation::site().where;
-  node->trace = current_trace;
+  node->trace = Tracing::current();
   return node;
 }
 
@@ -54,28 +54,38 @@ const Site& Operation::site() {
   return outermost_site != nullptr ? *outermost_site : kNowhere;
 }
 
-Tracing::Tracing() : outer_(current_trace) {
-  static std::atomic<TraceId> last{kNoTrace};
-  current_trace = ++last;
+Tracing::Tracing(Kind kind)
+    : outer_(innermost_tracing),
+      id_(kind == Kind::Transform && outer_ != nullptr ? outer_->id_ : next_serial()) {
+  innermost_tracing = this;
 }
 
-Tracing::~Tracing() { current_trace = outer_; }
-TraceId Tracing::current() { return current_trace; }
+Tracing::~Tracing() { innermost_tracing = outer_; }
+Tracing* Tracing::innermost() { return innermost_tracing; }
+TraceId Tracing::current() { return innermost_tracing != nullptr ? innermost_tracing->id_ : kNoTrace; }
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
 
 NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes) {
   NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
+  bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
+  if (is_symbolic) Tracing::innermost()->add_collective(node);
   for (const NodePtr& input : inputs) {
     if (input->device != node->device) {
       fail("the operands are on different devices, ", node->device.name(), " and ",
            input->device.name(), "; move one with to()");
     }
-    node->is_symbolic = node->is_symbolic || input->is_symbolic;
-    if (input->depth >= kMaxDepth && !input->is_symbolic && current_trace == kNoTrace &&
+    is_symbolic = is_symbolic || input->is_symbolic();
+    if (input->depth >= kMaxDepth && !input->is_symbolic() && node->trace == kNoTrace &&
         is_storable(*input)) {
       evaluate(std::span(&input, 1));
     }
     if (!input->is_evaluated()) node->depth = std::max(node->depth, input->depth + 1);
   }
+  if (is_symbolic) node->serial = next_serial();
   node->inputs = std::move(inputs);
   return node;
 }
@@ -95,7 +105,7 @@ NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, Sh
 NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device,
                          std::int64_t argument) {
   NodePtr node = new_node(op, dtype, std::move(shape), device, {argument});
-  node->is_symbolic = true;
+  node->serial = next_serial();
   return node;
 }
 

@@ -39,16 +39,30 @@ template <class... Parts>
 // Marks this thread as tracing while it lives.
 class Tracing {
  public:
-  Tracing();
+  // What a transform records belongs to the trace of `compile` around it, if there is one.
+  enum class Kind : std::uint8_t { Compile, Transform };
+
+  explicit Tracing(Kind kind);
   Tracing(const Tracing&) = delete;
   Tracing& operator=(const Tracing&) = delete;
   ~Tracing();
 
+  // Null, and kNoTrace, if this thread is not tracing.
+  static Tracing* innermost();
   static TraceId current();
 
+  // Those that were recorded while this was the innermost, in order.
+  [[nodiscard]] const std::vector<NodePtr>& collectives() const { return collectives_; }
+  void add_collective(NodePtr node) { collectives_.push_back(std::move(node)); }
+
  private:
-  TraceId outer_;
+  Tracing* outer_;
+  TraceId id_;
+  std::vector<NodePtr> collectives_;
 };
+
+// Larger than any before. Traces and symbolic nodes get one.
+std::uint64_t next_serial();
 
 // An op on at least one input. They must share a device.
 NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes = {});

@@ -43,7 +43,7 @@ void ResourceScope::close_and_evaluate(const detail::Closables& survivors) {
   for (const NDArray& array : survivors.arrays) {
     if (Access::handle(array)) nodes.push_back(Access::node(array));
   }
-  std::erase_if(nodes, [](const frontend::NodePtr& node) { return node->is_symbolic; });
+  std::erase_if(nodes, [](const frontend::NodePtr& node) { return node->is_symbolic(); });
   // The scope stays open meanwhile, so that its limit bounds this work too.
   scope_->close_members();
   frontend::evaluate(nodes);

@@ -14,6 +14,7 @@ enum class Boundary : std::uint8_t {
   FusionOff,
   Operand,
   Lines,
+  Exchanged,
   GatherSource,
   Assembled,
   Patch,
@@ -42,9 +43,10 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
     {"output", "it is an output"},
     {"fusion_off", "loop fusion is switched off"},
     {"operand",
-     "a matmul, a convolution, a scan, a sort or a scatter reads its operands from memory; if this "
-     "does not change between calls, evaluate it once beforehand"},
+     "a matmul, a convolution, a scan, a sort, a scatter or a collective reads its operands from "
+     "memory; if this does not change between calls, evaluate it once beforehand"},
     {"lines", "a scan, a sort or a scatter works on whole lines, and is a kernel of its own"},
+    {"exchanged", "it comes from the other ranks, in a message"},
     {"gather_source",
      "take reads it at positions that depend on data; to fuse the work, take first and compute "
      "afterwards"},

@@ -4,6 +4,12 @@
 
 namespace lazuli::ir {
 
+Convolution Convolution::of(Op op, const Dims& attributes) {
+  const std::size_t rank = attributes.size() / 4;
+  const auto list = [&](std::size_t i) { return part(attributes, i * rank, (i + 1) * rank); };
+  return {op == Op::ConvTranspose, list(0), list(1), list(2), list(3), op == Op::ConvWeights};
+}
+
 Dims Convolution::attributes() const { return joined({step, dilation, before, after}); }
 
 std::optional<std::int64_t> Convolution::source(std::size_t axis, std::int64_t place,

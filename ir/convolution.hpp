@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ir/dims.hpp"
+#include "ir/op.hpp"
 
 namespace lazuli::ir {
 
@@ -26,6 +27,9 @@ struct Convolution {
   Dims dilation;
   Dims before;
   Dims after;
+  bool gives_weights = false;  // It is a conv_weights, whose second operand is a conv's result.
+
+  static Convolution of(Op op, const Dims& attributes);
 
   [[nodiscard]] std::size_t rank() const { return step.size(); }
   [[nodiscard]] Dims attributes() const;

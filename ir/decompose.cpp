@@ -22,7 +22,8 @@ InstrId InstrBuilder::constant(double value, DType dtype) {
 
 InstrId InstrBuilder::apply(Op op, DType dtype, const detail::SmallVector<InstrId, 3>& args) {
   switch (op) {
-    case Op::Copy: return args[0];
+    case Op::Copy:
+    case Op::StopGradient: return args[0];
     case Op::Threefry: return threefry(args[0], args[1]);
     case Op::Relu: return apply(Op::Maximum, dtype, {args[0], constant(0, dtype)});
     case Op::Sigmoid:

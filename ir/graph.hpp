@@ -53,7 +53,7 @@ struct Node {
   // One of the lists that `lists_of` names.
   [[nodiscard]] Dims list(std::size_t number) const;
   [[nodiscard]] Convolution convolution() const {
-    return {op == Op::ConvTranspose, list(0), list(1), list(2), list(3)};
+    return Convolution::of(op, attributes);
   }
 };
 

@@ -9,7 +9,11 @@ std::span<const AttributeList> lists_of(Attributes kind) {
   static constexpr AttributeList kWindow[]{{"start"}, {"step", 1}};
   static constexpr AttributeList kSliding[]{{"axes"}, {"step", 1}, {"dilation", 1}};
   static constexpr AttributeList kConvolution[]{{"step"}, {"dilation", 1}, {"before"}, {"after"}};
+  static constexpr AttributeList kRoot[]{{"root"}};
+  static constexpr AttributeList kParts[]{{"parts"}};
   switch (kind) {
+    case Attributes::Root: return kRoot;
+    case Attributes::Parts: return kParts;
     case Attributes::Axes: return kAxes;
     case Attributes::Window: return kWindow;
     case Attributes::Sliding: return kSliding;

@@ -18,6 +18,7 @@ enum class Op : std::uint8_t {
   Iota,      // Each element's row-major position.
 
   Copy,  // The identity. It gives a view a row-major buffer of its own.
+  StopGradient,  // The identity, whose derivative is zero.
   Cast,
   Neg,
   Abs,
@@ -107,7 +108,12 @@ enum class Op : std::uint8_t {
 
   Conv,  // (input, weights, the operands of its post-ops...). See ir/convolution.hpp.
   ConvTranspose,
+  ConvWeights,  // (input, the cotangent of a conv's result): the cotangent of its weights.
   Matmul,  // (a, b, the operands of its post-ops...). a and b have the result's rank.
+
+  AllReduce,      // The sum over all ranks.
+  AllGather,      // The ranks' operands, stacked along a new first axis.
+  BroadcastFrom,  // The operand of one rank.
 };
 
 enum class OpClass : std::uint8_t {
@@ -120,6 +126,7 @@ enum class OpClass : std::uint8_t {
   Line,      // Each line of the result needs the whole line of the operand.
   Scatter,
   Contraction,  // Sums of products of two operands, with post-ops.
+  Collective,   // Every rank runs it, in the graph's order, even if nothing uses its result.
 };
 
 // Operands and result have one type, from this set, unless a comment says otherwise.
@@ -148,6 +155,8 @@ enum class Attributes : std::uint8_t {
   Window,   // The start on each axis, and then the step on each.
   Sliding,  // Axes, then the step on each, and then the dilation.
   Convolution,
+  Root,   // A rank.
+  Parts,  // See ir/exchange.hpp. It may be empty.
 };
 
 // Attributes other than a number are lists of one length, one after the other. In IR text each has
@@ -176,6 +185,7 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Constant, "constant", OpClass::Source, 0, TypeRule::Any, 0, Attributes::Value},
     {Op::Iota, "iota", OpClass::Source, 0, TypeRule::Integer, 1},
     {Op::Copy, "copy", OpClass::Elementwise, 1, TypeRule::Any, 0},
+    {Op::StopGradient, "stop_gradient", OpClass::Elementwise, 1, TypeRule::Float, 0},
     {Op::Cast, "cast", OpClass::Elementwise, 1, TypeRule::Convert, 1},
     {Op::Neg, "neg", OpClass::Elementwise, 1, TypeRule::Number, 1},
     {Op::Abs, "abs", OpClass::Elementwise, 1, TypeRule::Number, 1},
@@ -261,7 +271,12 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
      Attributes::Convolution},
     {Op::ConvTranspose, "conv_transpose", OpClass::Contraction, kVariadic, TypeRule::Number, 0,
      Attributes::Convolution},
+    {Op::ConvWeights, "conv_weights", OpClass::Contraction, kVariadic, TypeRule::Float, 0,
+     Attributes::Convolution},
     {Op::Matmul, "matmul", OpClass::Contraction, kVariadic, TypeRule::Number, 0},
+    {Op::AllReduce, "all_reduce", OpClass::Collective, 1, TypeRule::Accumulate, 0, Attributes::Parts},
+    {Op::AllGather, "all_gather", OpClass::Collective, 1, TypeRule::Any, 0},
+    {Op::BroadcastFrom, "broadcast_from", OpClass::Collective, 1, TypeRule::Any, 0, Attributes::Root},
 });
 
 static_assert(
@@ -269,7 +284,7 @@ static_assert(
       for (std::size_t i = 0; i < kOps.size(); ++i) {
         if (static_cast<std::size_t>(kOps[i].op) != i) return false;
       }
-      return kOps.back().op == Op::Matmul;
+      return kOps.back().op == Op::BroadcastFrom;
     }(),
     "kOps lists every Op, in order.");
 
@@ -282,6 +297,7 @@ constexpr bool is_leaf(Op op) { return class_of(op) == OpClass::Source && op != 
 // Whether a loop program can compute it. Each other op is a kernel of its own.
 constexpr bool is_fusible(Op op) { return class_of(op) <= OpClass::Gather; }
 constexpr bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction; }
+constexpr bool is_collective(Op op) { return class_of(op) == OpClass::Collective; }
 // Whether its second operand holds indices, which may be out of range.
 constexpr bool takes_indices(Op op) {
   return class_of(op) == OpClass::Gather || class_of(op) == OpClass::Scatter;

@@ -200,8 +200,10 @@ class Parser {
     const Attributes kind = info(node.op).attributes;
     if (kind == Attributes::None) return;
     const std::span<const AttributeList> lists = lists_of(kind);
-    if (!scanner_.accept_key(lists[0].key))
+    if (!scanner_.accept_key(lists[0].key)) {
+      if (kind == Attributes::Parts) return;
       scanner_.fail(scanner_.here(), "expected ", lists[0].key, "=[...]");
+    }
     node.attributes = scanner_.integers();
     const std::size_t length = node.attributes.size();
     for (const auto& [key, fallback] : lists.subspan(1)) {

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/exchange.hpp"
 #include "ir/graph.hpp"
 #include "ir/lines.hpp"
 #include "ir/loop_program.hpp"
@@ -14,7 +15,7 @@
 
 namespace lazuli::ir {
 
-using Work = std::variant<LoopProgram, Contraction, LineProblem>;
+using Work = std::variant<LoopProgram, Contraction, LineProblem, Exchange>;
 
 // The work of a step on one tile of its band.
 struct Tile {

@@ -59,6 +59,7 @@ std::string attributes(const Node& node) {
   if (kind == Attributes::Index) return cat(' ', node.attributes[0]);
   if (kind == Attributes::Value)
     return cat(' ', literal(static_cast<Bits>(node.attributes[0]), node.dtype));
+  if (kind == Attributes::Parts && node.attributes.empty()) return "";
   std::string text;
   for (std::size_t i = 0; const auto& [key, fallback] : lists_of(kind)) {
     const Dims values = node.list(i++);

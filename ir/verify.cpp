@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/exchange.hpp"
+
 namespace lazuli::ir {
 namespace {
 
@@ -42,6 +44,7 @@ class NodeChecker {
       case OpClass::Gather: return gather_shape();
       case OpClass::Assemble: return concat_shape();
       case OpClass::Line:
+      case OpClass::Collective:
       case OpClass::Scatter: return input(0).shape;
       case OpClass::Contraction:
         return node_.op == Op::Matmul
@@ -100,6 +103,8 @@ class NodeChecker {
     const Dims& attributes = node_.attributes;
     switch (info(node_.op).attributes) {
       case Attributes::None: return attributes.empty();
+      case Attributes::Parts: return joined_shapes(attributes).has_value();
+      case Attributes::Root:
       case Attributes::Index: return attributes.size() == 1 && attributes[0] >= 0;
       case Attributes::Value: return attributes.size() == 1;
       case Attributes::Window: return attributes.size() == 2 * node_.shape.size();
@@ -230,6 +235,10 @@ class NodeChecker {
       return true;
     }
     if (can_infer_type(node_.op) && derived_shape() != node_.shape) return false;
+    if (node_.op == Op::ConvWeights &&
+        node_.convolution().result_shape(input(0).shape, node_.shape) != input(1).shape) {
+      return false;
+    }
     if (is_contraction(node_.op)) return post_ops_fit();
     if (class_of(node_.op) == OpClass::Scatter) return updates_fit();
     switch (node_.op) {
@@ -237,7 +246,9 @@ class NodeChecker {
       case Op::Constant: return node_.shape.empty();
       case Op::Reshape: return node_.size() == input(0).size();
       case Op::Broadcast: return broadcasts_to_result(0);
-
+      case Op::AllGather:
+        return !node_.shape.empty() && node_.shape[0] > 0 &&
+               part(node_.shape, 1, node_.shape.size()) == input(0).shape;
       case Op::Slice: return window_fits(input(0).shape, node_.shape);
       case Op::Unfold: return windows_fit();
       case Op::GatherAlong:
@@ -279,7 +290,7 @@ std::optional<std::string> check_kernels(const Graph& graph) {
 
 bool can_infer_type(Op op) {
   if (class_of(op) == OpClass::View) return op == Op::Transpose;
-  return class_of(op) != OpClass::Source && op != Op::Cast && info(op).types != TypeRule::Order;
+  return class_of(op) != OpClass::Source && op != Op::Cast && op != Op::ConvWeights && op != Op::AllGather && info(op).types != TypeRule::Order;
 }
 
 std::optional<std::string> infer_type(Graph& graph, ValueId id) {

@@ -26,6 +26,8 @@ bool same(const ir::Node& a, const ir::Node& b) {
 ir::Graph share_subexpressions(ir::Graph graph, const Context& /*context*/) {
   std::unordered_multimap<std::uint64_t, ir::ValueId> seen(graph.nodes.size());
   return rewrite(std::move(graph), [&](ir::Graph& result, ir::Node node, ir::ValueId /*id*/) {
+    // On another rank, their operands may differ.
+    if (is_collective(node.op)) return result.add(std::move(node));
     const std::uint64_t key = hash(node);
     for (auto [it, end] = seen.equal_range(key); it != end; ++it) {
       if (same(result[it->second], node)) return it->second;

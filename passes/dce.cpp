@@ -1,4 +1,5 @@
-// Dead code: drops what no output needs. Inputs stay, since they are the graph's signature.
+// Dead code: drops what no output needs. Inputs stay, since they are the graph's signature, and
+// collectives, since the other ranks wait for them.
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -8,6 +9,7 @@ ir::Graph remove_dead_code(ir::Graph graph, const Context& /*context*/) {
   std::vector<bool> needed(graph.nodes.size());
   for (const ir::ValueId output : graph.outputs) needed[output] = true;
   for (ir::ValueId id = graph.size(); id-- > 0;) {
+    if (is_collective(graph[id].op)) needed[id] = true;
     if (!needed[id]) continue;
     for (const ir::ValueId input : graph[id].inputs) needed[input] = true;
   }

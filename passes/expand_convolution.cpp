@@ -45,6 +45,39 @@ ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const
                      joined({over_all_axes(skipped, 0), Dims(kept.size(), 1)}));
 }
 
+// (places..., groups, 1, inputs, window...), for a convolution with these weights and this result.
+ValueId unfolded(Builder& builder, const ir::Node& convolution, const Shape& weights,
+                 const Shape& result) {
+  ir::Convolution geometry = convolution.convolution();
+  const auto rank = static_cast<std::int64_t>(geometry.rank());
+  const Shape channels{weights[0], 1, weights.back()};
+  const Shape window = ir::part(weights, 2, rank + 2);
+  const Shape places = ir::part(result, 0, rank + 1);
+  for (std::int64_t i = 0; i < rank; ++i) {
+    if (places[i + 1] == 1) geometry.step[i] = 1;
+    if (window[i] == 1) geometry.dilation[i] = 1;
+  }
+  ValueId x = spread(builder, convolution.inputs[0], convolution.dtype, Dims(rank, 1),
+                     geometry.before, geometry.after);
+  x = builder.reshape(x, joined({ir::part(builder.shape(x), 0, rank + 1), channels}));
+  return builder.add(Op::Unfold, joined({places, channels, window}), {x},
+                     joined({ir::counting(1, rank + 1), geometry.step, geometry.dilation}));
+}
+
+// Those windows as (groups, places, taps and inputs).
+ValueId as_matrices(Builder& builder, ValueId windows) {
+  const Shape shape = builder.shape(windows);
+  const std::int64_t rank = std::ssize(shape) / 2 - 2;
+  const ValueId ordered =
+      builder.transpose(windows, joined({{rank + 1, rank + 2},
+                                         ir::counting(0, rank + 1),
+                                         ir::counting(rank + 4, 2 * rank + 4),
+                                         {rank + 3}}));
+  return builder.reshape(builder.row_major(ordered),
+                         {shape[rank + 1], ir::element_count(ir::part(shape, 0, rank + 1)),
+                          ir::element_count(ir::part(shape, rank + 3, shape.size()))});
+}
+
 }  // namespace
 
 ir::Node as_ordinary_convolution(ir::Graph& graph, const ir::Node& transposed) {
@@ -72,23 +105,12 @@ ir::Node as_ordinary_convolution(ir::Graph& graph, const ir::Node& transposed) {
 ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution,
                             const std::function<ValueId(ir::Node)>& add_matmul) {
   Builder builder(graph, convolution.where);
-  ir::Convolution geometry = convolution.convolution();
-  const auto rank = static_cast<std::int64_t>(geometry.rank());
+  const std::int64_t rank = std::ssize(convolution.shape) - 2;
   const Shape weights = builder.shape(convolution.inputs[1]);
   const std::int64_t groups = weights[0], outputs = weights[1], inputs = weights.back();
   const Shape window = ir::part(weights, 2, rank + 2);
   const Shape places = ir::part(convolution.shape, 0, rank + 1);
-  for (std::int64_t i = 0; i < rank; ++i) {
-    if (places[i + 1] == 1) geometry.step[i] = 1;
-    if (window[i] == 1) geometry.dilation[i] = 1;
-  }
-
-  // (places..., groups, 1, inputs, window...)
-  ValueId x = spread(builder, convolution.inputs[0], convolution.dtype, Dims(rank, 1),
-                     geometry.before, geometry.after);
-  x = builder.reshape(x, joined({ir::part(builder.shape(x), 0, rank + 1), {groups, 1, inputs}}));
-  x = builder.add(Op::Unfold, joined({places, {groups, 1, inputs}, window}), {x},
-                  joined({ir::counting(1, rank + 1), geometry.step, geometry.dilation}));
+  const ValueId x = unfolded(builder, convolution, weights, convolution.shape);
   const Dims window_axes = ir::counting(rank + 4, 2 * rank + 4);
 
   if (outputs <= kFewOutputs && allows(ir::TypeRule::Accumulate, convolution.dtype)) {
@@ -102,15 +124,37 @@ ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution,
   }
   const std::int64_t rows = ir::element_count(places);
   const std::int64_t depth = ir::element_count(window) * inputs;
-  x = builder.transpose(
-      x, joined({{rank + 1, rank + 2}, ir::counting(0, rank + 1), window_axes, {rank + 3}}));
   const ir::Operands factors{
-      builder.reshape(builder.row_major(x), {groups, rows, depth}),
+      as_matrices(builder, x),
       builder.transpose(builder.reshape(convolution.inputs[1], {groups, outputs, depth}),
                         {0, 2, 1})};
   const ValueId product = add_matmul(
       {Op::Matmul, convolution.dtype, {groups, rows, outputs}, factors, {}, convolution.where});
   return builder.reshape(builder.transpose(product, {1, 0, 2}), convolution.shape);
+}
+
+ir::Node with_padded_input(ir::Graph& graph, ir::Node convolution) {
+  Builder builder(graph, convolution.where);
+  ir::Convolution geometry = convolution.convolution();
+  convolution.inputs[0] = spread(builder, convolution.inputs[0], convolution.dtype,
+                                 Dims(geometry.rank(), 1), geometry.before, geometry.after);
+  geometry.before = geometry.after = Dims(geometry.rank(), 0);
+  convolution.attributes = geometry.attributes();
+  return convolution;
+}
+
+ValueId add_weight_products(ir::Graph& graph, const ir::Node& gradient,
+                            const std::function<ValueId(ir::Node)>& add_matmul) {
+  Builder builder(graph, gradient.where);
+  const ValueId windows = as_matrices(
+      builder, unfolded(builder, gradient, gradient.shape, builder.shape(gradient.inputs[1])));
+  const Shape sizes = builder.shape(windows);
+  const std::int64_t groups = sizes[0], outputs = gradient.shape[1];
+  const ValueId cotangent = builder.transpose(
+      builder.reshape(gradient.inputs[1], {sizes[1], groups, outputs}), {1, 2, 0});
+  const ValueId product = add_matmul(
+      {Op::Matmul, gradient.dtype, {groups, outputs, sizes[2]}, {cotangent, windows}, {}, gradient.where});
+  return builder.reshape(product, gradient.shape);
 }
 
 }  // namespace lazuli::passes

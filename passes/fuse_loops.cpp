@@ -31,7 +31,9 @@ class LoopFuser {
   LoopFuser(Graph& graph, bool fuse) : graph_(graph), fuse_(fuse), values_(graph.nodes.size()) {}
 
   void run() {
-    for (const Node& node : graph_.nodes) {
+    for (ValueId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      if (is_collective(node.op)) values_[id].must_store = Boundary::Exchanged;
       if (node.op == ir::Op::Slice || node.op == ir::Op::Unfold)
         values_[node.inputs[0]].sliced += node.size();
     }
@@ -170,7 +172,7 @@ class LoopFuser {
   void start_kernel(ValueId id) {
     Node& node = graph_[id];
     node.kernel = kernel_count_++;
-    if (node.size() == 0) return;
+    if (node.size() == 0 && !is_collective(node.op)) return;
     if (is_fusible(node.op)) {
       expand(start_loop(id, node.kernel, true), id, true);
       return;

@@ -39,6 +39,10 @@ class Legalizer {
     for (ValueId& input : node.inputs) {
       if (const auto copy = copies_.find(input); copy != copies_.end()) input = copy->second;
     }
+    if (kind == OpClass::Collective) {  // Even an empty one: another rank's may not be.
+      node.inputs[0] = builder_.row_major(node.inputs[0]);
+      return graph_.add(std::move(node));
+    }
     if (node.size() == 0 || (kind == OpClass::Contraction && graph_[node.inputs[0]].size() == 0 &&
                              node.post_ops.empty())) {
       return builder_.filled(0, node.dtype, node.shape);
@@ -46,6 +50,7 @@ class Legalizer {
     if (kind == OpClass::Reduce && ir::reduced_count(graph_, node) == 0) {
       return builder_.filled(ir::identity(node.op, node.dtype), node.dtype, node.shape);
     }
+    if (node.op == Op::ConvWeights) return add_weight_gradient(std::move(node));
     if (kind == OpClass::Contraction)
       return node.op == Op::Matmul ? add_matmul(std::move(node)) : add_convolution(std::move(node));
     if (kind == OpClass::Scatter) return add_scatter(std::move(node));
@@ -117,6 +122,17 @@ class Legalizer {
     const ValueId given = node.inputs[0];
     node.inputs[0] = copies_[given] = builder_.row_major(given);
     if (support_after(node, false, false) < best) node.inputs[1] = builder_.copy(node.inputs[1]);
+    return graph_.add(std::move(node));
+  }
+
+  // oneDNN would skip the padding, and so miss the NaN of zero times an infinite cotangent.
+  ValueId add_weight_gradient(Node node) {
+    node = with_padded_input(graph_, std::move(node));
+    if (support_after(node, true, true) == Support::None) {
+      if (itemsize(node.dtype) < 4) return add_widened(std::move(node));
+      return add_weight_products(graph_, node, [&](Node matmul) { return add(std::move(matmul)); });
+    }
+    for (ValueId& input : node.inputs) input = builder_.row_major(input);
     return graph_.add(std::move(node));
   }
 

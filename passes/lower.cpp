@@ -72,6 +72,8 @@ ir::Step lower_call(const Graph& graph, ValueId id) {
   ir::Step step;
   if (is_contraction(node.op)) {
     step.work = contraction_of(graph, node);
+  } else if (is_collective(node.op)) {
+    step.work = ir::exchange_of(graph, node, as_strided(graph, node.inputs[0]).layout.offset);
   } else {
     step.work = line_problem(graph, node);
   }
@@ -84,8 +86,9 @@ ir::Step lower_call(const Graph& graph, ValueId id) {
 
 std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId>& roots) {
   std::vector<ir::Step> steps;
-  if (roots.empty() || graph[roots[0]].size() == 0) return steps;
+  if (roots.empty()) return steps;
   const Node& node = graph[roots[0]];
+  if (node.size() == 0 && !is_collective(node.op)) return steps;
   if (is_fusible(node.op)) {
     std::optional<ir::Step> step = try_lower_loop(graph, roots);
     if (!step) cannot_lower(node);

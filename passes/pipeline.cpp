@@ -23,6 +23,7 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"activations", find_activations, Fuses},
     {"variance", one_pass_variance, Fuses},
     {"concats", lift_concats, Fuses},
+    {"collectives", merge_collectives, Optimises},
     // After simplify, which changes the strides that a matmul sees.
     {"legalize", legalize, Required},
     // Before fusion, which counts uses.

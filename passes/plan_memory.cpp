@@ -17,7 +17,6 @@ constexpr std::size_t kAlignment = 64;
 
 // Whether each element of buffer `read` is only read where `written` then overwrites it.
 bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
-  if (std::holds_alternative<ir::LineProblem>(step.work)) return false;
   if (const auto* product = std::get_if<ir::Contraction>(&step.work)) {
     std::size_t operand = 2;
     for (const ir::PostOp& post_op : product->post_ops) {
@@ -28,7 +27,9 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
     }
     return false;
   }
-  const auto& accesses = std::get<ir::LoopProgram>(step.work).accesses;
+  const auto* program = std::get_if<ir::LoopProgram>(&step.work);
+  if (program == nullptr) return false;
+  const auto& accesses = program->accesses;
   const ir::Access& store =
       *std::ranges::find(accesses, static_cast<int>(written), &ir::Access::buffer);
   return std::ranges::all_of(accesses, [&](const ir::Access& load) {
@@ -128,11 +129,13 @@ class MemoryPlanner {
     }
   }
 
-  // A buffer that this step can write its result over. Temporaries come before inputs.
+  // A buffer that this step can write its result over. A temporary is sure to be there, so it comes
+  // first. But where there are several outputs, as a model's new weights are, each takes an input
+  // that it is made from, and their temporaries share the arena.
   [[nodiscard]] std::optional<ValueId> find_vacancy(int number, std::size_t written) const {
     const Step& step = plan_.steps[number];
     const ir::Node& result = graph_[step.buffers[written]];
-    std::optional<ValueId> input;
+    std::optional<ValueId> input, temporary;
     for (std::size_t read = 0; read < step.first_written; ++read) {
       const ValueId id = step.buffers[read];
       const ir::Node& node = graph_[id];
@@ -146,11 +149,16 @@ class MemoryPlanner {
       if (step.tile &&
           (value.private_to == nullptr || values_[step.buffers[written]].private_to == nullptr))
         continue;
-      if (node.is_stored()) return id;
+      if (node.is_stored() && !temporary) temporary = id;
       // A bad index must find every input intact.
-      if (node.op == ir::Op::Input && number > last_check_ && !input) input = id;
+      if (node.op != ir::Op::Input || number <= last_check_) continue;
+      if (graph_.outputs.size() > 1 && values_[step.buffers[written]].escapes &&
+          std::ranges::binary_search(ir::kernel_values(graph_, {step.buffers[written]}).read, id)) {
+        return id;
+      }
+      if (!input) input = id;
     }
-    return input;
+    return temporary ? temporary : input;
   }
 
   void move_in(int step, std::size_t written) {

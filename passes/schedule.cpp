@@ -1,18 +1,51 @@
 // Orders the kernels so that buffers live briefly: depth first from the outputs, with each kernel
-// just before its first consumer, and the longest chain of work first.
+// just before its first consumer, and the longest chain of work first. Collectives keep their
+// order, and a kernel that could overwrite an input waits for the others that read it.
 #include <algorithm>
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/topological_sort.hpp>
+#include <map>
 #include <vector>
 
 #include "passes/passes.hpp"
 
 namespace lazuli::passes {
+namespace {
+
+// An edge leads to what a kernel needs. Kernel k is vertex k + 1, and vertex 0 needs the outputs.
+using Needs = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
+
+// Only loops that no kernel reads from wait, and only for others than their kind, so no cycle arises.
+void postpone_updates(const ir::Graph& graph, const std::vector<std::vector<ir::ValueId>>& roots,
+                      const std::vector<std::vector<ir::ValueId>>& reads, Needs& needs) {
+  std::vector<bool> can_wait(roots.size());
+  for (std::size_t kernel = 0; kernel < roots.size(); ++kernel)
+    can_wait[kernel] = !roots[kernel].empty() && is_fusible(graph[roots[kernel][0]].op);
+  for (const std::vector<ir::ValueId>& values : reads) {
+    for (const ir::ValueId id : values) {
+      if (graph[id].is_stored()) can_wait[graph[id].kernel] = false;
+    }
+  }
+  std::map<ir::ValueId, std::vector<std::size_t>> readers;
+  for (std::size_t kernel = 0; kernel < roots.size(); ++kernel) {
+    for (const ir::ValueId id : reads[kernel]) {
+      if (!can_wait[kernel] && graph[id].op == ir::Op::Input) readers[id].push_back(kernel);
+    }
+  }
+  for (std::size_t kernel = 0; kernel < roots.size(); ++kernel) {
+    for (const ir::ValueId id : reads[kernel]) {
+      const auto fits = [&](ir::ValueId root) { return graph[root].bytes() == graph[id].bytes(); };
+      if (!can_wait[kernel] || std::ranges::none_of(roots[kernel], fits)) continue;
+      for (const std::size_t reader : readers[id]) boost::add_edge(kernel + 1, reader + 1, needs);
+    }
+  }
+}
+
+}  // namespace
 
 ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
   const std::vector<std::vector<ir::ValueId>> roots = ir::kernel_roots(graph);
-  // An edge leads to what a kernel needs. The search starts at vertex 0, which needs the outputs.
-  boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS> needs(roots.size() + 1);
+  Needs needs(roots.size() + 1);
   std::vector<int> depth(roots.size() + 1);
   const auto connect = [&](std::size_t vertex, const std::vector<ir::ValueId>& values) {
     std::vector<int> producers;
@@ -24,10 +57,17 @@ ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
     for (const int producer : producers) boost::add_edge(vertex, producer, needs);
     depth[vertex] = producers.empty() ? 0 : depth[producers[0]] + 1;
   };
+  std::vector<std::vector<ir::ValueId>> reads;
+  std::size_t last_collective = 0;
   for (std::size_t kernel = 0; kernel < roots.size(); ++kernel) {
-    connect(kernel + 1, ir::kernel_values(graph, roots[kernel]).read);
+    if (!roots[kernel].empty() && is_collective(graph[roots[kernel][0]].op)) {
+      if (last_collective > 0) boost::add_edge(kernel + 1, last_collective, needs);
+      last_collective = kernel + 1;
+    }
+    connect(kernel + 1, reads.emplace_back(ir::kernel_values(graph, roots[kernel]).read));
   }
   connect(0, graph.outputs);
+  postpone_updates(graph, roots, reads, needs);
 
   std::vector<std::size_t> order;
   std::vector<boost::default_color_type> colors(roots.size() + 1);

@@ -39,6 +39,7 @@ std::optional<ValueId> passed_on(const Graph& graph, const Node& node) {
     return same ? std::optional(first) : std::nullopt;
   }
   switch (node.op) {
+    case Op::StopGradient: return first;
     case Op::Cast:
       if (operand.dtype == node.dtype) return first;
       if (operand.op == Op::Cast && graph[operand.inputs[0]].dtype == node.dtype &&

@@ -55,6 +55,7 @@ std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
     case ir::OpClass::Gather: return inputs.first(1);
     case ir::OpClass::Scatter: return inputs.subspan(1);
     case ir::OpClass::Line:
+    case ir::OpClass::Collective:
     case ir::OpClass::Contraction: return inputs;
     default: return {};
   }

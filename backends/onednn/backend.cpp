@@ -13,6 +13,15 @@ namespace {
 
 constexpr std::size_t kMaxCachedChoices = 2048;
 
+bool gives_weights(const ir::Contraction& problem) {
+  return problem.convolution && problem.convolution->gives_weights;
+}
+
+std::optional<Choice> choose(const ir::Contraction& problem) {
+  if (gives_weights(problem)) return choose_weight_gradient(problem);
+  return problem.convolution ? choose_convolution(problem) : choose_matmul(problem);
+}
+
 // A description takes a third of a millisecond, and the passes ask about each layer several times.
 std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::Contraction& problem,
                                                            int threads) {
@@ -23,6 +32,7 @@ std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::Contraction
   for (const ir::PostOp& post_op : problem.post_ops)
     key.push_back(2 * static_cast<int>(post_op.op) + post_op.accumulates);
   key.push_back(!problem.convolution ? 0 : problem.convolution->is_transposed ? 2 : 1);
+  if (gives_weights(problem)) std::ranges::copy(problem.shape, std::back_inserter(key));
   if (problem.convolution)
     std::ranges::copy(problem.convolution->attributes(), std::back_inserter(key));
   const auto put = [&](const ir::Layout& layout) {
@@ -36,8 +46,7 @@ std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::Contraction
   std::ranges::for_each(problem.operands, put);
   return choices.value.find_or_make(key, [&] {
     const runtime::LibraryThreads limit(threads);
-    return std::make_shared<std::optional<Choice>>(problem.convolution ? choose_convolution(problem)
-                                                                       : choose_matmul(problem));
+    return std::make_shared<std::optional<Choice>>(choose(problem));
   });
 }
 
@@ -55,6 +64,7 @@ bool supports(const ir::Contraction& problem, int threads) {
 std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads) {
   std::optional<Choice> choice = *cached_choice(problem, threads);
   if (!choice) internal_error("oneDNN has no kernel for a problem that it accepted");
+  if (gives_weights(problem)) return make_weight_gradient_kernel(std::move(*choice), threads);
   return make_kernel(std::move(*choice), threads);
 }
 

@@ -22,8 +22,35 @@ ir::Layout dense_channels_last(const ir::Layout& layout) {
   return channels_at(1, {layout.offset, layout.shape, ir::row_major_strides(layout.shape)});
 }
 
-// Nothing if a reorder cannot read them: where an axis is reversed, or lies inside another.
-std::optional<ir::Layout> readable_weights(const ir::Layout& given) {
+// Some kernels leave an output unwritten if its window lies wholly in the padding.
+bool has_usual_padding(const ir::Contraction& problem) {
+  const ir::Convolution& geometry = *problem.convolution;
+  for (std::size_t i = 0; i < geometry.rank(); ++i) {
+    const auto span = ir::window_span(problem.b.shape[i + 2], geometry.dilation[i]);
+    if (std::max(geometry.before[i], geometry.after[i]) >= span ||
+        std::min(geometry.before[i], geometry.after[i] + geometry.step[i] - 1) < 0)
+      return false;
+  }
+  return true;
+}
+
+bool is_within_limits(const ir::Convolution& geometry, const Shape& input, const Shape& result) {
+  return geometry.rank() <= 3 && std::max(ir::element_count(input), ir::element_count(result)) / input[0] <=
+                                     std::numeric_limits<std::int32_t>::max() / 4;
+}
+
+Memory::dims list(const ir::Dims& values) { return {values.begin(), values.end()}; }
+
+// oneDNN counts the elements that a dilation skips.
+Memory::dims gaps(const ir::Convolution& geometry) {
+  Memory::dims skipped = list(geometry.dilation);
+  for (std::int64_t& gap : skipped) --gap;
+  return skipped;
+}
+
+}  // namespace
+
+std::optional<ir::Layout> in_weight_order(const ir::Layout& given) {
   ir::Layout weights = channels_at(2, given);
   if (weights.shape[0] == 1) {
     weights.shape.erase(weights.shape.begin());
@@ -42,27 +69,10 @@ std::optional<ir::Layout> readable_weights(const ir::Layout& given) {
   return weights;
 }
 
-// Some kernels leave an output unwritten if its window lies wholly in the padding.
-bool has_usual_padding(const ir::Contraction& problem) {
-  const ir::Convolution& geometry = *problem.convolution;
-  for (std::size_t i = 0; i < geometry.rank(); ++i) {
-    const auto span = ir::window_span(problem.b.shape[i + 2], geometry.dilation[i]);
-    if (std::max(geometry.before[i], geometry.after[i]) >= span ||
-        std::min(geometry.before[i], geometry.after[i] + geometry.step[i] - 1) < 0)
-      return false;
-  }
-  return true;
-}
-
-}  // namespace
-
 std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
-  const std::optional<ir::Layout> weights = readable_weights(problem.b);
-  const std::int64_t largest = std::max(ir::element_count(problem.shape) / problem.shape[0],
-                                        ir::element_count(problem.a.shape) / problem.shape[0]);
-  if (geometry.rank() > 3 || !weights || !has_usual_padding(problem) ||
-      largest > std::numeric_limits<std::int32_t>::max() / 4)
+  const std::optional<ir::Layout> weights = in_weight_order(problem.b);
+  if (!weights || !has_usual_padding(problem) || !is_within_limits(geometry, problem.a.shape, problem.shape))
     return std::nullopt;
 
   Choice choice{problem, std::nullopt, std::nullopt};
@@ -79,11 +89,6 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
                      std::span(form.operands).subspan(choice.has_bias));
   if (!attributes) return std::nullopt;
 
-  const auto list = [](const ir::Dims& values) {
-    return Memory::dims(values.begin(), values.end());
-  };
-  Memory::dims gaps = list(geometry.dilation);
-  for (std::int64_t& gap : gaps) --gap;
   const Memory::desc input = describe(form.a, form.dtype);
   const auto find = [&]<class Primitive>(const Primitive&,
                                          dnnl::algorithm algorithm) -> dnnl::primitive_desc {
@@ -92,11 +97,36 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
         Memory::desc(list(form.b.shape), input.get_data_type(), Memory::format_tag::any),
         choice.has_bias ? describe(form.operands[0], form.dtype) : Memory::desc(),
         describe(dense_channels_last({0, problem.shape, {}}), form.dtype), list(geometry.step),
-        gaps, list(geometry.before), list(geometry.after), *attributes, /*allow_empty=*/true);
+        gaps(geometry), list(geometry.before), list(geometry.after), *attributes, /*allow_empty=*/true);
   };
   choice.packed = geometry.is_transposed
                       ? find(dnnl::deconvolution_forward(), dnnl::algorithm::deconvolution_direct)
                       : find(dnnl::convolution_forward(), dnnl::algorithm::convolution_direct);
+  return is_fast(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
+}
+
+std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem) {
+  const ir::Convolution& geometry = *problem.convolution;
+  const auto attributes = attributes_for(problem.dtype, {}, {});
+  if (!attributes || !problem.post_ops.empty() ||
+      !is_within_limits(geometry, problem.a.shape, problem.b.shape))
+    return std::nullopt;
+  Choice choice{problem, std::nullopt, std::nullopt};
+  choice.problem.a = dense_channels_last(problem.a);
+  choice.problem.b = dense_channels_last(problem.b);
+  const Memory::desc input = describe(choice.problem.a, problem.dtype);
+  const Memory::desc cotangent = describe(choice.problem.b, problem.dtype);
+  const Memory::desc weights(list(in_weight_order(ir::Layout::row_major(problem.shape))->shape),
+                             input.get_data_type(), Memory::format_tag::any);
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine(), dnnl::prop_kind::forward_training, kDirect, input, weights, cotangent,
+      list(geometry.step), gaps(geometry), list(geometry.before), list(geometry.after), *attributes,
+      /*allow_empty=*/true);
+  if (!forward) return std::nullopt;
+  choice.packed = dnnl::convolution_backward_weights::primitive_desc(
+      engine(), kDirect, input, weights, cotangent, list(geometry.step), gaps(geometry),
+      list(geometry.before), list(geometry.after), forward, *attributes, /*allow_empty=*/true);
   return is_fast(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
 }
 

@@ -1,6 +1,5 @@
 // Runs a primitive: binds its memory, and packs its weights.
 #include <cstring>
-#include <mutex>
 #include <unordered_map>
 
 #include "backends/onednn/padding.hpp"
@@ -15,29 +14,6 @@ namespace {
 
 using Description = dnnl::primitive_desc;
 using Memory = dnnl::memory;
-
-// oneDNN generates code for each primitive, so one is made only when it first runs.
-class LazyPrimitive {
- public:
-  explicit LazyPrimitive(Description description) : description_(std::move(description)) {}
-
-  [[nodiscard]] const Description& description() const { return description_; }
-
-  const dnnl::primitive& get() const {
-    const std::scoped_lock lock(mutex_);
-    if (!primitive_) {
-      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
-                                      "onednn");
-      primitive_ = dnnl::primitive(description_);
-    }
-    return primitive_;
-  }
-
- private:
-  Description description_;
-  mutable std::mutex mutex_;
-  mutable dnnl::primitive primitive_;
-};
 
 class PrimitiveKernel final : public runtime::Kernel {
  public:

@@ -1,10 +1,12 @@
 // What oneDNN's matmuls and convolutions share: memory, post-ops, and the kernel that runs one.
 #pragma once
 
+#include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
 #include "ir/target.hpp"
+#include "runtime/counters.hpp"
 #include "runtime/kernel.hpp"
 
 namespace lazuli::onednn {
@@ -20,6 +22,33 @@ std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
 // Whether there is one, and it is not among the reference kernels.
 bool is_fast(const dnnl::primitive_desc& description);
 
+// oneDNN generates code for each primitive, so one is made only when it first runs.
+class LazyPrimitive {
+ public:
+  explicit LazyPrimitive(dnnl::primitive_desc description) : description_(std::move(description)) {}
+
+  [[nodiscard]] const dnnl::primitive_desc& description() const { return description_; }
+
+  const dnnl::primitive& get() const {
+    const std::scoped_lock lock(mutex_);
+    if (!primitive_) {
+      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
+                                      "onednn");
+      primitive_ = dnnl::primitive(description_);
+    }
+    return primitive_;
+  }
+
+ private:
+  dnnl::primitive_desc description_;
+  mutable std::mutex mutex_;
+  mutable dnnl::primitive primitive_;
+};
+
+// Weights of the IR, with their axes in oneDNN's order. Nothing if a reorder cannot read them: where
+// an axis is reversed, or lies inside another.
+std::optional<ir::Layout> in_weight_order(const ir::Layout& given);
+
 // The primitives for one problem.
 struct Choice {
   // With its axes in oneDNN's order. The result has the layout that the descriptions give it.
@@ -31,7 +60,9 @@ struct Choice {
 
 std::optional<Choice> choose_matmul(const ir::Contraction& problem);
 std::optional<Choice> choose_convolution(const ir::Contraction& problem);
+std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem);
 
 std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads);
+std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(Choice choice, int threads);
 
 }  // namespace lazuli::onednn

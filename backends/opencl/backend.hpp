@@ -21,6 +21,7 @@ int add_variant(int device, Traits traits);
 
 // Any type and strides, except where a sum of products would be faster.
 bool supports(const ir::Contraction& problem);
+// The kernels of collectives are left null.
 runtime::Kernels compile(const ir::Plan& plan, int device);
 
 // These two concern the devices that are open, and load no driver.

@@ -194,18 +194,23 @@ std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
 runtime::Kernels compile(const ir::Plan& plan, int device) {
   Context& opened = context(device);
   std::vector<KernelCode> codes;
-  for (const ir::Step& step : plan.steps) codes.push_back(generate(plan, step, opened.traits()));
+  std::vector<std::size_t> steps;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    if (std::holds_alternative<ir::Exchange>(plan.steps[i].work)) continue;
+    steps.push_back(i);
+    codes.push_back(generate(plan, plan.steps[i], opened.traits()));
+  }
   auto compiled = compile_all(opened, codes);
 
-  runtime::Kernels kernels;
+  runtime::Kernels kernels(plan.steps.size());
   for (std::size_t i = 0; i < codes.size(); ++i) {
     // Only the driver's compiler knows whether a group has enough registers.
     for (Traits smaller = opened.traits(); !compiled[i]->fits && smaller.max_group > 1;) {
       smaller.max_group /= 2;
-      codes[i] = generate(plan, plan.steps[i], smaller);
+      codes[i] = generate(plan, plan.steps[steps[i]], smaller);
       compiled[i] = compile_all(opened, {&codes[i], 1})[0];
     }
-    kernels.push_back(std::make_unique<GeneratedKernel>(opened, std::move(codes[i]), compiled[i]));
+    kernels[steps[i]] = std::make_unique<GeneratedKernel>(opened, std::move(codes[i]), compiled[i]);
   }
   return kernels;
 }

@@ -5,6 +5,7 @@
 
 #include "backends/reference/reference.hpp"
 #include "backends/reference/scalar_ops.hpp"
+#include "runtime/communicator.hpp"
 
 namespace lazuli::reference {
 namespace {
@@ -53,6 +54,8 @@ class Evaluator {
       : graph_(graph), node_(node), operands_(operands), result_(result) {}
 
   void run() const {
+    if (is_collective(node_.op))
+      return runtime::communicator().run(ir::exchange_of(graph_, node_, 0), operands_[0], result_);
     if (node_.size() == 0) return;
     if (class_of(node_.op) == ir::OpClass::Reduce) {
       reduce();
@@ -103,6 +106,7 @@ class Evaluator {
       case Op::GatherAlong: return read(0, looked_up(point));
       case Op::Conv:
       case Op::ConvTranspose: return post_ops(convolve(point), point);
+      case Op::ConvWeights: return post_ops(correlate(point), point);
       case Op::Matmul: return post_ops(dot_product(point), point);
       default: {
         std::array<Bits, 3> operands{};
@@ -184,6 +188,25 @@ class Evaluator {
       });
       return ir::to_bits(ir::convert<T>(sum));
     });
+  }
+
+  // The point is (group, output, tap..., input).
+  [[nodiscard]] Bits correlate(const Point& point) const {
+    const ir::Convolution geometry = node_.convolution();
+    double sum = 0;
+    for_each_point(ir::part(input(1).shape, 0, geometry.rank() + 1), [&](const Point& place) {
+      Point source = ir::joined({place, {point[0] * node_.shape.back() + point.back()}});
+      bool is_inside = true;
+      for (std::size_t i = 0; i < geometry.rank(); ++i) {
+        const auto found = geometry.source(i, place[i + 1], point[i + 2], input(0).shape[i + 1]);
+        is_inside = is_inside && found;
+        source[i + 1] = found.value_or(0);
+      }
+      const Bits cotangent = read(1, ir::joined({place, {point[0] * node_.shape[1] + point[1]}}));
+      sum += (is_inside ? ir::decode<double>(read(0, source), node_.dtype) : 0) *
+             ir::decode<double>(cotangent, node_.dtype);
+    });
+    return ir::encode(sum, node_.dtype);
   }
 
   [[nodiscard]] Bits post_ops(Bits value, const Point& point) const {

@@ -156,7 +156,7 @@ std::uint64_t threefry(std::uint64_t key, std::uint64_t counter) {
 
 Bits apply(Op op, DType type, DType operand_type, const std::array<Bits, 3>& operands) {
   const auto [a, b, c] = operands;
-  if (op == Op::Copy) return a;
+  if (op == Op::Copy || op == Op::StopGradient) return a;
   if (op == Op::Cast) return ir::convert_bits(a, operand_type, type);
   if (op == Op::Where) return a != 0 ? b : c;
   if (op == Op::Threefry) return threefry(a, b);

@@ -42,6 +42,8 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
     case ir::OpClass::Line:
     case ir::OpClass::Scatter: return graph[node.inputs.back()].size();
     case ir::OpClass::Contraction: {
+      if (node.op == ir::Op::ConvWeights)
+        return 2 * node.size() * (graph[node.inputs[1]].size() / graph[node.inputs[1]].shape.back());
       // Each element of a convolution's smaller side meets a share of the weights.
       const ir::Node& side = node.op == ir::Op::ConvTranspose ? graph[node.inputs[0]] : node;
       const std::int64_t depth = node.op == ir::Op::Matmul
@@ -60,7 +62,7 @@ std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
     for (const ir::Layout& operand : matmul->operands)
       touched.push_back(ir::element_count(operand.shape));
     touched.push_back(ir::element_count(matmul->shape));
-  } else if (std::holds_alternative<ir::LineProblem>(step.work)) {
+  } else if (!std::holds_alternative<ir::LoopProgram>(step.work)) {
     std::ranges::fill(touched, ir::kMaxElements);
   } else {
     const auto& program = std::get<ir::LoopProgram>(step.work);
@@ -150,7 +152,10 @@ void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
   constexpr std::size_t kMostRuns = 200;
   const ReportState& state = ReportState::of(report);
   std::vector<std::vector<double>> times(report.kernels.size());
-  const auto deadline = runtime::Clock::now() + std::chrono::milliseconds(300);
+  // Ranks have clocks of their own, and must all make as many runs.
+  const bool has_ranks =
+      std::ranges::any_of(state.executable->plan().graph.nodes, ir::is_collective, &ir::Node::op);
+  const auto deadline = runtime::Clock::now() + std::chrono::milliseconds(has_ranks ? 0 : 300);
   for (std::size_t run = 0;
        run < kFewestRuns || (run < kMostRuns && runtime::Clock::now() < deadline); ++run) {
     for (std::vector<double>& kernel : times) kernel.push_back(0);

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "frontend/collectives.hpp"
 #include "frontend/devices.hpp"
 #include "frontend/evaluate.hpp"
 #include "frontend/inspect/dump.hpp"
@@ -23,17 +24,19 @@ using Kind = ir::Parameter::Kind;
 namespace {
 
 // The first `input_count` roots are the inputs. Without a count, every placeholder is one.
-Graph capture_graph(std::span<const NodePtr> roots, std::optional<std::size_t> input_count) {
+Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input_count) {
+  const std::vector<NodePtr> collectives = collectives_below(roots);
+  roots.insert(roots.begin() + input_count.value_or(0), collectives.begin(), collectives.end());
   const Capture capture(roots);
   ir::Module module{capture.graph(), {}};
   std::vector<ir::ValueId>& outputs = module.graph.outputs;
-  outputs.erase(outputs.begin(), outputs.begin() + input_count.value_or(0));
+  outputs.erase(outputs.begin(), outputs.begin() + input_count.value_or(0) + collectives.size());
 
   std::set<std::string> names;
   for (const Capture::Entry& entry : capture.entries()) {
     const Node& node = *entry.node;
-    if (!node.is_symbolic || !is_leaf(node.op)) continue;
-    if (!node.name) fail("the arrays depend on an argument of a function that compile is tracing");
+    if (!node.is_symbolic() || !is_leaf(node.op)) continue;
+    if (!node.name) fail("the arrays depend on an argument of a function that is being traced");
     if (input_count && names.size() == *input_count && !names.contains(*node.name)) {
       fail("the outputs depend on the placeholder \"", *node.name,
            "\", which is not among the inputs");
@@ -76,7 +79,7 @@ Graph graph_between(const std::vector<NDArray>& inputs, const std::vector<NDArra
     if (!seen.insert(input).second) fail("the placeholder \"", *input->name, "\" is given twice");
   }
   for (const NDArray& output : outputs) roots.push_back(Access::node(output));
-  return capture_graph(roots, inputs.size());
+  return capture_graph(std::move(roots), inputs.size());
 }
 
 // Adds the graph's ops to the recorded graph, with the lines that they came from.
@@ -207,8 +210,7 @@ std::vector<NDArray> Graph::operator()(const std::vector<NDArray>& inputs,
                                        SourceLocation where) const {
   const Operation operation("Graph", where);
   const std::vector<NodePtr> nodes = state_->checked(inputs);
-  const auto is_symbolic = [](const NodePtr& node) { return node->is_symbolic; };
-  if (Tracing::current() != kNoTrace || std::ranges::any_of(nodes, is_symbolic))
+    if (Tracing::current() != kNoTrace || std::ranges::any_of(nodes, &Node::is_symbolic))
     return record_ops(*state_, nodes);
 
   const GraphState::Arguments arguments = state_->bind(inputs);

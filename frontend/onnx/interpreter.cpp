@@ -173,8 +173,7 @@ void fold_constants(Body& body) {
 
 Arrays recorded(const Graph& graph, const Arrays& inputs, Device device) {
   const frontend::DefaultDevice place(device);
-  std::optional<frontend::Tracing> tracing;
-  if (frontend::Tracing::current() == frontend::kNoTrace) tracing.emplace();
+  const frontend::Tracing tracing(frontend::Tracing::Kind::Transform);
   return graph(inputs);
 }
 

@@ -10,6 +10,7 @@
 #include "lazuli/linalg.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/reductions.hpp"
+#include "lazuli/transforms.hpp"
 
 namespace lazuli {
 
@@ -21,7 +22,7 @@ NDArray widened(const NDArray& x, DType result) { return x.astype(ir::widen_half
 
 NDArray below_maximum(const NDArray& x, const Axes& axes) {
   const NDArray wide = widened(x, float_type(x.dtype()));
-  return x.size() == 0 ? wide : wide - max(wide, axes, keepdims);
+  return x.size() == 0 ? wide : wide - stop_gradient(max(wide, axes, keepdims));
 }
 
 NDArray scaled_to_unit_rms(const NDArray& x, double epsilon, const Axes& axes) {
@@ -121,13 +122,13 @@ NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value
   }
   if (!options.mask || scores.size() == 0)
     return grouped_matmul(softmax(scores), widened(value, dtype)).astype(dtype);
-  // Where every score is minus infinity, every weight is 0, and so is their total. Otherwise that
-  // is at least 1.
-  const NDArray largest = max(scores, -1, keepdims);
+  // Where every score is minus infinity, every weight is 0, and so is their total.
+  const NDArray largest = stop_gradient(max(scores, -1, keepdims));
   const NDArray weights =
       exp(scores - lazuli::where(largest == unseen, literal(0, scores), largest));
-  const NDArray total = maximum(sum(weights, -1, keepdims), literal(1, scores));
-  return grouped_matmul(weights * reciprocal(total), widened(value, dtype)).astype(dtype);
+  const NDArray total = sum(weights, -1, keepdims);
+  const NDArray divisor = lazuli::where(total == literal(0, total), literal(1, total), total);
+  return grouped_matmul(weights * reciprocal(divisor), widened(value, dtype)).astype(dtype);
 }
 
 }  // namespace lazuli

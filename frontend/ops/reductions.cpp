@@ -6,6 +6,7 @@
 #include "lazuli/creation.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
+#include "lazuli/transforms.hpp"
 
 namespace lazuli {
 
@@ -106,6 +107,15 @@ NDArray stddev(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t d
                SourceLocation where) {
   const Operation operation("stddev", where);
   return sqrt(var(as_wide_float(x), axes, keep, ddof)).astype(float_type(x.dtype()));
+}
+
+NDArray logsumexp(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("logsumexp", where);
+  const NDArray wide = as_wide_float(x);
+  const NDArray largest = stop_gradient(reduce(Op::Max, wide, wide.dtype(), axes, keepdims));
+  const NDArray shift = lazuli::where(isfinite(largest), largest, literal(0, wide));
+  const NDArray rest = log(sum(exp(wide - shift), axes, keep));
+  return (rest + reshape(shift, rest.shape())).astype(float_type(x.dtype()));
 }
 
 NDArray argmax(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {

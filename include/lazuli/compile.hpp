@@ -43,25 +43,6 @@ bool holds_placeholder(const T& value) {
   return found;
 }
 
-// Unlike assignment, this leaves `value` in its own scope.
-inline void replace(NDArray& slot, NDArray value) {
-  std::destroy_at(&slot);
-  std::construct_at(&slot, std::move(value));
-}
-
-// Replaces each array x with `make(x)`.
-template <class Make>
-struct ParameterVisitor {
-  Make& make;
-  void array(NDArray& x, bool owned) {
-    if (!owned) throw_borrowed_arrays();
-    replace(x, make(x));
-  }
-  static void array(const NDArray& /*x*/, bool /*owned*/) { throw_borrowed_arrays(); }
-  void size(std::size_t /*count*/) {}
-  void other(const auto& /*value*/) {}
-};
-
 // A copy of an argument with stand-ins for its arrays, or for the number that it is.
 template <class T, class ForArray, class ForNumber>
 Parameter<T> make_parameter(const std::remove_reference_t<T>& value, ForArray for_array,
@@ -72,7 +53,7 @@ Parameter<T> make_parameter(const std::remove_reference_t<T>& value, ForArray fo
     return for_array(operand.array());
   } else {
     Parameter<T> copy = value;
-    ParameterVisitor<ForArray> visitor{for_array};
+    Replacer<ForArray> visitor{for_array};
     walk(copy, true, visitor);
     return copy;
   }

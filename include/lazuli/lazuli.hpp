@@ -28,3 +28,4 @@
 #include "lazuli/shape.hpp"
 #include "lazuli/sorting.hpp"
 #include "lazuli/source_location.hpp"
+#include "lazuli/transforms.hpp"

@@ -1,8 +1,9 @@
-// How `eval`, `compile` and `ResourceScope` find the arrays inside other values.
+// How `eval`, `compile`, the transforms and `ResourceScope` find the arrays inside other values.
 #pragma once
 
 #include <cstddef>
 #include <iterator>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <tuple>
@@ -117,6 +118,42 @@ std::vector<NDArray> arrays_in(const Values&... values) {
   std::vector<NDArray> arrays;
   (for_each_array(values, [&](const NDArray& x) { arrays.push_back(x); }), ...);
   return arrays;
+}
+
+[[noreturn]] void throw_borrowed_arrays();
+
+// Unlike assignment, this leaves `value` in its own scope.
+inline void replace(NDArray& slot, NDArray value) {
+  std::destroy_at(&slot);
+  std::construct_at(&slot, std::move(value));
+}
+
+// Replaces each array x with `make(x)`.
+template <class Make>
+struct Replacer {
+  Make& make;
+  void array(NDArray& x, bool owned) {
+    if (!owned) throw_borrowed_arrays();
+    replace(x, make(x));
+  }
+  static void array(const NDArray& /*x*/, bool /*owned*/) { throw_borrowed_arrays(); }
+  void size(std::size_t /*count*/) {}
+  void other(const auto& /*value*/) {}
+};
+
+// `value`, with these in the places of its arrays.
+template <class T>
+T with_arrays(T value, const std::vector<NDArray>& arrays) {
+  auto next = [array = arrays.begin()](const NDArray&) mutable { return *array++; };
+  Replacer<decltype(next)> replacer{next};
+  walk(value, true, replacer);
+  return value;
+}
+
+// `value`, with nothing in those places.
+template <class T>
+T emptied(const T& value) {
+  return with_arrays(value, std::vector<NDArray>(arrays_in(value).size()));
 }
 
 template <class T>

@@ -28,6 +28,9 @@ NDArray var(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepD
 /// The square root of `var`; NumPy's `std`.
 NDArray stddev(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
                std::int64_t ddof = 0, SourceLocation where = {});
+/// `log(sum(exp(x)))`, without overflow. Integers give float32.
+NDArray logsumexp(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
+                  SourceLocation where = {});
 /// The position of the first NaN or else the first largest element, row-major over `axes`.
 NDArray argmax(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
                SourceLocation where = {});

@@ -12,7 +12,9 @@ NDArray rounded_once(Call& call) {
   return Function(widened(call[0]), call).astype(call.dtype(0));
 }
 
-NDArray elu(const NDArray& x, Call& call) { return where(x < 0, call.real("alpha") * expm1(x), x); }
+// The branch that is not taken must stay finite, or its derivative would be 0 times infinity.
+NDArray elu(const NDArray& x, Call& call) { return where(x < 0, call.real("alpha") * expm1(minimum(x, 0)), x); }
+
 NDArray selu(const NDArray& x, Call& call) { return call.real("gamma") * elu(x, call); }
 NDArray softplus(const NDArray& x, Call& /*call*/) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 NDArray softsign(const NDArray& x, Call& /*call*/) { return x / (1 + abs(x)); }

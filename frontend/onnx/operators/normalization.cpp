@@ -89,9 +89,9 @@ NDArray unit_length(Call& call) {
   const NDArray x = widened(call[0]);
   const std::int64_t p = call.integer("p");
   if (p != 1 && p != 2) fail("p must be 1 or 2, not ", p);
-  const NDArray length =
-      p == 1 ? sum(abs(x), call.axis(), keepdims) : sqrt(sum(x * x, call.axis(), keepdims));
-  return where(length == 0, 0, x / length).astype(call.dtype(0));
+  const NDArray total = sum(p == 1 ? abs(x) : x * x, call.axis(), keepdims);
+  const NDArray divisor = where(total == 0, 1, total);
+  return where(total == 0, 0, x / (p == 1 ? divisor : sqrt(divisor))).astype(call.dtype(0));
 }
 
 }  // namespace

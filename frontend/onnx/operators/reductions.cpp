@@ -48,10 +48,7 @@ NDArray extreme(const NDArray& x, const Axes& axes, KeepDims keep) {
 }
 
 NDArray log_sum_exp(const NDArray& x, const Axes& axes, KeepDims keep) {
-  const NDArray largest = extreme<true>(as_real(x), axes, keepdims);
-  const NDArray shift = where(isfinite(largest), largest, 0);
-  const NDArray rest = log(sum(exp(as_real(x) - shift), axes, keep));
-  return rest + reshape(shift, rest.shape());
+  return logsumexp(as_real(x), axes, keep);
 }
 
 template <NDArray (*Find)(const NDArray&, const Axes&, KeepDims, SourceLocation)>

@@ -23,8 +23,6 @@ bool is_tracing();
 // Whether the array depends on a placeholder.
 bool is_symbolic(const NDArray& x);
 
-[[noreturn]] void throw_borrowed_arrays();
-
 // The input of a Graph that stands for a function's array number `number`.
 NDArray placeholder_like(const NDArray& x, std::size_t number);
 

@@ -1,0 +1,233 @@
+// Reverse mode: replays a tape on the real arguments, and then sweeps back over it. Forward mode is
+// the same thing twice, so each op needs only one rule.
+#include <algorithm>
+#include <optional>
+#include <unordered_set>
+
+#include "frontend/evaluate.hpp"
+#include "frontend/transforms/derivatives.hpp"
+#include "frontend/transforms/tape.hpp"
+#include "lazuli/elementwise.hpp"
+
+namespace lazuli {
+
+using namespace frontend;
+
+namespace {
+
+NDArray zeros_for(const Node& like) {
+  return Access::wrap(
+      record_broadcast(Access::node(literal(0, like.dtype, like.device)), like.shape));
+}
+
+// `given`, converted to the types of `expected`.
+std::vector<NodePtr> fitted(std::string_view what, const Arrays& given, std::string_view whose,
+                            std::span<const NodePtr> expected) {
+  if (given.size() != expected.size())
+    fail(what, " has ", given.size(), " arrays, and ", whose, " has ", expected.size());
+  std::vector<NodePtr> nodes = nodes_of(given);
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (nodes[i]->shape != expected[i]->shape || nodes[i]->device != expected[i]->device) {
+      fail("array ", i, " of ", what, " has the shape ", nodes[i]->shape, " on ",
+           nodes[i]->device.name(), ", and must match that of ", whose, ": ", expected[i]->shape,
+           " on ", expected[i]->device.name());
+    }
+    nodes[i] = record_cast(nodes[i], expected[i]->dtype);
+  }
+  return nodes;
+}
+
+class Sweep {
+ public:
+  Sweep(Site site, const detail::ArrayFunction& function, const Arrays& arguments)
+      : site_(site), tape_(function, floats(site, arguments)) {}
+
+  [[nodiscard]] const std::vector<NodePtr>& traced_results() const { return tape_.results; }
+
+  Arrays forward(const Arrays& arguments) {
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      values_.set(tape_.variables[i], Access::node(arguments[i]));
+      if (arguments[i].size() > 0) varying_.insert(tape_.variables[i].get());
+    }
+    for (const NodePtr& step : tape_.steps) {
+      const Operation operation(site_.name, step->where);
+      values_.set(step, values_.replay(*step));
+      if (varies(*step)) varying_.insert(step.get());
+    }
+    return arrays_of(values_(NodeList(tape_.results.begin(), tape_.results.end())));
+  }
+
+  // The cotangents are those of the first results.
+  Arrays backward(std::span<const NodePtr> cotangents) {
+    {
+      const Operation operation(site_.name, site_.where);
+      for (std::size_t i = 0; i < cotangents.size(); ++i)
+        add(tape_.results[i], Access::wrap(cotangents[i]));
+    }
+    for (std::span<const NodePtr> left = tape_.steps; !left.empty();) {
+      const std::size_t done = left.back()->marker ? through_markers(left) : through(left.back());
+      left = left.first(left.size() - done);
+    }
+    Arrays derivatives;
+    for (const NodePtr& variable : tape_.variables)
+      derivatives.push_back(take(variable).value_or(zeros_for(*variable)));
+    return derivatives;
+  }
+
+ private:
+  static const Arrays& floats(const Site& site, const Arrays& arguments) {
+    const Operation operation(site.name, site.where);
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (is_floating(arguments[i].dtype())) continue;
+      fail("array ", i, " of the argument is ", arguments[i].dtype(),
+           ", and only floats have derivatives; convert it with astype, or capture it, or give it "
+           "to grad's function as a later argument");
+    }
+    return arguments;
+  }
+
+  [[nodiscard]] bool varies(const Node& step) const {
+    const auto any_varies = [&](const NodeList& nodes) {
+      return std::ranges::any_of(nodes, [&](const NodePtr& x) { return varying_.contains(x.get()); });
+    };
+    if (!is_floating(step.dtype) || step.bytes() == 0 || step.op == ir::Op::StopGradient)
+      return false;
+    return any_varies(step.marker ? step.marker->values : step.inputs);
+  }
+
+  std::optional<NDArray> take(const NodePtr& node) {
+    auto found = cotangents_.extract(node.get());
+    return found ? std::optional(Access::wrap(std::move(found.mapped()))) : std::nullopt;
+  }
+
+  void add(const NodePtr& node, const NDArray& cotangent) {
+    if (!varying_.contains(node.get())) return;
+    const std::optional<NDArray> so_far = take(node);
+    cotangents_[node.get()] = Access::node(so_far ? *so_far + cotangent : cotangent);
+  }
+
+  // These two return how many steps they have dealt with.
+  std::size_t through(const NodePtr& step) {
+    const std::optional<NDArray> cotangent = take(step);
+    if (!cotangent) return 1;
+    const Operation operation(site_.name, step->where);
+    const Application op{*step, arrays_of(values_(step->inputs)), Access::wrap(values_(step))};
+    for (std::size_t i = 0; i < step->inputs.size(); ++i) {
+      const NodePtr& operand = step->inputs[i];
+      if (!varying_.contains(operand.get())) continue;
+      if (const auto total = pull_back(op, i, *cotangent, take(operand))) add(operand, *total);
+    }
+    return 1;
+  }
+
+  // The results of one call of a function that has a rule of its own lie side by side. Their
+  // cotangents go into its body too, where they reach only what it has captured.
+  std::size_t through_markers(std::span<const NodePtr> left) {
+    const Marker& call = *left.back()->marker;
+    if (!call.rule) return 1;
+    const NodeList values = values_(call.values);
+    const std::span<const NodePtr> arguments(values.data(), call.rule->argument_count);
+    Arrays cotangents;
+    for (std::size_t i = arguments.size(); i < values.size(); ++i)
+      cotangents.push_back(zeros_for(*values[i]));
+    std::size_t count = 0;
+    bool is_reached = false;
+    for (auto step = left.rbegin();
+         step != left.rend() && (*step)->marker && (*step)->marker->rule == call.rule;
+         ++step, ++count) {
+      const std::optional<NDArray> cotangent = take(*step);
+      if (!cotangent) continue;
+      NDArray& total = cotangents[(*step)->marker->result];
+      total = total + *cotangent;
+      add((*step)->inputs[0], *cotangent);
+      is_reached = true;
+    }
+    if (!is_reached) return count;
+
+    const Arrays given =
+        call.rule->pull_back(arrays_of(arguments), marked_results(call.rule, values), cotangents);
+    const Operation operation("custom_vjp", left.back()->where);
+    for (std::size_t i = 0; NodePtr& x : fitted("the rule's result", given, "the argument", arguments))
+      add(call.values[i++], Access::wrap(std::move(x)));
+    return count;
+  }
+
+  Site site_;
+  Tape tape_;
+  Substitution values_;
+  std::unordered_set<const Node*> varying_;  // What a cotangent can flow through to a variable.
+  std::unordered_map<const Node*, NodePtr> cotangents_;
+};
+
+}  // namespace
+
+detail::Differentiated detail::gradient(const ArrayFunction& function, const Arrays& arguments,
+                                        SourceLocation where) {
+  const Site site{"grad", where};
+  Sweep sweep(site, function, arguments);
+  if (sweep.traced_results().empty()) site.fail("the function returns no array");
+  const Node& loss = *sweep.traced_results()[0];
+  if (!loss.shape.empty()) {
+    site.fail("the loss has the shape ", loss.shape,
+              ", and must be a scalar; reduce it with sum or mean, or use vjp");
+  }
+  if (!is_floating(loss.dtype))
+    site.fail("the loss is ", loss.dtype, ", and only floats have derivatives");
+  const NodePtr one = Access::node(literal(1, loss.dtype, loss.device));
+  return {sweep.forward(arguments), sweep.backward({&one, 1})};
+}
+
+detail::Differentiated detail::pull_back(const ArrayFunction& function, const Arrays& arguments,
+                                         const Arrays& cotangents, SourceLocation where) {
+  Sweep sweep({"vjp", where}, function, arguments);
+  const std::vector<NodePtr> seeds = [&] {
+    const Operation operation("vjp", where);
+    return fitted("the cotangent", cotangents, "the result", sweep.traced_results());
+  }();
+  return {sweep.forward(arguments), sweep.backward(seeds)};
+}
+
+// Pulling back is a linear function of the cotangents, and its own pull-back is the Jacobian. So the
+// value at which that is taken does not matter, and no result depends on it.
+detail::Differentiated detail::push_forward(const ArrayFunction& function, const Arrays& arguments,
+                                            const Arrays& tangents, SourceLocation where) {
+  const Site site{"jvp", where};
+  Sweep sweep(site, function, arguments);
+  const std::vector<NodePtr> seeds = [&] {
+    const Operation operation(site.name, where);
+    return fitted("the tangent", tangents, "the argument", nodes_of(arguments));
+  }();
+  Differentiated found{sweep.forward(arguments), {}};
+  Arrays anywhere;
+  for (const NodePtr& result : sweep.traced_results())
+    anywhere.push_back(zeros_for(*result).astype(float_type(result->dtype)));
+  Sweep transposed(
+      site, [&](const Arrays& cotangents) { return sweep.backward(nodes_of(cotangents)); },
+      anywhere);
+  transposed.forward(anywhere);
+  for (const NDArray& tangent : transposed.backward(seeds))
+    found.derivatives.push_back(tangent.astype(found.results[found.derivatives.size()].dtype()));
+  return found;
+}
+
+detail::Arrays detail::call_with_rule(const ArrayFunction& function, ArrayRule rule,
+                                      const Arrays& arguments, SourceLocation where) {
+  NodeList values;
+  Arrays hidden;
+  for (const NodePtr& argument : nodes_of(arguments)) {
+    values.push_back(argument);
+    hidden.push_back(Access::wrap(record_marker(argument, {})));
+  }
+  for (const NodePtr& result : nodes_of(function(hidden))) values.push_back(result);
+  const Operation operation("custom_vjp", where);
+  return marked_results(std::make_shared<CustomRule>(std::move(rule), arguments.size()), values);
+}
+
+NDArray detail::without_gradient(const NDArray& x) {
+  const Operation operation("stop_gradient", SourceLocation::unknown());
+  const NodePtr node = Access::node(x);
+  if (!node->is_symbolic() || node->is_weak || !is_floating(node->dtype)) return Access::wrap(node);
+  return Access::wrap(record(ir::Op::StopGradient, node->dtype, node->shape, {node}));
+}
+
+}  // namespace lazuli

@@ -1,0 +1,103 @@
+// Small sums over the ranks share a message, for as long as nothing needs any of them. The new op
+// keeps their shapes, so that ranks which disagree on one are still found out.
+//
+//   %2 = all_reduce %0            %2 = concat (reshape %0), (reshape %1)
+//   %3 = all_reduce %1     ->     %3 = all_reduce %2 parts=[2,4,4, 1,4]
+//                                 %4 = reshape (slice %3); %5 = reshape (slice %3)
+#include <algorithm>
+#include <map>
+
+#include "passes/builder.hpp"
+#include "passes/passes.hpp"
+
+namespace lazuli::passes {
+namespace {
+
+using ir::Graph;
+using ir::Node;
+using ir::Op;
+using ir::ValueId;
+
+// A larger array costs more to copy than its own message does.
+constexpr std::size_t kLargestPart = std::size_t{256} << 10;
+constexpr std::size_t kLargestMessage = std::size_t{16} << 20;
+
+class Merger {
+ public:
+  explicit Merger(Graph& given) : given_(given), renamed_(given.nodes.size(), ir::kNoValue) {}
+
+  Graph run() {
+    for (ValueId id = 0; id < given_.size(); ++id) {
+      Node& node = given_[id];
+      const auto waits = [&](ValueId input) { return renamed_[input] == ir::kNoValue; };
+      if (std::ranges::any_of(node.inputs, waits) ||
+          (is_collective(node.op) && node.op != Op::AllReduce) || bytes_ >= kLargestMessage) {
+        send();
+      }
+      rename(node.inputs);
+      if (node.op == Op::AllReduce && node.attributes.empty() && node.bytes() <= kLargestPart) {
+        waiting_[node.dtype].push_back(id);
+        bytes_ += node.bytes();
+      } else {
+        renamed_[id] = result_.add(node);
+      }
+    }
+    send();
+    rename(result_.outputs = given_.outputs);
+    rename(result_.wanted = given_.wanted);
+    return std::move(result_);
+  }
+
+ private:
+  void rename(auto& ids) const {
+    for (ValueId& id : ids) id = id == ir::kNoValue ? id : renamed_[id];
+  }
+
+  void send() {
+    for (const auto& [dtype, members] : std::exchange(waiting_, {})) {
+      if (members.size() == 1) {
+        renamed_[members[0]] = result_.add(given_[members[0]]);
+      } else {
+        send_together(members);
+      }
+    }
+    bytes_ = 0;
+  }
+
+  void send_together(const std::vector<ValueId>& members) {
+    Builder builder(result_, given_[members[0]].where);
+    ir::Operands pieces;
+    ir::Dims parts;
+    std::int64_t total = 0;
+    for (const ValueId id : members) {
+      const Node& member = given_[id];
+      pieces.push_back(builder.reshape(member.inputs[0], {member.size()}));
+      parts.push_back(std::ssize(member.shape));
+      for (const std::int64_t size : member.shape) parts.push_back(size);
+      total += member.size();
+    }
+    const ValueId sums =
+        builder.add(Op::AllReduce, {total}, {builder.add(Op::Concat, {total}, pieces, {0})}, parts);
+    for (std::int64_t start = 0; const ValueId id : members) {
+      const std::int64_t size = given_[id].size();
+      renamed_[id] = builder.reshape(
+          builder.add(Op::Slice, {size}, {sums}, {size > 0 ? start : 0, 1}), given_[id].shape);
+      start += size;
+    }
+  }
+
+  Graph& given_;
+  Graph result_;
+  std::vector<ValueId> renamed_;
+  std::map<DType, std::vector<ValueId>> waiting_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace
+
+Graph merge_collectives(Graph graph, const Context& /*context*/) {
+  return std::ranges::count(graph.nodes, Op::AllReduce, &Node::op) < 2 ? std::move(graph)
+                                                                       : Merger(graph).run();
+}
+
+}  // namespace lazuli::passes

@@ -1,0 +1,30 @@
+// The processes of a job. The core library knows one that is alone, and lazuli::mpi installs another.
+#pragma once
+
+#include <cstddef>
+
+#include "ir/exchange.hpp"
+
+namespace lazuli::runtime {
+
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  [[nodiscard]] virtual int rank() { return 0; }
+  [[nodiscard]] virtual int size() { return 1; }
+
+  // Waits for the other ranks. Both pointers are into the host's memory, and they do not overlap.
+  void run(const ir::Exchange& exchange, const std::byte* operand, std::byte* result);
+
+ private:
+  // Throws on every rank, unless they have all come for the same exchange.
+  virtual void agree(const ir::Exchange& /*exchange*/) {}
+  virtual void transfer(const ir::Exchange& exchange, const std::byte* operand, std::byte* result);
+};
+
+Communicator& communicator();
+// It must live for as long as the process does.
+void install_communicator(Communicator& other);
+
+}  // namespace lazuli::runtime
