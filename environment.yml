@@ -21,6 +21,7 @@ dependencies:
   - clblast=1.5.2  # Only a benchmark's baseline.
   - libonnx=1.22.0
   - onnx=1.22.0  # Only for its test data.
+  - scikit-learn=1  # Only for its handwritten digits.
   - dlpack=1.3
   - mpich=4.3
   - libboost-headers=1.91

@@ -158,9 +158,9 @@ const std::vector<Workload>& all() {
   return workloads;
 }
 
-const Workload& named(const std::string& name) {
-  const auto found = std::ranges::find(all(), name, &Workload::name);
-  if (found == all().end()) throw lz::Error("there is no workload " + name);
+const Workload& named(const std::string& name, const std::vector<Workload>& among) {
+  const auto found = std::ranges::find(among, name, &Workload::name);
+  if (found == among.end()) throw lz::Error("there is no workload " + name);
   return *found;
 }
 

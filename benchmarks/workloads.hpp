@@ -27,13 +27,17 @@ struct Workload {
   // A compiled function that has captured the weights, called on the inputs.
   [[nodiscard]] std::function<Arrays()> compile(const Arrays& input_values,
                                                 const Arrays& weight_values) const;
+  // For a loss: a compiled step of Adam, which returns the loss and the first moments.
+  [[nodiscard]] std::function<Arrays()> train(const Arrays& input_values, Arrays weight_values) const;
 };
 
 std::vector<Workload> programs();
 // With those.
 const std::vector<Workload>& all();
+// Those to train.
+std::vector<Workload> losses();
 // Throws for an unknown name.
-const Workload& named(const std::string& name);
+const Workload& named(const std::string& name, const std::vector<Workload>& among = all());
 
 Arrays make_up(const std::vector<Operand>& operands);
 

@@ -4,3 +4,6 @@ foreach(example IN ITEMS demo layer)
 endforeach()
 
 add_subdirectory(minilm)
+if(LAZULI_WITH_MPI)
+  add_subdirectory(digits)
+endif()

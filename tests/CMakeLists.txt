@@ -22,6 +22,11 @@ add_executable(lazuli_tests
   random_graph_test.cpp
   runtime/disk_cache_test.cpp
   support/random_program.cpp
+  transforms/checks.cpp
+  transforms/random_test.cpp
+  transforms/rules_test.cpp
+  transforms/smooth_program.cpp
+  transforms/transforms_test.cpp
   ${PROJECT_SOURCE_DIR}/examples/minilm/model.cpp)
 # Tests take far longer to optimise than to run.
 target_compile_options(lazuli_tests PRIVATE -O0 -Wall -Wextra)
@@ -45,7 +50,7 @@ if(LAZULI_WITH_OPENCL)
     set_tests_properties(OpenCl.${name} PROPERTIES ${properties} COST 60)
   endfunction()
   set(others "")
-  foreach(suite IN ITEMS EveryType Tilings RandomGraphs Ops LayoutOps)
+  foreach(suite IN ITEMS EveryType Tilings RandomGraphs Ops LayoutOps Gradients)
     add_opencl_tests(${suite} "${suite}.*/opencl*")
     string(APPEND others ":${suite}.*")
   endforeach()
@@ -83,6 +88,9 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   if(LAZULI_WITH_ONNX)
     add_subdirectory(onnx)
   endif()
+  if(LAZULI_WITH_MPI)
+    add_subdirectory(mpi)
+  endif()
 
   # Installs the package, and builds and runs a project of its own against that.
   add_test(NAME Package.BuildsAndPassesTheContract COMMAND ${CMAKE_COMMAND}
@@ -91,6 +99,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     -DCOMPILER=${CMAKE_CXX_COMPILER}
     -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
     -DGTest_DIR=${GTest_DIR}
+    -DWITH_MPI=${LAZULI_WITH_MPI}
     -DRELU_MODEL=${relu_model}
     -DOPTIONAL_SOURCES=$<$<BOOL:${LAZULI_WITH_OPENCL}>:opencl.cpp>
     -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)

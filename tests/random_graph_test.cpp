@@ -1,16 +1,9 @@
 // Seeded random programs give the reference's results, however they are run.
-// LAZULI_TEST_GRAPHS sets how many each test runs, and LAZULI_TEST_SEED the first seed.
-#include <cstdlib>
-
 #include "tests/support/random_program.hpp"
+#include "tests/support/seeds.hpp"
 
 namespace lazuli::testing {
 namespace {
-
-std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
 
 using Check = std::function<::testing::AssertionResult(const RandomProgram&)>;
 
@@ -19,15 +12,10 @@ RUN_ON_EVERY_BACKEND(RandomGraphs);
 
 // Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.
 void for_each_program(std::uint64_t first, const Check& check) {
-  first = from_environment("LAZULI_TEST_SEED", first);
-  const std::uint64_t count =
-      from_environment("LAZULI_TEST_GRAPHS", default_device() == Device::cpu() ? 150 : 5);
-  for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
+  for_each_seed(first, default_device() == Device::cpu() ? 150 : 5, [&](std::uint64_t seed) {
     const RandomProgram program = RandomProgram::generate(seed);
-    EXPECT_NO_THROW(EXPECT_TRUE(check(program))
-                    << plan_text(program.record_outputs(program.make_inputs())));
-  }
+    EXPECT_TRUE(check(program)) << plan_text(program.record_outputs(program.make_inputs()));
+  });
 }
 
 TEST_P(RandomGraphs, AgreeWithTheReferenceWhenFusedAndInputsAreDonated) {
@@ -88,7 +76,7 @@ TEST_P(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
 TEST_P(RandomGraphs, AgreeWithAnyPassLeftOut) {
   const std::vector<std::string> optional{"simplify", "cse",        "dce",
                                           "post_ops", "fuse_loops", "merge_kernels",
-                                          "schedule", "layout",     "activations"};
+                                          "schedule", "layout",     "activations", "variance", "concats"};
   for_each_program(6'000'000, [&](const RandomProgram& program) {
     const SettingsGuard settings;
     set_pass_enabled(optional[program.values.size() % optional.size()], false);

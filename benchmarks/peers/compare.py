@@ -2,7 +2,8 @@
 
 Each engine is a process of its own, and they take turns, so that noise falls on all alike. A peer
 runs twice, with the default heap and with one that never returns memory, and its better time
-counts. Every result is checked against float64: NumPy's, or for a model PyTorch's.
+counts. Every result is checked against float64: NumPy's, or for models and training
+PyTorch's.
 """
 
 from __future__ import annotations
@@ -23,12 +24,13 @@ from engines import ENGINES, MODEL_ENGINES, THREADS
 from models import MODELS
 from programs import PROGRAM_PEERS, PROGRAMS
 from report import chart, milliseconds, print_head, print_row
+from training import LOSSES, TRAINERS, prepare_training
 from workers import Options, least, prepare, prepare_model, race, start_all
 from workloads import WORKLOADS, Workload
 
 BATCHES = (1, 8)
 PARTS = {"startup": startup.measure, "scaling": scaling.measure}
-GROUPS = {"kernels": list(WORKLOADS), "programs": list(PROGRAMS), "models": list(MODELS)}
+GROUPS = {"kernels": list(WORKLOADS), "programs": list(PROGRAMS), "models": list(MODELS), "training": list(LOSSES)}
 # ONNX Runtime and MLX have no such switch.
 AVX2 = {
     "LAZULI_MAX_CPU_ISA": "avx2",
@@ -88,6 +90,20 @@ def compare_models(names: list[str], peers: list[str], args: Options) -> Ratios:
     return ratios
 
 
+def compare_training(names: list[str], peers: list[str], args: Options) -> Ratios:
+    ratios: Ratios = {}
+    if not names or not peers:
+        return ratios
+    print_head("In ms", "lazuli", *peers, "Best peer / lazuli")
+    with ExitStack() as stack:
+        workers = start_all(peers, args, stack)
+        for name in names:
+            expected = prepare_training(LOSSES[name], args.folder)
+            times = least(workers, race(workers, f"train {name}", expected, args))
+            ratios[name] = print_times(name, times)
+    return ratios
+
+
 def parse_arguments() -> Options:
     parser = argparse.ArgumentParser(
         prog="./dev bench peers",
@@ -95,7 +111,7 @@ def parse_arguments() -> Options:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parts = [*GROUPS, *PARTS]
-    names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS]
+    names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS, *LOSSES]
     parser.add_argument("--lazuli", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument(
@@ -114,7 +130,7 @@ def main() -> None:
     # XLA sizes its thread pool from the affinity mask, which the workers inherit.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     os.environ.update(AVX2 if args.avx2 else {})
-    kernels, programs, models = (
+    kernels, programs, models, losses = (
         [name for name in names if name in args.only or group in args.only]
         for group, names in GROUPS.items()
     )
@@ -128,6 +144,7 @@ def main() -> None:
         ratios |= compare_models(
             models, [peer for peer in args.peers if peer in MODEL_ENGINES], args
         )
+        ratios |= compare_training(losses, [peer for peer in args.peers if peer in TRAINERS], args)
         if args.chart:
             args.chart.write_text(chart(ratios))
         for name, measure in PARTS.items():

@@ -61,9 +61,8 @@ def numpy_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
     return partial(work.body, xp, **inputs, **weights)
 
 
-def torch_engine(work: Workload, inputs: Arrays, weights: Arrays, compiled: bool) -> Call:
+def torch_namespace() -> SimpleNamespace:
     import torch
-    import torch._inductor.config
     import torch.nn.functional as F
 
     torch.set_num_threads(THREADS)
@@ -73,7 +72,7 @@ def torch_engine(work: Workload, inputs: Arrays, weights: Arrays, compiled: bool
         """These views are what PyTorch calls channels_last."""
         return lambda x, *rest: function(x.permute(0, 3, 1, 2), *rest).permute(0, 2, 3, 1)
 
-    xp = _namespace(
+    return _namespace(
         torch,
         conv3x3=on_images(lambda x, kernel: F.conv2d(x, kernel.permute(0, 3, 1, 2), padding=1)),
         batch_norm=on_images(F.batch_norm),
@@ -89,6 +88,13 @@ def torch_engine(work: Workload, inputs: Arrays, weights: Arrays, compiled: bool
         linear=F.linear,
         attention=lambda q, k, v, scale: F.scaled_dot_product_attention(q, k, v, scale=scale),
     )
+
+
+def torch_engine(work: Workload, inputs: Arrays, weights: Arrays, compiled: bool) -> Call:
+    import torch
+    import torch._inductor.config
+
+    xp = torch_namespace()
     arguments = {name: torch.tensor(array) for name, array in inputs.items()}
     # Freezing treats parameters, and nothing else, as constants.
     constants = {n: torch.nn.Parameter(torch.tensor(a), False) for n, a in weights.items()}
@@ -104,12 +110,11 @@ def torch_engine(work: Workload, inputs: Arrays, weights: Arrays, compiled: bool
     return partial(torch.compile(function, fullgraph=True, dynamic=False), **arguments)
 
 
-def jax_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
+def jax_namespace() -> SimpleNamespace:
     import jax
     import jax.numpy as jnp
 
-    jax.config.update("jax_enable_x64", any(x.dtype == np.float64 for x in inputs.values()))
-    xp = _namespace(
+    return _namespace(
         jnp,
         conv3x3=lambda x, kernel: jax.lax.conv_general_dilated(
             x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "OHWI", "NHWC")
@@ -126,6 +131,13 @@ def jax_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
         linear=lambda x, weight, bias: x @ weight.T + bias,
         attention=lambda q, k, v, scale: jax.nn.softmax(q @ k.mT * scale) @ v,
     )
+
+
+def jax_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
+    import jax
+
+    jax.config.update("jax_enable_x64", any(x.dtype == np.float64 for x in inputs.values()))
+    xp = jax_namespace()
     arguments, constants = jax.block_until_ready(jax.device_put((inputs, weights)))
     function = jax.jit(lambda **arrays: work.body(xp, **arrays, **constants))
     return lambda: [output.block_until_ready() for output in function(**arguments)]

@@ -46,6 +46,7 @@ class Worker {
   double answer(const std::string& command, const std::string& argument) {
     if (command == "time") return median_microseconds(call_, std::stod(argument));
     if (command == "model") return load_model();
+    if (command == "train") return load_loss(workloads::named(argument, losses_));
     if (command != "ask") return load_workload(workloads::named(argument), command == "record");
     if (argument == "compiled") return static_cast<double>(lz::stats().kernels_compiled);
     if (argument == "peak") return static_cast<double>(lz::stats().peak_bytes);
@@ -78,6 +79,11 @@ class Worker {
     return first_call(Clock::now());
   }
 
+  double load_loss(const workloads::Workload& work) {
+    call_ = work.train(load(folder_, work.inputs), load(folder_, work.weights));
+    return first_call(Clock::now());
+  }
+
   double first_call(Clock::time_point start) {
     const Arrays outputs = call_();
     lz::synchronize();
@@ -102,6 +108,7 @@ class Worker {
   }
 
   std::filesystem::path folder_;
+  std::vector<workloads::Workload> losses_ = workloads::losses();
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;

@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 from engines import ENGINES, MODEL_ENGINES, Call
 from programs import PROGRAMS
+from training import LOSSES, TRAINERS
 from workloads import WORKLOADS
 
 
 def load_workload(engine: str, name: str, folder: Path) -> Call:
-    work = (WORKLOADS | PROGRAMS)[name]
+    work = (WORKLOADS | PROGRAMS | LOSSES)[name]
     inputs = {name: np.load(folder / f"{name}.npy") for name in work.inputs}
     weights = {name: np.load(folder / f"{name}.npy") for name in work.weights}
-    return ENGINES[engine](work, inputs, weights)
+    return (TRAINERS if name in LOSSES else ENGINES)[engine](work, inputs, weights)
 
 
 def load_model(engine: str, name: str, folder: Path) -> Call:

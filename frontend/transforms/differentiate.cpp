@@ -50,7 +50,7 @@ class Sweep {
       if (arguments[i].size() > 0) varying_.insert(tape_.variables[i].get());
     }
     for (const NodePtr& step : tape_.steps) {
-      const Operation operation(site_.name, step->where);
+      const Operation operation(site_.op, step->where);
       values_.set(step, values_.replay(*step));
       if (varies(*step)) varying_.insert(step.get());
     }
@@ -60,7 +60,7 @@ class Sweep {
   // The cotangents are those of the first results.
   Arrays backward(std::span<const NodePtr> cotangents) {
     {
-      const Operation operation(site_.name, site_.where);
+      const Operation operation(site_.op, site_.where);
       for (std::size_t i = 0; i < cotangents.size(); ++i)
         add(tape_.results[i], Access::wrap(cotangents[i]));
     }
@@ -76,7 +76,7 @@ class Sweep {
 
  private:
   static const Arrays& floats(const Site& site, const Arrays& arguments) {
-    const Operation operation(site.name, site.where);
+    const Operation operation(site.op, site.where);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (is_floating(arguments[i].dtype())) continue;
       fail("array ", i, " of the argument is ", arguments[i].dtype(),
@@ -110,7 +110,7 @@ class Sweep {
   std::size_t through(const NodePtr& step) {
     const std::optional<NDArray> cotangent = take(step);
     if (!cotangent) return 1;
-    const Operation operation(site_.name, step->where);
+    const Operation operation(site_.op, step->where);
     const Application op{*step, arrays_of(values_(step->inputs)), Access::wrap(values_(step))};
     for (std::size_t i = 0; i < step->inputs.size(); ++i) {
       const NodePtr& operand = step->inputs[i];
@@ -194,7 +194,7 @@ detail::Differentiated detail::push_forward(const ArrayFunction& function, const
   const Site site{"jvp", where};
   Sweep sweep(site, function, arguments);
   const std::vector<NodePtr> seeds = [&] {
-    const Operation operation(site.name, where);
+    const Operation operation(site.op, where);
     return fitted("the tangent", tangents, "the argument", nodes_of(arguments));
   }();
   Differentiated found{sweep.forward(arguments), {}};

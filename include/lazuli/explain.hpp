@@ -25,7 +25,7 @@ struct KernelReport {
   };
 
   std::string name;                   ///< Made of its ops, such as "max_sub_exp_sum_div".
-  std::string backend;                ///< "llvm", "onednn", "opencl" or "reference".
+  std::string backend;                ///< "llvm", "onednn", "opencl", "mpi" or "reference".
   std::string implementation;         ///< oneDNN's name for it, or how its loops are tiled.
   std::vector<Op> ops;                ///< In order.
   std::vector<std::string> post_ops;  ///< Of a matmul, such as "add %2" and "gelu".

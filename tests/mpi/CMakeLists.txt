@@ -1,0 +1,27 @@
+find_package(MPI 3.0 REQUIRED COMPONENTS C)
+# Shared memory and the loopback interface are enough for ranks on one machine.
+set(launch ${CMAKE_COMMAND} -E env UCX_TLS=self,sm FI_PROVIDER=shm
+  ${MPIEXEC_EXECUTABLE} -launcher fork -hosts 127.0.0.1 -n)
+
+add_executable(lazuli_mpi_tests collectives_test.cpp)
+target_compile_options(lazuli_mpi_tests PRIVATE -O0 -Wall -Wextra)
+target_link_libraries(lazuli_mpi_tests PRIVATE lazuli::mpi GTest::gtest_main)
+add_dependencies(tests lazuli_mpi_tests)
+
+add_test(NAME Mpi.OneRank COMMAND lazuli_mpi_tests --gtest_filter=Collectives.*)
+add_test(NAME Mpi.ThreeRanks COMMAND ${launch} 3 $<TARGET_FILE:lazuli_mpi_tests>)
+set_tests_properties(Mpi.OneRank Mpi.ThreeRanks PROPERTIES ${properties} TIMEOUT 300)
+if(LAZULI_WITH_OPENCL)
+  add_test(NAME Mpi.TwoRanksOnOpenCl COMMAND ${CMAKE_COMMAND} -E env LAZULI_DEVICE=opencl
+    ${launch} 2 $<TARGET_FILE:lazuli_mpi_tests> --gtest_filter=*SmallArrays*:*KeepTheirOrder*)
+  set_tests_properties(Mpi.TwoRanksOnOpenCl PROPERTIES ${properties} TIMEOUT 300)
+endif()
+
+if(TARGET digits)
+  list(JOIN launch " " launch)
+  set(data ${PROJECT_BINARY_DIR}/examples/digits/data)
+  target_sources(lazuli_tests PRIVATE digits_test.cpp)
+  set_source_files_properties(digits_test.cpp TARGET_DIRECTORY lazuli_tests PROPERTIES COMPILE_DEFINITIONS
+    "LAZULI_DIGITS=\"'$<TARGET_FILE:digits>' '${data}'\";LAZULI_TWO_RANKS=\"${launch} 2\"")
+  add_dependencies(tests digits digits_data)
+endif()

@@ -1,0 +1,176 @@
+// Each op's derivative and its batched form.
+#include <set>
+
+#include "ir/op.hpp"
+#include "tests/transforms/checks.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+struct Case {
+  std::string text;
+  std::vector<Shape> shapes;
+  Function function;
+
+  // From 0.1 to 0.9, which is inside the domain of most functions.
+  [[nodiscard]] Arrays inputs(DType dtype = DType::Float64) const {
+    Arrays arrays;
+    for (const Shape& shape : shapes)
+      arrays.push_back(evaluated(random::uniform(arrays.size() + 1, shape, 0.1, 0.9, dtype)));
+    return arrays;
+  }
+};
+
+#define CASE(expression, ...)                                                              \
+  Case{#expression, {__VA_ARGS__}, [](const Arrays& all) {                                 \
+         [[maybe_unused]] const NDArray &a = all.front(), &b = all[1 % all.size()], &c = all.back(); \
+         return expression;                                                                \
+       }}
+#define UNARY(expression) CASE(expression, {2, 5})
+#define BINARY(expression) CASE(expression, {3, 1, 4}, {2, 1})
+
+// Indices that depend on an input, so that they are batched with it. Some repeat, and some count
+// from the end.
+NDArray places(const NDArray& x, int extent) {
+  return floor((x - 0.5) * 2.4 * extent).astype(DType::Int64);
+}
+
+std::vector<Case> elementwise_cases() {
+  return {
+      UNARY(-a), UNARY(abs(a - 0.5)), UNARY(sqrt(a)), UNARY(cbrt(a - 1)), UNARY(exp(a)),
+      UNARY(exp2(a)), UNARY(expm1(a)), UNARY(log(a)), UNARY(log2(a)), UNARY(log10(a)),
+      UNARY(log1p(a)), UNARY(sin(a)), UNARY(cos(a)), UNARY(tan(a)), UNARY(arcsin(a)),
+      UNARY(arccos(a)), UNARY(arctan(a)), UNARY(sinh(a)), UNARY(cosh(a)), UNARY(tanh(a)),
+      UNARY(arcsinh(a)), UNARY(arccosh(a + 1)), UNARY(arctanh(a)), UNARY(erf(a)),
+      UNARY(relu(a - 0.5)), UNARY(sigmoid(a)), UNARY(gelu(4 * a - 2)), UNARY(silu(4 * a - 2)),
+      UNARY(a * (floor(4 * a) + ceil(3 * a) + round(5 * a) + trunc(6 * a))),
+      UNARY(a * (4 * a).astype(DType::Int32) + stop_gradient(floor(4 * a))),
+      UNARY(power(a - 1, 3) + rsqrt(a) + reciprocal(a) + clip(a, 0.3, 0.7)),
+      BINARY(a + b), BINARY(a - b), BINARY(a * b), BINARY(a / b), BINARY(a * floor_divide(a, b)),
+      BINARY((5 * a - 2) % b), BINARY(fmod(5 * a - 2, b)), BINARY(power(a, b)),
+      BINARY(arctan2(a - 0.5, b - 1)), BINARY(hypot(a, b)), BINARY(copysign(a - 0.5, b - 0.5)),
+      BINARY(maximum(a, b)), BINARY(minimum(a, b)), BINARY(logaddexp(a, b)),
+      BINARY(where(a > 0.5, a * a, b)), BINARY(random::normal(1, {3, 2, 4}, a, b)),
+  };
+}
+
+std::vector<Case> layout_cases() {
+  const Shape box{3, 4, 5};
+  return {
+      CASE(reshape(transpose(a, {2, 0, 1}), {15, 4}), box),
+      CASE(broadcast_to(a, {2, 3, 4}), {3, 1}),
+      CASE(a(1, Slice{3, 0, -2}) * a(2, Slice{0, 2}) + a(0, 1), box),
+      CASE(a.at(Slice{0, 3, 2}, 1).set(b), box, {5}),
+      CASE(concatenate({a, b, a}, 1), {2, 3}, {2, 1}),
+      CASE(sliding_windows(a, 2, 1, 2), box),
+      CASE(sliding_windows(a, 3, 0, 2, 2), {11, 2}),
+      CASE(pad(a, {{1, 2}, {0, 3}}, b), {2, 3}, {}),
+      CASE(pad(a, {{1, 2}, {3, 1}}, PadMode::Reflect), box),
+      CASE(tile(roll(flip(a, 0), 2, 1), {2, 1}) * repeat(tril(a), 2, 0), {3, 4}),
+      CASE(take(a, places(b, 4), 1), box, {2, 3}),
+      CASE(take(a, places(b, 3), 0), box, {}),
+      CASE(take_along_axis(a, places(b, 4), 1), box, {3, 6, 1}),
+      CASE(scatter(a, places(b, 4), c, 1), {2, 4}, {2, 6}, {2, 6}),
+      CASE(scatter_add(a, places(b, 3), c), box, {4}, {4, 4, 5}),
+      CASE(scatter(a, places(b, 4), c, 1, Combine::Multiply), {2, 4}, {2, 6}, {2, 6}),
+      CASE(scatter(a, places(b, 4), c, 1, Combine::Maximum), {2, 4}, {2, 6}, {2, 6}),
+      CASE(scatter(a, places(b, 4), c, 1, Combine::Minimum), {2, 4}, {2, 6}, {2, 6}),
+      CASE(sort(a, 1) + sum(top_k(a, 2).values), box),
+      CASE(resize(a, {5, 3}), {1, 3, 4, 2}),
+      CASE(concatenate({a, b}) * sum(a), {0, 2}, {3, 2}),
+  };
+}
+
+std::vector<Case> reduction_cases() {
+  const Shape box{3, 4, 5};
+  return {
+      CASE(sum(a, {0, 2}), box), CASE(prod(a + 0.5, {0, 2}, keepdims), box), CASE(max(a, 1), box),
+      CASE(min(a), box), CASE(cumsum(a, 1), box), CASE(cumprod(a + 0.5, 2), box),
+      CASE(stddev(a, 0) + mean(a), box), CASE(logsumexp(a, {0, 1}), box), CASE(softmax(a), box),
+      CASE(log_softmax(a, 1), box), CASE(layer_norm(a, b, c), box, {5}, {5}),
+      CASE(rms_norm(a, b), box, {5}), CASE(batch_norm(a, b, c), box, {5}, {5}),
+      CASE(max_pool(a, {2, 2}), {2, 4, 5, 2}),
+      CASE(max_pool(a, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}), {1, 5, 4, 2}),
+      CASE(avg_pool(a, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true}), {2, 6, 3}),
+  };
+}
+
+std::vector<Case> contraction_cases() {
+  const Shape images{2, 5, 6, 4};
+  return {
+      CASE(matmul(a, b), {3, 4}, {4, 5}), CASE(matmul(a, transpose(b)), {2, 3, 4}, {5, 4}),
+      CASE(matmul(a, b), {2, 1, 3, 4}, {5, 4, 2}), CASE(matmul(a, b), {3, 4}, {4}),
+      CASE(matmul(a, b), {4}, {2, 4, 3}), CASE(matmul(a, b), {4}, {4}),
+      CASE(einsum("bij,jk,ki->b", {a, b, c}), {2, 3, 4}, {4, 2}, {2, 3}),
+      CASE(attention(a, b, c, {.is_causal = true}), {2, 4, 3}, {2, 4, 3}, {2, 4, 5}),
+      CASE(conv(a, b, c, {.padding = {1}}), images, {3, 3, 3, 4}, {3}),
+      CASE(conv(a, b, {.stride = {2, 3}, .groups = 2}), images, {6, 2, 2, 2}),
+      CASE(conv(a, b, {.padding = {3, 0}, .padding_after = {0, 2}, .dilation = {1, 2}}), images, {2, 2, 3, 4}),
+      CASE(conv(a, b, {.stride = {2}, .groups = 3}), {2, 8, 3}, {3, 3, 1}),
+      CASE(conv(a, b, {.padding = {1}}), {1, 3, 2, 3, 2}, {2, 2, 2, 2, 2}),
+      CASE(conv_transpose(a, b, {.stride = {2}, .padding = {1}, .output_padding = {1}}), {2, 3, 2, 4}, {3, 3, 3, 4}),
+      CASE(conv_transpose(a, b, {.stride = {3}, .dilation = {2}, .groups = 2, .output_padding = {2}}), {2, 4, 4}, {6, 2, 2}),
+  };
+}
+
+const std::map<std::string, std::vector<Case> (*)()> kFamilies{{"elementwise", elementwise_cases},
+                                                                {"layout", layout_cases},
+                                                                {"reduction", reduction_cases},
+                                                                {"contraction", contraction_cases}};
+const auto kFamilyNames = ::testing::Values("elementwise", "layout", "reduction", "contraction");
+
+class Rules : public ::testing::TestWithParam<std::string> {
+  SettingsGuard settings_{Device::reference()};
+};
+INSTANTIATE_TEST_SUITE_P(, Rules, kFamilyNames, [](const auto& test) { return test.param; });
+
+TEST_P(Rules, GiveFirstAndSecondDerivatives) {
+  for (const Case& one : kFamilies.at(GetParam())()) {
+    SCOPED_TRACE(one.text);
+    EXPECT_NO_THROW(EXPECT_TRUE(has_right_derivatives(one.function, one.inputs())));
+    EXPECT_NO_THROW(EXPECT_TRUE(has_right_derivatives(backward(one.function), one.inputs())));
+  }
+}
+
+TEST_P(Rules, BatchValuesAndGradients) {
+  for (const Case& one : kFamilies.at(GetParam())()) {
+    SCOPED_TRACE(one.text);
+    EXPECT_NO_THROW(EXPECT_TRUE(batches_as_a_loop(one.function, one.inputs())));
+    EXPECT_NO_THROW(EXPECT_TRUE(batches_as_a_loop(backward(one.function), one.inputs())));
+  }
+}
+
+TEST(RuleCases, CoverEveryOpOfFloats) {
+  std::set<std::string> seen{"copy"};  // Only passes make it.
+  for (const auto& [name, cases] : kFamilies) {
+    for (const Case& one : cases()) {
+      const Graph graph = Graph::of(compile(backward(one.function)), one.inputs());
+      const Graph forward = Graph::of(compile(one.function), one.inputs());
+      for (std::size_t i = 0; i < forward.size(); ++i) seen.insert(forward.node(i).op);
+      for (std::size_t i = 0; i < graph.size(); ++i) seen.insert(graph.node(i).op);
+    }
+  }
+  for (const ir::OpInfo& op : ir::kOps) {
+    const bool gives_floats = allows(op.types, DType::Float64) && result_type(op.types) == DType::Unknown;
+    if (!gives_floats || op.op_class == ir::OpClass::Source || is_collective(op.op)) continue;
+    EXPECT_TRUE(seen.contains(std::string(op.name))) << op.name;
+  }
+}
+
+class Gradients : public OnEveryBackendWith<std::string> {};
+RUN_ON_EVERY_BACKEND_WITH(Gradients, kFamilyNames);
+
+// A driver is slow to build kernels, so it gets every fourth case.
+TEST_P(Gradients, AgreeWithTheReference) {
+  const bool is_cpu = default_device() == Device::cpu();
+  const std::vector<Case> cases = kFamilies.at(value())();
+  Comparisons comparisons;
+  for (std::size_t i = 0; i < cases.size(); i += is_cpu ? 1 : 4) {
+    const Function gradient = backward(cases[i].function);
+    comparisons.add(gradient, cases[i].inputs(DType::Float32), {2e-4, 2e-4, true});
+    if (is_cpu) comparisons.add(gradient, cases[i].inputs(), {1e-10, 1e-10, true});
+  }
+}
+
+}  // namespace
+}  // namespace lazuli::testing
