@@ -25,7 +25,7 @@ struct Options {
 // Every fifth image is held out.
 Examples load(const std::filesystem::path& folder, bool held_out) {
   const NDArray labels = lz::load_npy(folder / "labels.npy");
-  const NDArray images = lz::reshape(lz::load_npy(folder / "images.npy"), {-1, 8, 8, 1}) / 16.0;
+  const NDArray images = lz::reshape(lz::load_npy(folder / "images.npy"), {-1, 1, 8, 8}) / 16.0;
   const NDArray chosen = (lz::arange(labels.size()) % 5 == 0) == held_out;
   Examples examples{images(chosen), labels(chosen)};
   lz::eval(examples.images, examples.labels);

@@ -39,9 +39,9 @@ Named initial_state() {
     state["mean." + name] = lz::zeros(shape);
     state["square." + name] = lz::zeros(shape);
   };
-  add("conv1", {16, 3, 3, 1}, std::sqrt(2.0 / 9));
+  add("conv1", {16, 1, 3, 3}, std::sqrt(2.0 / 9));
   add("bias1", {16}, 0.01);
-  add("conv2", {32, 3, 3, 16}, std::sqrt(2.0 / 144));
+  add("conv2", {32, 16, 3, 3}, std::sqrt(2.0 / 144));
   add("bias2", {32}, 0.01);
   add("dense", {512, 10}, std::sqrt(1.0 / 512));
   add("bias3", {10}, 0.01);

@@ -13,7 +13,7 @@ using Named = std::map<std::string, lazuli::NDArray>;
 inline constexpr std::int64_t kBatch = 60;  // Over all ranks.
 
 struct Examples {
-  lazuli::NDArray images;  // (count, 8, 8, 1), from 0 to 1.
+  lazuli::NDArray images;  // (count, 1, 8, 8), from 0 to 1.
   lazuli::NDArray labels;
 };
 

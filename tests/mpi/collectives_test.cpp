@@ -102,7 +102,7 @@ TEST(Disagreement, FailsOnEveryRankAndLeavesTheJobUsable) {
   const bool first = mpi::rank() == 0;
   const std::string shapes = failure([&] { mpi::all_reduce(ones(first ? Shape{2, 3} : Shape{3, 2})); });
   EXPECT_HAS(shapes, "the ranks disagree");
-  EXPECT_HAS(shapes, "[3,2]");
+  EXPECT_HAS(shapes, "(3,2)");
   EXPECT_HAS(shapes, "collectives_test.cpp");
   const auto share = compile([](const Arrays& x) { return mpi::all_reduce(x); });
   for (const auto& action : std::vector<std::function<void()>>{

@@ -88,28 +88,28 @@ std::vector<Case> reduction_cases() {
       CASE(min(a), box), CASE(cumsum(a, 1), box), CASE(cumprod(a + 0.5, 2), box),
       CASE(stddev(a, 0) + mean(a), box), CASE(logsumexp(a, {0, 1}), box), CASE(softmax(a), box),
       CASE(log_softmax(a, 1), box), CASE(layer_norm(a, b, c), box, {5}, {5}),
-      CASE(rms_norm(a, b), box, {5}), CASE(batch_norm(a, b, c), box, {5}, {5}),
-      CASE(max_pool(a, {2, 2}), {2, 4, 5, 2}),
-      CASE(max_pool(a, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}), {1, 5, 4, 2}),
-      CASE(avg_pool(a, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true}), {2, 6, 3}),
+      CASE(rms_norm(a, b), box, {5}), CASE(batch_norm(a, b, c), box, {4}, {4}),
+      CASE(max_pool(a, {2, 2}), {2, 2, 4, 5}),
+      CASE(max_pool(a, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}), {1, 2, 5, 4}),
+      CASE(avg_pool(a, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true}), {2, 3, 6}),
   };
 }
 
 std::vector<Case> contraction_cases() {
-  const Shape images{2, 5, 6, 4};
+  const Shape images{2, 4, 5, 6};
   return {
       CASE(matmul(a, b), {3, 4}, {4, 5}), CASE(matmul(a, transpose(b)), {2, 3, 4}, {5, 4}),
       CASE(matmul(a, b), {2, 1, 3, 4}, {5, 4, 2}), CASE(matmul(a, b), {3, 4}, {4}),
       CASE(matmul(a, b), {4}, {2, 4, 3}), CASE(matmul(a, b), {4}, {4}),
       CASE(einsum("bij,jk,ki->b", {a, b, c}), {2, 3, 4}, {4, 2}, {2, 3}),
       CASE(attention(a, b, c, {.is_causal = true}), {2, 4, 3}, {2, 4, 3}, {2, 4, 5}),
-      CASE(conv(a, b, c, {.padding = {1}}), images, {3, 3, 3, 4}, {3}),
+      CASE(conv(a, b, c, {.padding = {1}}), images, {3, 4, 3, 3}, {3}),
       CASE(conv(a, b, {.stride = {2, 3}, .groups = 2}), images, {6, 2, 2, 2}),
-      CASE(conv(a, b, {.padding = {3, 0}, .padding_after = {0, 2}, .dilation = {1, 2}}), images, {2, 2, 3, 4}),
-      CASE(conv(a, b, {.stride = {2}, .groups = 3}), {2, 8, 3}, {3, 3, 1}),
-      CASE(conv(a, b, {.padding = {1}}), {1, 3, 2, 3, 2}, {2, 2, 2, 2, 2}),
-      CASE(conv_transpose(a, b, {.stride = {2}, .padding = {1}, .output_padding = {1}}), {2, 3, 2, 4}, {3, 3, 3, 4}),
-      CASE(conv_transpose(a, b, {.stride = {3}, .dilation = {2}, .groups = 2, .output_padding = {2}}), {2, 4, 4}, {6, 2, 2}),
+      CASE(conv(a, b, {.padding = {3, 0}, .padding_after = {0, 2}, .dilation = {1, 2}}), images, {2, 4, 2, 3}),
+      CASE(conv(a, b, {.stride = {2}, .groups = 3}), {2, 3, 8}, {3, 1, 3}),
+      CASE(conv(a, b, {.padding = {1}}), {1, 2, 3, 2, 3}, {2, 2, 2, 2, 2}),
+      CASE(conv_transpose(a, b, {.stride = {2}, .padding = {1}, .output_padding = {1}}), {2, 4, 3, 2}, {4, 3, 3, 3}),
+      CASE(conv_transpose(a, b, {.stride = {3}, .dilation = {2}, .groups = 2, .output_padding = {2}}), {2, 4, 4}, {4, 3, 2}),
   };
 }
 

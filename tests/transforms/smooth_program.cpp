@@ -101,13 +101,13 @@ class Builder {
 
   NDArray contracted(const NDArray& x) {
     const std::int64_t depth = x.shape(-1), width = 1 + below(5);
-    const NDArray line = reshape(x, {1, -1, depth});
+    const NDArray line = reshape(x, {1, -1, depth}), signal = swapaxes(line, 1, 2);
     const ConvOptions options{.stride = {1 + below(2)}, .padding = {1}};
     switch (below(5)) {
       case 0: return tanh(matmul(x, shaped({depth, width})) / depth);
       case 1: return matmul(tanh(x), transpose(shaped({width, depth}))) / depth;
-      case 2: return tanh(conv(line, shaped({width, 3, depth}), options) / depth);
-      case 3: return tanh(conv_transpose(line, shaped({width, 3, depth}), options) / depth);
+      case 2: return tanh(conv(signal, shaped({width, depth, 3}), options) / depth);
+      case 3: return tanh(conv_transpose(signal, shaped({depth, width, 3}), options) / depth);
       default: return attention(tanh(line), line, shaped(line.shape()));
     }
   }

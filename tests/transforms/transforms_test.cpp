@@ -132,14 +132,14 @@ TEST_P(Transforms, ACastGivesTheGradientInTheArgumentsType) {
 TEST(TransformErrors, SayWhatToDo) {
   const auto same = [](const NDArray& x) { return x; };
   const NDArray x = ones({2});
-  EXPECT_TRUE(fails_with([&] { grad(same)(x); }, {"grad", "(2)", "sum or mean", "transforms_test.cpp"}));
+  EXPECT_TRUE(fails_with([&] { grad(same)(x); }, {"grad", "(2,)", "sum or mean", "transforms_test.cpp"}));
   EXPECT_TRUE(fails_with([&] { grad(same)(array(1)); }, {"int32", "astype"}));
   EXPECT_TRUE(fails_with([&] { grad([](const NDArray& v) { return argmax(v); })(x); }, {"the loss is int64"}));
   const auto reads = [](const NDArray& v) { return sum(v) * sum(v).item<float>(); };
   EXPECT_TRUE(fails_with([&] { grad(reads)(x); }, {"item", "trac", "where"}));
   EXPECT_TRUE(fails_with([&] { vmap(reads)(x); }, {"item", "trac"}));
-  EXPECT_TRUE(fails_with([&] { std::ignore = vjp(same, x, ones({3})); }, {"cotangent", "(3)", "(2)"}));
-  EXPECT_TRUE(fails_with([&] { std::ignore = jvp(same, x, ones({3})); }, {"tangent", "(3)", "(2)"}));
+  EXPECT_TRUE(fails_with([&] { std::ignore = vjp(same, x, ones({3})); }, {"cotangent", "(3,)", "(2,)"}));
+  EXPECT_TRUE(fails_with([&] { std::ignore = jvp(same, x, ones({3})); }, {"tangent", "(3,)", "(2,)"}));
   EXPECT_TRUE(fails_with([&] { vmap(std::plus())(x, ones({3})); }, {"3 slices", "std::nullopt"}));
   EXPECT_TRUE(fails_with([&] { vmap(same, 1)(x); }, {"vmap", "axis"}));
   const auto wrong = custom_vjp(same, [](auto&&, auto&&, const NDArray& g) { return sum(g); });
