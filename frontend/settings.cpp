@@ -89,7 +89,7 @@ void set_pass_enabled(std::string_view name, bool enabled) {
 }
 
 frontend::PlanSettings frontend::PlanSettings::current() {
-  PlanSettings result{thread_count(), settings().disabled_passes};
+  PlanSettings result{runtime::granted_threads(thread_count()), settings().disabled_passes};
   if (fusion_enabled()) return result;
   for (std::size_t i = 0; i < passes::pipeline().size(); ++i) {
     if (passes::pipeline()[i].role == passes::Pass::Role::Fuses)

@@ -39,7 +39,9 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
   });
 }
 
-bool checks_indices(const Step& step) {
+// On a bad index, or on ranks that disagree.
+bool may_fail(const Step& step) {
+  if (std::holds_alternative<ir::Exchange>(step.work)) return true;
   const auto* program = std::get_if<ir::LoopProgram>(&step.work);
   return program != nullptr && program->has_lookup();
 }
@@ -116,7 +118,7 @@ class MemoryPlanner {
 
   void find_lifetimes() {
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
-      if (checks_indices(plan_.steps[step])) last_check_ = step;
+      if (may_fail(plan_.steps[step])) last_check_ = step;
     }
     for (const auto* list : {&graph_.outputs, &graph_.wanted}) {
       for (const ValueId id : *list) {

@@ -38,6 +38,10 @@ int default_thread_count() {
   return std::min({omp_get_max_threads(), quota.value_or(kMaxThreads), kMaxThreads});
 }
 
+int granted_threads(int wanted) {
+  return omp_in_parallel() != 0 ? 1 : std::min(wanted, omp_get_thread_limit());
+}
+
 int threads_for(double cycles, int available) {
   return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, available));
 }
@@ -80,13 +84,15 @@ void parallel_for_throwing(std::int64_t count, int threads,
 }
 
 LibraryThreads::LibraryThreads(int threads)
-    : before_(omp_get_max_threads()), levels_(omp_get_max_active_levels()) {
+    : before_(omp_get_max_threads()), levels_(omp_get_max_active_levels()), dynamic_(omp_get_dynamic()) {
   prepare_for_fork();
+  omp_set_dynamic(0);
   omp_set_num_threads(threads);
   if (threads == 1) omp_set_max_active_levels(0);  // Some of oneDNN's kernels name their own count.
 }
 
 LibraryThreads::~LibraryThreads() {
+  omp_set_dynamic(dynamic_);
   omp_set_num_threads(before_);
   omp_set_max_active_levels(levels_);
 }

@@ -11,6 +11,9 @@ inline constexpr int kMaxThreads = 1024;
 // OMP_NUM_THREADS, or else as many as the affinity mask and a container's quota allow.
 int default_thread_count();
 
+// How many of them OpenMP would give this thread: one inside a parallel region of the program's.
+int granted_threads(int wanted);
+
 // How many of `available` threads are worth waking for about this many cycles of work.
 int threads_for(double cycles, int available);
 
@@ -44,6 +47,7 @@ class LibraryThreads {
  private:
   int before_;
   int levels_;
+  int dynamic_;
 };
 
 }  // namespace lazuli::runtime

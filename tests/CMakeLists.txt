@@ -31,7 +31,8 @@ add_executable(lazuli_tests
 # Tests take far longer to optimise than to run.
 target_compile_options(lazuli_tests PRIVATE -O0 -Wall -Wextra)
 target_link_libraries(lazuli_tests PRIVATE
-  lazuli_objects lazuli_test_support GTest::gtest_main nlohmann_json::nlohmann_json dlpack::dlpack)
+  lazuli_objects lazuli_test_support GTest::gtest_main nlohmann_json::nlohmann_json dlpack::dlpack
+  OpenMP::OpenMP_CXX)
 set_source_files_properties(support/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 set_source_files_properties(tools/cli_test.cpp tools/opencl_cli_test.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")

@@ -39,6 +39,14 @@ bool is_within_limits(const ir::Convolution& geometry, const Shape& input, const
                                      std::numeric_limits<std::int32_t>::max() / 4;
 }
 
+// For a strided window of one element, oneDNN copies the input by whole blocks of channels, and
+// books room only for the channels that there are.
+bool overruns_scratchpad(const ir::Contraction& gradient) {
+  const Shape window = ir::part(gradient.shape, 2, gradient.shape.size() - 1);
+  return ir::element_count(window) == 1 && ir::element_count(gradient.convolution->step) > 1 &&
+         gradient.shape.back() % 16 != 0;
+}
+
 Memory::dims list(const ir::Dims& values) { return {values.begin(), values.end()}; }
 
 // oneDNN counts the elements that a dilation skips.
@@ -108,7 +116,7 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
 std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
   const auto attributes = attributes_for(problem.dtype, {}, {});
-  if (!attributes || !problem.post_ops.empty() ||
+  if (!attributes || !problem.post_ops.empty() || overruns_scratchpad(problem) ||
       !is_within_limits(geometry, problem.a.shape, problem.b.shape))
     return std::nullopt;
   Choice choice{problem, std::nullopt, std::nullopt};

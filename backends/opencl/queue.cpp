@@ -99,7 +99,7 @@ bool is_complete(const Event& event) {
 }
 
 bool has_ended(const Event& event) noexcept {
-  cl_int status = CL_COMPLETE;
+  cl_int status = CL_QUEUED;  // If the driver cannot say, its memory may still be in use.
   clGetEventInfo(event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status), &status, nullptr);
   return status <= CL_COMPLETE;
 }

@@ -24,8 +24,8 @@ using Kind = ir::Parameter::Kind;
 namespace {
 
 // The first `input_count` roots are the inputs. Without a count, every placeholder is one.
-Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input_count) {
-  const std::vector<NodePtr> collectives = collectives_below(roots);
+Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input_count, std::vector<NodePtr> collectives = {}) {
+  if (collectives.empty()) collectives = collectives_below(roots);
   roots.insert(roots.begin() + input_count.value_or(0), collectives.begin(), collectives.end());
   const Capture capture(roots);
   ir::Module module{capture.graph(), {}};
@@ -69,7 +69,7 @@ Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input
 }
 
 Graph graph_between(const std::vector<NDArray>& inputs, const std::vector<NDArray>& outputs,
-                    SourceLocation where) {
+                    SourceLocation where, std::vector<NodePtr> collectives = {}) {
   const Operation operation("Graph", where);
   std::vector<NodePtr> roots = nodes_of(inputs);
   std::set<NodePtr> seen;
@@ -79,7 +79,7 @@ Graph graph_between(const std::vector<NDArray>& inputs, const std::vector<NDArra
     if (!seen.insert(input).second) fail("the placeholder \"", *input->name, "\" is given twice");
   }
   for (const NDArray& output : outputs) roots.push_back(Access::node(output));
-  return capture_graph(std::move(roots), inputs.size());
+  return capture_graph(std::move(roots), inputs.size(), std::move(collectives));
 }
 
 // Adds the graph's ops to the recorded graph, with the lines that they came from.
@@ -141,6 +141,12 @@ NDArray detail::placeholder_like(const NDArray& x, std::size_t number) {
       placeholder(cat("input_", number), x.shape(), x.dtype(), SourceLocation::unknown());
   Access::node(input)->device = x.device();
   return input;
+}
+
+Graph Graph::traced(const std::function<Ends()>& record) {
+  const Tracing tracing(Tracing::Kind::Compile);
+  const auto [inputs, outputs] = record();
+  return graph_between(inputs, outputs, SourceLocation::unknown(), tracing.collectives());
 }
 
 Graph GraphState::wrap(ir::Module module, Constants constants) {

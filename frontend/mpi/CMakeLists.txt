@@ -8,6 +8,8 @@ target_compile_definitions(lazuli_mpi PRIVATE MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX
 target_compile_options(lazuli_mpi PRIVATE -Wall -Wextra -Wshadow)
 target_link_libraries(lazuli_mpi PUBLIC lazuli PRIVATE MPI::MPI_C)
 target_link_options(lazuli_mpi PRIVATE LINKER:--no-undefined)
+# A program that only loads a graph with collectives names no symbol here, yet needs the library.
+target_link_options(lazuli_mpi INTERFACE LINKER:--no-as-needed)
 set_target_properties(lazuli_mpi PROPERTIES
   EXPORT_NAME mpi
   VERSION ${PROJECT_VERSION}

@@ -1,6 +1,7 @@
 // The communicator of an MPI job. Before each exchange the ranks compare what they have come for,
 // since MPI would hang or corrupt memory on a mismatch. A rank that ends says so in the same way.
 #include <mpi.h>
+#include <unistd.h>
 
 #include <array>
 #include <climits>
@@ -54,27 +55,37 @@ class World final : public runtime::Communicator {
     return answer != 0;
   }
 
+  // If the program has started MPI itself, this involves no other rank.
   void start() {
     std::call_once(started_, [this] {
       const Site site{"mpi"};
       if (holds(MPI_Finalized)) site.fail("the program has called MPI_Finalize already");
       if (!holds(MPI_Initialized)) {
-        int provided = 0;
-        check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), site);
-        std::atexit([] {
-          if (!holds(MPI_Finalized)) MPI_Finalize();
-        });
+        check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &thread_level_), site);
+        on_exit(finalize, this);
+        join(site);
       }
-      // A copy, so that no message of the program's own can meet ours.
-      check(MPI_Comm_dup(MPI_COMM_WORLD, &world_), site);
-      MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN);
-      MPI_Comm_rank(world_, &rank_);
-      MPI_Comm_size(world_, &size_);
-      // MPI_Finalize starts by deleting the attributes of MPI_COMM_SELF, whoever calls it.
-      int key = 0;
-      MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr);
-      MPI_Comm_set_attr(MPI_COMM_SELF, key, this);
+      MPI_Query_thread(&thread_level_);
+      MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+      MPI_Comm_size(MPI_COMM_WORLD, &size_);
     });
+  }
+
+  void join(const Site& site) {
+    // A copy, so that no message of the program's own can meet ours.
+    check(MPI_Comm_dup(MPI_COMM_WORLD, &world_), site);
+    MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN);
+    // MPI_Finalize starts by deleting the attributes of MPI_COMM_SELF, whoever calls it.
+    int key = 0;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, this);
+    process_ = getpid();
+  }
+
+  // A rank that fails waits for nobody: mpiexec ends the job. A forked child is no rank.
+  static void finalize(int status, void* world) {
+    if (status == 0 && getpid() == static_cast<World*>(world)->process_ && !holds(MPI_Finalized))
+      MPI_Finalize();
   }
 
   static int on_finalize(MPI_Comm /*self*/, int /*key*/, void* value, void* /*extra*/) {
@@ -110,6 +121,9 @@ class World final : public runtime::Communicator {
     start();
     const Site site{info(exchange.op).name, exchange.where};
     if (holds(MPI_Finalized)) site.fail("the program has called MPI_Finalize already");
+    if (thread_level_ < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main))
+      site.fail("only the main thread may call MPI; ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
+    if (world_ == MPI_COMM_NULL) join(site);
     if (const std::optional<std::string> fault = disagreement(exchange.summary, site)) {
       site.fail("the ranks disagree: ", *fault,
                 "; all must call the same collectives in the same order, on the same shapes and "
@@ -136,6 +150,8 @@ class World final : public runtime::Communicator {
 
   std::once_flag started_;
   MPI_Comm world_ = MPI_COMM_NULL;
+  pid_t process_ = 0;
+  int thread_level_ = MPI_THREAD_SINGLE;
   int rank_ = 0;
   int size_ = 1;
 };

@@ -190,9 +190,10 @@ NDArray logaddexp(Operand a, Operand b) {
   const Common result{float_type(common.dtype), common.device};
   const NDArray x = as_array(a, result).astype(ir::widen_half(result.dtype));
   const NDArray y = as_array(b, result).astype(x.dtype());
-  // Equal infinities have no difference.
-  const NDArray excess = where(x == y, literal(std::numbers::ln2, x), log1p(exp(-abs(x - y))));
-  return (maximum(x, y) + excess).astype(result.dtype);
+  // Not by maximum and abs, whose kinks would spoil the second derivative at a tie.
+  const NDArray high = where(x > y, x, y), low = where(x > y, y, x);
+  const NDArray gap = where(x == y && isinf(x), 0, low - high);
+  return (high + log1p(exp(gap))).astype(result.dtype);
 }
 
 NDArray logical_and(Operand a, Operand b) { return logical("logical_and", Op::And, a, b); }

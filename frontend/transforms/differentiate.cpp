@@ -42,11 +42,12 @@ class Sweep {
   Sweep(Site site, const detail::ArrayFunction& function, const Arrays& arguments)
       : site_(site), tape_(function, floats(site, arguments)) {}
 
+  [[nodiscard]] const std::vector<NodePtr>& traced_arguments() const { return tape_.variables; }
   [[nodiscard]] const std::vector<NodePtr>& traced_results() const { return tape_.results; }
 
   Arrays forward(const Arrays& arguments) {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-      values_.set(tape_.variables[i], Access::node(arguments[i]));
+      values_.set(tape_.variables[i], settled(Access::node(arguments[i])));
       if (arguments[i].size() > 0) varying_.insert(tape_.variables[i].get());
     }
     for (const NodePtr& step : tape_.steps) {
@@ -92,7 +93,7 @@ class Sweep {
     };
     if (!is_floating(step.dtype) || step.bytes() == 0 || step.op == ir::Op::StopGradient)
       return false;
-    return any_varies(step.marker ? step.marker->values : step.inputs);
+    return is_collective(step.op) || any_varies(step.marker ? step.marker->values : step.inputs);
   }
 
   std::optional<NDArray> take(const NodePtr& node) {
@@ -108,13 +109,16 @@ class Sweep {
 
   // These two return how many steps they have dealt with.
   std::size_t through(const NodePtr& step) {
-    const std::optional<NDArray> cotangent = take(step);
+    std::optional<NDArray> cotangent = take(step);
+    // Whatever this rank makes of a collective, another may be waiting for its part.
+    const bool is_shared = is_collective(step->op) && varying_.contains(step.get());
+    if (!cotangent && is_shared) cotangent = zeros_for(*step);
     if (!cotangent) return 1;
     const Operation operation(site_.op, step->where);
     const Application op{*step, arrays_of(values_(step->inputs)), Access::wrap(values_(step))};
     for (std::size_t i = 0; i < step->inputs.size(); ++i) {
       const NodePtr& operand = step->inputs[i];
-      if (!varying_.contains(operand.get())) continue;
+      if (!is_shared && !varying_.contains(operand.get())) continue;
       if (const auto total = pull_back(op, i, *cotangent, take(operand))) add(operand, *total);
     }
     return 1;
@@ -195,7 +199,7 @@ detail::Differentiated detail::push_forward(const ArrayFunction& function, const
   Sweep sweep(site, function, arguments);
   const std::vector<NodePtr> seeds = [&] {
     const Operation operation(site.op, where);
-    return fitted("the tangent", tangents, "the argument", nodes_of(arguments));
+    return fitted("the tangent", tangents, "the argument", sweep.traced_arguments());
   }();
   Differentiated found{sweep.forward(arguments), {}};
   Arrays anywhere;
@@ -215,12 +219,16 @@ detail::Arrays detail::call_with_rule(const ArrayFunction& function, ArrayRule r
   NodeList values;
   Arrays hidden;
   for (const NodePtr& argument : nodes_of(arguments)) {
-    values.push_back(argument);
-    hidden.push_back(Access::wrap(record_marker(argument, {})));
+    values.push_back(settled(argument));
+    hidden.push_back(Access::wrap(record_marker(values.back(), {})));
   }
   for (const NodePtr& result : nodes_of(function(hidden))) values.push_back(result);
   const Operation operation("custom_vjp", where);
   return marked_results(std::make_shared<CustomRule>(std::move(rule), arguments.size()), values);
+}
+
+void detail::throw_other_keys(SourceLocation where) {
+  Site{"vjp or jvp", where}.fail("two maps whose arrays belong together have other keys, or another order of them; use std::map, with the same keys");
 }
 
 NDArray detail::without_gradient(const NDArray& x) {

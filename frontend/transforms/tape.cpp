@@ -35,7 +35,8 @@ std::vector<NodePtr> recorded_since(std::uint64_t start, std::vector<NodePtr> op
 Tape::Tape(const detail::ArrayFunction& function, const Arrays& like) {
   const Tracing tracing(Tracing::Kind::Transform);
   const std::uint64_t start = next_serial();
-  for (const NodePtr& x : nodes_of(like)) {
+  for (const NodePtr& given : nodes_of(like)) {
+    const NodePtr x = settled(given);
     variables.push_back(record_parameter(ir::Op::Input, x->dtype, x->shape, x->device, 0));
     variables.back()->trace = start;  // No trace of `compile` takes it for its own argument.
   }
@@ -69,6 +70,10 @@ NodePtr Substitution::replay(const Node& step) const {
     return record_marker((*this)(step.inputs[0]),
                          {marker->rule, (*this)(marker->values), marker->result});
   return issued(record(step.op, step.dtype, step.shape, (*this)(step.inputs), step.attributes));
+}
+
+NodePtr settled(NodePtr x) {
+  return x->is_weak && is_floating(x->dtype) ? record_cast(x, DType::Float32) : x;
 }
 
 NodePtr record_marker(NodePtr x, Marker marker) {

@@ -38,6 +38,9 @@ class Substitution {
   std::unordered_map<const Node*, NodePtr> values_;
 };
 
+// A weak number of a compiled function, in the type that it would have outside one; or else `x`.
+NodePtr settled(NodePtr x);
+
 // `x`, with the marker on it if a transform could still meet that.
 NodePtr record_marker(NodePtr x, Marker marker);
 // The results among `values`, which follow the rule's arguments, each with its marker.

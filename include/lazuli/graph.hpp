@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -51,8 +52,7 @@ class Graph {
   /// `input_0`, `input_1` and so on, and its numbers become constants.
   template <class Function, class... Args>
   static Graph of(const Compiled<Function>& function, const Args&... args) {
-    const auto [inputs, outputs] = function.record_on_placeholders(args...);
-    return {inputs, outputs, SourceLocation::unknown()};
+    return traced([&] { return function.record_on_placeholders(args...); });
   }
 
   /// Reads IR text. `tensors` has the large constants that it names. An error gives the line, the
@@ -94,6 +94,8 @@ class Graph {
 
  private:
   friend struct detail::GraphState;
+  using Ends = std::pair<std::vector<NDArray>, std::vector<NDArray>>;
+  static Graph traced(const std::function<Ends()>& record);
   explicit Graph(std::shared_ptr<const detail::GraphState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<const detail::GraphState> state_;

@@ -15,7 +15,7 @@
 namespace lazuli::mpi {
 
 /// This process's number, from 0. The first call of any function here starts MPI, unless the
-/// program has done that, and then lazuli also ends it at exit.
+/// program has done that, and then lazuli also ends it at exit. Make that call on the main thread.
 int rank();
 /// The number of processes.
 int size();

@@ -51,7 +51,9 @@ template <class Function, class Argument, class Cotangent>
   detail::Flattened flat(function, x);
   const detail::Differentiated found =
       detail::pull_back(std::ref(flat), detail::arrays_in(x), detail::arrays_in(cotangent), where);
-  return std::pair(flat.result(found.results), detail::with_arrays(x, found.derivatives));
+  auto result = flat.result(found.results);
+  detail::require_same_keys(result, cotangent, where);
+  return std::pair(std::move(result), detail::with_arrays(x, found.derivatives));
 }
 
 /// A pair: `function(x)`, and its Jacobian times `tangent`, in the form of the result. `tangent`
@@ -59,6 +61,7 @@ template <class Function, class Argument, class Cotangent>
 template <class Function, class Argument>
 [[nodiscard]] auto jvp(Function&& function, const Argument& x, const Argument& tangent,
                        SourceLocation where = {}) {
+  detail::require_same_keys(x, tangent, where);
   detail::Flattened flat(function, x);
   const detail::Differentiated found =
       detail::push_forward(std::ref(flat), detail::arrays_in(x), detail::arrays_in(tangent), where);
@@ -87,10 +90,12 @@ template <class Function, class Rule>
     using detail::with_arrays;
     detail::Flattened flat(held.call, x);
     const auto form = std::make_shared<std::optional<typename decltype(flat)::Result>>();
-    const auto on_arrays = [rule, form, argument = detail::emptied(x)](
+    const auto on_arrays = [rule, form, where, argument = detail::emptied(x)](
                                const Arrays& in, const Arrays& out, const Arrays& cotangents) {
-      return detail::arrays_in(rule(with_arrays(argument, in), with_arrays(form->value(), out),
-                                    with_arrays(form->value(), cotangents)));
+      const auto given = rule(with_arrays(argument, in), with_arrays(form->value(), out),
+                                    with_arrays(form->value(), cotangents));
+      detail::require_same_keys(with_arrays(argument, in), given, where);
+      return detail::arrays_in(given);
     };
     auto result =
         flat.result(detail::call_with_rule(std::ref(flat), on_arrays, detail::arrays_in(x), where));

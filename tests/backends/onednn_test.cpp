@@ -99,6 +99,14 @@ TEST(OneDnn, PostOpsReadTheirOperandsRightlyForVectorsAndTransposes) {
   }
 }
 
+TEST(OneDnn, AWeightGradientRunsInsideTheProgramsOwnParallelRegion) {
+  const NDArray x = ones({8, 16, 16, 16});
+  const auto slope = compile(grad([&](const NDArray& w) { return sum(conv(x, w)); }));
+  const NDArray w = evaluated(ones({16, 16, 3, 3})), expected = slope(w);
+#pragma omp parallel num_threads(2)
+  EXPECT_TRUE(matches(slope(w), expected));
+}
+
 TEST(OneDnn, PackedWeightsServeOtherBatchSizes) {
   const NDArray w = noise(1, {300, 200});
   for (const int rows : {1, 1, 5, 5, 130, 130, 1}) {

@@ -75,7 +75,9 @@ TEST(Collectives, KeepTheirOrderWhateverEachRankUses) {
     return mpi::rank() == 0 ? second : mpi::rank() == 1 ? first : second + first;
   });
   const Doubles expected{10, total(), 10 + total()};
-  EXPECT_EQ(function(full({}, own())).item<double>(), expected[std::min(mpi::rank(), 2)]);
+  const NDArray x = full({}, own());
+  EXPECT_EQ(function(x).item<double>(), expected[std::min(mpi::rank(), 2)]);
+  EXPECT_EQ(Graph::of(function, x)({x})[0].item<double>(), expected[std::min(mpi::rank(), 2)]);
 }
 
 TEST(Collectives, DifferentiateTheSumOfAllRanksLosses) {
@@ -86,6 +88,14 @@ TEST(Collectives, DifferentiateTheSumOfAllRanksLosses) {
   EXPECT_EQ(slope([](const NDArray& x) { return mpi::all_reduce(x * x); }), 4 * total());
   EXPECT_EQ(slope([](const NDArray& x) { return mpi::all_gather(x)(0); }), mpi::rank() == 0 ? total() : 0);
   EXPECT_EQ(slope([](const NDArray& x) { return mpi::broadcast(x); }), mpi::rank() == 0 ? total() : 0);
+}
+
+TEST(Collectives, PullBackOnRanksThatDoNotUseThem) {
+  const auto loss = [](const NDArray& x) {
+    const NDArray y = mpi::all_reduce(mpi::rank() == 1 ? zeros_like(x) : x * x);
+    return mpi::rank() == 0 ? y : x;
+  };
+  EXPECT_EQ(grad(loss)(full({}, 3.0)).item<double>(), (Doubles{6, 1, 7})[std::min(mpi::rank(), 2)]);
 }
 
 TEST(Collectives, AreBatched) {
@@ -112,6 +122,14 @@ TEST(Disagreement, FailsOnEveryRankAndLeavesTheJobUsable) {
            [&] { first ? mpi::all_gather(ones({2})) : mpi::all_reduce(ones({2})); }})
     EXPECT_HAS(failure(action), "the ranks disagree");
   EXPECT_EQ(mpi::all_reduce(array(1)).item<int>(), mpi::size());
+}
+
+TEST(Disagreement, OverwritesNothing) {
+  NDArray x = ones({4});
+  eval(x);
+  x += 1;
+  EXPECT_HAS(failure([&] { mpi::broadcast(x, mpi::rank()); }), "the ranks disagree");
+  EXPECT_EQ(values(x), Doubles(4, 2));
 }
 
 // The last test, since rank 0 goes on to end.

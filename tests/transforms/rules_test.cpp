@@ -172,5 +172,13 @@ TEST_P(Gradients, AgreeWithTheReference) {
   }
 }
 
+class ConvolutionGradients : public OnEveryDevice {};
+RUN_ON_EVERY_BACKEND(ConvolutionGradients);
+
+TEST_P(ConvolutionGradients, OfAStridedPointWithFewChannels) {
+  const Function gradient = backward([](const Arrays& x) { return conv(x[0], x[1], {.stride = {2}}); });
+  EXPECT_TRUE(agrees_with_reference(gradient, {noise(1, {4, 5, 32, 32}), noise(2, {16, 5, 1, 1})}, {1e-3, 1e-3, true}));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -115,6 +115,16 @@ TEST_P(Transforms, SoftmaxAndTheNormsAreStable) {
   EXPECT_TRUE(holds(slope([](const NDArray& x) { return sigmoid(x) + tanh(x); }, {200, -200}), {0, 0}, kRounding));
 }
 
+TEST_P(Transforms, LogaddexpIsSmoothAtATie) {
+  const auto softplus = [](const NDArray& x) { return logaddexp(x, 0); };
+  EXPECT_TRUE(holds(grad(grad(softplus))(zeros({})), {0.25}, kRounding));
+}
+
+TEST_P(Transforms, ACompiledFunctionsNumberHasItsUsualType) {
+  const auto slope_at = compile([](const NDArrayOrScalar& k) { return grad([](const NDArray& x) { return x * x; })(k * 2.0); });
+  EXPECT_TRUE(matches(slope_at(1.5), full({}, 6.0)));
+}
+
 TEST_P(Transforms, KinksTiesAndZerosHaveTheDocumentedDerivatives) {
   EXPECT_TRUE(holds(slope([](const NDArray& x) { return relu(x) + abs(x); }, {0}), {0}, kRounding));
   EXPECT_TRUE(holds(slope([](const NDArray& x) { return max(x); }, {2, 1, 2}), {0.5, 0, 0.5}, kRounding));
@@ -144,6 +154,9 @@ TEST(TransformErrors, SayWhatToDo) {
   EXPECT_TRUE(fails_with([&] { vmap(same, 1)(x); }, {"vmap", "axis"}));
   const auto wrong = custom_vjp(same, [](auto&&, auto&&, const NDArray& g) { return sum(g); });
   EXPECT_TRUE(fails_with([&] { std::ignore = vjp(wrong, x, x); }, {"custom_vjp", "the rule's result"}));
+  using Named = std::map<std::string, NDArray>;
+  const auto first = [](const Named& named) { return named.begin()->second; };
+  EXPECT_TRUE(fails_with([&] { std::ignore = jvp(first, Named{{"a", x}}, Named{{"b", x}}); }, {"other keys"}));
   EXPECT_TRUE(holds(grad(same)(ones({})), {1}));
 }
 

@@ -16,7 +16,7 @@ NDArray rounded_once(Call& call) {
 NDArray elu(const NDArray& x, Call& call) { return where(x < 0, call.real("alpha") * expm1(minimum(x, 0)), x); }
 
 NDArray selu(const NDArray& x, Call& call) { return call.real("gamma") * elu(x, call); }
-NDArray softplus(const NDArray& x, Call& /*call*/) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+NDArray softplus(const NDArray& x, Call& /*call*/) { return logaddexp(x, 0); }
 NDArray softsign(const NDArray& x, Call& /*call*/) { return x / (1 + abs(x)); }
 NDArray mish(const NDArray& x, Call& call) { return x * tanh(softplus(x, call)); }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -44,6 +45,33 @@ struct Mapping {
 // `counts` says how many of the arrays belong to each of the user's arguments.
 Arrays map_batch(const ArrayFunction& function, const Arrays& arguments,
                  const std::vector<std::size_t>& counts, const Mapping& mapping);
+
+// The keys of the maps in a value, in order: nothing else in a copy of it is const.
+struct Keys {
+  template <class T>
+  explicit Keys(T value) { walk(value, false, *this); }
+
+  void array(const NDArray& /*x*/, bool /*expiring*/) {}
+  void size(std::size_t /*count*/) {}
+  template <class T>
+  void other(T& value) {
+    if constexpr (std::is_const_v<T> && std::is_convertible_v<T&, std::string_view>) {
+      found.emplace_back(std::string_view(value));
+    } else if constexpr (std::is_const_v<T> && (std::is_integral_v<T> || std::is_enum_v<T>)) {
+      found.push_back(std::to_string(static_cast<std::int64_t>(value)));
+    }
+  }
+
+  std::vector<std::string> found;
+};
+
+[[noreturn]] void throw_other_keys(SourceLocation where);
+
+// Arrays are paired by position, so their keys must come in the same order.
+template <class A, class B>
+void require_same_keys(const A& a, const B& b, SourceLocation where) {
+  if (Keys(a).found != Keys(b).found) throw_other_keys(where);
+}
 
 // A function of a container, as one of a list of arrays. It remembers the form of its result.
 template <class Function, class Argument>
