@@ -164,6 +164,7 @@ if(LAZULI_WITH_LLVM)
     backends/llvm/copy_tile.cpp
     backends/llvm/emit_block.cpp
     backends/llvm/emit_stage.cpp
+    backends/llvm/epilogue_kernel.cpp
     backends/llvm/jit.cpp
     backends/llvm/loop_kernel.cpp
     backends/llvm/math.cpp

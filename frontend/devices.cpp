@@ -29,6 +29,9 @@ class Cpu final : public Backends {
 
   [[nodiscard]] ir::Support supports(const ir::Contraction& problem) const override {
     if constexpr (kWithOneDnn) {
+      const std::optional<ir::Contraction> head = before_epilogue(problem);
+      // An epilogue finds its addend overwritten by the product.
+      if (head && accumulations(*head) < accumulations(problem)) return ir::Support::None;
       if (onednn::supports(problem, threads_)) return ir::Support::Library;
     }
     if constexpr (kWithLlvm) {
@@ -71,6 +74,20 @@ class Cpu final : public Backends {
     Site{"eval"}.fail("this lazuli was built without LAZULI_WITH_LLVM, which the cpu device needs");
   }
 
+  static std::ptrdiff_t accumulations(const ir::Contraction& problem) {
+    return std::ranges::count(problem.post_ops, true, &ir::PostOp::accumulates);
+  }
+
+  // oneDNN's part, where generated code is faster at the last post-ops.
+  [[nodiscard]] std::optional<ir::Contraction> before_epilogue(
+      [[maybe_unused]] const ir::Contraction& problem) const {
+    if constexpr (kWithOneDnn && kWithLlvm) {
+      std::optional<ir::Contraction> head = onednn::before_slow_post_ops(problem);
+      if (head && onednn::supports(*head, threads_)) return head;
+    }
+    return std::nullopt;
+  }
+
   // One long kernel compiles in tens of milliseconds. Many would keep the first result waiting.
   void start_long_programs([[maybe_unused]] const ir::Plan& plan,
                            [[maybe_unused]] std::vector<std::size_t>& loops,
@@ -100,6 +117,11 @@ class Cpu final : public Backends {
     if (const auto* lines = std::get_if<ir::LineProblem>(&work))
       return host::make_kernel(*lines, threads_);
     [[maybe_unused]] const auto* matmul = std::get_if<ir::Contraction>(&work);
+    if constexpr (kWithOneDnn && kWithLlvm) {
+      const auto head = matmul ? before_epilogue(*matmul) : std::nullopt;
+      if (head && accumulations(*head) == accumulations(*matmul))
+        return jit::add_epilogue(*matmul, *head, onednn::compile(*head, threads_), threads_);
+    }
     if constexpr (kWithOneDnn) {
       if (matmul && onednn::supports(*matmul, threads_)) return onednn::compile(*matmul, threads_);
     }

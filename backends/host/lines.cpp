@@ -14,6 +14,8 @@ namespace {
 using ir::Op;
 
 constexpr std::int64_t kLinesPerTask = 256;
+// Each step of a scan waits for the last, so contiguous lines are taken this many at a time.
+constexpr std::int64_t kScannedTogether = 4;
 
 // Lines that lie side by side.
 struct Task {
@@ -22,6 +24,7 @@ struct Task {
   std::int64_t outer;
   std::int64_t inner;
   std::int64_t count;
+  std::int64_t outers;  // More than 1 only for a scan of contiguous lines.
 
   template <class T>
   [[nodiscard]] const T* values() const {
@@ -43,10 +46,18 @@ void scan(const Task& task, int identity, Combine combine) {
   T* to = task.result<T>();
   const std::int64_t stride = task.problem.inner;
   const std::int64_t end = task.problem.length * stride;
+  const auto scan_lines = [&]<std::int64_t Lines>(std::int64_t first) {
+    std::array<Total, Lines> totals;
+    totals.fill(identity);
+    for (std::int64_t i = first * end; i < (first + 1) * end; i += stride) {
+#pragma GCC unroll 4
+      for (std::int64_t k = 0; k < Lines; ++k)
+        to[i + k * end] = static_cast<T>(totals[k] = combine(totals[k], from[i + k * end]));
+    }
+  };
+  if (task.outers == kScannedTogether) return scan_lines.template operator()<kScannedTogether>(0);
   if (task.count == 1) {
-    Total total = identity;
-    for (std::int64_t i = 0; i < end; i += stride)
-      to[i] = static_cast<T>(total = combine(total, from[i]));
+    for (std::int64_t line = 0; line < task.outers; ++line) scan_lines.template operator()<1>(line);
     return;
   }
   std::array<Total, kLinesPerTask> totals;
@@ -119,18 +130,22 @@ class LineKernel final : public runtime::Kernel {
                    ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads))
                    : kLinesPerTask),
         across_(ir::ceil_div(problem_.inner, width_)) {
+    const bool scans = problem_.op == Op::Cumsum || problem_.op == Op::Cumprod;
+    if (scans && problem_.inner == 1 && problem_.outer >= kScannedTogether * threads)
+      height_ = kScannedTogether;
     const auto elements = static_cast<double>(problem_.outer * problem_.length * problem_.inner);
     threads_ = static_cast<int>(std::min<std::int64_t>(
         runtime::threads_for(elements * (sorts_ ? 30 : 2), threads), problem_.outer * across_));
   }
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
-    runtime::parallel_for(problem_.outer * across_, threads_,
+    runtime::parallel_for(ir::ceil_div(problem_.outer, height_) * across_, threads_,
                           [&](std::int64_t begin, std::int64_t end, int worker) {
                             for (std::int64_t number = begin; number < end; ++number) {
                               const std::int64_t inner = number % across_ * width_;
-                              const Task task{problem_, buffers, number / across_, inner,
-                                              std::min(width_, problem_.inner - inner)};
+                              const std::int64_t outer = number / across_ * height_;
+const Task task{problem_, buffers, outer, inner,
+                                              std::min(width_, problem_.inner - inner), std::min(height_, problem_.outer - outer)};
                               ir::dispatch(problem_.dtype, [&]<class T>(T) {
                                 run_task<T>(task, scratch.data() + worker * worker_bytes());
                               });
@@ -152,6 +167,7 @@ class LineKernel final : public runtime::Kernel {
   bool sorts_;
   std::int64_t width_;   // Of a task, in lines.
   std::int64_t across_;  // Tasks.
+  std::int64_t height_ = 1;
   int threads_ = 1;
 };
 

@@ -18,6 +18,12 @@ std::unique_ptr<runtime::Kernel> start_stepwise(const ir::LoopProgram& program, 
 bool supports(const ir::Contraction& problem);
 std::unique_ptr<runtime::Kernel> compile_matmul(const ir::Contraction& problem, int threads);
 
+// `product` runs `head`, which is `whole` without its last post-ops. None of those may accumulate.
+std::unique_ptr<runtime::Kernel> add_epilogue(const ir::Contraction& whole,
+                                              const ir::Contraction& head,
+                                              std::unique_ptr<runtime::Kernel> product,
+                                              int threads);
+
 // With the CPU that it generates code for.
 std::string version();
 

@@ -61,6 +61,20 @@ bool supports(const ir::Contraction& problem, int threads) {
   return cached_choice(problem, threads)->has_value();
 }
 
+// With 16 vector registers, oneDNN works out these functions one vector at a time, and spills.
+std::optional<ir::Contraction> before_slow_post_ops(const ir::Contraction& problem) {
+  constexpr std::int64_t kWorthCompiling = 1 << 15;
+  constexpr std::array kSlow{ir::Op::Gelu, ir::Op::Sigmoid, ir::Op::Silu, ir::Op::Tanh};
+  const auto slow = std::ranges::find_first_of(problem.post_ops, kSlow, {}, &ir::PostOp::op);
+  if (slow == problem.post_ops.end() || has_isa(dnnl::cpu_isa::avx512_core) ||
+      ir::element_count(problem.shape) < kWorthCompiling)
+    return std::nullopt;
+  ir::Contraction head = problem;
+  head.post_ops.resize(slow - problem.post_ops.begin());
+  head.operands.resize(std::ranges::count_if(head.post_ops, &ir::PostOp::has_operand));
+  return head;
+}
+
 std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads) {
   std::optional<Choice> choice = *cached_choice(problem, threads);
   if (!choice) internal_error("oneDNN has no kernel for a problem that it accepted");

@@ -15,6 +15,10 @@ std::string version();
 // slower.
 bool supports(const ir::Contraction& problem, int threads);
 
+// The problem up to the first post-op that costs more in oneDNN than a pass over the result would,
+// if there is one.
+std::optional<ir::Contraction> before_slow_post_ops(const ir::Contraction& problem);
+
 // Requires `supports`.
 std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads);
 

@@ -51,13 +51,13 @@ bool append_binary(dnnl::post_ops& chain, const ir::PostOp& post_op, const Memor
   }
 }
 
-// Without these instructions oneDNN emulates bfloat16, which is slower than float32.
-bool has_bfloat16() {
-  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
-}
-
 }  // namespace
+
+// Each set's value has the bits of those that it extends.
+bool has_isa(dnnl::cpu_isa isa) {
+  const auto needed = static_cast<unsigned>(isa);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+}
 
 const dnnl::engine& engine() {
   static runtime::Immortal<dnnl::engine> instance(dnnl::engine::kind::cpu, 0);
@@ -73,7 +73,8 @@ Memory::desc describe(const ir::Layout& layout, DType dtype) {
 std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
                                                    std::span<const ir::PostOp> post_ops,
                                                    std::span<const ir::Layout> operands) {
-  const bool is_fast_type = dtype == DType::Float32 || (dtype == DType::BFloat16 && has_bfloat16());
+  // Without these instructions oneDNN emulates bfloat16, which is slower than float32.
+  const bool is_fast_type = dtype == DType::Float32 || (dtype == DType::BFloat16 && has_isa(dnnl::cpu_isa::avx512_core_bf16));
   if (!is_fast_type || post_ops.size() > kMaxPostOps) return std::nullopt;
   dnnl::post_ops chain;
   auto operand = operands.begin();

@@ -12,6 +12,7 @@
 namespace lazuli::onednn {
 
 const dnnl::engine& engine();
+bool has_isa(dnnl::cpu_isa isa);
 dnnl::memory::desc describe(const ir::Layout& layout, DType dtype);
 
 // Nothing if oneDNN cannot run the type fast, or lacks one of the post-ops.

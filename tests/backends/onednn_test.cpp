@@ -18,6 +18,27 @@ TEST(OneDnn, EveryPostOpFusesAndAgreesWithTheReference) {
   EXPECT_TRUE(holds(round(matmul(halves, evaluated(eye(3)))), {0, 2, -2}));
 }
 
+// Without AVX-512, generated code takes over at the activation.
+TEST(OneDnn, ALargeResultKeepsItsWholeChainInOneLaunch) {
+  for (int mask = 0; mask < 8; ++mask) {
+    Shape shape{3, 101, 130};
+    for (int axis = 0; axis < 3; ++axis) shape[axis] = (mask >> axis & 1) != 0 ? shape[axis] : 1;
+    const std::vector<NDArray> inputs{noise(1, {3, 101, 9}), noise(2, {9, 130}), noise(3, {130}),
+                                      noise(4, shape), noise(5, {3, 101, 130})};
+    const auto chain = [](const auto& v) {
+      return tanh(gelu(matmul(v[0], v[1]) + v[2]) * v[3] + exp(v[4])) - v[2];
+    };
+    EXPECT_TRUE(agrees_with_reference(chain, inputs, kRounding)) << shape;
+    if (mask == 7) {
+      EXPECT_EQ(launches({chain(inputs)}), 2);
+    }
+  }
+  const std::vector<NDArray> images{noise(1, {2, 3, 40, 41}), noise(2, {12, 3, 1, 1}),
+                                    noise(3, {12, 1, 1})};
+  const auto gated = [](const auto& v) { return silu(conv(v[0], v[1]) + v[2]) * v[2]; };
+  EXPECT_TRUE(agrees_with_reference(gated, images, kRounding));
+}
+
 TEST(OneDnn, NoShapeOfOperandRunsAReferenceKernel) {
   const Shape result{2, 3, 8, 16};
   for (const Shape& b_shape : {Shape{2, 3, 5, 16}, Shape{5, 16}}) {

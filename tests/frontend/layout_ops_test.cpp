@@ -117,6 +117,8 @@ TEST_P(LayoutOps, RunningSumsAndProducts) {
   EXPECT_TRUE(matches(cumsum(x > 2), array(Longs{0, 0, 1, 2, 3, 4})));
   EXPECT_TRUE(holds(cumsum(reals({1, kInf, 1, -kInf, 1})), {1, kInf, kInf, kNan, kNan}));
   EXPECT_TRUE(holds(cumsum(full({1 << 22}, 0.1F))(-1), {419430.4}, {1e-6}));
+  EXPECT_TRUE(matches(cumsum(broadcast_to(arange(71)(Slice{}, newaxis), {71, 5}), 1),
+                      arange(71)(Slice{}, newaxis) * arange(1, 6)));
   EXPECT_EQ(cumsum(zeros({0, 3}), 1).to_vector<float>().size(), 0U);
 }
 
