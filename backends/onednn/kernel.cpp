@@ -12,7 +12,7 @@
 namespace lazuli::onednn {
 namespace {
 
-using Description = dnnl::primitive_desc;
+using Description = dnnl::primitive_desc_base;
 using Memory = dnnl::memory;
 
 class PrimitiveKernel final : public runtime::Kernel {
@@ -20,8 +20,13 @@ class PrimitiveKernel final : public runtime::Kernel {
   PrimitiveKernel(Choice choice, int threads)
       : problem_(std::move(choice.problem)), has_bias_(choice.has_bias), threads_(threads) {
     if (choice.plain) plain_.emplace(std::move(*choice.plain));
-    if (choice.packed) packed_.emplace(std::move(*choice.packed));
-    for (const auto* primitive : {&plain_, &packed_}) {
+    if (choice.packed) {
+      packed_.emplace(std::move(*choice.packed));
+      const runtime::LibraryThreads limit(threads);
+      packing_.emplace(dnnl::reorder::primitive_desc(engine(), describe(problem_.b, problem_.dtype), engine(),
+          packed_->description().weights_desc(), *attributes_for(DType::Float32, {}, {})));
+    }
+    for (const auto* primitive : {&plain_, &packed_, &packing_}) {
       if (*primitive)
         pad_bytes_ = std::max(pad_bytes_,
                               ir::round_up((*primitive)->description().scratchpad_desc().get_size(),
@@ -68,23 +73,35 @@ class PrimitiveKernel final : public runtime::Kernel {
     return {describe(layout, problem_.dtype), engine(), start(layout, buffer)};
   }
 
-  void pack(const runtime::Buffer& weights, std::byte* place, dnnl::stream& stream) const {
-    Memory from = wrap(problem_.b, weights);
-    Memory to(packed_->description().weights_desc(), engine(), place);
-    runtime::counters.launches.add();
-    dnnl::reorder(from, to).execute(stream, from, to);
+  void launch(const LazyPrimitive& primitive, std::unordered_map<int, Memory> arguments,
+              std::byte* scratch, bool needs_all_threads) const {
+    const dnnl::primitive& ready = primitive.get();
+    arguments.emplace(DNNL_ARG_SCRATCHPAD,
+                      Memory(primitive.description().scratchpad_desc(), engine(), scratch));
+    dnnl::stream stream(engine());
+    const runtime::Team team(threads_);
+    const runtime::LibraryThreads fewer(needs_all_threads ? threads_ : team.size());
+    ready.execute(stream, arguments);
     stream.wait();
+  }
+
+  void pack(const runtime::Buffer& weights, std::byte* place, std::byte* scratch) const {
+    launch(*packing_,
+           {{DNNL_ARG_FROM, wrap(problem_.b, weights)},
+            {DNNL_ARG_TO, Memory(packed_->description().weights_desc(), engine(), place)}},
+           scratch, false);
     const std::span elements(place, pack_bytes_ - 1);
     place[elements.size()] =
         std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
   }
 
   [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(const runtime::Buffer& weights,
-                                                                  dnnl::stream& stream) const {
+std::byte* scratch) const {
     if (!packed_ || weights.storage == nullptr) return nullptr;
-    return weights.storage->packed(pack_key_, /*at_once=*/!plain_, [&] {
+    return weights.storage->packed(pack_key_, /*at_once=*/problem_.convolution.has_value(), [&] {
       auto copy = std::make_shared<runtime::Storage>(pack_bytes_, nullptr, nullptr);
-      pack(weights, copy->data(), stream);
+      runtime::counters.launches.add();
+      pack(weights, copy->data(), scratch);
       runtime::Storage::Pack made{copy};
       if (ir::byte_count(problem_.b.shape, problem_.dtype) < weights.storage->bytes()) return made;
       made.unpack = [blocked =
@@ -108,23 +125,21 @@ class PrimitiveKernel final : public runtime::Kernel {
   }
 
   void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
-    dnnl::stream stream(engine());
-    const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers[1], stream);
+    const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers[1], scratch);
     const bool reads_plain =
         !kept || (problem_.convolution && kept->data()[pack_bytes_ - 1] != std::byte{0});
     if (reads_plain && buffers[1].storage != nullptr) buffers[1].storage->keep_contents();
     std::byte* weights = kept     ? kept->data()
                          : plain_ ? start(problem_.b, buffers[1])
                                   : scratch + pad_bytes_;
-    if (!kept && !plain_) pack(buffers[1], weights, stream);
+    if (!kept && !plain_) pack(buffers[1], weights, scratch);
     const LazyPrimitive& primitive = plain_ && !kept ? *plain_ : *packed_;
     const Description& description = primitive.description();
     std::byte* result = buffers.back().data;
     std::unordered_map<int, Memory> arguments{
         {DNNL_ARG_SRC, wrap(problem_.a, buffers[0])},
         {DNNL_ARG_WEIGHTS, Memory(description.weights_desc(), engine(), weights)},
-        {DNNL_ARG_DST, Memory(description.dst_desc(), engine(), result)},
-        {DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), engine(), scratch)}};
+        {DNNL_ARG_DST, Memory(description.dst_desc(), engine(), result)}};
     std::size_t next = 0;
     for (int i = 0; i < std::ssize(problem_.post_ops); ++i) {
       if (!problem_.post_ops[i].has_operand()) continue;
@@ -139,13 +154,7 @@ class PrimitiveKernel final : public runtime::Kernel {
                     ir::byte_count(problem_.shape, problem_.dtype));
       }
     }
-    const dnnl::primitive& ready = primitive.get();
-    {
-      const runtime::Team team(threads_);
-      const runtime::LibraryThreads fewer(may_split_depth() ? threads_ : team.size());
-      ready.execute(stream, arguments);
-      stream.wait();
-    }
+    launch(primitive, std::move(arguments), scratch, may_split_depth());
     if (problem_.convolution && weights[pack_bytes_ - 1] != std::byte{0})
       add_nan_from_padding(problem_, buffers[1].data, result);
   }
@@ -155,6 +164,7 @@ class PrimitiveKernel final : public runtime::Kernel {
   int threads_;
   std::optional<LazyPrimitive> plain_;
   std::optional<LazyPrimitive> packed_;
+  std::optional<LazyPrimitive> packing_;  // The reorder that `packed_` needs.
   std::size_t pad_bytes_ = 0;
   // The last of them says whether the weights need `add_nan_from_padding`.
   std::size_t pack_bytes_ = 0;

@@ -13,8 +13,16 @@ using Memory = dnnl::memory;
 // Smaller weights stay in the cache, where their layout hardly matters.
 constexpr std::size_t kSmallestPacked = std::size_t{64} << 10;
 
+// Whether packing a matrix costs less than it saves on a single call. It costs more once the two
+// copies leave the cache.
+bool packs_on_each_call(std::int64_t rows, std::size_t bytes) {
+  constexpr std::size_t kCached = std::size_t{4} << 20;
+  return rows >= (bytes <= kCached ? 128 : 256) && bytes <= 4 * kCached;
+}
+
 // `problem` is in canonical form.
-std::optional<Description> find_kernel(const ir::Contraction& problem, bool packed) {
+std::optional<Description> find_kernel(const ir::Contraction& problem,
+                                       std::optional<Memory::format_tag> packing = std::nullopt) {
   // For a batch of transposed matrices times a column, oneDNN reads a post-op's operand from the
   // wrong places.
   const bool is_batch = ir::element_count(problem.shape) > problem.rows();
@@ -24,7 +32,7 @@ std::optional<Description> find_kernel(const ir::Contraction& problem, bool pack
   const auto attributes = attributes_for(problem.dtype, problem.post_ops, problem.operands);
   if (!attributes) return std::nullopt;
   Memory::desc b = describe(problem.b, problem.dtype);
-  if (packed) b = {b.get_dims(), b.get_data_type(), Memory::format_tag::any};
+  if (packing) b = {b.get_dims(), b.get_data_type(), *packing};
   const Description found =
       dnnl::matmul::primitive_desc(engine(), describe(problem.a, problem.dtype), b,
                                    describe(ir::Layout::row_major(problem.shape), problem.dtype),
@@ -32,13 +40,30 @@ std::optional<Description> find_kernel(const ir::Contraction& problem, bool pack
   return is_fast(found) ? std::optional(found) : std::nullopt;
 }
 
-std::optional<Description> find_packed_kernel(const ir::Contraction& problem) {
+bool is_best(const Description& found) {
+  return std::string_view(found.impl_info_str()).starts_with("brg");
+}
+
+void add_packed_kernel(Choice& choice) {
+  using Tag = Memory::format_tag;
+  const ir::Contraction& problem = choice.problem;
   const ir::Layout& b = problem.b;
   const bool is_one_matrix = ir::element_count(b.shape) == problem.depth() * problem.columns();
-  if (!is_one_matrix || ir::byte_count(b.shape, problem.dtype) < kSmallestPacked)
-    return std::nullopt;
-  std::optional<Description> packed = find_kernel(problem, true);
-  return packed && packed->weights_desc().get_inner_nblks() > 0 ? packed : std::nullopt;
+  const std::size_t bytes = ir::byte_count(b.shape, problem.dtype);
+  if (!is_one_matrix || bytes < kSmallestPacked) return;
+  // Left to itself, oneDNN packs 64 columns together, as suits AVX-512. With AVX2, 32 are a sixth
+  // faster.
+  constexpr std::int64_t kColumns = 32;
+  if (!has_isa(dnnl::cpu_isa::avx512_core) && problem.columns() >= kColumns && b.shape.size() <= 3) {
+    choice.packed = find_kernel(problem, b.shape.size() == 2 ? Tag::BA16a32b : Tag::aCB16b32c);
+    if (choice.packed && is_best(*choice.packed)) {
+      if (packs_on_each_call(ir::element_count(problem.shape) / problem.columns(), bytes))
+        choice.plain.reset();
+      return;
+    }
+  }
+  choice.packed = find_kernel(problem, Tag::any);
+  if (choice.packed && choice.packed->weights_desc().get_inner_nblks() == 0) choice.packed.reset();
 }
 
 }  // namespace
@@ -52,13 +77,12 @@ std::optional<Choice> choose_matmul(const ir::Contraction& problem) {
     const std::optional<ir::Contraction> form = canonical_form(problem, rank);
     if (!form) break;
     rank = form->shape.size();
-    const std::optional<Description> found = find_kernel(*form, false);
+    const std::optional<Description> found = find_kernel(*form);
     if (!found) continue;
-    const bool is_best = std::string_view(found->impl_info_str()).starts_with("brg");
-    if (is_best || !best) best = {*form, found, std::nullopt};
-    if (is_best) break;
+    if (is_best(*found) || !best) best = {*form, found, std::nullopt};
+    if (is_best(*found)) break;
   }
-  if (best) best->packed = find_packed_kernel(best->problem);
+  if (best) add_packed_kernel(*best);
   return best;
 }
 

@@ -26,22 +26,22 @@ bool is_fast(const dnnl::primitive_desc& description);
 // oneDNN generates code for each primitive, so one is made only when it first runs.
 class LazyPrimitive {
  public:
-  explicit LazyPrimitive(dnnl::primitive_desc description) : description_(std::move(description)) {}
+  explicit LazyPrimitive(dnnl::primitive_desc_base description) : description_(std::move(description)) {}
 
-  [[nodiscard]] const dnnl::primitive_desc& description() const { return description_; }
+  [[nodiscard]] const dnnl::primitive_desc_base& description() const { return description_; }
 
   const dnnl::primitive& get() const {
     const std::scoped_lock lock(mutex_);
     if (!primitive_) {
       const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
                                       "onednn");
-      primitive_ = dnnl::primitive(description_);
+      primitive_ = dnnl::primitive(description_.get());
     }
     return primitive_;
   }
 
  private:
-  dnnl::primitive_desc description_;
+  dnnl::primitive_desc_base description_;
   mutable std::mutex mutex_;
   mutable dnnl::primitive primitive_;
 };

@@ -22,7 +22,7 @@ class WeightGradientKernel final : public runtime::Kernel {
   // Its threads wait for each other, so it always gets as many as it was made for.
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     const runtime::LibraryThreads threads(threads_);
-    const dnnl::primitive_desc& description = primitive_.description();
+    const dnnl::primitive_desc_base& description = primitive_.description();
     const auto operand = [&](const ir::Layout& layout, const runtime::Buffer& buffer) {
       return Memory(describe(layout, problem_.dtype), engine(),
                     buffer.data + layout.offset * itemsize(problem_.dtype));

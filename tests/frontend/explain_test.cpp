@@ -38,7 +38,7 @@ TEST_F(Explain, GivesEachKernelsOpsLinesWorkAndReason) {
   EXPECT_EQ(softmax.live_bytes, 4U * 512 * 128);  // In place.
   EXPECT_EQ(report.peak_bytes, 4U * 512 * 128);
   EXPECT_TRUE(has(report.text(), "peak memory: 256 KiB"));
-  EXPECT_EQ(report.llvm_ir(0), "");
+  EXPECT_EQ(report.llvm_ir(0).empty(), !has(product.implementation, "generated code"));
   EXPECT_TRUE(has(report.llvm_ir(1), "define void @lazuli_stage0_max("));
   EXPECT_TRUE(has(report.assembly(1), "lazuli_stage0_max:"));
   EXPECT_THROW((void)report.llvm_ir(2), Error);
