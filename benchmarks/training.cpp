@@ -38,7 +38,9 @@ struct Adam {
 
 template <>
 struct lazuli::Members<workloads::Adam> {
-  static auto of(auto& adam) { return std::tie(adam.weights, adam.means, adam.squares, adam.steps); }
+  static auto of(auto& adam) {
+    return std::tie(adam.weights, adam.means, adam.squares, adam.steps);
+  }
 };
 
 namespace workloads {
@@ -48,12 +50,27 @@ std::vector<Workload> losses() {
   return {
       {"train_mlp",
        {{"x", {256, 784}}, {"target", {256, 10}}},
-       {{"w1", {1024, 784}}, {"b1", {1024}}, {"w2", {1024, 1024}}, {"b2", {1024}}, {"w3", {10, 1024}}, {"b3", {10}}},
+       {{"w1", {1024, 784}},
+        {"b1", {1024}},
+        {"w2", {1024, 1024}},
+        {"b2", {1024}},
+        {"w3", {10, 1024}},
+        {"b3", {10}}},
        train_mlp},
       {"train_transformer",
        {{"x", tokens}, {"target", tokens}},
-       {{"gamma1", {384}}, {"beta1", {384}}, {"w1", {1152, 384}}, {"b1", {1152}}, {"w2", {384, 384}}, {"b2", {384}},
-        {"gamma2", {384}}, {"beta2", {384}}, {"w3", {1536, 384}}, {"b3", {1536}}, {"w4", {384, 1536}}, {"b4", {384}}},
+       {{"gamma1", {384}},
+        {"beta1", {384}},
+        {"w1", {1152, 384}},
+        {"b1", {1152}},
+        {"w2", {384, 384}},
+        {"b2", {384}},
+        {"gamma2", {384}},
+        {"beta2", {384}},
+        {"w3", {1536, 384}},
+        {"b3", {1536}},
+        {"w4", {384, 1536}},
+        {"b4", {384}}},
        train_transformer},
   };
 }

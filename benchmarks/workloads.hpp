@@ -28,7 +28,8 @@ struct Workload {
   [[nodiscard]] std::function<Arrays()> compile(const Arrays& input_values,
                                                 const Arrays& weight_values) const;
   // For a loss: a compiled step of Adam, which returns the loss and the first moments.
-  [[nodiscard]] std::function<Arrays()> train(const Arrays& input_values, Arrays weight_values) const;
+  [[nodiscard]] std::function<Arrays()> train(const Arrays& input_values,
+                                              Arrays weight_values) const;
 };
 
 std::vector<Workload> programs();

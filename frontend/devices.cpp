@@ -113,7 +113,8 @@ class Cpu final : public Backends {
   }
 
   [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Work& work) const {
-    if (const auto* exchange = std::get_if<ir::Exchange>(&work)) return host::make_kernel(*exchange);
+    if (const auto* exchange = std::get_if<ir::Exchange>(&work))
+      return host::make_kernel(*exchange);
     if (const auto* lines = std::get_if<ir::LineProblem>(&work))
       return host::make_kernel(*lines, threads_);
     [[maybe_unused]] const auto* matmul = std::get_if<ir::Contraction>(&work);

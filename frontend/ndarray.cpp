@@ -48,7 +48,7 @@ NDArray NDArray::to(Device device, SourceLocation where) const {
   const Operation operation("to", where);
   if (device == this->device()) return Access::wrap(Access::node(*this));
   if (Access::node(*this)->is_symbolic())
- fail("a traced function runs on one device; move its arguments before the call");
+    fail("a traced function runs on one device; move its arguments before the call");
   const NodePtr node = evaluated_node(*this);
   std::shared_ptr<runtime::Storage> storage = node->storage;
   if (storage->place() != place_of(device)) {

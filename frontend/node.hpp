@@ -31,8 +31,8 @@ struct CustomRule {
   std::size_t argument_count = 0;
 };
 
-// Makes a reshape that changes nothing stand for a result of such a call; or, without a rule, for an
-// argument as the function's body sees it, which has no derivative. Only transforms look at it.
+// Makes a reshape that changes nothing stand for a result of such a call; or, without a rule, for
+// an argument as the function's body sees it, which has no derivative. Only transforms look at it.
 struct Marker {
   std::shared_ptr<const CustomRule> rule = nullptr;
   NodeList values = {};  // The call's arguments, and then its results.
@@ -56,7 +56,7 @@ struct Node {
   ir::Op op;
   DType dtype;
   Device device;
-  bool is_weak = false;      // It is arithmetic on traced numbers alone, and promotes as they do.
+  bool is_weak = false;  // It is arithmetic on traced numbers alone, and promotes as they do.
   int depth = 0;
   std::uint64_t serial = 0;  // Symbolic nodes are numbered in the order of recording.
   Shape shape;

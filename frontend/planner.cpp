@@ -69,10 +69,10 @@ std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device) 
         target->supports(passes::contraction_of(graph, graph[roots[0]])) == ir::Support::Library;
     const ir::OpClass kind = roots.empty() ? ir::OpClass::Source : class_of(graph[roots[0]].op);
     const bool has_lines = kind == ir::OpClass::Line || kind == ir::OpClass::Scatter;
-    backends.emplace_back(is_library  ? "onednn"
- : kind == ir::OpClass::Collective ? host::kExchangeName
-                          : has_lines ? target->line_backend()
-                                      : target->generator());
+    backends.emplace_back(is_library                        ? "onednn"
+                          : kind == ir::OpClass::Collective ? host::kExchangeName
+                          : has_lines                       ? target->line_backend()
+                                                            : target->generator());
   }
   return backends;
 }

@@ -62,7 +62,9 @@ Tracing::Tracing(Kind kind)
 
 Tracing::~Tracing() { innermost_tracing = outer_; }
 Tracing* Tracing::innermost() { return innermost_tracing; }
-TraceId Tracing::current() { return innermost_tracing != nullptr ? innermost_tracing->id_ : kNoTrace; }
+TraceId Tracing::current() {
+  return innermost_tracing != nullptr ? innermost_tracing->id_ : kNoTrace;
+}
 
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last = 0;

@@ -6,7 +6,8 @@ namespace lazuli::ir {
 
 Exchange exchange_of(const Graph& graph, const Node& collective, std::int64_t offset) {
   const Node& operand = graph[collective.inputs[0]];
-  Exchange exchange{collective.op, operand.dtype, operand.size(), offset, 0, 0, "", collective.where};
+  Exchange exchange{collective.op,   operand.dtype, operand.size(), offset, 0, 0, "",
+                    collective.where};
   exchange.summary = cat(info(collective.op).name, " of ", operand.dtype);
   std::vector<Shape> shapes{operand.shape};
   if (collective.op == Op::AllReduce && !collective.attributes.empty())

@@ -52,9 +52,7 @@ struct Node {
   [[nodiscard]] std::size_t bytes() const { return byte_count(shape, dtype); }
   // One of the lists that `lists_of` names.
   [[nodiscard]] Dims list(std::size_t number) const;
-  [[nodiscard]] Convolution convolution() const {
-    return Convolution::of(op, attributes);
-  }
+  [[nodiscard]] Convolution convolution() const { return Convolution::of(op, attributes); }
 };
 
 struct Graph {

@@ -17,7 +17,7 @@ enum class Op : std::uint8_t {
   Constant,  // A number that is part of the graph.
   Iota,      // Each element's row-major position.
 
-  Copy,  // The identity. It gives a view a row-major buffer of its own.
+  Copy,          // The identity. It gives a view a row-major buffer of its own.
   StopGradient,  // The identity, whose derivative is zero.
   Cast,
   Neg,
@@ -109,7 +109,7 @@ enum class Op : std::uint8_t {
   Conv,  // (input, weights, the operands of its post-ops...). See ir/convolution.hpp.
   ConvTranspose,
   ConvWeights,  // (input, the cotangent of a conv's result): the cotangent of its weights.
-  Matmul,  // (a, b, the operands of its post-ops...). a and b have the result's rank.
+  Matmul,       // (a, b, the operands of its post-ops...). a and b have the result's rank.
 
   AllReduce,      // The sum over all ranks.
   AllGather,      // The ranks' operands, stacked along a new first axis.
@@ -274,9 +274,11 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::ConvWeights, "conv_weights", OpClass::Contraction, kVariadic, TypeRule::Float, 0,
      Attributes::Convolution},
     {Op::Matmul, "matmul", OpClass::Contraction, kVariadic, TypeRule::Number, 0},
-    {Op::AllReduce, "all_reduce", OpClass::Collective, 1, TypeRule::Accumulate, 0, Attributes::Parts},
+    {Op::AllReduce, "all_reduce", OpClass::Collective, 1, TypeRule::Accumulate, 0,
+     Attributes::Parts},
     {Op::AllGather, "all_gather", OpClass::Collective, 1, TypeRule::Any, 0},
-    {Op::BroadcastFrom, "broadcast_from", OpClass::Collective, 1, TypeRule::Any, 0, Attributes::Root},
+    {Op::BroadcastFrom, "broadcast_from", OpClass::Collective, 1, TypeRule::Any, 0,
+     Attributes::Root},
 });
 
 static_assert(

@@ -290,7 +290,8 @@ std::optional<std::string> check_kernels(const Graph& graph) {
 
 bool can_infer_type(Op op) {
   if (class_of(op) == OpClass::View) return op == Op::Transpose;
-  return class_of(op) != OpClass::Source && op != Op::Cast && op != Op::ConvWeights && op != Op::AllGather && info(op).types != TypeRule::Order;
+  return class_of(op) != OpClass::Source && op != Op::Cast && op != Op::ConvWeights &&
+         op != Op::AllGather && info(op).types != TypeRule::Order;
 }
 
 std::optional<std::string> infer_type(Graph& graph, ValueId id) {

@@ -68,11 +68,10 @@ ValueId unfolded(Builder& builder, const ir::Node& convolution, const Shape& wei
 ValueId as_matrices(Builder& builder, ValueId windows) {
   const Shape shape = builder.shape(windows);
   const std::int64_t rank = std::ssize(shape) / 2 - 2;
-  const ValueId ordered =
-      builder.transpose(windows, joined({{rank + 1, rank + 2},
-                                         ir::counting(0, rank + 1),
-                                         ir::counting(rank + 4, 2 * rank + 4),
-                                         {rank + 3}}));
+  const ValueId ordered = builder.transpose(windows, joined({{rank + 1, rank + 2},
+                                                             ir::counting(0, rank + 1),
+                                                             ir::counting(rank + 4, 2 * rank + 4),
+                                                             {rank + 3}}));
   return builder.reshape(builder.row_major(ordered),
                          {shape[rank + 1], ir::element_count(ir::part(shape, 0, rank + 1)),
                           ir::element_count(ir::part(shape, rank + 3, shape.size()))});
@@ -152,8 +151,12 @@ ValueId add_weight_products(ir::Graph& graph, const ir::Node& gradient,
   const std::int64_t groups = sizes[0], outputs = gradient.shape[1];
   const ValueId cotangent = builder.transpose(
       builder.reshape(gradient.inputs[1], {sizes[1], groups, outputs}), {1, 2, 0});
-  const ValueId product = add_matmul(
-      {Op::Matmul, gradient.dtype, {groups, outputs, sizes[2]}, {cotangent, windows}, {}, gradient.where});
+  const ValueId product = add_matmul({Op::Matmul,
+                                      gradient.dtype,
+                                      {groups, outputs, sizes[2]},
+                                      {cotangent, windows},
+                                      {},
+                                      gradient.where});
   return builder.reshape(product, gradient.shape);
 }
 

@@ -15,7 +15,8 @@ namespace {
 // An edge leads to what a kernel needs. Kernel k is vertex k + 1, and vertex 0 needs the outputs.
 using Needs = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
 
-// Only loops that no kernel reads from wait, and only for others than their kind, so no cycle arises.
+// Only loops that no kernel reads from wait, and only for others than their kind, so no cycle
+// arises.
 void postpone_updates(const ir::Graph& graph, const std::vector<std::vector<ir::ValueId>>& roots,
                       const std::vector<std::vector<ir::ValueId>>& reads, Needs& needs) {
   std::vector<bool> can_wait(roots.size());

@@ -1,4 +1,5 @@
-// The processes of a job. The core library knows one that is alone, and lazuli::mpi installs another.
+// The processes of a job. The core library knows one that is alone, and lazuli::mpi installs
+// another.
 #pragma once
 
 #include <cstddef>

@@ -84,7 +84,9 @@ void parallel_for_throwing(std::int64_t count, int threads,
 }
 
 LibraryThreads::LibraryThreads(int threads)
-    : before_(omp_get_max_threads()), levels_(omp_get_max_active_levels()), dynamic_(omp_get_dynamic()) {
+    : before_(omp_get_max_threads()),
+      levels_(omp_get_max_active_levels()),
+      dynamic_(omp_get_dynamic()) {
   prepare_for_fork();
   omp_set_dynamic(0);
   omp_set_num_threads(threads);

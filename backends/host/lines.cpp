@@ -144,8 +144,12 @@ class LineKernel final : public runtime::Kernel {
                             for (std::int64_t number = begin; number < end; ++number) {
                               const std::int64_t inner = number % across_ * width_;
                               const std::int64_t outer = number / across_ * height_;
-const Task task{problem_, buffers, outer, inner,
-                                              std::min(width_, problem_.inner - inner), std::min(height_, problem_.outer - outer)};
+                              const Task task{problem_,
+                                              buffers,
+                                              outer,
+                                              inner,
+                                              std::min(width_, problem_.inner - inner),
+                                              std::min(height_, problem_.outer - outer)};
                               ir::dispatch(problem_.dtype, [&]<class T>(T) {
                                 run_task<T>(task, scratch.data() + worker * worker_bytes());
                               });

@@ -106,7 +106,7 @@ class Session {
     // The process's own symbols lack SLEEF's if lazuli was loaded as a plug-in.
     Dl_info sleef{};
     if (dladdr(reinterpret_cast<void*>(&Sleef_sin_u10), &sleef) == 0)
- internal_error("SLEEF is in no loaded library");
+      internal_error("SLEEF is in no loaded library");
     jit_->getMainJITDylib().addGenerator(checked(llvm::orc::DynamicLibrarySearchGenerator::Load(
         sleef.dli_fname, jit_->getDataLayout().getGlobalPrefix())));
   }

@@ -35,8 +35,9 @@ bool has_usual_padding(const ir::Contraction& problem) {
 }
 
 bool is_within_limits(const ir::Convolution& geometry, const Shape& input, const Shape& result) {
-  return geometry.rank() <= 3 && std::max(ir::element_count(input), ir::element_count(result)) / input[0] <=
-                                     std::numeric_limits<std::int32_t>::max() / 4;
+  return geometry.rank() <= 3 &&
+         std::max(ir::element_count(input), ir::element_count(result)) / input[0] <=
+             std::numeric_limits<std::int32_t>::max() / 4;
 }
 
 // For a strided window of one element, oneDNN copies the input by whole blocks of channels, and
@@ -80,7 +81,8 @@ std::optional<ir::Layout> in_weight_order(const ir::Layout& given) {
 std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
   const std::optional<ir::Layout> weights = in_weight_order(problem.b);
-  if (!weights || !has_usual_padding(problem) || !is_within_limits(geometry, problem.a.shape, problem.shape))
+  if (!weights || !has_usual_padding(problem) ||
+      !is_within_limits(geometry, problem.a.shape, problem.shape))
     return std::nullopt;
 
   Choice choice{problem, std::nullopt, std::nullopt};
@@ -105,7 +107,8 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
         Memory::desc(list(form.b.shape), input.get_data_type(), Memory::format_tag::any),
         choice.has_bias ? describe(form.operands[0], form.dtype) : Memory::desc(),
         describe(dense_channels_last({0, problem.shape, {}}), form.dtype), list(geometry.step),
-        gaps(geometry), list(geometry.before), list(geometry.after), *attributes, /*allow_empty=*/true);
+        gaps(geometry), list(geometry.before), list(geometry.after), *attributes,
+        /*allow_empty=*/true);
   };
   choice.packed = geometry.is_transposed
                       ? find(dnnl::deconvolution_forward(), dnnl::algorithm::deconvolution_direct)

@@ -23,7 +23,8 @@ class PrimitiveKernel final : public runtime::Kernel {
     if (choice.packed) {
       packed_.emplace(std::move(*choice.packed));
       const runtime::LibraryThreads limit(threads);
-      packing_.emplace(dnnl::reorder::primitive_desc(engine(), describe(problem_.b, problem_.dtype), engine(),
+      packing_.emplace(dnnl::reorder::primitive_desc(
+          engine(), describe(problem_.b, problem_.dtype), engine(),
           packed_->description().weights_desc(), *attributes_for(DType::Float32, {}, {})));
     }
     for (const auto* primitive : {&plain_, &packed_, &packing_}) {
@@ -96,7 +97,7 @@ class PrimitiveKernel final : public runtime::Kernel {
   }
 
   [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(const runtime::Buffer& weights,
-std::byte* scratch) const {
+                                                                  std::byte* scratch) const {
     if (!packed_ || weights.storage == nullptr) return nullptr;
     return weights.storage->packed(pack_key_, /*at_once=*/problem_.convolution.has_value(), [&] {
       auto copy = std::make_shared<runtime::Storage>(pack_bytes_, nullptr, nullptr);

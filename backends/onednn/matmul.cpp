@@ -54,7 +54,8 @@ void add_packed_kernel(Choice& choice) {
   // Left to itself, oneDNN packs 64 columns together, as suits AVX-512. With AVX2, 32 are a sixth
   // faster.
   constexpr std::int64_t kColumns = 32;
-  if (!has_isa(dnnl::cpu_isa::avx512_core) && problem.columns() >= kColumns && b.shape.size() <= 3) {
+  if (!has_isa(dnnl::cpu_isa::avx512_core) && problem.columns() >= kColumns &&
+      b.shape.size() <= 3) {
     choice.packed = find_kernel(problem, b.shape.size() == 2 ? Tag::BA16a32b : Tag::aCB16b32c);
     if (choice.packed && is_best(*choice.packed)) {
       if (packs_on_each_call(ir::element_count(problem.shape) / problem.columns(), bytes))

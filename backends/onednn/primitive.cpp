@@ -74,7 +74,8 @@ std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
                                                    std::span<const ir::PostOp> post_ops,
                                                    std::span<const ir::Layout> operands) {
   // Without these instructions oneDNN emulates bfloat16, which is slower than float32.
-  const bool is_fast_type = dtype == DType::Float32 || (dtype == DType::BFloat16 && has_isa(dnnl::cpu_isa::avx512_core_bf16));
+  const bool is_fast_type = dtype == DType::Float32 ||
+                            (dtype == DType::BFloat16 && has_isa(dnnl::cpu_isa::avx512_core_bf16));
   if (!is_fast_type || post_ops.size() > kMaxPostOps) return std::nullopt;
   dnnl::post_ops chain;
   auto operand = operands.begin();

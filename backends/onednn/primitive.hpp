@@ -26,7 +26,8 @@ bool is_fast(const dnnl::primitive_desc& description);
 // oneDNN generates code for each primitive, so one is made only when it first runs.
 class LazyPrimitive {
  public:
-  explicit LazyPrimitive(dnnl::primitive_desc_base description) : description_(std::move(description)) {}
+  explicit LazyPrimitive(dnnl::primitive_desc_base description)
+      : description_(std::move(description)) {}
 
   [[nodiscard]] const dnnl::primitive_desc_base& description() const { return description_; }
 
@@ -46,8 +47,8 @@ class LazyPrimitive {
   mutable dnnl::primitive primitive_;
 };
 
-// Weights of the IR, with their axes in oneDNN's order. Nothing if a reorder cannot read them: where
-// an axis is reversed, or lies inside another.
+// Weights of the IR, with their axes in oneDNN's order. Nothing if a reorder cannot read them:
+// where an axis is reversed, or lies inside another.
 std::optional<ir::Layout> in_weight_order(const ir::Layout& given);
 
 // The primitives for one problem.

@@ -59,8 +59,8 @@ bool supports(const ir::Contraction& problem) {
   const auto fits_rows = [&](const Layout& operand) {
     return pixels(operand.shape) == 1 || pixels(operand.shape) == pixels(problem.shape);
   };
-  return !problem.convolution->is_transposed && !problem.convolution->gives_weights && problem.b.shape[1] >= kFewestOutputs &&
-         std::ranges::all_of(problem.operands, fits_rows);
+  return !problem.convolution->is_transposed && !problem.convolution->gives_weights &&
+         problem.b.shape[1] >= kFewestOutputs && std::ranges::all_of(problem.operands, fits_rows);
 }
 
 ir::LoopProgram product_program(const ir::Contraction& problem) {

@@ -69,7 +69,7 @@ std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
   }
   std::vector<std::unique_ptr<runtime::Kernel>> kernels;
   if (step.buffers.size() > step.first_written ||
- std::ranges::any_of(plan.graph.nodes, ir::is_collective, &ir::Node::op)) {
+      std::ranges::any_of(plan.graph.nodes, ir::is_collective, &ir::Node::op)) {
     kernels.push_back(std::make_unique<Interpreter>(plan.graph, step.buffers));
     plan.set_steps({std::move(step)});
   }

@@ -30,7 +30,12 @@ from workloads import WORKLOADS, Workload
 
 BATCHES = (1, 8)
 PARTS = {"startup": startup.measure, "scaling": scaling.measure}
-GROUPS = {"kernels": list(WORKLOADS), "programs": list(PROGRAMS), "models": list(MODELS), "training": list(LOSSES)}
+GROUPS = {
+    "kernels": list(WORKLOADS),
+    "programs": list(PROGRAMS),
+    "models": list(MODELS),
+    "training": list(LOSSES),
+}
 # ONNX Runtime and MLX have no such switch.
 AVX2 = {
     "LAZULI_MAX_CPU_ISA": "avx2",

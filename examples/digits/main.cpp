@@ -65,9 +65,8 @@ void run(const Options& options) {
     if (lz::mpi::rank() != 0 || (done % options.every != 0 && done != options.steps)) continue;
     const double right = 100 * test(state).item<double>();
     std::cout << std::fixed << "step " << std::setw(5) << done << "  loss " << std::setprecision(4)
-              << loss.item<double>() << "  held out " << std::setprecision(1) << right
-              << "%  live " << scope.live_bytes() / 1024 << " KiB  peak "
-              << scope.peak_bytes() / 1024 << " KiB\n"
+              << loss.item<double>() << "  held out " << std::setprecision(1) << right << "%  live "
+              << scope.live_bytes() / 1024 << " KiB  peak " << scope.peak_bytes() / 1024 << " KiB\n"
               << std::flush;
     if (!options.checkpoint.empty()) lz::save_safetensors(options.checkpoint, state);
   }

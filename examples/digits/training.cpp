@@ -54,10 +54,10 @@ std::pair<Named, NDArray> train(Named state, const Examples& examples) {
   const NDArray batch = lz::random::randint(step, {kBatch}, 0, examples.labels.size());
   const NDArray mine = lz::split(batch, lz::mpi::size())[lz::mpi::rank()];
 
-  const auto [loss, gradients] = lz::mpi::all_reduce(
-      lz::value_and_grad(cross_entropy)(weights_in(state), examples.images(mine),
-                                        examples.labels(mine)),
-      lz::mpi::Reduction::Mean);
+  const auto [loss, gradients] =
+      lz::mpi::all_reduce(lz::value_and_grad(cross_entropy)(
+                              weights_in(state), examples.images(mine), examples.labels(mine)),
+                          lz::mpi::Reduction::Mean);
 
   const NDArray time = step.astype(lz::DType::Float32);
   const NDArray rate = 2e-3 * lz::sqrt(1 - lz::power(0.999, time)) / (1 - lz::power(0.9, time));

@@ -43,7 +43,8 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
     case ir::OpClass::Scatter: return graph[node.inputs.back()].size();
     case ir::OpClass::Contraction: {
       if (node.op == ir::Op::ConvWeights)
-        return 2 * node.size() * (graph[node.inputs[1]].size() / graph[node.inputs[1]].shape.back());
+        return 2 * node.size() *
+               (graph[node.inputs[1]].size() / graph[node.inputs[1]].shape.back());
       // Each element of a convolution's smaller side meets a share of the weights.
       const ir::Node& side = node.op == ir::Op::ConvTranspose ? graph[node.inputs[0]] : node;
       const std::int64_t depth = node.op == ir::Op::Matmul

@@ -24,7 +24,8 @@ using Kind = ir::Parameter::Kind;
 namespace {
 
 // The first `input_count` roots are the inputs. Without a count, every placeholder is one.
-Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input_count, std::vector<NodePtr> collectives = {}) {
+Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input_count,
+                    std::vector<NodePtr> collectives = {}) {
   if (collectives.empty()) collectives = collectives_below(roots);
   roots.insert(roots.begin() + input_count.value_or(0), collectives.begin(), collectives.end());
   const Capture capture(roots);
@@ -216,7 +217,7 @@ std::vector<NDArray> Graph::operator()(const std::vector<NDArray>& inputs,
                                        SourceLocation where) const {
   const Operation operation("Graph", where);
   const std::vector<NodePtr> nodes = state_->checked(inputs);
-    if (Tracing::current() != kNoTrace || std::ranges::any_of(nodes, &Node::is_symbolic))
+  if (Tracing::current() != kNoTrace || std::ranges::any_of(nodes, &Node::is_symbolic))
     return record_ops(*state_, nodes);
 
   const GraphState::Arguments arguments = state_->bind(inputs);

@@ -101,8 +101,10 @@ class World final : public runtime::Communicator {
   // Every rank gets the same answer.
   [[nodiscard]] std::optional<std::string> disagreement(std::string_view summary,
                                                         const Site& site) const {
-    const std::uint64_t hash = ir::hash_words(std::vector<std::int64_t>(summary.begin(), summary.end()), 0) >> 1;
-    std::array<std::int64_t, 2> range{static_cast<std::int64_t>(hash), -static_cast<std::int64_t>(hash)};
+    const std::uint64_t hash =
+        ir::hash_words(std::vector<std::int64_t>(summary.begin(), summary.end()), 0) >> 1;
+    std::array<std::int64_t, 2> range{static_cast<std::int64_t>(hash),
+                                      -static_cast<std::int64_t>(hash)};
     check(MPI_Allreduce(MPI_IN_PLACE, range.data(), 2, MPI_INT64_T, MPI_MAX, world_), site);
     if (range[0] == -range[1]) return std::nullopt;
 

@@ -136,8 +136,8 @@ NDArray pull_back_scatter(const Application& op, bool is_base, const NDArray& g)
     case Op::ScatterAdd: return is_base ? g : picked(g);
     case Op::Scatter: {
       if (is_base) return combined(g, zero, Combine::Replace);
-      const NDArray turn = positions(
-          replacing(Shape(g.ndim(), 1), axis, {updates.shape(axis)}), g.device());
+      const NDArray turn =
+          positions(replacing(Shape(g.ndim(), 1), axis, {updates.shape(axis)}), g.device());
       const NDArray last = combined(literal(0, turn), turn, Combine::Replace);
       return where(picked(last) == turn, picked(g), zero);
     }
@@ -215,7 +215,8 @@ std::optional<NDArray> pull_back(const Application& op, std::size_t operand, con
     const Shape shape = op.x[0].shape();
     const NDArray start = so_far.value_or(filled(0, g, shape));
     if (op.traced.op == Op::Slice)
-      return with_window(start, attributes, so_far ? window_of(start, attributes, g.shape()) + g : g);
+      return with_window(start, attributes,
+                         so_far ? window_of(start, attributes, g.shape()) + g : g);
     const std::int64_t axis = attributes[0];
     const NDArray& indices = op.x[1];
     if (op.traced.op == Op::GatherAlong) return scatter_add(start, indices, g, axis);

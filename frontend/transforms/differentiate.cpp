@@ -89,7 +89,8 @@ class Sweep {
 
   [[nodiscard]] bool varies(const Node& step) const {
     const auto any_varies = [&](const NodeList& nodes) {
-      return std::ranges::any_of(nodes, [&](const NodePtr& x) { return varying_.contains(x.get()); });
+      return std::ranges::any_of(nodes,
+                                 [&](const NodePtr& x) { return varying_.contains(x.get()); });
     };
     if (!is_floating(step.dtype) || step.bytes() == 0 || step.op == ir::Op::StopGradient)
       return false;
@@ -151,7 +152,8 @@ class Sweep {
     const Arrays given =
         call.rule->pull_back(arrays_of(arguments), marked_results(call.rule, values), cotangents);
     const Operation operation("custom_vjp", left.back()->where);
-    for (std::size_t i = 0; NodePtr& x : fitted("the rule's result", given, "the argument", arguments))
+    for (std::size_t i = 0;
+         NodePtr& x : fitted("the rule's result", given, "the argument", arguments))
       add(call.values[i++], Access::wrap(std::move(x)));
     return count;
   }
@@ -191,8 +193,8 @@ detail::Differentiated detail::pull_back(const ArrayFunction& function, const Ar
   return {sweep.forward(arguments), sweep.backward(seeds)};
 }
 
-// Pulling back is a linear function of the cotangents, and its own pull-back is the Jacobian. So the
-// value at which that is taken does not matter, and no result depends on it.
+// Pulling back is a linear function of the cotangents, and its own pull-back is the Jacobian. So
+// the value at which that is taken does not matter, and no result depends on it.
 detail::Differentiated detail::push_forward(const ArrayFunction& function, const Arrays& arguments,
                                             const Arrays& tangents, SourceLocation where) {
   const Site site{"jvp", where};
@@ -228,7 +230,9 @@ detail::Arrays detail::call_with_rule(const ArrayFunction& function, ArrayRule r
 }
 
 void detail::throw_other_keys(SourceLocation where) {
-  Site{"vjp or jvp", where}.fail("two maps whose arrays belong together have other keys, or another order of them; use std::map, with the same keys");
+  Site{"vjp or jvp", where}.fail(
+      "two maps whose arrays belong together have other keys, or another order of them; use "
+      "std::map, with the same keys");
 }
 
 NDArray detail::without_gradient(const NDArray& x) {

@@ -75,8 +75,8 @@ class Batcher {
 
   // So that it broadcasts against a batch of values that have this rank.
   [[nodiscard]] NDArray aligned(const NodePtr& traced, std::size_t rank) const {
-    return reshape(as_it_is(traced),
-                   joined({{batches_.has(traced) ? size_ : 1}, ir::with_rank(traced->shape, rank)}));
+    return reshape(as_it_is(traced), joined({{batches_.has(traced) ? size_ : 1},
+                                             ir::with_rank(traced->shape, rank)}));
   }
 
   [[nodiscard]] NDArray same_op(const Node& step, const Arrays& operands) const {
@@ -133,7 +133,8 @@ class Batcher {
       return reshape(as_it_is(x),
                      {size_ * ir::element_count(part(x->shape, 0, axes)), a->shape.back()});
     };
-    if (is_one_matrix(b)) return reshape(matmul(rows(a, rank - 1), matrix(b)), with_batch(step.shape));
+    if (is_one_matrix(b))
+      return reshape(matmul(rows(a, rank - 1), matrix(b)), with_batch(step.shape));
     if (is_one_matrix(a) && b->shape.back() == 1)
       return reshape(matmul(rows(b, rank - 2), transpose(matrix(a))), with_batch(step.shape));
     return same_op(step, {aligned(a, rank), aligned(b, rank)});
@@ -149,7 +150,9 @@ class Batcher {
       shape[axis] *= size_;
       return shape;
     };
-    const auto along_first = [&](const NodePtr& x) { return reshape(whole(x), longer(x->shape, 0)); };
+    const auto along_first = [&](const NodePtr& x) {
+      return reshape(whole(x), longer(x->shape, 0));
+    };
     const std::int64_t last = std::ssize(step.inputs[0]->shape) - 1;
     const auto along_last = [&](const NodePtr& x) {
       return reshape(move_axis(whole(x), 0, last), longer(x->shape, last));
@@ -232,7 +235,8 @@ Arrays detail::map_batch(const ArrayFunction& function, const Arrays& arguments,
   const auto on_slices = [&](const Arrays& variables) {
     Arrays all;
     auto variable = variables.begin();
-    for (const NDArray& x : arguments) all.push_back(batches.contains(all.size()) ? *variable++ : x);
+    for (const NDArray& x : arguments)
+      all.push_back(batches.contains(all.size()) ? *variable++ : x);
     return function(all);
   };
   const Tape tape(on_slices, slices);

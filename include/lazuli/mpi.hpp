@@ -1,8 +1,8 @@
 // Work across the processes that `mpiexec` starts; without it there is one. Link `lazuli::mpi`.
 //
-// Every rank must call the same collectives in the same order, on arrays of the same shape and type.
-// If they do not, or if one rank ends early, the call throws on all that are left. A collective runs
-// at once; inside `compile` it runs in each call, even if nothing uses its result.
+// Every rank must call the same collectives in the same order, on arrays of the same shape and
+// type. If they do not, or if one rank ends early, the call throws on all that are left. A
+// collective runs at once; inside `compile` it runs in each call, even if nothing uses its result.
 #pragma once
 
 #include <cstdint>

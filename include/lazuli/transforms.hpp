@@ -1,7 +1,7 @@
-// Derivatives and batches of functions. A transform traces the function and records more ops, so its
-// results are lazy, fuse as any others do, and can be transformed or compiled in turn. Arguments and
-// results are arrays or containers of them (see `Members`). While it is traced, a function cannot
-// read a value that depends on a transformed argument.
+// Derivatives and batches of functions. A transform traces the function and records more ops, so
+// its results are lazy, fuse as any others do, and can be transformed or compiled in turn.
+// Arguments and results are arrays or containers of them (see `Members`). While it is traced, a
+// function cannot read a value that depends on a transformed argument.
 #pragma once
 
 #include <functional>
@@ -23,16 +23,17 @@ namespace lazuli {
 /// 0-d loss, or a pair or tuple of that and more.
 template <class Function>
 [[nodiscard]] auto value_and_grad(Function function, SourceLocation where = {}) {
-  return [held = detail::Held<Function>{std::move(function)}, where](const auto& x, auto&&... rest) {
-    const auto loss = [&](auto&& first) { return held.call(std::move(first), rest...); };
-    detail::Flattened flat(loss, x);
-    using Result = typename decltype(flat)::Result;
-    static_assert(std::is_same_v<Result, NDArray> || detail::TupleLike<Result>,
-                  "grad: the function must return the loss, or a tuple that starts with it.");
-    const detail::Differentiated found =
-        detail::gradient(std::ref(flat), detail::arrays_in(x), where);
-    return std::pair(flat.result(found.results), detail::with_arrays(x, found.derivatives));
-  };
+  return
+      [held = detail::Held<Function>{std::move(function)}, where](const auto& x, auto&&... rest) {
+        const auto loss = [&](auto&& first) { return held.call(std::move(first), rest...); };
+        detail::Flattened flat(loss, x);
+        using Result = typename decltype(flat)::Result;
+        static_assert(std::is_same_v<Result, NDArray> || detail::TupleLike<Result>,
+                      "grad: the function must return the loss, or a tuple that starts with it.");
+        const detail::Differentiated found =
+            detail::gradient(std::ref(flat), detail::arrays_in(x), where);
+        return std::pair(flat.result(found.results), detail::with_arrays(x, found.derivatives));
+      };
 }
 
 /// A function that returns only the gradient of `value_and_grad`.
@@ -93,7 +94,7 @@ template <class Function, class Rule>
     const auto on_arrays = [rule, form, where, argument = detail::emptied(x)](
                                const Arrays& in, const Arrays& out, const Arrays& cotangents) {
       const auto given = rule(with_arrays(argument, in), with_arrays(form->value(), out),
-                                    with_arrays(form->value(), cotangents));
+                              with_arrays(form->value(), cotangents));
       detail::require_same_keys(with_arrays(argument, in), given, where);
       return detail::arrays_in(given);
     };

@@ -46,7 +46,8 @@ TEST(Collectives, ReduceInEveryWay) {
   EXPECT_EQ(values(mpi::all_reduce(array(mpi::rank()), Reduction::Mean)), Doubles{(count - 1) / 2});
   EXPECT_TRUE(isnan(mpi::all_reduce(sqrt(array(own() - 2)), Reduction::Max)).item<bool>());
   EXPECT_EQ(mpi::all_gather(ones({0, 3})).shape(), (Shape{mpi::size(), 0, 3}));
-  EXPECT_EQ(values(mpi::all_reduce(transpose(array({{1, 2}, {3, 4}}))) / count), (Doubles{1, 3, 2, 4}));
+  EXPECT_EQ(values(mpi::all_reduce(transpose(array({{1, 2}, {3, 4}}))) / count),
+            (Doubles{1, 3, 2, 4}));
 }
 
 TEST(Collectives, SmallArraysTravelInOneMessageThatExplainShows) {
@@ -66,7 +67,8 @@ TEST(Collectives, SmallArraysTravelInOneMessageThatExplainShows) {
   const Report report = explain(graph);
   EXPECT_EQ(std::ranges::count(report.kernels, "mpi", &KernelReport::backend), 1) << report.text();
   EXPECT_HAS(report.text(), "all_reduce");
-  EXPECT_EQ(values(Graph::parse(graph.after(pass_names().back()).text())(arrays)[1]), Doubles(4, 1 - 2 * total()));
+  EXPECT_EQ(values(Graph::parse(graph.after(pass_names().back()).text())(arrays)[1]),
+            Doubles(4, 1 - 2 * total()));
 }
 
 TEST(Collectives, KeepTheirOrderWhateverEachRankUses) {
@@ -86,8 +88,10 @@ TEST(Collectives, DifferentiateTheSumOfAllRanksLosses) {
     return compile(grad(loss))(full({}, 2.0)).template item<double>();
   };
   EXPECT_EQ(slope([](const NDArray& x) { return mpi::all_reduce(x * x); }), 4 * total());
-  EXPECT_EQ(slope([](const NDArray& x) { return mpi::all_gather(x)(0); }), mpi::rank() == 0 ? total() : 0);
-  EXPECT_EQ(slope([](const NDArray& x) { return mpi::broadcast(x); }), mpi::rank() == 0 ? total() : 0);
+  EXPECT_EQ(slope([](const NDArray& x) { return mpi::all_gather(x)(0); }),
+            mpi::rank() == 0 ? total() : 0);
+  EXPECT_EQ(slope([](const NDArray& x) { return mpi::broadcast(x); }),
+            mpi::rank() == 0 ? total() : 0);
 }
 
 TEST(Collectives, PullBackOnRanksThatDoNotUseThem) {
@@ -100,8 +104,10 @@ TEST(Collectives, PullBackOnRanksThatDoNotUseThem) {
 
 TEST(Collectives, AreBatched) {
   const NDArray x = array({1.0, 2.0}) * own();
-  EXPECT_EQ(values(vmap([](const NDArray& v) { return mpi::all_reduce(v); })(x)), (Doubles{total(), 2 * total()}));
-  EXPECT_EQ(values(vmap([](const NDArray& v) { return mpi::all_gather(v)(0); })(x)), (Doubles{1, 2}));
+  EXPECT_EQ(values(vmap([](const NDArray& v) { return mpi::all_reduce(v); })(x)),
+            (Doubles{total(), 2 * total()}));
+  EXPECT_EQ(values(vmap([](const NDArray& v) { return mpi::all_gather(v)(0); })(x)),
+            (Doubles{1, 2}));
 }
 
 TEST(Collectives, RefuseARootThatIsNoRank) {
@@ -110,7 +116,8 @@ TEST(Collectives, RefuseARootThatIsNoRank) {
 
 TEST(Disagreement, FailsOnEveryRankAndLeavesTheJobUsable) {
   const bool first = mpi::rank() == 0;
-  const std::string shapes = failure([&] { mpi::all_reduce(ones(first ? Shape{2, 3} : Shape{3, 2})); });
+  const std::string shapes =
+      failure([&] { mpi::all_reduce(ones(first ? Shape{2, 3} : Shape{3, 2})); });
   EXPECT_HAS(shapes, "the ranks disagree");
   EXPECT_HAS(shapes, "(3,2)");
   EXPECT_HAS(shapes, "collectives_test.cpp");

@@ -19,9 +19,11 @@ class Digits : public ::testing::Test {
   }
 
   void expect_same(const std::string& first, const std::string& second, Tolerance tolerance) {
-    const auto expected = load_safetensors(folder_ / first), actual = load_safetensors(folder_ / second);
+    const auto expected = load_safetensors(folder_ / first),
+               actual = load_safetensors(folder_ / second);
     EXPECT_EQ(expected.size(), 19);
-    for (const auto& [name, x] : expected) EXPECT_TRUE(matches(actual.at(name), x, tolerance)) << name;
+    for (const auto& [name, x] : expected)
+      EXPECT_TRUE(matches(actual.at(name), x, tolerance)) << name;
   }
 
   TemporaryFolder folder_;

@@ -36,7 +36,8 @@ TEST_P(OnnxModel, SymbolicDimensionsBindAtEachCall) {
 TEST_P(OnnxModel, IsDifferentiatedAndBatchedAsOtherCodeIs) {
   const NDArray w = noise(1, {4, 3}), x = noise(2, {2, 4});
   const onnx::Model model = onnx_model(R"(
-    g (float[batch, 4] x) => (float[batch, 3] y) { p = MatMul(x, w)  y = LogSoftmax(p) })", 21, {{"w", w}});
+    g (float[batch, 4] x) => (float[batch, 3] y) { p = MatMul(x, w)  y = LogSoftmax(p) })",
+                                       21, {{"w", w}});
   const auto imported = [&](const NDArray& v) { return model({v})[0](0, 1); };
   const auto written = [&](const NDArray& v) { return log_softmax(matmul(v, w))(0, 1); };
   EXPECT_TRUE(matches(grad(imported)(x), grad(written)(x), kRounding));

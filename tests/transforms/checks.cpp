@@ -42,14 +42,17 @@ Function backward(const Function& function) {
     const NDArray &x = inputs[i], direction = evaluated(noise_like(100 + i, x));
     const auto along = [&](const NDArray& moved) { return function(with(inputs, i, moved)); };
     const NDArray tangent = evaluated(jvp(along, x, direction).second);
-    const NDArray slope = (along(evaluated(x + kStep * direction)) -
-                           along(evaluated(x - kStep * direction))) / (2 * kStep);
+    const NDArray slope =
+        (along(evaluated(x + kStep * direction)) - along(evaluated(x - kStep * direction))) /
+        (2 * kStep);
     if (auto same = matches(tangent, slope, relative_to(slope, 1e-6)); !same)
       return same << ", in jvp against differences, for input " << i;
     if (gradients[i].shape() != x.shape() || gradients[i].dtype() != x.dtype())
       return ::testing::AssertionFailure() << "gradient " << i << " has the wrong type";
     const NDArray size = sum(abs(tangent * cotangent));
-    if (auto same = matches(sum(gradients[i] * direction), sum(tangent * cotangent), relative_to(size, 1e-11)); !same)
+    if (auto same = matches(sum(gradients[i] * direction), sum(tangent * cotangent),
+                            relative_to(size, 1e-11));
+        !same)
       return same << ", in vjp against jvp, for input " << i;
   }
   return ::testing::AssertionSuccess();
@@ -74,7 +77,8 @@ Function backward(const Function& function) {
       results.push_back(of_mapped(slices));
     }
     const NDArray looped = evaluated(stack(results));
-    if (auto same = matches(vmap(of_mapped, -1)(batches), looped, relative_to(looped, 1e-10)); !same)
+    if (auto same = matches(vmap(of_mapped, -1)(batches), looped, relative_to(looped, 1e-10));
+        !same)
       return same << ", with input " << only << " of " << inputs.size() << " mapped";
   }
   return ::testing::AssertionSuccess();

@@ -21,11 +21,13 @@ struct Case {
   }
 };
 
-#define CASE(expression, ...)                                                              \
-  Case{#expression, {__VA_ARGS__}, [](const Arrays& all) {                                 \
-         [[maybe_unused]] const NDArray &a = all.front(), &b = all[1 % all.size()], &c = all.back(); \
-         return expression;                                                                \
-       }}
+#define CASE(expression, ...)                                                                     \
+  Case {                                                                                          \
+    #expression, {__VA_ARGS__}, [](const Arrays& all) {                                           \
+      [[maybe_unused]] const NDArray &a = all.front(), &b = all[1 % all.size()], &c = all.back(); \
+      return expression;                                                                          \
+    }                                                                                             \
+  }
 #define UNARY(expression) CASE(expression, {2, 5})
 #define BINARY(expression) CASE(expression, {3, 1, 4}, {2, 1})
 
@@ -37,20 +39,53 @@ NDArray places(const NDArray& x, int extent) {
 
 std::vector<Case> elementwise_cases() {
   return {
-      UNARY(-a), UNARY(abs(a - 0.5)), UNARY(sqrt(a)), UNARY(cbrt(a - 1)), UNARY(exp(a)),
-      UNARY(exp2(a)), UNARY(expm1(a)), UNARY(log(a)), UNARY(log2(a)), UNARY(log10(a)),
-      UNARY(log1p(a)), UNARY(sin(a)), UNARY(cos(a)), UNARY(tan(a)), UNARY(arcsin(a)),
-      UNARY(arccos(a)), UNARY(arctan(a)), UNARY(sinh(a)), UNARY(cosh(a)), UNARY(tanh(a)),
-      UNARY(arcsinh(a)), UNARY(arccosh(a + 1)), UNARY(arctanh(a)), UNARY(erf(a)),
-      UNARY(relu(a - 0.5)), UNARY(sigmoid(a)), UNARY(gelu(4 * a - 2)), UNARY(silu(4 * a - 2)),
+      UNARY(-a),
+      UNARY(abs(a - 0.5)),
+      UNARY(sqrt(a)),
+      UNARY(cbrt(a - 1)),
+      UNARY(exp(a)),
+      UNARY(exp2(a)),
+      UNARY(expm1(a)),
+      UNARY(log(a)),
+      UNARY(log2(a)),
+      UNARY(log10(a)),
+      UNARY(log1p(a)),
+      UNARY(sin(a)),
+      UNARY(cos(a)),
+      UNARY(tan(a)),
+      UNARY(arcsin(a)),
+      UNARY(arccos(a)),
+      UNARY(arctan(a)),
+      UNARY(sinh(a)),
+      UNARY(cosh(a)),
+      UNARY(tanh(a)),
+      UNARY(arcsinh(a)),
+      UNARY(arccosh(a + 1)),
+      UNARY(arctanh(a)),
+      UNARY(erf(a)),
+      UNARY(relu(a - 0.5)),
+      UNARY(sigmoid(a)),
+      UNARY(gelu(4 * a - 2)),
+      UNARY(silu(4 * a - 2)),
       UNARY(a * (floor(4 * a) + ceil(3 * a) + round(5 * a) + trunc(6 * a))),
       UNARY(a * (4 * a).astype(DType::Int32) + stop_gradient(floor(4 * a))),
       UNARY(power(a - 1, 3) + rsqrt(a) + reciprocal(a) + clip(a, 0.3, 0.7)),
-      BINARY(a + b), BINARY(a - b), BINARY(a * b), BINARY(a / b), BINARY(a * floor_divide(a, b)),
-      BINARY((5 * a - 2) % b), BINARY(fmod(5 * a - 2, b)), BINARY(power(a, b)),
-      BINARY(arctan2(a - 0.5, b - 1)), BINARY(hypot(a, b)), BINARY(copysign(a - 0.5, b - 0.5)),
-      BINARY(maximum(a, b)), BINARY(minimum(a, b)), BINARY(logaddexp(a, b)),
-      BINARY(where(a > 0.5, a * a, b)), BINARY(random::normal(1, {3, 2, 4}, a, b)),
+      BINARY(a + b),
+      BINARY(a - b),
+      BINARY(a * b),
+      BINARY(a / b),
+      BINARY(a * floor_divide(a, b)),
+      BINARY((5 * a - 2) % b),
+      BINARY(fmod(5 * a - 2, b)),
+      BINARY(power(a, b)),
+      BINARY(arctan2(a - 0.5, b - 1)),
+      BINARY(hypot(a, b)),
+      BINARY(copysign(a - 0.5, b - 0.5)),
+      BINARY(maximum(a, b)),
+      BINARY(minimum(a, b)),
+      BINARY(logaddexp(a, b)),
+      BINARY(where(a > 0.5, a * a, b)),
+      BINARY(random::normal(1, {3, 2, 4}, a, b)),
   };
 }
 
@@ -84,11 +119,19 @@ std::vector<Case> layout_cases() {
 std::vector<Case> reduction_cases() {
   const Shape box{3, 4, 5};
   return {
-      CASE(sum(a, {0, 2}), box), CASE(prod(a + 0.5, {0, 2}, keepdims), box), CASE(max(a, 1), box),
-      CASE(min(a), box), CASE(cumsum(a, 1), box), CASE(cumprod(a + 0.5, 2), box),
-      CASE(stddev(a, 0) + mean(a), box), CASE(logsumexp(a, {0, 1}), box), CASE(softmax(a), box),
-      CASE(log_softmax(a, 1), box), CASE(layer_norm(a, b, c), box, {5}, {5}),
-      CASE(rms_norm(a, b), box, {5}), CASE(batch_norm(a, b, c), box, {4}, {4}),
+      CASE(sum(a, {0, 2}), box),
+      CASE(prod(a + 0.5, {0, 2}, keepdims), box),
+      CASE(max(a, 1), box),
+      CASE(min(a), box),
+      CASE(cumsum(a, 1), box),
+      CASE(cumprod(a + 0.5, 2), box),
+      CASE(stddev(a, 0) + mean(a), box),
+      CASE(logsumexp(a, {0, 1}), box),
+      CASE(softmax(a), box),
+      CASE(log_softmax(a, 1), box),
+      CASE(layer_norm(a, b, c), box, {5}, {5}),
+      CASE(rms_norm(a, b), box, {5}),
+      CASE(batch_norm(a, b, c), box, {4}, {4}),
       CASE(max_pool(a, {2, 2}), {2, 2, 4, 5}),
       CASE(max_pool(a, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}), {1, 2, 5, 4}),
       CASE(avg_pool(a, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true}), {2, 3, 6}),
@@ -98,25 +141,32 @@ std::vector<Case> reduction_cases() {
 std::vector<Case> contraction_cases() {
   const Shape images{2, 4, 5, 6};
   return {
-      CASE(matmul(a, b), {3, 4}, {4, 5}), CASE(matmul(a, transpose(b)), {2, 3, 4}, {5, 4}),
-      CASE(matmul(a, b), {2, 1, 3, 4}, {5, 4, 2}), CASE(matmul(a, b), {3, 4}, {4}),
-      CASE(matmul(a, b), {4}, {2, 4, 3}), CASE(matmul(a, b), {4}, {4}),
+      CASE(matmul(a, b), {3, 4}, {4, 5}),
+      CASE(matmul(a, transpose(b)), {2, 3, 4}, {5, 4}),
+      CASE(matmul(a, b), {2, 1, 3, 4}, {5, 4, 2}),
+      CASE(matmul(a, b), {3, 4}, {4}),
+      CASE(matmul(a, b), {4}, {2, 4, 3}),
+      CASE(matmul(a, b), {4}, {4}),
       CASE(einsum("bij,jk,ki->b", {a, b, c}), {2, 3, 4}, {4, 2}, {2, 3}),
       CASE(attention(a, b, c, {.is_causal = true}), {2, 4, 3}, {2, 4, 3}, {2, 4, 5}),
       CASE(conv(a, b, c, {.padding = {1}}), images, {3, 4, 3, 3}, {3}),
       CASE(conv(a, b, {.stride = {2, 3}, .groups = 2}), images, {6, 2, 2, 2}),
-      CASE(conv(a, b, {.padding = {3, 0}, .padding_after = {0, 2}, .dilation = {1, 2}}), images, {2, 4, 2, 3}),
+      CASE(conv(a, b, {.padding = {3, 0}, .padding_after = {0, 2}, .dilation = {1, 2}}), images,
+           {2, 4, 2, 3}),
       CASE(conv(a, b, {.stride = {2}, .groups = 3}), {2, 3, 8}, {3, 1, 3}),
       CASE(conv(a, b, {.padding = {1}}), {1, 2, 3, 2, 3}, {2, 2, 2, 2, 2}),
-      CASE(conv_transpose(a, b, {.stride = {2}, .padding = {1}, .output_padding = {1}}), {2, 4, 3, 2}, {4, 3, 3, 3}),
-      CASE(conv_transpose(a, b, {.stride = {3}, .dilation = {2}, .groups = 2, .output_padding = {2}}), {2, 4, 4}, {4, 3, 2}),
+      CASE(conv_transpose(a, b, {.stride = {2}, .padding = {1}, .output_padding = {1}}),
+           {2, 4, 3, 2}, {4, 3, 3, 3}),
+      CASE(conv_transpose(a, b,
+                          {.stride = {3}, .dilation = {2}, .groups = 2, .output_padding = {2}}),
+           {2, 4, 4}, {4, 3, 2}),
   };
 }
 
 const std::map<std::string, std::vector<Case> (*)()> kFamilies{{"elementwise", elementwise_cases},
-                                                                {"layout", layout_cases},
-                                                                {"reduction", reduction_cases},
-                                                                {"contraction", contraction_cases}};
+                                                               {"layout", layout_cases},
+                                                               {"reduction", reduction_cases},
+                                                               {"contraction", contraction_cases}};
 const auto kFamilyNames = ::testing::Values("elementwise", "layout", "reduction", "contraction");
 
 class Rules : public ::testing::TestWithParam<std::string> {
@@ -151,7 +201,8 @@ TEST(RuleCases, CoverEveryOpOfFloats) {
     }
   }
   for (const ir::OpInfo& op : ir::kOps) {
-    const bool gives_floats = allows(op.types, DType::Float64) && result_type(op.types) == DType::Unknown;
+    const bool gives_floats =
+        allows(op.types, DType::Float64) && result_type(op.types) == DType::Unknown;
     if (!gives_floats || op.op_class == ir::OpClass::Source || is_collective(op.op)) continue;
     EXPECT_TRUE(seen.contains(std::string(op.name))) << op.name;
   }
@@ -176,8 +227,10 @@ class ConvolutionGradients : public OnEveryDevice {};
 RUN_ON_EVERY_BACKEND(ConvolutionGradients);
 
 TEST_P(ConvolutionGradients, OfAStridedPointWithFewChannels) {
-  const Function gradient = backward([](const Arrays& x) { return conv(x[0], x[1], {.stride = {2}}); });
-  EXPECT_TRUE(agrees_with_reference(gradient, {noise(1, {4, 5, 32, 32}), noise(2, {16, 5, 1, 1})}, {1e-3, 1e-3, true}));
+  const Function gradient =
+      backward([](const Arrays& x) { return conv(x[0], x[1], {.stride = {2}}); });
+  EXPECT_TRUE(agrees_with_reference(gradient, {noise(1, {4, 5, 32, 32}), noise(2, {16, 5, 1, 1})},
+                                    {1e-3, 1e-3, true}));
 }
 
 }  // namespace

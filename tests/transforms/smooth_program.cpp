@@ -14,7 +14,10 @@ class Builder {
     for (int left = 3 + below(10); left > 0; --left) {
       const NDArray x = below(3) == 0 ? any_value() : values_.back();
       const int kind = below(4);
-      const NDArray y = kind == 0 ? elementwise(x) : kind == 1 ? moved(x) : kind == 2 ? reduced(x) : contracted(x);
+      const NDArray y = kind == 0   ? elementwise(x)
+                        : kind == 1 ? moved(x)
+                        : kind == 2 ? reduced(x)
+                                    : contracted(x);
       values_.push_back(y.size() > 600 ? mean(y, 0) : y.ndim() == 0 ? expand_dims(y, 0) : y);
     }
     return in_a_row({values_.back(), any_value()});

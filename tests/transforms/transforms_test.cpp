@@ -67,12 +67,15 @@ TEST_P(Transforms, AnInnerTransformKeepsAnOuterVariableApart) {
   EXPECT_TRUE(holds(grad(outer)(full({}, 3.0)), {1}));
   const NDArray x = array({2.0f, 3.0f});
   EXPECT_TRUE(holds(grad([&](const NDArray& v) { return sum(v * x); })(x), {2, 3}));
-  const auto row = [&](const NDArray& a) { return vmap([&](const NDArray& b) { return a - b; })(x); };
+  const auto row = [&](const NDArray& a) {
+    return vmap([&](const NDArray& b) { return a - b; })(x);
+  };
   EXPECT_TRUE(holds(vmap(row)(x), {0, -1, 1, 0}));
 }
 
 TEST_P(Transforms, ACompiledGradientFollowsItsNumbers) {
-  const auto step = compile(grad([](const NDArray& x, const NDArrayOrScalar& k) { return sum(k * x * x); }));
+  const auto step =
+      compile(grad([](const NDArray& x, const NDArrayOrScalar& k) { return sum(k * x * x); }));
   EXPECT_TRUE(holds(step(ones({2}), 2.0), {4, 4}));
   EXPECT_TRUE(holds(step(ones({2}), 3.0), {6, 6}));
 }
@@ -94,7 +97,8 @@ TEST_P(Transforms, StopGradientHoldsAtEveryLevel) {
 }
 
 TEST_P(Transforms, EveryTransformUsesACustomRule) {
-  const auto rounded = custom_vjp([](const NDArray& x) { return round(x); },
+  const auto rounded = custom_vjp(
+      [](const NDArray& x) { return round(x); },
       [](const NDArray& x, const NDArray& /*result*/, const NDArray& g) { return g * x * x; });
   const NDArray x = array({1.25f, 3.0f});
   const auto total = [&](const NDArray& v) { return sum(vmap(rounded)(v)); };
@@ -106,13 +110,21 @@ TEST_P(Transforms, EveryTransformUsesACustomRule) {
 
 TEST_P(Transforms, SoftmaxAndTheNormsAreStable) {
   const Doubles far{1000, -1000, 1000, -kInf};
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return logsumexp(x); }, far), {0.5, 0, 0.5, 0}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return softmax(x)(0); }, far), {0.25, 0, -0.25, 0}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return log_softmax(x)(1); }, far), {-0.5, 1, -0.5, 0}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return logaddexp(x, 0); }, {1000, 0, -1000}), {1, 0.5, 0}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return layer_norm(x, 1, 0, 0.25)(0); }, {1e6, 1e6}), {1, -1}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return rms_norm(x, 1, 0.25); }, {0, 0}), {2, 2}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return sigmoid(x) + tanh(x); }, {200, -200}), {0, 0}, kRounding));
+  EXPECT_TRUE(holds(slope([](const NDArray& x) { return logsumexp(x); }, far), {0.5, 0, 0.5, 0},
+                    kRounding));
+  EXPECT_TRUE(holds(slope([](const NDArray& x) { return softmax(x)(0); }, far), {0.25, 0, -0.25, 0},
+                    kRounding));
+  EXPECT_TRUE(holds(slope([](const NDArray& x) { return log_softmax(x)(1); }, far),
+                    {-0.5, 1, -0.5, 0}, kRounding));
+  EXPECT_TRUE(holds(slope([](const NDArray& x) { return logaddexp(x, 0); }, {1000, 0, -1000}),
+                    {1, 0.5, 0}, kRounding));
+  EXPECT_TRUE(
+      holds(slope([](const NDArray& x) { return layer_norm(x, 1, 0, 0.25)(0); }, {1e6, 1e6}),
+            {1, -1}, kRounding));
+  EXPECT_TRUE(holds(slope([](const NDArray& x) { return rms_norm(x, 1, 0.25); }, {0, 0}), {2, 2},
+                    kRounding));
+  EXPECT_TRUE(holds(slope([](const NDArray& x) { return sigmoid(x) + tanh(x); }, {200, -200}),
+                    {0, 0}, kRounding));
 }
 
 TEST_P(Transforms, LogaddexpIsSmoothAtATie) {
@@ -121,17 +133,23 @@ TEST_P(Transforms, LogaddexpIsSmoothAtATie) {
 }
 
 TEST_P(Transforms, ACompiledFunctionsNumberHasItsUsualType) {
-  const auto slope_at = compile([](const NDArrayOrScalar& k) { return grad([](const NDArray& x) { return x * x; })(k * 2.0); });
+  const auto slope_at = compile([](const NDArrayOrScalar& k) {
+    return grad([](const NDArray& x) { return x * x; })(k * 2.0);
+  });
   EXPECT_TRUE(matches(slope_at(1.5), full({}, 6.0)));
 }
 
 TEST_P(Transforms, KinksTiesAndZerosHaveTheDocumentedDerivatives) {
   EXPECT_TRUE(holds(slope([](const NDArray& x) { return relu(x) + abs(x); }, {0}), {0}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return max(x); }, {2, 1, 2}), {0.5, 0, 0.5}, kRounding));
+  EXPECT_TRUE(
+      holds(slope([](const NDArray& x) { return max(x); }, {2, 1, 2}), {0.5, 0, 0.5}, kRounding));
   EXPECT_TRUE(holds(slope([](const NDArray& x) { return maximum(x, 1); }, {1}), {0.5}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return prod(x); }, {2, 0, 3}), {0, 6, 0}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return cumprod(x); }, {2, 0, 3}), {1, 8, 0}, kRounding));
-  EXPECT_TRUE(holds(slope([](const NDArray& x) { return power(x, array({0, 1, 2})); }, {0}), {1}, kRounding));
+  EXPECT_TRUE(
+      holds(slope([](const NDArray& x) { return prod(x); }, {2, 0, 3}), {0, 6, 0}, kRounding));
+  EXPECT_TRUE(
+      holds(slope([](const NDArray& x) { return cumprod(x); }, {2, 0, 3}), {1, 8, 0}, kRounding));
+  EXPECT_TRUE(holds(slope([](const NDArray& x) { return power(x, array({0, 1, 2})); }, {0}), {1},
+                    kRounding));
 }
 
 TEST_P(Transforms, ACastGivesTheGradientInTheArgumentsType) {
@@ -142,21 +160,27 @@ TEST_P(Transforms, ACastGivesTheGradientInTheArgumentsType) {
 TEST(TransformErrors, SayWhatToDo) {
   const auto same = [](const NDArray& x) { return x; };
   const NDArray x = ones({2});
-  EXPECT_TRUE(fails_with([&] { grad(same)(x); }, {"grad", "(2,)", "sum or mean", "transforms_test.cpp"}));
+  EXPECT_TRUE(
+      fails_with([&] { grad(same)(x); }, {"grad", "(2,)", "sum or mean", "transforms_test.cpp"}));
   EXPECT_TRUE(fails_with([&] { grad(same)(array(1)); }, {"int32", "astype"}));
-  EXPECT_TRUE(fails_with([&] { grad([](const NDArray& v) { return argmax(v); })(x); }, {"the loss is int64"}));
+  EXPECT_TRUE(fails_with([&] { grad([](const NDArray& v) { return argmax(v); })(x); },
+                         {"the loss is int64"}));
   const auto reads = [](const NDArray& v) { return sum(v) * sum(v).item<float>(); };
   EXPECT_TRUE(fails_with([&] { grad(reads)(x); }, {"item", "trac", "where"}));
   EXPECT_TRUE(fails_with([&] { vmap(reads)(x); }, {"item", "trac"}));
-  EXPECT_TRUE(fails_with([&] { std::ignore = vjp(same, x, ones({3})); }, {"cotangent", "(3,)", "(2,)"}));
-  EXPECT_TRUE(fails_with([&] { std::ignore = jvp(same, x, ones({3})); }, {"tangent", "(3,)", "(2,)"}));
+  EXPECT_TRUE(
+      fails_with([&] { std::ignore = vjp(same, x, ones({3})); }, {"cotangent", "(3,)", "(2,)"}));
+  EXPECT_TRUE(
+      fails_with([&] { std::ignore = jvp(same, x, ones({3})); }, {"tangent", "(3,)", "(2,)"}));
   EXPECT_TRUE(fails_with([&] { vmap(std::plus())(x, ones({3})); }, {"3 slices", "std::nullopt"}));
   EXPECT_TRUE(fails_with([&] { vmap(same, 1)(x); }, {"vmap", "axis"}));
   const auto wrong = custom_vjp(same, [](auto&&, auto&&, const NDArray& g) { return sum(g); });
-  EXPECT_TRUE(fails_with([&] { std::ignore = vjp(wrong, x, x); }, {"custom_vjp", "the rule's result"}));
+  EXPECT_TRUE(
+      fails_with([&] { std::ignore = vjp(wrong, x, x); }, {"custom_vjp", "the rule's result"}));
   using Named = std::map<std::string, NDArray>;
   const auto first = [](const Named& named) { return named.begin()->second; };
-  EXPECT_TRUE(fails_with([&] { std::ignore = jvp(first, Named{{"a", x}}, Named{{"b", x}}); }, {"other keys"}));
+  EXPECT_TRUE(fails_with([&] { std::ignore = jvp(first, Named{{"a", x}}, Named{{"b", x}}); },
+                         {"other keys"}));
   EXPECT_TRUE(holds(grad(same)(ones({})), {1}));
 }
 
@@ -173,13 +197,17 @@ RUN_ON_EVERY_BACKEND(TrainingStep);
 TEST_P(TrainingStep, UpdatesItsWeightsInPlace) {
   constexpr std::size_t kMatrix = sizeof(float) * 512 * 512;
   const NDArray x = noise(1, {4, 512});
-  const auto loss = [&](const Arrays& w) { return mean(square(matmul(tanh(matmul(x, w[0])), w[1]))); };
+  const auto loss = [&](const Arrays& w) {
+    return mean(square(matmul(tanh(matmul(x, w[0])), w[1])));
+  };
   const auto step = compile([&](Arrays state) {
     const Arrays gradients = grad(loss)(Arrays{state[0], state[1]});
-    for (std::size_t i = 0; i < 2; ++i) state[i] -= 0.1 * (state[i + 2] = 0.9 * state[i + 2] + gradients[i]);
+    for (std::size_t i = 0; i < 2; ++i)
+      state[i] -= 0.1 * (state[i + 2] = 0.9 * state[i + 2] + gradients[i]);
     return state;
   });
-  Arrays state{noise(2, {512, 512}) / 32, noise(3, {512, 512}) / 32, zeros({512, 512}), zeros({512, 512})};
+  Arrays state{noise(2, {512, 512}) / 32, noise(3, {512, 512}) / 32, zeros({512, 512}),
+               zeros({512, 512})};
   const auto before = loss(state).item<double>();
   eval(state);
   state = step(std::move(state));

@@ -13,7 +13,9 @@ NDArray rounded_once(Call& call) {
 }
 
 // The branch that is not taken must stay finite, or its derivative would be 0 times infinity.
-NDArray elu(const NDArray& x, Call& call) { return where(x < 0, call.real("alpha") * expm1(minimum(x, 0)), x); }
+NDArray elu(const NDArray& x, Call& call) {
+  return where(x < 0, call.real("alpha") * expm1(minimum(x, 0)), x);
+}
 
 NDArray selu(const NDArray& x, Call& call) { return call.real("gamma") * elu(x, call); }
 NDArray softplus(const NDArray& x, Call& /*call*/) { return logaddexp(x, 0); }

@@ -49,7 +49,9 @@ Arrays map_batch(const ArrayFunction& function, const Arrays& arguments,
 // The keys of the maps in a value, in order: nothing else in a copy of it is const.
 struct Keys {
   template <class T>
-  explicit Keys(T value) { walk(value, false, *this); }
+  explicit Keys(T value) {
+    walk(value, false, *this);
+  }
 
   void array(const NDArray& /*x*/, bool /*expiring*/) {}
   void size(std::size_t /*count*/) {}
