@@ -56,11 +56,11 @@ void run(const Options& options) {
 
   const lz::ResourceScope scope({.memory_limit = options.limit_mib << 20});
   Named state = resume(options.checkpoint);
-  NDArray loss;
   auto done = state["steps"].item<std::int64_t>();
   if (lz::mpi::rank() == 0 && done > 0) std::cout << "resumed after step " << done << '\n';
   while (done < options.steps) {
-    std::tie(state, loss) = step(std::move(state));  // Moved, so it is updated in place.
+    auto [next, loss] = step(std::move(state));  // Moved, so it is updated in place.
+    state = std::move(next);
     ++done;
     if (lz::mpi::rank() != 0 || (done % options.every != 0 && done != options.steps)) continue;
     const double right = 100 * test(state).item<double>();

@@ -172,7 +172,7 @@ NDArray pull_back_assembly(const Application& op, std::size_t operand, const NDA
 
 // What is differentiated is the sum of the losses of all ranks.
 NDArray pull_back_collective(const Application& op, const NDArray& g) {
-  const NDArray total = sum_over_ranks({&g, 1})[0];
+  NDArray total = sum_over_ranks({&g, 1})[0];
   const int rank = runtime::communicator().rank();
   if (op.traced.op == Op::AllReduce) return total;
   if (op.traced.op == Op::AllGather) return total(rank);

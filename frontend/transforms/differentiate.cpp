@@ -76,7 +76,7 @@ class Sweep {
   }
 
  private:
-  static const Arrays& floats(const Site& site, const Arrays& arguments) {
+  static Arrays floats(const Site& site, const Arrays& arguments) {
     const Operation operation(site.op, site.where);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (is_floating(arguments[i].dtype())) continue;

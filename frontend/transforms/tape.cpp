@@ -72,7 +72,7 @@ NodePtr Substitution::replay(const Node& step) const {
   return issued(record(step.op, step.dtype, step.shape, (*this)(step.inputs), step.attributes));
 }
 
-NodePtr settled(NodePtr x) {
+NodePtr settled(const NodePtr& x) {
   return x->is_weak && is_floating(x->dtype) ? record_cast(x, DType::Float32) : x;
 }
 

@@ -39,7 +39,7 @@ class Substitution {
 };
 
 // A weak number of a compiled function, in the type that it would have outside one; or else `x`.
-NodePtr settled(NodePtr x);
+NodePtr settled(const NodePtr& x);
 
 // `x`, with the marker on it if a transform could still meet that.
 NodePtr record_marker(NodePtr x, Marker marker);

@@ -25,7 +25,9 @@ template <class Function>
 [[nodiscard]] auto value_and_grad(Function function, SourceLocation where = {}) {
   return
       [held = detail::Held<Function>{std::move(function)}, where](const auto& x, auto&&... rest) {
-        const auto loss = [&](auto&& first) { return held.call(std::move(first), rest...); };
+        const auto loss = [&]<class First>(First&& first) {
+      return held.call(std::forward<First>(first), rest...);
+    };
         detail::Flattened flat(loss, x);
         using Result = typename decltype(flat)::Result;
         static_assert(std::is_same_v<Result, NDArray> || detail::TupleLike<Result>,
