@@ -25,7 +25,7 @@ struct KernelReport {
   };
 
   std::string name;                   ///< Made of its ops, such as "max_sub_exp_sum_div".
-  std::string backend;                ///< "llvm", "onednn", "opencl", "mpi" or "reference".
+  std::string backend;                ///< Such as "llvm", "onednn", "host" or "opencl".
   std::string implementation;         ///< oneDNN's name for it, or how its loops are tiled.
   std::vector<Op> ops;                ///< In order.
   std::vector<std::string> post_ops;  ///< Of a matmul, such as "add %2" and "gelu".
@@ -61,7 +61,7 @@ class Report {
   [[nodiscard]] std::string json() const;
   /// One self-contained page: the graph, the kernels, their code, and memory over time.
   [[nodiscard]] std::string html() const;
-  /// The LLVM IR of one kernel; empty unless its backend is "llvm".
+  /// The LLVM IR of one kernel; empty if LLVM generated no part of it.
   [[nodiscard]] std::string llvm_ir(std::size_t kernel) const;
   /// Its assembly, likewise.
   [[nodiscard]] std::string assembly(std::size_t kernel) const;

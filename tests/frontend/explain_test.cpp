@@ -151,7 +151,9 @@ TEST_F(Explain, TheProfilerWritesAChromeTrace) {
   EXPECT_EQ(names["kernel"],
             (std::vector<std::string>{"matmul_mul_add_tanh", "max_sub_exp_sum_div"}));
   EXPECT_EQ(names["pass"].size(), pass_names().size() + 1);
-  EXPECT_EQ(names["compile"].size(), 1U);
+  // Without AVX-512 the tanh is generated code too.
+  const bool has_epilogue = has(explain(layer).kernels[0].implementation, "generated code");
+  EXPECT_EQ(names["compile"].size(), has_epilogue ? 2U : 1U);
   EXPECT_EQ(names["library"].size(), 1U);
 }
 

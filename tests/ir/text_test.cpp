@@ -164,15 +164,17 @@ TEST(IrText, TheManualsOpTableIsTheCodes) {
                               "`axes`",
                               "`start`, `step`",
                               "`axes`, `step`, `dilation`",
-                              "`step`, `dilation`, `before`, `after`"};
+                              "`step`, `dilation`, `before`, `after`",
+                              "`root`",
+                              "`parts`"};
   const std::string manual = file_text("docs/ir.md");
   int rows = 0;
   for (const ir::OpInfo& op : ir::kOps) {
     if (op.op == ir::Op::Scalar) continue;
     const std::string row =
         cat("| `", op.name, "` | ", op.arity == ir::kVariadic ? "n" : cat(op.arity), " | ",
-            types[static_cast<int>(op.types)], " | ", attributes[static_cast<int>(op.attributes)],
-            " |");
+            types.at(static_cast<int>(op.types)), " | ",
+            attributes.at(static_cast<int>(op.attributes)), " |");
     EXPECT_NE(manual.find(row), std::string::npos) << row;
     ++rows;
   }
