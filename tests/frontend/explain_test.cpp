@@ -139,7 +139,10 @@ TEST_F(Explain, TheDumpVariableWritesFilesThatRun) {
 TEST_F(Explain, TheProfilerWritesAChromeTrace) {
   clear_caches();
   const Profiler profiler;
+  const auto before = stats().library_kernels_created;
   layer(inputs);
+  const auto created = stats().library_kernels_created - before;
+  EXPECT_GT(created, 0U);
   profiler.save(folder / "trace.json");
   std::map<std::string, std::vector<std::string>> names;
   const Json trace = Json::parse(folder.read("trace.json"));
@@ -154,7 +157,7 @@ TEST_F(Explain, TheProfilerWritesAChromeTrace) {
   // Without AVX-512 the tanh is generated code too.
   const bool has_epilogue = has(explain(layer).kernels[0].implementation, "generated code");
   EXPECT_EQ(names["compile"].size(), has_epilogue ? 2U : 1U);
-  EXPECT_EQ(names["library"].size(), 1U);
+  EXPECT_EQ(names["library"].size(), created);
 }
 
 }  // namespace

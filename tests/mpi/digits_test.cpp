@@ -47,8 +47,8 @@ TEST_F(Digits, ResumesExactly) {
 }
 
 TEST_F(Digits, TwoRanksReachTheWeightsOfOne) {
-  train("", 30, "one");
-  const std::string log = train(LAZULI_TWO_RANKS, 30, "two");
+  train("", 100, "one");
+  const std::string log = train(LAZULI_TWO_RANKS, 100, "two");
   ASSERT_EQ(status_, 0) << log;
   expect_same("one", "two", {1e-4, 1e-5, true});
 }
