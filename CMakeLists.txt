@@ -18,6 +18,7 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 include(GNUInstallDirs)
+include(cmake/libraries.cmake)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(THREADS_PREFER_PTHREAD_FLAG ON) # As a later package does; else a second configure changes every flag.
@@ -26,16 +27,18 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(dlpack REQUIRED CONFIG)
 find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
+# Code without state, of which each of the shared libraries has a hidden copy.
+add_library(lazuli_common STATIC frontend/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp)
+lazuli_compile_as_library(lazuli_common)
+
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
 add_library(lazuli_objects OBJECT
   ir/convolution.cpp
   ir/decompose.cpp
-  ir/dims.cpp
   ir/dot.cpp
   ir/dtype.cpp
   ir/exchange.cpp
   ir/graph.cpp
-  ir/message.cpp
   ir/numeric.cpp
   ir/op.cpp
   ir/parse.cpp
@@ -84,6 +87,7 @@ add_library(lazuli_objects OBJECT
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp
   backends/reference/scalar_ops.cpp
+  frontend/bridge.cpp
   frontend/capture.cpp
   frontend/collectives.cpp
   frontend/compile.cpp
@@ -101,7 +105,6 @@ add_library(lazuli_objects OBJECT
   frontend/inspect/report_json.cpp
   frontend/inspect/report_text.cpp
   frontend/interop.cpp
-  frontend/io/file.cpp
   frontend/io/npy.cpp
   frontend/io/print.cpp
   frontend/io/safetensors.cpp
@@ -133,15 +136,11 @@ add_library(lazuli_objects OBJECT
   frontend/transforms/elementwise_derivatives.cpp
   frontend/transforms/tape.cpp
   frontend/transforms/vmap.cpp)
-set_target_properties(lazuli_objects PROPERTIES
-  POSITION_INDEPENDENT_CODE ON
-  VISIBILITY_INLINES_HIDDEN ON
-  COMPILE_WARNING_AS_ERROR ${LAZULI_WARNINGS_AS_ERRORS})
-target_compile_features(lazuli_objects PUBLIC cxx_std_20)
-target_include_directories(lazuli_objects PUBLIC include .)
+lazuli_compile_as_library(lazuli_objects)
+target_include_directories(lazuli_objects INTERFACE include .)
 target_include_directories(lazuli_objects SYSTEM PRIVATE ${LAZULI_BOOST_INCLUDE_DIR})
 target_compile_options(lazuli_objects PRIVATE
-  -Wall -Wextra -Wshadow -Wnon-virtual-dtor -fno-semantic-interposition
+  -fno-semantic-interposition
   -ffp-contract=off) # The reference interpreter must round after every op.
 set(backend_switches
   LAZULI_WITH_LLVM=$<BOOL:${LAZULI_WITH_LLVM}>
@@ -149,7 +148,7 @@ set(backend_switches
   LAZULI_WITH_OPENCL=$<BOOL:${LAZULI_WITH_OPENCL}>)
 set_source_files_properties(frontend/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 target_link_libraries(lazuli_objects PRIVATE
-  OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack)
+  lazuli_common OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack)
 
 # Drawing runs Graphviz: the one found here while it exists, and else the one on PATH.
 find_program(LAZULI_DOT_PROGRAM dot)
@@ -182,6 +181,7 @@ endif()
 if(LAZULI_WITH_ONEDNN)
   find_package(dnnl 3 REQUIRED CONFIG)
   target_sources(lazuli_objects PRIVATE
+    backends/onednn/any_team.cpp
     backends/onednn/backend.cpp
     backends/onednn/canonical.cpp
     backends/onednn/convolution.cpp
@@ -215,18 +215,13 @@ if(LAZULI_WITH_OPENCL)
   target_link_libraries(lazuli_objects PRIVATE OpenCL::OpenCL)
 endif()
 
-add_library(lazuli SHARED)
-add_library(lazuli::lazuli ALIAS lazuli)
+lazuli_add_library(lazuli lazuli)
 target_link_libraries(lazuli PRIVATE lazuli_objects)
-target_link_options(lazuli PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+target_link_options(lazuli PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_features(lazuli PUBLIC cxx_std_20)
 target_include_directories(lazuli PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-set_target_properties(lazuli PROPERTIES
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}
-  INSTALL_RPATH_USE_LINK_PATH ON)
 include(cmake/install.cmake)
 
 if(LAZULI_WITH_ONNX)

@@ -13,7 +13,7 @@ foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
 endforeach()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lazuli)
-install(TARGETS lazuli EXPORT lazuli)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/lazuli)
 install(DIRECTORY include/lazuli TYPE INCLUDE)
 install(EXPORT lazuli NAMESPACE lazuli:: FILE lazuliConfig.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(lazuliConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -8,6 +8,27 @@
 #include "runtime/communicator.hpp"
 
 namespace lazuli::frontend {
+NodePtr issued(NodePtr node) {
+  if (is_collective(node->op) && !node->is_symbolic()) evaluate({&node, 1});
+  return node;
+}
+
+std::vector<NodePtr> collectives_below(std::span<const NodePtr> nodes) {
+  std::vector<NodePtr> found;
+  const Capture capture(nodes);
+  for (const Capture::Entry& entry : capture.entries()) {
+    if (!entry.is_buffer && is_collective(entry.node->op)) found.push_back(*entry.owner);
+  }
+  std::ranges::stable_sort(found, {}, &Node::serial);
+  return found;
+}
+
+}  // namespace lazuli::frontend
+
+namespace lazuli::detail {
+
+using namespace frontend;
+
 namespace {
 
 NDArray collective(ir::Op op, const NDArray& x, const Shape& shape, const ir::Dims& attributes) {
@@ -15,11 +36,6 @@ NDArray collective(ir::Op op, const NDArray& x, const Shape& shape, const ir::Di
 }
 
 }  // namespace
-
-NodePtr issued(NodePtr node) {
-  if (is_collective(node->op) && !node->is_symbolic()) evaluate({&node, 1});
-  return node;
-}
 
 std::vector<NDArray> sum_over_ranks(std::span<const NDArray> arrays) {
   std::vector<NodePtr> sums, ready;
@@ -46,14 +62,4 @@ NDArray broadcast_from_rank(const NDArray& x, int root) {
   return collective(ir::Op::BroadcastFrom, x, x.shape(), {root});
 }
 
-std::vector<NodePtr> collectives_below(std::span<const NodePtr> nodes) {
-  std::vector<NodePtr> found;
-  const Capture capture(nodes);
-  for (const Capture::Entry& entry : capture.entries()) {
-    if (!entry.is_buffer && is_collective(entry.node->op)) found.push_back(*entry.owner);
-  }
-  std::ranges::stable_sort(found, {}, &Node::serial);
-  return found;
-}
-
-}  // namespace lazuli::frontend
+}  // namespace lazuli::detail

@@ -13,12 +13,6 @@ namespace lazuli::frontend {
 // Returns the node. If that is a collective whose operand has a value, it has run by then.
 NodePtr issued(NodePtr node);
 
-// Those of small arrays share a message.
-std::vector<NDArray> sum_over_ranks(std::span<const NDArray> arrays);
-// Stacked along a new first axis.
-NDArray gather_from_ranks(const NDArray& x);
-NDArray broadcast_from_rank(const NDArray& x, int root);
-
 // The pending collectives below these nodes, in the order of recording. With them as its first
 // roots, a captured graph has them in that order.
 std::vector<NodePtr> collectives_below(std::span<const NodePtr> nodes);

@@ -10,6 +10,7 @@
 #include "frontend/record.hpp"
 #include "frontend/small_constants.hpp"
 #include "lazuli/detail/call.hpp"
+#include "lazuli/members.hpp"
 #include "lazuli/settings.hpp"
 
 namespace lazuli::detail {

@@ -53,9 +53,9 @@ class Cpu final : public Backends {
       }
     }
     start_long_programs(plan, loops, kernels);
-    runtime::parallel_for_throwing(
-        std::ssize(loops), threads_,
-        [&](std::int64_t i, int /*worker*/) { kernels[loops[i]] = compile(plan.steps[loops[i]]); });
+    runtime::parallel_for_each(std::ssize(loops), threads_, [&](std::int64_t i, int /*worker*/) {
+      kernels[loops[i]] = compile(plan.steps[loops[i]]);
+    });
     return kernels;
   }
 

@@ -48,6 +48,20 @@ auto blaming_caller(SourceLocation recorded, Action action) {
   }
 }
 
+// Until `deliver` has returned, an input that the run overwrote still passes for its old value.
+template <class Deliver>
+auto run_and_deliver(const Executable& executable, std::span<const Binding> inputs,
+                     std::span<const ir::Bits> scalars, SourceLocation recorded, Deliver deliver) {
+  runtime::Results results =
+      blaming_caller(recorded, [&] { return executable.run(inputs, scalars); });
+  try {
+    return deliver(std::move(results));
+  } catch (...) {
+    executable.mark_donors_as_lost(inputs, executable.plan().steps.size());
+    throw;
+  }
+}
+
 // In a loop that keeps a history, every state that it ever had is live. So only as much is stored
 // unasked as a step of such a loop could need, and that nearest to the roots.
 void limit_unasked_outputs(Capture& capture, std::size_t asked) {
@@ -128,13 +142,17 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
   for (const ir::ValueId id : capture.scalars) {
     scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
   }
+  const auto run = [&] {
+    run_and_deliver(*executable, bindings, scalars, roots[0]->where,
+                    [&](runtime::Results results) { capture.publish(std::move(results)); });
+  };
   const bool has_extras = capture.outputs.size() > roots.size() || !capture.wanted.empty();
   if (has_extras && bytes <= room() / 2) {
     try {
-      capture.publish(executable->run(bindings, scalars));
+      run();
       return 0;
-    } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch)
-      // Nothing has been written, and what was asked for may still fit.
+    } catch (const OutOfMemory&) {  // What was asked for may still fit.
+      if (std::ranges::any_of(bindings, &runtime::Storage::is_lost, &Binding::storage)) throw;
     }
   }
   if (has_extras) {
@@ -144,8 +162,7 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
     bindings.clear();
     bindings = bind_buffers(capture, executable.get());
   }
-  capture.publish(
-      blaming_caller(roots[0]->where, [&] { return executable->run(bindings, scalars); }));
+  run();
   return 0;
 }
 
@@ -196,10 +213,8 @@ void evaluate(std::span<const NodePtr> nodes) {
       if (node->is_symbolic()) {
         fail(
             "the array depends on a placeholder, or on an argument or a collective of a function "
-            "that "
-            "is being traced, so it has no value; read it from the result of a call, and choose "
-            "with "
-            "where() in place of if");
+            "that is being traced, so it has no value; read it from the result of a call, and "
+            "choose with where() in place of if");
       }
       if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
     }
@@ -253,16 +268,16 @@ std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const
   const ir::Graph& graph = executable.plan().graph;
   const SourceLocation recorded =
       graph.outputs.empty() ? SourceLocation::unknown() : graph[graph.outputs[0]].where;
-  runtime::Results results =
-      blaming_caller(recorded, [&] { return executable.run(inputs, scalars); });
-  std::vector<NDArray> arrays;
-  arrays.reserve(results.size());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    const ir::Node& output = graph[graph.outputs[i]];
-    arrays.push_back(
-        Access::wrap(record_buffer(std::move(results[i]), output.dtype, output.shape, device)));
-  }
-  return arrays;
+  return run_and_deliver(executable, inputs, scalars, recorded, [&](runtime::Results results) {
+    std::vector<NDArray> arrays;
+    arrays.reserve(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const ir::Node& output = graph[graph.outputs[i]];
+      arrays.push_back(
+          Access::wrap(record_buffer(std::move(results[i]), output.dtype, output.shape, device)));
+    }
+    return arrays;
+  });
 }
 
 std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
@@ -272,8 +287,11 @@ std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
   });
 }
 
-NDArray make_array(const Shape& shape, DType dtype,
-                   const std::function<void(std::span<std::byte>)>& fill) {
+}  // namespace lazuli::frontend
+
+lazuli::NDArray lazuli::detail::make_array(const Shape& shape, DType dtype,
+                                           const std::function<void(std::span<std::byte>)>& fill) {
+  using namespace frontend;
   check_shape(shape);
   check_dtype(dtype);
   const std::size_t bytes = ir::byte_count(shape, dtype);
@@ -287,8 +305,6 @@ NDArray make_array(const Shape& shape, DType dtype,
   });
   return Access::wrap(record_buffer(std::move(storage), dtype, shape, device));
 }
-
-}  // namespace lazuli::frontend
 
 void lazuli::detail::eval_arrays(std::span<const NDArray> arrays) {
   const frontend::Operation operation("eval", SourceLocation::unknown());

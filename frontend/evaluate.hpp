@@ -1,10 +1,10 @@
 // Turns pending nodes into buffers.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <vector>
 
+#include "frontend/bridge.hpp"
 #include "frontend/node.hpp"
 #include "runtime/executable.hpp"
 
@@ -32,9 +32,5 @@ void make_room(std::size_t bytes);
 
 // Uninitialised bytes, charged to this thread's innermost scope.
 std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device);
-
-// An array on the default device, whose bytes `fill` writes.
-NDArray make_array(const Shape& shape, DType dtype,
-                   const std::function<void(std::span<std::byte>)>& fill);
 
 }  // namespace lazuli::frontend

@@ -22,38 +22,44 @@ class SpinLock {
   std::atomic_flag& flag_;
 };
 
-}  // namespace
-
-// The first few levels recurse, which needs no memory. Below them, inputs are handed up to the
-// outermost destructor on this thread.
-frontend::Node::~Node() {
+// The first few levels recurse, which needs no memory. Below them, nodes are handed up to the
+// outermost call on this thread.
+void release(frontend::NodeList& nodes) {
   constexpr int kMaxNesting = 32;
   thread_local int nesting = 0;
-  thread_local std::vector<NodeList>* postponed = nullptr;
-  if (inputs.empty()) return;
-  if (marker) {
-    for (NodePtr& value : marker->values) inputs.push_back(std::move(value));
-  }
-  if (nesting == kMaxNesting) {
-    postponed->push_back(std::move(inputs));
-    return;
+  thread_local std::vector<frontend::NodeList>* postponed = nullptr;
+  if (nodes.empty()) return;
+  if (nesting >= kMaxNesting) {
+    try {
+      postponed->push_back(std::move(nodes));
+      return;
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+      // The stack takes one more level.
+    }
   }
   if (nesting > 0) {
     ++nesting;
-    inputs = {};
+    nodes = {};
     --nesting;
     return;
   }
-  std::vector<NodeList> work;
+  std::vector<frontend::NodeList> work;
   postponed = &work;
   nesting = 1;
-  inputs = {};
+  nodes = {};
   while (!work.empty()) {
-    const NodeList next = std::move(work.back());
+    const frontend::NodeList next = std::move(work.back());
     work.pop_back();
   }
   nesting = 0;
   postponed = nullptr;
+}
+
+}  // namespace
+
+frontend::Node::~Node() {
+  release(inputs);
+  if (marker) release(marker->values);
 }
 
 namespace detail {

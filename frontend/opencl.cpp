@@ -75,7 +75,11 @@ class BufferState {
     if (queue.handle() == own_.handle()) return;
     const std::scoped_lock lock(mutex_);
     while (!uses_.empty() && ocl::has_ended(uses_.front())) uses_.pop_front();
-    uses_.push_back(command);
+    try {
+      uses_.push_back(command);
+    } catch (const std::bad_alloc&) {
+      ocl::wait(command);  // Then nothing needs to remember it.
+    }
   }
 
   // Has the backend's queue wait for the commands of other queues.

@@ -56,9 +56,9 @@ Settings& settings() {
 
 }  // namespace
 
-frontend::DefaultDevice::DefaultDevice(Device device)
+detail::DefaultDevice::DefaultDevice(Device device)
     : outer_(std::exchange(thread_device, device)) {}
-frontend::DefaultDevice::~DefaultDevice() { thread_device = outer_; }
+detail::DefaultDevice::~DefaultDevice() { thread_device = outer_; }
 
 Device default_device() { return thread_device ? *thread_device : default_device_setting().load(); }
 void set_default_device(Device device) { default_device_setting() = device; }

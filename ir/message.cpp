@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <mutex>
-#include <ostream>
 #include <unordered_set>
 
 #include "lazuli/error.hpp"
@@ -24,10 +23,6 @@ void append(std::string& out, DType dtype) { out += dtype_name(dtype); }
 void append(std::string& out, SourceLocation where) {
   const std::string_view path = where.file();
   out += cat(path.substr(path.rfind('/') + 1), ':', where.line());
-}
-
-std::ostream& detail::operator<<(std::ostream& out, const Shape& shape) {
-  return out << cat(shape);
 }
 
 const char* intern(const std::string& file) {

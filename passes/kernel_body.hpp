@@ -54,8 +54,6 @@ class KernelBody {
 
   [[nodiscard]] Domain& domain() { return domain_; }
   [[nodiscard]] const Domain& domain() const { return domain_; }
-  [[nodiscard]] int op_count() const { return ops_; }
-  [[nodiscard]] int load_count() const { return loads_; }
 
  private:
   using Indices = detail::SmallVector<Affine, 3>;

@@ -41,7 +41,7 @@ std::vector<Interval> BandRunner::run(std::span<const Buffers> buffers,
                                       const Block& scratch) const {
   std::vector<Clock::duration> spent(buffers.size());  // By the first worker.
   Clock::time_point start = Clock::now();
-  parallel_for_throwing(band_.tiles, threads_, [&](std::int64_t tile, int worker) {
+  parallel_for_each(band_.tiles, threads_, [&](std::int64_t tile, int worker) {
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       const Clock::time_point before = Clock::now();
       run_step(band_.first + static_cast<int>(i), buffers[i], tile,

@@ -1,6 +1,5 @@
 #include "runtime/communicator.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <mutex>
 
@@ -22,11 +21,6 @@ void Communicator::run(const ir::Exchange& exchange, const std::byte* operand, s
     site.fail("the graph was recorded for ", exchange.ranks, " ranks, and this job has ", size());
   if (exchange.root >= size()) site.fail("there is no rank ", exchange.root, " among ", size());
   if (exchange.count > 0) transfer(exchange, operand, result);
-}
-
-void Communicator::transfer(const ir::Exchange& exchange, const std::byte* operand,
-                            std::byte* result) {
-  std::copy_n(operand, exchange.count * itemsize(exchange.dtype), result);
 }
 
 Communicator& communicator() {

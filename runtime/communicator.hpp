@@ -2,6 +2,7 @@
 // another.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "ir/exchange.hpp"
@@ -21,7 +22,9 @@ class Communicator {
  private:
   // Throws on every rank, unless they have all come for the same exchange.
   virtual void agree(const ir::Exchange& /*exchange*/) {}
-  virtual void transfer(const ir::Exchange& exchange, const std::byte* operand, std::byte* result);
+  virtual void transfer(const ir::Exchange& exchange, const std::byte* operand, std::byte* result) {
+    std::copy_n(operand, exchange.count * itemsize(exchange.dtype), result);
+  }
 };
 
 Communicator& communicator();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 #include "ir/print.hpp"
 #include "runtime/band.hpp"
@@ -120,6 +121,17 @@ bool Executable::delivers(std::size_t wanted) const {
          (plan_.slots[value].kind == Kind::Result || plan_.slots[value].kind == Kind::Input);
 }
 
+void Executable::mark_donors_as_lost(std::span<const Binding> inputs, std::size_t steps) const {
+  for (const ir::Step& step : plan_.steps | std::views::take(steps)) {
+    for (const ir::ValueId value : step.buffers) {
+      const ir::Slot& slot = plan_.slots[value];
+      if (slot.kind != Kind::Result) continue;
+      if (const Binding* donor = donation(plan_.results[slot.index], inputs))
+        donor->storage->mark_as_lost();
+    }
+  }
+}
+
 Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
                         const AfterStep& after_step) const {
   if (const Scope* scope = Scope::innermost()) {
@@ -151,20 +163,14 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
         BandRunner(plan_, band, kernels_, threads_).run(buffers, scratch);
     for (std::size_t i = 0; i < times.size(); ++i)
       report(band.first + i, buffers[i], [time = times[i]] { return time; });
-    return band.last;
   };
-  auto band = plan_.bands.begin();
-  for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
+  const auto run_step = [&](std::size_t i) {
     const ir::Step& step = plan_.steps[i];
-    if (step.tile) {
-      i = run_band(*band++);
-      continue;
-    }
     const Buffers buffers = frame.buffers(step, *kernels_[i]);
     if (step.is_copy && buffers[0].block == buffers[1].block &&
         buffers[0].offset == buffers[1].offset) {
       if (after_step) after_step(i, buffers, since(Clock::now()));
-      continue;
+      return;
     }
     counters.launches.add();
     if (is_profiled || after_step) {
@@ -172,8 +178,22 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     } else {
       kernels_[i]->run(buffers, scratch);
     }
+  };
+  std::size_t last = 0;
+  try {
+    for (auto band = plan_.bands.begin(); last < plan_.steps.size(); ++last) {
+      if (plan_.steps[last].tile) {
+        last = band->last;
+        run_band(*band++);
+      } else {
+        run_step(last);
+      }
+    }
+    if (place_ != nullptr) place_->submit();
+  } catch (...) {
+    mark_donors_as_lost(inputs, last + 1);
+    throw;
   }
-  if (place_ != nullptr) place_->submit();
 
   for (const ir::Result& result : plan_.results) {
     if (const Binding* donor = donation(result, inputs)) donor->storage->contents_changed();

@@ -42,6 +42,8 @@ class Executable {
 
   [[nodiscard]] const ir::Plan& plan() const { return plan_; }
   [[nodiscard]] const Kernel& kernel(std::size_t step) const { return *kernels_[step]; }
+  // After a failure: the inputs that this many steps may have overwritten.
+  void mark_donors_as_lost(std::span<const Binding> inputs, std::size_t steps) const;
 
  private:
   ir::Plan plan_;

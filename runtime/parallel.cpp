@@ -56,30 +56,21 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
     shares[i].next = count * i / workers;
     shares[i].end = count * (i + 1) / workers;
   }
+  std::atomic_flag failed;
+  std::exception_ptr error;
 #pragma omp parallel num_threads(workers)
-  {
+  try {
     const int worker = omp_get_thread_num();
     for (int i = 0; i < workers; ++i) {
       Share& share = shares[(worker + i) % workers];
-      for (std::int64_t begin = share.next.fetch_add(step); begin < share.end;
+      for (std::int64_t begin = share.next.fetch_add(step); begin < share.end && !failed.test();
            begin = share.next.fetch_add(step)) {
         body(begin, std::min(begin + step, share.end), worker);
       }
     }
+  } catch (...) {
+    if (!failed.test_and_set()) error = std::current_exception();
   }
-}
-
-void parallel_for_throwing(std::int64_t count, int threads,
-                           const std::function<void(std::int64_t item, int worker)>& body) {
-  std::atomic_flag failed;
-  std::exception_ptr error;
-  parallel_for(count, threads, [&](std::int64_t begin, std::int64_t end, int worker) {
-    try {
-      for (std::int64_t item = begin; item < end && !failed.test(); ++item) body(item, worker);
-    } catch (...) {
-      if (!failed.test_and_set()) error = std::current_exception();
-    }
-  });
   if (error) std::rethrow_exception(error);
 }
 

@@ -18,8 +18,8 @@ int granted_threads(int wanted);
 int threads_for(double cycles, int available);
 
 // Calls body(begin, end, worker) on ranges that cover [0, count), where worker < threads. Each
-// worker has a contiguous share, and takes from the others' when its own is done. The body must
-// not throw.
+// worker has a contiguous share, and takes from the others' when its own is done. The first
+// exception ends the work, and is thrown here.
 using RangeBody = std::function<void(std::int64_t begin, std::int64_t end, int worker)>;
 void run_in_parallel(std::int64_t count, int threads, const RangeBody& body);
 
@@ -32,9 +32,13 @@ void parallel_for(std::int64_t count, int threads, const Body& body) {
   }
 }
 
-// The same, an item at a time, for a body that may throw. The first exception ends the work.
-void parallel_for_throwing(std::int64_t count, int threads,
-                           const std::function<void(std::int64_t item, int worker)>& body);
+// The same, with calls of body(item, worker).
+template <class Body>
+void parallel_for_each(std::int64_t count, int threads, const Body& body) {
+  parallel_for(count, threads, [&](std::int64_t begin, std::int64_t end, int worker) {
+    for (std::int64_t item = begin; item < end; ++item) body(item, worker);
+  });
+}
 
 // While it lives, a library that this thread calls uses this many OpenMP threads.
 class LibraryThreads {

@@ -91,7 +91,11 @@ void Scope::close_members() noexcept {
       member->scope = kNoScope;
       member->close();
     } else if (ancestor != nullptr) {
-      ancestor->track(std::move(weak));
+      try {
+        ancestor->track(std::move(weak));
+      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+        // No scope will close it, so it lives until its last handle goes.
+      }
     }
   }
 }

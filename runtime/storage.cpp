@@ -1,5 +1,6 @@
 #include "runtime/storage.hpp"
 
+#include "lazuli/error.hpp"
 #include "runtime/scope.hpp"
 
 namespace lazuli::runtime {
@@ -38,7 +39,12 @@ std::shared_ptr<const Storage> Storage::packed(KeyView key, bool at_once,
   }
   if (found->second || !may_pack()) return found->second;
   restore();
-  Pack pack = make();
+  Pack pack;
+  try {
+    pack = make();
+  } catch (const OutOfMemory&) {
+    return nullptr;  // The copy only serves speed.
+  }
   found->second = pack.copy;
   if (state_ == State::Weight && pack.unpack) {
     stand_in_ = std::move(pack);
@@ -53,7 +59,18 @@ void Storage::mark_as_weight() {
   if (place() == nullptr && !is_borrowed() && state_ == State::Kept) state_ = State::Weight;
 }
 
+void Storage::mark_as_lost() {
+  if (state_ == State::Released) Account::charge(account_.get(), bytes_);
+  packs_.clear();
+  state_ = State::Lost;
+}
+
 void Storage::restore() const {
+  if (state_ == State::Lost) {
+    throw Error(
+        "an array's elements are lost: an evaluation that was updating it in place failed on the "
+        "way; keep a second handle to an array that must outlive such a failure");
+  }
   if (state_ != State::Released) return;
   stand_in_.unpack(block_.data());
   Account::charge(account_.get(), bytes_);

@@ -57,6 +57,10 @@ class Storage {
   // Forgets the copies. Only for the one owner of a buffer that has just been overwritten.
   void contents_changed() { packs_.clear(); }
 
+  // For the same owner, if its run failed on the way. Any later read throws.
+  void mark_as_lost();
+  [[nodiscard]] bool is_lost() const { return state_ == State::Lost; }
+
   // A weight gives its memory back once it has a pack, unless something has read it in another way.
   // Such a read restores it for good.
   void mark_as_weight();
@@ -72,7 +76,7 @@ class Storage {
   // Under a memory limit, speed is not worth a second copy.
   static bool may_pack();
 
-  enum class State : std::uint8_t { Kept, Weight, Released };
+  enum class State : std::uint8_t { Kept, Weight, Released, Lost };
 
   void restore_for_good() const;
   void restore() const;

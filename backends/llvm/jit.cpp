@@ -29,8 +29,10 @@ namespace {
 constexpr std::size_t kMaxCachedKernels = 1024;
 constexpr std::size_t kMaxCachedWords = std::size_t{1} << 20;
 
+thread_local std::string reported;
+
 void check(llvm::Error error) {
-  if (error) Site{"llvm"}.fail(llvm::toString(std::move(error)));
+  if (error) Site{"llvm"}.fail(llvm::toString(std::move(error)), std::exchange(reported, {}));
 }
 
 template <class T>
@@ -98,8 +100,10 @@ class Session {
                          .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
                          .create())),
         host_(describe_host(*machine_)) {
-    // Failures come back from the lookup. Without this, they would be printed as well.
-    jit_->getExecutionSession().setErrorReporter(llvm::consumeError);
+    // By default the cause of a failure is printed, and the lookup only names the symbol. ORC links
+    // on the thread that looks up, so that thread can add the cause to its error.
+    jit_->getExecutionSession().setErrorReporter(
+        [](llvm::Error error) { reported = ": " + llvm::toString(std::move(error)); });
 
     publish_symbols_if_wanted(*jit_);
 

@@ -17,6 +17,12 @@ bool gives_weights(const ir::Contraction& problem) {
   return problem.convolution && problem.convolution->gives_weights;
 }
 
+// Each thread then sums a part, so the bits would depend on how many there are.
+bool may_split_depth(const ir::Contraction& problem, int threads) {
+  return !problem.convolution && problem.depth() >= 2048 &&
+         ir::element_count(problem.shape) < 8192 * threads;
+}
+
 std::optional<Choice> choose(const ir::Contraction& problem) {
   if (gives_weights(problem)) return choose_weight_gradient(problem);
   return problem.convolution ? choose_convolution(problem) : choose_matmul(problem);
@@ -46,7 +52,7 @@ std::shared_ptr<const std::optional<Choice>> cached_choice(const ir::Contraction
   std::ranges::for_each(problem.operands, put);
   return choices.value.find_or_make(key, [&] {
     const runtime::LibraryThreads limit(threads);
-    return std::make_shared<std::optional<Choice>>(choose(problem));
+    return std::make_shared<std::optional<Choice>>(calling_onednn([&] { return choose(problem); }));
   });
 }
 
@@ -79,7 +85,13 @@ std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int thr
   std::optional<Choice> choice = *cached_choice(problem, threads);
   if (!choice) internal_error("oneDNN has no kernel for a problem that it accepted");
   if (gives_weights(problem)) return make_weight_gradient_kernel(std::move(*choice), threads);
-  return make_kernel(std::move(*choice), threads);
+  if (threads == 1 || may_split_depth(problem, threads))
+    return make_kernel(std::move(*choice), threads);
+  const auto make = [problem](int team) {
+    const std::optional<Choice> found = *cached_choice(problem, team);
+    return found ? make_kernel(*found, team) : nullptr;
+  };
+  return for_any_team(make, threads);
 }
 
 }  // namespace lazuli::onednn

@@ -7,7 +7,6 @@
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
 #include "runtime/storage.hpp"
-#include "runtime/team.hpp"
 
 namespace lazuli::onednn {
 namespace {
@@ -49,11 +48,7 @@ class PrimitiveKernel final : public runtime::Kernel {
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     const runtime::LibraryThreads threads(threads_);
-    try {
-      execute(buffers, scratch.data());
-    } catch (const dnnl::error& error) {
-      Site{problem_.convolution ? "conv" : "matmul"}.fail("oneDNN failed: ", error.what());
-    }
+    calling_onednn([&] { execute(buffers, scratch.data()); });
   }
 
   // Weights that must be packed, and have no place to keep that copy, are packed on each call.
@@ -75,13 +70,11 @@ class PrimitiveKernel final : public runtime::Kernel {
   }
 
   void launch(const LazyPrimitive& primitive, std::unordered_map<int, Memory> arguments,
-              std::byte* scratch, bool needs_all_threads) const {
+              std::byte* scratch) const {
     const dnnl::primitive& ready = primitive.get();
     arguments.emplace(DNNL_ARG_SCRATCHPAD,
                       Memory(primitive.description().scratchpad_desc(), engine(), scratch));
     dnnl::stream stream(engine());
-    const runtime::Team team(threads_);
-    const runtime::LibraryThreads fewer(needs_all_threads ? threads_ : team.size());
     ready.execute(stream, arguments);
     stream.wait();
   }
@@ -90,7 +83,7 @@ class PrimitiveKernel final : public runtime::Kernel {
     launch(*packing_,
            {{DNNL_ARG_FROM, wrap(problem_.b, weights)},
             {DNNL_ARG_TO, Memory(packed_->description().weights_desc(), engine(), place)}},
-           scratch, false);
+           scratch);
     const std::span elements(place, pack_bytes_ - 1);
     place[elements.size()] =
         std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
@@ -110,19 +103,15 @@ class PrimitiveKernel final : public runtime::Kernel {
                      plain = describe(problem_.b, problem_.dtype),
                      threads = threads_](std::byte* contents) mutable {
         const runtime::LibraryThreads limit(threads);
-        Memory to(plain, engine(), contents);
-        dnnl::stream own(engine());
-        dnnl::reorder(blocked, to).execute(own, blocked, to);
-        own.wait();
+        calling_onednn([&] {
+          Memory to(plain, engine(), contents);
+          dnnl::stream own(engine());
+          dnnl::reorder(blocked, to).execute(own, blocked, to);
+          own.wait();
+        });
       };
       return made;
     });
-  }
-
-  // Each thread then sums a part, so the bits would depend on how many there are.
-  [[nodiscard]] bool may_split_depth() const {
-    return !problem_.convolution && problem_.depth() >= 2048 &&
-           ir::element_count(problem_.shape) < 8192 * threads_;
   }
 
   void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
@@ -155,7 +144,7 @@ class PrimitiveKernel final : public runtime::Kernel {
                     ir::byte_count(problem_.shape, problem_.dtype));
       }
     }
-    launch(primitive, std::move(arguments), scratch, may_split_depth());
+    launch(primitive, std::move(arguments), scratch);
     if (problem_.convolution && weights[pack_bytes_ - 1] != std::byte{0})
       add_nan_from_padding(problem_, buffers[1].data, result);
   }

@@ -1,15 +1,32 @@
 // What oneDNN's matmuls and convolutions share: memory, post-ops, and the kernel that runs one.
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
+#include "ir/message.hpp"
 #include "ir/target.hpp"
+#include "lazuli/error.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/kernel.hpp"
 
 namespace lazuli::onednn {
+
+static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP, "lazuli needs a oneDNN that runs on OpenMP.");
+
+// Turns oneDNN's exceptions into lazuli's.
+template <class Action>
+auto calling_onednn(const Action& action) {
+  try {
+    return action();
+  } catch (const dnnl::error& error) {
+    const std::string message = cat("oneDNN failed: ", error.what());
+    if (error.status == dnnl_out_of_memory) throw OutOfMemory("out of memory: " + message, 0);
+    throw Error(message);
+  }
+}
 
 const dnnl::engine& engine();
 bool has_isa(dnnl::cpu_isa isa);
@@ -66,5 +83,9 @@ std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem);
 
 std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads);
 std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(Choice choice, int threads);
+
+// Gives null if oneDNN has no kernel for that many.
+using KernelForThreads = std::function<std::unique_ptr<runtime::Kernel>(int threads)>;
+std::unique_ptr<runtime::Kernel> for_any_team(KernelForThreads make, int threads);
 
 }  // namespace lazuli::onednn

@@ -27,7 +27,7 @@ class WeightGradientKernel final : public runtime::Kernel {
       return Memory(describe(layout, problem_.dtype), engine(),
                     buffer.data + layout.offset * itemsize(problem_.dtype));
     };
-    try {
+    calling_onednn([&] {
       dnnl::stream stream(engine());
       Memory blocked(description.diff_weights_desc(0), engine(), scratch.data() + pad_bytes_);
       Memory result = operand(*in_weight_order(ir::Layout::row_major(problem_.shape)), buffers[2]);
@@ -39,9 +39,7 @@ class WeightGradientKernel final : public runtime::Kernel {
            {DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), engine(), scratch.data())}});
       dnnl::reorder(blocked, result).execute(stream, blocked, result);
       stream.wait();
-    } catch (const dnnl::error& error) {
-      Site{"conv_weights"}.fail("oneDNN failed: ", error.what());
-    }
+    });
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override {

@@ -38,10 +38,15 @@ Context::Context(cl_device_id device, Traits traits)
       kernels_(kMaxCachedKernels, kMaxCachedWords) {}
 
 void Context::keep_until(Event event, std::shared_ptr<const void> owner, std::size_t bytes) {
-  collect();
-  const std::scoped_lock lock(mutex_);
-  transfers_.push_back({std::move(event), std::move(owner), bytes});
-  bytes_in_transfer_ += bytes;
+  try {
+    collect();
+    const std::scoped_lock lock(mutex_);
+    Transfer& kept = transfers_.emplace_back();
+    kept = {std::move(event), std::move(owner), bytes};
+    bytes_in_transfer_ += bytes;
+  } catch (const std::bad_alloc&) {
+    wait(event);  // The driver may be using the owner's memory.
+  }
 }
 
 void Context::collect() {

@@ -34,8 +34,11 @@ bool is_usable(cl_device_id device) {
       text_property(device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
       text_property(device, CL_DEVICE_EXTENSIONS).find("cles_khr_int64") != std::string::npos;
   const std::string version = text_property(device, CL_DEVICE_VERSION);
-  return has_long && !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1") &&
-         property<cl_bool>(device, CL_DEVICE_AVAILABLE) &&
+  // An embedded device may lack these.
+  constexpr cl_device_fp_config kNeeded = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+  const auto single = property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
+  return has_long && (single & kNeeded) == kNeeded && !version.starts_with("OpenCL 1.0") &&
+         !version.starts_with("OpenCL 1.1") && property<cl_bool>(device, CL_DEVICE_AVAILABLE) &&
          property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) &&
          property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE);
 }

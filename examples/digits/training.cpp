@@ -18,8 +18,8 @@ Named weights_in(const Named& state) {
   return weights;
 }
 
-// Smooth: with relu or max_pool a rounding error now and then flips a choice, and from there on runs
-// with different numbers of ranks drift apart.
+// Smooth: with relu or max_pool a rounding error now and then flips a choice, and from there on
+// runs with different numbers of ranks drift apart.
 NDArray scores(const Named& w, const NDArray& images) {
   NDArray x = lz::gelu(lz::conv(images, w.at("conv1"), w.at("bias1"), {.padding = {1}}));
   x = lz::gelu(lz::conv(x, w.at("conv2"), w.at("bias2"), {.padding = {1}}));

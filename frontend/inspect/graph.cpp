@@ -104,6 +104,7 @@ std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodeP
             ? record_source(node.op, node.dtype, node.shape, device, node.attributes)
             : record(node.op, node.dtype, node.shape, std::move(operands), node.attributes));
     if (node.where.line() > 0) nodes.back()->where = node.where;
+    issued(nodes.back());
   }
   std::vector<NDArray> outputs;
   outputs.reserve(graph.outputs.size());
@@ -247,7 +248,7 @@ GraphNode Graph::node(std::size_t position) const {
           .operands = {node.inputs.begin(), node.inputs.end()},
           .text = ir::Printer(graph, state_->module.parameters).summary(id),
           .where = node.where,
-          .kernel = node.is_stored() ? std::optional(node.kernel) : std::nullopt};
+          .kernel = node.is_stored() ? std::optional<std::size_t>(node.kernel) : std::nullopt};
 }
 
 std::vector<std::size_t> Graph::inputs() const {

@@ -4,6 +4,7 @@
 #include "frontend/evaluate.hpp"
 #include "frontend/inspect/graph_state.hpp"
 #include "frontend/io/file.hpp"
+#include "frontend/record.hpp"
 #include "ir/parse.hpp"
 #include "ir/print.hpp"
 #include "lazuli/error.hpp"

@@ -7,7 +7,7 @@
 #include <random>
 #include <system_error>
 
-#include "frontend/evaluate.hpp"
+#include "ir/dims.hpp"
 
 namespace lazuli::frontend {
 

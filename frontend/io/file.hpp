@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "frontend/record.hpp"
+#include "frontend/bridge.hpp"
 
 namespace lazuli::frontend {
 

@@ -192,4 +192,8 @@ std::ostream& operator<<(std::ostream& out, const NDArray& array) {
   return out << to_string(array, SourceLocation::unknown());
 }
 
+std::ostream& detail::operator<<(std::ostream& out, const Shape& shape) {
+  return out << cat(shape);
+}
+
 }  // namespace lazuli

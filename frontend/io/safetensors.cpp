@@ -6,6 +6,7 @@
 
 #include "frontend/evaluate.hpp"
 #include "frontend/io/file.hpp"
+#include "frontend/record.hpp"
 #include "lazuli/io.hpp"
 
 namespace lazuli {

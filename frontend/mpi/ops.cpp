@@ -1,17 +1,13 @@
 // The public collectives, made of the three that the IR has.
-#include "frontend/collectives.hpp"
-#include "frontend/record.hpp"
+#include "frontend/checks.hpp"
+#include "ir/numeric.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/mpi.hpp"
 #include "lazuli/reductions.hpp"
-#include "runtime/communicator.hpp"
 
 namespace lazuli {
 
 using namespace frontend;
-
-int mpi::rank() { return runtime::communicator().rank(); }
-int mpi::size() { return runtime::communicator().size(); }
 
 std::vector<NDArray> detail::all_reduce(std::span<const NDArray> arrays, mpi::Reduction reduction,
                                         SourceLocation where) {

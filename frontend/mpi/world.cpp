@@ -11,7 +11,9 @@
 #include <string>
 #include <vector>
 
+#include "frontend/bridge.hpp"
 #include "ir/hash.hpp"
+#include "lazuli/mpi.hpp"
 #include "runtime/communicator.hpp"
 #include "runtime/immortal.hpp"
 
@@ -43,7 +45,7 @@ MPI_Datatype type_of(DType dtype) {
 
 class World final : public runtime::Communicator {
  public:
-  World() { runtime::install_communicator(*this); }
+  World() { detail::use_communicator(*this); }
 
   int rank() override { return start(), rank_; }
   int size() override { return start(), size_; }
@@ -162,4 +164,8 @@ class World final : public runtime::Communicator {
 runtime::Immortal<World> the_world;
 
 }  // namespace
+
+int rank() { return the_world.value.rank(); }
+int size() { return the_world.value.size(); }
+
 }  // namespace lazuli::mpi

@@ -171,12 +171,6 @@ void fold_constants(Body& body) {
   }
 }
 
-Arrays recorded(const Graph& graph, const Arrays& inputs, Device device) {
-  const frontend::DefaultDevice place(device);
-  const frontend::Tracing tracing(frontend::Tracing::Kind::Transform);
-  return graph(inputs);
-}
-
 bool is_light(const Graph& graph) {
   return all_nodes(
       graph, [](const GraphNode& node) { return ir::element_count(node.shape) <= kLightElements; });

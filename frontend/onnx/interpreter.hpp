@@ -76,9 +76,6 @@ Values run_body(const Body& body, Values inputs, const Data& data, const Frame* 
 // Replaces the nodes that depend on no input with their results.
 void fold_constants(Body& body);
 
-// The ops of a graph, recorded and not run. Without inputs, they are on this device.
-Arrays recorded(const Graph& graph, const Arrays& inputs, Device device);
-
 // Whether the reference interpreter would run it sooner than a kernel compiles.
 bool is_light(const Graph& graph);
 

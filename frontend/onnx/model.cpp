@@ -4,9 +4,7 @@
 #include <cctype>
 #include <cstring>
 
-#include "frontend/evaluate.hpp"
 #include "frontend/onnx/interpreter.hpp"
-#include "frontend/small_constants.hpp"
 #include "lazuli/lazuli.hpp"
 #include "runtime/cache.hpp"
 
@@ -180,7 +178,7 @@ class Model::State {
     };
     const Arrays parameters = placeholders(inputs);
     const Arrays outputs = record(parameters, {Device::reference(), resolve});
-    frontend::evaluate_small_constants(frontend::nodes_of(outputs));
+    detail::evaluate_small_constants_below(outputs);
     return {parameters, outputs};
   }
 

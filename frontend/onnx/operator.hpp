@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "frontend/onnx/interpreter.hpp"
+#include "ir/numeric.hpp"
 #include "lazuli/lazuli.hpp"
 
 namespace lazuli::onnx {

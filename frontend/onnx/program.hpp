@@ -10,11 +10,13 @@
 #include <variant>
 #include <vector>
 
-#include "frontend/record.hpp"
+#include "frontend/checks.hpp"
 #include "lazuli/onnx.hpp"
 
 namespace lazuli::onnx {
 
+using detail::as_weight;
+using detail::recorded;
 using frontend::fail;
 
 using Arrays = std::vector<NDArray>;
@@ -63,8 +65,5 @@ Body function_body(const Node& node, std::span<const NDArray> inputs);
 
 // Throws for an element type that lazuli lacks.
 DType dtype_from_onnx(std::int64_t type);
-
-// As a model keeps it: in no ResourceScope, and in memory only until a backend has packed it.
-NDArray as_weight(const NDArray& array);
 
 }  // namespace lazuli::onnx

@@ -80,7 +80,10 @@ void for_each_node(Nodes& nodes, const Visit& visit) {
 // Shape inference multiplies sizes without a check, and then divides by the product.
 void refuse_huge_numbers(const proto::NodeProto& node) {
   for (const proto::AttributeProto& attribute : node.attribute()) {
-    if (!std::in_range<std::int32_t>(attribute.i()))
+    const auto fits = [](std::int64_t number) { return std::in_range<std::int32_t>(number); };
+    // These two take the largest number for "to the end".
+    const bool is_bound = attribute.name() == "starts" || attribute.name() == "ends";
+    if (!fits(attribute.i()) || (!is_bound && !std::ranges::all_of(attribute.ints(), fits)))
       fail("the attribute ", attribute.name(), " of ", node.op_type(), " is out of range");
   }
 }

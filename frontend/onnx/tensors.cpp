@@ -6,6 +6,7 @@
 
 #include "frontend/io/file.hpp"
 #include "frontend/onnx/proto.hpp"
+#include "lazuli/creation.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -90,13 +91,6 @@ DType dtype_from_onnx(std::int64_t type) {
   const DType dtype = find_dtype(type);
   if (dtype == DType::Unknown) fail("the element type ", type_name(type), " is not supported");
   return dtype;
-}
-
-NDArray as_weight(const NDArray& array) {
-  NDArray own = array.to(array.device());
-  detail::Access::handle(own)->scope = runtime::kNoScope;
-  if (own.is_evaluated()) detail::Access::node(own)->storage->mark_as_weight();
-  return own;
 }
 
 NDArray take_tensor(Tensor& tensor, const std::filesystem::path& folder) {

@@ -196,7 +196,7 @@ NDArray avg_pool(const NDArray& x, const Shape& window, const PoolOptions& optio
   const Pool pool(x, window, options);
   const NDArray wide = x.astype(ir::widen_half(float_type(x.dtype())));
   return (sum(pool.windows(wide, 0), pool.window_axes()) /
-          pool.divisors(options.count_padding, wide))
+          pool.divisors(options.count_include_pad, wide))
       .astype(float_type(x.dtype()));
 }
 

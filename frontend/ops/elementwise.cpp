@@ -7,7 +7,6 @@
 #include "frontend/record.hpp"
 #include "lazuli/nn.hpp"
 #include "lazuli/reductions.hpp"
-#include "lazuli/settings.hpp"
 
 namespace lazuli {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "frontend/record.hpp"
-#include "lazuli/creation.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/transforms.hpp"

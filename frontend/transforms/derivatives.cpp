@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "frontend/collectives.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
@@ -172,7 +171,7 @@ NDArray pull_back_assembly(const Application& op, std::size_t operand, const NDA
 
 // What is differentiated is the sum of the losses of all ranks.
 NDArray pull_back_collective(const Application& op, const NDArray& g) {
-  NDArray total = sum_over_ranks({&g, 1})[0];
+  NDArray total = detail::sum_over_ranks({&g, 1})[0];
   const int rank = runtime::communicator().rank();
   if (op.traced.op == Op::AllReduce) return total;
   if (op.traced.op == Op::AllGather) return total(rank);

@@ -87,7 +87,8 @@ class Batcher {
 
   NDArray batched(const Node& step) {
     if (step.marker) return marked(step);
-    if (step.op == Op::AllGather) return swapaxes(gather_from_ranks(whole(step.inputs[0])), 0, 1);
+    if (step.op == Op::AllGather)
+      return swapaxes(detail::gather_from_ranks(whole(step.inputs[0])), 0, 1);
     if (size_ == 0 && !is_collective(step.op))
       return broadcast_to(literal(0, step.dtype, step.device), with_batch(step.shape));
     if (step.op == Op::Gather) return gather(step);

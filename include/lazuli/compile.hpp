@@ -11,6 +11,7 @@
 #include "lazuli/members.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 namespace detail {
@@ -137,3 +138,4 @@ template <class Function>
 }
 
 }  // namespace lazuli
+#pragma GCC visibility pop

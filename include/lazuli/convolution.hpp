@@ -7,6 +7,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// How a convolution's window moves: `{.stride = {2}, .padding = {1}}`.
@@ -40,7 +41,7 @@ struct PoolOptions {
   Shape padding_after = {};  ///< If that differs.
   Shape dilation = {1};      ///< Between the taps of a window.
   bool ceil_mode = false;    ///< Whether a last window may overhang, if it starts inside the input.
-  bool count_padding = true;  ///< For `avg_pool`: whether the padding counts, as zeros.
+  bool count_include_pad = true;  ///< For `avg_pool`: whether padding counts, as zeros.
 };
 
 /// The largest element of each window; NaN if it has one.
@@ -51,3 +52,4 @@ NDArray avg_pool(const NDArray& x, const Shape& window, const PoolOptions& optio
                  SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// Copies raw elements, in row-major order. This is how half-precision data gets in.
@@ -102,3 +103,4 @@ NDArray linspace(double start, double stop, std::int64_t count, DType dtype = DT
 NDArray eye(std::int64_t size, DType dtype = DType::Float32, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

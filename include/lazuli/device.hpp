@@ -7,11 +7,10 @@
 #include <string_view>
 #include <vector>
 
-namespace lazuli {
+#include "lazuli/detail/opaque.hpp"
 
-namespace detail {
-struct Access;
-}
+#pragma GCC visibility push(default)
+namespace lazuli {
 
 /// A place to compute. An op's operands must share one: nothing moves between devices unasked.
 class Device {
@@ -48,3 +47,4 @@ std::vector<Device> all_devices();
 std::ostream& operator<<(std::ostream& out, Device device);
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// An element type. The ids are MXNet's. No array has the type `Unknown`; as an argument it asks
@@ -65,3 +66,4 @@ inline constexpr DType dtype_of = [] {
 }();
 
 }  // namespace lazuli
+#pragma GCC visibility pop

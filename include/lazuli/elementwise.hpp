@@ -3,6 +3,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 // Arithmetic. Integers wrap.
@@ -194,3 +195,4 @@ inline NDArray& operator<<=(NDArray& a, const NDArrayOrScalar& b) { return a = a
 inline NDArray& operator>>=(NDArray& a, const NDArrayOrScalar& b) { return a = a >> b; }
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -5,15 +5,16 @@
 #include <stdexcept>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
-/// The base of every exception that lazuli throws. All arrays stay usable after one.
+/// The base of every exception that lazuli throws, except the heap's own `std::bad_alloc`.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// Work that does not fit a scope's `memory_limit`, or the machine. None of it has run.
+/// Work that does not fit a scope's `memory_limit`, or the machine.
 class OutOfMemory : public Error {
  public:
   /// An error about a request for `bytes_needed` more bytes.
@@ -28,3 +29,4 @@ class OutOfMemory : public Error {
 };
 
 }  // namespace lazuli
+#pragma GCC visibility pop

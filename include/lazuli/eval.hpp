@@ -7,6 +7,7 @@
 #include "lazuli/members.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 namespace detail {
@@ -35,3 +36,4 @@ template <detail::MayHoldArrays... Values>
 }
 
 }  // namespace lazuli
+#pragma GCC visibility pop

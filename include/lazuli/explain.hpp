@@ -10,11 +10,8 @@
 
 #include "lazuli/graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
-
-namespace detail {
-struct ReportState;
-}
 
 /// One kernel of a plan. The wording of its texts is for people, and may change.
 struct KernelReport {
@@ -93,3 +90,4 @@ CheckResult check(const Graph& graph, const std::vector<NDArray>& inputs = {},
                   SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -13,11 +13,9 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
-namespace detail {
-struct GraphState;
-}
 template <class Function>
 class Compiled;
 
@@ -34,7 +32,7 @@ struct GraphNode {
   std::vector<std::size_t> operands;  ///< The positions of earlier nodes.
   std::string text;                   ///< The op with its attributes and post-ops, for people.
   SourceLocation where = SourceLocation::unknown();  ///< The line that recorded it.
-  std::optional<int> kernel;  ///< After fusion: the kernel that stores it, if one does.
+  std::optional<std::size_t> kernel;  ///< After fusion: the kernel that stores it, if one does.
 };
 
 /// An immutable function from input arrays to output arrays. Copies are cheap, and any thread may
@@ -102,3 +100,4 @@ class Graph {
 };
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// Picks positions along `axis`, which the axes of `indices` replace.
@@ -35,3 +36,4 @@ NDArray scatter_add(const NDArray& x, const NDArray& indices, const NDArrayOrSca
 std::vector<NDArray> nonzero(const NDArray& x, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// An array on the CPU over your row-major elements, which must be aligned for their type. They
@@ -39,3 +40,4 @@ NDArray from_dlpack(DLManagedTensor* tensor, SourceLocation where = {});
 DLManagedTensorVersioned* to_dlpack(const NDArray& x, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

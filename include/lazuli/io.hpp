@@ -8,6 +8,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// Reads a NumPy `.npy` file of version 1, 2 or 3, in either byte order and either element order.
@@ -23,3 +24,4 @@ void save_safetensors(const std::filesystem::path& path,
                       const std::map<std::string, NDArray>& arrays, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// NumPy's `a @ b`: multiplies the last two axes and broadcasts the others. A 1-D operand counts as
@@ -18,3 +19,4 @@ NDArray einsum(std::string_view subscripts, const std::vector<NDArray>& operands
                SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

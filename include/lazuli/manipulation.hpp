@@ -7,6 +7,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// The same elements in row-major order, with a new shape. One size may be -1, to be worked out.
@@ -69,3 +70,4 @@ NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis = -1, std
                         std::int64_t dilation = 1, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

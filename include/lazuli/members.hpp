@@ -14,6 +14,7 @@
 #include "lazuli/detail/resource.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// Arrays are found alone, or nested in ranges, maps, tuples and optionals. Specialise this to have
@@ -180,3 +181,4 @@ struct Closables {
 
 }  // namespace detail
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -1,8 +1,9 @@
 // Work across the processes that `mpiexec` starts; without it there is one. Link `lazuli::mpi`.
 //
 // Every rank must call the same collectives in the same order, on arrays of the same shape and
-// type. If they do not, or if one rank ends early, the call throws on all that are left. A
-// collective runs at once; inside `compile` it runs in each call, even if nothing uses its result.
+// type. If they do not, or if one rank ends early, the call throws on all that are left
+// (docs/training.md has the exceptions). A collective runs at once; inside `compile` it runs in
+// each call, even if nothing uses its result.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@
 #include "lazuli/members.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli::mpi {
 
 /// This process's number, from 0. The first call of any function here starts MPI, unless the
@@ -60,3 +62,4 @@ Value broadcast(const Value& value, int root = 0, SourceLocation where = {}) {
 }
 
 }  // namespace lazuli::mpi
+#pragma GCC visibility pop

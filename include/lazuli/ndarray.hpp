@@ -11,17 +11,14 @@
 #include <variant>
 #include <vector>
 
+#include "lazuli/detail/opaque.hpp"
 #include "lazuli/device.hpp"
 #include "lazuli/dtype.hpp"
 #include "lazuli/shape.hpp"
 #include "lazuli/source_location.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
-
-namespace detail {
-class Handle;
-struct Access;
-}  // namespace detail
 
 class NDArrayOrScalar;
 class Selection;
@@ -179,3 +176,4 @@ std::string to_string(const NDArray& array, SourceLocation where = {});
 std::ostream& operator<<(std::ostream& out, const NDArray& array);
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// `maximum(x, 0)`; NaN stays NaN.
@@ -50,3 +51,4 @@ NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value
                   const AttentionOptions& options = {}, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include "lazuli/graph.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli::onnx {
 
 /// One axis of an input or output.
@@ -63,3 +64,4 @@ class Model {
 Model load(const std::filesystem::path& path, SourceLocation where = {});
 
 }  // namespace lazuli::onnx
+#pragma GCC visibility pop

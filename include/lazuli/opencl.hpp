@@ -23,10 +23,10 @@ struct _cl_event;
 struct _cl_kernel;
 struct _cl_mem;
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 namespace detail {
-struct OpenClAccess;
 
 // The part of an opencl::Buffer that does not depend on its element type.
 class UntypedBuffer : public Resource {
@@ -246,3 +246,4 @@ class CommandQueue : public detail::Resource {
 
 }  // namespace opencl
 }  // namespace lazuli
+#pragma GCC visibility pop

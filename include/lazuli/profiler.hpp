@@ -6,11 +6,10 @@
 #include <string>
 #include <vector>
 
-namespace lazuli {
+#include "lazuli/detail/opaque.hpp"
 
-namespace runtime {
-class Recording;
-}
+#pragma GCC visibility push(default)
+namespace lazuli {
 
 /// Records what lazuli does on every thread, from its construction on: up to 2^20 events.
 class Profiler {
@@ -41,3 +40,4 @@ class Profiler {
 };
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli::random {
 
 /// Uniform in [low, high). `key` is an integer or a 0-d integer array. The bounds broadcast to
@@ -37,3 +38,4 @@ NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
                 DType dtype = DType::Int64);
 
 }  // namespace lazuli::random
+#pragma GCC visibility pop

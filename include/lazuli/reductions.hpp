@@ -5,6 +5,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// The sum. Bools and signed integers give int64, and unsigned integers uint64.
@@ -54,3 +55,4 @@ NDArray cumprod(const NDArray& x, Axis axis, SourceLocation where = {});
 NDArray cumprod(const NDArray& x, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// Which neighbours count: the nearest, two on a line, or four on Keys's cubic.
@@ -14,8 +15,7 @@ enum class Interpolation : std::uint8_t { Nearest, Linear, Cubic };
 /// The choices of `resize`, as in PyTorch's `interpolate`.
 struct ResizeOptions {
   Interpolation method = Interpolation::Linear;  ///< `Nearest` is PyTorch's "nearest-exact".
-  bool align_corners =
-      false;               ///< Whether the centres of the end elements line up, not their edges.
+  bool align_corners = false;  ///< Whether the end elements' centres line up, not their edges.
   bool antialias = false;  ///< Whether shrinking averages all that it passes over, as Pillow does.
 };
 /// Stretches the last axes to these sizes.
@@ -34,3 +34,4 @@ NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis
                     const Filter& filter = {}, SourceLocation where = {});
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -10,11 +10,8 @@
 #include "lazuli/members.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
-
-namespace runtime {
-class Scope;
-}
 
 /// What a `ResourceScope` enforces.
 struct ScopeOptions {
@@ -26,8 +23,7 @@ struct ScopeOptions {
 /// Each array joins the innermost scope that is open on the thread that makes it. Closing the scope
 /// closes those arrays: they release their memory, and throw on use. A scope owns no memory itself,
 /// so temporaries are still freed, and fused away, as soon as nothing refers to them.
-/// The queues, buffers, kernels and events of <lazuli/opencl.hpp> are closed and kept as arrays
-/// are.
+/// The queues, buffers, kernels and events of `lazuli::opencl` are closed and kept as arrays are.
 class ResourceScope {
  public:
   /// Opens a scope on this thread.
@@ -89,3 +85,4 @@ class ResourceScope {
 };
 
 }  // namespace lazuli
+#pragma GCC visibility pop

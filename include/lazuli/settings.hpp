@@ -9,6 +9,7 @@
 
 #include "lazuli/device.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// The device of new arrays: `LAZULI_DEVICE` if that is set, or else the CPU. In a build
@@ -56,3 +57,4 @@ Stats stats();
 void clear_caches();
 
 }  // namespace lazuli
+#pragma GCC visibility pop

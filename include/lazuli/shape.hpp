@@ -14,11 +14,12 @@
 #include "lazuli/detail/small_vector.hpp"
 #include "lazuli/source_location.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// The size along each axis; `{}` is 0-d. It is made from a braced list or a vector of integers,
-/// and has a vector's `size`, `[]`, iterators, `front`, `back`, `push_back`, `pop_back`, `insert`
-/// and `erase`.
+/// and has a vector's `size`, `empty`, `data`, `[]`, `==`, iterators, `front`, `back`, `push_back`,
+/// `pop_back`, and `insert` and `erase` of one element.
 using Shape = detail::SmallVector<std::int64_t, 5>;
 
 namespace detail {
@@ -128,3 +129,4 @@ struct Index {
 };
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include "lazuli/members.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// Which values come first: the smallest, or the largest.
@@ -56,3 +57,4 @@ struct Members<Unique> {
 };
 
 }  // namespace lazuli
+#pragma GCC visibility pop

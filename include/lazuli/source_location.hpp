@@ -1,6 +1,7 @@
 // The position in the user's program that recorded an op.
 #pragma once
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// A file and a line. Most functions take one last: leave it out, and it is the caller's position.
@@ -32,3 +33,4 @@ class SourceLocation {
 };
 
 }  // namespace lazuli
+#pragma GCC visibility pop

@@ -16,6 +16,7 @@
 #include "lazuli/members.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli {
 
 /// A function that returns a pair: the result of `function`, and its gradient with respect to the
@@ -26,8 +27,8 @@ template <class Function>
   return
       [held = detail::Held<Function>{std::move(function)}, where](const auto& x, auto&&... rest) {
         const auto loss = [&]<class First>(First&& first) {
-      return held.call(std::forward<First>(first), rest...);
-    };
+          return held.call(std::forward<First>(first), rest...);
+        };
         detail::Flattened flat(loss, x);
         using Result = typename decltype(flat)::Result;
         static_assert(std::is_same_v<Result, NDArray> || detail::TupleLike<Result>,
@@ -122,3 +123,4 @@ template <class Function>
 }
 
 }  // namespace lazuli
+#pragma GCC visibility pop

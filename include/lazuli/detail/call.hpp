@@ -13,9 +13,9 @@
 #include "lazuli/detail/small_vector.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli::detail {
 
-class TraceCache;
 std::shared_ptr<TraceCache> make_trace_cache();
 
 // Whether this thread is inside a function that is being traced.
@@ -80,3 +80,4 @@ class Call {
 };
 
 }  // namespace lazuli::detail
+#pragma GCC visibility pop

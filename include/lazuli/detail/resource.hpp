@@ -3,10 +3,10 @@
 
 #include <memory>
 
-namespace lazuli::detail {
+#include "lazuli/detail/opaque.hpp"
 
-struct Access;
-class ResourceHandle;
+#pragma GCC visibility push(default)
+namespace lazuli::detail {
 
 // Copies share one handle, as those of an NDArray do, and assignment follows the same rule.
 class Resource {
@@ -32,3 +32,4 @@ class Resource {
 };
 
 }  // namespace lazuli::detail
+#pragma GCC visibility pop

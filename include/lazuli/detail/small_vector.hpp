@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace lazuli::detail {
 
 /// A list like `std::vector`. Up to `InPlace` elements need no heap memory.
@@ -99,3 +100,4 @@ class SmallVector {
 };
 
 }  // namespace lazuli::detail
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 #include "lazuli/members.hpp"
 #include "lazuli/ndarray.hpp"
 
+#pragma GCC visibility push(default)
 namespace lazuli::detail {
 
 using Arrays = std::vector<NDArray>;
@@ -121,3 +122,4 @@ auto mapped(Function function, Mapping mapping) {
 }
 
 }  // namespace lazuli::detail
+#pragma GCC visibility pop

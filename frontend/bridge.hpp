@@ -1,0 +1,88 @@
+// All that lazuli::onnx and lazuli::mpi take from the core library besides its public API. It is
+// exported for them alone, and may change in any release. Code without state, such as arithmetic on
+// shapes, is not here: each library links its own copy of `lazuli_common`.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ir/message.hpp"
+#include "lazuli/ndarray.hpp"
+
+namespace lazuli::runtime {
+class Communicator;
+}
+
+#pragma GCC visibility push(default)
+namespace lazuli {
+class Graph;
+}
+
+namespace lazuli::detail {
+
+// Marks a call of the public API. When ops are built from other ops, the outermost call is the one
+// that errors name, and whose line the nodes get.
+class Operation {
+ public:
+  Operation(std::string_view name, SourceLocation where);
+  // A number's position may be far from the op: it can be an argument of a compiled function.
+  Operation(std::string_view name, const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+  Operation(std::string_view name, const NDArrayOrScalar& a);
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  ~Operation();
+
+  static const Site& site();
+
+ private:
+  Site site_;
+};
+
+// While it lives, this thread's new arrays go to this device.
+class DefaultDevice {
+ public:
+  explicit DefaultDevice(Device device);
+  DefaultDevice(const DefaultDevice&) = delete;
+  DefaultDevice& operator=(const DefaultDevice&) = delete;
+  ~DefaultDevice();
+
+ private:
+  std::optional<Device> outer_;
+};
+
+// An array on the default device, whose bytes `fill` writes.
+NDArray make_array(const Shape& shape, DType dtype,
+                   const std::function<void(std::span<std::byte>)>& fill);
+// As a model keeps it: in no ResourceScope, and in memory only until a backend has packed it.
+NDArray as_weight(const NDArray& array);
+// The ops of a graph, recorded and not run. Without inputs, they are on this device.
+std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& inputs,
+                              Device device);
+// See frontend/small_constants.hpp.
+void evaluate_small_constants_below(std::span<const NDArray> outputs);
+
+// It must live for as long as the process does.
+void use_communicator(runtime::Communicator& communicator);
+// Those of small arrays share a message.
+std::vector<NDArray> sum_over_ranks(std::span<const NDArray> arrays);
+// Stacked along a new first axis.
+NDArray gather_from_ranks(const NDArray& x);
+NDArray broadcast_from_rank(const NDArray& x, int root);
+
+}  // namespace lazuli::detail
+#pragma GCC visibility pop
+
+namespace lazuli::frontend {
+
+using detail::DefaultDevice;
+using detail::make_array;
+using detail::Operation;
+
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  Operation::site().fail(parts...);
+}
+
+}  // namespace lazuli::frontend
