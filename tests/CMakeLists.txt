@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED CONFIG)
+find_package(Python3 REQUIRED)
 include(GoogleTest)
 
 add_library(lazuli_test_support OBJECT support/devices.cpp support/testing.cpp)
@@ -19,8 +20,10 @@ add_executable(lazuli_tests
   frontend/model_ops_test.cpp
   frontend/ops_test.cpp
   frontend/random_test.cpp
+  ir/frozen_test.cpp
   random_graph_test.cpp
   runtime/disk_cache_test.cpp
+  support/program_generator.cpp
   support/random_program.cpp
   transforms/checks.cpp
   transforms/random_test.cpp
@@ -83,11 +86,18 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     passes/rewrite_test.cpp
     runtime/runtime_test.cpp
     runtime/scope_test.cpp
+    runtime/soak_test.cpp
     tools/cli_test.cpp
     $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
 
+  add_subdirectory(faults)
+  add_subdirectory(numpy)
   if(LAZULI_WITH_ONNX)
     add_subdirectory(onnx)
+    add_subdirectory(fuzz)
+  endif()
+  if(LAZULI_WITH_ONNX AND LAZULI_WITH_MPI AND LAZULI_WITH_OPENCL)
+    add_subdirectory(manual)
   endif()
   if(LAZULI_WITH_MPI)
     add_subdirectory(mpi)
@@ -104,5 +114,19 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     -DRELU_MODEL=${relu_model}
     -DOPTIONAL_SOURCES=$<$<BOOL:${LAZULI_WITH_OPENCL}>:opencl.cpp>
     -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+
+  set(outside ${CMAKE_CURRENT_SOURCE_DIR}/package/outside.sh)
+  foreach(compiler IN ITEMS g++ clang++)
+    if(EXISTS /usr/bin/${compiler})
+      add_test(NAME Package.ServesTheSystemCompiler/${compiler}
+        COMMAND ${outside} installed ${PROJECT_BINARY_DIR} /usr/bin/${compiler})
+    endif()
+  endforeach()
+  add_test(NAME Package.CanBeFetched COMMAND ${outside} fetched)
+  set_tests_properties(Package.CanBeFetched PROPERTIES TIMEOUT 3600 COST 100)
+  add_test(NAME Package.ExportsOnlyItsApi
+    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.py $<TARGET_FILE:lazuli>
+      $<$<TARGET_EXISTS:lazuli_onnx>:$<TARGET_FILE:lazuli_onnx>> $<$<TARGET_EXISTS:lazuli_mpi>:$<TARGET_FILE:lazuli_mpi>>
+    COMMAND_EXPAND_LISTS)
 endif()
 

@@ -1,4 +1,9 @@
 // Seeded random programs give the reference's results, however they are run.
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "ir/op.hpp"
 #include "tests/support/random_program.hpp"
 #include "tests/support/seeds.hpp"
 
@@ -10,12 +15,71 @@ using Check = std::function<::testing::AssertionResult(const RandomProgram&)>;
 class RandomGraphs : public OnEveryDevice {};
 RUN_ON_EVERY_BACKEND(RandomGraphs);
 
+::testing::AssertionResult without_throwing(const Check& check, const RandomProgram& program) {
+  try {
+    return check(program);
+  } catch (const Error& error) {
+    return ::testing::AssertionFailure() << error.what();
+  }
+}
+
 // Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.
 void for_each_program(std::uint64_t first, const Check& check) {
   for_each_seed(first, default_device() == Device::cpu() ? 150 : 5, [&](std::uint64_t seed) {
     const RandomProgram program = RandomProgram::generate(seed);
-    EXPECT_TRUE(check(program)) << plan_text(program.record_outputs(program.make_inputs()));
+    const auto result = without_throwing(check, program);
+    if (result) return;
+    const auto fails = [&](const RandomProgram& other) { return !without_throwing(check, other); };
+    const Graph small = program.shrunk(fails).graph();
+    const std::string file = ::testing::TempDir() + "seed_" + std::to_string(seed) + ".lz";
+    small.save(file);
+    ADD_FAILURE() << result.message() << "\nIt shrinks to " << file
+                  << ", which becomes a test in tests/graphs:\n"
+                  << small.text();
   });
+}
+
+TEST(RandomPrograms, HaveEveryOpAndType) {
+  std::set<std::string> seen{"scalar", "input", "copy"};  // Only in plans.
+  for (std::uint64_t seed = 0; seed < 1500; ++seed) {
+    const RandomProgram program = RandomProgram::generate(seed);
+    const SettingsGuard reference(Device::reference());
+    const Graph graph = program.symbolic_graph();
+    for (std::size_t i = 0; i < graph.size(); ++i) {
+      const GraphNode node = graph.node(i);
+      seen.insert({node.op, std::string(dtype_name(node.dtype))});
+    }
+  }
+  for (const ir::OpInfo& op : ir::kOps) EXPECT_TRUE(seen.contains(std::string(op.name))) << op.name;
+  for (const DType dtype : all_dtypes()) EXPECT_TRUE(seen.contains(std::string(dtype_name(dtype))));
+}
+
+TEST(RandomPrograms, ShrinkToTheStepThatFails) {
+  const SettingsGuard reference(Device::reference());
+  const auto has_matmul = [](const RandomProgram& p) {
+    return count(p.graph().text(), "= matmul") > 0;
+  };
+  int shrunk = 0;
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    const RandomProgram program = RandomProgram::generate(seed);
+    if (!has_matmul(program)) continue;
+    const RandomProgram small = program.shrunk(has_matmul);
+    EXPECT_EQ(std::ranges::count_if(small.values, [](auto& v) { return v.compute != nullptr; }), 1);
+    EXPECT_TRUE(has_matmul(small));
+    ++shrunk;
+  }
+  EXPECT_GT(shrunk, 5);
+}
+
+TEST_P(RandomGraphs, ThatOnceFailedAgreeWithTheReference) {
+  int files = 0;
+  for (const auto& file : std::filesystem::directory_iterator("tests/graphs")) {
+    if (file.path().extension() != ".lz") continue;
+    const CheckResult result = check(Graph::load(file));
+    EXPECT_TRUE(result.passed) << file << result.message;
+    ++files;
+  }
+  EXPECT_GT(files, 0);
 }
 
 TEST_P(RandomGraphs, AgreeWithTheReferenceWhenFusedAndInputsAreDonated) {
@@ -51,11 +115,7 @@ TEST_P(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
 TEST_P(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
   for_each_program(5'000'000, [](const RandomProgram& program) {
     const std::vector<NDArray> inputs = program.make_inputs();
-    std::vector<NDArray> placeholders;
-    for (const NDArray& x : inputs)
-      placeholders.push_back(
-          placeholder(std::to_string(placeholders.size()), x.shape(), x.dtype()));
-    const Graph recorded(placeholders, program.record_outputs(placeholders));
+    const Graph recorded = program.symbolic_graph();
     std::vector<NDArray> on_reference;
     for (const NDArray& x : inputs) on_reference.push_back(x.to(Device::reference()));
 
@@ -83,6 +143,44 @@ TEST_P(RandomGraphs, AgreeWithAnyPassLeftOut) {
     const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
     eval(results);
     return program.check(results);
+  });
+}
+
+// Each value is recorded in one of three ways. Between them, others are evaluated, alone or
+// together, and handles are dropped, so that pending work shares values and gives up buffers.
+TEST_P(RandomGraphs, AgreeInAnySequenceOfEvaluationsAndScopes) {
+  for_each_program(10'000'000, [](const RandomProgram& program) {
+    std::mt19937_64 random(program.values.size() * 131 + program.values[0].expected.size());
+    const ResourceScope outer({.memory_limit = random() % 2 == 0 ? SIZE_MAX : 1U << 30});
+    std::vector<NDArray> inputs = program.make_inputs(), arrays;
+    auto input = inputs.begin();
+    const auto any = [&] { return arrays[random() % arrays.size()]; };
+    for (const RandomProgram::Value& value : program.values) {
+      const auto compute = [&] { return value.compute(arrays); };
+      const std::uint64_t choice = random() % 10;
+      if (!value.compute) {
+        arrays.push_back(std::move(*input++));
+      } else if (choice == 0) {
+        arrays.push_back(ResourceScope::use(compute));
+      } else if (choice == 1) {
+        ResourceScope inner;
+        arrays.push_back(inner.keep(compute()));
+        eval(any());
+      } else {
+        arrays.push_back(compute());
+      }
+      if (choice == 2) eval(any(), any());
+    }
+    std::vector<std::size_t> order(arrays.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, random);
+    for (const std::size_t id : order) {
+      const NDArray x = std::move(arrays[id]);
+      if (std::ranges::count(program.outputs, id) == 0 && random() % 3 > 0) continue;
+      auto result = matches(x, program.values[id].expected, program.values[id].tolerance);
+      if (!result) return result << ", in value " << id;
+    }
+    return ::testing::AssertionSuccess();
   });
 }
 

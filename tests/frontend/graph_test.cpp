@@ -29,7 +29,7 @@ TEST_P(Graphs, CanBeWalked) {
   EXPECT_EQ(graph.node(product.operands[0]).op, "exp");
   EXPECT_EQ(graph.node(graph.inputs()[0]).name, "x");
   EXPECT_EQ(product.kernel, std::nullopt);
-  EXPECT_EQ(graph.after("all").node(3).kernel, 0);
+  EXPECT_EQ(graph.after("all").node(3).kernel, 0U);
   EXPECT_THROW((void)graph.node(graph.size()), Error);
 }
 

@@ -33,7 +33,8 @@ TEST_P(ModelOps, AveragePoolsCountThePaddingOnRequest) {
   EXPECT_TRUE(
       holds(avg_pool(x, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true}), {3, 9, 6}));
   EXPECT_TRUE(holds(
-      avg_pool(x, {3}, {.stride = {2}, .padding = {1}, .ceil_mode = true, .count_padding = false}),
+      avg_pool(x, {3},
+               {.stride = {2}, .padding = {1}, .ceil_mode = true, .count_include_pad = false}),
       {4.5, 9, 12}));
 }
 

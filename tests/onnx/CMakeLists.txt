@@ -16,7 +16,6 @@ set_source_files_properties(cli_test.cpp PROPERTIES
 add_dependencies(tests lazuli_conformance lazuli_onnx_tests)
 
 # The cases come with the Python package onnx.
-find_package(Python3 REQUIRED)
 execute_process(
   COMMAND ${Python3_EXECUTABLE} -c "import onnx; print(onnx.__path__[0])"
   OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)

@@ -29,6 +29,13 @@ struct RandomProgram {
   [[nodiscard]] std::vector<NDArray> record_outputs(const std::vector<NDArray>& inputs) const;
   [[nodiscard]] ::testing::AssertionResult check(const std::vector<NDArray>& results) const;
 
+  // One that still `fails`, with fewer outputs, and with inputs in place of the values that do not
+  // matter.
+  [[nodiscard]] RandomProgram shrunk(const std::function<bool(const RandomProgram&)>& fails) const;
+  [[nodiscard]] Graph symbolic_graph() const;
+  // What the outputs need, with the inputs as constants.
+  [[nodiscard]] Graph graph() const;
+
   std::vector<Value> values;
   std::vector<std::size_t> outputs;
 };

@@ -1,0 +1,10 @@
+add_executable(lazuli_fault_tests allocation_test.cpp failing_allocator.cpp writing_test.cpp)
+target_compile_options(lazuli_fault_tests PRIVATE -O0 -Wall -Wextra)
+target_link_libraries(lazuli_fault_tests PRIVATE lazuli_objects lazuli_test_support GTest::gtest_main)
+# It exports nothing, so that no other library calls its copy of a template that allocates.
+file(GENERATE OUTPUT exports.map CONTENT "{ local: *; };")
+target_link_options(lazuli_fault_tests PRIVATE
+  LINKER:--wrap=_Znwm,--wrap=malloc,--wrap=mmap,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+add_dependencies(tests lazuli_fault_tests)
+gtest_discover_tests(lazuli_fault_tests TEST_PREFIX Faults. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  PROPERTIES ${properties})

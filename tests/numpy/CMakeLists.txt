@@ -1,0 +1,11 @@
+add_executable(lazuli_numpy_cases main.cpp ops.cpp)
+target_include_directories(lazuli_numpy_cases PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(lazuli_numpy_cases PRIVATE -O0 -Wall -Wextra)
+target_link_libraries(lazuli_numpy_cases PRIVATE lazuli::lazuli nlohmann_json::nlohmann_json)
+add_dependencies(tests lazuli_numpy_cases)
+
+foreach(device IN ITEMS cpu reference)
+  add_test(NAME NumPy.GivesTheSame/${device} COMMAND ${CMAKE_COMMAND} -E env LAZULI_DEVICE=${device}
+    ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/against_numpy.py $<TARGET_FILE:lazuli_numpy_cases>)
+  set_tests_properties(NumPy.GivesTheSame/${device} PROPERTIES ${properties})
+endforeach()

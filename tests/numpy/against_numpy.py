@@ -1,0 +1,146 @@
+"""Compares lazuli's results with NumPy's. docs/numpy.md lists the differences that are meant."""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+Array = np.ndarray[Any, Any]
+
+
+def read(fields: dict[str, Any]) -> Array:
+    return np.frombuffer(bytes(fields["bytes"]), fields["dtype"]).reshape(fields["shape"])
+
+
+def assigned(array: Array, index: Any, values: Array) -> Array:
+    result = array.copy()
+    result[index] = values
+    return result
+
+
+def at(ufunc: np.ufunc, array: Array, index: list[int], values: Array) -> Array:
+    result = array.copy()
+    ufunc.at(result, index, values)
+    return result
+
+
+def saturated(array: Array, dtype: np.dtype[Any]) -> Array:
+    limits = np.iinfo(dtype)
+    whole = [int(x) for x in np.nan_to_num(array.astype(np.float64)).flat]
+    return np.array([min(max(x, limits.min), limits.max) for x in whole], dtype).reshape(
+        array.shape
+    )
+
+
+@dataclass
+class Case:
+    expression: str
+    a: Array
+    b: Array
+    ours: Array | None
+    error: str
+
+    def numpy(self, expression: str = "", dtype: Any = None) -> Array | None:
+        a, b = (x.astype(dtype or x.dtype) for x in (self.a, self.b))
+        names = {"np": np, "special": special, "assigned": assigned, "at": at, "a": a, "b": b}
+        try:
+            return np.asarray(eval(expression or self.expression, names))
+        except (TypeError, ValueError, IndexError, OverflowError):
+            return None
+
+    def difference(self, theirs: Array | None, *, zeros: bool = True) -> str | None:
+        ours = self.ours
+        if ours is None or theirs is None:
+            return None if ours is theirs else self.error or "NumPy refuses"
+        if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
+            return f"{ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
+        same = ours == theirs
+        if ours.dtype.kind == "f":
+            limits = np.finfo(ours.dtype)
+            # The last step of a logsumexp cancels.
+            unit = limits.eps if "logsumexp" in self.expression else limits.smallest_subnormal
+            same = np.isclose(ours, theirs, 8 * limits.eps, 8 * unit, equal_nan=True)
+            same &= ~(zeros & (ours == theirs) & (np.signbit(ours) != np.signbit(theirs)))
+        if same.all():
+            return None
+        first = tuple(np.argwhere(~same)[0].tolist())
+        return f"{ours[first]}, not {theirs[first]}, at {first}"
+
+    def equals(self, theirs: Array | None, *, zeros: bool = True) -> bool:
+        return theirs is not None and self.difference(theirs, zeros=zeros) is None
+
+    def has(self, pattern: str) -> bool:
+        return re.search(pattern, self.expression) is not None
+
+    @property
+    def kinds(self) -> set[str]:
+        return {self.a.dtype.kind, self.b.dtype.kind}
+
+
+def in_the_float_type(case: Case) -> bool:
+    floats = [x.dtype for x in (case.a, case.b) if x.dtype.kind == "f"]
+    return len(floats) < 2 and case.equals(case.numpy(dtype=[*floats, np.float32][0]))
+
+
+def on_bools(case: Case) -> bool:
+    if case.kinds != {"b"}:
+        return False
+    if case.has(r"square|round|\*\* 2"):
+        return np.array_equal(case.ours if case.ours is not None else [], case.a)
+    return "it cannot take bool" in case.error or case.has("arange")
+
+
+def in_half_precision(case: Case) -> bool:
+    theirs = case.numpy(dtype=np.float32) if case.a.dtype == np.float16 else None
+    return case.has("special") and theirs is not None and case.equals(theirs.astype(np.float16))
+
+
+TRUNCATED_POWER = "np.where(b < 0, (abs(a) == 1) * a ** (b & 1), a ** np.maximum(b, 0))"
+# Each accepts a case only if it has the result that the difference should give.
+MEANT: dict[str, Callable[[Case], bool]] = {
+    "float types": in_the_float_type,
+    "SciPy widens float16": in_half_precision,
+    "bools": on_bools,
+    "uint64 with a signed type": lambda c: c.kinds == {"i", "u"} and "no type holds" in c.error,
+    "a number out of range": lambda c: c.has("< -1|== 300") and "does not fit" in c.error,
+    "casts saturate": lambda c: (
+        c.has("astype") and c.b.dtype.kind in "iu" and c.equals(saturated(c.a, c.b.dtype))
+    ),
+    "negative powers": lambda c: c.has("power") and c.equals(c.numpy(TRUNCATED_POWER)),
+    "a power of 0.5": lambda c: (
+        c.has(r"power\(a, 0.5") and c.equals(c.numpy("np.float_power(a, 0.5).astype(a.dtype)"))
+    ),
+    "signs of zero": lambda c: c.has("max|min|cumsum") and c.equals(c.numpy(), zeros=False),
+}
+
+
+def main() -> int:
+    warnings.simplefilter("ignore")
+    lines = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE).stdout.splitlines()
+    counts: Counter[str] = Counter()
+    for fields in map(json.loads, lines):
+        ours = read(fields["result"]) if "result" in fields else None
+        a, b = read(fields["a"]), read(fields["b"])
+        case = Case(fields["expression"], a, b, ours, fields.get("error", ""))
+        found = case.difference(case.numpy())
+        reasons = (name for name, explains in MEANT.items() if explains(case))
+        reason = next(reasons, "unexplained") if found else "the same"
+        if reason == "unexplained":
+            print(f"{case.expression} on {a.dtype}{a.shape} and {b.dtype}: {found}")
+        counts[reason] += 1
+    print(f"{len(lines)} cases: {dict(counts)}")
+    return int(counts["unexplained"] > 0 or not lines)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,30 @@
+# A user's project. It finds an installed lazuli, or else fetches the repository at LAZULI_URL.
+cmake_minimum_required(VERSION 3.25)
+project(app CXX)
+
+if(LAZULI_URL)
+  set(settings CMAKE_BUILD_TYPE CMAKE_CXX_FLAGS CMAKE_CXX_STANDARD CMAKE_CXX_EXTENSIONS)
+  foreach(name IN LISTS settings)
+    set(before_${name} "${${name}}")
+  endforeach()
+
+  include(FetchContent)
+  FetchContent_Declare(lazuli GIT_REPOSITORY ${LAZULI_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(lazuli)
+
+  foreach(name IN LISTS settings)
+    if(NOT "${${name}}" STREQUAL "${before_${name}}")
+      message(FATAL_ERROR "lazuli has changed ${name}")
+    endif()
+  endforeach()
+  foreach(target IN ITEMS lazuli_tests lazuli_bench lazuli_cli demo)
+    if(TARGET ${target})
+      message(FATAL_ERROR "lazuli has added ${target}")
+    endif()
+  endforeach()
+else()
+  find_package(lazuli 0.1 REQUIRED)
+endif()
+
+add_executable(app main.cpp)
+target_link_libraries(app PRIVATE lazuli::lazuli)
