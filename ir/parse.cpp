@@ -23,6 +23,19 @@ std::string choices(const Table& table, Name name) {
   return list;
 }
 
+// Brackets inside a list may group its elements in any way.
+template <class Visit>
+void for_each_element(Scanner& scanner, const Visit& visit) {
+  for (std::size_t depth = 0;;) {
+    while (scanner.accept('[')) ++depth;
+    if (scanner.peek() != ']') visit(scanner.number_token());
+    while (scanner.accept(']')) {
+      if (--depth == 0) return;
+    }
+    scanner.expect(',', "or ']' in a list");
+  }
+}
+
 class Parser {
  public:
   Parser(std::string_view text, const ParseOptions& options)
@@ -132,17 +145,24 @@ class Parser {
     values_.emplace(name.key, id);
   }
 
-  // The flat list of a tensor's elements. Brackets inside it may group them in any way.
-  std::vector<std::string_view> read_elements() {
-    std::vector<std::string_view> tokens;
-    for (std::size_t depth = 0;;) {
-      while (scanner_.accept('[')) ++depth;
-      if (scanner_.peek() != ']') tokens.push_back(scanner_.number_token());
-      while (scanner_.accept(']')) {
-        if (--depth == 0) return tokens;
-      }
-      scanner_.expect(',', "or ']' in a list");
-    }
+  // Reads a tensor's list of elements and its type. The type follows the list, so the list is
+  // scanned twice.
+  std::vector<std::byte> read_elements(Node& node) {
+    const std::string_view start = scanner_.here();
+    Scanner again = scanner_;
+    std::int64_t count = 0;
+    for_each_element(scanner_, [&](std::string_view /*token*/) { ++count; });
+    read_type(node, true);
+    if (count != node.size())
+      scanner_.fail(start, "the shape ", node.shape, " takes ", node.size(), " elements, not ",
+                    count);
+    std::vector<std::byte> bytes;
+    for_each_element(again, [&](std::string_view token) {
+      const Bits bits = again.number(token, node.dtype);
+      const auto* first = reinterpret_cast<const std::byte*>(&bits);
+      bytes.insert(bytes.end(), first, first + itemsize(node.dtype));
+    });
+    return bytes;
   }
 
   void read_parameter(Node& node, const Name& name, bool is_tensor) {
@@ -154,18 +174,10 @@ class Parser {
     if (name.text.empty()) scanner_.fail(name.token, "a name must not be empty");
     if (!parameter_names_.insert(name.text).second)
       scanner_.fail(name.token, "this name is used twice");
-    const std::string_view start = scanner_.here();
-    const std::vector<std::string_view> tokens =
-        parameter.kind == Kind::Inline ? read_elements() : std::vector<std::string_view>();
-    read_type(node, true);
-    if (parameter.kind == Kind::Inline && std::ssize(tokens) != node.size()) {
-      scanner_.fail(start, "the shape ", node.shape, " takes ", node.size(), " elements, not ",
-                    tokens.size());
-    }
-    for (const std::string_view token : tokens) {
-      const Bits bits = scanner_.number(token, node.dtype);
-      const auto* bytes = reinterpret_cast<const std::byte*>(&bits);
-      parameter.bytes.insert(parameter.bytes.end(), bytes, bytes + itemsize(node.dtype));
+    if (parameter.kind == Kind::Inline) {
+      parameter.bytes = read_elements(node);
+    } else {
+      read_type(node, true);
     }
     if (parameter.kind == Kind::Stored && options_.find_tensor) {
       if (const auto fault = options_.find_tensor(name.text, node))

@@ -73,9 +73,15 @@ void FileReader::skip(std::uint64_t bytes, std::string_view what) {
   left_ -= bytes;
 }
 
+void FileReader::check_shape(const Shape& shape, std::string_view what) const {
+  if (ir::is_valid_shape(shape)) return;
+  refuse("the shape of ", what, " is negative or too large: an array may have ", ir::kMaxRank,
+         " axes and 2^56 elements");
+}
+
 NDArray FileReader::read_array(const Shape& shape, DType dtype, std::string_view what,
                                bool swap_bytes) {
-  if (!ir::is_valid_shape(shape)) refuse("the shape of ", what, " is negative or too large");
+  check_shape(shape, what);
   require(ir::byte_count(shape, dtype), what);
   return make_array(shape, dtype, [&](std::span<std::byte> buffer) {
     read(buffer.data(), buffer.size());

@@ -31,6 +31,7 @@ class FileReader {
   NDArray read_array(const Shape& shape, DType dtype, std::string_view what,
                      bool swap_bytes = false);
 
+  void check_shape(const Shape& shape, std::string_view what) const;
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... cause) const {
     fail(path_.string(), ": ", cause...);

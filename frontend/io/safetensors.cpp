@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr int kMaxNesting = 8;
+constexpr int kMaxEventsPerTensor = 256;
 constexpr std::string_view kMetadata = "__metadata__";
 
 // Such as "F32".
@@ -53,7 +54,8 @@ Entry parse_entry(const FileReader& file, const std::string& name, const Json& f
   if (dtype == types.end()) file.refuse("tensor \"", name, "\" has the unsupported type ", code);
   const Shape shape = whole_numbers(file, name, fields.at("shape"));
   const Shape offsets = whole_numbers(file, name, fields.at("data_offsets"));
-  if (offsets.size() != 2 || !ir::is_valid_shape(shape) ||
+  file.check_shape(shape, cat("tensor \"", name, '"'));
+  if (offsets.size() != 2 ||
       std::cmp_not_equal(offsets[1] - offsets[0], ir::byte_count(shape, *dtype))) {
     file.refuse("the data_offsets of tensor \"", name, "\" do not fit its shape and type");
   }
@@ -63,18 +65,34 @@ Entry parse_entry(const FileReader& file, const std::string& name, const Json& f
 std::vector<Entry> read_header(FileReader& file) {
   const std::uint64_t length = file.read_little_endian(8, "the header's length");
   if (length > kMaxHeaderBytes) {
-    file.refuse("this is not a safetensors file: its header would take ", length, " bytes");
+    file.refuse("this is not a safetensors file: its header would take ", length,
+                " bytes, and the format allows ", kMaxHeaderBytes);
   }
-  const auto limit_nesting = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kMaxNesting) file.refuse("the header is nested too deeply");
-    return true;
-  };
+  // Each tensor's fields are dropped once they are read. A whole document would take up to 40 times
+  // the header's size.
   std::vector<Entry> entries;
-  try {
-    const Json header = Json::parse(file.read_text(length, "the header"), limit_nesting);
-    for (const auto& [name, fields] : header.get_ref<const Json::object_t&>()) {
-      if (name != kMetadata) entries.push_back(parse_entry(file, name, fields));
+  std::string name;
+  int events = 0;
+  const auto keep = [&](int depth, Json::parse_event_t event, Json& parsed) {
+    using enum Json::parse_event_t;
+    if (depth > kMaxNesting) file.refuse("the header is nested too deeply");
+    if (depth == 0) {
+      if (event == object_start || event == object_end) return true;
+      file.refuse("the header is damaged: it is no JSON object");
     }
+    if (depth == 1 && event == key) {
+      parsed.get_to(name);
+      events = 0;
+    }
+    if (name == kMetadata) return false;
+    if (++events > kMaxEventsPerTensor)
+      file.refuse("tensor \"", name, "\" has too many fields, or over ", ir::kMaxRank, " axes");
+    if (depth > 1 || event == key || event == object_start || event == array_start) return true;
+    entries.push_back(parse_entry(file, name, parsed));
+    return false;
+  };
+  try {
+    std::ignore = Json::parse(file.read_text(length, "the header"), keep);
   } catch (const Json::exception& error) {
     file.refuse("the header is damaged: ", error.what());
   }
@@ -93,6 +111,7 @@ std::map<std::string, NDArray> load_safetensors(const std::filesystem::path& pat
   std::int64_t position = 0;
   for (const Entry& entry : read_header(file)) {
     const std::string what = cat("tensor \"", entry.name, '"');
+    if (arrays.contains(entry.name)) file.refuse(what, " is listed twice");
     if (entry.begin < position) file.refuse(what, " overlaps the one before it");
     file.skip(entry.begin - position, what);
     arrays.emplace(entry.name, file.read_array(entry.shape, entry.dtype, what));

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <iostream>
 
 #include "tests/support/testing.hpp"
 
@@ -45,7 +46,7 @@ TEST_P(InlineMaths, IsWithinFourUlp) {
       worst = std::max(worst, error);
     }
   }
-  RecordProperty("worst_ulp", std::to_string(worst));
+  std::cout << "at most " << worst << " ulp\n";
 }
 
 }  // namespace

@@ -8,3 +8,8 @@ target_link_options(lazuli_fault_tests PRIVATE
 add_dependencies(tests lazuli_fault_tests)
 gtest_discover_tests(lazuli_fault_tests TEST_PREFIX Faults. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   PROPERTIES ${properties})
+
+if(LAZULI_WITH_ONNX)
+  add_test(NAME Limits.AreRefusedUnderAMemoryCap
+    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/limits.py $<TARGET_FILE:lazuli_cli>)
+endif()

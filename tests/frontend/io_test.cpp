@@ -115,6 +115,11 @@ TEST_F(Files, BadSafetensorsFilesNameTheCause) {
   EXPECT_TRUE(fails_with(
       [&] { load(entry("a", "U8", "[4]", "[0,4]") + "," + entry("b", "U8", "[2]", "[1,3]")); },
       {"overlaps"}));
+  EXPECT_TRUE(fails_with(
+      [&] { load(entry("a", "U8", "[2]", "[0,2]") + "," + entry("a", "U8", "[2]", "[2,4]")); },
+      {"listed twice"}));
+  EXPECT_TRUE(fails_with([&] { safetensors("[]", ""); }, {"no JSON object"}));
+  EXPECT_TRUE(fails_with([&] { load(R"("a":1)"); }, {"damaged"}));
   EXPECT_TRUE(
       fails_with([&] { save_safetensors(folder / "x", {{"\xff", ones({1})}}); }, {"UTF-8"}));
 }
