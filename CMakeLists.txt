@@ -27,7 +27,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(dlpack REQUIRED CONFIG)
 find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
-# Code without state, of which each of the shared libraries has a hidden copy.
+# Code that shares no state, of which each of the shared libraries has a hidden copy.
 add_library(lazuli_common STATIC frontend/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp)
 lazuli_compile_as_library(lazuli_common)
 

@@ -4,6 +4,7 @@
 #include "frontend/record.hpp"
 #include "frontend/small_constants.hpp"
 #include "lazuli/graph.hpp"
+#include "lazuli/settings.hpp"
 #include "runtime/communicator.hpp"
 
 namespace lazuli::detail {
@@ -30,6 +31,23 @@ Operation::~Operation() {
 const Site& Operation::site() {
   static constexpr Site kNowhere{"NDArray"};
   return outermost_site != nullptr ? *outermost_site : kNowhere;
+}
+
+NDArray make_array(const Shape& shape, DType dtype,
+                   const std::function<void(std::span<std::byte>)>& fill) {
+  using namespace frontend;
+  check_shape(shape);
+  check_dtype(dtype);
+  const std::size_t bytes = ir::byte_count(shape, dtype);
+  const Device device = default_device();
+  auto storage = allocate(bytes, device);
+  storage->block().write(0, bytes, [&](std::span<std::byte> buffer) {
+    fill(buffer);
+    if (dtype != DType::Bool) return;
+    for (std::byte& value : buffer)
+      value = std::min(value, std::byte{1});  // As a C++ bool must be.
+  });
+  return Access::wrap(record_buffer(std::move(storage), dtype, shape, device));
 }
 
 NDArray as_weight(const NDArray& array) {

@@ -1,6 +1,6 @@
 // All that lazuli::onnx and lazuli::mpi take from the core library besides its public API. It is
-// exported for them alone, and may change in any release. Code without state, such as arithmetic on
-// shapes, is not here: each library links its own copy of `lazuli_common`.
+// exported for them alone, and may change in any release. Code that shares no state, such as
+// arithmetic on shapes, is not here: each library links its own copy of `lazuli_common`.
 #pragma once
 
 #include <functional>

@@ -289,23 +289,6 @@ std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
 
 }  // namespace lazuli::frontend
 
-lazuli::NDArray lazuli::detail::make_array(const Shape& shape, DType dtype,
-                                           const std::function<void(std::span<std::byte>)>& fill) {
-  using namespace frontend;
-  check_shape(shape);
-  check_dtype(dtype);
-  const std::size_t bytes = ir::byte_count(shape, dtype);
-  const Device device = default_device();
-  auto storage = allocate(bytes, device);
-  storage->block().write(0, bytes, [&](std::span<std::byte> buffer) {
-    fill(buffer);
-    if (dtype != DType::Bool) return;
-    for (std::byte& value : buffer)
-      value = std::min(value, std::byte{1});  // As a C++ bool must be.
-  });
-  return Access::wrap(record_buffer(std::move(storage), dtype, shape, device));
-}
-
 void lazuli::detail::eval_arrays(std::span<const NDArray> arrays) {
   const frontend::Operation operation("eval", SourceLocation::unknown());
   frontend::evaluate(frontend::nodes_of(arrays));

@@ -85,7 +85,7 @@ class BufferState {
   // Has the backend's queue wait for the commands of other queues.
   void rejoin() {
     const std::scoped_lock lock(mutex_);
-    for (const ocl::Event& command : uses_) own_.barrier({&command, 1});
+    for (const ocl::Event& command : uses_) own_.barrier({&command, 1}, /*wants_event=*/false);
     uses_.clear();
   }
 

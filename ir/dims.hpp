@@ -12,6 +12,9 @@ namespace lazuli::ir {
 // Any short list of integers: strides, axes or attributes.
 using Dims = Shape;
 
+// Buffers, and the parts that they are cut into, start on a cache line.
+inline constexpr std::size_t kLineBytes = 64;
+
 inline constexpr std::size_t kMaxRank = 32;
 // Keeps every byte count and offset far inside 64 bits.
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;

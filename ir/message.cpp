@@ -32,6 +32,11 @@ const char* intern(const std::string& file) {
   return names->insert(file).first->c_str();
 }
 
+std::string hexadecimal(std::uint64_t value) {
+  char digits[16];
+  return {digits, std::to_chars(digits, digits + sizeof(digits), value, 16).ptr};
+}
+
 std::string format_bytes(std::size_t bytes) {
   constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};
   auto amount = static_cast<double>(bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -40,6 +41,8 @@ std::string cat(const Parts&... parts) {
 
 // A copy that is never freed, for a source location to point at.
 const char* intern(const std::string& file);
+
+std::string hexadecimal(std::uint64_t value);
 
 // Such as "1.5 MiB".
 std::string format_bytes(std::size_t bytes);

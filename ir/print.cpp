@@ -14,11 +14,6 @@ std::string list(std::span<const std::int64_t> values) {
   return out + ']';
 }
 
-std::string hexadecimal(std::uint64_t value) {
-  char digits[16];
-  return {digits, std::to_chars(digits, digits + sizeof(digits), value, 16).ptr};
-}
-
 // A name that starts with a digit is quoted, so that it cannot clash with a value's number.
 std::string quoted_if_need_be(std::string_view text) {
   const bool starts_well = !text.empty() && (text[0] < '0' || text[0] > '9');

@@ -13,8 +13,6 @@ using ir::Slot;
 using ir::Step;
 using ir::ValueId;
 
-constexpr std::size_t kAlignment = 64;
-
 // Whether each element of buffer `read` is only read where `written` then overwrites it.
 bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
   if (const auto* product = std::get_if<ir::Contraction>(&step.work)) {
@@ -189,7 +187,8 @@ class MemoryPlanner {
     for (Tenancy& tenancy : tenancies_) {
       if (ir::Band* band = tenancy.private_to) {
         tenancy.slot = {Slot::Kind::Private, band->private_bytes};
-        band->private_bytes += ir::round_up<std::size_t>(tenancy.bytes / band->tiles, kAlignment);
+        band->private_bytes +=
+            ir::round_up<std::size_t>(tenancy.bytes / band->tiles, ir::kLineBytes);
         continue;
       }
       if (tenancy.escapes) {
@@ -199,9 +198,9 @@ class MemoryPlanner {
       while (!by_last_step.empty() && by_last_step.begin()->first < tenancy.first_step) {
         const Tenancy* ended = by_last_step.extract(by_last_step.begin()).mapped();
         arenas[ended->slot.arena].give_back(ended->slot.index,
-                                            ir::round_up(ended->bytes, kAlignment));
+                                            ir::round_up(ended->bytes, ir::kLineBytes));
       }
-      const std::size_t bytes = ir::round_up(tenancy.bytes, kAlignment);
+      const std::size_t bytes = ir::round_up(tenancy.bytes, ir::kLineBytes);
       for (std::size_t i = 0; tenancy.slot.kind == Slot::Kind::None; ++i) {
         if (i == arenas.size()) arenas.emplace_back(std::max(largest_buffer, bytes));
         if (const auto start = arenas[i].take(bytes))

@@ -73,7 +73,7 @@ Block::Block(std::size_t bytes, Accelerator* place) : place_(place) {
     return;
   }
   if (bytes < kSmallestPooled) {
-    base_ = std::malloc(bytes + kBufferAlignment);  // Much faster than aligned_alloc.
+    base_ = std::malloc(bytes + ir::kLineBytes);  // Much faster than aligned_alloc.
   } else {
     pooled_bytes_ = mapped_size(bytes);
     base_ = host_pool().take(pooled_bytes_);
@@ -81,7 +81,7 @@ Block::Block(std::size_t bytes, Accelerator* place) : place_(place) {
   if (base_ == nullptr) {
     throw OutOfMemory(cat("out of memory: the system refused ", format_bytes(bytes)), bytes);
   }
-  data_ = align_up(base_, kBufferAlignment);
+  data_ = align_up(base_, ir::kLineBytes);
   if (bytes >= kHugePage) {
     static std::atomic<std::size_t> next_stagger;
     data_ += next_stagger++ % kStaggers * kStaggerStep;

@@ -5,11 +5,10 @@
 #include <functional>
 #include <span>
 
+#include "ir/dims.hpp"
 #include "runtime/accelerator.hpp"
 
 namespace lazuli::runtime {
-
-inline constexpr std::size_t kBufferAlignment = 64;
 
 using Filler = std::function<void(std::span<std::byte>)>;
 

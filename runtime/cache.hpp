@@ -37,8 +37,10 @@ class Cache {
     Entries evicted;  // Destroyed after the lock is released.
     const std::scoped_lock lock(mutex_);
     if (const auto found = index_.find(key); found != index_.end()) return found->second->value;
-    entries_.push_front({Key(key.begin(), key.end()), value});
-    index_.emplace(entries_.front().key, entries_.begin());
+    Entries fresh;  // It joins the others once nothing can throw.
+    fresh.push_front({Key(key.begin(), key.end()), value});
+    index_.emplace(fresh.front().key, fresh.begin());
+    entries_.splice(entries_.begin(), fresh);
     words_ += key.size();
     while (entries_.size() > 1 && (entries_.size() > max_entries_ || words_ > max_words_)) {
       index_.erase(entries_.back().key);

@@ -134,6 +134,7 @@ void Executable::mark_donors_as_lost(std::span<const Binding> inputs, std::size_
 
 Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
                         const AfterStep& after_step) const {
+  for (const Binding& input : inputs) input.storage->refuse_if_lost();  // Before it costs others.
   if (const Scope* scope = Scope::innermost()) {
     Account::require_room(scope->account().get(), bytes_needed(inputs));
   }

@@ -39,16 +39,18 @@ Recording::~Recording() {
   --count_;
 }
 
-void Recording::add(std::string_view category, std::string_view name, Timing timing) {
+void Recording::add(std::string_view category, std::string_view name, const Timing& timing) {
   if (!any()) return;
-  const Event event{category, std::string(name), std::move(timing), thread_number()};
   const std::scoped_lock lock(registry().mutex);
   for (Recording* recording : registry().recordings) {
-    if (recording->events_.size() < kMaxEvents) {
-      recording->events_.push_back(event);
-    } else {
-      ++recording->dropped_;
+    try {
+      if (recording->events_.size() < kMaxEvents) {
+        recording->events_.push_back({category, std::string(name), timing, thread_number()});
+        continue;
+      }
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a destructor calls this.
     }
+    ++recording->dropped_;
   }
 }
 

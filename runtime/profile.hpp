@@ -52,7 +52,7 @@ class Recording {
   ~Recording();
 
   static bool any() { return count_.load(std::memory_order_relaxed) > 0; }
-  static void add(std::string_view category, std::string_view name, Timing timing);
+  static void add(std::string_view category, std::string_view name, const Timing& timing);
 
   [[nodiscard]] std::vector<Event> events() const;
   [[nodiscard]] std::size_t dropped() const { return dropped_; }

@@ -60,17 +60,20 @@ void Storage::mark_as_weight() {
 }
 
 void Storage::mark_as_lost() {
-  if (state_ == State::Released) Account::charge(account_.get(), bytes_);
+  if (state_ == State::Released) return;  // Nothing has touched it, or it would be restored.
   packs_.clear();
   state_ = State::Lost;
 }
 
+void Storage::refuse_if_lost() const {
+  if (!is_lost()) return;
+  throw Error(
+      "an array's elements are lost: an evaluation that was updating it in place failed on the "
+      "way; keep a second handle to an array that must outlive such a failure");
+}
+
 void Storage::restore() const {
-  if (state_ == State::Lost) {
-    throw Error(
-        "an array's elements are lost: an evaluation that was updating it in place failed on the "
-        "way; keep a second handle to an array that must outlive such a failure");
-  }
+  refuse_if_lost();
   if (state_ != State::Released) return;
   stand_in_.unpack(block_.data());
   Account::charge(account_.get(), bytes_);

@@ -60,6 +60,7 @@ class Storage {
   // For the same owner, if its run failed on the way. Any later read throws.
   void mark_as_lost();
   [[nodiscard]] bool is_lost() const { return state_ == State::Lost; }
+  void refuse_if_lost() const;
 
   // A weight gives its memory back once it has a pack, unless something has read it in another way.
   // Such a read restores it for good.

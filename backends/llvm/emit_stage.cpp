@@ -245,12 +245,11 @@ class StageEmitter {
   }
 
   void prefetch(const Span& span) {
-    constexpr std::size_t kLine = 64;
     for (const Prefetch& next : stage_.prefetches) {
       const Operand& operand = operands_[next.operand];
       Value* first = advance(operand, operand.start, span.column);
       const std::size_t bytes = span.vectors * builder_.lanes() * itemsize(next.dtype);
-      for (std::size_t offset = 0; offset < bytes; offset += kLine) {
+      for (std::size_t offset = 0; offset < bytes; offset += ir::kLineBytes) {
         // For reading, into the second-level cache, as data.
         builder_.CreateIntrinsic(
             llvm::Intrinsic::prefetch, {builder_.getPtrTy()},

@@ -301,7 +301,7 @@ class LoopKernel final : public runtime::Kernel {
   static bool can_stream_to(const Source& source, const TileOperand& operand, std::int64_t rows) {
     const std::size_t step = rows > 1 ? operand.row_stride * itemsize(source.dtype) : 0;
     return !source.packed_at && itemsize(source.dtype) >= 4 &&
-           (reinterpret_cast<std::uintptr_t>(operand.data) | step) % runtime::kBufferAlignment == 0;
+           (reinterpret_cast<std::uintptr_t>(operand.data) | step) % ir::kLineBytes == 0;
   }
 
   void report_bad_index(Cursor& cursor, const StageLayout& layout) const {

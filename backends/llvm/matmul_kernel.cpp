@@ -79,7 +79,7 @@ class MatmulKernel final : public runtime::Kernel {
   }
   [[nodiscard]] std::size_t worker_bytes() const {
     return ir::round_up<std::size_t>((panel_rows_ + block_columns_) * slab_ * bytes_,
-                                     runtime::kBufferAlignment);
+                                     ir::kLineBytes);
   }
 
   // Copies `width` lines of `depth` elements, with the depth outermost, and zeros up to `padded`.
@@ -136,9 +136,8 @@ class MatmulKernel final : public runtime::Kernel {
       block(a, b, c.data, c.row_stride, depth, add);
       return;
     }
-    alignas(runtime::kBufferAlignment)
-        std::array<std::byte, sizeof(float) * kMaxLanes * 2 * kBlockRows>
-            edge{};
+    alignas(ir::kLineBytes) std::array<std::byte, sizeof(float) * kMaxLanes * 2 * kBlockRows>
+        edge{};
     const StridedTile whole{edge.data(), block_columns_};
     if (add) copy_tile(whole, c, rows, columns, bytes_);
     block(a, b, whole.data, whole.row_stride, depth, add);

@@ -11,7 +11,6 @@ using Space = Source::Space;
 
 // The cost from which a value is kept between passes, and not computed again.
 constexpr int kWorthCaching = 6;
-constexpr std::size_t kLine = 64;
 
 // Sums and products of floats gather in double, so that long ones do not drift.
 DType accumulator_type(const Instr& reduce) {
@@ -161,7 +160,7 @@ class Stager {
   }
 
   static std::size_t reserve(std::size_t& total, std::int64_t elements, DType dtype) {
-    return std::exchange(total, total + ir::round_up(elements * itemsize(dtype), kLine));
+    return std::exchange(total, total + ir::round_up(elements * itemsize(dtype), ir::kLineBytes));
   }
 
   int add_operand(const Source& source, bool is_contiguous) {

@@ -31,7 +31,7 @@ Shape extents_of(const ir::LoopProgram& program) {
 std::size_t largest_value(const ir::LoopProgram& program) {
   const Instr& widest = std::ranges::max(program.instrs, {},
                                          [](const Instr& instr) { return itemsize(instr.dtype); });
-  return ir::round_up(ir::byte_count(extents_of(program), widest.dtype), runtime::kBufferAlignment);
+  return ir::round_up(ir::byte_count(extents_of(program), widest.dtype), ir::kLineBytes);
 }
 
 class StepwiseKernel final : public runtime::Kernel {
@@ -87,7 +87,7 @@ class StepwiseKernel final : public runtime::Kernel {
   };
 
   [[nodiscard]] std::size_t slots_start() const {
-    return ir::round_up(inner_scratch_, runtime::kBufferAlignment);
+    return ir::round_up(inner_scratch_, ir::kLineBytes);
   }
 
   [[nodiscard]] std::byte* address(const Place& place, std::span<const runtime::Buffer> buffers,

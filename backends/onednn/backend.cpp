@@ -82,15 +82,15 @@ std::optional<ir::Contraction> before_slow_post_ops(const ir::Contraction& probl
 }
 
 std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads) {
-  std::optional<Choice> choice = *cached_choice(problem, threads);
-  if (!choice) internal_error("oneDNN has no kernel for a problem that it accepted");
-  if (gives_weights(problem)) return make_weight_gradient_kernel(std::move(*choice), threads);
-  if (threads == 1 || may_split_depth(problem, threads))
-    return make_kernel(std::move(*choice), threads);
+  if (!supports(problem, threads))
+    internal_error("oneDNN has no kernel for a problem that it accepted");
   const auto make = [problem](int team) {
-    const std::optional<Choice> found = *cached_choice(problem, team);
-    return found ? make_kernel(*found, team) : nullptr;
+    const std::optional<Choice> choice = *cached_choice(problem, team);
+    const auto maker = gives_weights(problem) ? make_weight_gradient_kernel : make_kernel;
+    return choice ? calling_onednn([&] { return maker(*choice, team); }) : nullptr;
   };
+  if (threads == 1 || gives_weights(problem) || may_split_depth(problem, threads))
+    return make(threads);
   return for_any_team(make, threads);
 }
 

@@ -28,9 +28,9 @@ class PrimitiveKernel final : public runtime::Kernel {
     }
     for (const auto* primitive : {&plain_, &packed_, &packing_}) {
       if (*primitive)
-        pad_bytes_ = std::max(pad_bytes_,
-                              ir::round_up((*primitive)->description().scratchpad_desc().get_size(),
-                                           runtime::kBufferAlignment));
+        pad_bytes_ = std::max(
+            pad_bytes_,
+            ir::round_up((*primitive)->description().scratchpad_desc().get_size(), ir::kLineBytes));
     }
     if (!packed_) return;
     const Memory::desc blocked = packed_->description().weights_desc();

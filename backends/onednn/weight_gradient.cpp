@@ -16,8 +16,8 @@ class WeightGradientKernel final : public runtime::Kernel {
       : problem_(std::move(choice.problem)),
         primitive_(std::move(choice.packed.value())),
         threads_(threads),
-        pad_bytes_(ir::round_up(primitive_.description().scratchpad_desc().get_size(),
-                                runtime::kBufferAlignment)) {}
+        pad_bytes_(
+            ir::round_up(primitive_.description().scratchpad_desc().get_size(), ir::kLineBytes)) {}
 
   // Its threads wait for each other, so it always gets as many as it was made for.
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {

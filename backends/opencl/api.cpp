@@ -39,7 +39,6 @@ std::string_view meaning(int status) {
 std::shared_ptr<_cl_command_queue> own(cl_command_queue queue) {
   return own(queue, clReleaseCommandQueue);
 }
-Event own(cl_event event) { return own(event, clReleaseEvent); }
 std::shared_ptr<_cl_kernel> own(cl_kernel kernel) { return own(kernel, clReleaseKernel); }
 std::shared_ptr<_cl_program> own(cl_program program) { return own(program, clReleaseProgram); }
 

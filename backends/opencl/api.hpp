@@ -20,7 +20,6 @@ using Event = std::shared_ptr<_cl_event>;
 
 // Each takes over one reference.
 std::shared_ptr<_cl_command_queue> own(_cl_command_queue* queue);
-Event own(_cl_event* event);
 std::shared_ptr<_cl_kernel> own(_cl_kernel* kernel);
 std::shared_ptr<_cl_program> own(_cl_program* program);
 

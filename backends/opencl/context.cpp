@@ -53,8 +53,7 @@ void Context::collect() {
   std::vector<Transfer> ended;  // Destroyed after the lock is released.
   const std::scoped_lock lock(mutex_);
   while (!transfers_.empty() && has_ended(transfers_.front().event)) {
-    bytes_in_transfer_ -= transfers_.front().bytes;
-    ended.push_back(std::move(transfers_.front()));
+    bytes_in_transfer_ -= ended.emplace_back(std::move(transfers_.front())).bytes;
     transfers_.pop_front();
   }
 }

@@ -127,7 +127,8 @@ class Registry {
 
  private:
   std::deque<Entry>& entries() {
-    if (std::exchange(has_searched_, true)) return entries_;
+    if (has_searched_) return entries_;
+    entries_.clear();  // Of a search that ran out of memory.
     pthread_atfork(nullptr, nullptr, [] { set_driver_state(Driver::Forked); });
     for (cl_platform_id platform : list<cl_platform_id>(clGetPlatformIDs)) {
       for (cl_device_id device : list<cl_device_id>(clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
@@ -139,6 +140,7 @@ class Registry {
       }
     }
     std::ranges::stable_partition(entries_, [](const Entry& entry) { return entry.traits.is_gpu; });
+    has_searched_ = true;
     return entries_;
   }
 

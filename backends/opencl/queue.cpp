@@ -6,18 +6,28 @@
 namespace lazuli::ocl {
 namespace {
 
+struct HeldEvent {
+  cl_event handle = nullptr;
+
+  ~HeldEvent() {
+    if (handle != nullptr && has_driver()) clReleaseEvent(handle);
+  }
+};
+
 // `call` gets the last three arguments that every clEnqueue function has.
 template <class Call>
 Event enqueue(std::string_view name, Events after, bool wants_event, Call call) {
   require_driver();
   detail::SmallVector<cl_event, 4> list;
   for (const Event& event : after) list.push_back(event.get());
-  cl_event event = nullptr;
+  // Allocated first: once the command is queued, the driver may use memory that unwinding would
+  // free.
+  const auto holder = wants_event ? std::make_shared<HeldEvent>() : nullptr;
   // Drivers refuse an empty list that is not null.
   check(call(static_cast<cl_uint>(list.size()), list.empty() ? nullptr : list.data(),
-             wants_event ? &event : nullptr),
+             holder ? &holder->handle : nullptr),
         name);
-  return wants_event ? own(event) : nullptr;
+  return holder ? Event(holder, holder->handle) : nullptr;
 }
 
 }  // namespace
@@ -70,8 +80,8 @@ int Queue::clear_word(cl_mem memory) const {
                              nullptr);
 }
 
-Event Queue::barrier(Events after) const {
-  return enqueue("clEnqueueBarrierWithWaitList", after, true,
+Event Queue::barrier(Events after, bool wants_event) const {
+  return enqueue("clEnqueueBarrierWithWaitList", after, wants_event,
                  [&](auto... order) { return clEnqueueBarrierWithWaitList(handle(), order...); });
 }
 

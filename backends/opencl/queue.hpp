@@ -37,7 +37,7 @@ class Queue {
   // Zeroes the first word, and returns the status.
   int clear_word(_cl_mem* memory) const;
   // A command that does nothing, and so only orders others.
-  Event barrier(Events after = {}) const;
+  Event barrier(Events after = {}, bool wants_event = true) const;
 
   // Has the device start. Another queue may wait for an event only once its own has been flushed.
   void flush() const;

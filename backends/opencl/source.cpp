@@ -42,9 +42,4 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   return text;
 }
 
-std::string hexadecimal(std::uint64_t value) {
-  char digits[16];
-  return {digits, std::to_chars(digits, digits + sizeof(digits), value, 16).ptr};
-}
-
 }  // namespace lazuli::ocl

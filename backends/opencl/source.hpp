@@ -61,6 +61,5 @@ class Helpers {
 std::string substitute(std::string text,
                        std::initializer_list<std::pair<std::string_view, std::string_view>> words);
 std::string join(std::span<const std::string> parts, std::string_view separator);
-std::string hexadecimal(std::uint64_t value);
 
 }  // namespace lazuli::ocl

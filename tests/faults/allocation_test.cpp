@@ -64,6 +64,18 @@ TEST_F(Allocations, FailWhileRecordingAndRunning) {
   });
 }
 
+TEST_F(Allocations, FailUnderAProfiler) {
+  fail_each_allocation([&] {
+    const Profiler profiler;
+    return Arrays{compile([&](const NDArray& v) { return layer(v); })(x)};
+  });
+}
+
+TEST_F(Allocations, FailOnTheWayToADeviceAndBack) {
+  if (std::ranges::count(device_names(), "opencl") == 0) GTEST_SKIP();
+  fail_each_allocation([&] { return now({(x.to(Device::opencl()) * 2).to(x.device())}); });
+}
+
 TEST_F(Allocations, FailInThePasses) {
   const Graph graph = Graph::of({layer(x(Slice{0, 2}))});
   fail_each_allocation([&] { return Arrays{array(std::ssize(graph.after("all").text()))}; });

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from onnx import TensorProto, helper
@@ -72,7 +73,7 @@ def model(depth: int, calls: int, rank: int) -> bytes:
                 helper.make_node(f"f{level + 1}", [a], [b], domain="local")
                 if level + 1 < depth
                 else helper.make_node("Neg", [a], [b])
-                for a, b in zip(names[:-1], names[1:], strict=True)
+                for a, b in pairwise(names)
             ],
             opsets,
         )

@@ -3,11 +3,12 @@
 #include <cmath>
 
 #include "frontend/onnx/operator.hpp"
+#include "ir/convolution.hpp"
 
 namespace lazuli::onnx {
 namespace {
 
-constexpr std::int64_t kMaxStep = std::int64_t{1} << 30;
+using ir::kMaxStep;
 
 enum class AutoPad : std::uint8_t { Explicit, Valid, MoreAfter, MoreBefore };
 
