@@ -75,7 +75,11 @@ TEST_P(RandomGraphs, ThatOnceFailedAgreeWithTheReference) {
   int files = 0;
   for (const auto& file : std::filesystem::directory_iterator("tests/graphs")) {
     if (file.path().extension() != ".lz") continue;
-    const CheckResult result = check(Graph::load(file));
+    const Graph graph = Graph::load(file);
+    std::vector<NDArray> inputs;
+    for (const std::size_t i : graph.inputs())
+      inputs.push_back(ones(graph.node(i).shape, graph.node(i).dtype));
+    const CheckResult result = check(graph, inputs);
     EXPECT_TRUE(result.passed) << file << result.message;
     ++files;
   }

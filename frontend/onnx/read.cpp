@@ -8,6 +8,7 @@
 
 #include "frontend/io/file.hpp"
 #include "frontend/onnx/proto.hpp"
+#include "ir/dims.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -45,6 +46,8 @@ TensorInfo declaration(proto::ValueInfoProto& value) {
   TensorInfo info{value.name(), find_dtype(value.type().tensor_type().elem_type()), std::nullopt};
   if (!value.type().has_tensor_type()) return info;
   proto::TypeProto::Tensor& type = *value.mutable_type()->mutable_tensor_type();
+  if (std::cmp_greater(type.shape().dim_size(), ir::kMaxRank))
+    fail('"', value.name(), "\" has over ", ir::kMaxRank, " axes, the most that an array may have");
   if (type.has_shape()) info.shape.emplace();
   for (const auto& dimension : type.mutable_shape()->dim()) {
     const bool is_fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;

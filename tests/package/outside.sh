@@ -20,7 +20,6 @@ else
   snapshot=(git -C "$root" --git-dir "$work/lazuli.git" --work-tree "$root")
   "${snapshot[@]}" add --all
   "${snapshot[@]}" -c user.name=test -c user.email= commit --quiet --message Snapshot
-  unset LDFLAGS
   export CCACHE_BASEDIR=$work
   cmake -S "$work/app" -B "$work/build" -G Ninja -DLAZULI_URL="file://$work/lazuli.git" \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DLAZULI_WITH_ONNX=OFF -DLAZULI_WITH_MPI=OFF
