@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <lazuli/lazuli.hpp>
 #include <lazuli/onnx.hpp>
@@ -77,7 +78,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const ResourceScope scope({.memory_limit = 1 << 20});
     read("/proc/self/fd/" + std::to_string(file));
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find("internal error in lazuli") != std::string::npos) throw;
+    // Not with find: libFuzzer would learn the words from memcmp, for a message to quote.
+    const std::string_view message = error.what(), internal = "internal error in lazuli";
+    if (!std::ranges::search(message, internal).empty()) throw;
   }
   return 0;
 }
