@@ -23,10 +23,11 @@ template <std::int64_t Bytes, std::int64_t Stride>
 }
 
 // As from one colour of an image. With the stride known, the compiler shuffles whole vectors.
-[[gnu::target_clones("avx2", "default")]] bool copy_interleaved(std::byte* out, const std::byte* in,
-                                                                std::int64_t count,
-                                                                std::int64_t bytes,
-                                                                std::int64_t stride) {
+#ifndef __SANITIZE_THREAD__  // The loader picks a clone before ThreadSanitizer has started.
+[[gnu::target_clones("avx2", "default")]]
+#endif
+bool copy_interleaved(std::byte* out, const std::byte* in, std::int64_t count, std::int64_t bytes,
+                      std::int64_t stride) {
   switch (stride >= 2 && stride <= 4 ? bytes * 10 + stride : 0) {
     case 13: copy_every<1, 3>(out, in, count); break;
     case 14: copy_every<1, 4>(out, in, count); break;
