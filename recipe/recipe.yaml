@@ -40,6 +40,7 @@ requirements:
   run:
     - ${{ pin_compatible("onednn", upper_bound="x.x") }}
     - onednn * omp*
+    - libllvm19 19.1.*
     - libonnx 1.22.*
     - ocl-icd-system
   ignore_run_exports:
