@@ -27,6 +27,10 @@ add_library(lazuli_onnx_objects OBJECT
 lazuli_compile_as_library(lazuli_onnx_objects)
 # Operators only record ops, so optimising them hard would cost build time and gain nothing.
 target_compile_options(lazuli_onnx_objects PRIVATE $<$<CONFIG:Release>:-O1>)
+# Where protobuf's headers see ThreadSanitizer, they lay messages out differently from a prebuilt libonnx.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  target_compile_options(lazuli_onnx_objects PUBLIC -U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
+endif()
 target_link_libraries(lazuli_onnx_objects PRIVATE lazuli_common ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
 lazuli_add_library(lazuli_onnx onnx)
