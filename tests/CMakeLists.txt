@@ -89,6 +89,8 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     runtime/soak_test.cpp
     tools/cli_test.cpp
     $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
+  # Its long form runs on every float.
+  set_source_files_properties(backends/llvm_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
   add_subdirectory(faults)
   add_subdirectory(numpy)

@@ -25,25 +25,32 @@ INSTANTIATE_TEST_SUITE_P(
                       InlineFunction{"cos", cos, std::cos}, InlineFunction{"erf", erf, std::erf}),
     [](const auto& test) { return test.param.name; });
 
+// The distance between floats near `x`: 2^-23 of the power of two at or below it.
+double ulp_at(double x) {
+  const auto power = std::bit_cast<double>(std::bit_cast<std::uint64_t>(x) & 0x7FFULL << 52);
+  return std::max(power, 0x1p-126) * 0x1p-23;
+}
+
 // Every 1021st float; with LAZULI_TEST_FLOAT_STEP=1, every float.
 TEST_P(InlineMaths, IsWithinFourUlp) {
   const char* given = std::getenv("LAZULI_TEST_FLOAT_STEP");
   const std::uint64_t step = given != nullptr ? std::stoull(given) : 1021;
+  const InlineFunction function = GetParam();
   double worst = 0;
   for (std::uint64_t bits = 0; bits >> 32 == 0;) {
     Floats inputs;
     for (; inputs.size() < 1U << 20 && bits >> 32 == 0; bits += step) {
       inputs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
     }
-    const Floats results = GetParam().ours(array(inputs)).to_vector<float>();
+    const Floats results = function.ours(array(inputs)).to_vector<float>();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const double exact = GetParam().exact(inputs[i]);
+      const double exact = function.exact(inputs[i]);
       if (static_cast<float>(exact) == results[i] || (std::isnan(exact) && std::isnan(results[i])))
         continue;
-      const double error =
-          std::abs(results[i] - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23);
+      const double error = std::abs(results[i] - exact) / ulp_at(exact);
+      if (error <= worst) continue;
       ASSERT_LE(error, 4) << "at " << inputs[i];
-      worst = std::max(worst, error);
+      worst = error;
     }
   }
   std::cout << "at most " << worst << " ulp\n";
