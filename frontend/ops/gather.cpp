@@ -43,8 +43,8 @@ Op scatter_op(Combine combine, DType dtype) {
   switch (combine) {
     case Combine::Add: return dtype == DType::Bool ? Op::ScatterMax : Op::ScatterAdd;
     case Combine::Multiply: return Op::ScatterMul;
-    case Combine::Maximum: return Op::ScatterMax;
-    case Combine::Minimum: return Op::ScatterMin;
+    case Combine::Max: return Op::ScatterMax;
+    case Combine::Min: return Op::ScatterMin;
     default: return Op::Scatter;
   }
 }

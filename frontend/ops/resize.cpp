@@ -16,7 +16,7 @@ using namespace frontend;
 
 namespace {
 
-double weight_at(double distance, const Filter& filter) {
+double weight_at(double distance, const InterpolationFilter& filter) {
   const double d = std::abs(distance) / filter.width;
   if (filter.method == Interpolation::Linear) return std::max(1 - d, 0.0);
   const double a = filter.cubic_slope;
@@ -26,7 +26,7 @@ double weight_at(double distance, const Filter& filter) {
 }  // namespace
 
 NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis,
-                    const Filter& filter, SourceLocation where) {
+                    const InterpolationFilter& filter, SourceLocation where) {
   const Operation operation("interpolate", where);
   const std::int64_t along = normalize_axis(axis, x);
   const std::int64_t count = std::ssize(positions);
@@ -92,9 +92,9 @@ NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& option
       position = options.align_corners ? place * step : (place + 0.5) * from / to - 0.5;
       ++place;
     }
-    const Filter smooth{options.method, std::max(step, 1.0), -0.5, false};
+    const InterpolationFilter smooth{options.method, std::max(step, 1.0), -0.5, false};
     result = interpolate(result, positions, first + i,
-                         options.antialias ? smooth : Filter{options.method});
+                         options.antialias ? smooth : InterpolationFilter{options.method});
   }
   return result.astype(dtype);
 }

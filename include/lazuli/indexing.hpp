@@ -20,7 +20,7 @@ NDArray take_along_axis(const NDArray& x, const NDArray& indices, Axis axis,
                         SourceLocation where = {});
 
 /// What a scatter makes of an element and its update.
-enum class Combine : std::uint8_t { Replace, Add, Multiply, Maximum, Minimum };
+enum class Combine : std::uint8_t { Replace, Add, Multiply, Max, Min };
 
 /// A new array with `updates` put where `take_along_axis` would read. They are converted to the
 /// type of `x`, broadcast with the indices, and applied in order, so of two at one place the last

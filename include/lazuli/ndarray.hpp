@@ -36,6 +36,7 @@ class NDArray {
   /// Rebinds this variable. If it held an array of an outer `ResourceScope`, the new array moves to
   /// that scope. A temporary, such as a slice, cannot be assigned to: use `at(...).set(...)`.
   NDArray& operator=(NDArray other) & noexcept;
+  NDArray& operator=(NDArray) && = delete;  // Write x = x.at(...).set(...).
   ~NDArray() = default;
 
   /// The size along each axis.

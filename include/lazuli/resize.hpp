@@ -23,7 +23,7 @@ NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& option
                SourceLocation where = {});
 
 /// How `interpolate` weighs the neighbours of a position.
-struct Filter {
+struct InterpolationFilter {
   Interpolation method = Interpolation::Linear;  ///< Its curve.
   double width = 1;                              ///< How much that is stretched; at least 1.
   double cubic_slope = -0.75;                    ///< The cubic's slope at distance 1.
@@ -31,7 +31,7 @@ struct Filter {
 };
 /// The values at these positions along `axis`, where element i lies at position i.
 NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis,
-                    const Filter& filter = {}, SourceLocation where = {});
+                    const InterpolationFilter& filter = {}, SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

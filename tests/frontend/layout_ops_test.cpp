@@ -92,8 +92,8 @@ TEST_P(LayoutOps, ScattersApplyTheirUpdatesInOrder) {
   EXPECT_TRUE(holds(scatter(base, places, updates), {-2, 2, 3, kNan}));
   EXPECT_TRUE(holds(scatter_add(base, places, updates), {4, 2, 3, kNan}));
   EXPECT_TRUE(holds(scatter(base, places, updates, 0, Combine::Multiply), {-10, 2, 3, kNan}));
-  EXPECT_TRUE(holds(scatter(base, places, updates, 0, Combine::Maximum), {5, 2, 3, kNan}));
-  EXPECT_TRUE(holds(scatter(base, places, updates, 0, Combine::Minimum), {-2, 2, 3, kNan}));
+  EXPECT_TRUE(holds(scatter(base, places, updates, 0, Combine::Max), {5, 2, 3, kNan}));
+  EXPECT_TRUE(holds(scatter(base, places, updates, 0, Combine::Min), {-2, 2, 3, kNan}));
   EXPECT_TRUE(holds(base, {1, 2, 3, 4}));
   EXPECT_TRUE(holds(scatter_add(zeros({3}, DType::Int8), places, 100), {-56, 0, 100}));
   EXPECT_TRUE(holds(scatter(counting({2, 2}), array({1}), 9, 1), {0, 9, 2, 9}));

@@ -151,7 +151,7 @@ std::vector<NumpyOp> on_lines() {
          take_along_axis(a, argsort(b, 1), 1)),
       OP("assigned(a, np.s_[1, ::2], b[0, 0])", a.at(1, Slice{.step = 2}).set(b(0, 0))),
       OP("assigned(a, [2, 0, 2], b)", scatter(a, array({2, 0, 2}), b)),
-      OP("at(np.maximum, a, [2, 0, 2], b)", scatter(a, array({2, 0, 2}), b, 0, Combine::Maximum)),
+      OP("at(np.maximum, a, [2, 0, 2], b)", scatter(a, array({2, 0, 2}), b, 0, Combine::Max)),
       OP("np.array_equal(a, a)", array(array_equal(a, a)))};
 }
 

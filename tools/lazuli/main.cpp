@@ -135,7 +135,7 @@ class Program {
           ->allow_extra_args(false);
     }
     command->add_flag("--no-fusion", no_fusion_, "Give each op a kernel of its own");
-    command->add_option("--disable-pass", disabled_, "Leave out a pass; may be repeated")
+    command->add_option("--disable-pass", disabled_, "Leave out an optional pass; may be repeated")
         ->allow_extra_args(false)
         ->check(CLI::IsMember(lz::pass_names()));
     command->add_option("--trace", trace_, "Write a Chrome trace, which Perfetto opens")

@@ -28,8 +28,8 @@ Combine combination(const Call& call) {
   return call.choice<Combine>("reduction", {{"none", Combine::Replace},
                                             {"add", Combine::Add},
                                             {"mul", Combine::Multiply},
-                                            {"max", Combine::Maximum},
-                                            {"min", Combine::Minimum}});
+                                            {"max", Combine::Max},
+                                            {"min", Combine::Min}});
 }
 
 NDArray scatter_elements(Call& call) {

@@ -134,7 +134,7 @@ NDArray resized(Call& call) {
       outside.push_back(position < 0 || position > s.size - 1);
       positions.push_back(method == Interpolation::Nearest ? nearest(call, s, position) : position);
     }
-    Filter filter{.method = method, .repeats_edge = !call.flag("exclude_outside")};
+    InterpolationFilter filter{.method = method, .repeats_edge = !call.flag("exclude_outside")};
     if (call.has("cubic_coeff_a")) filter.cubic_slope = call.real("cubic_coeff_a");
     if (call.flag("antialias") && s.count > 0) filter.width = std::max(s.from / s.to, 1.0);
     y = interpolate(y, positions, s.axis, filter);

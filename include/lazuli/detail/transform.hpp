@@ -83,9 +83,10 @@ class Flattened {
   using Result = std::decay_t<std::invoke_result_t<Function&, Argument>>;
   static_assert(MayHoldArrays<Argument>,
                 "The argument must be an array or a container of arrays. For a number, pass "
-                "lazuli::full({}, number).");
+                "lazuli::full({}, number). For a struct, specialise lazuli::Members.");
   static_assert(MayHoldArrays<Result>,
-                "The function must return an array or a container of arrays.");
+                "The function must return an array or a container of arrays. For a struct, "
+                "specialise lazuli::Members.");
 
   Flattened(Function& function, const Argument& argument)
       : function_(function), argument_(argument) {}
