@@ -15,7 +15,9 @@ inline std::uint64_t from_environment(const char* name, std::uint64_t otherwise)
 
 inline void for_each_seed(std::uint64_t first, std::uint64_t count,
                           const std::function<void(std::uint64_t)>& test) {
-  first = from_environment("LAZULI_TEST_SEED", first);
+  // The two OpenCL devices share most kernels, so they get different programs.
+  const std::string_view name = ::testing::UnitTest::GetInstance()->current_test_info()->name();
+  first = from_environment("LAZULI_TEST_SEED", first + (name.ends_with("_gpu") ? 500'000 : 0));
   count = from_environment("LAZULI_TEST_GRAPHS", count);
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
