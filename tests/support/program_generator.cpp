@@ -117,6 +117,7 @@ class Generator : ProgramBuilder {
     if ((op == gelu || op == silu) &&
         !all_elements(x, [](double v) { return !(std::abs(v) > 1e4); }))
       return;
+    if (op == rsqrt && program_.values[x].tolerance.ignores_sign_of_zero) x = with_plain_signs(x);
     add_inexact([=](const Values& v) { return op(v[x]); }, {x});
   }
 
