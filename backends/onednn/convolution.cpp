@@ -113,7 +113,7 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
   choice.packed = geometry.is_transposed
                       ? find(dnnl::deconvolution_forward(), dnnl::algorithm::deconvolution_direct)
                       : find(dnnl::convolution_forward(), dnnl::algorithm::convolution_direct);
-  return is_fast(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
+  return is_usable(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
 }
 
 std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem) {
@@ -138,7 +138,7 @@ std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem) {
   choice.packed = dnnl::convolution_backward_weights::primitive_desc(
       engine(), kDirect, input, weights, cotangent, list(geometry.step), gaps(geometry),
       list(geometry.before), list(geometry.after), forward, *attributes, /*allow_empty=*/true);
-  return is_fast(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
+  return is_usable(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
 }
 
 }  // namespace lazuli::onednn

@@ -37,7 +37,7 @@ std::optional<Description> find_kernel(const ir::Contraction& problem,
       dnnl::matmul::primitive_desc(engine(), describe(problem.a, problem.dtype), b,
                                    describe(ir::Layout::row_major(problem.shape), problem.dtype),
                                    *attributes, /*allow_empty=*/true);
-  return is_fast(found) ? std::optional(found) : std::nullopt;
+  return is_usable(found) ? std::optional(found) : std::nullopt;
 }
 
 bool is_best(const Description& found) {

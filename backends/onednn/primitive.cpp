@@ -51,6 +51,17 @@ bool append_binary(dnnl::post_ops& chain, const ir::PostOp& post_op, const Memor
   }
 }
 
+bool has_sigmoid(const dnnl::post_ops& chain) {
+  for (int i = 0; i < chain.len(); ++i) {
+    if (chain.kind(i) != dnnl::primitive::kind::eltwise) continue;
+    Algorithm algorithm{};
+    float alpha = 0, beta = 0;
+    chain.get_params_eltwise(i, algorithm, alpha, beta);
+    if (algorithm == Algorithm::eltwise_logistic) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 // Each set's value has the bits of those that it extends.
@@ -92,9 +103,13 @@ std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
   return attributes;
 }
 
-bool is_fast(const dnnl::primitive_desc& description) {
-  return description &&
-         std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
+bool is_usable(const dnnl::primitive_desc& description) {
+  if (!description) return false;
+  const std::string_view name = description.impl_info_str();
+  if (name.find("ref") != std::string_view::npos) return false;
+  // The other kernels may run their post-ops as scalar code, whose sigmoid of NaN is 0.
+  const bool generates_post_ops = name.starts_with("brg") || name.starts_with("jit");
+  return generates_post_ops || !has_sigmoid(description.get_primitive_attr().get_post_ops());
 }
 
 }  // namespace lazuli::onednn

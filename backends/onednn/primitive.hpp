@@ -37,8 +37,8 @@ std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
                                                    std::span<const ir::PostOp> post_ops,
                                                    std::span<const ir::Layout> operands);
 
-// Whether there is one, and it is not among the reference kernels.
-bool is_fast(const dnnl::primitive_desc& description);
+// Whether there is one, it is not among the reference kernels, and its post-ops keep NaN.
+bool is_usable(const dnnl::primitive_desc& description);
 
 // oneDNN generates code for each primitive, so one is made only when it first runs.
 class LazyPrimitive {

@@ -111,6 +111,26 @@ TEST_P(Convolutions, NaNReachesOnlyItsWindows) {
       {x, noise(2, {16, 16, 3, 3})}, kRounding));
 }
 
+// oneDNN has generated post-ops for the usual geometries, and scalar ones for some others.
+TEST(ConvolutionPostOps, KeepNaNInEveryKernel) {
+  using Unary = NDArray (*)(const NDArrayOrScalar&);
+  const NDArray x = evaluated(round(noise(1, {2, 18, 4, 4})).at(0, 3, 2, 1).set(kNan));
+  const std::vector<ConvOptions> geometries{
+      {},
+      {.stride = {1, 2}, .padding = {1, 0}, .padding_after = {0, 0}, .dilation = {2}},
+      {.stride = {2}, .dilation = {2}, .groups = 6}};
+  for (const ConvOptions& options : geometries) {
+    const NDArray w = evaluated(round(noise(2, {18, 18 / options.groups, 2, 2})));
+    for (const Unary op : std::vector<Unary>{abs, relu, sqrt, round, tanh, sigmoid, gelu, silu}) {
+      EXPECT_TRUE(agrees_with_reference(
+          [&](const Arrays& v) { return op(conv(v[0], v[1], options)); }, {x, w}, kRounding));
+      EXPECT_TRUE(agrees_with_reference(
+          [&](const Arrays& v) { return op(conv_transpose(v[0], v[1], options)); }, {x, w},
+          kRounding));
+    }
+  }
+}
+
 TEST_P(Convolutions, AnInfiniteWeightTimesThePaddingIsNaN) {
   const NDArray x = evaluated(ones({1, 16, 3}));
   const NDArray w = evaluated(ones({16, 16, 3}).at(5, 5, 0).set(kInf));
