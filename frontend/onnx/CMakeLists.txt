@@ -29,7 +29,9 @@ lazuli_compile_as_library(lazuli_onnx_objects)
 target_compile_options(lazuli_onnx_objects PRIVATE $<$<CONFIG:Release>:-O1>)
 # Where protobuf's headers see ThreadSanitizer, they lay messages out differently from a prebuilt libonnx.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-  target_compile_options(lazuli_onnx_objects PUBLIC -U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
+  set(header ${CMAKE_CURRENT_BINARY_DIR}/hide_sanitizer.hpp)
+  file(CONFIGURE OUTPUT ${header} CONTENT "#include <absl/base/config.h>\n#undef ABSL_HAVE_THREAD_SANITIZER\n")
+  target_compile_options(lazuli_onnx_objects PUBLIC "SHELL:-include \"${header}\"")
 endif()
 target_link_libraries(lazuli_onnx_objects PRIVATE lazuli_common ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
