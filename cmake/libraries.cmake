@@ -13,6 +13,9 @@ function(lazuli_compile_as_library target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wmissing-declarations)
 endfunction()
 
+# Builds all that `cmake --install` copies.
+add_custom_target(lazuli_installable)
+
 # Adds the shared library `target`, which users know as lazuli::`name`.
 function(lazuli_add_library target name)
   add_library(${target} SHARED ${ARGN})
@@ -27,4 +30,5 @@ function(lazuli_add_library target name)
     INSTALL_RPATH "$ORIGIN"
     INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${target} EXPORT lazuli)
+  add_dependencies(lazuli_installable ${target})
 endfunction()

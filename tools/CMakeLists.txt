@@ -14,3 +14,4 @@ set_target_properties(lazuli_cli PROPERTIES
   INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
   COMPILE_WARNING_AS_ERROR ${LAZULI_WARNINGS_AS_ERRORS})
 install(TARGETS lazuli_cli)
+add_dependencies(lazuli_installable lazuli_cli)
