@@ -39,7 +39,8 @@ int default_thread_count() {
 }
 
 int granted_threads(int wanted) {
-  return omp_in_parallel() != 0 ? 1 : std::min(wanted, omp_get_thread_limit());
+  if (omp_in_parallel() != 0 || omp_get_max_active_levels() == 0) return 1;
+  return std::min(wanted, omp_get_thread_limit());
 }
 
 int threads_for(double cycles, int available) {

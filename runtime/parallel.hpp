@@ -11,7 +11,8 @@ inline constexpr int kMaxThreads = 1024;
 // OMP_NUM_THREADS, or else as many as the affinity mask and a container's quota allow.
 int default_thread_count();
 
-// How many of them OpenMP would give this thread: one inside a parallel region of the program's.
+// How many of them OpenMP would give this thread: one inside a parallel region of the program's,
+// or if that has turned regions off. oneDNN computes wrongly with fewer than it planned for.
 int granted_threads(int wanted);
 
 // How many of `available` threads are worth waking for about this many cycles of work.

@@ -34,10 +34,17 @@ bool has_usual_padding(const ir::Contraction& problem) {
   return true;
 }
 
+// Its kernels hold byte offsets in 32 bits: across one image, and of one step, which may be longer.
 bool is_within_limits(const ir::Convolution& geometry, const Shape& input, const Shape& result) {
-  return geometry.rank() <= 3 &&
-         std::max(ir::element_count(input), ir::element_count(result)) / input[0] <=
-             std::numeric_limits<std::int32_t>::max() / 4;
+  constexpr std::int64_t kMostElements = std::numeric_limits<std::int32_t>::max() / 4;
+  const std::int64_t image =
+      std::max(ir::element_count(input), ir::element_count(result)) / input[0];
+  for (std::size_t i = 0; i < geometry.rank(); ++i) {
+    const std::int64_t pitch = ir::element_count(ir::part(input, i + 2, input.size()));
+    if (geometry.step[i] > input[i + 1] && geometry.step[i] > kMostElements / 16 / pitch)
+      return false;
+  }
+  return geometry.rank() <= 3 && image <= kMostElements;
 }
 
 // For a strided window of one element, oneDNN copies the input by whole blocks of channels, and

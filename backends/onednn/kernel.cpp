@@ -102,7 +102,7 @@ class PrimitiveKernel final : public runtime::Kernel {
                          Memory(packed_->description().weights_desc(), engine(), copy->data()),
                      plain = describe(problem_.b, problem_.dtype),
                      threads = threads_](std::byte* contents) mutable {
-        const runtime::LibraryThreads limit(threads);
+        const runtime::LibraryThreads limit(runtime::granted_threads(threads));
         calling_onednn([&] {
           Memory to(plain, engine(), contents);
           dnnl::stream own(engine());

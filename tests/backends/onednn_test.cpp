@@ -1,3 +1,5 @@
+#include <omp.h>
+
 #include "tests/support/testing.hpp"
 
 namespace lazuli::testing {
@@ -126,6 +128,29 @@ TEST(OneDnn, AWeightGradientRunsInsideTheProgramsOwnParallelRegion) {
   const NDArray w = evaluated(ones({16, 16, 3, 3})), expected = slope(w);
 #pragma omp parallel num_threads(2)
   EXPECT_TRUE(matches(slope(w), expected));
+}
+
+TEST(OneDnn, IsRightWhenTheProgramTurnsParallelRegionsOff) {
+  const auto product = compile([](const NDArray& a, const NDArray& b) { return matmul(a, b); });
+  const auto slope =
+      compile(grad([](const NDArray& w, const NDArray& x) { return sum(conv(x, w)); }));
+  const NDArray a = evaluated(ones({256, 256})), twos = evaluated(full({256, 256}, 2.0));
+  const NDArray x = evaluated(ones({8, 16, 16, 16})), w = evaluated(ones({16, 16, 3, 3}));
+  eval(product(a, a), slope(w, x));
+
+  const int levels = omp_get_max_active_levels();
+  omp_set_max_active_levels(0);
+  EXPECT_TRUE(matches(product(a, twos), full({256, 256}, 512.0)));
+  EXPECT_TRUE(matches(slope(w, x), full(w.shape(), 8.0 * 14 * 14)));
+  omp_set_max_active_levels(levels);
+}
+
+TEST(OneDnn, LeavesAStepThatItCannotHoldToAMatmul) {
+  for (int bits = 16; bits <= 30; bits += 2) {
+    const ConvOptions options{.stride = {std::int64_t{1} << bits}};
+    const auto loss = [&](const NDArray& w) { return sum(conv(ones({2, 16, 4, 4}), w, options)); };
+    EXPECT_TRUE(matches(grad(loss)(ones({16, 16, 3, 3})), full({16, 16, 3, 3}, 2.0))) << bits;
+  }
 }
 
 TEST(OneDnn, PackedWeightsServeOtherBatchSizes) {
