@@ -5,7 +5,9 @@
 
 #include <array>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
+#include <iostream>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -84,10 +86,18 @@ class World final : public runtime::Communicator {
     process_ = getpid();
   }
 
-  // A rank that fails waits for nobody: mpiexec ends the job. A forked child is no rank.
-  static void finalize(int status, void* world) {
-    if (status == 0 && getpid() == static_cast<World*>(world)->process_ && !holds(MPI_Finalized))
+  // A rank that fails waits for nobody, and ends the job, which not every launcher would do. A
+  // forked child is no rank.
+  static void finalize(int status, void* value) {
+    const auto& world = *static_cast<World*>(value);
+    if (getpid() != world.process_ || holds(MPI_Finalized)) return;
+    if (status == 0 || world.size_ == 1) {
       MPI_Finalize();
+    } else {
+      std::cout.flush();
+      std::fflush(nullptr);
+      MPI_Abort(MPI_COMM_WORLD, status);
+    }
   }
 
   static int on_finalize(MPI_Comm /*self*/, int /*key*/, void* value, void* /*extra*/) {

@@ -16,8 +16,9 @@
 #pragma GCC visibility push(default)
 namespace lazuli::mpi {
 
-/// This process's number, from 0. The first call of any function here starts MPI, unless the
-/// program has done that, and then lazuli also ends it at exit. Make that call on the main thread.
+/// This process's number, from 0. The first call of any function here starts MPI, which lazuli
+/// then ends at exit; make that call on the main thread. A program that starts MPI itself ends it
+/// too.
 int rank();
 /// The number of processes.
 int size();

@@ -17,6 +17,15 @@ if(LAZULI_WITH_OPENCL)
   set_tests_properties(Mpi.TwoRanksOnOpenCl PROPERTIES ${properties} TIMEOUT 300)
 endif()
 
+# With that flag, the launcher does not end the other ranks by itself.
+add_executable(lazuli_failing_rank failing_rank.cpp)
+target_link_libraries(lazuli_failing_rank PRIVATE lazuli::mpi)
+add_dependencies(tests lazuli_failing_rank)
+add_test(NAME Mpi.ARankThatFailsEndsTheJob
+  COMMAND sh -c "\"$@\"; echo status $?" sh ${launch} 2 -disable-auto-cleanup $<TARGET_FILE:lazuli_failing_rank>)
+set_tests_properties(Mpi.ARankThatFailsEndsTheJob PROPERTIES
+  ${properties} TIMEOUT 300 PASS_REGULAR_EXPRESSION "last words.*status [1-9]")
+
 if(TARGET digits)
   list(JOIN launch " " launch)
   set(data ${PROJECT_BINARY_DIR}/examples/digits/data)
