@@ -46,6 +46,7 @@ struct EventState {
 };
 
 struct QueueState {
+  // For commands that went through its raw handle.
   ~QueueState() {
     quietly([&] { context_of(device).keep_until(queue.barrier(), nullptr, 0); });
   }
@@ -344,8 +345,10 @@ Event CommandQueue::enqueue_nd_range_kernel(const Kernel& kernel, const Range& r
   if (!state->has_arguments) fail("the kernel has no arguments yet; call set_args first");
   return OpenClAccess::enqueue(*queue, state->buffers, after, [&](ocl::Events preconditions) {
     if (std::ranges::count(range.global, 0) > 0) return queue->queue.barrier(preconditions);
-    return queue->queue.launch(state->function.handle(), {range.global, range.local}, true,
-                               preconditions);
+    ocl::Event command = queue->queue.launch(state->function.handle(), {range.global, range.local},
+                                             true, preconditions);
+    context_of(queue->device).keep_until(command, nullptr, 0);
+    return command;
   });
 }
 

@@ -101,16 +101,20 @@ void wait(const Event& event) {
   check(clWaitForEvents(1, &handle), "clWaitForEvents");
 }
 
+// Only a wait makes a command's writes visible, so these two wait for one that is complete.
 bool is_complete(const Event& event) {
   require_driver();
   const auto status = ask<cl_int>(clGetEventInfo, event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS);
   if (status < 0) check(status, "a command");
+  if (status == CL_COMPLETE) wait(event);
   return status == CL_COMPLETE;
 }
 
 bool has_ended(const Event& event) noexcept {
   cl_int status = CL_QUEUED;  // If the driver cannot say, its memory may still be in use.
-  clGetEventInfo(event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status), &status, nullptr);
+  cl_event handle = event.get();
+  clGetEventInfo(handle, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status), &status, nullptr);
+  if (status == CL_COMPLETE) clWaitForEvents(1, &handle);
   return status <= CL_COMPLETE;
 }
 

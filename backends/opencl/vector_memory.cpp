@@ -7,13 +7,18 @@ namespace lazuli::ocl {
 namespace {
 
 // OpenCL can convert half precision on any device, though only on its way to or from memory.
+// That memory is bytes: a compiler may assume that a half and a ushort never share a place.
 constexpr std::string_view kFromFloat16 = R"($T $name($M bits) {
-  return vload_half$N(0, (const half*)&bits);
+  uchar bytes[sizeof(bits)] __attribute__((aligned(sizeof($M))));
+  for (uint i = 0; i < sizeof(bits); ++i) bytes[i] = ((const uchar*)&bits)[i];
+  return vload_half$N(0, (const half*)bytes);
 })";
 
 constexpr std::string_view kToFloat16 = R"($M $name($T x) {
   $M bits;
-  vstore_half$N_rte(x, 0, (half*)&bits);
+  uchar bytes[sizeof(bits)] __attribute__((aligned(sizeof($M))));
+  vstore_half$N_rte(x, 0, (half*)bytes);
+  for (uint i = 0; i < sizeof(bits); ++i) ((uchar*)&bits)[i] = bytes[i];
   return bits;
 })";
 

@@ -8,6 +8,7 @@
 // combine those. The order is fixed, and there are no atomics, so every run gives the same bits.
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "backends/opencl/accumulator.hpp"
 #include "backends/opencl/loop_code.hpp"
@@ -25,8 +26,17 @@ struct Teams {
   std::int64_t chunks = 1;
 };
 
+// Each has an array in local memory, since OpenCL C lets no two types share one.
+std::set<DType> types_of_totals(const ir::LoopProgram& program) {
+  std::set<DType> types;
+  for (const Instr& instr : program.instrs) {
+    if (instr.kind == Instr::Kind::Reduce) types.insert(register_type(instr.dtype));
+  }
+  return types;
+}
+
 Teams choose_teams(std::int64_t rows, std::int64_t steps, bool is_row_wise, int width,
-                   const Traits& traits) {
+                   std::size_t types, const Traits& traits) {
   constexpr std::int64_t kStepsPerMember = 4;
   constexpr int kCoalesced = 64;  // Neighbouring elements that a group should read together.
   const auto power_of_two = [](std::int64_t count, int most) {
@@ -35,8 +45,9 @@ Teams choose_teams(std::int64_t rows, std::int64_t steps, bool is_row_wise, int 
   };
   Teams teams;
   if (traits.is_gpu) {
+    const std::size_t member_bytes = 8 * std::max<std::size_t>(types, 1) * width;
     const auto fits =
-        static_cast<std::int64_t>(std::bit_floor(traits.local_bytes / 2 / (8 * width)));
+        static_cast<std::int64_t>(std::bit_floor(traits.local_bytes / 2 / member_bytes));
     teams.group = power_of_two(fits, traits.max_group);
     const int side_by_side =
         is_row_wise ? 1 : power_of_two(rows, std::min(kCoalesced / width, teams.group));
@@ -65,7 +76,7 @@ class RowWriter {
         kept_(code.walks(false, lanes_)),
         reduced_(code.walks(true, lanes_)),
         teams_(choose_teams(code.count(kept_), code.count(reduced_), is_row_wise_, lanes_.width,
-                            traits)),
+                            types_of_totals(program_).size(), traits)),
         index_(code.index_type()) {
     std::vector<std::size_t> passes_before;
     for (InstrId id = 0; id < std::ssize(program_.instrs); ++id) {
@@ -138,8 +149,8 @@ class RowWriter {
     const std::string group =
         is_cut ? "get_group_id(0) % " + code_.number("groups", teams_.groups) : "get_group_id(0)";
     if (has_teams()) {
-      code_.line("local ulong", totals_.width() > 1 ? cat(totals_.width()) : "", " shared[",
-                 teams_.group, "];");
+      for (const DType type : types_of_totals(program_))
+        code_.line("local ", totals_.type(type), " shared_", type, '[', teams_.group, "];");
       code_.line("const int item = get_local_id(0), teams = ", teams_.group, " / ",
                  code_.number("team", teams_.size), ';');
       code_.line("const int member = ", is_row_wise_ ? "item % team" : "item / teams",
@@ -245,8 +256,8 @@ class RowWriter {
       code_.line(total, " = ", running(id, totals_).combined(total, "other"), ';');
       code_.close();
     };
-    code_.line("local ", type, "* ", slots, " = (local ", type,
-               "*)shared + (item - member * gap);");
+    code_.line("local ", type, "* ", slots, " = shared_", register_type(type_of(id)),
+               " + (item - member * gap);");
     code_.line(type, ' ', total, " = ", value, ';');
     code_.line(slots, "[member * gap] = ", total, ';');
     code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
