@@ -147,6 +147,7 @@ set(backend_switches
   LAZULI_WITH_ONEDNN=$<BOOL:${LAZULI_WITH_ONEDNN}>
   LAZULI_WITH_OPENCL=$<BOOL:${LAZULI_WITH_OPENCL}>)
 set_source_files_properties(frontend/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
+set_source_files_properties(runtime/disk_cache.cpp PROPERTIES COMPILE_DEFINITIONS LAZULI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lazuli_objects PRIVATE
   lazuli_common OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack)
 

@@ -54,7 +54,7 @@ DiskCache& DiskCache::of_user() {
 }
 
 fs::path DiskCache::path_of(std::string_view key) const {
-  return folder_ / cat(hash(key), kEnding);
+  return folder_ / cat(LAZULI_VERSION "-", hash(key), kEnding);
 }
 
 // What is found there will be run, so nobody else may be able to put it there.
