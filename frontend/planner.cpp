@@ -38,9 +38,8 @@ std::size_t find_pass(const Site& site, std::string_view name, std::string_view 
   const std::span<const passes::Pass> pipeline = passes::pipeline();
   const auto found = std::ranges::find(pipeline, name, &passes::Pass::name);
   if (found != pipeline.end()) return found - pipeline.begin();
-  std::string names;
-  for (const passes::Pass& pass : pipeline) names += cat(names.empty() ? "" : ", ", pass.name);
-  site.fail("there is no pass \"", name, "\"; the passes are ", names, others);
+  site.fail("there is no pass \"", name, "\"; the passes are ",
+            join(pipeline, ", ", &passes::Pass::name), others);
 }
 
 ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings,

@@ -75,7 +75,7 @@ inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
      "operands into one array, and reduce over that"},
     {"no_post_op",
      "its consumer is not a post-op; those are +, -, *, / with the product on the left, relu, "
-     "gelu, silu, sigmoid, tanh, sqrt, abs and round"},
+     "gelu, silu, sigmoid, tanh, sqrt, abs, neg and round"},
     {"several_uses",
      "it has several uses, and only a value with one can continue into a post-op; move work that "
      "they share before the point where they part"},

@@ -68,6 +68,7 @@ struct LoopProgram {
   std::vector<Instr> instrs;  // Operands come first.
   std::vector<Store> stores;
 
+  [[nodiscard]] bool has_rows() const { return std::ranges::any_of(axes, &LoopAxis::reduced); }
   [[nodiscard]] bool has_lookup() const {
     return std::ranges::count(instrs, Instr::Kind::Lookup, &Instr::kind) > 0;
   }

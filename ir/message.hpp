@@ -3,9 +3,11 @@
 
 #include <charconv>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "lazuli/dtype.hpp"
 #include "lazuli/shape.hpp"
@@ -36,6 +38,18 @@ template <class... Parts>
 std::string cat(const Parts&... parts) {
   std::string out;
   (append(out, parts), ...);
+  return out;
+}
+
+// What `text_of` gives for each item, with `separator` between them.
+template <class Range, class TextOf = std::identity>
+std::string join(const Range& items, std::string_view separator, TextOf text_of = {}) {
+  std::string out;
+  std::string_view before;
+  for (const auto& item : items) {
+    out += std::exchange(before, separator);
+    append(out, std::invoke(text_of, item));
+  }
   return out;
 }
 

@@ -298,6 +298,7 @@ constexpr bool is_leaf(Op op) { return class_of(op) == OpClass::Source && op != 
 
 // Whether a loop program can compute it. Each other op is a kernel of its own.
 constexpr bool is_fusible(Op op) { return class_of(op) <= OpClass::Gather; }
+constexpr bool is_number(Op op) { return op == Op::Scalar || op == Op::Constant; }
 constexpr bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction; }
 constexpr bool is_collective(Op op) { return class_of(op) == OpClass::Collective; }
 // Whether its second operand holds indices, which may be out of range.

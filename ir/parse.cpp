@@ -13,14 +13,11 @@ namespace {
 
 constexpr std::string_view kTensor = "tensor";
 
-template <class Table, class Name>
-std::string choices(const Table& table, Name name) {
-  std::string list;
-  for (const auto& entry : table) {
-    const std::string_view choice = std::invoke(name, entry);
-    if (choice != info(Op::Scalar).name) list += cat(list.empty() ? "" : ", ", choice);
-  }
-  return list;
+std::string op_names() {
+  std::vector<std::string_view> names;
+  for (const OpInfo& op : kOps) names.push_back(op.name);
+  std::erase(names, info(Op::Scalar).name);
+  return join(names, ", ");
 }
 
 // Brackets inside a list may group its elements in any way.
@@ -110,8 +107,7 @@ class Parser {
   Op find_op(std::string_view token) const {
     const auto* found = std::ranges::find(kOps, token, &OpInfo::name);
     if (found == kOps.end() || found->op == Op::Scalar) {
-      scanner_.fail(token, "unknown op \"", token, "\"; the ops are ", kTensor, ", ",
-                    choices(kOps, &OpInfo::name));
+      scanner_.fail(token, "unknown op \"", token, "\"; the ops are ", kTensor, ", ", op_names());
     }
     return found->op;
   }
@@ -251,7 +247,7 @@ class Parser {
     node.dtype = dtype_from_name(token);
     if (node.dtype == DType::Unknown) {
       scanner_.fail(token, "unknown type \"", token, "\"; the types are ",
-                    choices(all_dtypes(), dtype_name));
+                    join(all_dtypes(), ", ", dtype_name));
     }
     const std::string_view place = scanner_.here();
     if (scanner_.peek() == '[') node.shape = scanner_.integers();
@@ -302,7 +298,7 @@ class Parser {
       const auto* found = std::ranges::find(kBoundaries, token, &BoundaryInfo::name);
       if (found == kBoundaries.end()) {
         scanner_.fail(token, "unknown reason; the reasons are ",
-                      choices(kBoundaries, &BoundaryInfo::name));
+                      join(kBoundaries, ", ", &BoundaryInfo::name));
       }
       node.boundary = static_cast<Boundary>(found - kBoundaries.begin());
     }

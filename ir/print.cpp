@@ -154,13 +154,10 @@ std::string Printer::text() const {
 std::string name_after_ops(std::span<const Op> ops) {
   constexpr std::size_t kMostNamed = 6;
   std::vector<Op> named;
-  std::string name;
   for (const Op op : ops) {
-    if (named.size() == kMostNamed || std::ranges::count(named, op) > 0) continue;
-    named.push_back(op);
-    name += cat(name.empty() ? "" : "_", info(op).name);
+    if (named.size() < kMostNamed && std::ranges::count(named, op) == 0) named.push_back(op);
   }
-  return name.empty() ? "copy" : name;
+  return named.empty() ? "copy" : join(named, "_", [](Op op) { return info(op).name; });
 }
 
 std::string kernel_name(const Graph& graph, const std::vector<ValueId>& roots) {

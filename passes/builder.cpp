@@ -32,8 +32,7 @@ ValueId Builder::copy(ValueId value) { return add(Op::Copy, shape(value), {value
 
 ValueId Builder::row_major(ValueId value) {
   const auto [base, layout] = as_strided(graph_, value);
-  const bool is_number = graph_[base].op == Op::Scalar || graph_[base].op == Op::Constant;
-  return layout.is_row_major() && !is_number ? value : copy(value);
+  return layout.is_row_major() && !is_number(graph_[base].op) ? value : copy(value);
 }
 
 ValueId Builder::reshape(ValueId value, const Shape& shape) {

@@ -12,11 +12,6 @@ bool reduces_row(const ir::Graph& graph, const Node& node) {
   return class_of(node.op) == OpClass::Reduce && ir::reduced_count(graph, node) > kMaxUnrolled;
 }
 
-bool KernelBody::is_number(ValueId value) const {
-  const ir::Op op = (*graph_)[value].op;
-  return op == ir::Op::Scalar || op == ir::Op::Constant;
-}
-
 KernelBody::UseId KernelBody::demand(ValueId value, const Affine& index) {
   Affine current = domain_.refreshed(index);
   UseList& known = by_value_[value];
@@ -25,7 +20,7 @@ KernelBody::UseId KernelBody::demand(ValueId value, const Affine& index) {
   }
   known.push_back(static_cast<UseId>(uses_.size()));
   uses_.push_back({value, std::move(current)});
-  if (!is_number(value)) ++loads_;
+  if (!is_number((*graph_)[value].op)) ++loads_;
   return known.back();
 }
 
@@ -154,7 +149,7 @@ bool KernelBody::has_room_for(ValueId value) const {
     more_loads += ir::reduced_count(*graph_, node);
   } else {
     for (const ValueId input : node.inputs) {
-      if (!is_number(input) && !by_value_.contains(input)) ++more_loads;
+      if (!is_number((*graph_)[input].op) && !by_value_.contains(input)) ++more_loads;
     }
   }
   const std::int64_t uses = std::ssize(uses_of(value));

@@ -65,7 +65,6 @@ class KernelBody {
   std::optional<Indices> gather_indices(Domain& domain, const ir::Node& node,
                                         const Affine& index) const;
   bool covers_once(Domain& domain, ir::ValueId value) const;
-  [[nodiscard]] bool is_number(ir::ValueId value) const;
 
   const ir::Graph* graph_;
   Domain domain_;

@@ -42,7 +42,7 @@ std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>&
                                            itemsize(graph[step->buffers[access.buffer]].dtype));
     ++summary.accesses;
   }
-  summary.has_rows = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);
+  summary.has_rows = program.has_rows();
   summary.reduces =
       std::ranges::count(program.instrs, ir::Instr::Kind::Reduce, &ir::Instr::kind) > 0;
   return summary;
@@ -87,9 +87,7 @@ class Merger {
     for (const ValueId read : kernel.reads) readers_[read].erase(number);
     for (const ValueId root : roots) graph_[root].kernel = number;
     ir::KernelValues values = ir::kernel_values(graph_, roots);
-    std::erase_if(values.read, [&](ValueId id) {
-      return graph_[id].op == ir::Op::Scalar || graph_[id].op == ir::Op::Constant;
-    });
+    std::erase_if(values.read, [&](ValueId id) { return is_number(graph_[id].op); });
     for (const ValueId read : values.read) readers_[read].insert(number);
     kernel = {std::move(roots), std::move(values.read), std::ssize(values.computed), std::nullopt};
   }

@@ -38,7 +38,7 @@ class Stager {
  public:
   Stager(const ir::LoopProgram& program, const Tiling& tiling)
       : program_(program), tiling_(tiling), values_(program.instrs.size()) {
-    has_rows_ = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);
+    has_rows_ = program.has_rows();
     result_.tile_pitch = pitch_for(tiling.columns());
     for (InstrId id = 0; id < std::ssize(values_); ++id) classify(id);
     for (const ir::Store& store : program.stores) {

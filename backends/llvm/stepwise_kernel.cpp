@@ -185,8 +185,7 @@ class StepwiseKernel final : public runtime::Kernel {
 }  // namespace
 
 bool may_start_stepwise(const ir::LoopProgram& program) {
-  return program.instrs.size() >= kFewestInstrs && !program.has_lookup() &&
-         std::ranges::none_of(program.axes, &ir::LoopAxis::reduced) &&
+  return program.instrs.size() >= kFewestInstrs && !program.has_lookup() && !program.has_rows() &&
          ir::element_count(extents_of(program)) <= kMostElements;
 }
 

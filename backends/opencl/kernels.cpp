@@ -136,8 +136,7 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
   if (const auto* lines = std::get_if<ir::LineProblem>(&step.work))
     return write_lines(*lines, std::move(operands), traits);
   const auto& program = std::get<ir::LoopProgram>(step.work);
-  const bool reduces = std::ranges::any_of(program.axes, &ir::LoopAxis::reduced);
-  return (reduces ? write_rows : write_map)(program, std::move(operands), traits);
+  return (program.has_rows() ? write_rows : write_map)(program, std::move(operands), traits);
 }
 
 runtime::Key key_of(const std::string& source) {

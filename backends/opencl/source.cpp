@@ -36,10 +36,4 @@ std::string substitute(std::string text,
   return text;
 }
 
-std::string join(std::span<const std::string> parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) text += cat(&part == parts.data() ? "" : separator, part);
-  return text;
-}
-
 }  // namespace lazuli::ocl

@@ -1,7 +1,6 @@
 // OpenCL C text: indented lines, and the helper functions that they call.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,6 +59,5 @@ class Helpers {
 // Replaces each occurrence of the first of a pair by the second.
 std::string substitute(std::string text,
                        std::initializer_list<std::pair<std::string_view, std::string_view>> words);
-std::string join(std::span<const std::string> parts, std::string_view separator);
 
 }  // namespace lazuli::ocl

@@ -30,9 +30,7 @@ std::string source_lines(const ir::Node& node) {
   };
   add(node.where);
   for (const ir::PostOp& post_op : node.post_ops) add(post_op.where);
-  std::string text;
-  for (const std::string& line : lines) text += cat(text.empty() ? "" : ", ", line);
-  return text;
+  return join(lines, ", ");
 }
 
 std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {

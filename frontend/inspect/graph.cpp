@@ -166,9 +166,8 @@ Graph GraphState::wrap(ir::Module module, Constants constants) {
 std::vector<NodePtr> GraphState::checked(const std::vector<NDArray>& given) const {
   const ir::Printer printer(module.graph, module.parameters);
   if (given.size() != inputs.size()) {
-    std::string signature;
-    for (const ir::ValueId id : inputs)
-      signature += cat(signature.empty() ? "" : ", ", printer.name(id));
+    const std::string signature =
+        join(inputs, ", ", [&](ir::ValueId id) { return printer.name(id); });
     fail("the graph takes ", inputs.size(), " inputs (", signature, "), not ", given.size());
   }
   std::vector<NodePtr> nodes = nodes_of(given);

@@ -1,5 +1,6 @@
 // The public collectives, made of the three that the IR has.
 #include "frontend/checks.hpp"
+#include "frontend/ops/compose.hpp"
 #include "ir/numeric.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/mpi.hpp"
@@ -16,7 +17,7 @@ std::vector<NDArray> detail::all_reduce(std::span<const NDArray> arrays, mpi::Re
   std::vector<NDArray> results;
   if (reduction == mpi::Reduction::Mean) {
     std::vector<NDArray> wide;
-    for (const NDArray& x : arrays) wide.push_back(x.astype(ir::widen_half(float_type(x.dtype()))));
+    for (const NDArray& x : arrays) wide.push_back(as_wide_float(x));
     for (const NDArray& total : sum_over_ranks(wide))
       results.push_back((total / mpi::size()).astype(float_type(arrays[results.size()].dtype())));
     return results;

@@ -20,16 +20,15 @@ constexpr std::size_t kMaxKeyWords = std::size_t{1} << 20;
 
 std::string describe(const TensorInfo& info) {
   if (!info.shape) return cat(info.dtype);
-  std::string sizes;
-  for (const auto& [size, name] : *info.shape)
-    sizes += cat(sizes.empty() ? "" : ",", size ? cat(*size) : name.empty() ? "?" : name);
+  const std::string sizes = join(*info.shape, ",", [](const Dimension& axis) {
+    return axis.size ? cat(*axis.size) : axis.name.empty() ? "?" : axis.name;
+  });
   return cat(info.dtype, " of shape (", sizes, info.shape->size() == 1 ? ",)" : ")");
 }
 
 std::string signature(const std::vector<TensorInfo>& inputs) {
-  std::string names;
-  for (const TensorInfo& input : inputs) names += cat(names.empty() ? "" : ", ", input.name);
-  return cat("the model takes ", inputs.size(), " inputs (", names, ")");
+  return cat("the model takes ", inputs.size(), " inputs (", join(inputs, ", ", &TensorInfo::name),
+             ")");
 }
 
 // Exporters also write "?", "-1" or "None", and mean no tie between the axes by it.

@@ -6,10 +6,14 @@
 #include <utility>
 
 #include "frontend/onnx/interpreter.hpp"
+#include "frontend/ops/compose.hpp"
 #include "ir/numeric.hpp"
 #include "lazuli/lazuli.hpp"
 
 namespace lazuli::onnx {
+
+using frontend::along;
+using frontend::widened;
 
 // Every accessor throws for an input or attribute that is missing or has another form.
 class Call {
@@ -69,12 +73,11 @@ class Call {
   template <class T>
   [[nodiscard]] T choice(std::string_view name,
                          std::initializer_list<std::pair<std::string_view, T>> choices) const {
-    std::string allowed;
     for (const auto& [word, meaning] : choices) {
       if (!has(name) || text(name) == word) return meaning;
-      allowed += cat(allowed.empty() ? "" : ", ", word);
     }
-    fail("the ", name, " \"", text(name), "\" is not supported, only ", allowed);
+    fail("the ", name, " \"", text(name), "\" is not supported, only ",
+         join(choices, ", ", &std::pair<std::string_view, T>::first));
   }
 
   [[nodiscard]] const Body& body(std::string_view name) const {
@@ -150,19 +153,9 @@ NDArray convolved(const Call& call, const NDArray& x, const NDArray& weights);
 // Throws unless the sizes add up to the axis.
 Arrays split_into(const NDArray& x, const Shape& sizes, std::int64_t axis);
 
-// The index that picks `part` along one axis.
-inline std::vector<Index> along(std::int64_t axis, const Index& part) {
-  std::vector<Index> index(axis, Slice{});
-  index.push_back(part);
-  return index;
-}
-
 // A 1-D array, shaped to broadcast along one axis of an array of this rank.
 inline NDArray on_axis(const NDArray& values, std::int64_t axis, int rank) {
   return reshape(values, ir::joined({{values.size()}, Shape(rank - 1 - axis, 1)}));
 }
-
-// Half-precision arrays as float32.
-inline NDArray widened(const NDArray& x) { return x.astype(ir::widen_half(x.dtype())); }
 
 }  // namespace lazuli::onnx

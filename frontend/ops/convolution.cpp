@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/ops/compose.hpp"
 #include "frontend/record.hpp"
 #include "ir/convolution.hpp"
 #include "lazuli/elementwise.hpp"
@@ -194,7 +195,7 @@ NDArray avg_pool(const NDArray& x, const Shape& window, const PoolOptions& optio
                  SourceLocation where) {
   const Operation operation("avg_pool", where);
   const Pool pool(x, window, options);
-  const NDArray wide = x.astype(ir::widen_half(float_type(x.dtype())));
+  const NDArray wide = as_wide_float(x);
   return (sum(pool.windows(wide, 0), pool.window_axes()) /
           pool.divisors(options.count_include_pad, wide))
       .astype(float_type(x.dtype()));

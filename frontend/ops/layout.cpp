@@ -1,6 +1,7 @@
 // Ops that repeat, cut, reverse and extend arrays. All but `sliding_windows` are compositions.
 #include <algorithm>
 
+#include "frontend/ops/compose.hpp"
 #include "frontend/record.hpp"
 #include "ir/convolution.hpp"
 #include "lazuli/elementwise.hpp"
@@ -12,12 +13,6 @@ namespace lazuli {
 using namespace frontend;
 
 namespace {
-
-NDArray along(const NDArray& x, std::int64_t axis, Slice slice) {
-  std::vector<Index> index(axis, Slice{});
-  index.emplace_back(slice);
-  return x(index);
-}
 
 std::int64_t modulo(std::int64_t a, std::int64_t b) { return (a % b + b) % b; }
 
@@ -37,7 +32,7 @@ void add_border(std::vector<NDArray>& pieces, const NDArray& x, std::int64_t axi
   const std::int64_t size = x.shape(axis);
   if (mode == PadMode::Edge || size == 1) {
     const std::int64_t edge = source_of(first, size, mode);
-    pieces.push_back(repeat(along(x, axis, {edge, edge + 1}), last - first, axis));
+    pieces.push_back(repeat(x(along(axis, Slice{edge, edge + 1})), last - first, axis));
     return;
   }
   if (last - first >= size) {  // It goes round more than once.
@@ -50,7 +45,7 @@ void add_border(std::vector<NDArray>& pieces, const NDArray& x, std::int64_t axi
     return;
   }
   const std::int64_t start = source_of(first, size, mode), end = source_of(last - 1, size, mode);
-  const NDArray piece = along(x, axis, {std::min(start, end), std::max(start, end) + 1});
+  const NDArray piece = x(along(axis, Slice{std::min(start, end), std::max(start, end) + 1}));
   pieces.push_back(start <= end ? piece : flip(piece, axis));
 }
 
@@ -94,8 +89,8 @@ std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axi
   std::vector<NDArray> parts;
   std::int64_t start = 0;
   for (const std::int64_t stop : positions)
-    parts.push_back(along(x, cut, {std::exchange(start, stop), stop}));
-  parts.push_back(along(x, cut, {.start = start}));
+    parts.push_back(x(along(cut, Slice{std::exchange(start, stop), stop})));
+  parts.push_back(x(along(cut, Slice{.start = start})));
   return parts;
 }
 

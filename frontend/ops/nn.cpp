@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/ops/compose.hpp"
 #include "frontend/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/linalg.hpp"
@@ -18,10 +19,8 @@ using namespace frontend;
 
 namespace {
 
-NDArray widened(const NDArray& x, DType result) { return x.astype(ir::widen_half(result)); }
-
 NDArray below_maximum(const NDArray& x, const Axes& axes) {
-  const NDArray wide = widened(x, float_type(x.dtype()));
+  const NDArray wide = as_wide_float(x);
   return x.size() == 0 ? wide : wide - stop_gradient(max(wide, axes, keepdims));
 }
 

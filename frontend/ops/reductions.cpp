@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/ops/compose.hpp"
 #include "frontend/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
@@ -63,8 +64,6 @@ NDArray find_extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
   const NDArray nowhere = literal(HUGE_VAL, places);  // It saturates.
   return min(where(found, places, nowhere), axes, keep).astype(DType::Int64);
 }
-
-NDArray as_wide_float(const NDArray& x) { return x.astype(ir::widen_half(float_type(x.dtype()))); }
 
 }  // namespace
 

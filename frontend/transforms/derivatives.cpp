@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/ops/compose.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
@@ -32,9 +33,7 @@ NDArray with_window(const NDArray& x, const Dims& window, const NDArray& patch) 
 }
 
 NDArray cut(const NDArray& x, std::int64_t axis, std::int64_t start, std::int64_t count) {
-  std::vector<Index> index(axis, Slice{});
-  index.emplace_back(Slice{start, start + count});
-  return x(index);
+  return x(along(axis, Slice{start, start + count}));
 }
 
 // Negative widths cut.

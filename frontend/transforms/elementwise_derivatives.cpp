@@ -2,6 +2,7 @@
 // A rule uses the result rather than the operand where it can, so that the op may stay a post-op.
 #include <numbers>
 
+#include "frontend/ops/compose.hpp"
 #include "frontend/transforms/derivatives.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/nn.hpp"
@@ -83,9 +84,6 @@ std::optional<NDArray> binary(Op op, bool is_first, const NDArray& a, const NDAr
   }
 }
 
-// Half precision is computed in float32, and rounded once.
-NDArray wide(const NDArray& x) { return x.astype(ir::widen_half(x.dtype())); }
-
 }  // namespace
 
 std::optional<NDArray> pull_back_elementwise(const Application& op, std::size_t operand,
@@ -95,9 +93,10 @@ std::optional<NDArray> pull_back_elementwise(const Application& op, std::size_t 
   if (kind == Op::Where) {
     whole = operand == 1 ? where(op.x[0], g, 0) : where(op.x[0], 0, g);
   } else if (op.x.size() == 1) {
-    whole = unary(kind, wide(op.x[0]), wide(op.y), wide(g));
+    whole = unary(kind, widened(op.x[0]), widened(op.y), widened(g));
   } else {
-    whole = binary(kind, operand == 0, wide(op.x[0]), wide(op.x[1]), wide(op.y), wide(g));
+    whole =
+        binary(kind, operand == 0, widened(op.x[0]), widened(op.x[1]), widened(op.y), widened(g));
   }
   if (!whole) return std::nullopt;
   return sum_to(*whole, op.x[operand].shape()).astype(op.x[operand].dtype());
