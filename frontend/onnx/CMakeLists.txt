@@ -23,7 +23,8 @@ add_library(lazuli_onnx_objects OBJECT
   operators/windows.cpp
   read.cpp
   survey.cpp
-  tensors.cpp)
+  tensors.cpp
+  upgrade.cpp)
 lazuli_compile_as_library(lazuli_onnx_objects)
 # Operators only record ops, so optimising them hard would cost build time and gain nothing.
 target_compile_options(lazuli_onnx_objects PRIVATE $<$<CONFIG:Release>:-O1>)

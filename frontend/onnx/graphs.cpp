@@ -59,7 +59,10 @@ class Converter {
     for (const auto& input : graph.input()) {
       if (!body.constants.contains(input.name())) body.inputs.push_back(input.name());
     }
-    for (const auto& output : graph.output()) body.outputs.push_back(output.name());
+    for (const auto& output : graph.output()) {
+      body.outputs.push_back(output.name());
+      body.declared_outputs.push_back(info_of(output));
+    }
     for (proto::NodeProto& node : *graph.mutable_node()) body.nodes.push_back(take(node));
     note_last_reads(body);
     return body;

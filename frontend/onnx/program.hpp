@@ -47,6 +47,7 @@ struct Node {
 struct Body {
   Names inputs;
   Names outputs;
+  std::vector<TensorInfo> declared_outputs;
   std::map<std::string, NDArray> constants;
   std::vector<Node> nodes;
 };

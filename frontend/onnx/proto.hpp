@@ -27,6 +27,17 @@ Opsets opsets_of(const auto& message) {
   return opsets;
 }
 
+// Calls `visit` on every node of a graph or a function, in subgraphs too.
+template <class Holder, class Visit>
+void for_each_node(Holder& holder, const Visit& visit) {
+  for (proto::NodeProto& node : *holder.mutable_node()) {
+    visit(node);
+    for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) for_each_node(*attribute.mutable_g(), visit);
+    }
+  }
+}
+
 // Makes its exceptions lazuli's.
 template <class Action>
 auto calling_libonnx(Action action) {
@@ -50,10 +61,15 @@ void add_default(proto::NodeProto& node, const proto::AttributeProto& attribute)
 // Throws one error with all that the model uses and lazuli lacks.
 void refuse_unsupported(const proto::ModelProto& model);
 
+inline constexpr int kOldestOpset = 7;
+void convert_to_oldest_opset(proto::ModelProto& model);
+void inline_functions(proto::ModelProto& model);
+
 // `Unknown` if lazuli lacks it.
 DType find_dtype(std::int64_t type);
 int onnx_type(DType dtype);
 std::string type_name(std::int64_t type);
+TensorInfo info_of(const proto::ValueInfoProto& value);
 
 // Empties the message as it goes, so that a model's weights are never all in memory twice.
 NDArray take_tensor(proto::TensorProto& tensor, const std::filesystem::path& folder);

@@ -1,19 +1,13 @@
-// Reads a model, and has libonnx check it, bring it up to opset 7 and inline its functions.
+// Reads a model from its file, and checks it.
 #include <onnx/checker.h>
-#include <onnx/inliner/inliner.h>
-#include <onnx/shape_inference/implementation.h>
-#include <onnx/version_converter/convert.h>
 
 #include <fstream>
 
 #include "frontend/io/file.hpp"
 #include "frontend/onnx/proto.hpp"
-#include "ir/dims.hpp"
 
 namespace lazuli::onnx {
 namespace {
-
-constexpr int kOldestOpset = 7;
 
 proto::ModelProto parse(const std::filesystem::path& path) {
   if (frontend::FileReader(path).left() > INT32_MAX)
@@ -43,23 +37,25 @@ void check_versions(const proto::ModelProto& model) {
 // The checker insists on a shape for each input and output, which many files lack and no runtime
 // needs. So this notes what is declared, and then gives it one.
 TensorInfo declaration(proto::ValueInfoProto& value) {
-  TensorInfo info{value.name(), find_dtype(value.type().tensor_type().elem_type()), std::nullopt};
-  if (!value.type().has_tensor_type()) return info;
-  proto::TypeProto::Tensor& type = *value.mutable_type()->mutable_tensor_type();
-  if (std::cmp_greater(type.shape().dim_size(), ir::kMaxRank))
-    fail('"', value.name(), "\" has over ", ir::kMaxRank, " axes, the most that an array may have");
-  if (type.has_shape()) info.shape.emplace();
-  for (const auto& dimension : type.mutable_shape()->dim()) {
-    const bool is_fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
-    info.shape->push_back(
-        {is_fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param()});
-  }
+  TensorInfo info = info_of(value);
+  if (value.type().has_tensor_type()) value.mutable_type()->mutable_tensor_type()->mutable_shape();
   return info;
 }
 
+// The checker refuses GroupNormalization before opset 21 as deprecated, though exporters write it.
+class Schemas final : public proto::ISchemaRegistry {
+  const proto::OpSchema* GetSchema(const std::string& name, int opset,
+                                   const std::string& domain) const override {
+    const bool is_withdrawn = name == "GroupNormalization" && opset >= 18 && opset < 21;
+    return proto::OpSchemaRegistry::Schema(name, is_withdrawn ? 21 : opset, domain);
+  }
+};
+
 // `check_model` would either parse the file again, or look for external data in the working folder.
 void check(const proto::ModelProto& model, const std::filesystem::path& folder) {
+  const Schemas schemas;
   proto::checker::CheckerContext context;
+  context.set_schema_registry(&schemas);
   context.set_ir_version(static_cast<int>(model.ir_version()));
   context.set_opset_imports(opsets_of(model));
   context.set_model_dir(folder);
@@ -69,50 +65,15 @@ void check(const proto::ModelProto& model, const std::filesystem::path& folder) 
   proto::checker::check_model_local_functions(model, context, names);
 }
 
-// Calls `visit` on every node, in subgraphs too.
-template <class Nodes, class Visit>
-void for_each_node(Nodes& nodes, const Visit& visit) {
-  for (proto::NodeProto& node : nodes) {
-    visit(node);
-    for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) for_each_node(*attribute.mutable_g()->mutable_node(), visit);
-    }
-  }
-}
-
-// Shape inference multiplies sizes without a check, and then divides by the product.
-void refuse_huge_numbers(const proto::NodeProto& node) {
-  for (const proto::AttributeProto& attribute : node.attribute()) {
-    const auto fits = [](std::int64_t number) { return std::in_range<std::int32_t>(number); };
-    // These two take the largest number for "to the end".
-    const bool is_bound = attribute.name() == "starts" || attribute.name() == "ends";
-    if (!fits(attribute.i()) || (!is_bound && !std::ranges::all_of(attribute.ints(), fits)))
-      fail("the attribute ", attribute.name(), " of ", node.op_type(), " is out of range");
-  }
-}
-
-// The inliner drops the attributes that a call leaves to its function's defaults.
-void inline_functions(proto::ModelProto& model) {
-  const auto complete_call = [&](proto::NodeProto& node) {
-    for (const proto::FunctionProto& function : model.functions()) {
-      if (function.name() == node.op_type() && function.domain() == node.domain() &&
-          function.overload() == node.overload()) {
-        for (const proto::AttributeProto& fallback : function.attribute_proto())
-          add_default(node, fallback);
-      }
-    }
-  };
-  for_each_node(*model.mutable_graph()->mutable_node(), complete_call);
-  for (proto::FunctionProto& function : *model.mutable_functions())
-    for_each_node(*function.mutable_node(), complete_call);
-  proto::inliner::InlineLocalFunctions(model, true);
-}
-
 Program read(const std::filesystem::path& path) {
   proto::ModelProto model = parse(path);
   check_versions(model);
   proto::GraphProto& graph = *model.mutable_graph();
   if (graph.name().empty()) graph.set_name("main");
+  // The checker knows the standard domain by one of its two names.
+  const auto rename = [](proto::NodeProto& node) { node.set_domain(domain_of(node)); };
+  for_each_node(graph, rename);
+  for (proto::FunctionProto& function : *model.mutable_functions()) for_each_node(function, rename);
   Program program;
   for (auto& input : *graph.mutable_input()) program.inputs.push_back(declaration(input));
   for (auto& output : *graph.mutable_output()) {
@@ -127,9 +88,7 @@ Program read(const std::filesystem::path& path) {
   Opsets opsets = opsets_of(model);
   if (opsets.contains("") && opsets.at("") < kOldestOpset) {
     check(model, file.parent_path());
-    for_each_node(*graph.mutable_node(), refuse_huge_numbers);
-    proto::shape_inference::InferShapes(model);
-    model = proto::version_conversion::ConvertVersion(model, kOldestOpset);
+    convert_to_oldest_opset(model);
     refuse_unsupported(model);
   } else {
     refuse_unsupported(model);

@@ -6,6 +6,7 @@
 
 #include "frontend/io/file.hpp"
 #include "frontend/onnx/proto.hpp"
+#include "ir/dims.hpp"
 #include "lazuli/creation.hpp"
 
 namespace lazuli::onnx {
@@ -91,6 +92,21 @@ DType dtype_from_onnx(std::int64_t type) {
   const DType dtype = find_dtype(type);
   if (dtype == DType::Unknown) fail("the element type ", type_name(type), " is not supported");
   return dtype;
+}
+
+TensorInfo info_of(const proto::ValueInfoProto& value) {
+  const proto::TypeProto::Tensor& type = value.type().tensor_type();
+  TensorInfo info{value.name(), find_dtype(type.elem_type()), std::nullopt};
+  if (!type.has_shape()) return info;
+  if (std::cmp_greater(type.shape().dim_size(), ir::kMaxRank))
+    fail('"', value.name(), "\" has over ", ir::kMaxRank, " axes, the most that an array may have");
+  std::vector<Dimension>& shape = info.shape.emplace();
+  for (const auto& dimension : type.shape().dim()) {
+    const bool is_fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
+    shape.push_back(
+        {is_fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param()});
+  }
+  return info;
 }
 
 NDArray take_tensor(Tensor& tensor, const std::filesystem::path& folder) {

@@ -8,7 +8,7 @@ add_executable(lazuli_conformance conformance.cpp)
 target_compile_options(lazuli_conformance PRIVATE -O0 -Wall -Wextra)
 target_link_libraries(lazuli_conformance PRIVATE ${libraries} CLI11::CLI11)
 
-add_executable(lazuli_onnx_tests bad_model_test.cpp cli_test.cpp model_test.cpp models.cpp)
+add_executable(lazuli_onnx_tests bad_model_test.cpp cli_test.cpp meaning_test.cpp model_test.cpp models.cpp)
 target_compile_options(lazuli_onnx_tests PRIVATE -O0 -Wall -Wextra)
 target_link_libraries(lazuli_onnx_tests PRIVATE ${libraries} lazuli_test_support GTest::gtest_main)
 set_source_files_properties(cli_test.cpp PROPERTIES

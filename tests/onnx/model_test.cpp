@@ -198,22 +198,6 @@ TEST(Onnx, IfTakesTheBranchThatTheShapesOrAnInputChoose) {
   EXPECT_TRUE(holds(model({ones({2}), array(false)})[0], {2, 2}));
 }
 
-TEST(Onnx, LocalFunctionsAreInlined) {
-  const onnx::Model model = onnx_model(R"(
-    g (float[2] x) => (float[2] y) { y = local.Twice<slope = 0.5>(x) }
-    <domain: "local", opset_import: ["": 21]>
-    Twice<slope>(a) => (c) { b = LeakyRelu<alpha: float = @slope>(a)  c = HardSwish(b) })");
-  EXPECT_TRUE(holds(model({array({-3.0F, 4.0F})})[0], {-0.375, 4}, kRounding));
-}
-
-TEST(Onnx, ALocalFunctionSuppliesItsDefaults) {
-  const onnx::Model model = onnx_model(R"(
-    g (float[1] x) => (float[1] y) { y = local.Leak(x) }
-    <domain: "local", opset_import: ["": 21]>
-    Leak<slope: float = 0.5>(a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) })");
-  EXPECT_TRUE(holds(model({array({-3.0F})})[0], {-1.5}));
-}
-
 TEST(Onnx, ALoopMayAskTheDataAtEveryStep) {
   const onnx::Model model = onnx_model(R"(
     g (float limit) => (float y) <float zero = {0}, float one = {1}, bool go = {1}> {
@@ -224,13 +208,6 @@ TEST(Onnx, ALoopMayAskTheDataAtEveryStep) {
     })");
   for (const float limit : {3.0F, 3000.0F, 5.0F})
     EXPECT_TRUE(holds(model({array(limit)})[0], {limit}));
-}
-
-TEST(Onnx, HalfPrecisionDoesNotOverflowInsideAnOperator) {
-  const onnx::Model model = onnx_model(R"(
-    g (float16[1, 1] x) => (float16[1, 1] y, z) { y = Gemm<alpha = 0.125>(x, x)  z = Mean(y, y, y) })");
-  for (const NDArray& output : model({full({1, 1}, 512, DType::Float16)}))
-    EXPECT_TRUE(holds(output, {32768}));
 }
 
 TEST(Onnx, AWeightGivesWayToItsPackAndComesBackWhenItIsRead) {
@@ -245,17 +222,6 @@ TEST(Onnx, AWeightGivesWayToItsPackAndComesBackWhenItIsRead) {
   EXPECT_TRUE(matches(model({x})[0], expected, kRounding));
   EXPECT_TRUE(matches(model({x(Slice{.stop = 1})})[0], expected(Slice{.stop = 1}), kRounding));
   EXPECT_TRUE(matches(model.graph({x}).tensors().begin()->second, w));
-}
-
-TEST(Onnx, OlderOpsetsKeepTheirMeaning) {
-  const std::string softmax =
-      "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Softmax<axis = 1>(x) }";
-  EXPECT_TRUE(holds(onnx_model(softmax, 11)({ones({1, 2, 2})})[0], Doubles(4, 0.25)));
-  EXPECT_TRUE(holds(onnx_model(softmax, 13)({ones({1, 2, 2})})[0], Doubles(4, 0.5)));
-  const std::string prelu =
-      "g (float[1, 2, 2] x) => (float[1, 2, 2] y) <float[2] s = {2, 3}> { y = PRelu(x, s) }";
-  EXPECT_TRUE(holds(onnx_model(prelu, 6)({-ones({1, 2, 2})})[0], {-2, -2, -3, -3}));
-  EXPECT_TRUE(holds(onnx_model(prelu, 7)({-ones({1, 2, 2})})[0], {-2, -3, -2, -3}));
 }
 
 TEST(Onnx, OutlivesTheScopeThatLoadedOrFirstCalledIt) {

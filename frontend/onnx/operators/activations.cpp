@@ -41,6 +41,13 @@ NDArray parametric(Call& call) {
                broadcast_to(is_per_channel ? on_axis(call[1], 1, x.ndim()) : call[1], x.shape()));
 }
 
+// Its function body would cast both numbers to the input's type, and negate one without a sign.
+NDArray shrink(Call& call) {
+  const NDArray x = is_floating(call.dtype(0)) ? widened(call[0]) : call[0].astype(DType::Float64);
+  const double limit = call.real("lambd"), bias = call.real("bias");
+  return where(x < -limit, x + bias, where(x > limit, x - bias, 0)).astype(call.dtype(0));
+}
+
 // Only for inference, where nothing is dropped.
 Arrays dropout(Call& call) {
   if (call.has(2) && call.integer(2) != 0 && (!call.has(1) || call.real(1) != 0))
@@ -61,6 +68,7 @@ Family activation_operators() {
       {"PRelu", parametric},
       {"Relu", [](Call& call) { return relu(call[0]); }},
       {"Selu", rounded_once<selu>, "alpha gamma"},
+      {"Shrink", shrink, "bias lambd"},
       {"Sigmoid", [](Call& call) { return sigmoid(call[0]); }},
       {"Softplus", rounded_once<softplus>},
       {"Softsign", rounded_once<softsign>},

@@ -35,8 +35,7 @@ class Unrolling {
 
   Values results(const Shape& axes, const Shape& reversals) {
     for (std::size_t i = 0; i < collected_.size(); ++i) {
-      if (steps_ == 0) fail("it takes no step, so what it collects has no shape");
-      const NDArray all = stack(collected_[i], axes[i]);
+      const NDArray all = steps_ > 0 ? stack(collected_[i], axes[i]) : empty_stack(i, axes[i]);
       state_.push_back({reversals[i] != 0 ? flip(all, axes[i]) : all, call_.stage()});
     }
     return state_;
@@ -44,6 +43,20 @@ class Unrolling {
   [[nodiscard]] std::size_t collected_count() const { return collected_.size(); }
 
  private:
+  // With no step, only the body's declaration has the other sizes. One that is not fixed is 0.
+  [[nodiscard]] NDArray empty_stack(std::size_t number, std::int64_t axis) const {
+    const std::vector<TensorInfo>& outputs = call_.body("body").declared_outputs;
+    if (outputs.size() < collected_.size()) fail("its body has too few outputs");
+    const TensorInfo& item = outputs[outputs.size() - collected_.size() + number];
+    if (item.dtype == DType::Unknown)
+      fail("it takes no step, and its body declares no type for \"", item.name, '"');
+    Shape shape;
+    for (const Dimension& each : item.shape.value_or(std::vector<Dimension>()))
+      shape.push_back(each.size.value_or(0));
+    shape.insert(shape.begin() + frontend::normalize_axis(axis, shape.size() + 1, shape), 0);
+    return zeros(shape, item.dtype);
+  }
+
   Call& call_;
   Values state_;
   std::vector<Arrays> collected_;

@@ -13,6 +13,15 @@ NDArray unary(Call& call) {
   return Function(call[0]);
 }
 
+// Before opset 7, a node may say at which axis of its first input the second one starts.
+NDArray aligned(const Call& call, int input) {
+  const NDArray x = call[input];
+  if (!call.flag("broadcast") || !call.has("axis") || x.size() == 1) return x;
+  const std::int64_t after = std::ssize(call.shape(0)) - call.axis() - x.ndim();
+  if (after < 0) fail(x.shape(), " does not fit into ", call.shape(0), " from axis ", call.axis());
+  return reshape(x, ir::joined({x.shape(), Shape(after, 1)}));
+}
+
 // Over any number of inputs. ONNX does not promote, so different types mean a faulty model.
 template <NDArray (*Function)(Operand, Operand)>
 NDArray combine(Call& call) {
@@ -20,7 +29,7 @@ NDArray combine(Call& call) {
   for (int i = 1; i < call.input_count(); ++i) {
     if (call.dtype(i) != call.dtype(0))
       fail("its inputs must have one type, not ", call.dtype(0), " and ", call.dtype(i));
-    result = Function(result, call[i]);
+    result = Function(result, aligned(call, i));
   }
   return result;
 }
@@ -39,9 +48,10 @@ NDArray raise(Call& call) {
     if (call.real(1) == 2) return x * x;
     if (call.real(1) == 3) return (square(widened(x)) * x).astype(x.dtype());
   }
-  if (is_floating(x.dtype())) return power(widened(x), call[1]).astype(x.dtype());
-  if (is_floating(call.dtype(1))) return power(x.astype(DType::Float64), call[1]).astype(x.dtype());
-  return power(x, call[1].astype(x.dtype()));
+  const NDArray y = aligned(call, 1);
+  if (is_floating(x.dtype())) return power(widened(x), y).astype(x.dtype());
+  if (is_floating(y.dtype())) return power(x.astype(DType::Float64), y).astype(x.dtype());
+  return power(x, y.astype(x.dtype()));
 }
 
 NDArray average(Call& call) {
@@ -75,12 +85,13 @@ NDArray shift(Call& call) {
 }  // namespace
 
 Family elementwise_operators() {
+  constexpr std::string_view kOld = "axis broadcast consumed_inputs";  // Before opset 7.
   return {
       {"Abs", unary<abs>},
       {"Acos", unary<arccos>},
       {"Acosh", unary<arccosh>},
-      {"Add", combine<(operator+)>},
-      {"And", combine<logical_and>},
+      {"Add", combine<(operator+)>, kOld},
+      {"And", combine<logical_and>, kOld},
       {"Asin", unary<arcsin>},
       {"Asinh", unary<arcsinh>},
       {"Atan", unary<arctan>},
@@ -99,16 +110,16 @@ Family elementwise_operators() {
       {"Clip", clip_between, "min max"},
       {"Cos", unary<cos>},
       {"Cosh", unary<cosh>},
-      {"Div", combine<divide>},
-      {"Equal", combine<(operator==)>},
+      {"Div", combine<divide>, kOld},
+      {"Equal", combine<(operator==)>, kOld},
       {"Erf", [](Call& call) { return erf(call[0]).astype(call.dtype(0)); }},
       {"Exp", unary<exp>},
       {"Floor", unary<floor>},
-      {"Greater", combine<(operator>)>},
+      {"Greater", combine<(operator>)>, kOld},
       {"GreaterOrEqual", combine<(operator>=)>},
       {"IsInf", is_infinite, "detect_negative detect_positive"},
       {"IsNaN", unary<isnan>},
-      {"Less", combine<(operator<)>},
+      {"Less", combine<(operator<)>, kOld},
       {"LessOrEqual", combine<(operator<=)>},
       {"Log", unary<log>},
       {"Max", combine<maximum>},
@@ -119,23 +130,23 @@ Family elementwise_operators() {
          return call.flag("fmod") ? combine<fmod>(call) : combine<(operator%)>(call);
        },
        "fmod"},
-      {"Mul", combine<(operator*)>},
+      {"Mul", combine<(operator*)>, kOld},
       {"Neg", unary<(operator-)>},
       {"Not", unary<logical_not>},
-      {"Or", combine<logical_or>},
-      {"Pow", raise},
+      {"Or", combine<logical_or>, kOld},
+      {"Pow", raise, kOld},
       {"Reciprocal", unary<reciprocal>},
       {"Round", unary<round>},
       {"Sign", unary<sign>},
       {"Sin", unary<sin>},
       {"Sinh", unary<sinh>},
       {"Sqrt", unary<sqrt>},
-      {"Sub", combine<(operator-)>},
+      {"Sub", combine<(operator-)>, kOld},
       {"Sum", combine<(operator+)>},
       {"Tan", unary<tan>},
       {"Tanh", unary<tanh>},
       {"Where", [](Call& call) { return where(call[0], call[1], call[2]); }},
-      {"Xor", combine<logical_xor>},
+      {"Xor", combine<logical_xor>, kOld},
   };
 }
 

@@ -37,7 +37,8 @@ NDArray flattened(Call& call) {
 
 NDArray squeezed(Call& call) {
   const std::optional<Shape> axes = call.integers("axes", 1);
-  return axes ? squeeze(call[0], *axes) : squeeze(call[0]);
+  const bool takes_all = !axes || (axes->empty() && call.has("axes"));
+  return takes_all ? squeeze(call[0]) : squeeze(call[0], *axes);
 }
 
 NDArray transposed(Call& call) {

@@ -30,7 +30,7 @@ Family linear_operators() {
          return einsum(call.text("equation"), call.all_inputs()).astype(call.dtype(0));
        },
        "equation"},
-      {"Gemm", general_product, "alpha beta transA transB"},
+      {"Gemm", general_product, "alpha beta broadcast transA transB"},
       {"MatMul", [](Call& call) { return matmul(call[0], call[1]); }},
   };
 }

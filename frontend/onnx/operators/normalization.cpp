@@ -12,7 +12,8 @@ Axes softmax_axes(const Call& call) {
 }
 
 NDArray hardmax(Call& call) {
-  const NDArray x = call[0];
+  NDArray x = call[0];
+  if (x.size() == 0) return x;
   const Axes axes = softmax_axes(call);
   Shape sizes(x.ndim(), 1);
   for (const std::int64_t axis : axes.list()) sizes[axis] = x.shape(axis);
@@ -85,6 +86,12 @@ NDArray local_response(Call& call) {
       .astype(call.dtype(0));
 }
 
+NDArray standardised(Call& call) {
+  const NDArray x = widened(call[0]);
+  const Axes axes = call.attribute<Shape>("axes");
+  return ((x - mean(x, axes, keepdims)) / (stddev(x, axes, keepdims) + 1e-9)).astype(call.dtype(0));
+}
+
 NDArray unit_length(Call& call) {
   const NDArray x = widened(call[0]);
   const std::int64_t p = call.integer("p");
@@ -108,6 +115,7 @@ Family normalization_operators() {
       {"LayerNormalization", layer, "axis epsilon stash_type"},
       {"LogSoftmax", [](Call& call) { return log_softmax(call[0], softmax_axes(call)); }, "axis"},
       {"LpNormalization", unit_length, "axis p"},
+      {"MeanVarianceNormalization", standardised, "axes"},
       {"RMSNormalization", root_mean_square, "axis epsilon stash_type"},
       {"Softmax", [](Call& call) { return softmax(call[0], softmax_axes(call)); }, "axis"},
   };

@@ -115,7 +115,9 @@ Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x,
     history[t] = while_running(next[0], 0);
     for (int i = 0; i < cell.states; ++i) state[i] = while_running(next[i], state[i]);
   }
-  state.insert(state.begin(), stack(history));
+  const NDArray all =
+      history.empty() ? broadcast_to(state[0], {0, x.shape(1), layer.width()}) : stack(history);
+  state.insert(state.begin(), all);
   return state;
 }
 

@@ -152,8 +152,12 @@ NDArray tap_weights(const NDArray& distance, Interpolation method) {
   return where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4));
 }
 
+std::int64_t mirror_period(std::int64_t size, bool about_centres) {
+  return about_centres ? 2 * size - 2 : 2 * size;
+}
+
 NDArray reflected(const NDArray& places, std::int64_t size, bool about_centres) {
-  const std::int64_t period = about_centres ? 2 * size - 2 : 2 * size;
+  const std::int64_t period = mirror_period(size, about_centres);
   const NDArray phase = places % period;
   return minimum(phase, (about_centres ? period : period - 1) - phase);
 }
@@ -180,7 +184,11 @@ NDArray grid_sample(Call& call) {
     const NDArray given =
         reshape(grid(ellipsis, rank - 1 - axis),
                 ir::joined({{x.shape(0), 1, ir::element_count(points)}, Shape(rank, 1)}));
-    const NDArray position = aligns ? (given + 1) / 2 * (size - 1) : ((given + 1) * size - 1) / 2;
+    NDArray position = aligns ? (given + 1) / 2 * (size - 1) : ((given + 1) * size - 1) / 2;
+    // Far away, a float could not tell one tap from the next.
+    position = outside == Outside::Reflection
+                   ? fmod(position, std::max<std::int64_t>(mirror_period(size, aligns), 1))
+                   : clip(position, -reach - 1, size + reach);
     NDArray taps = round(position);
     if (method != Interpolation::Nearest) {
       taps = floor(position) + on_axis(arange(1 - reach, reach + 1), axis, rank);
@@ -204,10 +212,31 @@ NDArray grid_sample(Call& call) {
   return reshape(values, ir::joined({leading, points})).astype(x.dtype());
 }
 
+// Its function body squeezes away a batch of one.
+NDArray affine_grid(Call& call) {
+  const Shape size = call.integers(1);
+  const int rank = static_cast<int>(size.size()) - 2;
+  if ((rank != 2 && rank != 3) || call.shape(0) != Shape{size[0], rank, rank + 1})
+    fail("theta ", call.shape(0), " does not fit the size ", size);
+  const NDArray theta =
+      reshape(widened(call[0]), ir::joined({{size[0]}, Shape(rank, 1), {rank, rank + 1}}));
+  NDArray grid = theta(ellipsis, rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    const std::int64_t count = size[axis + 2];
+    if (count < 0 || count > kMaxLength) fail("a size must be from 0 to 2^24, not ", count);
+    const std::int64_t span =
+        std::max<std::int64_t>(count - (call.flag("align_corners") ? 1 : 0), 1);
+    const NDArray centres = arange(1 - count, count, 2, theta.dtype()) / span;
+    grid = grid + on_axis(centres, axis + 1, rank + 2) * theta(ellipsis, rank - 1 - axis);
+  }
+  return grid.astype(call.dtype(0));
+}
+
 }  // namespace
 
 Family sampling_operators() {
   return {
+      {"AffineGrid", affine_grid, "align_corners"},
       {"GridSample", grid_sample, "align_corners mode padding_mode"},
       {"Resize", resized,
        "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
