@@ -77,7 +77,7 @@ class Graph {
   /// The constants of over 64 elements, which `text` only names.
   [[nodiscard]] std::map<std::string, NDArray> tensors() const;
 
-  /// The graph as it stands after one of `pass_names()`, or after "all", on the CPU.
+  /// The graph as it stands after one of `pass_names()`, or after "all", on the default device.
   [[nodiscard]] Graph after(std::string_view pass) const;
 
   /// IR text, which `parse` reads back exactly.

@@ -1,4 +1,4 @@
-// The whole public API.
+// The public API, except for mpi.hpp, onnx.hpp and opencl.hpp.
 #pragma once
 
 #include "lazuli/compile.hpp"

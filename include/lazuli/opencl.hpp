@@ -1,8 +1,9 @@
 // OpenCL kernels of your own, on the devices and the buffers that lazuli's arrays use.
 //
 // Each class is a cheap value. Copies refer to the same thing, which is released with the last of
-// them, by `close()`, or by the ResourceScope that it was made in. Commands that are under way keep
-// what they need. Any thread may use these values; raw handles are borrowed, not retained.
+// them, by `close()`, or by the ResourceScope that it was made in. `is_valid()` says whether one
+// is still open. Commands that are under way keep what they need. Any thread may use these values;
+// raw handles are borrowed, not retained.
 #pragma once
 
 #include <cstddef>
@@ -70,7 +71,7 @@ class Event : public detail::Resource {
 };
 
 /// Elements in a device's memory. They come from the arrays' pool, and count against a scope's
-/// limit.
+/// limit. It also has `device()`, and `handle()` for the `cl_mem`.
 template <class T>
 class Buffer : public detail::UntypedBuffer {
   static_assert(std::is_trivially_copyable_v<T>, "A device gets its elements byte by byte.");
