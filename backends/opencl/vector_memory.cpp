@@ -7,19 +7,18 @@ namespace lazuli::ocl {
 namespace {
 
 // OpenCL can convert half precision on any device, though only on its way to or from memory.
-// That memory is bytes: a compiler may assume that a half and a ushort never share a place.
+// That memory is the bytes of a union: otherwise a compiler may assume that a half and a ushort
+// never share a place. A loop that copied bytes would make PoCL miscompile kernels with barriers.
 constexpr std::string_view kFromFloat16 = R"($T $name($M bits) {
-  uchar bytes[sizeof(bits)] __attribute__((aligned(sizeof($M))));
-  for (uint i = 0; i < sizeof(bits); ++i) bytes[i] = ((const uchar*)&bits)[i];
-  return vload_half$N(0, (const half*)bytes);
+  union { $M bits; uchar bytes[sizeof($M)]; } both;
+  both.bits = bits;
+  return vload_half$N(0, (const half*)both.bytes);
 })";
 
 constexpr std::string_view kToFloat16 = R"($M $name($T x) {
-  $M bits;
-  uchar bytes[sizeof(bits)] __attribute__((aligned(sizeof($M))));
-  vstore_half$N_rte(x, 0, (half*)bytes);
-  for (uint i = 0; i < sizeof(bits); ++i) ((uchar*)&bits)[i] = bytes[i];
-  return bits;
+  union { $M bits; uchar bytes[sizeof($M)]; } both;
+  vstore_half$N_rte(x, 0, (half*)both.bytes);
+  return both.bits;
 })";
 
 constexpr std::string_view kFromBFloat16 = R"($T $name($M bits) {
