@@ -1,6 +1,7 @@
 // Finds all that a model uses and lazuli lacks, so that one error can list it.
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "frontend/onnx/operator.hpp"
 #include "frontend/onnx/proto.hpp"
@@ -41,6 +42,7 @@ class Survey {
  private:
   struct Function {
     const proto::FunctionProto* definition = nullptr;
+    bool is_entered = false;
     std::optional<std::int64_t> nodes;
   };
 
@@ -78,23 +80,36 @@ class Survey {
     return count;
   }
 
-  std::int64_t visit(const proto::NodeProto& node, int number, const Opsets& opsets, int depth) {
+  std::int64_t visit_subgraphs(
+      const google::protobuf::RepeatedPtrField<proto::AttributeProto>& attributes,
+      const Opsets& opsets, int depth) {
     std::int64_t count = 0;
-    for (const proto::AttributeProto& attribute : node.attribute()) {
+    for (const proto::AttributeProto& attribute : attributes) {
       if (attribute.has_g()) count += visit(attribute.g(), opsets, depth);
     }
+    return count;
+  }
+
+  std::int64_t visit(const proto::NodeProto& node, int number, const Opsets& opsets, int depth) {
+    const std::int64_t count = visit_subgraphs(node.attribute(), opsets, depth);
     const auto local = functions_.find({domain_of(node), node.op_type(), node.overload()});
     if (local == functions_.end()) {
       check_operator(node, node.name().empty() ? cat("node ", number) : cat('"', node.name(), '"'),
                      opsets);
       return count;
     }
-    auto& [definition, nodes] = local->second;
-    if (!nodes) {
-      nodes = 0;  // The checker reports a cycle.
-      nodes = visit_nodes(definition->node(), opsets_of(*definition), depth);
-    }
-    return count + *nodes;
+    return count + visit(local->second, depth);
+  }
+
+  // The checker would miss a cycle that goes through a subgraph.
+  std::int64_t visit(Function& function, int depth) {
+    if (function.nodes) return *function.nodes;
+    const proto::FunctionProto& definition = *function.definition;
+    if (std::exchange(function.is_entered, true))
+      fail("the function ", definition.name(), " calls itself");
+    const Opsets opsets = opsets_of(definition);
+    return function.nodes.emplace(visit_nodes(definition.node(), opsets, depth) +
+                                  visit_subgraphs(definition.attribute_proto(), opsets, depth));
   }
 
   void check_operator(const proto::NodeProto& node, const std::string& place,

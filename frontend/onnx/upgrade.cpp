@@ -51,6 +51,9 @@ void inline_functions(proto::ModelProto& model) {
   auto functions = model.functions();
   for (proto::FunctionProto& function : functions) {
     for_each_node(function, hide);
+    for (proto::AttributeProto& fallback : *function.mutable_attribute_proto()) {
+      if (fallback.has_g()) for_each_node(*fallback.mutable_g(), hide);
+    }
     function.set_overload('+' + function.overload());
   }
   while (true) {

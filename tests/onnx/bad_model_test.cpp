@@ -163,6 +163,19 @@ TEST(BadOnnx, WhatWouldCrashLibonnxIsRefused) {
   EXPECT_TRUE(fails_with(mapped, {"the operator SequenceMap"}));
 }
 
+TEST(BadOnnx, AFunctionMayNotCallItselfFromASubgraph) {
+  const auto load = [] {
+    onnx_model(R"(
+      g (bool x) => (bool y) { y = local.Again(x) }
+      <domain: "local", opset_import: ["": 21, "local": 1]>
+      Again(a) => (b) {
+        b = If(a) <then_branch = t () => (bool p) { p = local.Again(a) },
+                   else_branch = e () => (bool q) { q = local.Again(a) }>
+      })");
+  };
+  EXPECT_TRUE(fails_with(load, {"the function Again calls itself"}));
+}
+
 TEST(BadOnnx, EndlessWorkIsRefused) {
   EXPECT_TRUE(fails_with(
       [] {

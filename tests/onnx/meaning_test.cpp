@@ -55,6 +55,20 @@ TEST(Onnx, AnAttributeThatNoCallerGivesTakesTheInnerDefault) {
   EXPECT_TRUE(holds(concatenate(model({array({-64.0F})})), {-8, -1}));
 }
 
+TEST(Onnx, ADefaultSubgraphMayCallAFunction) {
+  const onnx::Model model = onnx_model(R"(
+    g (float[1] x) => (float[1] y) { y = local.Choose(x) }
+    <domain: "local", opset_import: ["": 21, "local": 1]>
+    Choose<way: graph = w () => (float[1] t) { one = Constant<value_floats = [1.0]>()  t = local.Minus(one) }>(a) => (b) {
+      yes = Constant<value = bool {1}>()
+      c = If(yes) <then_branch: graph = @way, else_branch = e () => (float[1] u) { u = Abs(a) }>
+      b = Mul(a, c)
+    }
+    <domain: "local", opset_import: ["": 21]>
+    Minus(a) => (b) { b = Neg(a) })");
+  EXPECT_TRUE(holds(model({array({3.0F})})[0], {-3}));
+}
+
 TEST(Onnx, AnOldOperandIsBroadcastFromItsAxis) {
   const onnx::Model model = onnx_model(R"(
     g (float[n,3,2,2] x, float[3] b) => (float[n,3,2,2] s, float[n,3,2,2] p, bool[n,3,2,2] l) {
@@ -105,7 +119,7 @@ TEST(Onnx, AnAffineGridMayHaveOneImageAndOneColumn) {
   const std::vector<NDArray> grids =
       model({array({1.0F, 2.0F, 3.0F, 4.0F, 8.0F, 0.0F}, {1, 2, 3})});
   EXPECT_TRUE(holds(grids[0], {2, -4, 4, 4}));
-  EXPECT_TRUE(holds(grids[1], {1, -8, 5, 8}));
+  EXPECT_TRUE(holds(grids[1], {0, -12, 4, 4}));
 }
 
 TEST(Onnx, ShrinkComparesIntegersWithItsRealNumbers) {
@@ -115,9 +129,13 @@ TEST(Onnx, ShrinkComparesIntegersWithItsRealNumbers) {
 }
 
 TEST(Onnx, ALargeMeanDoesNotHideTheVariance) {
-  const onnx::Model model =
-      onnx_model("g (float[2,1,1,1] x) => (float[2,1,1,1] y) { y = MeanVarianceNormalization(x) }");
-  EXPECT_TRUE(holds(model({array({9999.875F, 10000.125F}, {2, 1, 1, 1})})[0], {-1, 1}, kRounding));
+  const onnx::Model model = onnx_model(R"(
+    g (float[2,1,1,1] x) => (float[2,1,1,1] y, z) {
+      y = MeanVarianceNormalization(x)
+      z = MeanVarianceNormalization<axes: ints = []>(x)
+    })");
+  for (const NDArray& output : model({array({9999.875F, 10000.125F}, {2, 1, 1, 1})}))
+    EXPECT_TRUE(holds(output, {-1, 1}, kRounding));
 }
 
 TEST(Onnx, GroupNormalizationOfOpset18ScalesWholeGroups) {

@@ -15,7 +15,7 @@ NDArray unary(Call& call) {
 
 // Before opset 7, a node may say at which axis of its first input the second one starts.
 NDArray aligned(const Call& call, int input) {
-  const NDArray x = call[input];
+  NDArray x = call[input];
   if (!call.flag("broadcast") || !call.has("axis") || x.size() == 1) return x;
   const std::int64_t after = std::ssize(call.shape(0)) - call.axis() - x.ndim();
   if (after < 0) fail(x.shape(), " does not fit into ", call.shape(0), " from axis ", call.axis());

@@ -88,7 +88,8 @@ NDArray local_response(Call& call) {
 
 NDArray standardised(Call& call) {
   const NDArray x = widened(call[0]);
-  const Axes axes = call.attribute<Shape>("axes");
+  const auto& listed = call.attribute<Shape>("axes");
+  const Axes axes = listed.empty() ? all_axes : Axes(listed);
   return ((x - mean(x, axes, keepdims)) / (stddev(x, axes, keepdims) + 1e-9)).astype(call.dtype(0));
 }
 

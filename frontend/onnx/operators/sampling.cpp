@@ -220,13 +220,14 @@ NDArray affine_grid(Call& call) {
     fail("theta ", call.shape(0), " does not fit the size ", size);
   const NDArray theta =
       reshape(widened(call[0]), ir::joined({{size[0]}, Shape(rank, 1), {rank, rank + 1}}));
+  const bool aligns = call.flag("align_corners");
   NDArray grid = theta(ellipsis, rank);
   for (int axis = 0; axis < rank; ++axis) {
     const std::int64_t count = size[axis + 2];
     if (count < 0 || count > kMaxLength) fail("a size must be from 0 to 2^24, not ", count);
-    const std::int64_t span =
-        std::max<std::int64_t>(count - (call.flag("align_corners") ? 1 : 0), 1);
-    const NDArray centres = arange(1 - count, count, 2, theta.dtype()) / span;
+    const std::int64_t span = aligns ? std::max<std::int64_t>(count - 1, 1) : count;
+    const std::int64_t first = aligns ? -span : 1 - span;
+    const NDArray centres = arange(first, first + 2 * count, 2, theta.dtype()) / span;
     grid = grid + on_axis(centres, axis + 1, rank + 2) * theta(ellipsis, rank - 1 - axis);
   }
   return grid.astype(call.dtype(0));
