@@ -30,6 +30,7 @@ void convert_to_oldest_opset(proto::ModelProto& model) {
   const std::string aside = "lazuli.unconverted";
   const Opsets opsets = opsets_of(model);
   for_each_node(*model.mutable_graph(), refuse_huge_numbers);
+  model.clear_functions();  // The converter drops them, and inference would follow a cycle.
   proto::shape_inference::InferShapes(model);
   for_each_node(*model.mutable_graph(), [&](proto::NodeProto& node) {
     const proto::OpSchema* schema = schema_of(node, opsets);

@@ -164,16 +164,19 @@ TEST(BadOnnx, WhatWouldCrashLibonnxIsRefused) {
 }
 
 TEST(BadOnnx, AFunctionMayNotCallItselfFromASubgraph) {
-  const auto load = [] {
+  const auto load = [](int opset) {
     onnx_model(R"(
       g (bool x) => (bool y) { y = local.Again(x) }
-      <domain: "local", opset_import: ["": 21, "local": 1]>
+      <domain: "local", opset_import: ["local": 1, "": )" +
+                   std::to_string(opset) + R"(]>
       Again(a) => (b) {
         b = If(a) <then_branch = t () => (bool p) { p = local.Again(a) },
                    else_branch = e () => (bool q) { q = local.Again(a) }>
-      })");
+      })",
+               opset);
   };
-  EXPECT_TRUE(fails_with(load, {"the function Again calls itself"}));
+  EXPECT_TRUE(fails_with([&] { load(21); }, {"the function Again calls itself"}));
+  EXPECT_TRUE(fails_with([&] { load(6); }, {"the operator local.Again"}));
 }
 
 TEST(BadOnnx, EndlessWorkIsRefused) {
