@@ -11,6 +11,7 @@
 namespace lazuli::testing {
 namespace {
 
+// NumPy's default sort orders the two zeros by the CPU. With return_index, its unique is stable.
 std::vector<NumpyOp> on_edges() {
   return {UNARY(abs),
           UNARY(sign),
@@ -69,7 +70,7 @@ std::vector<NumpyOp> on_edges() {
           OP("np.clip(a, 1, 5)", clip(a, 1, 5)),
           OP("np.where(a, a, 7)", where(a, a, 7)),
           OP("np.full_like(a, 3)", full_like(a, 3)),
-          UNARY(unique),
+          OP("np.unique(a, return_index=True)[0]", unique(a)),
           OP("np.unique(a, return_counts=True)[1]", unique_all(a).counts),
           OP("np.unique(a, return_index=True)[1]", unique_all(a).indices),
           OP("np.unique(a, return_inverse=True)[1]", unique_all(a).inverse),
@@ -110,7 +111,7 @@ std::vector<NumpyOp> on_lines() {
       OP("np.argmin(a, -1)", argmin(a, -1)),
       OP("np.sort(a, 1, kind='stable')", sort(a, 1)),
       OP("np.argsort(a, kind='stable')", argsort(a)),
-      OP("np.sort(a)[..., :2:-1]", top_k(a, 2).values),
+      OP("np.sort(a[..., ::-1], kind='stable')[..., :2:-1]", top_k(a, 2).values),
       OP("a.reshape(5, -1)", reshape(a, {5, -1})),
       OP("a.T", transpose(a)),
       OP("a.transpose(1, -1, 0)", transpose(a, {1, -1, 0})),
