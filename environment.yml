@@ -26,6 +26,7 @@ dependencies:
   - mpich=4.3
   - libboost-headers=1.91
   - nlohmann_json=3.12
+  - libzip=1.12  # For .npz files.
   - cli11=2.7
   - graphviz
   - gtest=1.18

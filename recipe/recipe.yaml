@@ -36,6 +36,7 @@ requirements:
     - mpich 4.3.*
     - libboost-headers
     - nlohmann_json
+    - libzip
     - cli11
   run:
     - ${{ pin_compatible("onednn", upper_bound="x.x") }}
