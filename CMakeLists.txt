@@ -76,6 +76,7 @@ add_library(lazuli_objects OBJECT
   runtime/cpu_quota.cpp
   runtime/disk_cache.cpp
   runtime/executable.cpp
+  runtime/float_mode.cpp
   runtime/parallel.cpp
   runtime/pool.cpp
   runtime/profile.cpp
@@ -93,6 +94,7 @@ add_library(lazuli_objects OBJECT
   frontend/compile.cpp
   frontend/devices.cpp
   frontend/evaluate.cpp
+  frontend/index_checks.cpp
   frontend/inspect/check.cpp
   frontend/inspect/dump.cpp
   frontend/inspect/explain.cpp
@@ -125,6 +127,8 @@ add_library(lazuli_objects OBJECT
   frontend/ops/resize.cpp
   frontend/ops/sorting.cpp
   frontend/planner.cpp
+  frontend/pressure.cpp
+  frontend/ranges.cpp
   frontend/record.cpp
   frontend/resource.cpp
   frontend/scope.cpp
@@ -184,6 +188,7 @@ if(LAZULI_WITH_ONEDNN)
   target_sources(lazuli_objects PRIVATE
     backends/onednn/any_team.cpp
     backends/onednn/backend.cpp
+    backends/onednn/cached_primitive.cpp
     backends/onednn/canonical.cpp
     backends/onednn/convolution.cpp
     backends/onednn/kernel.cpp

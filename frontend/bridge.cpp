@@ -1,21 +1,28 @@
 #include "frontend/bridge.hpp"
 
 #include "frontend/evaluate.hpp"
+#include "frontend/inspect/graph_state.hpp"
+#include "frontend/ranges.hpp"
 #include "frontend/record.hpp"
 #include "frontend/small_constants.hpp"
 #include "lazuli/graph.hpp"
 #include "lazuli/settings.hpp"
 #include "runtime/communicator.hpp"
+#include "runtime/float_mode.hpp"
 
 namespace lazuli::detail {
 namespace {
 
-thread_local const Site* outermost_site = nullptr;
+constinit thread_local const Site* outermost_site = nullptr;
+constinit thread_local runtime::FloatMode callers_mode;
 
 }  // namespace
 
 Operation::Operation(std::string_view name, SourceLocation where) : site_{name, where} {
-  if (outermost_site == nullptr) outermost_site = &site_;
+  if (outermost_site != nullptr) return;
+  outermost_site = &site_;
+  callers_mode = runtime::FloatMode::current();
+  if (callers_mode != runtime::FloatMode{}) runtime::FloatMode{}.set();
 }
 
 Operation::Operation(std::string_view name, const NDArrayOrScalar& a, const NDArrayOrScalar& b)
@@ -25,7 +32,9 @@ Operation::Operation(std::string_view name, const NDArrayOrScalar& a)
     : Operation(name, Access::where(a)) {}
 
 Operation::~Operation() {
-  if (outermost_site == &site_) outermost_site = nullptr;
+  if (outermost_site != &site_) return;
+  outermost_site = nullptr;
+  if (callers_mode != runtime::FloatMode{}) callers_mode.set();
 }
 
 const Site& Operation::site() {
@@ -41,13 +50,15 @@ NDArray make_array(const Shape& shape, DType dtype,
   const std::size_t bytes = ir::byte_count(shape, dtype);
   const Device device = default_device();
   auto storage = allocate(bytes, device);
+  const NodePtr node = record_buffer(storage, dtype, shape, device);
   storage->block().write(0, bytes, [&](std::span<std::byte> buffer) {
     fill(buffer);
+    if (storage->place() != nullptr) node->range.set(range_before_upload(buffer, dtype));
     if (dtype != DType::Bool) return;
     for (std::byte& value : buffer)
       value = std::min(value, std::byte{1});  // As a C++ bool must be.
   });
-  return Access::wrap(record_buffer(std::move(storage), dtype, shape, device));
+  return Access::wrap(node);
 }
 
 NDArray as_weight(const NDArray& array) {
@@ -60,8 +71,19 @@ NDArray as_weight(const NDArray& array) {
 std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& inputs,
                               Device device) {
   const DefaultDevice place(device);
+  const DeferredIndexChecks deferred;
   const frontend::Tracing tracing(frontend::Tracing::Kind::Transform);
   return graph(inputs);
+}
+
+std::size_t own_bytes(const Graph& graph) {
+  constexpr std::size_t kBytesPerNode = 1024;  // With its share of a plan.
+  const GraphState& state = *GraphState::of(graph);
+  std::size_t bytes = kBytesPerNode * graph.size();
+  for (const auto& constant : state.constants) {
+    if (constant.use_count() == 1) bytes += constant->bytes();
+  }
+  return bytes;
 }
 
 void evaluate_small_constants_below(std::span<const NDArray> outputs) {

@@ -23,7 +23,8 @@ class Graph;
 namespace lazuli::detail {
 
 // Marks a call of the public API. When ops are built from other ops, the outermost call is the one
-// that errors name, and whose line the nodes get.
+// that errors name, and whose line the nodes get. It also gives the thread the default
+// floating-point mode.
 class Operation {
  public:
   Operation(std::string_view name, SourceLocation where);
@@ -52,6 +53,16 @@ class DefaultDevice {
   std::optional<Device> outer_;
 };
 
+// While it lives, this thread's gathers and scatters leave their indices to the kernels. It is for
+// indices that lazuli has made itself, and for work that is evaluated before the user sees it.
+class DeferredIndexChecks {
+ public:
+  DeferredIndexChecks();
+  DeferredIndexChecks(const DeferredIndexChecks&) = delete;
+  DeferredIndexChecks& operator=(const DeferredIndexChecks&) = delete;
+  ~DeferredIndexChecks();
+};
+
 // An array on the default device, whose bytes `fill` writes.
 NDArray make_array(const Shape& shape, DType dtype,
                    const std::function<void(std::span<std::byte>)>& fill);
@@ -60,6 +71,8 @@ NDArray as_weight(const NDArray& array);
 // The ops of a graph, recorded and not run. Without inputs, they are on this device.
 std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& inputs,
                               Device device);
+// About how much memory goes with the graph, once it has a plan.
+std::size_t own_bytes(const Graph& graph);
 // See frontend/small_constants.hpp.
 void evaluate_small_constants_below(std::span<const NDArray> outputs);
 
@@ -77,6 +90,7 @@ NDArray broadcast_from_rank(const NDArray& x, int root);
 namespace lazuli::frontend {
 
 using detail::DefaultDevice;
+using detail::DeferredIndexChecks;
 using detail::make_array;
 using detail::Operation;
 

@@ -156,4 +156,9 @@ void Capture::publish(runtime::Results results) {
   release_claims();
 }
 
+NodePtr first_input(const Node& node) {
+  const std::scoped_lock lock(graph_lock().mutex);
+  return node.inputs.empty() ? nullptr : node.inputs[0];
+}
+
 }  // namespace lazuli::frontend

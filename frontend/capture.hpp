@@ -59,4 +59,7 @@ class Capture {
   std::vector<ir::ValueId> edges_;
 };
 
+// Null if the node has been evaluated, or never had an input.
+NodePtr first_input(const Node& node);
+
 }  // namespace lazuli::frontend

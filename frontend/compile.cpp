@@ -3,12 +3,14 @@
 #include <atomic>
 #include <cstring>
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include "frontend/evaluate.hpp"
 #include "frontend/planner.hpp"
 #include "frontend/record.hpp"
 #include "frontend/small_constants.hpp"
+#include "frontend/weak.hpp"
 #include "lazuli/detail/call.hpp"
 #include "lazuli/members.hpp"
 #include "lazuli/settings.hpp"
@@ -19,13 +21,13 @@ namespace {
 using namespace frontend;
 
 constexpr std::size_t kMaxSignatures = 256;
-constexpr std::size_t kMaxSignatureWords = std::size_t{1} << 22;
+constexpr std::size_t kMaxTraceBytes = std::size_t{48} << 20;
 constexpr std::int64_t kFrozen = -1;
 
 // One signature's plan, and where each of its parameters comes from. It holds no handle.
 struct Trace {
   struct Buffer {
-    std::int64_t argument = kFrozen;
+    std::int64_t argument = kFrozen;  // Past the arrays' own numbers come those of their wide forms.
     std::shared_ptr<runtime::Storage> frozen;
   };
   struct Scalar {
@@ -40,6 +42,11 @@ struct Trace {
   std::vector<Buffer> buffers;
   std::vector<Scalar> scalars;
   std::shared_ptr<const void> skeleton;
+  // The results that are weak floats. Their wide forms are the plan's last outputs.
+  std::vector<std::size_t> weak_results;
+  std::size_t made_bytes = 0;  // Of the frozen buffers that the function made while it was traced.
+
+  [[nodiscard]] std::size_t cached_bytes() const { return executable->cached_bytes() + made_bytes; }
 };
 
 // Pending work that the function only captured is done once, now, and not on every call.
@@ -76,6 +83,12 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
   for (const NDArray& output : traced.outputs) outputs.push_back(Access::node(output));
   auto trace = std::make_shared<Trace>();
   trace->skeleton = traced.skeleton;
+  for (std::size_t i = 0; i < traced.outputs.size(); ++i) {
+    NodePtr wide = Access::wide(traced.outputs[i]);
+    if (!wide) continue;
+    outputs.push_back(std::move(wide));
+    trace->weak_results.push_back(i);
+  }
   trace->device = outputs.empty() ? default_device() : outputs[0]->device;
   for (const NodePtr& output : outputs) {
     if (output->device != trace->device) fail("the function's results must be on one device");
@@ -91,6 +104,9 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
     for (const ir::ValueId id : capture.buffers) {
       const Node& node = *capture.entries()[id].node;
       trace->buffers.push_back({node.is_symbolic() ? node.attributes[0] : kFrozen, node.storage});
+      if (node.storage && node.trace == Tracing::current() &&
+          node.storage.use_count() == 2)
+        trace->made_bytes += node.storage->freed_bytes();
     }
     // Scalars that are equal on every call share a parameter, so that their uses can be shared too.
     std::map<std::tuple<bool, std::int64_t, DType>, std::int64_t> numbers;
@@ -113,7 +129,7 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
 
 class TraceCache : public runtime::Cache<Trace> {
  public:
-  TraceCache() : Cache(kMaxSignatures, kMaxSignatureWords) {}
+  TraceCache() : Cache(kMaxSignatures, kMaxTraceBytes) {}
 };
 
 std::shared_ptr<TraceCache> make_trace_cache() { return std::make_shared<TraceCache>(); }
@@ -162,7 +178,13 @@ void Call::frozen(std::span<const std::byte> bytes) {
 NDArray Call::next_array_parameter() {
   const std::int64_t number = parameters_->next_array++;
   const Node& like = *parameters_->arguments[number];
-  return Access::wrap(record_parameter(ir::Op::Input, like.dtype, like.shape, like.device, number));
+  NodePtr wide;
+  if (Access::wide(*arrays_[number].array)) {
+    wide = record_parameter(ir::Op::Input, DType::Float64, like.shape, like.device,
+                            std::ssize(arrays_) + number);
+  }
+  return Access::wrap(record_parameter(ir::Op::Input, like.dtype, like.shape, like.device, number),
+                      std::move(wide));
 }
 
 NDArrayOrScalar Call::next_scalar_parameter() {
@@ -180,13 +202,19 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
   {
     const Operation operation("compiled function", SourceLocation::unknown());
     for (const Argument& argument : arrays_) arguments.push_back(Access::node(*argument.array));
-    evaluate(arguments);
+    SmallVector<NodePtr, 8> roots = arguments;
+    for (const Argument& argument : arrays_) {
+      if (NodePtr wide = wide_form_to_store(*argument.array)) roots.push_back(std::move(wide));
+    }
+    evaluate(roots);
   }
   const PlanSettings settings = PlanSettings::current();
   signature_.push_back(settings.key());
   signature_.push_back(device_key(default_device()));
-  for (const NodePtr& node : arguments) {
-    signature_.push_back(device_key(node->device) << 16 | std::ssize(node->shape) << 8 |
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const NodePtr& node = arguments[i];
+    const std::int64_t is_weak = Access::wide(*arrays_[i].array) ? 1 : 0;
+    signature_.push_back(device_key(node->device) << 17 | is_weak << 16 | std::ssize(node->shape) << 8 |
                          static_cast<std::int64_t>(node->dtype));
     for (const std::int64_t size : node->shape) signature_.push_back(size);
   }
@@ -197,6 +225,14 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
     return build_trace(trace_function(), settings);
   });
 
+  const Operation operation("compiled function", SourceLocation::unknown());
+  for (const Trace::Buffer& buffer : trace->buffers) {
+    if (buffer.argument < std::ssize(arrays_)) continue;
+    while (arguments.size() < 2 * arrays_.size()) arguments.push_back(nullptr);
+    NodePtr& wide = arguments[buffer.argument];
+    wide = record_cast(*arrays_[buffer.argument - arrays_.size()].array, DType::Float64);
+    evaluate({&wide, 1});
+  }
   SmallVector<ir::Bits, 8> scalars;
   for (const Trace::Scalar& scalar : trace->scalars) {
     scalars.push_back(scalar.argument == kFrozen
@@ -207,11 +243,11 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
   SmallVector<runtime::Binding, 8> bindings;
   for (const Trace::Buffer& buffer : trace->buffers) {
     if (buffer.argument == kFrozen) {
-      bindings.push_back({buffer.frozen});
+      bindings.push_back({.storage = buffer.frozen, .is_constant = true});
       continue;
     }
     // The node's only owners are its one handle, and `arguments`.
-    const Argument& argument = arrays_[buffer.argument];
+    const Argument& argument = arrays_[buffer.argument % arrays_.size()];
     const NodePtr& node = arguments[buffer.argument];
     const bool donated = argument.expiring && Access::handle(*argument.array).use_count() == 1 &&
                          node.use_count() == 2 && node->storage.use_count() == 1;
@@ -219,9 +255,13 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
   }
   std::atomic_thread_fence(
       std::memory_order_acquire);  // The last other owner has finished reading.
-  const Operation operation("compiled function", SourceLocation::unknown());
   TracedResult result{run_to_arrays(*trace->executable, bindings, scalars, trace->device),
                       trace->skeleton};
+  std::vector<NDArray>& outputs = result.outputs;
+  for (const std::size_t i : trace->weak_results | std::views::reverse) {
+    outputs[i] = weak(outputs[i], outputs.back());
+    outputs.pop_back();
+  }
 
   // Only now, so that a call that throws leaves the caller its arrays.
   for (const Argument& argument : arrays_) {

@@ -41,6 +41,7 @@ class Cpu final : public Backends {
   }
 
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
+    if constexpr (kWithOneDnn) onednn::keep_room_for(plan);
     runtime::Kernels kernels(plan.steps.size());
     // oneDNN would take a busy team for a machine with one core, so only loops compile side by
     // side.
@@ -225,6 +226,7 @@ std::vector<runtime::Pool*> pools() {
 
 void clear_kernel_caches() {
   if constexpr (kWithLlvm) jit::clear_kernel_cache();
+  if constexpr (kWithOneDnn) onednn::clear_caches();
   if constexpr (kWithOpenCl) ocl::clear_kernel_caches();
 }
 

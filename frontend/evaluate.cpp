@@ -4,13 +4,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <boost/pending/disjoint_sets.hpp>
-#include <map>
-#include <set>
 
 #include "frontend/capture.hpp"
 #include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
+#include "frontend/pressure.hpp"
 #include "frontend/record.hpp"
 #include "lazuli/error.hpp"
 #include "lazuli/eval.hpp"
@@ -21,20 +19,6 @@ namespace {
 
 using runtime::Binding;
 using runtime::Executable;
-
-// Early evaluation needs some memory itself, so it starts before the limit is reached.
-constexpr double kPressure = 0.75;
-
-bool would_exceed(std::size_t bytes, double share) {
-  const runtime::Scope* scope = runtime::Scope::innermost();
-  return scope != nullptr && scope->account()->would_exceed(bytes, share);
-}
-
-// The bytes that are left under this thread's limits.
-std::size_t room() {
-  const runtime::Scope* scope = runtime::Scope::innermost();
-  return scope != nullptr ? scope->account()->room() : SIZE_MAX;
-}
 
 // Adds the user's call to an error from the runtime, or else the line that recorded the array.
 template <class Action>
@@ -105,10 +89,13 @@ void keep_live_values(Capture& capture) {
 // A buffer is donated if nothing can reach it once the outputs are evaluated.
 std::vector<Binding> bind_buffers(const Capture& capture, const Executable* executable) {
   const auto& entries = capture.entries();
+  std::vector<Binding> bindings;
+  bindings.reserve(capture.buffers.size());
+  for (const ir::ValueId id : capture.buffers) bindings.push_back({entries[id].node->storage});
   std::vector<char> is_stored(entries.size());
   for (const ir::ValueId output : capture.outputs) is_stored[output] = 1;
   for (std::size_t i = 0; executable != nullptr && i < capture.wanted.size(); ++i) {
-    if (executable->delivers(i)) is_stored[capture.wanted[i]] = 1;
+    if (executable->delivers(i, bindings)) is_stored[capture.wanted[i]] = 1;
   }
   std::vector<char> is_reachable(entries.size());
   for (std::size_t id = entries.size(); id-- > 0;) {
@@ -116,12 +103,10 @@ std::vector<Binding> bind_buffers(const Capture& capture, const Executable* exec
     if (is_reachable[id] == 0 || is_stored[id] != 0) continue;
     for (const ir::ValueId input : capture.inputs_of(entries[id])) is_reachable[input] = 1;
   }
-  std::vector<Binding> bindings;
-  bindings.reserve(capture.buffers.size());
-  for (const ir::ValueId id : capture.buffers) {
-    const std::shared_ptr<runtime::Storage>& storage = entries[id].node->storage;
-    const bool donated = is_reachable[id] == 0 && storage.use_count() == 1;
-    bindings.push_back({storage, donated});
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    // The storage's owners are its node and the binding.
+    bindings[i].donated =
+        is_reachable[capture.buffers[i]] == 0 && bindings[i].storage.use_count() == 2;
   }
   std::atomic_thread_fence(
       std::memory_order_acquire);  // The last other owner has finished reading.
@@ -137,7 +122,7 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
   std::vector<Binding> bindings = bind_buffers(capture, executable.get());
 
   const std::size_t bytes = executable->bytes_needed(bindings);
-  if (may_wait && bytes > 0 && would_exceed(bytes, kPressure)) return bytes;
+  if (may_wait && bytes > 0 && is_near_limit(bytes)) return bytes;
   detail::SmallVector<ir::Bits, 8> scalars;
   for (const ir::ValueId id : capture.scalars) {
     scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
@@ -147,7 +132,7 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
                     [&](runtime::Results results) { capture.publish(std::move(results)); });
   };
   const bool has_extras = capture.outputs.size() > roots.size() || !capture.wanted.empty();
-  if (has_extras && bytes <= room() / 2) {
+  if (has_extras && bytes <= room_under_limits() / 2) {
     try {
       run();
       return 0;
@@ -166,35 +151,19 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
   return 0;
 }
 
-// Groups the roots that share work, or buffers that only they hold, and returns the groups that
-// hold more memory than their results would.
-std::vector<NodeList> groups_that_free_memory(std::span<const NodePtr> roots) {
-  const Capture capture(roots);
-  const auto& entries = capture.entries();
-  std::vector<std::size_t> freed(entries.size());
-  const std::vector<Binding> bindings = bind_buffers(capture, nullptr);
-  for (std::size_t i = 0; i < bindings.size(); ++i) {
-    if (bindings[i].donated) freed[capture.buffers[i]] = bindings[i].storage->bytes();
+// The wide form of a weak float is seldom needed. So it stays pending, unless it would then hold
+// more memory than the array does, or a growing chain of ops, or memory that may change.
+bool can_stay_pending(const NodePtr& wide, std::size_t most_bytes) {
+  constexpr std::size_t kMostNodes = 64, kSmall = 256;
+  if (wide->is_evaluated() || wide->is_symbolic()) return true;
+  const Capture capture({&wide, 1});
+  std::size_t bytes = 0;
+  for (const ir::ValueId id : capture.buffers) {
+    const runtime::Storage& storage = *capture.entries()[id].node->storage;
+    if (storage.may_change()) return false;
+    bytes += storage.bytes();
   }
-  boost::disjoint_sets_with_storage<> sets(entries.size());
-  for (std::size_t id = 0; id < entries.size(); ++id) {
-    for (const std::size_t input : capture.inputs_of(entries[id])) {
-      if (entries[input].edge_count > 0 || freed[input] > 0) sets.union_set(id, input);
-    }
-  }
-  std::map<std::size_t, std::pair<std::int64_t, NodeList>> gains;
-  for (const std::size_t id : capture.buffers)
-    gains[sets.find_set(id)].first += static_cast<std::int64_t>(freed[id]);
-  for (std::size_t i = 0; i < roots.size(); ++i) {
-    auto& [gain, group] = gains[sets.find_set(static_cast<std::size_t>(capture.outputs[i]))];
-    gain -= static_cast<std::int64_t>(roots[i]->bytes());
-    group.push_back(roots[i]);
-  }
-  std::vector<NodeList> groups;
-  for (auto& [set, found] : gains) {
-    if (found.first > 0) groups.push_back(std::move(found.second));
-  }
-  return groups;
+  return capture.entries().size() <= kMostNodes && bytes <= std::max(most_bytes, kSmall);
 }
 
 }  // namespace
@@ -202,7 +171,7 @@ std::vector<NodeList> groups_that_free_memory(std::span<const NodePtr> roots) {
 bool is_storable(const Node& node) {
   static const auto memory =
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return node.op != ir::Op::Broadcast && node.bytes() <= std::min(memory / 8, room());
+  return node.op != ir::Op::Broadcast && node.bytes() <= std::min(memory / 8, room_under_limits());
 }
 
 void evaluate(std::span<const NodePtr> nodes) {
@@ -226,9 +195,28 @@ void evaluate(std::span<const NodePtr> nodes) {
   }
 }
 
+void evaluate_as_it_is(std::span<const NodePtr> nodes) { try_evaluate(nodes, false); }
+
+std::vector<Binding> buffers_after_evaluation(const Capture& capture) {
+  return bind_buffers(capture, nullptr);
+}
+
+NodePtr wide_form_to_store(const NDArray& array) {
+  NodePtr wide = Access::wide(array);
+  return wide && !can_stay_pending(wide, wide->bytes() / 2) ? wide : nullptr;
+}
+
+void evaluate(std::span<const NDArray> arrays) {
+  std::vector<NodePtr> nodes = nodes_of(arrays);
+  for (const NDArray& array : arrays) {
+    if (NodePtr wide = wide_form_to_store(array)) nodes.push_back(std::move(wide));
+  }
+  evaluate(nodes);
+}
+
 NodePtr evaluated_node(const NDArray& array) {
   NodePtr node = Access::node(array);
-  evaluate(std::span(&node, 1));
+  if (!node->is_evaluated() || Access::wide(array)) evaluate(std::span(&array, 1));
   return node;
 }
 
@@ -237,29 +225,6 @@ std::vector<NodePtr> nodes_of(std::span<const NDArray> arrays) {
   nodes.reserve(arrays.size());
   for (const NDArray& array : arrays) nodes.push_back(Access::node(array));
   return nodes;
-}
-
-void make_room(std::size_t bytes) {
-  if (!would_exceed(bytes, kPressure)) return;
-  runtime::Scope& scope = *runtime::Scope::innermost();
-  // The search walks all pending work, so it is repeated only once the room has shrunk.
-  if (bytes <= room() && room() - bytes > scope.room_after_search / 4 * 3) return;
-  std::set<NodePtr> seen;
-  std::vector<NodePtr> pending;
-  for (const auto& member : scope.members_so_far()) {
-    const auto* handle = dynamic_cast<const detail::Handle*>(member.get());
-    NodePtr node = handle != nullptr ? handle->node() : nullptr;
-    if (!node || node->is_evaluated() || node->is_symbolic() || !is_storable(*node)) continue;
-    if (seen.insert(node).second) pending.push_back(std::move(node));
-  }
-  for (const NodeList& group : groups_that_free_memory(pending)) {
-    try {
-      try_evaluate(group, false);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // Nobody asked for these arrays. They stay pending, and whoever reads them gets the error.
-    }
-  }
-  scope.room_after_search = room();
 }
 
 std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const Binding> inputs,
@@ -291,5 +256,5 @@ std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
 
 void lazuli::detail::eval_arrays(std::span<const NDArray> arrays) {
   const frontend::Operation operation("eval", SourceLocation::unknown());
-  frontend::evaluate(frontend::nodes_of(arrays));
+  frontend::evaluate(arrays);
 }

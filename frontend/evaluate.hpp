@@ -10,8 +10,20 @@
 
 namespace lazuli::frontend {
 
+class Capture;
+
 // Those on one device are evaluated as one graph. Throws for a node that is symbolic.
 void evaluate(std::span<const NodePtr> nodes);
+// The same for arrays, with any wide form that `wide_form_to_store` gives.
+void evaluate(std::span<const NDArray> arrays);
+// For pending nodes on one device. It evaluates nothing else to make room.
+void evaluate_as_it_is(std::span<const NodePtr> nodes);
+
+// That of a weak float, if it has to be evaluated with the array. Otherwise null.
+NodePtr wide_form_to_store(const NDArray& array);
+
+// The buffers that the captured work reads. Those that nothing can reach afterwards are donated.
+std::vector<runtime::Binding> buffers_after_evaluation(const Capture& capture);
 
 // Evaluates the array, and returns its node, which keeps the buffer alive.
 NodePtr evaluated_node(const NDArray& array);
@@ -25,10 +37,6 @@ bool is_storable(const Node& node);
 std::vector<NDArray> run_to_arrays(const runtime::Executable& executable,
                                    std::span<const runtime::Binding> inputs,
                                    std::span<const ir::Bits> scalars, Device device);
-
-// If this many more bytes would come close to a scope's limit, evaluates the pending arrays that
-// hold on to more memory than they need themselves.
-void make_room(std::size_t bytes);
 
 // Uninitialised bytes, charged to this thread's innermost scope.
 std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device);

@@ -40,7 +40,8 @@ struct Export {
 };
 
 void delete_export(DLManagedTensorVersioned* tensor) {
-  delete static_cast<Export*>(tensor->manager_ctx);
+  const std::unique_ptr<Export> lent(static_cast<Export*>(tensor->manager_ctx));
+  lent->node->storage->take_back();
 }
 
 // Any strides, as views of the elements from the lowest address to the highest. Each sliding window
@@ -107,7 +108,7 @@ NDArray borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType
   if (reinterpret_cast<std::uintptr_t>(bytes.data()) % itemsize(dtype) != 0)
     fail("the memory is not aligned for ", dtype, "; copy it with from_bytes");
   const std::span memory(const_cast<std::byte*>(bytes.data()), bytes.size());
-  return Access::wrap(record_buffer(std::make_shared<runtime::Storage>(memory, std::move(owner)),
+  return Access::wrap_as_it_is(record_buffer(std::make_shared<runtime::Storage>(memory, std::move(owner)),
                                     dtype, shape, Device::cpu()));
 }
 
@@ -150,6 +151,9 @@ DLManagedTensorVersioned* to_dlpack(const NDArray& x, SourceLocation where) {
                    delete_export,
                    DLPACK_FLAG_BITMASK_READ_ONLY,
                    tensor};
+  node.storage->lend();
+  node.range.is_measured = false;
+  node.range.set({});
   return &*lent.release()->managed;
 }
 

@@ -2,11 +2,31 @@
 
 #include "frontend/devices.hpp"
 #include "frontend/evaluate.hpp"
+#include "frontend/ranges.hpp"
 #include "frontend/record.hpp"
+#include "runtime/float_mode.hpp"
 
 namespace lazuli {
 
 using namespace frontend;
+
+namespace {
+
+NodePtr moved(const Node& evaluated, Device device) {
+  std::shared_ptr<runtime::Storage> storage = evaluated.storage;
+  Range range = storage->may_change() ? Range{} : range_of(evaluated);
+  if (storage->place() != place_of(device) || storage->is_borrowed()) {
+    if (storage->place() == nullptr && is_integer(evaluated.dtype))
+      range = range_before_upload(storage->contents(), evaluated.dtype);
+    storage = allocate(evaluated.bytes(), device);
+    storage->copy_from(*evaluated.storage);
+  }
+  NodePtr node = record_buffer(std::move(storage), evaluated.dtype, evaluated.shape, device);
+  node->range.set(range);
+  return node;
+}
+
+}  // namespace
 
 NDArray::NDArray(NDArray&& other) noexcept : handle_(std::move(other.handle_)) {
   if (handle_) other.vacated_scope_ = handle_->scope.load(std::memory_order_relaxed);
@@ -41,21 +61,26 @@ bool NDArray::is_valid() const { return handle_ && handle_->node(); }
 NDArray NDArray::astype(DType dtype, SourceLocation where) const {
   const Operation operation("astype", where);
   check_dtype(dtype);
-  return Access::wrap(record_cast(Access::node(*this), dtype));
+  return Access::wrap(record_cast(*this, dtype));
 }
 
 NDArray NDArray::to(Device device, SourceLocation where) const {
   const Operation operation("to", where);
-  if (device == this->device()) return Access::wrap(Access::node(*this));
+  if (device == this->device()) return Access::wrap(Access::node(*this), Access::wide(*this));
   if (Access::node(*this)->is_symbolic())
     fail("a traced function runs on one device; move its arguments before the call");
-  const NodePtr node = evaluated_node(*this);
-  std::shared_ptr<runtime::Storage> storage = node->storage;
-  if (storage->place() != place_of(device)) {
-    storage = allocate(node->bytes(), device);
-    storage->copy_from(*node->storage);
-  }
-  return Access::wrap(record_buffer(std::move(storage), node->dtype, node->shape, device));
+  NodeList forms{Access::node(*this)};
+  if (NodePtr wide = Access::wide(*this); wide && widest_float(device) == DType::Float64)
+    forms.push_back(std::move(wide));
+  evaluate(forms);
+  return Access::wrap(moved(*forms[0], device), forms.size() > 1 ? moved(*forms[1], device) : nullptr);
+}
+
+double detail::exactly(float number) {
+  const runtime::DefaultFloatMode mode;
+  const volatile float kept = number;  // So that it is converted between the changes of mode.
+  const volatile double converted = kept;
+  return converted;
 }
 
 std::size_t NDArray::evaluated_size(SourceLocation where) const {
@@ -68,7 +93,11 @@ void NDArray::read(void* destination, DType dtype, std::size_t count, SourceLoca
   if (static_cast<std::size_t>(size()) != count) {
     fail("the array has the shape ", shape(), ", not one element; index it, or use to_vector");
   }
-  const NodePtr node = evaluated_node(*this);
+  NodePtr node = evaluated_node(*this);
+  if (NodePtr wide = Access::wide(*this); wide && dtype == DType::Float64) {
+    evaluate({&wide, 1});
+    node = std::move(wide);
+  }
   if (dtype != node->dtype) {
     ir::convert_elements(runtime::on_host(node->storage)->data(), node->dtype, destination, dtype,
                          count);

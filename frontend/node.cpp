@@ -3,6 +3,7 @@
 #include <thread>
 #include <vector>
 
+#include "frontend/pressure.hpp"
 #include "frontend/record.hpp"
 
 namespace lazuli {
@@ -69,16 +70,30 @@ frontend::NodePtr Handle::node() const {
   return node_;
 }
 
-void Handle::close() noexcept {
-  frontend::NodePtr released;
+frontend::NodePtr Handle::wide() const {
+  if (!is_weak_) return nullptr;
   const SpinLock lock(busy_);
-  released.swap(node_);
+  return wide_;
 }
 
-NDArray Access::wrap(frontend::NodePtr node) {
+void Handle::close() noexcept {
+  frontend::NodePtr released, released_wide;
+  const SpinLock lock(busy_);
+  released.swap(node_);
+  released_wide.swap(wide_);
+}
+
+NDArray Access::wrap(frontend::NodePtr node, frontend::NodePtr wide) {
+  if (node->is_borrowed()) node = frontend::record(ir::Op::Reshape, node->dtype, node->shape, {node});
+  return wrap_as_it_is(std::move(node), std::move(wide));
+}
+
+NDArray Access::wrap_as_it_is(frontend::NodePtr node, frontend::NodePtr wide) {
+  const bool is_pending = !node->is_symbolic() && (wide || !node->is_evaluated());
   NDArray array;
-  array.handle_ = std::make_shared<Handle>(std::move(node));
+  array.handle_ = std::make_shared<Handle>(std::move(node), std::move(wide));
   if (runtime::Scope* scope = runtime::Scope::innermost()) scope->adopt(array.handle_);
+  if (is_pending) frontend::note_pending(array.handle_);
   return array;
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "frontend/known_range.hpp"
 #include "ir/dims.hpp"
 #include "ir/op.hpp"
 #include "lazuli/detail/resource.hpp"
@@ -50,6 +51,7 @@ struct Node {
   [[nodiscard]] bool is_evaluated() const { return evaluated.load(std::memory_order_acquire); }
   // Whether it depends on a placeholder, or on an argument of a traced function.
   [[nodiscard]] bool is_symbolic() const { return serial > 0; }
+  [[nodiscard]] bool is_borrowed() const { return is_evaluated() && storage->is_borrowed(); }
   [[nodiscard]] std::size_t bytes() const { return ir::byte_count(shape, dtype); }
 
   // Fixed once it is recorded.
@@ -65,6 +67,8 @@ struct Node {
   TraceId trace = kNoTrace;                 // The trace that was running when it was recorded.
   std::unique_ptr<const std::string> name;  // Of a placeholder.
   std::unique_ptr<Marker> marker;
+
+  KnownRange range;
 
   // Set once, before `evaluated`.
   std::shared_ptr<runtime::Storage> storage;
@@ -85,23 +89,33 @@ namespace lazuli::detail {
 // What the copies of one NDArray share, and what a scope closes.
 class Handle final : public runtime::ScopeMember {
  public:
-  explicit Handle(frontend::NodePtr node) : node_(std::move(node)) {}
+  Handle(frontend::NodePtr node, frontend::NodePtr wide)
+      : is_weak_(wide != nullptr), node_(std::move(node)), wide_(std::move(wide)) {}
 
   // Null once it is closed, which another thread may do at any time.
   [[nodiscard]] frontend::NodePtr node() const;
+  // The float64 form of a weak float (frontend/weak.hpp), and else null.
+  [[nodiscard]] frontend::NodePtr wide() const;
   void close() noexcept override;
 
  private:
   mutable std::atomic_flag busy_;
+  bool is_weak_;
   frontend::NodePtr node_;
+  frontend::NodePtr wide_;
 };
 
 // The library's way into the private parts of its public types.
 struct Access {
-  // A new handle in this thread's innermost scope.
-  static NDArray wrap(frontend::NodePtr node);
+  // A new handle in this thread's innermost scope. Only `borrow` makes an array that is borrowed
+  // memory; an op that passes such a node on gives a pending view, which evaluation copies.
+  static NDArray wrap(frontend::NodePtr node, frontend::NodePtr wide = nullptr);
+  static NDArray wrap_as_it_is(frontend::NodePtr node, frontend::NodePtr wide = nullptr);
   // Throws if the array is closed or empty.
   static frontend::NodePtr node(const NDArray& array);
+  static frontend::NodePtr wide(const NDArray& array) {
+    return array.handle_ ? array.handle_->wide() : nullptr;
+  }
   static const std::shared_ptr<Handle>& handle(const NDArray& array) { return array.handle_; }
 
   // Throws if the resource is closed or empty. `kind` is for that message.

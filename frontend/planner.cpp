@@ -7,6 +7,7 @@
 #include "lazuli/settings.hpp"
 #include "passes/strided.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/float_mode.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::frontend {
@@ -15,10 +16,10 @@ namespace {
 using runtime::Executable;
 
 constexpr std::size_t kMaxCachedPlans = 512;
-constexpr std::size_t kMaxCachedWords = std::size_t{1} << 20;
+constexpr std::size_t kMaxCachedBytes = std::size_t{48} << 20;
 
 runtime::Cache<Executable>& plans() {
-  static runtime::Immortal<runtime::Cache<Executable>> cache(kMaxCachedPlans, kMaxCachedWords);
+  static runtime::Immortal<runtime::Cache<Executable>> cache(kMaxCachedPlans, kMaxCachedBytes);
   return cache.value;
 }
 
@@ -44,6 +45,7 @@ std::size_t find_pass(const Site& site, std::string_view name, std::string_view 
 
 ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings,
                    const AfterPass& after_pass) {
+  const runtime::DefaultFloatMode mode;
   runtime::Clock::time_point start = runtime::Clock::now();
   const auto observe = [&](const passes::Pass& pass, const ir::Graph& result) {
     runtime::counters.plans.add_time(start);
@@ -80,6 +82,7 @@ std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
                                                 const PlanSettings& settings,
                                                 const AfterPass& after_pass) {
   if (device == Device::reference()) return reference::make_executable(std::move(graph));
+  const runtime::DefaultFloatMode mode;
   check_types(graph, device);
   graph = optimise(std::move(graph), device, settings, after_pass);
   const std::unique_ptr<Backends> backends = backends_of(device, settings.threads);

@@ -5,6 +5,9 @@
 #include <utility>
 
 #include "frontend/evaluate.hpp"
+#include "frontend/index_checks.hpp"
+#include "frontend/pressure.hpp"
+#include "frontend/ranges.hpp"
 #include "lazuli/settings.hpp"
 
 namespace lazuli::frontend {
@@ -39,7 +42,8 @@ int kind_rank(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ?
 
 Tracing::Tracing(Kind kind)
     : outer_(innermost_tracing),
-      id_(kind == Kind::Transform && outer_ != nullptr ? outer_->id_ : next_serial()) {
+      id_(kind == Kind::Transform && outer_ != nullptr ? outer_->id_ : next_serial()),
+      is_compiling_(kind == Kind::Compile || is_compiling()) {
   innermost_tracing = this;
 }
 
@@ -49,6 +53,10 @@ TraceId Tracing::current() {
   return innermost_tracing != nullptr ? innermost_tracing->id_ : kNoTrace;
 }
 
+bool Tracing::is_compiling() {
+  return innermost_tracing != nullptr && innermost_tracing->is_compiling_;
+}
+
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
@@ -56,6 +64,7 @@ std::uint64_t next_serial() {
 
 NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes) {
   NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
+  if (node->trace == kNoTrace) free_pinned_memory();
   bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
   if (is_symbolic) Tracing::innermost()->add_collective(node);
   for (const NodePtr& input : inputs) {
@@ -72,6 +81,8 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims at
   }
   if (is_symbolic) node->serial = next_serial();
   node->inputs = std::move(inputs);
+  if (takes_indices(op)) check_indices(*node);
+  if (!is_symbolic) node->range.set(range_by_construction(*node));
   return node;
 }
 
@@ -98,6 +109,11 @@ NodePtr record_cast(NodePtr x, DType dtype) {
   if (x->dtype == dtype) return x;
   Shape shape = x->shape;
   return record(ir::Op::Cast, dtype, std::move(shape), {std::move(x)});
+}
+
+NodePtr record_cast(const NDArray& x, DType dtype) {
+  NodePtr wide = dtype == DType::Float64 ? Access::wide(x) : nullptr;
+  return wide ? wide : record_cast(Access::node(x), dtype);
 }
 
 NodePtr record_reshape(NodePtr x, const Shape& shape) {
@@ -136,6 +152,7 @@ ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DT
 NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
   if (!x.is_scalar()) {
     NodePtr node = Access::node(x.array());
+    if (dtype == DType::Float64 && !node->is_weak) return record_cast(x.array(), dtype);
     if (!node->is_weak || node->device == device) return record_cast(std::move(node), dtype);
     node = record(ir::Op::Cast, dtype, {}, {node});  // Like a number, it goes to any device.
     node->device = device;
@@ -171,6 +188,7 @@ Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
   std::optional<Common> arrays;
   DType numbers = DType::Bool;
   std::optional<Device> traced;
+  bool is_weak = true;
   for (const NDArrayOrScalar* x : operands) {
     const NodePtr node = x->is_scalar() ? nullptr : Access::node(x->array());
     if (!node || node->is_weak) {
@@ -184,11 +202,13 @@ Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
       }
       continue;
     }
+    is_weak = is_weak && (!is_floating(node->dtype) || Access::wide(x->array()));
     arrays = {arrays ? ir::promote(Operation::site(), arrays->dtype, node->dtype) : node->dtype,
               node->device};
   }
-  if (!arrays) return {numbers, traced ? *traced : default_device(), traced.has_value()};
-  return {kind_rank(numbers) > kind_rank(arrays->dtype) ? numbers : arrays->dtype, arrays->device};
+  if (!arrays) return {numbers, traced ? *traced : default_device(), traced.has_value(), true};
+  return {kind_rank(numbers) > kind_rank(arrays->dtype) ? numbers : arrays->dtype, arrays->device,
+          false, is_weak};
 }
 
 }  // namespace lazuli::frontend

@@ -27,6 +27,8 @@ class Tracing {
   // Null, and kNoTrace, if this thread is not tracing.
   static Tracing* innermost();
   static TraceId current();
+  // Whether what is recorded belongs to a function that `compile` is tracing.
+  static bool is_compiling();
 
   // Those that were recorded while this was the innermost, in order.
   [[nodiscard]] const std::vector<NodePtr>& collectives() const { return collectives_; }
@@ -35,6 +37,7 @@ class Tracing {
  private:
   Tracing* outer_;
   TraceId id_;
+  bool is_compiling_;
   std::vector<NodePtr> collectives_;
 };
 
@@ -51,6 +54,8 @@ NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device, std
 
 // These return their operand when there is nothing to do.
 NodePtr record_cast(NodePtr x, DType dtype);
+// To float64, a weak float has all of that type's precision.
+NodePtr record_cast(const NDArray& x, DType dtype);
 NodePtr record_reshape(NodePtr x, const Shape& shape);
 // Throws if the shapes do not match.
 NodePtr record_broadcast(NodePtr x, const Shape& shape);
@@ -78,6 +83,7 @@ struct Common {
   DType dtype;
   Device device;
   bool is_traced_number = false;  // No operand is an array, and some number is traced.
+  bool is_weak = false;           // No operand is an array of floats, other than weak ones.
 };
 Common common_type(std::initializer_list<const NDArrayOrScalar*> operands);
 

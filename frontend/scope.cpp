@@ -39,14 +39,13 @@ void ResourceScope::move_out(const detail::Closables& kept) {
 void ResourceScope::close_and_evaluate(const detail::Closables& survivors) {
   const frontend::Operation operation("ResourceScope::use", SourceLocation::unknown());
   move_out(survivors);
-  std::vector<frontend::NodePtr> nodes;
+  std::vector<NDArray> arrays;
   for (const NDArray& array : survivors.arrays) {
-    if (Access::handle(array)) nodes.push_back(Access::node(array));
+    if (Access::handle(array) && !Access::node(array)->is_symbolic()) arrays.push_back(array);
   }
-  std::erase_if(nodes, [](const frontend::NodePtr& node) { return node->is_symbolic(); });
   // The scope stays open meanwhile, so that its limit bounds this work too.
   scope_->close_members();
-  frontend::evaluate(nodes);
+  frontend::evaluate(arrays);
   close();
 }
 

@@ -1,5 +1,7 @@
 #include "lazuli/settings.hpp"
 
+#include <malloc.h>
+
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
@@ -112,12 +114,15 @@ Stats stats() {
           .library_setup_seconds = counters.library_setups.seconds(),
           .live_bytes = runtime::Account::process().used(),
           .peak_bytes = runtime::Account::process().peak(),
-          .pooled_bytes = pooled_bytes};
+          .pooled_bytes = pooled_bytes,
+          .cached_bytes = counters.cached_bytes};
 }
 
 void clear_caches() {
   frontend::clear_plans();
+  runtime::Storage::clear_packs();
   for (runtime::Pool* pool : frontend::pools()) pool->release_all();
+  malloc_trim(0);  // Or the C library would keep what plans and primitives had.
 }
 
 }  // namespace lazuli

@@ -12,7 +12,7 @@ std::vector<bool> find_small_constants(const Capture& capture) {
   std::vector<bool> is_small(entries.size()), has_buffer(entries.size()), found(entries.size());
   for (std::size_t id = 0; id < entries.size(); ++id) {
     const Node& node = *entries[id].node;
-    is_small[id] = !node.is_symbolic() && node.bytes() <= kSmall;
+    is_small[id] = !node.is_symbolic() && !node.is_borrowed() && node.bytes() <= kSmall;
     has_buffer[id] = entries[id].is_buffer;
     for (const ir::ValueId input : capture.inputs_of(entries[id])) {
       is_small[id] = is_small[id] && is_small[input];

@@ -65,10 +65,10 @@ Pool& host_pool() {
   return instance.value;
 }
 
-Block::Block(std::size_t bytes, Accelerator* place) : place_(place) {
+Block::Block(std::size_t bytes, Accelerator* place, std::size_t most_pooled) : place_(place) {
   if (place != nullptr) {
     pooled_bytes_ = place->piece_size(bytes);
-    base_ = place->take(pooled_bytes_);
+    base_ = place->take(pooled_bytes_, most_pooled);
     if (base_ == nullptr) place->refuse(bytes);
     return;
   }
@@ -76,7 +76,7 @@ Block::Block(std::size_t bytes, Accelerator* place) : place_(place) {
     base_ = std::malloc(bytes + ir::kLineBytes);  // Much faster than aligned_alloc.
   } else {
     pooled_bytes_ = mapped_size(bytes);
-    base_ = host_pool().take(pooled_bytes_);
+    base_ = host_pool().take(pooled_bytes_, most_pooled);
   }
   if (base_ == nullptr) {
     throw OutOfMemory(cat("out of memory: the system refused ", format_bytes(bytes)), bytes);

@@ -16,8 +16,9 @@ using Filler = std::function<void(std::span<std::byte>)>;
 class Block {
  public:
   Block() = default;
-  // Throws OutOfMemory if there is no room.
-  explicit Block(std::size_t bytes, Accelerator* place = nullptr);
+  // Throws OutOfMemory if there is no room. `most_pooled` is as for `Pool::take`.
+  explicit Block(std::size_t bytes, Accelerator* place = nullptr,
+                 std::size_t most_pooled = SIZE_MAX);
   // Memory of the host that it does not free.
   static Block borrow(std::byte* data) {
     Block block;

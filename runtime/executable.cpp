@@ -1,12 +1,13 @@
 #include "runtime/executable.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <optional>
 #include <ranges>
 
 #include "ir/print.hpp"
 #include "runtime/band.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/float_mode.hpp"
 #include "runtime/scope.hpp"
 
 namespace lazuli::runtime {
@@ -17,6 +18,23 @@ using Kind = ir::Slot::Kind;
 const Binding* donation(const ir::Result& result, std::span<const Binding> inputs) {
   const Binding* donor = result.donor ? &inputs[*result.donor] : nullptr;
   return donor != nullptr && donor->donated && !donor->storage->is_borrowed() ? donor : nullptr;
+}
+
+// Whether the value turned out to be an input, whose owner may change it after the run.
+bool is_borrowed(const ir::Slot& slot, std::span<const Binding> inputs) {
+  return slot.kind == Kind::Input && inputs[slot.index].storage->is_borrowed();
+}
+
+// With its kernels, each of which keeps its work in about two more forms.
+std::size_t estimated_bytes(const ir::Plan& plan) {
+  constexpr std::size_t kKernelBytes = 1536;
+  std::size_t bytes = plan.graph.nodes.capacity() * (sizeof(ir::Node) + sizeof(ir::Slot));
+  for (const ir::Step& step : plan.steps) {
+    bytes += sizeof(step) + kKernelBytes;
+    if (const auto* program = std::get_if<ir::LoopProgram>(&step.work))
+      bytes += 3 * (std::span(program->instrs).size_bytes() + std::span(program->accesses).size_bytes());
+  }
+  return bytes;
 }
 
 // The memory of one run.
@@ -47,7 +65,12 @@ class Frame {
   [[nodiscard]] Buffer buffer(ir::ValueId value) const {
     const auto [kind, index, arena] = plan_.slots[value];
     switch (kind) {
-      case Kind::Input: return within(*inputs_[index].storage, 0, inputs_[index].storage.get());
+      case Kind::Input: {
+        Buffer input = within(*inputs_[index].storage, 0);
+        if (!input.block->is_borrowed()) input.storage = inputs_[index].storage.get();
+        input.is_constant = inputs_[index].is_constant;
+        return input;
+      }
       case Kind::Scalar: return read_only(scalars_[index]);
       case Kind::Constant: return read_only(plan_.constants[index]);
       case Kind::Result: return within(*results_[index], 0);
@@ -60,21 +83,21 @@ class Frame {
 
   [[nodiscard]] std::shared_ptr<Storage> storage(ir::ValueId value) const {
     const auto [kind, index, arena] = plan_.slots[value];
-    if (kind == Kind::Input) return inputs_[index].storage;
+    if (kind == Kind::Input && !inputs_[index].storage->is_borrowed()) return inputs_[index].storage;
     if (kind == Kind::Result) return results_[index];
-    auto number = std::make_shared<Storage>(plan_.graph[value].bytes(), place_);
-    number->block().write(0, number->bytes(), [&](std::span<std::byte> bytes) {
-      std::memcpy(bytes.data(), buffer(value).data, bytes.size());
+    // A number, or borrowed memory.
+    auto copy = std::make_shared<Storage>(plan_.graph[value].bytes(), place_);
+    copy->block().write(0, copy->bytes(), [&](std::span<std::byte> bytes) {
+      std::copy_n(buffer(value).data, bytes.size(), bytes.data());
     });
-    return number;
+    return copy;
   }
 
  private:
-  static Buffer within(const Storage& storage, std::size_t offset, Storage* input = nullptr) {
+  static Buffer within(const Storage& storage, std::size_t offset) {
     const Block& block = storage.block_as_it_is();
     std::byte* data = block.data();
-    return {data != nullptr ? data + offset : nullptr, &block, offset,
-            storage.is_borrowed() ? nullptr : input};
+    return {data != nullptr ? data + offset : nullptr, &block, offset};
   }
 
   static Buffer read_only(const ir::Bits& bits) {
@@ -98,7 +121,7 @@ void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceL
 }
 
 Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int threads)
-    : plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place), threads_(threads) {
+    : Cached(estimated_bytes(plan)), plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place), threads_(threads) {
   for (const ir::Band& band : plan_.bands)
     scratch_bytes_ =
         std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());
@@ -108,16 +131,19 @@ Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int t
 }
 
 std::size_t Executable::bytes_needed(std::span<const Binding> inputs) const {
-  std::size_t bytes = plan_.arena_bytes();
+  std::size_t bytes = plan_.arena_bytes() + scratch_bytes_;
+  for (const ir::ValueId output : plan_.graph.outputs) {
+    if (is_borrowed(plan_.slots[output], inputs)) bytes += plan_.graph[output].bytes();
+  }
   for (const ir::Result& result : plan_.results) {
     if (donation(result, inputs) == nullptr) bytes += result.bytes;
   }
   return bytes;
 }
 
-bool Executable::delivers(std::size_t wanted) const {
+bool Executable::delivers(std::size_t wanted, std::span<const Binding> inputs) const {
   const ir::ValueId value = plan_.graph.wanted[wanted];
-  return value != ir::kNoValue &&
+  return value != ir::kNoValue && !is_borrowed(plan_.slots[value], inputs) &&
          (plan_.slots[value].kind == Kind::Result || plan_.slots[value].kind == Kind::Input);
 }
 
@@ -139,11 +165,15 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     Account::require_room(scope->account().get(), bytes_needed(inputs));
   }
   const Frame frame(plan_, inputs, scalars, place_);
-  const Block scratch = scratch_bytes_ > 0 ? Block(scratch_bytes_, place_) : Block();
+  std::optional<Storage> scratch_storage;
+  const Block none;
+  const Block& scratch =
+      scratch_bytes_ > 0 ? scratch_storage.emplace(scratch_bytes_, place_).block() : none;
+  const TeamFloatMode mode;
   Results results;
   for (const ir::ValueId output : plan_.graph.outputs) results.push_back(frame.storage(output));
   for (std::size_t i = 0; i < plan_.graph.wanted.size(); ++i) {
-    results.push_back(delivers(i) ? frame.storage(plan_.graph.wanted[i]) : nullptr);
+    results.push_back(delivers(i, inputs) ? frame.storage(plan_.graph.wanted[i]) : nullptr);
   }
 
   const bool is_profiled = Recording::any();

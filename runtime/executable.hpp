@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/plan.hpp"
+#include "runtime/counters.hpp"
 #include "runtime/kernel.hpp"
 #include "runtime/profile.hpp"
 #include "runtime/storage.hpp"
@@ -17,6 +18,8 @@ struct Binding {
   std::shared_ptr<Storage> storage;
   // Nothing will read it after a run that succeeds, so a result may take its place.
   bool donated = false;
+  // It is part of a function or of a model, and not an argument.
+  bool is_constant = false;
 };
 
 using Results = detail::SmallVector<std::shared_ptr<Storage>, 4>;
@@ -25,7 +28,7 @@ using Results = detail::SmallVector<std::shared_ptr<Storage>, 4>;
 using AfterStep =
     std::function<void(std::size_t step, std::span<const Buffer> buffers, const Timing& timing)>;
 
-class Executable {
+class Executable : public Cached {
  public:
   Executable(ir::Plan plan, Kernels kernels, Accelerator* place = nullptr, int threads = 1);
 
@@ -35,10 +38,10 @@ class Executable {
   [[nodiscard]] Results run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
                             const AfterStep& after_step = {}) const;
 
-  // What `run` allocates for these inputs.
+  // What `run` allocates for these inputs, scratch memory included.
   [[nodiscard]] std::size_t bytes_needed(std::span<const Binding> inputs) const;
-  // Whether `run` returns a buffer for this wanted value.
-  [[nodiscard]] bool delivers(std::size_t wanted) const;
+  // Whether `run` returns a buffer for this wanted value, with these inputs.
+  [[nodiscard]] bool delivers(std::size_t wanted, std::span<const Binding> inputs) const;
 
   [[nodiscard]] const ir::Plan& plan() const { return plan_; }
   [[nodiscard]] const Kernel& kernel(std::size_t step) const { return *kernels_[step]; }

@@ -23,6 +23,7 @@ struct Buffer {
   const Block* block = nullptr;
   std::size_t offset = 0;      // In bytes, into the block.
   Storage* storage = nullptr;  // Only for an input of the plan, which may be a weight.
+  bool is_constant = false;    // Every run of the plan has this input.
 };
 
 enum class CodeForm : std::uint8_t { LlvmIr, Assembly, OpenCl };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/cpu_quota.hpp"
+#include "runtime/float_mode.hpp"
 #include "runtime/team.hpp"
 
 namespace lazuli::runtime {
@@ -61,6 +62,7 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
   std::exception_ptr error;
 #pragma omp parallel num_threads(workers)
   try {
+    const DefaultFloatMode mode;
     const int worker = omp_get_thread_num();
     for (int i = 0; i < workers; ++i) {
       Share& share = shares[(worker + i) % workers];

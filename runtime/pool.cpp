@@ -22,7 +22,7 @@ std::size_t Pool::size_class(std::size_t bytes) {
                       std::max(std::bit_floor(bytes) / 8, kSmallestStep));
 }
 
-void* Pool::take(std::size_t bytes) {
+void* Pool::take(std::size_t bytes, std::size_t most_kept) {
   const std::scoped_lock lock(mutex_);
   void* memory = nullptr;
   // The piece that was freed last is the likeliest to be in the cache.
@@ -31,7 +31,11 @@ void* Pool::take(std::size_t bytes) {
     memory = found->memory;
     free_.erase(std::next(found).base());
     free_bytes_ -= bytes;
-  } else if (memory = acquire(bytes); memory == nullptr) {
+  } else {
+    shrink_to(most_kept);
+    memory = acquire(bytes);
+  }
+  if (memory == nullptr) {
     shrink_to(0);
     memory = acquire(bytes);
   }

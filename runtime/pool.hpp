@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <vector>
 
@@ -17,8 +18,9 @@ class Pool {
   // Eight sizes to each doubling, so that a piece serves requests of nearly its size.
   static std::size_t size_class(std::size_t bytes);
 
-  // Null if there is no room, even with the pool emptied.
-  void* take(std::size_t bytes);
+  // Null if there is no room, even with the pool emptied. Before it asks for fresh memory, it
+  // releases what it keeps beyond `most_kept`.
+  void* take(std::size_t bytes, std::size_t most_kept = SIZE_MAX);
   void give_back(void* memory, std::size_t bytes);
 
   void release_all();

@@ -1,9 +1,29 @@
 #include "runtime/storage.hpp"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "lazuli/error.hpp"
+#include "runtime/immortal.hpp"
 #include "runtime/scope.hpp"
 
 namespace lazuli::runtime {
+namespace {
+
+std::atomic<std::size_t> borrowed_bytes{0};
+
+// The storages that have had a pack. Its lock is taken after that of a storage, never before.
+struct Packed {
+  std::mutex mutex;
+  std::unordered_set<Storage*> storages;
+};
+
+Packed& packed_storages() {
+  static Immortal<Packed> instance;
+  return instance.value;
+}
+
+}  // namespace
 
 Storage::Storage(std::size_t bytes, Accelerator* place)
     : Storage(bytes, place, Scope::current_account()) {}
@@ -11,15 +31,33 @@ Storage::Storage(std::size_t bytes, Accelerator* place)
 Storage::Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account)
     : bytes_(bytes), account_(std::move(account)) {
   Account::require_room(account_.get(), bytes);
-  block_ = Block(bytes, place);
+  block_ = Block(bytes, place, account_ ? account_->room() - bytes : SIZE_MAX);
   Account::charge(account_.get(), bytes);
 }
 
 Storage::Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner)
-    : bytes_(bytes.size()), block_(Block::borrow(bytes.data())), owner_(std::move(owner)) {}
+    : bytes_(bytes.size()), block_(Block::borrow(bytes.data())), owner_(std::move(owner)) {
+  borrowed_bytes += freed_bytes();
+}
 
 Storage::~Storage() {
-  if (!is_borrowed() && state_ != State::Released) Account::refund(account_.get(), bytes_);
+  if (is_listed_) {
+    const std::scoped_lock lock(packed_storages().mutex);
+    packed_storages().storages.erase(this);
+  }
+  if (is_borrowed()) {
+    borrowed_bytes -= freed_bytes();
+  } else if (state_ != State::Released) {
+    Account::refund(account_.get(), bytes_);
+  }
+}
+
+std::size_t Storage::held_bytes() { return Account::process().used() + borrowed_bytes; }
+
+void Storage::lend() {
+  keep_contents();
+  ++loans_;
+  forget_packs();
 }
 
 bool Storage::may_pack() {
@@ -30,12 +68,19 @@ bool Storage::may_pack() {
 std::shared_ptr<const Storage> Storage::packed(KeyView key, bool at_once,
                                                const std::function<Pack()>& make) {
   const std::scoped_lock lock(mutex_);
+  if (may_change()) return nullptr;
+  if (!is_listed_) {
+    const std::scoped_lock listing(packed_storages().mutex);
+    packed_storages().storages.insert(this);
+    is_listed_ = true;
+  }
   auto found = std::ranges::find_if(
       packs_, [&](const auto& pack) { return std::ranges::equal(pack.first, key); });
   if (found == packs_.end()) {
     if (packs_.size() == kMaxPacks) packs_.erase(packs_.begin());
     found = packs_.insert(packs_.end(), {Key(key.begin(), key.end()), nullptr});
-    if (!at_once && state_ == State::Kept) return nullptr;
+    if (stand_in_.copy && std::ranges::equal(stand_in_key_, key)) found->second = stand_in_.copy;
+    if (!at_once && state_ == State::Kept) return found->second;
   }
   if (found->second || !may_pack()) return found->second;
   restore();
@@ -45,14 +90,45 @@ std::shared_ptr<const Storage> Storage::packed(KeyView key, bool at_once,
   } catch (const OutOfMemory&) {
     return nullptr;  // The copy only serves speed.
   }
-  found->second = pack.copy;
+  std::shared_ptr<const Storage> copy = found->second = pack.copy;
   if (state_ == State::Weight && pack.unpack) {
+    stand_in_key_ = found->first;
     stand_in_ = std::move(pack);
     state_ = State::Released;
     block_.discard(bytes_);
     Account::refund(account_.get(), bytes_);
   }
-  return found->second;
+  std::rotate(found, found + 1, packs_.end());
+  bound_packs();
+  return copy;
+}
+
+// Windows that overlap, or many layouts of one, would add up to many times the contents.
+void Storage::bound_packs() {
+  constexpr std::size_t kMostCopies = 3;
+  std::size_t total = 0;
+  for (auto pack = packs_.rbegin(); pack != packs_.rend(); ++pack) {
+    if (pack->second) total += pack->second->bytes();
+    if (total > kMostCopies * bytes_ && pack != packs_.rbegin()) pack->second = nullptr;
+  }
+}
+
+void Storage::forget_packs() {
+  if (!is_listed_) return;
+  const std::scoped_lock lock(mutex_);
+  packs_.clear();
+  if (state_ != State::Released) stand_in_ = {};
+}
+
+void Storage::clear_packs() {
+  std::vector<std::weak_ptr<Storage>> all;
+  {
+    const std::scoped_lock lock(packed_storages().mutex);
+    for (Storage* storage : packed_storages().storages) all.push_back(storage->weak_from_this());
+  }
+  for (const std::weak_ptr<Storage>& weak : all) {
+    if (const std::shared_ptr<Storage> storage = weak.lock()) storage->forget_packs();
+  }
 }
 
 void Storage::mark_as_weight() {
@@ -61,7 +137,7 @@ void Storage::mark_as_weight() {
 
 void Storage::mark_as_lost() {
   if (state_ == State::Released) return;  // Nothing has touched it, or it would be restored.
-  packs_.clear();
+  forget_packs();
   state_ = State::Lost;
 }
 
@@ -92,7 +168,7 @@ void Storage::copy_from(const Storage& source) {
 
 std::shared_ptr<Storage> placed(std::shared_ptr<Storage> storage, Accelerator* place) {
   if (storage->place() == place) return storage;
-  auto copy = std::make_shared<Storage>(storage->bytes(), place, nullptr);
+  auto copy = std::make_shared<Storage>(storage->bytes(), place);
   copy->copy_from(*storage);
   return copy;
 }

@@ -14,14 +14,15 @@
 
 namespace lazuli::runtime {
 
-class Storage {
+class Storage : public std::enable_shared_from_this<Storage> {
  public:
   // Uninitialised bytes, charged to this thread's innermost scope.
   explicit Storage(std::size_t bytes, Accelerator* place = nullptr);
-  // Charged to this account; if that is null, to the process alone.
+  // Charged to this account; if that is null, to the process alone. The pool does not grow past
+  // the room that the account has left.
   Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account);
-  // Memory of the host that belongs to `owner`. It counts against nothing. Its owner may read or
-  // change it between evaluations, so it is never overwritten and never packed.
+  // Memory of the host that belongs to `owner`. It counts against no limit. Its owner may read or
+  // change it between evaluations, so it is never overwritten, never packed, and never a result.
   Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -39,6 +40,17 @@ class Storage {
 
   [[nodiscard]] bool is_borrowed() const { return block_.is_borrowed(); }
 
+  // The bytes of all buffers, and of borrowed memory whose owner one of them keeps alive.
+  static std::size_t held_bytes();
+  // How many of those go with this one.
+  [[nodiscard]] std::size_t freed_bytes() const { return is_borrowed() && !owner_ ? 0 : bytes_; }
+
+  // Between these two calls other code has the address, and might write there in spite of being
+  // told not to. Nothing that follows from the contents is kept meanwhile.
+  void lend();
+  void take_back() { --loans_; }
+  [[nodiscard]] bool may_change() const { return is_borrowed() || loans_ > 0; }
+
   // Takes the contents of a storage of the same size, in any place.
   void copy_from(const Storage& source);
 
@@ -55,7 +67,11 @@ class Storage {
                                         const std::function<Pack()>& make);
 
   // Forgets the copies. Only for the one owner of a buffer that has just been overwritten.
-  void contents_changed() { packs_.clear(); }
+  void contents_changed() { forget_packs(); }
+  // Forgets those of every storage, except the ones that stand in for a weight.
+  static void clear_packs();
+  // Under a memory limit, speed is not worth a second copy.
+  static bool may_pack();
 
   // For the same owner, if its run failed on the way. Any later read throws.
   void mark_as_lost();
@@ -74,13 +90,12 @@ class Storage {
  private:
   static constexpr std::size_t kMaxPacks = 64;
 
-  // Under a memory limit, speed is not worth a second copy.
-  static bool may_pack();
-
   enum class State : std::uint8_t { Kept, Weight, Released, Lost };
 
   void restore_for_good() const;
   void restore() const;
+  void forget_packs();
+  void bound_packs();
 
   std::size_t bytes_;
   std::shared_ptr<Account> account_;
@@ -90,10 +105,12 @@ class Storage {
   mutable std::atomic<State> state_{State::Kept};
   std::vector<std::pair<Key, std::shared_ptr<const Storage>>> packs_;
   Pack stand_in_;  // While it is released.
+  Key stand_in_key_;
+  std::atomic<int> loans_{0};
+  std::atomic<bool> is_listed_{false};  // Among the storages that have had a pack.
 };
 
-// The same contents in `place`: the storage itself if it is there, and else a copy that no scope
-// counts.
+// The same contents in `place`: the storage itself if it is there, and else a copy.
 std::shared_ptr<Storage> placed(std::shared_ptr<Storage> storage, Accelerator* place);
 inline std::shared_ptr<Storage> on_host(std::shared_ptr<Storage> storage) {
   return placed(std::move(storage), nullptr);

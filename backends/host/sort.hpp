@@ -20,8 +20,14 @@ struct Keyed {
   friend auto operator<=>(const Keyed&, const Keyed&) = default;
 };
 
+// How many elements of a line are held at once. Where only the first few positions are wanted, that
+// does not depend on the line's length.
+inline std::int64_t held_elements(const ir::LineProblem& problem) {
+  return std::min(problem.length, 2 * problem.result_length + 32);
+}
+
 inline std::size_t sort_bytes(const ir::LineProblem& problem) {
-  return 2 * problem.length * sizeof(Keyed);
+  return 2 * held_elements(problem) * sizeof(Keyed);
 }
 
 // Both zeros have one key, and every NaN has the largest.
@@ -52,22 +58,51 @@ inline std::span<Keyed> radix_sort(std::span<Keyed> line, std::span<Keyed> spare
   return line;
 }
 
+// Fills `room` with elements, and whenever it is full keeps only the `count` first. From then on,
+// most elements are turned away by one comparison with the last of those.
+template <class KeyAt>
+std::span<Keyed> select_first(std::int64_t count, std::int64_t length, KeyAt key_at,
+                              std::span<Keyed> room) {
+  auto end = room.begin();
+  const auto cut = [&] {
+    std::nth_element(room.begin(), room.begin() + count - 1, end);
+    end = room.begin() + count;
+    return room[count - 1].key;
+  };
+  std::int64_t i = 0;
+  for (; end != room.end(); ++i) *end++ = {key_at(i), i};
+  for (std::uint64_t bar = cut(); i < length; ++i) {
+    const std::uint64_t key = key_at(i);
+    if (key >= bar) continue;  // On a tie, the earlier element comes first.
+    *end++ = {key, i};
+    if (end == room.end()) bar = cut();
+  }
+  cut();
+  return room.first(count);
+}
+
 template <class T>
 void sort_line(const ir::LineProblem& problem, const T* values, std::int64_t* positions,
                std::byte* scratch) {
   constexpr std::int64_t kShortLine = 64;
-  const std::span both(reinterpret_cast<Keyed*>(scratch), 2 * problem.length);
-  std::span line = both.first(problem.length);
-  for (std::int64_t i = 0; i < problem.length; ++i) {
-    const auto key = key_of(values[i * problem.inner]);
-    line[i] = {problem.op == ir::Op::Argsort ? key : ~key, i};
-  }
-  if (problem.result_length * kShortLine <= problem.length) {
-    std::partial_sort(line.begin(), line.begin() + problem.result_length, line.end());
-  } else if (problem.length <= kShortLine) {
+  const std::int64_t held = held_elements(problem);
+  const std::span both(reinterpret_cast<Keyed*>(scratch), 2 * held);
+  std::span line = both.first(held);
+  const auto key_at = [values, stride = problem.inner,
+                       ascends = problem.op == ir::Op::Argsort](std::int64_t i) -> std::uint64_t {
+    const auto key = key_of(values[i * stride]);
+    return ascends ? key : ~key;
+  };
+  if (held < problem.length) {
+    line = select_first(problem.result_length, problem.length, key_at, line);
     std::sort(line.begin(), line.end());
   } else {
-    line = radix_sort(line, both.last(problem.length), sizeof(T));
+    for (std::int64_t i = 0; i < held; ++i) line[i] = {key_at(i), i};
+    if (held <= kShortLine) {
+      std::sort(line.begin(), line.end());
+    } else {
+      line = radix_sort(line, both.last(held), sizeof(T));
+    }
   }
   for (std::int64_t i = 0; i < problem.result_length; ++i)
     positions[i * problem.inner] = line[i].position;

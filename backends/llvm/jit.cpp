@@ -27,7 +27,9 @@ namespace lazuli::jit {
 namespace {
 
 constexpr std::size_t kMaxCachedKernels = 1024;
-constexpr std::size_t kMaxCachedWords = std::size_t{1} << 20;
+constexpr std::size_t kMaxCachedBytes = std::size_t{32} << 20;
+// Besides its object file: the rest of its pages, and what ORC knows about it.
+constexpr std::size_t kLibraryBytes = std::size_t{16} << 10;
 
 thread_local std::string reported;
 
@@ -44,7 +46,8 @@ T checked(llvm::Expected<T> value) {
 // Each has a library of its own, since the names of functions are not unique.
 class LoadedCode final : public Code {
  public:
-  explicit LoadedCode(llvm::orc::JITDylib& library) : library_(library) {}
+  LoadedCode(llvm::orc::JITDylib& library, std::size_t object_bytes)
+      : Code(object_bytes + kLibraryBytes), library_(library) {}
   LoadedCode(const LoadedCode&) = delete;
   LoadedCode& operator=(const LoadedCode&) = delete;
   ~LoadedCode() override {
@@ -206,7 +209,7 @@ class Session {
     const std::scoped_lock lock(mutex_);
     llvm::orc::JITDylib& library =
         jit_->getExecutionSession().createBareJITDylib(cat(libraries_++));
-    auto code = std::make_shared<LoadedCode>(library);
+    auto code = std::make_shared<LoadedCode>(library, object.size());
     library.addToLinkOrder(jit_->getMainJITDylib());
     library.addToLinkOrder(jit_->defaultLinkOrder());
     check(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
@@ -224,7 +227,7 @@ class Session {
   std::mutex mutex_;
   std::vector<std::unique_ptr<llvm::TargetMachine>> idle_machines_;
   std::uint64_t libraries_ = 0;
-  runtime::Cache<Code> cache_{kMaxCachedKernels, kMaxCachedWords};
+  runtime::Cache<Code> cache_{kMaxCachedKernels, kMaxCachedBytes};
 };
 
 Session& session() {

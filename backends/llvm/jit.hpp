@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backends/llvm/stage.hpp"
+#include "runtime/counters.hpp"
 #include "runtime/kernel.hpp"
 
 namespace lazuli::jit {
@@ -13,8 +14,9 @@ namespace lazuli::jit {
 int vector_bytes();
 
 // Machine code, which is freed with this object.
-class Code {
+class Code : public runtime::Cached {
  public:
+  using Cached::Cached;
   virtual ~Code() = default;
 
   template <class Function>

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "ir/target.hpp"
+#include "ir/plan.hpp"
 #include "runtime/kernel.hpp"
 
 namespace lazuli::onednn {
@@ -21,5 +21,10 @@ std::optional<ir::Contraction> before_slow_post_ops(const ir::Contraction& probl
 
 // Requires `supports`.
 std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads);
+
+// A plan with more primitives than the cache holds would make each again on every run.
+void keep_room_for(const ir::Plan& plan);
+// Kernels that are still in use make their primitives again.
+void clear_caches();
 
 }  // namespace lazuli::onednn

@@ -64,6 +64,45 @@ Memory::dims gaps(const ir::Convolution& geometry) {
   return skipped;
 }
 
+std::optional<dnnl::primitive_attr> attributes_after_bias(const ir::Contraction& form,
+                                                          bool has_bias) {
+  return attributes_for(form.dtype, std::span(form.post_ops).subspan(has_bias),
+                        std::span(form.operands).subspan(has_bias));
+}
+
+// These two take the problem of a `Choice`.
+template <class Primitive>
+dnnl::primitive_desc_base describe_forward(const ir::Contraction& form, bool has_bias,
+                                           dnnl::algorithm algorithm) {
+  const ir::Convolution& geometry = *form.convolution;
+  const Memory::desc input = describe(form.a, form.dtype);
+  return typename Primitive::primitive_desc(
+      engine(), dnnl::prop_kind::forward_inference, algorithm, input,
+      Memory::desc(list(form.b.shape), input.get_data_type(), Memory::format_tag::any),
+      has_bias ? describe(form.operands[0], form.dtype) : Memory::desc(),
+      describe(dense_channels_last({0, form.shape, {}}), form.dtype), list(geometry.step),
+      gaps(geometry), list(geometry.before), list(geometry.after),
+      *attributes_after_bias(form, has_bias), /*allow_empty=*/true);
+}
+
+dnnl::primitive_desc_base describe_weight_gradient(const ir::Contraction& form) {
+  const ir::Convolution& geometry = *form.convolution;
+  const dnnl::primitive_attr attributes = *attributes_for(form.dtype, {}, {});
+  const Memory::desc input = describe(form.a, form.dtype);
+  const Memory::desc cotangent = describe(form.b, form.dtype);
+  const Memory::desc weights(list(in_weight_order(ir::Layout::row_major(form.shape))->shape),
+                             input.get_data_type(), Memory::format_tag::any);
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine(), dnnl::prop_kind::forward_training, kDirect, input, weights, cotangent,
+      list(geometry.step), gaps(geometry), list(geometry.before), list(geometry.after), attributes,
+      /*allow_empty=*/true);
+  if (!forward) return {};
+  return dnnl::convolution_backward_weights::primitive_desc(
+      engine(), kDirect, input, weights, cotangent, list(geometry.step), gaps(geometry),
+      list(geometry.before), list(geometry.after), forward, attributes, /*allow_empty=*/true);
+}
+
 }  // namespace
 
 std::optional<ir::Layout> in_weight_order(const ir::Layout& given) {
@@ -92,7 +131,7 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
       !is_within_limits(geometry, problem.a.shape, problem.shape))
     return std::nullopt;
 
-  Choice choice{problem, std::nullopt, std::nullopt};
+  Choice choice{problem};
   ir::Contraction& form = choice.problem;
   form.a = dense_channels_last(problem.a);
   form.b = *weights;
@@ -101,51 +140,33 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
   choice.has_bias = !form.post_ops.empty() && form.post_ops[0] == ir::PostOp{ir::Op::Add} &&
                     problem.operands[0].shape == ir::with_rank(channels, problem.shape.size());
   if (choice.has_bias) form.operands[0] = {form.operands[0].offset, channels, {1}};
-  const auto attributes =
-      attributes_for(form.dtype, std::span(form.post_ops).subspan(choice.has_bias),
-                     std::span(form.operands).subspan(choice.has_bias));
-  if (!attributes) return std::nullopt;
-
-  const Memory::desc input = describe(form.a, form.dtype);
-  const auto find = [&]<class Primitive>(const Primitive&,
-                                         dnnl::algorithm algorithm) -> dnnl::primitive_desc {
-    return typename Primitive::primitive_desc(
-        engine(), dnnl::prop_kind::forward_inference, algorithm, input,
-        Memory::desc(list(form.b.shape), input.get_data_type(), Memory::format_tag::any),
-        choice.has_bias ? describe(form.operands[0], form.dtype) : Memory::desc(),
-        describe(dense_channels_last({0, problem.shape, {}}), form.dtype), list(geometry.step),
-        gaps(geometry), list(geometry.before), list(geometry.after), *attributes,
-        /*allow_empty=*/true);
-  };
-  choice.packed = geometry.is_transposed
-                      ? find(dnnl::deconvolution_forward(), dnnl::algorithm::deconvolution_direct)
-                      : find(dnnl::convolution_forward(), dnnl::algorithm::convolution_direct);
-  return is_usable(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
+  if (!attributes_after_bias(form, choice.has_bias)) return std::nullopt;
+  choice.packed = CachedPrimitive::find([form, has_bias = choice.has_bias] {
+    return form.convolution->is_transposed
+               ? describe_forward<dnnl::deconvolution_forward>(
+                     form, has_bias, dnnl::algorithm::deconvolution_direct)
+               : describe_forward<dnnl::convolution_forward>(form, has_bias,
+                                                             dnnl::algorithm::convolution_direct);
+  });
+  choice.packing = Packing::OnEachCall;
+  return choice.packed ? std::optional(std::move(choice)) : std::nullopt;
 }
 
 std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
-  const auto attributes = attributes_for(problem.dtype, {}, {});
-  if (!attributes || !problem.post_ops.empty() || overruns_scratchpad(problem) ||
+  if (!attributes_for(problem.dtype, {}, {}) || !problem.post_ops.empty() || overruns_scratchpad(problem) ||
       !is_within_limits(geometry, problem.a.shape, problem.b.shape))
     return std::nullopt;
-  Choice choice{problem, std::nullopt, std::nullopt};
+  Choice choice{problem};
   choice.problem.a = dense_channels_last(problem.a);
   choice.problem.b = dense_channels_last(problem.b);
-  const Memory::desc input = describe(choice.problem.a, problem.dtype);
-  const Memory::desc cotangent = describe(choice.problem.b, problem.dtype);
-  const Memory::desc weights(list(in_weight_order(ir::Layout::row_major(problem.shape))->shape),
-                             input.get_data_type(), Memory::format_tag::any);
-  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-  const dnnl::convolution_forward::primitive_desc forward(
-      engine(), dnnl::prop_kind::forward_training, kDirect, input, weights, cotangent,
-      list(geometry.step), gaps(geometry), list(geometry.before), list(geometry.after), *attributes,
-      /*allow_empty=*/true);
-  if (!forward) return std::nullopt;
-  choice.packed = dnnl::convolution_backward_weights::primitive_desc(
-      engine(), kDirect, input, weights, cotangent, list(geometry.step), gaps(geometry),
-      list(geometry.before), list(geometry.after), forward, *attributes, /*allow_empty=*/true);
-  return is_usable(*choice.packed) ? std::optional(std::move(choice)) : std::nullopt;
+  choice.packed =
+      CachedPrimitive::find([form = choice.problem] { return describe_weight_gradient(form); });
+  if (!choice.packed) return std::nullopt;
+  choice.reorder = CachedPrimitive::reorder(
+      choice.packed->weights,
+      describe(*in_weight_order(ir::Layout::row_major(problem.shape)), problem.dtype));
+  return choice;
 }
 
 }  // namespace lazuli::onednn

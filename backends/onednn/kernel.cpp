@@ -5,39 +5,37 @@
 #include "backends/onednn/padding.hpp"
 #include "backends/onednn/primitive.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/float_mode.hpp"
 #include "runtime/parallel.hpp"
 #include "runtime/storage.hpp"
 
 namespace lazuli::onednn {
 namespace {
 
-using Description = dnnl::primitive_desc_base;
 using Memory = dnnl::memory;
+
+constexpr std::size_t kWeights = 1;  // Among a step's buffers.
+// A matmul can do without a pack, so a larger one must not be memory that the plan needs.
+constexpr std::size_t kLargestScratchPack = std::size_t{1} << 20;
 
 class PrimitiveKernel final : public runtime::Kernel {
  public:
-  PrimitiveKernel(Choice choice, int threads)
-      : problem_(std::move(choice.problem)), has_bias_(choice.has_bias), threads_(threads) {
-    if (choice.plain) plain_.emplace(std::move(*choice.plain));
-    if (choice.packed) {
-      packed_.emplace(std::move(*choice.packed));
-      const runtime::LibraryThreads limit(threads);
-      packing_.emplace(dnnl::reorder::primitive_desc(
-          engine(), describe(problem_.b, problem_.dtype), engine(),
-          packed_->description().weights_desc(), *attributes_for(DType::Float32, {}, {})));
+  PrimitiveKernel(std::shared_ptr<const Choice> choice, ir::Dims offsets, int threads)
+      : choice_(std::move(choice)),
+        problem_(choice_->problem),
+        offsets_(std::move(offsets)),
+        threads_(threads) {
+    for (const auto* primitive : {&choice_->plain, &choice_->packed, &choice_->reorder}) {
+      if (*primitive) pad_bytes_ = std::max(pad_bytes_, (*primitive)->scratch_bytes);
     }
-    for (const auto* primitive : {&plain_, &packed_, &packing_}) {
-      if (*primitive)
-        pad_bytes_ = std::max(
-            pad_bytes_,
-            ir::round_up((*primitive)->description().scratchpad_desc().get_size(), ir::kLineBytes));
-    }
-    if (!packed_) return;
-    const Memory::desc blocked = packed_->description().weights_desc();
+    if (!choice_->packed) return;
+    const Memory::desc& blocked = choice_->packed->weights;
     pack_bytes_ = blocked.get_size() + 1;
+    packs_in_scratch_ = choice_->packing == Packing::OnEachCall &&
+                        (!choice_->plain || blocked.get_size() <= kLargestScratchPack);
     // Other plans share the copy if they read the same window in the same blocks.
     const ir::Dims window =
-        ir::joined({{problem_.b.offset, static_cast<std::int64_t>(problem_.dtype)},
+        ir::joined({{offsets_[kWeights], static_cast<std::int64_t>(problem_.dtype)},
                     problem_.b.shape,
                     problem_.b.strides,
                     blocked.get_strides(),
@@ -48,58 +46,59 @@ class PrimitiveKernel final : public runtime::Kernel {
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     const runtime::LibraryThreads threads(threads_);
+    runtime::TeamFloatMode::extend_to(threads_);
     calling_onednn([&] { execute(buffers, scratch.data()); });
   }
 
-  // Weights that must be packed, and have no place to keep that copy, are packed on each call.
   [[nodiscard]] std::size_t scratch_bytes() const override {
-    return pad_bytes_ + (plain_ ? 0 : pack_bytes_);
+    return pad_bytes_ + (packs_in_scratch_ ? pack_bytes_ : 0);
   }
-  [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override { return buffer == 1; }
+  [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
+    return buffer == kWeights;
+  }
   [[nodiscard]] std::string backend() const override { return "onednn"; }
   [[nodiscard]] std::string implementation() const override {
-    return (plain_ ? plain_ : packed_)->description().impl_info_str();
+    return (choice_->packing == Packing::OnEachCall ? choice_->packed : choice_->plain)
+        ->implementation;
   }
 
  private:
-  [[nodiscard]] std::byte* start(const ir::Layout& layout, const runtime::Buffer& buffer) const {
-    return buffer.data + layout.offset * itemsize(problem_.dtype);
+  using Buffers = std::span<const runtime::Buffer>;
+
+  [[nodiscard]] std::byte* start(Buffers buffers, std::size_t number) const {
+    return buffers[number].data + offsets_[number] * itemsize(problem_.dtype);
   }
-  [[nodiscard]] Memory wrap(const ir::Layout& layout, const runtime::Buffer& buffer) const {
-    return {describe(layout, problem_.dtype), engine(), start(layout, buffer)};
+  [[nodiscard]] Memory wrap(const ir::Layout& layout, Buffers buffers, std::size_t number) const {
+    return {describe(layout, problem_.dtype), engine(), start(buffers, number)};
   }
 
-  void launch(const LazyPrimitive& primitive, std::unordered_map<int, Memory> arguments,
-              std::byte* scratch) const {
-    const dnnl::primitive& ready = primitive.get();
-    arguments.emplace(DNNL_ARG_SCRATCHPAD,
-                      Memory(primitive.description().scratchpad_desc(), engine(), scratch));
-    dnnl::stream stream(engine());
-    ready.execute(stream, arguments);
-    stream.wait();
+  // The last byte of a pack says whether the weights need `add_nan_from_padding`.
+  [[nodiscard]] bool has_non_finite_weights(const std::byte* pack) const {
+    return pack[pack_bytes_ - 1] != std::byte{0};
   }
 
-  void pack(const runtime::Buffer& weights, std::byte* place, std::byte* scratch) const {
-    launch(*packing_,
-           {{DNNL_ARG_FROM, wrap(problem_.b, weights)},
-            {DNNL_ARG_TO, Memory(packed_->description().weights_desc(), engine(), place)}},
-           scratch);
+  void pack(Buffers buffers, std::byte* place, std::byte* scratch) const {
+    choice_->reorder->run({{DNNL_ARG_FROM, wrap(problem_.b, buffers, kWeights)},
+                           {DNNL_ARG_TO, Memory(choice_->packed->weights, engine(), place)}},
+                          scratch);
     const std::span elements(place, pack_bytes_ - 1);
     place[elements.size()] =
         std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
   }
 
-  [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(const runtime::Buffer& weights,
+  [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(Buffers buffers,
                                                                   std::byte* scratch) const {
-    if (!packed_ || weights.storage == nullptr) return nullptr;
-    return weights.storage->packed(pack_key_, /*at_once=*/problem_.convolution.has_value(), [&] {
+    const runtime::Buffer& weights = buffers[kWeights];
+    const bool only_constants = choice_->packing == Packing::OnlyConstants;
+    if (!choice_->packed || weights.storage == nullptr || (only_constants && !weights.is_constant))
+      return nullptr;
+    return weights.storage->packed(pack_key_, /*at_once=*/!choice_->plain || only_constants, [&] {
       auto copy = std::make_shared<runtime::Storage>(pack_bytes_, nullptr, nullptr);
       runtime::counters.launches.add();
-      pack(weights, copy->data(), scratch);
+      pack(buffers, copy->data(), scratch);
       runtime::Storage::Pack made{copy};
       if (ir::byte_count(problem_.b.shape, problem_.dtype) < weights.storage->bytes()) return made;
-      made.unpack = [blocked =
-                         Memory(packed_->description().weights_desc(), engine(), copy->data()),
+      made.unpack = [blocked = Memory(choice_->packed->weights, engine(), copy->data()),
                      plain = describe(problem_.b, problem_.dtype),
                      threads = threads_](std::byte* contents) mutable {
         const runtime::LibraryThreads limit(runtime::granted_threads(threads));
@@ -114,57 +113,71 @@ class PrimitiveKernel final : public runtime::Kernel {
     });
   }
 
-  void execute(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
-    const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers[1], scratch);
-    const bool reads_plain =
-        !kept || (problem_.convolution && kept->data()[pack_bytes_ - 1] != std::byte{0});
-    if (reads_plain && buffers[1].storage != nullptr) buffers[1].storage->keep_contents();
-    std::byte* weights = kept     ? kept->data()
-                         : plain_ ? start(problem_.b, buffers[1])
-                                  : scratch + pad_bytes_;
-    if (!kept && !plain_) pack(buffers[1], weights, scratch);
-    const LazyPrimitive& primitive = plain_ && !kept ? *plain_ : *packed_;
-    const Description& description = primitive.description();
+  // Where to pack the weights for this call alone; null if they are better read as they are.
+  std::byte* room_for_pack(Buffers buffers, std::byte* scratch, runtime::Block& own) const {
+    if (packs_in_scratch_) return scratch + pad_bytes_;
+    const bool is_tile = buffers[kWeights].block == nullptr;
+    if (choice_->packing != Packing::OnEachCall || is_tile || !runtime::Storage::may_pack())
+      return nullptr;
+    try {
+      own = runtime::Block(pack_bytes_);
+    } catch (const OutOfMemory&) {
+      return nullptr;
+    }
+    return own.data();
+  }
+
+  void execute(Buffers buffers, std::byte* scratch) const {
+    const std::shared_ptr<const runtime::Storage> kept = kept_pack(buffers, scratch);
+    runtime::Storage* source = buffers[kWeights].storage;
+    if (source != nullptr && (!kept || has_non_finite_weights(kept->data())))
+      source->keep_contents();
+    runtime::Block own;
+    std::byte* packed = kept ? kept->data() : room_for_pack(buffers, scratch, own);
+    if (packed != nullptr && !kept) pack(buffers, packed, scratch);
+
+    const CachedPrimitive& primitive = packed != nullptr ? *choice_->packed : *choice_->plain;
     std::byte* result = buffers.back().data;
     std::unordered_map<int, Memory> arguments{
-        {DNNL_ARG_SRC, wrap(problem_.a, buffers[0])},
-        {DNNL_ARG_WEIGHTS, Memory(description.weights_desc(), engine(), weights)},
-        {DNNL_ARG_DST, Memory(description.dst_desc(), engine(), result)}};
+        {DNNL_ARG_SRC, wrap(problem_.a, buffers, 0)},
+        {DNNL_ARG_WEIGHTS, Memory(primitive.weights, engine(),
+                                  packed != nullptr ? packed : start(buffers, kWeights))},
+        {DNNL_ARG_DST, Memory(primitive.result, engine(), result)}};
+    const bool has_bias = choice_->has_bias;
     std::size_t next = 0;
     for (int i = 0; i < std::ssize(problem_.post_ops); ++i) {
       if (!problem_.post_ops[i].has_operand()) continue;
-      const Memory operand = wrap(problem_.operands[next], buffers[2 + next]);
+      const Memory operand = wrap(problem_.operands[next], buffers, 2 + next);
       ++next;
-      if (has_bias_ && i == 0) {
+      if (has_bias && i == 0) {
         arguments.emplace(DNNL_ARG_BIAS, operand);
       } else if (!problem_.post_ops[i].accumulates) {
-        arguments.emplace(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i - has_bias_) | DNNL_ARG_SRC_1, operand);
+        arguments.emplace(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i - has_bias) | DNNL_ARG_SRC_1, operand);
       } else if (operand.get_data_handle() != result) {
         std::memcpy(result, operand.get_data_handle(),
                     ir::byte_count(problem_.shape, problem_.dtype));
       }
     }
-    launch(primitive, std::move(arguments), scratch);
-    if (problem_.convolution && weights[pack_bytes_ - 1] != std::byte{0})
-      add_nan_from_padding(problem_, buffers[1].data, result);
+    primitive.run(std::move(arguments), scratch);
+    if (packed != nullptr && has_non_finite_weights(packed))
+      add_nan_from_padding(problem_, start(buffers, kWeights), result);
   }
 
-  ir::Contraction problem_;
-  bool has_bias_;
+  std::shared_ptr<const Choice> choice_;
+  const ir::Contraction& problem_;
+  ir::Dims offsets_;
   int threads_;
-  std::optional<LazyPrimitive> plain_;
-  std::optional<LazyPrimitive> packed_;
-  std::optional<LazyPrimitive> packing_;  // The reorder that `packed_` needs.
   std::size_t pad_bytes_ = 0;
-  // The last of them says whether the weights need `add_nan_from_padding`.
   std::size_t pack_bytes_ = 0;
+  bool packs_in_scratch_ = false;
   runtime::Key pack_key_;
 };
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads) {
-  return std::make_unique<PrimitiveKernel>(std::move(choice), threads);
+std::unique_ptr<runtime::Kernel> make_kernel(std::shared_ptr<const Choice> choice, ir::Dims offsets,
+                                             int threads) {
+  return std::make_unique<PrimitiveKernel>(std::move(choice), std::move(offsets), threads);
 }
 
 }  // namespace lazuli::onednn

@@ -1,13 +1,10 @@
 // Finds oneDNN's best kernel for a matmul.
-#include <string_view>
-
 #include "backends/onednn/canonical.hpp"
 #include "backends/onednn/primitive.hpp"
 
 namespace lazuli::onednn {
 namespace {
 
-using Description = dnnl::primitive_desc;
 using Memory = dnnl::memory;
 
 // Smaller weights stay in the cache, where their layout hardly matters.
@@ -21,7 +18,7 @@ bool packs_on_each_call(std::int64_t rows, std::size_t bytes) {
 }
 
 // `problem` is in canonical form.
-std::optional<Description> find_kernel(const ir::Contraction& problem,
+std::optional<CachedPrimitive> find_kernel(const ir::Contraction& problem,
                                        std::optional<Memory::format_tag> packing = std::nullopt) {
   // For a batch of transposed matrices times a column, oneDNN reads a post-op's operand from the
   // wrong places.
@@ -29,20 +26,25 @@ std::optional<Description> find_kernel(const ir::Contraction& problem,
   if (problem.columns() == 1 && is_batch && problem.a.strides.back() != 1 &&
       !problem.operands.empty())
     return std::nullopt;
-  const auto attributes = attributes_for(problem.dtype, problem.post_ops, problem.operands);
-  if (!attributes) return std::nullopt;
-  Memory::desc b = describe(problem.b, problem.dtype);
-  if (packing) b = {b.get_dims(), b.get_data_type(), *packing};
-  const Description found =
-      dnnl::matmul::primitive_desc(engine(), describe(problem.a, problem.dtype), b,
-                                   describe(ir::Layout::row_major(problem.shape), problem.dtype),
-                                   *attributes, /*allow_empty=*/true);
-  return is_usable(found) ? std::optional(found) : std::nullopt;
+  if (!attributes_for(problem.dtype, problem.post_ops, problem.operands)) return std::nullopt;
+  return CachedPrimitive::find([problem, packing] {
+    Memory::desc b = describe(problem.b, problem.dtype);
+    if (packing) b = {b.get_dims(), b.get_data_type(), *packing};
+    return dnnl::matmul::primitive_desc(
+        engine(), describe(problem.a, problem.dtype), b,
+        describe(ir::Layout::row_major(problem.shape), problem.dtype),
+        *attributes_for(problem.dtype, problem.post_ops, problem.operands), /*allow_empty=*/true);
+  });
 }
 
-bool is_best(const Description& found) {
-  return std::string_view(found.impl_info_str()).starts_with("brg");
+// With one row, oneDNN sums along transposed weights in the lanes of a vector, and along deep ones
+// in blocks. It does neither once they are packed.
+bool packing_changes_bits(const ir::Contraction& problem) {
+  constexpr std::int64_t kBlockDepth = 1024;
+  return problem.rows() == 1 && (problem.b.strides.back() != 1 || problem.depth() > kBlockDepth);
 }
+
+bool is_best(const CachedPrimitive& found) { return found.implementation.starts_with("brg"); }
 
 void add_packed_kernel(Choice& choice) {
   using Tag = Memory::format_tag;
@@ -51,6 +53,7 @@ void add_packed_kernel(Choice& choice) {
   const bool is_one_matrix = ir::element_count(b.shape) == problem.depth() * problem.columns();
   const std::size_t bytes = ir::byte_count(b.shape, problem.dtype);
   if (!is_one_matrix || bytes < kSmallestPacked) return;
+  if (packing_changes_bits(problem)) choice.packing = Packing::OnlyConstants;
   // Left to itself, oneDNN packs 64 columns together, as suits AVX-512. With AVX2, 32 are a sixth
   // faster.
   constexpr std::int64_t kColumns = 32;
@@ -59,12 +62,12 @@ void add_packed_kernel(Choice& choice) {
     choice.packed = find_kernel(problem, b.shape.size() == 2 ? Tag::BA16a32b : Tag::aCB16b32c);
     if (choice.packed && is_best(*choice.packed)) {
       if (packs_on_each_call(ir::element_count(problem.shape) / problem.columns(), bytes))
-        choice.plain.reset();
+        choice.packing = Packing::OnEachCall;
       return;
     }
   }
   choice.packed = find_kernel(problem, Tag::any);
-  if (choice.packed && choice.packed->weights_desc().get_inner_nblks() == 0) choice.packed.reset();
+  if (choice.packed && choice.packed->weights.get_inner_nblks() == 0) choice.packed.reset();
 }
 
 }  // namespace
@@ -78,9 +81,9 @@ std::optional<Choice> choose_matmul(const ir::Contraction& problem) {
     const std::optional<ir::Contraction> form = canonical_form(problem, rank);
     if (!form) break;
     rank = form->shape.size();
-    const std::optional<Description> found = find_kernel(*form);
+    const std::optional<CachedPrimitive> found = find_kernel(*form);
     if (!found) continue;
-    if (is_best(*found) || !best) best = {*form, found, std::nullopt};
+    if (is_best(*found) || !best) best = {*form, found};
     if (is_best(*found)) break;
   }
   if (best) add_packed_kernel(*best);

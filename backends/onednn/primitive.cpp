@@ -71,7 +71,11 @@ bool has_isa(dnnl::cpu_isa isa) {
 }
 
 const dnnl::engine& engine() {
-  static runtime::Immortal<dnnl::engine> instance(dnnl::engine::kind::cpu, 0);
+  static runtime::Immortal<dnnl::engine> instance([] {
+    // Its own cache counts primitives and not bytes, and would keep all that ours lets go.
+    dnnl::set_primitive_cache_capacity(0);
+    return dnnl::engine(dnnl::engine::kind::cpu, 0);
+  }());
   return instance.value;
 }
 
@@ -103,7 +107,7 @@ std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
   return attributes;
 }
 
-bool is_usable(const dnnl::primitive_desc& description) {
+bool is_usable(const dnnl::primitive_desc_base& description) {
   if (!description) return false;
   const std::string_view name = description.impl_info_str();
   if (name.find("ref") != std::string_view::npos) return false;

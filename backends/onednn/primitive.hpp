@@ -2,10 +2,11 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
+#include <memory>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
+#include "backends/onednn/cached_primitive.hpp"
 #include "ir/message.hpp"
 #include "ir/target.hpp"
 #include "lazuli/error.hpp"
@@ -38,51 +39,42 @@ std::optional<dnnl::primitive_attr> attributes_for(DType dtype,
                                                    std::span<const ir::Layout> operands);
 
 // Whether there is one, it is not among the reference kernels, and its post-ops keep NaN.
-bool is_usable(const dnnl::primitive_desc& description);
-
-// oneDNN generates code for each primitive, so one is made only when it first runs.
-class LazyPrimitive {
- public:
-  explicit LazyPrimitive(dnnl::primitive_desc_base description)
-      : description_(std::move(description)) {}
-
-  [[nodiscard]] const dnnl::primitive_desc_base& description() const { return description_; }
-
-  const dnnl::primitive& get() const {
-    const std::scoped_lock lock(mutex_);
-    if (!primitive_) {
-      const runtime::TimedEvent event(runtime::counters.library_setups, runtime::kLibraryEvent,
-                                      "onednn");
-      primitive_ = dnnl::primitive(description_.get());
-    }
-    return primitive_;
-  }
-
- private:
-  dnnl::primitive_desc_base description_;
-  mutable std::mutex mutex_;
-  mutable dnnl::primitive primitive_;
-};
+bool is_usable(const dnnl::primitive_desc_base& description);
 
 // Weights of the IR, with their axes in oneDNN's order. Nothing if a reorder cannot read them:
 // where an axis is reversed, or lies inside another.
 std::optional<ir::Layout> in_weight_order(const ir::Layout& given);
 
-// The primitives for one problem.
+// When the weights get a copy in the layout of `Choice::packed`.
+enum class Packing : std::uint8_t {
+  WhenReused,
+  OnEachCall,  // It pays within one call.
+  // The two primitives round differently, and no call may give other bits than the one before. So
+  // a function's or a model's own weights are packed from the first call on, and others never.
+  OnlyConstants,
+};
+
+// The primitives for one problem, wherever its operands start in their buffers.
 struct Choice {
-  // With its axes in oneDNN's order. The result has the layout that the descriptions give it.
+  // With its axes in oneDNN's order. The result has the layout that the primitives give it.
   ir::Contraction problem;
-  std::optional<dnnl::primitive_desc> plain;   // For the weights as they are.
-  std::optional<dnnl::primitive_desc> packed;  // For the weights in a layout of its own.
-  bool has_bias = false;                       // The first post-op is passed as that.
+  std::optional<CachedPrimitive> plain = std::nullopt;   // For the weights as they are.
+  std::optional<CachedPrimitive> packed = std::nullopt;  // For the weights in a layout of its own.
+  // From the one layout to the other; for a gradient of weights, the other way.
+  std::optional<CachedPrimitive> reorder = std::nullopt;
+  Packing packing = Packing::WhenReused;
+  bool has_bias = false;  // The first post-op is passed as that.
 };
 
 std::optional<Choice> choose_matmul(const ir::Contraction& problem);
 std::optional<Choice> choose_convolution(const ir::Contraction& problem);
 std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem);
 
-std::unique_ptr<runtime::Kernel> make_kernel(Choice choice, int threads);
-std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(Choice choice, int threads);
+// `offsets` are those of a, b and the post-ops' operands, in elements.
+std::unique_ptr<runtime::Kernel> make_kernel(std::shared_ptr<const Choice> choice, ir::Dims offsets,
+                                             int threads);
+std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(std::shared_ptr<const Choice> choice,
+                                                             ir::Dims offsets, int threads);
 
 // Gives null if oneDNN has no kernel for that many.
 using KernelForThreads = std::function<std::unique_ptr<runtime::Kernel>(int threads)>;

@@ -11,7 +11,7 @@ namespace lazuli::ocl {
 namespace {
 
 constexpr std::size_t kMaxCachedKernels = 2048;
-constexpr std::size_t kMaxCachedWords = std::size_t{1} << 21;
+constexpr std::size_t kMaxCachedBytes = std::size_t{128} << 20;
 // A host that outruns the device would fill its memory with commands, and with bytes to upload.
 // So it waits when it is this far ahead.
 constexpr std::size_t kPlansAhead = 256;
@@ -35,7 +35,7 @@ Context::Context(cl_device_id device, Traits traits)
       traits_(std::move(traits)),
       handle_(create_context(device)),
       queue_(handle_, device),
-      kernels_(kMaxCachedKernels, kMaxCachedWords) {}
+      kernels_(kMaxCachedKernels, kMaxCachedBytes) {}
 
 void Context::keep_until(Event event, std::shared_ptr<const void> owner, std::size_t bytes) {
   try {

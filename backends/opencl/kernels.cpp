@@ -11,7 +11,13 @@
 namespace lazuli::ocl {
 
 // What all steps with the same source share.
-struct CompiledKernel {
+struct CompiledKernel : runtime::Cached {
+  // A guess at what a driver keeps for a kernel. None of them says.
+  static constexpr std::size_t kDriverBytes = std::size_t{128} << 10;
+
+  explicit CompiledKernel(std::string text)
+      : Cached(text.size() + kDriverBytes), source(std::move(text)) {}
+
   std::string source;
   std::vector<Function> functions;  // One for each launch.
   bool fits = true;  // Whether the device can run groups of the size that they require.
@@ -176,8 +182,7 @@ std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
   }
   const Program program = find_or_build(context, all.source(), missing.size());
   for (const auto& [source, steps] : missing) {
-    auto kernel = std::make_shared<CompiledKernel>();
-    kernel->source = source;
+    auto kernel = std::make_shared<CompiledKernel>(source);
     for (const Launch& launch : codes[steps[0]].launches) {
       const Function& function = kernel->functions.emplace_back(program.function(launch.function));
       kernel->fits = kernel->fits && launch.group <= function.max_group(context);

@@ -75,10 +75,12 @@ class LineWriter {
   }
 
   // A merge sort of positions, in which each work-item finds the place of one: within a short run
-  // by counting, and then in each merge by a binary search of the other run.
+  // by counting, and then in each merge by a binary search of the other run. If few positions are
+  // wanted, it sorts only the candidates that `write_selection` leaves.
   KernelCode write_sort() {
     constexpr std::int64_t kRun = 32;
-    const std::int64_t length = problem_.length;
+    const std::int64_t parts = selecting_parts();
+    const std::int64_t length = parts > 0 ? parts * problem_.result_length : problem_.length;
     const int merges = std::bit_width(static_cast<std::uint64_t>((length - 1) / kRun));
     const auto order = [&](const std::string& turn) {
       const std::int64_t half = lines_ * length;
@@ -86,39 +88,42 @@ class LineWriter {
                  " + (", turn, " & 1) * ", code_.number("elements", half), " + line * ",
                  code_.number("length", length));
     };
-    const std::string value = "const " + vectors_.type(problem_.dtype);
+    const auto candidate = [&](const std::string& number) {
+      return parts > 0 ? cat('(', order("1"), ")[", number, ']') : number;
+    };
+    if (parts > 0) write_selection(parts, order("1"));
 
     begin("length", length);
-    code_.line(value, " own = ", element(values_, "part"), ';');
+    declare_element("own", candidate("part"));
     code_.line(index_, " place = part / ", kRun, " * ", kRun, ';');
     code_.open("for (", index_, " k = place, end = min(k + ", kRun, ", length); k < end; ++k)");
-    code_.line(value, " other = ", element(values_, "k"), ';');
-    code_.line("place += ", other_comes_first("k < part"), ';');
+    declare_element("other", candidate("k"));
+    code_.line("place += ", comes_first("other", "own"), ';');
     code_.close();
-    code_.line('(', order("0"), ")[place] = part;");
+    code_.line('(', order("0"), ")[place] = own_at;");
     end("sort_runs", length);
 
     begin("length", length);
     const std::string round = code_.round();
     code_.line("global const ", index_, "* from = ", order(round), ';');
     code_.line("const ", index_, " run = (", index_, ')', kRun, " << ", round,
-               ", start = part & -run, partner = start ^ run, position = from[part];");
-    code_.line(value, " own = ", element(values_, "position"), ';');
+               ", start = part & -run, partner = start ^ run;");
+    declare_element("own", "from[part]");
     code_.line(index_, " low = partner, high = min(partner + run, length);");
     code_.open("while (low < high)");
     code_.line("const ", index_, " middle = low + (high - low) / 2;");
-    code_.line(value, " other = ", element(values_, "from[middle]"), ';');
-    code_.line("if (", other_comes_first("partner < start"),
-               ") low = middle + 1; else high = middle;");
+    declare_element("other", "from[middle]");
+    code_.line("if (", comes_first("other", "own"), ") low = middle + 1; else high = middle;");
     code_.close();
     code_.line('(', order(cat('~', round)),
-               ")[min(start, partner) + (part - start) + (low - partner)] = position;");
+               ")[min(start, partner) + (part - start) + (low - partner)] = own_at;");
     end("sort_merge", length, merges);
 
     begin("kept", problem_.result_length);
     code_.line(element(result_, "part"), " = (", order(code_.number("merges", merges)), ")[part];");
     end("sort_store", problem_.result_length);
-    return code_.finish(cat("runs of ", kRun, " and ", merges, " merges"));
+    return code_.finish(cat(parts > 0 ? cat("the first of ", parts, " parts, in ") : "", "runs of ",
+                            kRun, " and ", merges, " merges"));
   }
 
   // A work-item owns a part of a line of the result, and applies in order the updates that fall
@@ -171,13 +176,61 @@ class LineWriter {
     return cat(base, '[', substitute(code_.position(access), {{cat('i', kAlong), along}}), ']');
   }
 
-  [[nodiscard]] std::string other_comes_first(std::string_view on_a_tie) const {
+  // Declares the element of the line at a position as `name`, and that position as `name`_at.
+  void declare_element(std::string_view name, const std::string& position) {
+    const std::string at = cat(name, "_at");
+    code_.line("const ", index_, ' ', at, " = ", position, ';');
+    code_.line("const ", vectors_.type(problem_.dtype), ' ', name, " = ", element(values_, at), ';');
+  }
+
+  // For two of those. Of equal elements, the earlier comes first.
+  [[nodiscard]] std::string comes_first(std::string_view one, std::string_view other) const {
     const auto precedes = [&](std::string_view a, std::string_view b) {
       if (problem_.op == Op::ArgsortDescending) std::swap(a, b);
       return is_floating(problem_.dtype) ? cat("(!isnan(", a, ") && !(", a, " >= ", b, "))")
                                          : cat('(', a, " < ", b, ')');
     };
-    return cat(on_a_tie, " ? !", precedes("own", "other"), " : ", precedes("other", "own"));
+    return cat('(', one, "_at < ", other, "_at ? !", precedes(other, one), " : ",
+               precedes(one, other), ')');
+  }
+
+  // Into how many parts a line is cut, each of which gives its own first positions. 0 where that
+  // would leave most of the line to sort anyway.
+  [[nodiscard]] std::int64_t selecting_parts() const {
+    constexpr std::int64_t kCandidates = 1 << 16, kFewestParts = 64, kLeastShrinking = 4;
+    const std::int64_t kept = problem_.result_length;
+    const std::int64_t parts =
+        std::min(most_parts_, std::max(kFewestParts, kCandidates / kept / lines_));
+    const std::int64_t most = problem_.length / kept / kLeastShrinking;
+    return most >= std::min(parts, kFewestParts) ? std::min(parts, most) : 0;
+  }
+
+  // A work-item takes every `parts`th element, and keeps the first ones in a heap whose root is the
+  // last of them. The heap is built from its leaves up, by the sifting that also replaces the root.
+  void write_selection(std::int64_t parts, const std::string& candidates) {
+    begin("parts", parts);
+    const std::string kept = code_.number("kept", problem_.result_length);
+    code_.line("global ", index_, "* heap = ", candidates, " + part * ", kept, ';');
+    code_.open("for (", index_, " k = 0, count = (", code_.number("extent", problem_.length),
+               " - part - 1) / parts + 1; k < count; ++k)");
+    declare_element("own", "k * parts + part");
+    code_.open("if (k >= kept)");
+    declare_element("last", "heap[0]");
+    code_.line("if (", comes_first("last", "own"), ") continue;");
+    code_.close();
+    code_.line(index_, " hole = k < kept ? kept - 1 - k : 0;");
+    code_.open("while (2 * hole + 1 < kept)");
+    declare_element("left", "heap[2 * hole + 1]");
+    declare_element("right", "heap[min(2 * hole + 2, kept - 1)]");
+    code_.line("const ", index_, " child = 2 * hole + 1 + ", comes_first("left", "right"), ';');
+    declare_element("later", "heap[child]");
+    code_.line("if (", comes_first("later", "own"), ") break;");
+    code_.line("heap[hole] = later_at;");
+    code_.line("hole = child;");
+    code_.close();
+    code_.line("heap[hole] = own_at;");
+    code_.close();
+    end("select", parts);
   }
 
   LoopCode& code_;

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/devices.hpp"
 #include "frontend/evaluate.hpp"
-#include "frontend/record.hpp"
+#include "frontend/weak.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/settings.hpp"
 
@@ -23,6 +22,12 @@ NDArray filled(const Shape& shape, const NDArrayOrScalar& value, DType dtype, De
 template <class T>
 T number(const NDArrayOrScalar& x) {
   return std::visit([](auto value) { return static_cast<T>(value); }, x.scalar());
+}
+
+// With no type given, floats that were worked out in float64 are weak.
+NDArray in_type(const NDArray& values, DType dtype) {
+  if (dtype != DType::Unknown) return values.astype(dtype);
+  return values.dtype() == DType::Float64 ? weak(values.astype(DType::Float32), values) : values;
 }
 
 void check_count(long double count) {
@@ -61,6 +66,15 @@ NDArray from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType d
                     [&](std::span<std::byte> buffer) { std::ranges::copy(bytes, buffer.begin()); });
 }
 
+NDArray copy(const NDArray& x, SourceLocation where) {
+  const Operation operation("copy", where);
+  NDArray own = on_each_form(x, [](const NodePtr& node) {
+    return record(ir::Op::Copy, node->dtype, node->shape, {node});
+  });
+  if (!Access::node(own)->is_symbolic()) evaluated_node(own);
+  return own;
+}
+
 NDArray full(const Shape& shape, const NDArrayOrScalar& value, DType dtype) {
   const Operation operation("full", value);
   const Common common = common_type({&value});
@@ -97,17 +111,16 @@ NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
   const Operation operation("arange", stop);
   if (number<double>(step) == 0) fail("the step must not be 0");
   const bool is_real = is_floating(common_type({&start, &stop, &step}).dtype);
-  if (dtype == DType::Unknown) dtype = is_real ? DType::Float32 : DType::Int64;
   if (!is_real) {
     return integer_range(number<__int128_t>(start), number<__int128_t>(stop),
-                         number<__int128_t>(step), dtype);
+                         number<__int128_t>(step), dtype == DType::Unknown ? DType::Int64 : dtype);
   }
   const double count =
       std::ceil((number<double>(stop) - number<double>(start)) / number<double>(step));
   check_count(count);
   const NDArray steps =
       positions({static_cast<std::int64_t>(std::max(count, 0.0))}, default_device());
-  return (steps.astype(widest_float(steps.device())) * step + start).astype(dtype);
+  return in_type(steps.astype(widest_float(steps.device())) * step + start, dtype);
 }
 
 NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop, DType dtype) {
@@ -123,7 +136,7 @@ NDArray linspace(double start, double stop, std::int64_t count, DType dtype, Sou
   const DType wide = is_integer(dtype) ? DType::Float64 : widest_float(steps.device());
   const NDArray values = steps.astype(wide) * ((stop - start) / static_cast<double>(last)) + start;
   const NDArray exact_end = lazuli::where(steps == last, stop, values);
-  return (is_integer(dtype) ? floor(exact_end) : exact_end).astype(dtype);
+  return in_type(is_integer(dtype) ? floor(exact_end) : exact_end, dtype);
 }
 
 NDArray eye(std::int64_t size, DType dtype, SourceLocation where) {

@@ -3,8 +3,7 @@
 #include <limits>
 #include <numbers>
 
-#include "frontend/devices.hpp"
-#include "frontend/record.hpp"
+#include "frontend/weak.hpp"
 #include "lazuli/nn.hpp"
 #include "lazuli/reductions.hpp"
 
@@ -30,7 +29,7 @@ DType operand_type(Op op, const Common& common) {
                             : ", only integers; convert with astype");
 }
 
-NDArray record_elementwise(Op op, DType dtype, NodeList inputs, bool is_weak = false) {
+NodePtr record_elementwise(Op op, DType dtype, NodeList inputs) {
   Shape shape = inputs[0]->shape;
   for (const NodePtr& input : inputs) {
     if (input->shape.empty() || input->shape == shape) continue;
@@ -41,18 +40,32 @@ NDArray record_elementwise(Op op, DType dtype, NodeList inputs, bool is_weak = f
     }
     shape = std::move(*both);
   }
-  NodePtr node = record(op, dtype, std::move(shape), std::move(inputs));
-  node->is_weak = is_weak;
-  return Access::wrap(std::move(node));
+  return record(op, dtype, std::move(shape), std::move(inputs));
+}
+
+// `record_in(type)` records the op on operands of a type.
+template <class Record>
+NDArray in_each_form(const Common& common, DType dtype, const Record& record_in) {
+  NodePtr node = record_in(dtype);
+  NodePtr wide = gives_weak(common, node->dtype) ? record_in(DType::Float64) : nullptr;
+  return Access::wrap(std::move(node), std::move(wide));
+}
+
+template <class... Operands>
+NDArray apply(Op op, const Common& common, const Operands&... operands) {
+  return in_each_form(common, operand_type(op, common), [&](DType dtype) {
+    NodeList inputs;
+    (inputs.push_back(record_operand(operands, dtype, common.device)), ...);
+    NodePtr node = record_elementwise(
+        op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype, std::move(inputs));
+    node->is_weak = common.is_traced_number;
+    return node;
+  });
 }
 
 NDArray unary(std::string_view name, Op op, Operand x) {
   const Operation operation(name, x);
-  const Common common = common_type({&x});
-  const DType dtype = operand_type(op, common);
-  NodeList inputs;
-  inputs.push_back(record_operand(x, dtype, common.device));
-  return record_elementwise(op, dtype, std::move(inputs), common.is_traced_number);
+  return apply(op, common_type({&x}), x);
 }
 
 NDArray binary(std::string_view name, Op op, Operand a, Operand b) {
@@ -60,19 +73,39 @@ NDArray binary(std::string_view name, Op op, Operand a, Operand b) {
   const Common common = common_type({&a, &b});
   if (common.dtype == DType::Bool && op == Op::Add) op = Op::Or;
   if (common.dtype == DType::Bool && op == Op::Mul) op = Op::And;
-  const DType dtype = operand_type(op, common);
-  NodeList inputs;
-  inputs.push_back(record_operand(a, dtype, common.device));
-  inputs.push_back(record_operand(b, dtype, common.device));
-  return record_elementwise(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
-                            std::move(inputs), common.is_traced_number);
+  return apply(op, common, a, b);
 }
 
 NDArray as_array(Operand x, const Common& common) {
-  return Access::wrap(record_operand(x, common.dtype, common.device));
+  return in_each_form(common, common.dtype,
+                      [&](DType dtype) { return record_operand(x, dtype, common.device); });
 }
 
 NDArray as_array(Operand x) { return as_array(x, common_type({&x})); }
+
+// For ops that are made of others. `compose` takes the operands as arrays of one type.
+template <class Compose, class... Operands>
+NDArray composed(const Common& common, DType dtype, const Compose& compose,
+                 const Operands&... operands) {
+  return in_each_form(common, dtype, [&](DType type) {
+    return Access::node(compose(Access::wrap(record_operand(operands, type, common.device))...));
+  });
+}
+
+NDArray sign_of(const NDArray& x) {
+  const NDArray zero = literal(0, x);
+  const DType dtype = operand_type(Op::Sub, {x.dtype(), x.device()});
+  const NDArray unit = (x > zero).astype(dtype) - (x < zero).astype(dtype);
+  return is_floating(dtype) ? where(isnan(x), x, unit) : unit;
+}
+
+NDArray log_of_added_exps(const NDArray& a, const NDArray& b) {
+  const NDArray x = a.astype(ir::widen_half(a.dtype())), y = b.astype(x.dtype());
+  // Not by maximum and abs, whose kinks would spoil the second derivative at a tie.
+  const NDArray high = where(x > y, x, y), low = where(x > y, y, x);
+  const NDArray gap = where(x == y && isinf(x), 0, low - high);
+  return (high + log1p(exp(gap))).astype(a.dtype());
+}
 
 // Integers are whole already.
 NDArray rounded(std::string_view name, Op op, Operand x) {
@@ -162,11 +195,8 @@ NDArray abs(Operand x) {
 
 NDArray sign(Operand x) {
   const Operation operation("sign", x);
-  const NDArray value = as_array(x);
-  const NDArray zero = literal(0, value);
-  const DType dtype = operand_type(Op::Sub, {value.dtype(), value.device()});
-  const NDArray unit = (value > zero).astype(dtype) - (value < zero).astype(dtype);
-  return is_floating(dtype) ? where(isnan(value), value, unit) : unit;
+  const Common common = common_type({&x});
+  return composed(common, common.dtype, sign_of, x);
 }
 
 NDArray square(Operand x) { return binary("square", Op::Mul, x, x); }
@@ -175,7 +205,8 @@ NDArray reciprocal(Operand x) {
   const Operation operation("reciprocal", x);
   const Common common = common_type({&x});
   if (common.is_traced_number) return 1 / x;
-  return literal(1, float_type(common.dtype), common.device) / x;
+  return composed(
+      common, float_type(common.dtype), [](const NDArray& y) { return literal(1, y) / y; }, x);
 }
 
 NDArray rsqrt(Operand x) {
@@ -186,13 +217,7 @@ NDArray rsqrt(Operand x) {
 NDArray logaddexp(Operand a, Operand b) {
   const Operation operation("logaddexp", a, b);
   const Common common = common_type({&a, &b});
-  const Common result{float_type(common.dtype), common.device};
-  const NDArray x = as_array(a, result).astype(ir::widen_half(result.dtype));
-  const NDArray y = as_array(b, result).astype(x.dtype());
-  // Not by maximum and abs, whose kinks would spoil the second derivative at a tie.
-  const NDArray high = where(x > y, x, y), low = where(x > y, y, x);
-  const NDArray gap = where(x == y && isinf(x), 0, low - high);
-  return (high + log1p(exp(gap))).astype(result.dtype);
+  return composed(common, float_type(common.dtype), log_of_added_exps, a, b);
 }
 
 NDArray logical_and(Operand a, Operand b) { return logical("logical_and", Op::And, a, b); }
@@ -259,10 +284,12 @@ NDArray where(Operand condition, Operand a, Operand b) {
   Common common = common_type({&a, &b});
   if (!condition.is_scalar() && a.is_scalar() && b.is_scalar())
     common.device = condition.array().device();
-  return record_elementwise(Op::Where, common.dtype,
-                            {record_operand(condition, DType::Bool, common.device),
-                             record_operand(a, common.dtype, common.device),
-                             record_operand(b, common.dtype, common.device)});
+  const NodePtr chooses_a = record_operand(condition, DType::Bool, common.device);
+  return in_each_form(common, common.dtype, [&](DType dtype) {
+    return record_elementwise(Op::Where, dtype,
+                              {chooses_a, record_operand(a, dtype, common.device),
+                               record_operand(b, dtype, common.device)});
+  });
 }
 
 NDArray clip(Operand x, Operand low, Operand high) {

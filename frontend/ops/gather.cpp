@@ -57,6 +57,7 @@ NDArray true_positions(const NDArray& x) {
   eval(mask, counts);
   const std::int64_t count = x.size() > 0 ? counts(-1).item<std::int64_t>() : 0;
   const NDArray places = broadcast_to(literal(0, counts), {count + 1});
+  const DeferredIndexChecks in_range;
   return scatter(places, where(mask, counts - 1, count),
                  positions({x.size()}, x.device()))(Slice{.stop = count});
 }
@@ -138,6 +139,7 @@ NDArray NDArray::operator()(const NDArray& selector, SourceLocation where) const
   if (covered > sizes.size() || selector.shape() != ir::part(sizes, 0, covered)) {
     fail("the mask ", selector.shape(), " does not match the leading axes of the shape ", sizes);
   }
+  const DeferredIndexChecks in_range;
   return take(
       reshape(*this, ir::joined({{selector.size()}, ir::part(sizes, covered, sizes.size())})),
       true_positions(selector), 0);

@@ -1,7 +1,7 @@
 // NumPy's basic indexing, to read and to replace.
 #include <algorithm>
 
-#include "frontend/record.hpp"
+#include "frontend/weak.hpp"
 
 namespace lazuli {
 
@@ -83,10 +83,12 @@ class Window {
 
 NDArray NDArray::operator()(const std::vector<Index>& index, SourceLocation where) const {
   const Operation operation("index", where);
-  NodePtr node = Access::node(*this);
-  const Window window(node->shape, index);
-  NodePtr part = record(ir::Op::Slice, node->dtype, window.sizes, {node}, window.attributes);
-  return Access::wrap(record_reshape(std::move(part), window.selected));
+  const Shape whole = shape();
+  const Window window(whole, index);
+  return on_each_form(*this, [&](const NodePtr& node) {
+    return record_reshape(record(ir::Op::Slice, node->dtype, window.sizes, {node}, window.attributes),
+                          window.selected);
+  });
 }
 
 Selection NDArray::at(std::vector<Index> index) const { return {*this, std::move(index)}; }

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "frontend/ops/compose.hpp"
-#include "frontend/record.hpp"
+#include "frontend/weak.hpp"
 #include "ir/convolution.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
@@ -213,8 +213,10 @@ NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis, std::int
          " of the shape ", shape);
   shape[moving] = static_cast<std::int64_t>(room) / step + 1;
   shape.push_back(size);
-  return Access::wrap(record(ir::Op::Unfold, x.dtype(), shape, {Access::node(x)},
-                             {moving, shape[moving] > 1 ? step : 1, size > 1 ? dilation : 1}));
+  const ir::Dims attributes{moving, shape[moving] > 1 ? step : 1, size > 1 ? dilation : 1};
+  return on_each_form(x, [&](const NodePtr& node) {
+    return record(ir::Op::Unfold, node->dtype, shape, {node}, attributes);
+  });
 }
 
 }  // namespace lazuli

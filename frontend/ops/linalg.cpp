@@ -41,8 +41,8 @@ NDArray matmul(const NDArray& a, const NDArray& b, SourceLocation where) {
   const DType working = dtype == DType::Bool ? DType::Float32 : dtype;  // A count that cannot wrap.
   const NodePtr node =
       record(ir::Op::Matmul, working, product,
-             {record_reshape(record_cast(record_cast(left, dtype), working), a_shape),
-              record_reshape(record_cast(record_cast(right, dtype), working), b_shape)});
+             {record_reshape(record_cast(record_cast(a, dtype), working), a_shape),
+              record_reshape(record_cast(record_cast(b, dtype), working), b_shape)});
   return Access::wrap(record_cast(record_reshape(node, result), dtype));
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/record.hpp"
+#include "frontend/weak.hpp"
 
 namespace lazuli {
 
@@ -11,9 +11,14 @@ using ir::Op;
 
 namespace {
 
-NDArray permute(const NodePtr& node, const ir::Dims& order) {
-  return Access::wrap(
-      record(Op::Transpose, node->dtype, ir::permuted(node->shape, order), {node}, order));
+NDArray permute(const NDArray& x, const ir::Dims& order) {
+  return on_each_form(x, [&](const NodePtr& node) {
+    return record(Op::Transpose, node->dtype, ir::permuted(node->shape, order), {node}, order);
+  });
+}
+
+NDArray with_shape(const NDArray& x, const Shape& shape) {
+  return on_each_form(x, [&](const NodePtr& node) { return record_reshape(node, shape); });
 }
 
 }  // namespace
@@ -34,7 +39,7 @@ NDArray reshape(const NDArray& x, const Shape& shape, SourceLocation where) {
   if (ir::element_count(result) != count) {
     fail(node->shape, " has ", count, " elements, which do not fill the shape ", shape);
   }
-  return Access::wrap(record_reshape(node, result));
+  return with_shape(x, result);
 }
 
 NDArray transpose(const NDArray& x, const Axes& order, SourceLocation where) {
@@ -45,7 +50,7 @@ NDArray transpose(const NDArray& x, const Axes& order, SourceLocation where) {
   if (axes.size() != node->shape.size()) {
     fail("the order ", order.list(), " must name each axis of the shape ", node->shape, " once");
   }
-  return permute(node, axes);
+  return permute(x, axes);
 }
 
 NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where) {
@@ -55,7 +60,7 @@ NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where) {
   ir::Dims order = normalize_axes(all_axes, rank, node->shape);
   std::swap(order[normalize_axis(a.value, rank, node->shape)],
             order[normalize_axis(b.value, rank, node->shape)]);
-  return permute(node, order);
+  return permute(x, order);
 }
 
 NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where) {
@@ -68,7 +73,7 @@ NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where) {
   for (const std::int64_t* old = node->shape.begin(); shape.size() < rank;) {
     shape.push_back(ir::contains(added, std::ssize(shape)) ? 1 : *old++);
   }
-  return Access::wrap(record_reshape(node, shape));
+  return with_shape(x, shape);
 }
 
 NDArray squeeze(const NDArray& x, const Axes& axes, SourceLocation where) {
@@ -82,12 +87,12 @@ NDArray squeeze(const NDArray& x, const Axes& axes, SourceLocation where) {
       fail("axis ", axis, " of the shape ", node->shape, " does not have size 1");
     }
   }
-  return Access::wrap(record_reshape(node, ir::reduced_shape(node->shape, dropped, KeepDims::No)));
+  return with_shape(x, ir::reduced_shape(node->shape, dropped, KeepDims::No));
 }
 
 NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where) {
   const Operation operation("broadcast_to", where);
-  return Access::wrap(record_broadcast(Access::node(x), shape));
+  return on_each_form(x, [&](const NodePtr& node) { return record_broadcast(node, shape); });
 }
 
 NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocation where) {
@@ -107,7 +112,7 @@ NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocatio
     dtype = ir::promote(Operation::site(), dtype, array.dtype());
   }
   NodeList inputs;
-  for (const NDArray& array : arrays) inputs.push_back(record_cast(Access::node(array), dtype));
+  for (const NDArray& array : arrays) inputs.push_back(record_cast(array, dtype));
   return Access::wrap(record(Op::Concat, dtype, shape, std::move(inputs), {along}));
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "frontend/ops/compose.hpp"
-#include "frontend/record.hpp"
+#include "frontend/weak.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/transforms.hpp"
@@ -61,8 +61,9 @@ NDArray find_extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
   NDArray found = x == extreme(op, x, axes, keepdims);
   if (is_floating(x.dtype())) found = found | isnan(x);
   const NDArray places = positions(reduced_part(x.shape(), axes), x.device());
-  const NDArray nowhere = literal(HUGE_VAL, places);  // It saturates.
-  return min(where(found, places, nowhere), axes, keep).astype(DType::Int64);
+  // Some element is always found. The last position for the others keeps the result in range by
+  // construction, so that it needs no check as an index.
+  return min(where(found, places, places.size() - 1), axes, keep).astype(DType::Int64);
 }
 
 }  // namespace
@@ -89,7 +90,13 @@ NDArray min(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation wh
 
 NDArray mean(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
   const Operation operation("mean", where);
-  return (sum(as_wide_float(x), axes, keep) / count(x, axes)).astype(float_type(x.dtype()));
+  const auto mean_in = [&](DType dtype) {
+    return (sum(widened(x, dtype), axes, keep) / count(x, axes)).astype(dtype);
+  };
+  const NDArrayOrScalar operand = x;
+  const NDArray result = mean_in(float_type(x.dtype()));
+  return gives_weak(common_type({&operand}), result.dtype()) ? weak(result, mean_in(DType::Float64))
+                                                             : result;
 }
 
 NDArray var(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t ddof,

@@ -53,6 +53,7 @@ Unique unique_all(const NDArray& x, Axis axis, SourceLocation where) {
   const std::int64_t width = ir::element_count(ir::permuted(x.shape(), order));
   const NDArray rows = reshape(transpose(x, ir::joined({{along}, order})), {count, width});
   eval(rows);
+  const DeferredIndexChecks in_range;
 
   // Stable sorts by each column, from the last, leave the rows in lexicographic order.
   NDArray sorted = positions({count}, x.device()).astype(DType::Int64);

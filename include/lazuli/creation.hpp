@@ -74,7 +74,11 @@ NDArray array(std::initializer_list<std::initializer_list<T>> rows, SourceLocati
   return array(values, Shape{std::ssize(rows), static_cast<std::int64_t>(width)}, where);
 }
 
-/// `value` broadcast to `shape`. By default a number gives bool, int64 or float32.
+/// The elements of `x` as they are now, in a buffer of their own. It runs at once, so borrowed
+/// memory may change or go straight afterwards.
+NDArray copy(const NDArray& x, SourceLocation where = {});
+
+/// `value` broadcast to `shape`. By default a number gives bool, int64 or plain float32.
 NDArray full(const Shape& shape, const NDArrayOrScalar& value, DType dtype = DType::Unknown);
 /// All zeros.
 NDArray zeros(const Shape& shape, DType dtype = DType::Float32, SourceLocation where = {});
@@ -87,8 +91,8 @@ NDArray zeros_like(const NDArray& x, SourceLocation where = {});
 /// Ones with the shape, type and device of `x`.
 NDArray ones_like(const NDArray& x, SourceLocation where = {});
 
-/// The numbers from `start` up to but not including `stop`. By default they are int64, or float32
-/// if an argument is a float.
+/// The numbers from `start` up to but not including `stop`. By default they are int64, or a weak
+/// float32 (docs/numerics.md) if an argument is a float.
 NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
                const NDArrayOrScalar& step, DType dtype = DType::Unknown);
 /// The same, in steps of 1.
@@ -96,8 +100,9 @@ NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
                DType dtype = DType::Unknown);
 /// The same, from 0.
 NDArray arange(const NDArrayOrScalar& stop, DType dtype = DType::Unknown);
-/// `count` evenly spaced numbers from `start` to `stop`, both included.
-NDArray linspace(double start, double stop, std::int64_t count, DType dtype = DType::Float32,
+/// `count` evenly spaced numbers from `start` to `stop`, both included. By default they are a weak
+/// float32.
+NDArray linspace(double start, double stop, std::int64_t count, DType dtype = DType::Unknown,
                  SourceLocation where = {});
 /// The identity matrix of this size.
 NDArray eye(std::int64_t size, DType dtype = DType::Float32, SourceLocation where = {});

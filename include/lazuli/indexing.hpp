@@ -1,5 +1,6 @@
 // Reading and replacing elements at positions that come from data. Indices are integers, and
-// negative ones count from the end. One that is out of range makes the evaluation throw.
+// negative ones count from the end. One that is out of range makes the call throw, which evaluates
+// the indices unless their range is known. Inside `compile`, the compiled function's call throws.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,8 @@
 // Sharing memory with other code, without a copy. It needs no DLPack header.
 //
 // lazuli never writes to memory that it borrows. It reads that when an array is evaluated, so
-// evaluate what depends on it before you change it.
+// evaluate what depends on it before you change it. An evaluated result never shares that memory,
+// and `copy` takes the elements as they are now.
 #pragma once
 
 #include <cstddef>

@@ -23,6 +23,11 @@ namespace lazuli {
 class NDArrayOrScalar;
 class Selection;
 
+namespace detail {
+// A subnormal stays what it is, even if the thread flushes those to zero.
+double exactly(float number);
+}  // namespace detail
+
 /// A cheap handle to an immutable array. An op on it records a node and returns; nothing runs until
 /// `eval` or a read. Copies share the value, and any thread may use them.
 class NDArray {
@@ -57,6 +62,8 @@ class NDArray {
   [[nodiscard]] bool is_valid() const;
 
   /// Converts the elements. A float becomes an integer by truncating and saturating; NaN gives 0.
+  /// A weak float (docs/numerics.md) has all of float64's precision in that type, and is a plain
+  /// array afterwards in any type.
   [[nodiscard]] NDArray astype(DType dtype, SourceLocation where = {}) const;
   /// The same values on `device`. Evaluates the array if that is another device.
   [[nodiscard]] NDArray to(Device device, SourceLocation where = {}) const;
@@ -125,6 +132,8 @@ class NDArrayOrScalar {
   NDArrayOrScalar(T number, SourceLocation where = {}) : where_(where), is_scalar_(true) {
     if constexpr (std::is_same_v<T, bool>) {
       scalar_ = number;
+    } else if constexpr (std::is_same_v<T, float>) {
+      scalar_ = detail::exactly(number);
     } else if constexpr (std::is_floating_point_v<T>) {
       scalar_ = static_cast<double>(number);
     } else if constexpr (std::is_signed_v<T>) {

@@ -47,13 +47,14 @@ struct Stats {
   std::size_t live_bytes = 0;                 ///< Held by arrays, packed weights and running plans.
   std::size_t peak_bytes = 0;                 ///< The most that `live_bytes` has been.
   std::size_t pooled_bytes = 0;               ///< Freed, and kept for reuse.
+  std::size_t cached_bytes = 0;  ///< An estimate of what plans, code and oneDNN's primitives hold.
 };
 
 /// The counters as they stand.
 Stats stats();
 
-/// Drops cached plans and kernels, and returns pooled memory to the system. Arrays and compiled
-/// functions keep what they hold.
+/// Drops cached plans, kernels, oneDNN primitives and packed weights, and returns their memory and
+/// the pools' to the system. Arrays, compiled functions and models keep their elements and plans.
 void clear_caches();
 
 }  // namespace lazuli

@@ -1,0 +1,33 @@
+// A float that is made only from numbers, integers and bools, with no type given, is weak. It is
+// float32, but must not bring that type's rounding into float64 work, as in `x64 * sqrt(2.0)`.
+//
+// So its handle has a second node, the wide form, for which the same ops are recorded in float64.
+// A cast to float64 takes that node, and all else takes the first. No node knows of another, so
+// float32 work on a weak float runs as on any array, and an op that passes no wide form on gives a
+// plain float32.
+#pragma once
+
+#include "frontend/devices.hpp"
+#include "frontend/record.hpp"
+
+namespace lazuli::frontend {
+
+// Whether a result of this type is weak, if an op that keeps weakness makes it of these operands.
+inline bool gives_weak(const Common& operands, DType result) {
+  return operands.is_weak && result == DType::Float32 &&
+         widest_float(operands.device) == DType::Float64;
+}
+
+// A weak float, from the same work in both types.
+inline NDArray weak(const NDArray& narrow, const NDArray& wide) {
+  return Access::wrap(Access::node(narrow), Access::node(wide));
+}
+
+// Applies an op that only moves elements, from a node to a node, to each form of the array.
+template <class Move>
+NDArray on_each_form(const NDArray& x, const Move& move) {
+  const NodePtr wide = Access::wide(x);
+  return Access::wrap(move(Access::node(x)), wide ? move(wide) : nullptr);
+}
+
+}  // namespace lazuli::frontend
