@@ -8,6 +8,7 @@ add_library(lazuli_onnx_objects OBJECT
   model.cpp
   operator.cpp
   operators/activations.cpp
+  operators/attention.cpp
   operators/control.cpp
   operators/elementwise.cpp
   operators/indexing.cpp
@@ -21,9 +22,12 @@ add_library(lazuli_onnx_objects OBJECT
   operators/sequences.cpp
   operators/sources.cpp
   operators/windows.cpp
+  order.cpp
+  origin.cpp
   read.cpp
   survey.cpp
   tensors.cpp
+  tidy.cpp
   upgrade.cpp)
 lazuli_compile_as_library(lazuli_onnx_objects)
 # Operators only record ops, so optimising them hard would cost build time and gain nothing.

@@ -13,18 +13,6 @@ namespace {
 
 using Kind = proto::AttributeProto;
 
-// Adds the node's inputs, and every name that its subgraphs read. Names are unique across nested
-// graphs, so those that a subgraph defines itself do no harm.
-void add_reads(const proto::NodeProto& node, Names& reads) {
-  for (const std::string& input : node.input()) {
-    if (!input.empty()) reads.push_back(input);
-  }
-  for (const Kind& attribute : node.attribute()) {
-    for (const proto::NodeProto& inner : attribute.g().node()) add_reads(inner, reads);
-    for (const auto& output : attribute.g().output()) reads.push_back(output.name());
-  }
-}
-
 // An operator then finds the default of the model's own opset.
 void add_defaults(proto::NodeProto& node, const proto::OpSchema& schema) {
   for (const auto& [name, declared] : schema.attributes()) {
@@ -44,21 +32,20 @@ void note_last_reads(Body& body) {
 class Converter {
  public:
   // The nodes of a function body pass for the node that calls it.
-  Converter(Opsets opsets, const std::filesystem::path& file, const Node* caller = nullptr)
-      : opsets_(std::move(opsets)),
-        folder_(file.parent_path()),
-        file_(intern(file)),
-        caller_(caller) {}
+  explicit Converter(const std::filesystem::path& file, const Node* caller = nullptr)
+      : path_(file), file_(intern(file)), caller_(caller) {}
 
   Body take(proto::GraphProto& graph) {
     Body body;
     for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
       const std::string name = tensor.name();
-      body.constants.emplace(name, take_tensor(tensor, folder_));
+      body.constants.emplace(name, take_tensor(tensor, path_));
     }
-    for (const auto& input : graph.input()) {
-      if (!body.constants.contains(input.name())) body.inputs.push_back(input.name());
+    for (proto::SparseTensorProto& tensor : *graph.mutable_sparse_initializer()) {
+      const std::string name = tensor.values().name();
+      body.constants.emplace(name, take_tensor(tensor, path_));
     }
+    for (const auto& input : graph.input()) body.inputs.push_back(input.name());
     for (const auto& output : graph.output()) {
       body.outputs.push_back(output.name());
       body.declared_outputs.push_back(info_of(output));
@@ -70,29 +57,21 @@ class Converter {
 
  private:
   Node take(proto::NodeProto& given) {
-    const proto::OpSchema* schema = schema_of(given, opsets_);
+    const proto::OpSchema* schema = schema_of(given);
     Node node;
-    node.op = domain_of(given).empty() ? find_operator(given.op_type()) : nullptr;
+    node.op = given.domain().empty() ? find_operator(given.op_type()) : nullptr;
     if (schema == nullptr || (node.op != nullptr && !node.op->is_supported()))
       fail("it needs the operator ", given.op_type(), ", which lazuli does not support");
     add_defaults(given, *schema);
-    node.label = caller_ != nullptr     ? caller_->label
-                 : given.name().empty() ? given.op_type()
-                                        : cat(given.op_type(), " \"", given.name(), '"');
-    node.where = caller_ != nullptr ? caller_->where : SourceLocation::at(file_, ++count_);
-    node.opset = opsets_[domain_of(given)];
+    const Origin origin = origin_of(given);
+    node.label = caller_ != nullptr ? caller_->label : label_of(given);
+    node.where = caller_ != nullptr ? caller_->where : SourceLocation::at(file_, origin.number);
+    node.opset = origin.opset;
     node.inputs.assign(given.input().begin(), given.input().end());
     node.outputs.assign(given.output().begin(), given.output().end());
     add_reads(given, node.reads);
     if (node.op == nullptr) {
-      proto::ModelProto alone;
-      *alone.mutable_graph()->add_node() = given;
-      for (const auto& [domain, version] : opsets_) {
-        proto::OperatorSetIdProto& opset = *alone.add_opset_import();
-        opset.set_domain(domain);
-        opset.set_version(version);
-      }
-      node.definition = alone.SerializeAsString();
+      node.definition = given.SerializeAsString();
       return node;
     }
     for (Kind& attribute : *given.mutable_attribute())
@@ -108,17 +87,16 @@ class Converter {
       case Kind::FLOATS: return Reals(attribute.floats().begin(), attribute.floats().end());
       case Kind::STRING: return Names{attribute.s()};
       case Kind::STRINGS: return Names(attribute.strings().begin(), attribute.strings().end());
-      case Kind::TENSOR: return take_tensor(*attribute.mutable_t(), folder_);
+      case Kind::TENSOR: return take_tensor(*attribute.mutable_t(), path_);
+      case Kind::SPARSE_TENSOR: return take_tensor(*attribute.mutable_sparse_tensor(), path_);
       case Kind::GRAPH: return std::make_shared<const Body>(take(*attribute.mutable_g()));
       default: fail("the attribute ", attribute.name(), " has a type that is not supported");
     }
   }
 
-  Opsets opsets_;
-  std::filesystem::path folder_;
+  std::filesystem::path path_;
   const char* file_;
   const Node* caller_;
-  int count_ = 0;
 };
 
 proto::TypeProto type_of(const NDArray& array) {
@@ -130,9 +108,9 @@ proto::TypeProto type_of(const NDArray& array) {
   return type;
 }
 
-proto::FunctionProto standard_function(const proto::NodeProto& call, const Opsets& opsets,
+proto::FunctionProto standard_function(const proto::NodeProto& call,
                                        std::span<const NDArray> inputs) {
-  const proto::OpSchema& schema = *schema_of(call, opsets);
+  const proto::OpSchema& schema = *schema_of(call);
   if (const proto::FunctionProto* fixed = schema.GetFunction()) return *fixed;
   std::vector<proto::TypeProto> types;
   for (const NDArray& input : inputs) types.push_back(type_of(input));
@@ -147,22 +125,33 @@ proto::FunctionProto standard_function(const proto::NodeProto& call, const Opset
 
 }  // namespace
 
+void add_reads(const proto::NodeProto& node, Names& reads) {
+  for (const std::string& input : node.input()) {
+    if (!input.empty()) reads.push_back(input);
+  }
+  for (const Kind& attribute : node.attribute()) {
+    for (const proto::NodeProto& inner : attribute.g().node()) add_reads(inner, reads);
+    for (const auto& output : attribute.g().output()) reads.push_back(output.name());
+  }
+}
+
 void add_default(proto::NodeProto& node, const proto::AttributeProto& attribute) {
   const auto is_it = [&](const Kind& given) { return given.name() == attribute.name(); };
   if (std::ranges::none_of(node.attribute(), is_it)) *node.add_attribute() = attribute;
 }
 
-Body take_graph(proto::GraphProto& graph, const Opsets& opsets, const std::filesystem::path& file) {
-  return Converter(opsets, file).take(graph);
+Body take_graph(proto::GraphProto& graph, const std::filesystem::path& file) {
+  return Converter(file).take(graph);
 }
 
 // The node becomes a model of its own with the standard's body as a local function, which the
 // inliner then expands. Unlike inlining when the model is loaded, this knows every input's rank.
 Body function_body(const Node& node, std::span<const NDArray> inputs) {
   proto::ModelProto model;
-  if (!model.ParseFromString(node.definition)) internal_error("a node's definition is damaged");
   model.set_ir_version(proto::IR_VERSION);
   proto::GraphProto& graph = *model.mutable_graph();
+  if (!graph.add_node()->ParseFromString(node.definition))
+    internal_error("a node's definition is damaged");
   for (const std::string& output : node.outputs) {
     if (!output.empty()) graph.add_output()->set_name(output);
   }
@@ -170,7 +159,7 @@ Body function_body(const Node& node, std::span<const NDArray> inputs) {
   for (const std::string& name : node.reads) graph.add_input()->set_name(name);
   calling_libonnx([&] {
     proto::FunctionProto& function = *model.add_functions();
-    function = standard_function(graph.node(0), opsets_of(model), inputs);
+    function = standard_function(graph.node(0), inputs);
     function.set_domain("lazuli");
     graph.mutable_node(0)->set_domain("lazuli");
     *model.mutable_opset_import() = function.opset_import();
@@ -179,9 +168,12 @@ Body function_body(const Node& node, std::span<const NDArray> inputs) {
   graph.clear_input();
   Opsets opsets = opsets_of(model);
   // A function of another domain may leave the standard one unnamed.
-  opsets.try_emplace("",
-                     proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second);
-  return Converter(opsets, node.where.file(), &node).take(graph);
+  opsets.try_emplace("", newest_opset(""));
+  for_each_node(graph, [&](proto::NodeProto& inner) {
+    // A subgraph that the model gave the node has its marks already.
+    if (origin_of(inner).number == 0) set_origin(inner, {.opset = opsets[inner.domain()]});
+  });
+  return Converter(node.where.file(), &node).take(graph);
 }
 
 }  // namespace lazuli::onnx

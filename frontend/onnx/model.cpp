@@ -1,7 +1,6 @@
 // Checks a call against the model's signature, and keeps a graph for each set of shapes.
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <cstring>
 
 #include "frontend/onnx/interpreter.hpp"
@@ -31,14 +30,9 @@ std::string signature(const std::vector<TensorInfo>& inputs) {
              ")");
 }
 
-// Exporters also write "?", "-1" or "None", and mean no tie between the axes by it.
-bool ties_axes(const std::string& name) {
-  return !name.empty() && std::isalpha(static_cast<unsigned char>(name[0])) != 0 && name != "None";
-}
-
+// A name ties no axes together: exporters give one name to axes whose sizes differ.
 void check_inputs(const std::vector<TensorInfo>& declared, const Arrays& given) {
   if (given.size() != declared.size()) fail(signature(declared), ", not ", given.size());
-  std::map<std::string_view, std::pair<std::int64_t, std::string_view>> bound;
   for (std::size_t i = 0; i < given.size(); ++i) {
     const TensorInfo& input = declared[i];
     const Shape shape = given[i].shape();
@@ -52,14 +46,6 @@ void check_inputs(const std::vector<TensorInfo>& declared, const Arrays& given) 
     }
     if (given[i].device() != given[0].device())
       fail("the inputs are on different devices; move one with to()");
-    for (std::size_t axis = 0; input.shape && axis < shape.size(); ++axis) {
-      const std::string& name = (*input.shape)[axis].name;
-      if (!ties_axes(name)) continue;
-      const auto& [size, owner] = bound.try_emplace(name, shape[axis], input.name).first->second;
-      if (size == shape[axis]) continue;
-      fail("the dimension \"", name, "\" is ", size, " in the input \"", owner, "\", but ",
-           shape[axis], " in \"", input.name, '"');
-    }
   }
 }
 

@@ -127,6 +127,7 @@ const Operator* find_operator(std::string_view name);
 // The families, each in its file under operators/.
 using Family = std::vector<Operator>;
 Family activation_operators();
+Family attention_operators();
 Family control_operators();
 Family elementwise_operators();
 Family indexing_operators();

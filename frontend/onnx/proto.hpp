@@ -4,6 +4,8 @@
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
+#include <climits>
 #include <unordered_map>
 
 #include "frontend/onnx/program.hpp"
@@ -20,10 +22,12 @@ inline std::string domain_of(const auto& message) {
   return message.domain() == "ai.onnx" ? "" : message.domain();
 }
 
+// Of two imports of one domain, the last counts.
 Opsets opsets_of(const auto& message) {
   Opsets opsets;
   for (const auto& opset : message.opset_import())
-    opsets[domain_of(opset)] = static_cast<int>(opset.version());
+    opsets[domain_of(opset)] =
+        static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, INT_MAX));
   return opsets;
 }
 
@@ -52,8 +56,31 @@ auto calling_libonnx(Action action) {
   }
 }
 
-// Null if libonnx knows no such operator.
-const proto::OpSchema* schema_of(const proto::NodeProto& node, const Opsets& opsets);
+// Where a node comes from. Both numbers are 0 for a node that has not been marked.
+struct Origin {
+  int number = 0;  // Its position in the file, from 1.
+  int opset = 0;   // The version of its domain there, or 0 if libonnx does not know the domain.
+};
+void set_origin(proto::NodeProto& node, Origin origin);
+Origin origin_of(const proto::NodeProto& node);
+// Such as `Conv "stem"`.
+std::string label_of(const proto::NodeProto& node);
+
+// 0 if libonnx does not know the domain.
+int newest_opset(const std::string& domain);
+// The operator's definition in the node's opset, or its first one if that came later. Null if
+// libonnx knows no such operator.
+const proto::OpSchema* schema_of(const proto::NodeProto& node);
+bool precedes_its_opset(const proto::NodeProto& node);
+
+// Marks each node's origin, leaves each weight that is read defined once and among no inputs, and
+// sorts the nodes.
+void tidy(proto::ModelProto& model);
+void sort_nodes(proto::ModelProto& model);
+
+// Adds the node's inputs, and every name that its subgraphs read, even if they define it
+// themselves.
+void add_reads(const proto::NodeProto& node, Names& reads);
 
 // Gives the node this attribute, unless it has one of that name.
 void add_default(proto::NodeProto& node, const proto::AttributeProto& attribute);
@@ -72,9 +99,11 @@ std::string type_name(std::int64_t type);
 TensorInfo info_of(const proto::ValueInfoProto& value);
 
 // Empties the message as it goes, so that a model's weights are never all in memory twice.
-NDArray take_tensor(proto::TensorProto& tensor, const std::filesystem::path& folder);
+// `file` is the model's, beside which any external data lies.
+NDArray take_tensor(proto::TensorProto& tensor, const std::filesystem::path& file);
+NDArray take_tensor(proto::SparseTensorProto& tensor, const std::filesystem::path& file);
 
 // The same for a graph and all that is in it.
-Body take_graph(proto::GraphProto& graph, const Opsets& opsets, const std::filesystem::path& file);
+Body take_graph(proto::GraphProto& graph, const std::filesystem::path& file);
 
 }  // namespace lazuli::onnx

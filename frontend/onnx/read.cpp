@@ -9,6 +9,7 @@
 namespace lazuli::onnx {
 namespace {
 
+// Protobuf reads the file as a stream, so that its bytes are not in memory twice.
 proto::ModelProto parse(const std::filesystem::path& path) {
   if (frontend::FileReader(path).left() > INT32_MAX)
     fail("a model may take at most 2 GiB; save its weights as external data");
@@ -17,90 +18,65 @@ proto::ModelProto parse(const std::filesystem::path& path) {
   if (!model.ParseFromIstream(&file))
     fail("it is no ONNX model, or it is damaged or cut short: protobuf cannot parse it");
   if (!model.has_graph()) fail("it is no ONNX model, or it is cut short: it has no graph");
-  return model;
-}
-
-void check_versions(const proto::ModelProto& model) {
-  if (model.ir_version() < 3 || model.ir_version() > proto::IR_VERSION) {
-    fail("its IR version is ", model.ir_version(), ", and lazuli reads 3 to ",
+  if (model.ir_version() > proto::IR_VERSION) {
+    fail("its IR version is ", model.ir_version(), ", and the newest is ",
          static_cast<int>(proto::IR_VERSION));
   }
   if (model.opset_import().empty()) fail("it names no opset, so it may be cut short");
-  const auto& known = proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
-  for (const proto::OperatorSetIdProto& opset : model.opset_import()) {
-    const auto range = known.find(domain_of(opset));
-    if (range != known.end() && (opset.version() < 1 || opset.version() > range->second.second))
-      fail("it uses opset ", opset.version(), ", and the newest is ", range->second.second);
-  }
+  return model;
 }
 
-// The checker insists on a shape for each input and output, which many files lack and no runtime
-// needs. So this notes what is declared, and then gives it one.
-TensorInfo declaration(proto::ValueInfoProto& value) {
-  TensorInfo info = info_of(value);
-  if (value.type().has_tensor_type()) value.mutable_type()->mutable_tensor_type()->mutable_shape();
-  return info;
+// The definition that a node must fit.
+const proto::OpSchema* schema_to_check(const proto::NodeProto& node) {
+  const proto::OpSchema* schema = schema_of(node);
+  // Exporters write the withdrawn first version of the one, and the newer attributes of the other.
+  const bool takes_newest =
+      schema != nullptr && node.domain().empty() &&
+      (node.op_type() == "GroupNormalization" || node.op_type() == "Constant");
+  return takes_newest ? proto::OpSchemaRegistry::Schema(node.op_type()) : schema;
 }
 
-// The checker refuses GroupNormalization before opset 21 as deprecated, though exporters write it.
-class Schemas final : public proto::ISchemaRegistry {
-  const proto::OpSchema* GetSchema(const std::string& name, int opset,
-                                   const std::string& domain) const override {
-    const bool is_withdrawn = name == "GroupNormalization" && opset >= 18 && opset < 21;
-    return proto::OpSchemaRegistry::Schema(name, is_withdrawn ? 21 : opset, domain);
-  }
-};
-
-// `check_model` would either parse the file again, or look for external data in the working folder.
-void check(const proto::ModelProto& model, const std::filesystem::path& folder) {
-  const Schemas schemas;
+// Checks each node's inputs, outputs and attributes against its operator's definition. libonnx's
+// check of a whole graph would refuse much that is harmless, such as any link to external data.
+void check_nodes(proto::ModelProto& model) {
   proto::checker::CheckerContext context;
-  context.set_schema_registry(&schemas);
-  context.set_ir_version(static_cast<int>(model.ir_version()));
-  context.set_opset_imports(opsets_of(model));
-  context.set_model_dir(folder);
-  const proto::checker::LexicalScopeContext names;
-  proto::checker::check_graph(model.graph(), context, names);
-  proto::checker::check_function_call_cycles(model);
-  proto::checker::check_model_local_functions(model, context, names);
+  context.set_ir_version(proto::IR_VERSION);
+  for_each_node(*model.mutable_graph(), [&](const proto::NodeProto& node) {
+    const proto::OpSchema* schema = schema_to_check(node);
+    if (schema == nullptr) return;  // The survey lists it.
+    try {
+      for (const proto::AttributeProto& attribute : node.attribute()) {
+        // Subgraphs get their turn, and tensors are checked when they are read.
+        if (!attribute.has_g() && !attribute.has_t() && !attribute.has_sparse_tensor())
+          proto::checker::check_attribute(attribute, context, {});
+      }
+      if (!precedes_its_opset(node)) return schema->Verify(node);
+      // Before it was standard, an operator may have had other attributes.
+      proto::OpSchema(*schema).AllowUncheckedAttributes().Verify(node);
+    } catch (const proto::checker::ValidationError& error) {
+      fail(label_of(node), " (node ", origin_of(node).number, ") is invalid: ", error.what());
+    }
+  });
 }
 
 Program read(const std::filesystem::path& path) {
   proto::ModelProto model = parse(path);
-  check_versions(model);
-  proto::GraphProto& graph = *model.mutable_graph();
-  if (graph.name().empty()) graph.set_name("main");
-  // The checker knows the standard domain by one of its two names.
-  const auto rename = [](proto::NodeProto& node) { node.set_domain(domain_of(node)); };
-  for_each_node(graph, rename);
-  for (proto::FunctionProto& function : *model.mutable_functions()) for_each_node(function, rename);
+  tidy(model);
   Program program;
-  for (auto& input : *graph.mutable_input()) program.inputs.push_back(declaration(input));
-  for (auto& output : *graph.mutable_output()) {
-    program.outputs.push_back(declaration(output));
-    if (output.type().value_case() != proto::TypeProto::VALUE_NOT_SET) continue;
-    output.mutable_type()->mutable_tensor_type()->set_elem_type(proto::TensorProto::FLOAT);
-    declaration(output);
-  }
+  for (const auto& input : model.graph().input()) program.inputs.push_back(info_of(input));
+  for (const auto& output : model.graph().output()) program.outputs.push_back(info_of(output));
 
-  const std::filesystem::path file = std::filesystem::absolute(path);
-  // Nodes keep the file's own opset, since the converter overlooks that PRelu changed its meaning.
-  Opsets opsets = opsets_of(model);
+  const Opsets opsets = opsets_of(model);
   if (opsets.contains("") && opsets.at("") < kOldestOpset) {
-    check(model, file.parent_path());
+    check_nodes(model);
     convert_to_oldest_opset(model);
     refuse_unsupported(model);
   } else {
     refuse_unsupported(model);
-    check(model, file.parent_path());
+    inline_functions(model);
+    check_nodes(model);
   }
-  inline_functions(model);
-  opsets.merge(opsets_of(model));  // The functions may have brought other domains.
-
-  program.body = take_graph(*model.mutable_graph(), opsets, file);
-  std::erase_if(program.inputs, [&](const TensorInfo& input) {
-    return program.body.constants.contains(input.name);
-  });
+  program.body = take_graph(*model.mutable_graph(), std::filesystem::absolute(path));
   return program;
 }
 

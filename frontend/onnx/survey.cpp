@@ -14,16 +14,24 @@ constexpr std::int64_t kMaxNodes = std::int64_t{1} << 21;
 constexpr int kMaxNesting = 64;
 constexpr std::size_t kMaxNamesListed = 20;
 
+// An output needs none: it has whatever type the model computes.
+bool has_type(const proto::ValueInfoProto& value) {
+  const proto::TypeProto& type = value.type();
+  return type.has_tensor_type() ? type.tensor_type().elem_type() != proto::TensorProto::UNDEFINED
+                                : type.value_case() != proto::TypeProto::VALUE_NOT_SET;
+}
+
 class Survey {
  public:
   explicit Survey(const proto::ModelProto& model) {
     for (const proto::FunctionProto& function : model.functions())
       functions_[{domain_of(function), function.name(), function.overload()}].definition =
           &function;
-    for (const auto* list : {&model.graph().input(), &model.graph().output()}) {
-      for (const proto::ValueInfoProto& value : *list) visit(value);
+    for (const proto::ValueInfoProto& input : model.graph().input()) visit(input);
+    for (const proto::ValueInfoProto& output : model.graph().output()) {
+      if (has_type(output)) visit(output);
     }
-    visit(model.graph(), opsets_of(model), 0);
+    visit(model.graph(), 0);
   }
 
   [[nodiscard]] std::string findings() const {
@@ -61,41 +69,39 @@ class Survey {
   }
 
   // Each of these returns how many nodes it has once functions are inlined.
-  std::int64_t visit(const proto::GraphProto& graph, const Opsets& opsets, int depth) {
+  std::int64_t visit(const proto::GraphProto& graph, int depth) {
     for (const proto::TensorProto& tensor : graph.initializer())
       check_type(tensor.data_type(), cat('"', tensor.name(), '"'));
     for (const proto::SparseTensorProto& tensor : graph.sparse_initializer())
-      lacking_["a sparse tensor"].push_back(cat('"', tensor.values().name(), '"'));
-    return visit_nodes(graph.node(), opsets, depth);
+      check_type(tensor.values().data_type(), cat('"', tensor.values().name(), '"'));
+    return visit_nodes(graph.node(), depth);
   }
 
-  std::int64_t visit_nodes(const auto& nodes, const Opsets& opsets, int depth) {
+  std::int64_t visit_nodes(const auto& nodes, int depth) {
     if (depth > kMaxNesting)
       fail("functions and subgraphs may nest at most ", kMaxNesting, " deep");
     std::int64_t count = 0;
-    for (int number = 1; const proto::NodeProto& node : nodes) {
-      count += 1 + visit(node, number++, opsets, depth + 1);
+    for (const proto::NodeProto& node : nodes) {
+      count += 1 + visit(node, depth + 1);
       if (count > kMaxNodes) fail("a model may have at most ", kMaxNodes, " nodes");
     }
     return count;
   }
 
   std::int64_t visit_subgraphs(
-      const google::protobuf::RepeatedPtrField<proto::AttributeProto>& attributes,
-      const Opsets& opsets, int depth) {
+      const google::protobuf::RepeatedPtrField<proto::AttributeProto>& attributes, int depth) {
     std::int64_t count = 0;
     for (const proto::AttributeProto& attribute : attributes) {
-      if (attribute.has_g()) count += visit(attribute.g(), opsets, depth);
+      if (attribute.has_g()) count += visit(attribute.g(), depth);
     }
     return count;
   }
 
-  std::int64_t visit(const proto::NodeProto& node, int number, const Opsets& opsets, int depth) {
-    const std::int64_t count = visit_subgraphs(node.attribute(), opsets, depth);
+  std::int64_t visit(const proto::NodeProto& node, int depth) {
+    const std::int64_t count = visit_subgraphs(node.attribute(), depth);
     const auto local = functions_.find({domain_of(node), node.op_type(), node.overload()});
     if (local == functions_.end()) {
-      check_operator(node, node.name().empty() ? cat("node ", number) : cat('"', node.name(), '"'),
-                     opsets);
+      check_operator(node);
       return count;
     }
     return count + visit(local->second, depth);
@@ -107,16 +113,16 @@ class Survey {
     const proto::FunctionProto& definition = *function.definition;
     if (std::exchange(function.is_entered, true))
       fail("the function ", definition.name(), " calls itself");
-    const Opsets opsets = opsets_of(definition);
-    return function.nodes.emplace(visit_nodes(definition.node(), opsets, depth) +
-                                  visit_subgraphs(definition.attribute_proto(), opsets, depth));
+    return function.nodes.emplace(visit_nodes(definition.node(), depth) +
+                                  visit_subgraphs(definition.attribute_proto(), depth));
   }
 
-  void check_operator(const proto::NodeProto& node, const std::string& place,
-                      const Opsets& opsets) {
+  void check_operator(const proto::NodeProto& node) {
+    const std::string place =
+        node.name().empty() ? cat("node ", origin_of(node).number) : cat('"', node.name(), '"');
     const std::string domain = domain_of(node);
     const std::string name = domain.empty() ? node.op_type() : cat(domain, '.', node.op_type());
-    const proto::OpSchema* schema = schema_of(node, opsets);
+    const proto::OpSchema* schema = schema_of(node);
     const Operator* op = find_operator(name);
     const bool has_body =
         schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
@@ -138,12 +144,6 @@ class Survey {
 };
 
 }  // namespace
-
-const proto::OpSchema* schema_of(const proto::NodeProto& node, const Opsets& opsets) {
-  const auto opset = opsets.find(domain_of(node));
-  if (opset == opsets.end()) return nullptr;
-  return proto::OpSchemaRegistry::Schema(node.op_type(), opset->second, opset->first);
-}
 
 void refuse_unsupported(const proto::ModelProto& model) {
   const std::string findings = Survey(model).findings();

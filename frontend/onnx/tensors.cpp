@@ -1,16 +1,16 @@
-// ONNX's element types, and its three ways to store a tensor.
-#include <onnx/checker.h>
-
+// ONNX's element types, and its ways to store a tensor.
 #include <algorithm>
 #include <charconv>
 
 #include "frontend/io/file.hpp"
 #include "frontend/onnx/proto.hpp"
 #include "ir/dims.hpp"
-#include "lazuli/creation.hpp"
+#include "lazuli/lazuli.hpp"
 
 namespace lazuli::onnx {
 namespace {
+
+namespace fs = std::filesystem;
 
 using Tensor = proto::TensorProto;
 
@@ -51,8 +51,37 @@ std::string take_bytes(Tensor& tensor, DType dtype) {
   }
 }
 
+bool lies_below(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+// A model must not read whatever file it likes. With every link resolved, its data has to be a
+// plain file below the folder that the model was given in, or below the one that it really is in.
+// In a Hugging Face cache, the model and its data are links into one folder of blobs.
+fs::path find_data(const fs::path& model, const fs::path& location, const std::string& what) {
+  const auto refuse = [&](const auto&... cause) {
+    fail("the data of ", what, " is in \"", location.string(), "\"", cause...);
+  };
+  const auto resolved = [&](const fs::path& path) {
+    std::error_code error;
+    fs::path real = fs::canonical(path, error);
+    if (error) refuse(": ", error.message());
+    return real;
+  };
+  if (location.is_absolute()) refuse(", but an absolute path is not allowed");
+  const fs::path given_folder = resolved(model.parent_path());
+  const fs::path real_folder = resolved(model).parent_path();
+  std::error_code missing;
+  const bool is_in_given = fs::exists(fs::symlink_status(given_folder / location, missing));
+  fs::path data = resolved((is_in_given ? given_folder : real_folder) / location);
+  if (!lies_below(data, given_folder) && !lies_below(data, real_folder))
+    refuse(", which is outside the model's folder once every symbolic link is resolved");
+  if (!fs::is_regular_file(data, missing)) refuse(", which is not a plain file");
+  return data;
+}
+
 NDArray read_external(const Tensor& tensor, const Shape& shape, DType dtype,
-                      const std::filesystem::path& folder) {
+                      const fs::path& model) {
   const std::string what = cat("the tensor \"", tensor.name(), '"');
   const std::size_t bytes = ir::byte_count(shape, dtype);
   std::map<std::string, std::string> keys{{"offset", "0"}, {"length", cat(bytes)}};
@@ -67,8 +96,7 @@ NDArray read_external(const Tensor& tensor, const Shape& shape, DType dtype,
   };
   if (number("length") != bytes)
     fail(what, " of shape ", shape, " takes ", bytes, " bytes, not ", number("length"));
-  frontend::FileReader file(
-      proto::checker::resolve_external_data_location(folder, keys["location"], tensor.name()));
+  frontend::FileReader file(find_data(model, keys["location"], what));
   file.skip(number("offset"), cat("what comes before ", what));
   return file.read_array(shape, dtype, what);
 }
@@ -109,13 +137,13 @@ TensorInfo info_of(const proto::ValueInfoProto& value) {
   return info;
 }
 
-NDArray take_tensor(Tensor& tensor, const std::filesystem::path& folder) {
+NDArray take_tensor(Tensor& tensor, const fs::path& file) {
   const frontend::DefaultDevice host(Device::reference());
   const DType dtype = dtype_from_onnx(tensor.data_type());
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   frontend::check_shape(shape);
   if (tensor.data_location() == Tensor::EXTERNAL)
-    return as_weight(read_external(tensor, shape, dtype, folder));
+    return as_weight(read_external(tensor, shape, dtype, file));
   const std::string bytes = take_bytes(tensor, dtype);
   if (bytes.size() != ir::byte_count(shape, dtype)) {
     fail("the tensor \"", tensor.name(), "\" of shape ", shape, " takes ",
@@ -123,6 +151,34 @@ NDArray take_tensor(Tensor& tensor, const std::filesystem::path& folder) {
   }
   tensor = Tensor();
   return as_weight(from_bytes(std::as_bytes(std::span(bytes)), shape, dtype));
+}
+
+// Each value has a flat position, or a row of coordinates. All other elements are 0.
+NDArray take_tensor(proto::SparseTensorProto& tensor, const fs::path& file) {
+  const frontend::DefaultDevice host(Device::reference());
+  const std::string what = cat("the sparse tensor \"", tensor.values().name(), '"');
+  const Shape shape(tensor.dims().begin(), tensor.dims().end());
+  frontend::check_shape(shape);
+  const NDArray values = take_tensor(*tensor.mutable_values(), file);
+  const NDArray empty = zeros({ir::element_count(shape)}, values.dtype());
+  if (values.size() == 0) return as_weight(reshape(empty, shape));
+
+  const NDArray indices = take_tensor(*tensor.mutable_indices(), file);
+  const Shape bounds = indices.ndim() == 1 ? empty.shape() : shape;
+  if (values.ndim() != 1 || !is_integer(indices.dtype()) ||
+      (indices.shape() != values.shape() &&
+       indices.shape() != Shape{values.size(), std::ssize(shape)}))
+    fail("the indices of ", what, " do not fit its values");
+  const Shape coordinates = indices.to_vector<std::int64_t>();
+  Shape positions(values.size(), 0);
+  for (std::size_t i = 0; i < coordinates.size(); ++i) {
+    const std::int64_t bound = bounds[i % bounds.size()];
+    if (coordinates[i] < 0 || coordinates[i] >= bound)
+      fail(what, " has the index ", coordinates[i], ", which is out of range");
+    std::int64_t& position = positions[i / bounds.size()];
+    position = position * bound + coordinates[i];
+  }
+  return as_weight(reshape(scatter(empty, array(positions), values), shape));
 }
 
 }  // namespace lazuli::onnx

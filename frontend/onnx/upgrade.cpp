@@ -1,5 +1,6 @@
 // Leaves a checked model with operators alone, in the forms of opset 7 or later. libonnx does the
 // work, except where it would change the model's meaning.
+#include <onnx/checker.h>
 #include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
@@ -22,23 +23,51 @@ void refuse_huge_numbers(const proto::NodeProto& node) {
   }
 }
 
+// Shape inference reads the small tensors, and trusts them.
+void check_tensors(proto::GraphProto& graph) {
+  const auto check = [](const proto::TensorProto& tensor) {
+    if (tensor.data_location() != proto::TensorProto::EXTERNAL)
+      proto::checker::check_tensor(tensor, proto::checker::CheckerContext());
+  };
+  std::ranges::for_each(graph.initializer(), check);
+  for_each_node(graph, [&](const proto::NodeProto& node) {
+    for (const proto::AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_t()) check(attribute.t());
+      std::ranges::for_each(attribute.g().initializer(), check);
+    }
+  });
+}
+
 }  // namespace
 
 // The converter misplaces an operand that is broadcast from an axis, and refuses sizes that are not
-// fixed. So such nodes wait in another domain, and their operators read the old attributes.
+// fixed. So such nodes wait in another domain, and their operators read the old attributes. Nodes
+// keep the file's own opset, since the converter overlooks that PRelu changed its meaning.
 void convert_to_oldest_opset(proto::ModelProto& model) {
   const std::string aside = "lazuli.unconverted";
-  const Opsets opsets = opsets_of(model);
+  const int opset = opsets_of(model).at("");
   for_each_node(*model.mutable_graph(), refuse_huge_numbers);
+  check_tensors(*model.mutable_graph());
   model.clear_functions();  // The converter drops them, and inference would follow a cycle.
+  // The shapes that a file gives for what it computes are often stale.
+  model.mutable_graph()->clear_value_info();
+  for (proto::ValueInfoProto& output : *model.mutable_graph()->mutable_output()) {
+    if (output.type().has_tensor_type())
+      output.mutable_type()->mutable_tensor_type()->clear_shape();
+  }
   proto::shape_inference::InferShapes(model);
   for_each_node(*model.mutable_graph(), [&](proto::NodeProto& node) {
-    const proto::OpSchema* schema = schema_of(node, opsets);
-    if (schema != nullptr && schema->attributes().contains("broadcast")) node.set_domain(aside);
+    const proto::OpSchema* schema = node.domain().empty() ? schema_of(node) : nullptr;
+    if (schema == nullptr) return;
+    if (schema->attributes().contains("broadcast") || precedes_its_opset(node))
+      node.set_domain(aside);
   });
   model = proto::version_conversion::ConvertVersion(model, kOldestOpset);
+  int number = 1;  // A node that the converter has added passes for the one before it.
   for_each_node(*model.mutable_graph(), [&](proto::NodeProto& node) {
     if (node.domain() == aside) node.clear_domain();
+    if (origin_of(node).number == 0) set_origin(node, {number, opset});
+    number = origin_of(node).number;
   });
 }
 
@@ -75,7 +104,7 @@ void inline_functions(proto::ModelProto& model) {
     });
     if (!has_calls) return;
     *model.mutable_functions() = functions;
-    proto::inliner::InlineLocalFunctions(model, true);
+    proto::inliner::InlineLocalFunctions(model);
   }
 }
 

@@ -89,7 +89,9 @@ NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& option
                                                : 0;
     std::vector<double> positions(sizes[i]);
     for (double place = 0; double& position : positions) {
-      position = options.align_corners ? place * step : (place + 0.5) * from / to - 0.5;
+      // Dividing last keeps a whole position whole, so that the corners are met exactly.
+      position = options.align_corners ? place * (from - 1) / std::max(to - 1, 1.0)
+                                       : (place + 0.5) * from / to - 0.5;
       ++place;
     }
     const InterpolationFilter smooth{options.method, std::max(step, 1.0), -0.5, false};

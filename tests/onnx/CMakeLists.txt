@@ -8,12 +8,13 @@ add_executable(lazuli_conformance conformance.cpp)
 target_compile_options(lazuli_conformance PRIVATE -O0 -Wall -Wextra)
 target_link_libraries(lazuli_conformance PRIVATE ${libraries} CLI11::CLI11)
 
-add_executable(lazuli_onnx_tests bad_model_test.cpp cli_test.cpp meaning_test.cpp model_test.cpp models.cpp)
+add_executable(lazuli_onnx_tests attention_test.cpp bad_model_test.cpp cli_test.cpp irregular_model_test.cpp
+  meaning_test.cpp model_test.cpp models.cpp recurrent_test.cpp resize_test.cpp)
 target_compile_options(lazuli_onnx_tests PRIVATE -O0 -Wall -Wextra)
 target_link_libraries(lazuli_onnx_tests PRIVATE ${libraries} lazuli_test_support GTest::gtest_main)
 set_source_files_properties(cli_test.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")
-add_dependencies(tests lazuli_conformance lazuli_onnx_tests)
+add_dependencies(tests lazuli_cli lazuli_conformance lazuli_onnx_tests)
 
 # The cases come with the Python package onnx.
 execute_process(
@@ -29,6 +30,10 @@ gtest_discover_tests(lazuli_onnx_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
 add_test(NAME Onnx.Conformance
   COMMAND lazuli_conformance --expect-table ${PROJECT_SOURCE_DIR}/docs/onnx_operators.md)
 set_tests_properties(Onnx.Conformance PROPERTIES ${properties} COST 60)
+add_test(NAME Onnx.PassesTheContract
+  COMMAND ${CMAKE_COMMAND} -E env --modify PATH=path_list_prepend:$<TARGET_FILE_DIR:lazuli_cli>
+    ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/onnx_files.py)
+set_tests_properties(Onnx.PassesTheContract PROPERTIES ${properties})
 if(LAZULI_WITH_OPENCL)
   add_test(NAME OpenCl.OnnxConformance COMMAND lazuli_conformance --device opencl --every 37 node)
   add_test(NAME OpenCl.Onnx COMMAND lazuli_onnx_tests --gtest_brief=1 --gtest_filter=*/opencl*)

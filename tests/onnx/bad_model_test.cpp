@@ -1,4 +1,6 @@
 // Models that must be refused, and external data.
+#include <sys/stat.h>
+
 #include "frontend/onnx/proto.hpp"
 #include "tests/onnx/models.hpp"
 
@@ -19,10 +21,11 @@ class OnnxFile : public ::testing::Test {
     return onnx::load(folder.write("in/m.onnx", model.SerializeAsString()));
   }
 
-  onnx::Model load_external(const std::map<std::string, std::string>& keys) {
+  onnx::Model load_external(const std::map<std::string, std::string>& keys,
+                            const std::string& data = "sub/w.bin") {
     return load_changed([&](auto& /*model*/, onnx::proto::TensorProto& tensor) {
       std::filesystem::create_directories(folder / "in/sub");
-      (void)folder.write("in/sub/w.bin", "skip" + tensor.raw_data());
+      (void)folder.write("in/" + data, "skip" + tensor.raw_data());
       (void)folder.write("secret.bin", tensor.raw_data());
       tensor.clear_raw_data();
       tensor.set_data_location(onnx::proto::TensorProto::EXTERNAL);
@@ -54,6 +57,49 @@ TEST_F(OnnxFile, ExternalDataOutsideItsFolderIsRefused) {
   EXPECT_TRUE(fails_with(at("link.bin"), {"symbolic link"}));
   std::filesystem::create_directory_symlink(folder.path(), folder / "in/up");
   EXPECT_TRUE(fails_with(at("up/secret.bin"), {"outside"}));
+  EXPECT_TRUE(fails_with(at("gone/../link.bin"), {"gone/../link.bin", "No such file"}));
+}
+
+TEST_F(OnnxFile, ExternalDataMayBeLinkedWithinItsFolder) {
+  load_external({{"location", "sub/w.bin"}});
+  std::filesystem::create_symlink("sub/w.bin", folder / "in/soft..bin");
+  std::filesystem::create_hard_link(folder.write("w.bin", folder.read("in/sub/w.bin")),
+                                    folder / "in/hard.bin");
+  std::filesystem::create_directory_symlink("in", folder / "alias");
+  for (const char* location : {"soft..bin", "hard.bin", "./sub/../sub/w.bin"}) {
+    load_external({{"location", location}, {"offset", "4"}});
+    for (const char* path : {"in/m.onnx", "alias/m.onnx"})
+      EXPECT_TRUE(holds(onnx::load(folder / path)({ones({2})})[0], {2, 3})) << location;
+  }
+}
+
+TEST_F(OnnxFile, AHuggingFaceCacheLinksTheModelAndItsDataToBlobs) {
+  load_external({{"location", "m.data"}, {"offset", "4"}, {"length", "8"}}, "m.data");
+  const std::filesystem::path snapshot = folder / "snapshots/main/onnx";
+  std::filesystem::create_directories(snapshot);
+  std::filesystem::rename(folder / "in", folder / "blobs");
+  std::filesystem::rename(folder / "blobs/m.data", folder / "blobs/9f");
+  std::filesystem::create_symlink("../../../blobs/m.onnx", snapshot / "m.onnx");
+  std::filesystem::create_symlink("../../../blobs/9f", snapshot / "m.data");
+  EXPECT_TRUE(holds(onnx::load(snapshot / "m.onnx")({ones({2})})[0], {2, 3}));
+
+  // A neighbour whose name only starts as the folder's does is outside it.
+  std::filesystem::rename(folder / "blobs/9f", folder / "blobs2");
+  std::filesystem::create_symlink("../blobs2", folder / "blobs/9f");
+  EXPECT_TRUE(fails_with([&] { onnx::load(snapshot / "m.onnx"); }, {"m.data", "outside"}));
+}
+
+TEST_F(OnnxFile, ALinkToAModelFindsTheDataBesideTheRealOne) {
+  load_external({{"location", "sub/w.bin"}, {"offset", "4"}});
+  std::filesystem::create_directory(folder / "links");
+  std::filesystem::create_symlink("../in/m.onnx", folder / "links/latest.onnx");
+  EXPECT_TRUE(holds(onnx::load(folder / "links/latest.onnx")({ones({2})})[0], {2, 3}));
+}
+
+TEST_F(OnnxFile, ExternalDataMustBeAPlainFile) {
+  EXPECT_TRUE(fails_with([&] { load_external({{"location", "sub"}}); }, {"not a plain file"}));
+  ASSERT_EQ(mkfifo((folder / "in/pipe").c_str(), 0600), 0);
+  EXPECT_TRUE(fails_with([&] { load_external({{"location", "pipe"}}); }, {"not a plain file"}));
 }
 
 TEST_F(OnnxFile, ExternalDataThatIsMissingOrShortIsRefused) {
@@ -123,9 +169,44 @@ TEST(BadOnnx, AnAttributeThatIsNotImplementedIsRefused) {
   EXPECT_TRUE(fails_with(resize, {"Resize \"up\"", "\"lanczos\" is not supported", "test.onnx:1"}));
   const auto recur = [] {
     onnx_model(
-        "g (float[1,1,1] x) => (float[1,1,1,1] y) { y = RNN<activation_alpha = [0.5]>(x, x, x) }");
+        R"(g (float[1,1,1] x) => (float[1,1,1,1] y) { y = RNN<activations = ["Mish"]>(x, x, x) })")(
+        {ones({1, 1, 1})});
   };
-  EXPECT_TRUE(fails_with(recur, {"the attribute activation_alpha of RNN"}));
+  EXPECT_TRUE(fails_with(recur, {"RNN", "the activation \"Mish\" is not supported"}));
+}
+
+TEST(BadOnnx, NodesThatHaveNoOrderAreRefused) {
+  const auto refused = [](const std::string& nodes, std::initializer_list<std::string_view> parts) {
+    return fails_with([&] { onnx_model("g (bool x) => (bool y) { " + nodes + " }"); }, parts);
+  };
+  const auto branch = [](const std::string& nodes) {
+    return "y = If(x) <then_branch = t () => (bool a) { " + nodes +
+           " }, else_branch = e () => (bool b) { b = Not(x) }>";
+  };
+  EXPECT_TRUE(refused("[one] t = Not(y)  [two] y = Not(t)",
+                      {"cycle", "Not \"two\" (node 2) needs Not \"one\""}));
+  EXPECT_TRUE(refused("y = And(x, y)", {"cycle"}));
+  EXPECT_TRUE(refused(branch("a = Not(t)") + " t = Not(y)", {"cycle", "If (node 1)"}));
+  EXPECT_TRUE(refused("y = Not(t)", {"nothing computes \"t\", which Not (node 1) reads"}));
+  EXPECT_TRUE(refused("t = Not(x)", {"nothing computes the output \"y\""}));
+  EXPECT_TRUE(refused("y = Not(x)  y = Not(x)", {"\"y\" is defined twice"}));
+  EXPECT_TRUE(
+      refused("t = Not(x) " + branch("a = Not(t)  t = Not(x)"), {"\"t\", which is defined both"}));
+}
+
+TEST(BadOnnx, ANodeMustFitItsOperator) {
+  const auto with = [](const std::string& node) {
+    return [node] {
+      onnx_model(
+          "g (float x) => (float y) { y = local.F(x) } <domain: \"local\", opset_import: [\"\": "
+          "21]> F(a) => (b) { b = " +
+          node + " }");
+    };
+  };
+  EXPECT_TRUE(fails_with(with("Neg(a, a)"), {"Neg (node 2) is invalid", "input size 2"}));
+  EXPECT_TRUE(fails_with(with("LeakyRelu<alpha = 1>(a)"), {"attribute type", "alpha"}));
+  EXPECT_TRUE(
+      fails_with(with("MeanVarianceNormalization<across_channels = 1>(a)"), {"across_channels"}));
 }
 
 TEST(BadOnnx, AnErrorNamesItsNode) {

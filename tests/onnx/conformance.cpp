@@ -1,4 +1,5 @@
-// Runs ONNX's own test cases. Each must pass, or be refused with an error on every device.
+// Runs ONNX's own test cases. Each must pass, or be refused with an error on every device. A few
+// hold wrong results, and must give the right ones that are listed here.
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <fstream>
@@ -20,6 +21,18 @@ struct Case {
   fs::path model;
   std::string data;  // What the paths of its inputs and outputs start with.
 };
+
+// The cases in which the standard's reference disagrees with both PyTorch and ONNX Runtime, and the
+// elements of their one output as those two compute it.
+const std::map<std::string, Reals>& corrections() {
+  static const std::map<std::string, Reals> all{
+      {"test_maxunpool_export_with_output_shape",
+       {0, 0, 0, 0, 0, 5, 0, 6, 0, 0, 0, 0, 0, 7, 0, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0}},
+      {"test_resize_downsample_scales_cubic_align_corners", {1, 2.5, 4, 7, 8.5, 10, 13, 14.5, 16}},
+      {"test_resize_downsample_scales_linear_align_corners", {1, 4}},
+  };
+  return all;
+}
 
 std::vector<Case> cases_of(const std::string& suite) {
   std::vector<Case> cases;
@@ -53,7 +66,7 @@ NDArray ramp(const TensorInfo& input) {
   Shape shape;
   for (const Dimension& axis : *input.shape) shape.push_back(axis.size.value_or(1));
   const std::int64_t count = ir::element_count(shape);
-  return reshape(arange(count) / count, shape);
+  return reshape(arange(count).astype(DType::Float32) / count, shape);
 }
 
 // Empty if they agree, by the tolerances of ONNX's runner.
@@ -76,7 +89,17 @@ std::string difference(const NDArray& actual, const NDArray& expected) {
   return "";
 }
 
-enum class Verdict : std::uint8_t { Passed, Refused, Wrong };
+enum class Verdict : std::uint8_t { Passed, Corrected, Refused, Wrong };
+
+// The case's own result must really differ, so that the list holds nothing stale.
+std::pair<Verdict, std::string> judge_corrected(const Case& test, const NDArray& output) {
+  const NDArray theirs = stored(test, "output_", 0);
+  const NDArray right =
+      reshape(array(corrections().at(test.name)), theirs.shape()).astype(theirs.dtype());
+  if (difference(theirs, right).empty()) return {Verdict::Wrong, "it needs no correction"};
+  const std::string wrong = difference(output, right);
+  return {wrong.empty() ? Verdict::Corrected : Verdict::Wrong, wrong};
+}
 
 std::pair<Verdict, std::string> run(const Case& test, Device device) {
   try {
@@ -86,6 +109,7 @@ std::pair<Verdict, std::string> run(const Case& test, Device device) {
     for (const TensorInfo& input : model.inputs())
       inputs.push_back(
           (test.suite == "light" ? ramp(input) : stored(test, "input_", inputs.size())).to(device));
+    if (corrections().contains(test.name)) return judge_corrected(test, model(inputs)[0]);
     for (std::size_t i = 0; const NDArray& output : model(inputs)) {
       const std::string wrong = difference(output, stored(test, "output_", i++));
       if (!wrong.empty()) return {Verdict::Wrong, cat("output ", i - 1, ": ", wrong)};
@@ -94,7 +118,7 @@ std::pair<Verdict, std::string> run(const Case& test, Device device) {
   } catch (const Error& error) {
     const std::string message = error.what();
     const bool is_ours =
-        message.find("internal error") != std::string::npos ||
+        message.find("internal error") != std::string::npos || corrections().contains(test.name) ||
         (device != Device::reference() && run(test, Device::reference()).first != Verdict::Refused);
     return {is_ours ? Verdict::Wrong : Verdict::Refused, message};
   }
@@ -102,25 +126,26 @@ std::pair<Verdict, std::string> run(const Case& test, Device device) {
 
 struct Tally {
   int passed = 0;
+  int corrected = 0;
   int refused = 0;
   std::set<std::string> causes;
 };
 
 class Results {
  public:
-  void add(const Case& test, bool passed, const std::string& message) {
-    count(suites_[test.suite], passed);
+  void add(const Case& test, Verdict verdict, const std::string& message) {
+    count(suites_[test.suite], verdict);
     const auto model = parsed<proto::ModelProto>(test.model);
     if (test.suite != "node" || model.graph().node_size() != 1 ||
         test.name.find("_expanded") != std::string::npos)
       return;
     const std::string& name = model.graph().node(0).op_type();
     Tally& tally = operators_[name];
-    count(tally, passed);
+    count(tally, verdict);
     const auto says = [&](const std::string& part) {
       return message.find(part) != std::string::npos;
     };
-    if (passed) return;
+    if (verdict != Verdict::Refused) return;
     tally.causes.insert(says("  the operator ")    ? "the operator"
                         : says("is no tensor")     ? "a sequence or optional at the model's edge"
                         : says("the element type") ? "an element type"
@@ -128,33 +153,43 @@ class Results {
   }
 
   [[nodiscard]] std::string summary() const {
-    std::string text = "| Suite | Passed | Refused |\n|---|---:|---:|\n";
+    std::string text = "| Suite | Passed | Corrected | Refused |\n|---|---:|---:|---:|\n";
     for (const auto& [name, tally] : suites_)
-      text += cat("| ", name, " | ", tally.passed, " | ", tally.refused, " |\n");
+      text += cat("| ", name, " | ", tally.passed, " | ", tally.corrected, " | ", tally.refused,
+                  " |\n");
     return text;
   }
 
   [[nodiscard]] std::string page() const {
     std::string text = cat(
         "# ONNX operators\n\n"
-        "How lazuli does on the test cases of ONNX 1.22, on the CPU. A case that does not pass is\n"
-        "refused with an error. `./dev onnx-cases --table docs/onnx_operators.md` writes this "
-        "page,\n"
-        "and a test keeps it true. [ONNX models](onnx.md) has the method and the limits.\n\n",
+        "How lazuli does on the test cases of ONNX 1.22, on the CPU. In a corrected case, the "
+        "stored\n"
+        "result is wrong, and lazuli gives that of PyTorch and ONNX Runtime. Any other case that "
+        "does\n"
+        "not pass is refused with an error. `./dev onnx-cases --table docs/onnx_operators.md` "
+        "writes\n"
+        "this page, and a test keeps it true. [ONNX models](onnx.md) has the method and the "
+        "limits.\n\n",
         summary(),
         "\nThe node cases that test one operator alone:\n\n"
-        "| Operator | Passed | Refused | For want of |\n|---|---:|---:|---|\n");
+        "| Operator | Passed | Corrected | Refused | For want of |\n|---|---:|---:|---:|---|\n");
     for (const auto& [name, tally] : operators_) {
       std::string causes;
       for (const std::string& cause : tally.causes)
         causes += cat(causes.empty() ? " " : "; ", cause);
-      text += cat("| ", name, " | ", tally.passed, " | ", tally.refused, " |", causes, " |\n");
+      text += cat("| ", name, " | ", tally.passed, " | ", tally.corrected, " | ", tally.refused,
+                  " |", causes, " |\n");
     }
     return text;
   }
 
  private:
-  static void count(Tally& tally, bool passed) { ++(passed ? tally.passed : tally.refused); }
+  static void count(Tally& tally, Verdict verdict) {
+    ++(verdict == Verdict::Passed      ? tally.passed
+       : verdict == Verdict::Corrected ? tally.corrected
+                                       : tally.refused);
+  }
 
   std::map<std::string, Tally> suites_;
   std::map<std::string, Tally> operators_;
@@ -190,7 +225,7 @@ int conform(int argc, char** argv) {
       if (verdict == Verdict::Wrong) {
         ++wrong;
       } else {
-        results.add(cases[i], verdict == Verdict::Passed, message);
+        results.add(cases[i], verdict, message);
       }
     }
   }

@@ -170,6 +170,29 @@ TEST(Onnx, NoStepsGiveEmptyResults) {
   EXPECT_EQ(hardmax({ones({2, 0})})[0].shape(), (Shape{2, 0}));
 }
 
+TEST(Onnx, ALoopWithOnlyACountStopsWhenItsBodySaysSo) {
+  const onnx::Model model = onnx_model(R"(
+    g (float x) => (float y) <int64 n = {5}, float limit = {3}> {
+      y = Loop(n, , x) <body = b (int64 i, bool was, float a) => (bool on, float c) {
+        c = Add(a, a)
+        on = Less(c, limit)
+      }>
+    })");
+  EXPECT_TRUE(holds(model({array(1.0F)})[0], {4}));
+  EXPECT_TRUE(holds(model({array(-1.0F)})[0], {-32}));
+}
+
+TEST(Onnx, UnpoolingPutsEachMaximumBackWhereItWas) {
+  const onnx::Model model = onnx_model(R"(
+    g (float[1,1,3,3] x) => (float[1,1,3,3] y) {
+      p, i = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+      s = Shape(x)
+      y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(p, i, s)
+    })");
+  EXPECT_TRUE(holds(model({reshape(arange(9, DType::Float32), {1, 1, 3, 3})})[0],
+                    {0, 0, 0, 0, 4, 0, 0, 0, 0}));
+}
+
 TEST(Onnx, AnEmptyListOfAxesSqueezesAll) {
   const onnx::Model model =
       onnx_model("g (float[1,3,1] x) => (float[3] y) { y = Squeeze<axes: ints = []>(x) }", 11);

@@ -100,8 +100,15 @@ TEST(Onnx, RefusesInputsThatDoNotFit) {
   EXPECT_TRUE(fails_with(
       [&] { model({ones({2, 3, 5}), ones({2, 1})}); },
       {"\"x\" must be float32 of shape (batch,length,4), not float32 of shape (2,3,5)"}));
-  EXPECT_TRUE(fails_with([&] { model({ones({2, 3, 4}), ones({1, 1})}); },
-                         {"\"batch\" is 2 in the input \"x\", but 1 in \"shift\""}));
+  EXPECT_TRUE(
+      fails_with([&] { model({ones({2, 3, 4}), ones({3, 1})}); }, {"Add", "(2,12)", "(3,1)"}));
+}
+
+TEST_P(OnnxModel, OneDimensionNameMayStandForTwoSizes) {
+  const onnx::Model model = onnx_model(
+      "g (float[n, n] a, float[n, n] b) => (float[n, n] y) { y = Concat<axis = 0>(a, b) }");
+  EXPECT_TRUE(holds(model({ones({1, 2}), zeros({2, 2})})[0], {1, 1, 0, 0, 0, 0}));
+  EXPECT_TRUE(holds(model({ones({2, 1}), zeros({1, 1})})[0], {1, 1, 0}));
 }
 
 TEST(Onnx, ShapeArithmeticFoldsAwayAndASecondCallBuildsNothing) {

@@ -75,10 +75,10 @@ Values loop(Call& call) {
   const std::int64_t limit = call.has(0) ? call.integer(0) : INT64_MAX;
   Unrolling steps(call, inputs_between(call, 2, call.input_count()));
   Value goes_on = call.has(1) ? call.value(1) : known(true);
-  for (std::int64_t i = 0; i < limit && call.is_true(goes_on); ++i) {
-    const Value condition = steps.step({known(i), goes_on}, {}, 1)[0];
-    if (call.has(1)) goes_on = condition;
-  }
+  // The body's condition counts even if the node has none, as in ONNX Runtime: that is how ONNX
+  // Script writes a `for` with a `break`.
+  for (std::int64_t i = 0; i < limit && call.is_true(goes_on); ++i)
+    goes_on = steps.step({known(i), goes_on}, {}, 1)[0];
   const Shape none(steps.collected_count(), 0);
   return steps.results(none, none);
 }

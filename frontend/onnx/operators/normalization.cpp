@@ -86,11 +86,14 @@ NDArray local_response(Call& call) {
       .astype(call.dtype(0));
 }
 
+// Before opset 9, it has two flags in place of the axes.
 NDArray standardised(Call& call) {
   const NDArray x = widened(call[0]);
   const auto& listed = call.attribute<Shape>("axes");
-  const Axes axes = listed.empty() ? all_axes : Axes(listed);
-  return ((x - mean(x, axes, keepdims)) / (stddev(x, axes, keepdims) + 1e-9)).astype(call.dtype(0));
+  const Axes axes = listed.empty() || call.flag("across_channels") ? all_axes : Axes(listed);
+  const NDArray centred = x - mean(x, axes, keepdims);
+  if (call.integer_or("normalize_variance", 1) == 0) return centred.astype(call.dtype(0));
+  return (centred / (stddev(x, axes, keepdims) + 1e-9)).astype(call.dtype(0));
 }
 
 NDArray unit_length(Call& call) {
@@ -116,7 +119,7 @@ Family normalization_operators() {
       {"LayerNormalization", layer, "axis epsilon stash_type"},
       {"LogSoftmax", [](Call& call) { return log_softmax(call[0], softmax_axes(call)); }, "axis"},
       {"LpNormalization", unit_length, "axis p"},
-      {"MeanVarianceNormalization", standardised, "axes"},
+      {"MeanVarianceNormalization", standardised, "across_channels axes normalize_variance"},
       {"RMSNormalization", root_mean_square, "axis epsilon stash_type"},
       {"Softmax", [](Call& call) { return softmax(call[0], softmax_axes(call)); }, "axis"},
   };

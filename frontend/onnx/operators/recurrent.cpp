@@ -1,28 +1,92 @@
 // Recurrent layers, unrolled over their steps.
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
 #include "frontend/onnx/operator.hpp"
 
 namespace lazuli::onnx {
 namespace {
 
+struct Activation {
+  std::string_view name;
+  NDArray (*apply)(const NDArray& x, double alpha, double beta);
+  // Nothing if it takes none. In the table these are the defaults, and NaN means that there is
+  // none.
+  std::optional<double> alpha = std::nullopt;
+  std::optional<double> beta = std::nullopt;
+};
+
+using X = const NDArray&;
+constexpr Activation kActivations[] = {
+    {"Affine", [](X x, double alpha, double beta) { return alpha * x + beta; }, 1, 0},
+    {"Elu", [](X x, double alpha, double) { return where(x < 0, alpha * expm1(minimum(x, 0)), x); },
+     1},
+    {"HardSigmoid", [](X x, double alpha, double beta) { return clip(alpha * x + beta, 0, 1); },
+     0.2, 0.5},
+    {"LeakyRelu", [](X x, double alpha, double) { return where(x < 0, alpha * x, x); }, 0.01},
+    {"Relu", [](X x, double, double) { return relu(x); }},
+    {"ScaledTanh", [](X x, double alpha, double beta) { return alpha * tanh(beta * x); }, NAN, NAN},
+    {"Sigmoid", [](X x, double, double) { return sigmoid(x); }},
+    {"Softplus", [](X x, double, double) { return logaddexp(x, 0); }},
+    {"Softsign", [](X x, double, double) { return x / (1 + abs(x)); }},
+    {"Tanh", [](X x, double, double) { return tanh(x); }},
+    {"ThresholdedRelu", [](X x, double alpha, double) { return where(x <= alpha, 0, x); }, 1},
+};
+
+// Exporters also write the names in lower case.
+Activation find_activation(const std::string& name) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  for (const Activation& activation : kActivations) {
+    if (std::ranges::equal(activation.name, name, {}, lower, lower)) return activation;
+  }
+  fail("the activation \"", name, "\" is not supported, only ",
+       join(kActivations, ", ", &Activation::name));
+}
+
+// The activations that take this parameter use up the attribute's numbers in order. An RNN, which
+// has one activation for each direction, may instead have one number for each.
+void set_parameter(const Call& call, std::string_view attribute,
+                   std::optional<double> Activation::* parameter, bool is_plain,
+                   std::vector<Activation>& activations) {
+  const Reals numbers = call.has(attribute) ? call.attribute<Reals>(attribute) : Reals();
+  const bool each_has_one = is_plain && numbers.size() == activations.size();
+  std::size_t next = 0;
+  for (Activation& activation : activations) {
+    std::optional<double>& value = activation.*parameter;
+    if (value && next < numbers.size()) value = numbers[next];
+    if (value && std::isnan(*value)) fail(activation.name, " needs a number in ", attribute);
+    if (value || each_has_one) ++next;
+  }
+}
+
+// Those of every direction, one after the other.
+std::vector<Activation> activations_of(const Call& call, const Names& defaults,
+                                       std::size_t directions) {
+  const Names& names = call.has("activations") ? call.attribute<Names>("activations") : defaults;
+  if (call.has("activations") && names.size() < directions * defaults.size())
+    fail("it needs ", defaults.size(), " activations for each direction");
+  std::vector<Activation> activations(directions * defaults.size());
+  for (std::size_t i = 0; i < activations.size(); ++i)
+    activations[i] = find_activation(names[i % names.size()]);
+  set_parameter(call, "activation_alpha", &Activation::alpha, defaults.size() == 1, activations);
+  set_parameter(call, "activation_beta", &Activation::beta, defaults.size() == 1, activations);
+  return activations;
+}
+
 // One direction of a layer.
 class Direction {
  public:
-  Direction(const Call& call, int number, int gates, Names defaults)
+  Direction(const Call& call, int number, int gates, std::span<const Activation> activations)
       : call_(call),
         number_(number),
         gates_(gates),
         recurrence_(transpose(call[2](number))),
         bias_(call.has(3) ? split(call[3](number), 2)
                           : Arrays(2, zeros({recurrence_.shape(1)}, call.dtype(0)))),
-        activations_(std::move(defaults)) {
+        activations_(activations) {
     if (call.integer_or("hidden_size", recurrence_.shape(0)) * gates != recurrence_.shape(1))
       fail("the recurrence weights ", call.shape(2), " do not match the hidden size");
-    if (!call.has("activations")) return;
-    const auto& named = call.attribute<Names>("activations");
-    const std::size_t count = activations_.size();
-    if (named.size() < (number + 1) * count)
-      fail("it needs ", count, " activations for each direction");
-    activations_.assign(named.begin() + number * count, named.begin() + (number + 1) * count);
   }
 
   // What the inputs add to the gates, for all steps in one matmul.
@@ -38,12 +102,8 @@ class Direction {
   [[nodiscard]] std::int64_t width() const { return recurrence_.shape(0); }
 
   [[nodiscard]] NDArray activate(std::size_t which, const NDArray& x) const {
-    const std::string& name = activations_[which];
-    if (name == "Sigmoid") return sigmoid(x);
-    if (name == "Tanh") return tanh(x);
-    if (name != "Relu")
-      fail("the activation ", name, " is not supported, only Relu, Sigmoid and Tanh");
-    return relu(x);
+    const Activation& activation = activations_[which];
+    return activation.apply(x, activation.alpha.value_or(0), activation.beta.value_or(0));
   }
   [[nodiscard]] NDArray gate(std::size_t which, const NDArray& x) const {
     return activate(which,
@@ -59,7 +119,7 @@ class Direction {
   int gates_;
   NDArray recurrence_;
   Arrays bias_;
-  Names activations_;
+  std::span<const Activation> activations_;
 };
 
 // The state is the hidden one, and then an LSTM's cells.
@@ -130,9 +190,13 @@ Arrays unroll(const Call& call, const Cell& cell) {
   if (x.ndim() != 3 || x.shape(0) > kMaxSteps)
     fail("the input ", call.shape(0), " must have three axes, and at most ", kMaxSteps, " steps");
 
+  const std::vector<Activation> activations =
+      activations_of(call, cell.activations, reversals.size());
+  const std::size_t each = cell.activations.size();
   std::vector<Arrays> results(cell.states + 1);
   for (int number = 0; number < std::ssize(reversals); ++number) {
-    const Direction layer(call, number, cell.gates, cell.activations);
+    const Direction layer(call, number, cell.gates,
+                          std::span(activations).subspan(number * each, each));
     const Shape shape{x.shape(1), layer.width()};
     Arrays state;
     for (int i = 0; i < cell.states; ++i)
@@ -153,12 +217,14 @@ Arrays unroll(const Call& call, const Cell& cell) {
 Family recurrent_operators() {
   return {
       {"GRU", [](Call& call) { return unroll(call, {3, 1, {"Sigmoid", "Tanh"}, gated_step}); },
-       "activations clip direction hidden_size layout linear_before_reset"},
+       "activation_alpha activation_beta activations clip direction hidden_size layout "
+       "linear_before_reset"},
       {"LSTM",
        [](Call& call) { return unroll(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, memory_step}); },
-       "activations clip direction hidden_size input_forget layout"},
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+       "layout"},
       {"RNN", [](Call& call) { return unroll(call, {1, 1, {"Tanh"}, plain_step}); },
-       "activations clip direction hidden_size layout"},
+       "activation_alpha activation_beta activations clip direction hidden_size layout"},
   };
 }
 

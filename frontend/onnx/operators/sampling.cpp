@@ -31,8 +31,9 @@ double centred(const Stretch& s, double x) {
 double as_pytorch(const Stretch& s, double x) { return s.count > 1 ? half_pixel(s, x) : 0; }
 double as_tensorflow(const Stretch& s, double x) { return s.back(x + 0.5); }
 
+// The standard's reference divides by the unrounded new size, and so misses the last corner.
 double align_corners(const Stretch& s, double x) {
-  return s.count > 1 ? x * (s.size - 1) / (s.size * s.to / s.from - 1) : 0;
+  return s.count > 1 ? x * (s.size - 1) / (s.count - 1) : 0;
 }
 
 double cropped(const Stretch& s, double x) {
@@ -117,16 +118,28 @@ NDArray narrowed(const NDArray& y, DType dtype) {
   return (is_floating(dtype) ? y : round(y)).astype(dtype);
 }
 
+// The axes that have to be resampled. A scale near 1 may keep a size and still move the positions,
+// but in these cases PyTorch and ONNX Runtime both leave such an axis as it is.
+std::vector<Stretch> changing_stretches(const Call& call) {
+  std::vector<Stretch> stretches = stretches_of(call);
+  if (mapping_of(call) == cropped) return stretches;
+  const auto keeps_size = [](const Stretch& s) { return s.count == s.size; };
+  const bool ignores_scale = call.flag("antialias") || (method_of(call) != Interpolation::Cubic &&
+                                                        std::ranges::all_of(stretches, keeps_size));
+  std::erase_if(stretches, [&](const Stretch& s) {
+    return keeps_size(s) && (s.from == s.to || ignores_scale);
+  });
+  return stretches;
+}
+
 NDArray resized(Call& call) {
   const Mapping mapping = mapping_of(call);
   const Interpolation method = method_of(call);
   NDArray y = widened(call[0]);
   NDArray is_outside = zeros({}, DType::Bool);
-  for (const Stretch& s : stretches_of(call)) {
+  for (const Stretch& s : changing_stretches(call)) {
     if (!(s.count >= 0 && s.count <= kMaxLength))
       fail("a new size must be from 0 to 2^24, not ", s.count);
-    if (s.from == s.to && s.count == s.size && mapping != cropped && mapping != as_tensorflow)
-      continue;
     Reals positions;
     std::vector<bool> outside;
     for (std::int64_t x = 0; x < static_cast<std::int64_t>(s.count); ++x) {

@@ -9,6 +9,7 @@ namespace {
 
 NDArray constant(Call& call) {
   if (call.has("value")) return call.attribute<NDArray>("value");
+  if (call.has("sparse_value")) return call.attribute<NDArray>("sparse_value");
   if (call.has("value_int")) return array(call.integer("value_int"));
   if (call.has("value_ints")) return array(call.attribute<Shape>("value_ints"));
   if (call.has("value_float")) return array(call.real("value_float")).astype(DType::Float32);
@@ -19,7 +20,7 @@ NDArray constant(Call& call) {
 Values filled(Call& call) {
   const frontend::DefaultDevice host(Device::reference());
   const NDArray value =
-      call.has("value") ? reshape(call.attribute<NDArray>("value"), {}) : zeros({});
+      call.has("value") ? reshape(call.attribute<NDArray>("value"), {}) : zeros({}, DType::Float32);
   return {{broadcast_to(as_number(value), call.integers(0)), std::min(call.stage(), Stage::Trace)}};
 }
 
@@ -59,7 +60,7 @@ Family source_operators() {
   return {
       // A model gives the same result on every call, so it cannot draw random numbers.
       {"Bernoulli", nullptr},
-      {"Constant", constant, "value value_float value_floats value_int value_ints"},
+      {"Constant", constant, "sparse_value value value_float value_floats value_int value_ints"},
       {"ConstantOfShape", filled, "value"},
       {"EyeLike", diagonal, "dtype k", Reads::ShapeOfFirst},
       {"OneHot", one_hot, "axis"},

@@ -177,9 +177,9 @@ NDArray unpooled(Call& call) {
   for (std::size_t i = 0; i < window.size.size(); ++i)
     shape[i + 2] =
         (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.before[i] - window.after[i];
-  // For another shape, ONNX's reference and ONNX Runtime disagree on what the indices mean.
-  if (call.has(2) && call.integers(2) != shape)
-    fail("an output_shape other than ", shape, " is not supported");
+  // The indices count in the given shape, as those of the MaxPool that had it for an input do.
+  if (call.has(2)) shape = call.integers(2);
+  window.check_rank(shape);
   const NDArray flat = reshape(zeros(shape, call.dtype(0)), {-1});
   return reshape(scatter(flat, reshape(call[1], {-1}), reshape(call[0], {-1})), shape);
 }
