@@ -24,15 +24,18 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(THREADS_PREFER_PTHREAD_FLAG ON) # As a later package does; else a second configure changes every flag.
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(libzip 1.10 REQUIRED CONFIG)
 find_package(dlpack REQUIRED CONFIG)
 find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
 # Code that shares no state, of which each of the shared libraries has a hidden copy.
-add_library(lazuli_common STATIC frontend/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp)
+add_library(lazuli_common STATIC
+  frontend/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp runtime/draft.cpp)
 lazuli_compile_as_library(lazuli_common)
 
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
 add_library(lazuli_objects OBJECT
+  ir/characters.cpp
   ir/convolution.cpp
   ir/decompose.cpp
   ir/dot.cpp
@@ -107,9 +110,13 @@ add_library(lazuli_objects OBJECT
   frontend/inspect/report_json.cpp
   frontend/inspect/report_text.cpp
   frontend/interop.cpp
+  frontend/io/file_pair.cpp
   frontend/io/npy.cpp
+  frontend/io/npz.cpp
   frontend/io/print.cpp
   frontend/io/safetensors.cpp
+  frontend/io/shards.cpp
+  frontend/io/tensors.cpp
   frontend/ndarray.cpp
   frontend/node.cpp
   frontend/ops/convolution.cpp
@@ -153,7 +160,8 @@ set(backend_switches
 set_source_files_properties(frontend/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 set_source_files_properties(runtime/disk_cache.cpp PROPERTIES COMPILE_DEFINITIONS LAZULI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lazuli_objects PRIVATE
-  lazuli_common OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack)
+  lazuli_common OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack
+  libzip::zip)
 
 # Drawing runs Graphviz: the one found here while it exists, and else the one on PATH.
 find_program(LAZULI_DOT_PROGRAM dot)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "ir/characters.hpp"
 #include "ir/module.hpp"
 #include "ir/print.hpp"
 #include "lazuli/error.hpp"
@@ -28,8 +29,8 @@ Scanner::Scanner(std::string_view text, std::string file)
     : file_(std::move(file)), later_lines_(text), line_(text.substr(0, 0)), rest_(line_) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) later_lines_.remove_prefix(kByteOrderMark.size());
-  if (text.substr(0, 4).find('\0') != std::string_view::npos) {
-    fail(line_, "this is UTF-16 or binary; IR text must be saved as UTF-8");
+  if (text.substr(0, 8).find('\0') != std::string_view::npos) {
+    raise_at(0, "this is UTF-16, UTF-32 or binary; IR text must be saved as UTF-8");
   }
 }
 
@@ -166,7 +167,23 @@ Dims Scanner::integers() {
 }
 
 void Scanner::raise(std::string_view token, const std::string& cause) const {
-  const auto offset = static_cast<std::size_t>(token.data() - line_.data());
+  std::string note;
+  bool is_quoted = false;
+  for (std::size_t i = 0; i < line_.size() && (is_quoted || line_[i] != '#'); ++i) {
+    if (const auto odd = odd_character(line_.substr(i))) {
+      if (!is_quoted) raise_at(i, cat(odd->description, " is not allowed here; ", odd->remedy));
+      if (odd->is_deceptive) note = cat(" (a name on this line has ", odd->description, ')');
+      i += odd->bytes - 1;
+    } else if (line_[i] == '"') {
+      is_quoted = !is_quoted;
+    } else if (is_quoted && line_[i] == '\\') {
+      ++i;
+    }
+  }
+  raise_at(token.data() - line_.data(), cause + note);
+}
+
+void Scanner::raise_at(std::size_t offset, const std::string& cause) const {
   const auto width = [](std::string_view text) {
     return text.size() - std::ranges::count_if(text, continues_character);
   };

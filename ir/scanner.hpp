@@ -40,7 +40,8 @@ class Scanner {
   // [1, 2, 3]
   Dims integers();
 
-  // Throws "file:line:column: cause", with the line and a caret under `token`.
+  // Throws "file:line:column: cause", with the line and a caret under `token`. A character that is
+  // not allowed on the line is reported in its place, since it may be what splits a token.
   template <class... Parts>
   [[noreturn]] void fail(std::string_view token, const Parts&... cause) const {
     raise(token, cat(cause...));
@@ -48,6 +49,7 @@ class Scanner {
 
  private:
   [[noreturn]] void raise(std::string_view token, const std::string& cause) const;
+  [[noreturn]] void raise_at(std::size_t offset, const std::string& cause) const;
   std::string_view take(std::size_t length);
 
   std::string file_;

@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "ir/message.hpp"
+#include "lazuli/error.hpp"
+#include "runtime/draft.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::runtime {
@@ -89,13 +91,13 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
 
 void DiskCache::insert(std::string_view key, std::string_view value) {
   if (!is_writable()) return;
-  const fs::path draft = folder_ / cat("draft-", std::random_device()(), kEnding);
-  std::ofstream file(draft, std::ios::binary);
-  file << header(key, value) << '\n' << key << value;
-  file.close();
-  std::error_code error;
-  if (file) fs::rename(draft, path_of(key), error);
-  if (!file || error) fs::remove(draft, error);
+  try {
+    Draft draft({"the disk cache"}, path_of(key), {.is_cached = true});
+    draft.write(cat(header(key, value), '\n', key, value));
+    draft.commit();
+  } catch (const Error&) {
+    written_ = max_bytes_;  // The disk may be full. That is no error, but it is time to evict.
+  }
   written_ += key.size() + value.size();
   if (written_ < max_bytes_ / 8) return;
   written_ = 0;
@@ -104,6 +106,7 @@ void DiskCache::insert(std::string_view key, std::string_view value) {
 
 // Removes what was used longest ago, and leaves room for what is written before the next call.
 void DiskCache::evict() const {
+  remove_abandoned_drafts(folder_);
   std::vector<std::tuple<fs::file_time_type, std::uint64_t, fs::path>> entries;
   std::error_code error;
   for (fs::directory_iterator file(folder_, error); file != end(file); file.increment(error)) {

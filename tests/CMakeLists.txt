@@ -77,6 +77,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     frontend/explain_test.cpp
     frontend/interop_test.cpp
     frontend/io_test.cpp
+    frontend/tensor_files_test.cpp
     frontend/types_test.cpp
     ir/text_test.cpp
     ir/verify_test.cpp

@@ -1,13 +1,15 @@
 // NumPy's .npy format: a magic string, a version, and a Python dict that describes the data.
+#include "frontend/io/npy.hpp"
+
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <optional>
 
-#include "frontend/evaluate.hpp"
-#include "frontend/io/file.hpp"
+#include "frontend/io/tensors.hpp"
+#include "ir/numeric.hpp"
 #include "lazuli/io.hpp"
 #include "lazuli/manipulation.hpp"
+#include "runtime/draft.hpp"
 
 namespace lazuli {
 
@@ -15,7 +17,6 @@ using namespace frontend;
 
 namespace {
 
-constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::uint64_t kMaxHeaderBytes = 1 << 16;
 constexpr std::size_t kHeaderAlignment = 64;
 
@@ -34,7 +35,8 @@ struct Header {
 
 class HeaderParser {
  public:
-  HeaderParser(const FileReader& file, std::string_view text) : file_(file), rest_(text) {}
+  HeaderParser(const Reader& file, std::string_view text, std::string_view remedy)
+      : file_(file), rest_(text), remedy_(remedy) {}
 
   Header parse() {
     Header header;
@@ -79,7 +81,8 @@ class HeaderParser {
   }
 
   void parse_type(Header& header) {
-    if (accept("[")) file_.refuse("it holds a structured array; save each field as an array");
+    if (accept("["))
+      file_.refuse("it holds a structured array; save each field as an array", remedy_);
     const std::string_view descriptor = string();
     const std::string_view code =
         descriptor.substr(std::min(descriptor.find_first_not_of("<>|="), descriptor.size()));
@@ -88,7 +91,8 @@ class HeaderParser {
     const auto found = std::ranges::find(types, code, type_code);
     if (found == types.end()) {
       file_.refuse("the type '", descriptor,
-                   "' is not supported, only bools, integers, and floats of up to 64 bits");
+                   "' is not supported, only bools, integers, and floats of up to 64 bits",
+                   remedy_);
     }
     header.dtype = *found;
   }
@@ -108,18 +112,16 @@ class HeaderParser {
     return sizes;
   }
 
-  const FileReader& file_;
+  const Reader& file_;
   std::string_view rest_;
+  std::string_view remedy_;
 };
 
 }  // namespace
 
-NDArray load_npy(const std::filesystem::path& path, SourceLocation where) {
-  const Operation operation("load_npy", where);
-  FileReader file(path);
-  const std::string magic = file.read_text(std::min<std::uint64_t>(kMagic.size(), file.left()), "");
-  if (magic.starts_with("PK")) file.refuse("this is a zip archive, such as .npz; unzip it first");
-  if (magic != kMagic) file.refuse("this is not an .npy file");
+NDArray frontend::read_npy(Reader& file, std::string_view remedy) {
+  if (file.left() < kNpyMagic.size() || file.read_text(kNpyMagic.size(), "") != kNpyMagic)
+    file.refuse("this is not an .npy file", remedy);
   const std::uint64_t version = file.read_little_endian(2, "the version");
   if (version < 1 || version > 3) {
     file.refuse("version ", version % 256, '.', version / 256,
@@ -128,7 +130,7 @@ NDArray load_npy(const std::filesystem::path& path, SourceLocation where) {
   const std::uint64_t length = file.read_little_endian(version == 1 ? 2 : 4, "the header's length");
   if (length > kMaxHeaderBytes)
     file.refuse("the header is longer than ", kMaxHeaderBytes, " bytes");
-  const Header header = HeaderParser(file, file.read_text(length, "the header")).parse();
+  const Header header = HeaderParser(file, file.read_text(length, "the header"), remedy).parse();
   if (header.dtype == DType::Unknown || !header.is_fortran || !header.shape) {
     file.refuse("the header lacks one of descr, fortran_order and shape");
   }
@@ -138,21 +140,32 @@ NDArray load_npy(const std::filesystem::path& path, SourceLocation where) {
   return *header.is_fortran ? transpose(stored) : stored;
 }
 
-void save_npy(const std::filesystem::path& path, const NDArray& x, SourceLocation where) {
-  const Operation operation("save_npy", where);
-  if (x.dtype() == DType::BFloat16) {
+std::string frontend::npy_header(DType dtype, const Shape& shape) {
+  if (dtype == DType::BFloat16) {
     fail(".npy has no bfloat16; convert to float32 with astype, or use save_safetensors");
   }
-  const NodePtr node = evaluated_node(x);
-  std::string dict =
-      cat("{'descr': '", itemsize(node->dtype) == 1 ? '|' : '<', type_code(node->dtype),
-          "', 'fortran_order': False, 'shape': ", node->shape, ", }");
-  const std::size_t before = kMagic.size() + 4;
+  std::string dict = cat("{'descr': '", itemsize(dtype) == 1 ? '|' : '<', type_code(dtype),
+                         "', 'fortran_order': False, 'shape': ", shape, ", }");
+  const std::size_t before = kNpyMagic.size() + 4;
   dict.resize(ir::round_up(before + dict.size() + 1, kHeaderAlignment) - before - 1, ' ');
-  const std::string header =
-      cat(kMagic, little_endian(1, 2), little_endian(dict.size() + 1, 2), dict, '\n');
-  replace_file(path, std::array{std::as_bytes(std::span(header)),
-                                runtime::on_host(node->storage)->contents()});
+  return cat(kNpyMagic, little_endian(1, 2), little_endian(dict.size() + 1, 2), dict, '\n');
+}
+
+NDArray load_npy(const std::filesystem::path& path, SourceLocation where) {
+  const Operation operation("load_npy", where);
+  FileReader file(path);
+  if (!file.start().starts_with(kNpyMagic)) file.refuse_other_formats();
+  return read_npy(file);
+}
+
+void save_npy(const std::filesystem::path& path, const NDArray& x, SourceLocation where) {
+  const Operation operation("save_npy", where);
+  const std::string header = npy_header(x.dtype(), x.shape());
+  const auto data = for_saving({{"", x}}).front().storage;
+  runtime::Draft draft(Operation::site(), path);
+  draft.write(header);
+  draft.write(data->contents());
+  draft.commit();
 }
 
 }  // namespace lazuli

@@ -43,6 +43,7 @@ def safetensors_cases() -> Iterator[Case]:
         (tensor("x", "1," * MANY + "1", 1), "32 axes"),
         (tensor("x", str(1 << 40), 1 << 40), "cut short"),
         ('"__metadata__":{"a":[' + "1," * (MANY // 4) + "1]}", "is not in"),
+        ('"__metadata__":{' + ",".join(f'"{i}":""' for i in range(MANY // 8)) + "}", "is not in"),
         (",".join(tensor(str(i), "1", 1) for i in range(200_000)), "overlaps"),
     ):
         header = f"{{{entries}}}".encode()

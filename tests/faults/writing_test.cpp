@@ -54,7 +54,7 @@ class Writing : public ::testing::TestWithParam<Fault> {
       if (outcome == Written) break;
       ASSERT_EQ(outcome, GetParam() == Fault::Killed ? Killed : Refused) << bytes;
       ASSERT_TRUE(matches(load(), old)) << bytes;
-      ASSERT_TRUE(GetParam() == Fault::Killed || files() == before) << bytes;
+      ASSERT_EQ(files(), before) << bytes;
     }
     EXPECT_GT(bytes, 320U);
     EXPECT_TRUE(matches(load(), fresh));
@@ -79,6 +79,13 @@ TEST_P(Writing, LeavesTheOldSafetensorsWhole) {
                     [&] { return load_safetensors(file).at("x"); });
 }
 
+TEST_P(Writing, LeavesTheOldNpzWhole) {
+  for (const auto save : {save_npz, save_npz_compressed}) {
+    stop_at_each_byte([&](const NDArray& x) { save(file, {{"x", x}}, {}); },
+                      [&] { return load_npz(file).at("x"); });
+  }
+}
+
 TEST_P(Writing, LeavesBothFilesOfTheOldGraphWhole) {
   stop_at_each_byte([&](const NDArray& x) { Graph::of({-(-x)}).save(file); },
                     [&] { return Graph::load(file)()[0]; });
@@ -93,6 +100,7 @@ TEST_P(Writing, LeavesTheOldEntryOfTheCacheWhole) {
     ASSERT_EQ(cache.find("key"), "old");
     const Outcome outcome = write_in_child([&] { cache.insert("key", fresh); }, GetParam(), bytes);
     ASSERT_TRUE(outcome == Written || outcome == Killed);  // A cache that is full is no error.
+    ASSERT_EQ(std::distance(fs::directory_iterator(folder / "cache"), {}), 1);
   }
   EXPECT_GT(bytes, fresh.size());
   std::cout << bytes - 1 << " faults injected\n";

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 
 ROOT = Path(__file__).resolve().parents[2]
-READERS = ("lz", "npy", "safetensors", "onnx")
+READERS = ("lz", "npy", "npz", "safetensors", "onnx")
 LONGEST = 8192
 
 
@@ -47,6 +47,10 @@ def write_seeds(reader: str, folder: Path) -> None:
         }
         text = json.dumps(header).encode()
         seeds = [len(text).to_bytes(8, "little") + text + bytes(25)]
+        seeds.append(json.dumps({"metadata": {"total_size": 4}, "weight_map": {"a": "b"}}).encode())
+    elif reader == "npz":
+        np.savez(folder / "seed_stored", *arrays)
+        np.savez_compressed(folder / "seed_deflated", *arrays)
     else:
         for number, array in enumerate(arrays):
             np.save(folder / f"seed_{number}", array)

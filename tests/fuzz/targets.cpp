@@ -58,10 +58,17 @@ void read_model(const Path& path) {
   exercise(model.graph(inputs));
 }
 
+// Some inputs are an index of shards.
+void read_tensors(const Path& path) {
+  static_cast<void>(TensorFile(path).metadata());
+  load_safetensors(path);
+}
+
 const std::map<std::string, void (*)(const Path&)> kReaders{
     {"lz", read_text},
     {"npy", [](const Path& path) { static_cast<void>(to_string(load_npy(path))); }},
-    {"safetensors", [](const Path& path) { load_safetensors(path); }},
+    {"npz", [](const Path& path) { load_npz(path); }},
+    {"safetensors", read_tensors},
     {"onnx", read_model}};
 
 }  // namespace

@@ -122,6 +122,36 @@ TEST(IrText, AnErrorNamesTheCauseAndTheChoices) {
   EXPECT_TRUE(refuses("return %x", {"nothing may follow"}));
 }
 
+TEST(IrText, AnErrorNamesACharacterThatCannotBeSeen) {
+  EXPECT_TRUE(refuses("%y\u00A0= neg %x", {"3:3: a non-breaking space (U+00A0)", "plain space"}));
+  EXPECT_TRUE(refuses("\u00A0", {"3:1: a non-breaking space"}));
+  EXPECT_TRUE(refuses("%y = neg %x\u200B", {"3:12: a zero-width space (U+200B)", "delete it"}));
+  EXPECT_TRUE(refuses("\uFEFF%y = neg %x", {"3:1: a byte-order mark (U+FEFF)"}));
+  EXPECT_TRUE(refuses("%y = ex\u00ADp %x", {"3:8: a soft hyphen (U+00AD)"}));
+  EXPECT_TRUE(refuses("%y = neg %x\U000E0041", {"an invisible tag", "U+E0041"}));
+  EXPECT_TRUE(refuses("%y =\f neg %x", {"a form feed (U+000C)"}));
+  EXPECT_TRUE(refuses("%y\xA0= neg %x", {"the byte 0xA0", "non-breaking space", "UTF-8"}));
+  EXPECT_TRUE(refuses("%y = neg %x\xE2\x80", {"the byte 0xE2"}));
+  EXPECT_TRUE(refuses("%y = neg %\"x\u200B\"", {"no line above", "has a zero-width space"}));
+}
+
+TEST(IrText, AnErrorNamesACharacterThatPassesForAnother) {
+  EXPECT_TRUE(refuses("%\u201Cy\u201D = neg %x", {"3:2: a curly quote (U+201C)", "straight"}));
+  EXPECT_TRUE(refuses("%\"y\u201D = neg %x", {"no closing quote", "a curly quote (U+201D)"}));
+  EXPECT_TRUE(refuses("%y = add %x, \u22121", {"a typographic minus sign (U+2212)"}));
+  EXPECT_TRUE(refuses("%y = add %x, 1e\u20133", {"3:16: an en dash (U+2013)"}));
+  EXPECT_TRUE(refuses("%y = neg %\u0445", {"a Cyrillic letter (U+0445)"}));
+  EXPECT_TRUE(refuses("%y = add %x\uFF0C%x", {"a full-width character (U+FF0C)"}));
+  EXPECT_TRUE(refuses("%é = neg %x", {"U+00E9", "double quotes"}));
+}
+
+TEST(IrText, CommentsAndQuotedNamesMayHaveAnyCharacter) {
+  const Graph graph = Graph::parse(
+      "lazuli 1 # \u00A0\n%\"\\\"\u200B\" = constant 2 : int32\nreturn %\"\\\"\u200B\"\n");
+  EXPECT_TRUE(holds(graph()[0], {2}));
+  EXPECT_TRUE(refuses("%\"\\\"é\" = exq %x # \u00A0", {"unknown op"}));
+}
+
 // Whatever is left of a damaged file is either refused, or a graph that the passes accept.
 TEST(IrText, DamageNeverCrashes) {
   const std::string whole = file_text("examples/layer.lz");

@@ -9,3 +9,11 @@ foreach(device IN ITEMS cpu reference)
     ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/against_numpy.py $<TARGET_FILE:lazuli_numpy_cases>)
   set_tests_properties(NumPy.GivesTheSame/${device} PROPERTIES ${properties})
 endforeach()
+
+add_executable(lazuli_copy_npz copy_npz.cpp)
+target_compile_options(lazuli_copy_npz PRIVATE -O0 -Wall -Wextra)
+target_link_libraries(lazuli_copy_npz PRIVATE lazuli::lazuli)
+add_dependencies(tests lazuli_copy_npz)
+add_test(NAME NumPy.SharesNpzFiles
+  COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/npz_files.py $<TARGET_FILE:lazuli_copy_npz>)
+set_tests_properties(NumPy.SharesNpzFiles PROPERTIES ${properties})

@@ -94,6 +94,30 @@ TEST_F(Command, BadInputIsStatusOneAndNamesTheCause) {
   EXPECT_TRUE(has(err, "LAZULI_THREADS"));
 }
 
+TEST_F(Command, SaysWhatAGitLfsPointerIs) {
+  for (const std::string name : {"lfs.lz", "lfs.npy"})
+    (void)folder.write(name, "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n");
+  expect_refused("run lfs.lz", 1, {"lfs.lz", "git lfs pull"});
+  expect_refused("run twice.lz --input x=lfs.npy", 1, {"lfs.npy", "git lfs pull"});
+}
+
+TEST_F(Command, ReplacesItsOutputInOneStep) {
+  namespace fs = std::filesystem;
+  const auto is_private = fs::perms::owner_read | fs::perms::owner_write;
+  for (const std::string command :
+       {"explain layer.lz --no-run --html page", "dump layer.lz --format dot -o page"}) {
+    fs::permissions(folder.write("page", "old"), is_private);
+    EXPECT_EQ(lazuli(command, "ulimit -f 1; trap '' XFSZ;"), 1);
+    EXPECT_TRUE(has(err, "page: File too large"));
+    EXPECT_EQ(folder.read("page"), "old");
+    EXPECT_EQ(lazuli(command), 0);
+    EXPECT_TRUE(has(folder.read("page"), "matmul"));
+    EXPECT_EQ(fs::status(folder / "page").permissions(), is_private);
+  }
+  EXPECT_EQ(lazuli("dump layer.lz --format dot -o /dev/stdout"), 0);
+  EXPECT_EQ(out, folder.read("page"));
+}
+
 TEST_F(Command, KernelsHaveNamesForPerf) {
   EXPECT_EQ(lazuli("run twice.lz --input x=x.npy",
                    "LAZULI_JIT_SYMBOLS=1 sh -c 'echo $$ >pid; exec \"$0\" \"$@\"'"),

@@ -1,15 +1,15 @@
 #include "commands.hpp"
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
+#include "runtime/draft.hpp"
 
 namespace cli {
 namespace {
 
-void write_file(const std::filesystem::path& path, const std::string& text) {
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << text << std::flush)) throw lz::Error(path.string() + ": " + std::strerror(errno));
+void write_file(std::string_view command, const std::filesystem::path& path,
+                std::string_view text) {
+  lz::runtime::Draft draft({command}, path);
+  draft.write(text);
+  draft.commit();
 }
 
 std::string generated_code(const lz::Graph& graph, const std::string& format) {
@@ -71,7 +71,7 @@ Outcome dump(const Options& options) {
                            : options.format == "svg" ? graph.svg()
                                                      : graph.text();
   if (options.output.empty()) return {text};
-  write_file(options.output, text);
+  write_file("dump", options.output, text);
   return {};
 }
 
@@ -81,7 +81,7 @@ Outcome explain(const Options& options) {
           .graph();
   const lz::Report report =
       options.no_run ? lz::explain(graph) : lz::explain(graph, inputs, kNowhere);
-  if (!options.html.empty()) write_file(options.html, report.html());
+  if (!options.html.empty()) write_file("explain", options.html, report.html());
   return {options.json ? report.json() : options.html.empty() ? report.text() : ""};
 }
 
