@@ -72,6 +72,7 @@ add_library(lazuli_objects OBJECT
   passes/strided.cpp
   passes/tile_bands.cpp
   passes/unfuse.cpp
+  passes/update_chains.cpp
   runtime/account.cpp
   runtime/band.cpp
   runtime/block.cpp
@@ -95,6 +96,7 @@ add_library(lazuli_objects OBJECT
   frontend/capture.cpp
   frontend/collectives.cpp
   frontend/compile.cpp
+  frontend/deferral.cpp
   frontend/devices.cpp
   frontend/evaluate.cpp
   frontend/index_checks.cpp
@@ -123,6 +125,7 @@ add_library(lazuli_objects OBJECT
   frontend/ops/creation.cpp
   frontend/ops/einsum.cpp
   frontend/ops/elementwise.cpp
+  frontend/ops/gamma_derivatives.cpp
   frontend/ops/gather.cpp
   frontend/ops/indexing.cpp
   frontend/ops/layout.cpp
@@ -142,9 +145,12 @@ add_library(lazuli_objects OBJECT
   frontend/settings.cpp
   frontend/small_constants.cpp
   frontend/transforms/contraction_derivatives.cpp
+  frontend/transforms/cotangent.cpp
   frontend/transforms/derivatives.cpp
   frontend/transforms/differentiate.cpp
   frontend/transforms/elementwise_derivatives.cpp
+  frontend/transforms/product_derivatives.cpp
+  frontend/transforms/scatter_derivatives.cpp
   frontend/transforms/tape.cpp
   frontend/transforms/vmap.cpp)
 lazuli_compile_as_library(lazuli_objects)

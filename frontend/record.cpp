@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "frontend/deferral.hpp"
 #include "frontend/evaluate.hpp"
 #include "frontend/index_checks.hpp"
 #include "frontend/pressure.hpp"
@@ -74,7 +75,7 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims at
     }
     is_symbolic = is_symbolic || input->is_symbolic();
     if (input->depth >= kMaxDepth && !input->is_symbolic() && node->trace == kNoTrace &&
-        is_storable(*input)) {
+        is_storable(*input) && !Deferral::postpones_evaluation()) {
       evaluate(std::span(&input, 1));
     }
     if (!input->is_evaluated()) node->depth = std::max(node->depth, input->depth + 1);

@@ -13,6 +13,7 @@
 #include "passes/kernel_body.hpp"
 #include "passes/passes.hpp"
 #include "passes/strided.hpp"
+#include "passes/update_chains.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -28,7 +29,7 @@ constexpr int kCheap = 6;
 
 class LoopFuser {
  public:
-  LoopFuser(Graph& graph, bool fuse) : graph_(graph), fuse_(fuse), values_(graph.nodes.size()) {}
+  LoopFuser(Graph& graph, bool fuse) : graph_(graph), fuse_(fuse), values_(graph.nodes.size()), overwriters_(find_overwriters(graph)) {}
 
   void run() {
     for (ValueId id = 0; id < graph_.size(); ++id) {
@@ -91,6 +92,7 @@ class LoopFuser {
     node.kernel = ir::kNotStored;
     if (is_leaf(node.op) || (value.loops.empty() && value.must_store == Boundary::None)) return;
 
+    if (outlives_its_source(id)) values_[id].must_store = Boundary::Patch;
     const Boundary reason = why_store(id);
     if (reason == Boundary::None) {
       for (const int loop : value.loops) expand(loop, id, false);
@@ -102,6 +104,17 @@ class LoopFuser {
       node.boundary = reason;
     }
     if (!join_consumer(id)) start_kernel(id);
+  }
+
+  // Whether it copies a part of an array that an update may overwrite before the part is used.
+  [[nodiscard]] bool outlives_its_source(ValueId id) const {
+    if (graph_[id].op != ir::Op::Copy) return false;
+    const ValueId source = source_of_part(graph_, graph_[id].inputs[0]);
+    if (source == ir::kNoValue || overwriters_[source] == ir::kNoValue) return false;
+    const ValueId update = overwriters_[source];
+    return update < id || std::ranges::any_of(values_[id].loops, [&](int loop) {
+             return loops_[loop].kernel <= graph_[update].kernel;
+           });
   }
 
   [[nodiscard]] Boundary why_store(ValueId id) const {
@@ -192,8 +205,7 @@ class LoopFuser {
     if (node.op != ir::Op::Update) return;
     // A patch that still had to read the old array would force a copy of all of it.
     const ValueId patch = ir::strip_reshapes(graph_, node.inputs[1]);
-    const bool is_small = graph_[patch].size() > 0 && graph_[patch].size() * 4 <= node.size();
-    if (is_small && !is_leaf(graph_[skip_broadcast(patch)].op)) {
+    if (is_small_part(graph_[patch], node) && !is_leaf(graph_[skip_broadcast(patch)].op)) {
       require_store(patch, Boundary::Patch);
     }
   }
@@ -246,6 +258,7 @@ class LoopFuser {
   Graph& graph_;
   bool fuse_;
   std::vector<Value> values_;
+  std::vector<ValueId> overwriters_;
   std::vector<Loop> loops_;
   int kernel_count_ = 0;
 };

@@ -11,6 +11,7 @@
 #include "passes/kernel_body.hpp"
 #include "passes/lower.hpp"
 #include "passes/passes.hpp"
+#include "passes/update_chains.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -50,7 +51,7 @@ std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>&
 
 class Merger {
  public:
-  explicit Merger(Graph& graph) : graph_(graph) {
+  explicit Merger(Graph& graph) : graph_(graph), overwriters_(find_overwriters(graph)) {
     for (std::vector<ValueId>& roots : ir::kernel_roots(graph)) {
       kernels_.emplace_back();
       install(static_cast<int>(kernels_.size() - 1), std::move(roots));
@@ -60,7 +61,7 @@ class Merger {
   void run() {
     std::map<std::int64_t, int> last_of_size;
     for (int later = 0; later < std::ssize(kernels_); ++later) {
-      if (!is_loop(later)) continue;
+      if (!can_merge(later)) continue;
       const std::int64_t size = graph_[kernels_[later].roots.back()].size();
       std::set<int, std::greater<>> partners = related_kernels(later);
       if (const auto same = last_of_size.find(size); same != last_of_size.end()) {
@@ -68,7 +69,7 @@ class Merger {
       }
       int current = later;
       for (const int earlier : partners) {
-        if (is_loop(earlier)) current = try_merge(earlier, current).value_or(current);
+        if (can_merge(earlier)) current = try_merge(earlier, current).value_or(current);
       }
       last_of_size[size] = current;
     }
@@ -92,9 +93,11 @@ class Merger {
     kernel = {std::move(roots), std::move(values.read), std::ssize(values.computed), std::nullopt};
   }
 
-  [[nodiscard]] bool is_loop(int number) const {
+  // A loop that reads a version in a chain of updates must stay free to run before the next link.
+  [[nodiscard]] bool can_merge(int number) const {
     const Kernel& kernel = kernels_[number];
-    return !kernel.roots.empty() && is_single_loop(graph_[kernel.roots[0]]);
+    return !kernel.roots.empty() && is_single_loop(graph_[kernel.roots[0]]) &&
+           std::ranges::all_of(kernel.reads, [&](ValueId id) { return overwriters_[id] == ir::kNoValue; });
   }
 
   // The earlier kernels that write or read something that this one reads.
@@ -175,6 +178,7 @@ class Merger {
   }
 
   Graph& graph_;
+  std::vector<ValueId> overwriters_;
   std::vector<Kernel> kernels_;
   std::map<ValueId, std::set<int>> readers_;
 };

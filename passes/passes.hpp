@@ -19,6 +19,7 @@ ir::Graph find_activations(ir::Graph graph, const Context& context);
 ir::Graph one_pass_variance(ir::Graph graph, const Context& context);
 ir::Graph lift_concats(ir::Graph graph, const Context& context);
 ir::Graph merge_collectives(ir::Graph graph, const Context& context);
+ir::Graph copy_overwritten_parts(ir::Graph graph, const Context& context);
 ir::Graph legalize(ir::Graph graph, const Context& context);
 ir::Graph remove_dead_code(ir::Graph graph, const Context& context);
 ir::Graph fuse_post_ops(ir::Graph graph, const Context& context);

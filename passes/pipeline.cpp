@@ -24,6 +24,8 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"variance", one_pass_variance, Fuses},
     {"concats", lift_concats, Fuses},
     {"collectives", merge_collectives, Optimises},
+    // Before legalize, since a matmul reads a copy on other strides.
+    {"updates", copy_overwritten_parts, Optimises},
     // After simplify, which changes the strides that a matmul sees.
     {"legalize", legalize, Required},
     // Before fusion, which counts uses.

@@ -1,13 +1,16 @@
 // Orders the kernels so that buffers live briefly: depth first from the outputs, with each kernel
 // just before its first consumer, and the longest chain of work first. Collectives keep their
-// order, and a kernel that could overwrite an input waits for the others that read it.
+// order. A kernel that could overwrite an input, or a version in a chain of updates, waits for the
+// others that read it.
 #include <algorithm>
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/topological_sort.hpp>
+#include <boost/range/iterator_range_core.hpp>
 #include <map>
 #include <vector>
 
 #include "passes/passes.hpp"
+#include "passes/update_chains.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -15,17 +18,34 @@ namespace {
 // An edge leads to what a kernel needs. Kernel k is vertex k + 1, and vertex 0 needs the outputs.
 using Needs = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
 
-// Only loops that no kernel reads from wait, and only for others than their kind, so no cycle
-// arises.
+// A link waits only for readers that need neither it nor a later link, so no cycle arises.
+void postpone_links(const ir::Graph& graph, const std::vector<std::vector<ir::ValueId>>& reads,
+                    Needs& needs) {
+  const std::vector<ir::ValueId> overwriters = find_overwriters(graph);
+  std::vector<std::size_t> last_link(reads.size() + 1);  // That a vertex is, or needs.
+  for (const ir::ValueId link : overwriters) {
+    if (link != ir::kNoValue) last_link[graph[link].kernel + 1] = graph[link].kernel + 1;
+  }
+  for (std::size_t reader = 1; reader <= reads.size(); ++reader) {
+    for (const std::size_t needed : boost::make_iterator_range(adjacent_vertices(reader, needs)))
+      last_link[reader] = std::max(last_link[reader], last_link[needed]);
+    for (const ir::ValueId id : reads[reader - 1]) {
+      if (overwriters[id] == ir::kNoValue) continue;
+      const std::size_t link = graph[overwriters[id]].kernel + 1;
+      if (last_link[reader] < link) boost::add_edge(link, reader, needs);
+    }
+  }
+}
+
+// Only loops that no kernel needs wait, and only for others than their kind, so no cycle arises.
 void postpone_updates(const ir::Graph& graph, const std::vector<std::vector<ir::ValueId>>& roots,
                       const std::vector<std::vector<ir::ValueId>>& reads, Needs& needs) {
   std::vector<bool> can_wait(roots.size());
   for (std::size_t kernel = 0; kernel < roots.size(); ++kernel)
     can_wait[kernel] = !roots[kernel].empty() && is_fusible(graph[roots[kernel][0]].op);
-  for (const std::vector<ir::ValueId>& values : reads) {
-    for (const ir::ValueId id : values) {
-      if (graph[id].is_stored()) can_wait[graph[id].kernel] = false;
-    }
+  for (std::size_t vertex = 1; vertex <= roots.size(); ++vertex) {
+    for (const std::size_t needed : boost::make_iterator_range(adjacent_vertices(vertex, needs)))
+      can_wait[needed - 1] = false;
   }
   std::map<ir::ValueId, std::vector<std::size_t>> readers;
   for (std::size_t kernel = 0; kernel < roots.size(); ++kernel) {
@@ -68,6 +88,7 @@ ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
     connect(kernel + 1, reads.emplace_back(ir::kernel_values(graph, roots[kernel]).read));
   }
   connect(0, graph.outputs);
+  postpone_links(graph, reads, needs);
   postpone_updates(graph, roots, reads, needs);
 
   std::vector<std::size_t> order;

@@ -2,6 +2,7 @@
 //
 //   reshape(reshape(x))  ->  reshape(x)         x * 1, x / 1, x - 0  ->  x
 //   exp(broadcast(x))    ->  broadcast(exp(x))  x / 4                ->  x * 0.25
+//   x - x, if x is sure to be finite  ->  0
 //
 // Only constants are matched. A user's scalars are parameters, whose values no pass sees.
 #include <algorithm>
@@ -25,6 +26,16 @@ using ir::ValueId;
 bool round_trips(DType narrow, DType wide) {
   if (narrow == DType::Bool) return true;
   return itemsize(wide) > itemsize(narrow) && (is_floating(wide) || is_integer(narrow));
+}
+
+// Whether it is `where(abs(x) < limit, x, number)`, with a finite number.
+bool is_finite(const Graph& graph, const Node& node) {
+  if (node.op != Op::Where) return false;
+  const Node& condition = graph[node.inputs[0]];
+  if (condition.op != Op::Lt) return false;
+  const Node& size = graph[condition.inputs[0]];
+  return size.op == Op::Abs && size.inputs[0] == node.inputs[1] &&
+         std::isfinite(constant_value(graph[node.inputs[2]]).value_or(NAN));
 }
 
 // The operand that the node merely passes on.
@@ -128,6 +139,8 @@ void use_constants(Graph& graph, Node& node) {
 ValueId add_simplified(Graph& graph, Node node) {
   if (class_of(node.op) == ir::OpClass::View) merge_views(graph, node);
   if (const auto same = passed_on(graph, node)) return *same;
+  if (node.op == Op::Sub && node.inputs[0] == node.inputs[1] && is_finite(graph, graph[node.inputs[0]]))
+    return Builder(graph, node.where).constant(0, node.dtype);
   if (class_of(node.op) == ir::OpClass::Elementwise) use_constants(graph, node);
   return graph.add(std::move(node));
 }

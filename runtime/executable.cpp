@@ -8,6 +8,7 @@
 #include "runtime/band.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
+#include "runtime/requirement.hpp"
 #include "runtime/scope.hpp"
 
 namespace lazuli::runtime {
@@ -115,6 +116,7 @@ class Frame {
 }  // namespace
 
 void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
+  throw_if_unmet(index, where);
   Site{op == ir::Op::Gather ? "take" : "indexing along an axis", where}.fail(
       "index ", index, " is out of range for an axis of size ", extent, "; valid indices are ",
       -extent, " to ", extent - 1);

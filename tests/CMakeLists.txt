@@ -26,10 +26,13 @@ add_executable(lazuli_tests
   support/program_generator.cpp
   support/random_program.cpp
   transforms/checks.cpp
+  transforms/edge_values_test.cpp
+  transforms/gamma_test.cpp
   transforms/random_test.cpp
   transforms/rules_test.cpp
   transforms/smooth_program.cpp
   transforms/transforms_test.cpp
+  transforms/update_chains_test.cpp
   ${PROJECT_SOURCE_DIR}/examples/minilm/model.cpp)
 # Tests take far longer to optimise than to run.
 target_compile_options(lazuli_tests PRIVATE -O0 -Wall -Wextra)

@@ -140,7 +140,7 @@ TEST_P(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
 TEST_P(RandomGraphs, AgreeWithAnyPassLeftOut) {
   const std::vector<std::string> optional{"simplify",    "cse",           "dce",      "post_ops",
                                           "fuse_loops",  "merge_kernels", "schedule", "layout",
-                                          "activations", "variance",      "concats"};
+                                          "activations", "variance",      "concats",  "updates"};
   for_each_program(6'000'000, [&](const RandomProgram& program) {
     const SettingsGuard settings;
     set_pass_enabled(optional[program.values.size() % optional.size()], false);

@@ -4,14 +4,18 @@
 #include <numbers>
 
 #include "frontend/devices.hpp"
+#include "frontend/ops/gamma_derivatives.hpp"
 #include "frontend/record.hpp"
 #include "lazuli/elementwise.hpp"
+#include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/reductions.hpp"
+#include "runtime/requirement.hpp"
 
 namespace lazuli::random {
 
 using namespace frontend;
+using runtime::Requirement;
 
 namespace {
 
@@ -167,6 +171,47 @@ std::optional<double> known(const NDArrayOrScalar& x) {
   return std::visit([](auto value) { return static_cast<double>(value); }, x.scalar());
 }
 
+// A negative scale gives NaN, where it would otherwise give samples outside the distribution.
+NDArray checked_scale(const Draw& draw, const NDArrayOrScalar& scale) {
+  const NDArray given = draw.parameter(scale);
+  return where(given < 0, NAN, given);
+}
+
+// The least and the greatest value of an integer type.
+std::pair<__int128_t, __int128_t> range_of(DType dtype) {
+  const __int128_t count = __int128_t{1} << 8 * itemsize(dtype);
+  if (ir::kind_of(dtype) == ir::TypeKind::Unsigned) return {0, count - 1};
+  return {-count / 2, count / 2 - 1};
+}
+
+// Throws unless the range from `low` up to `high` has integers, and all of them fit `dtype`.
+void check_bounds(const NDArrayOrScalar::Scalar& low, const NDArrayOrScalar::Scalar& high,
+                  DType dtype) {
+  const auto exact = [](auto number) { return static_cast<__int128_t>(number); };
+  const __int128_t first = std::visit(exact, low), end = std::visit(exact, high);
+  const auto [least, greatest] = range_of(dtype);
+  if (first >= end) fail("the low bound must be below the high one, which is left out");
+  if (first < least || end - 1 > greatest)
+    fail("the bounds take in integers that do not fit ", dtype, "; choose a wider type");
+}
+
+// The same for arrays of int64 or uint64, and it returns `low`. Bounds that have values are checked
+// now. For others the check becomes part of the result, and fails when that is computed.
+NDArray checked_low_bound(const NDArray& low, const NDArray& high, DType dtype) {
+  const auto [least, greatest] = range_of(dtype);
+  NDArray fits = literal(1, DType::Bool, low.device());
+  if (least > range_of(low.dtype()).first) fits = low >= static_cast<std::int64_t>(least);
+  if (greatest < range_of(low.dtype()).second)
+    fits = fits && high <= static_cast<std::uint64_t>(greatest + 1);
+  const auto code = [](Requirement unmet) { return static_cast<std::int64_t>(unmet); };
+  const NDArray fault =
+      min(where(low < high, where(fits, 0, code(Requirement::BoundsFitType)), code(Requirement::BoundsInOrder)));
+  if (Access::node(fault)->is_symbolic())
+    return low + take(broadcast_to(literal(0, low), {1}), fault);
+  runtime::throw_if_unmet(fault.item<std::int64_t>(), Operation::site().where);
+  return low;
+}
+
 }  // namespace
 
 NDArray uniform(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low,
@@ -176,7 +221,10 @@ NDArray uniform(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
   const NDArray from = draw.parameter(low);
   const NDArray to = draw.parameter(high);
   const NDArray unit = draw.fraction(draw.bits(Stream::Uniform), significant_bits(draw.dtype()));
-  const NDArray value = (from + (to - from) * unit).astype(draw.dtype());
+  NDArray value = from + (to - from) * unit;
+  const bool is_narrow = known(low) && known(high) && std::abs(*known(high) - *known(low)) < 1e38;
+  if (!is_narrow) value = where(isinf(to - from), from * (1 - unit) + to * unit, value);
+  value = value.astype(draw.dtype());
   return where(value == to, from.astype(draw.dtype()), value);  // Rounding can reach the open end.
 }
 
@@ -194,26 +242,27 @@ NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
   const DType bounds = common_type({&low, &high}).dtype;
   if (!is_integer(dtype) || !is_integer(bounds))
     fail("the bounds and the result must be integers, not ", bounds, " and ", dtype);
-  if (known(low) && known(high) && *known(low) > *known(high))
-    fail("the low bound is above the high one");
+  const DType working = bounds == DType::UInt64 ? bounds : DType::Int64;
   Draw draw(key, shape, low, high, DType::Unknown);
-  draw.work_in(bounds == DType::UInt64 ? bounds : DType::Int64);
-  if (known(low)) scalar_bits(Operation::site(), low.scalar(), dtype);
-  if (known(high) && bounds != DType::UInt64 && *known(high) > 0)
-    scalar_bits(
-        Operation::site(),
-        static_cast<std::int64_t>(
-            std::visit([](auto end) { return static_cast<std::uint64_t>(end); }, high.scalar()) -
-            1),
-        dtype);
-  const NDArray first = draw.parameter(low).astype(DType::UInt64);
-  return (first + draw.bits(Stream::Integer) % (draw.parameter(high).astype(DType::UInt64) - first))
-      .astype(dtype);
+  draw.work_in(working);
+  NDArray first = draw.parameter(low);
+  const NDArray bits = draw.bits(Stream::Integer), end = draw.parameter(high);
+  if (bits.size() == 0) return bits.astype(dtype);
+  if (known(low) && known(high)) {
+    check_bounds(low.scalar(), high.scalar(), dtype);
+  } else {
+    first = checked_low_bound(Access::wrap(record_operand(low, working, draw.device())),
+                              Access::wrap(record_operand(high, working, draw.device())), dtype);
+  }
+  first = first.astype(DType::UInt64);
+  return (first + bits % (end.astype(DType::UInt64) - first)).astype(dtype);
 }
 
 NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape,
                   const NDArrayOrScalar& probability) {
   const Operation operation("random::bernoulli", key, probability);
+  if (const std::optional<double> number = known(probability); number && !(*number >= 0 && *number <= 1))
+    fail("the probability is ", *number, ", and must be from 0 to 1");
   const Draw draw(key, shape, probability, probability, DType::Unknown);
   return draw.unit(Stream::Uniform) < draw.parameter(probability);
 }
@@ -222,7 +271,7 @@ NDArray exponential(const NDArrayOrScalar& key, const Shape& shape, const NDArra
                     DType dtype) {
   const Operation operation("random::exponential", key, scale);
   const Draw draw(key, shape, scale, scale, dtype);
-  return (abs(log(draw.positive_unit(Stream::Uniform))) * draw.parameter(scale))
+  return (abs(log(draw.positive_unit(Stream::Uniform))) * checked_scale(draw, scale))
       .astype(draw.dtype());
 }
 
@@ -234,15 +283,15 @@ NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrSca
   const Draw draw(key, shape, concentration, scale, dtype);
   const Draw tries = draw.with_tries(8);
   const NDArray given = draw.parameter(concentration);
-  const NDArray centre = where(given < 1, given + 1, given) - 1.0 / 3;
+  const NDArray raised = where(given < 1, given + 1, given), centre = raised - 1.0 / 3;
   const NDArray d = expand_dims(centre, -1);
   const NDArray x = tries.standard_normal(), step = x / sqrt(9 * d);
   const NDArray growth = step * (3 + step * (3 + step));  // (1 + step)^3 - 1.
   const NDArray is_accepted =
       log(tries.positive_unit(Stream::Acceptance)) < 0.5 * x * x + d * (3 * log1p(step) - growth);
-  const NDArray value = first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre);
+  const NDArray value = with_implicit_derivatives(first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre), raised);
   const NDArray boost = where(given < 1, exp(log(draw.positive_unit(Stream::Boost)) / given), 1);
-  return (where(given < 0, NAN, value * boost) * draw.parameter(scale)).astype(draw.dtype());
+  return (value * boost * where(given < 0, NAN, checked_scale(draw, scale))).astype(draw.dtype());
 }
 
 NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate,

@@ -111,7 +111,10 @@ NDArray var(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t ddof
 NDArray stddev(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t ddof,
                SourceLocation where) {
   const Operation operation("stddev", where);
-  return sqrt(var(as_wide_float(x), axes, keep, ddof)).astype(float_type(x.dtype()));
+  const NDArray variance = var(as_wide_float(x), axes, keep, ddof), zero = literal(0, variance);
+  // Equal values are a kink, at which the derivative is 0. That of the root is infinite there.
+  const NDArray root = sqrt(lazuli::where(variance == zero, literal(1, zero), variance));
+  return lazuli::where(variance == zero, zero, root).astype(float_type(x.dtype()));
 }
 
 NDArray logsumexp(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {

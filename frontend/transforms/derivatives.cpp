@@ -1,10 +1,9 @@
-// The rules of views, reductions, scans, gathers, scatters and collectives. Elements that tie for a
-// maximum or a minimum share its derivative equally.
+// The rules of views, reductions, running sums, concatenations, updates and collectives.
 #include "frontend/transforms/derivatives.hpp"
 
-#include <algorithm>
+#include <cmath>
 
-#include "frontend/ops/compose.hpp"
+#include "frontend/transforms/rule_steps.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
@@ -18,41 +17,6 @@ using ir::Dims;
 using ir::joined;
 using ir::Op;
 using ir::part;
-
-NDArray filled(double value, const NDArray& like, const Shape& shape) {
-  return broadcast_to(literal(value, like), shape);
-}
-
-NDArray window_of(const NDArray& x, const Dims& window, const Shape& shape) {
-  return Access::wrap(record(Op::Slice, x.dtype(), shape, {Access::node(x)}, window));
-}
-
-NDArray with_window(const NDArray& x, const Dims& window, const NDArray& patch) {
-  return Access::wrap(
-      record(Op::Update, x.dtype(), x.shape(), {Access::node(x), Access::node(patch)}, window));
-}
-
-NDArray cut(const NDArray& x, std::int64_t axis, std::int64_t start, std::int64_t count) {
-  return x(along(axis, Slice{start, start + count}));
-}
-
-// Negative widths cut.
-NDArray padded(const NDArray& x, std::int64_t axis, std::int64_t before, std::int64_t after,
-               double fill) {
-  Widths widths(x.ndim() - axis);
-  widths[0] = {std::max<std::int64_t>(before, 0), std::max<std::int64_t>(after, 0)};
-  return cut(pad(x, widths, literal(fill, x)), axis, widths[0].first - before,
-             x.shape(axis) + before + after);
-}
-
-// `shape`, with these sizes in place of the one on the axis.
-Shape replacing(const Shape& shape, std::int64_t axis, const Shape& sizes) {
-  return joined({part(shape, 0, axis), sizes, part(shape, axis + 1, shape.size())});
-}
-
-NDArray product_of_earlier(const NDArray& x, std::int64_t axis) {
-  return cumprod(padded(x, axis, 1, -1, 1), axis);
-}
 
 // Adds each window back where it came from, for the last of an unfold's axes.
 NDArray fold(const NDArray& g, std::int64_t axis, std::int64_t extent, std::int64_t step,
@@ -87,72 +51,15 @@ NDArray pull_back_view(const Application& op, NDArray g) {
   return g;
 }
 
-// For each element, the product of the others: with no division, which a zero would spoil.
-NDArray product_of_others(const NDArray& x, const Dims& axes) {
-  Dims order = axes;
-  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
-    if (!ir::contains(axes, axis)) order.push_back(axis);
-  }
-  const NDArray moved = transpose(x, order);
-  const NDArray lines = reshape(moved, {ir::element_count(ir::permuted(x.shape(), axes)), -1});
-  const NDArray others =
-      product_of_earlier(lines, 0) * flip(product_of_earlier(flip(lines, 0), 0), 0);
-  return transpose(reshape(others, moved.shape()), ir::inverse_order(order));
-}
-
 NDArray pull_back_reduction(const Application& op, const NDArray& g) {
   const NDArray& x = op.x[0];
   const Dims& axes = op.traced.attributes;
   const Shape kept = ir::reduced_shape(x.shape(), axes, keepdims);
   if (op.traced.op == Op::Sum) return broadcast_to(reshape(g, kept), x.shape());
-  if (op.traced.op == Op::Prod) return reshape(g, kept) * product_of_others(x, axes);
-  const NDArray wins = x == reshape(op.y, kept);
-  const NDArray winners = sum(wins.astype(x.dtype()), axes, keepdims);
-  return where(wins, reshape(g, kept) / winners, 0);
-}
-
-// Element i is the product of those before it, times s[i] = g[i] + x[i + 1] * s[i + 1]. Each round
-// doubles the number of terms that s has.
-NDArray pull_back_cumprod(const NDArray& x, std::int64_t axis, NDArray s) {
-  NDArray factor = padded(x, axis, -1, 1, 0);
-  for (std::int64_t reach = 1; reach < x.shape(axis); reach *= 2) {
-    s = s + factor * padded(s, axis, -reach, reach, 0);
-    factor = factor * padded(factor, axis, -reach, reach, 0);
-  }
-  return s * product_of_earlier(x, axis);
-}
-
-NDArray pull_back_scatter(const Application& op, bool is_base, const NDArray& g) {
-  const NDArray &base = op.x[0], &indices = op.x[1], &updates = op.x[2];
-  const std::int64_t axis = op.traced.attributes[0];
-  const auto picked = [&](const NDArray& x) { return take_along_axis(x, indices, axis); };
-  const auto combined = [&](const NDArray& start, const NDArray& values, Combine combine) {
-    return scatter(broadcast_to(start, base.shape()), indices, values, axis, combine);
-  };
-  const NDArray zero = literal(0, g), one = literal(1, g);
-  switch (op.traced.op) {
-    case Op::ScatterAdd: return is_base ? g : picked(g);
-    case Op::Scatter: {
-      if (is_base) return combined(g, zero, Combine::Replace);
-      const NDArray turn =
-          positions(replacing(Shape(g.ndim(), 1), axis, {updates.shape(axis)}), g.device());
-      const NDArray last = combined(literal(0, turn), turn, Combine::Replace);
-      return where(picked(last) == turn, picked(g), zero);
-    }
-    case Op::ScatterMul: {
-      if (is_base) return g * combined(one, updates, Combine::Multiply);
-      const NDArray is_zero = (updates == 0).astype(g.dtype());
-      const NDArray factors = updates + is_zero;
-      const NDArray others = picked(combined(base, factors, Combine::Multiply)) / factors;
-      return picked(g) * where(picked(combined(zero, is_zero, Combine::Add)) > is_zero, 0, others);
-    }
-    default: {
-      const NDArray base_wins = base == op.y, wins = updates == picked(op.y);
-      const NDArray share =
-          g / combined(base_wins.astype(g.dtype()), wins.astype(g.dtype()), Combine::Add);
-      return is_base ? where(base_wins, share, zero) : where(wins, picked(share), zero);
-    }
-  }
+  if (op.traced.op == Op::Prod) return pull_back_prod(op, g);
+  const NDArray y = reshape(op.y, kept);
+  return shared_by_winners(op.traced.op == Op::Max ? x < y : x > y,
+                           sum((x == y).astype(x.dtype()), axes, keepdims), reshape(g, kept));
 }
 
 NDArray pull_back_assembly(const Application& op, std::size_t operand, const NDArray& g) {
@@ -177,7 +84,9 @@ NDArray pull_back_collective(const Application& op, const NDArray& g) {
   return where(rank == op.traced.attributes[0], total, 0);
 }
 
-std::optional<NDArray> share_of(const Application& op, std::size_t operand, const NDArray& g) {
+}  // namespace
+
+std::optional<NDArray> pull_back(const Application& op, std::size_t operand, const NDArray& g) {
   switch (class_of(op.traced.op)) {
     case ir::OpClass::Elementwise: return pull_back_elementwise(op, operand, g);
     case ir::OpClass::View: return pull_back_view(op, g);
@@ -190,10 +99,8 @@ std::optional<NDArray> share_of(const Application& op, std::size_t operand, cons
   }
   const std::int64_t axis = op.traced.attributes[0];
   return op.traced.op == Op::Cumsum ? flip(cumsum(flip(g, axis), axis), axis)
-                                    : pull_back_cumprod(op.x[0], axis, g);
+                                    : pull_back_cumprod(op, g);
 }
-
-}  // namespace
 
 NDArray sum_to(const NDArray& g, const Shape& shape) {
   const Shape whole = g.shape(), small = ir::with_rank(shape, whole.size());
@@ -204,26 +111,9 @@ NDArray sum_to(const NDArray& g, const Shape& shape) {
   return reshape(axes.empty() ? g : sum(g, axes), shape);
 }
 
-// An op that reads a part of its operand adds to that part alone, in place. So a loop over the rows
-// of an array costs no more backwards than forwards.
-std::optional<NDArray> pull_back(const Application& op, std::size_t operand, const NDArray& g,
-                                 std::optional<NDArray> so_far) {
-  const Dims& attributes = op.traced.attributes;
-  if (op.traced.op == Op::Slice || class_of(op.traced.op) == ir::OpClass::Gather) {
-    const Shape shape = op.x[0].shape();
-    const NDArray start = so_far.value_or(filled(0, g, shape));
-    if (op.traced.op == Op::Slice)
-      return with_window(start, attributes,
-                         so_far ? window_of(start, attributes, g.shape()) + g : g);
-    const std::int64_t axis = attributes[0];
-    const NDArray& indices = op.x[1];
-    if (op.traced.op == Op::GatherAlong) return scatter_add(start, indices, g, axis);
-    return scatter_add(start, reshape(indices, {-1}),
-                       reshape(g, replacing(shape, axis, {indices.size()})), axis);
-  }
-  std::optional<NDArray> share = share_of(op, operand, g);
-  if (share && so_far) return *so_far + *share;
-  return share ? share : so_far;
+NDArray shared_by_winners(const NDArray& loses, const NDArray& winners, const NDArray& g) {
+  const NDArray zero = literal(0, g);
+  return where(loses, zero, g / where(winners == zero, literal(NAN, g), winners));
 }
 
 }  // namespace lazuli::frontend

@@ -15,16 +15,26 @@ struct Application {
   NDArray y;               // And of its result.
 };
 
-// The cotangent of a float operand, given `g`, that of the result, and added to what its other uses
-// have given `so_far`. Nothing stands for zero.
-std::optional<NDArray> pull_back(const Application& op, std::size_t operand, const NDArray& g,
-                                 std::optional<NDArray> so_far);
+// The cotangent of a float operand, given `g`, that of the result. Nothing stands for zero. The
+// rules of slices and gathers are in cotangent.cpp.
+std::optional<NDArray> pull_back(const Application& op, std::size_t operand, const NDArray& g);
 
-// Its parts for two classes of op.
+// Its parts that have files of their own.
 std::optional<NDArray> pull_back_elementwise(const Application& op, std::size_t operand,
                                              const NDArray& g);
 std::optional<NDArray> pull_back_contraction(const Application& op, std::size_t operand,
                                              const NDArray& g);
+NDArray pull_back_scatter(const Application& op, bool is_base, const NDArray& g);
+NDArray pull_back_prod(const Application& op, const NDArray& g);
+NDArray pull_back_cumprod(const Application& op, const NDArray& g);
+
+// The elements that tie for a maximum or a minimum share `g` equally. If the result is NaN, then no
+// element loses and none wins, and each gets NaN.
+NDArray shared_by_winners(const NDArray& loses, const NDArray& winners, const NDArray& g);
+
+// `others`, the product of all factors but `own`. Where that has left the range of floats on its
+// way and `product` has not, it is found by division.
+NDArray without_overflow(const NDArray& others, const NDArray& own, const NDArray& product);
 
 // Undoes a broadcast from `shape`, by summing.
 NDArray sum_to(const NDArray& g, const Shape& shape);

@@ -4,8 +4,9 @@
 #include <optional>
 #include <unordered_set>
 
+#include "frontend/deferral.hpp"
 #include "frontend/evaluate.hpp"
-#include "frontend/transforms/derivatives.hpp"
+#include "frontend/transforms/cotangent.hpp"
 #include "frontend/transforms/tape.hpp"
 #include "lazuli/elementwise.hpp"
 
@@ -75,6 +76,14 @@ class Sweep {
     return derivatives;
   }
 
+  // Lets go of the function's values, so that no plan need keep them.
+  detail::Differentiated finish(detail::Differentiated found) {
+    values_ = {};
+    const Operation operation(site_.op, site_.where);
+    deferral_.catch_up({found.results, found.derivatives});
+    return found;
+  }
+
  private:
   static Arrays floats(const Site& site, const Arrays& arguments) {
     const Operation operation(site.op, site.where);
@@ -98,18 +107,20 @@ class Sweep {
   }
 
   std::optional<NDArray> take(const NodePtr& node) {
-    auto found = cotangents_.extract(node.get());
-    return found ? std::optional(Access::wrap(std::move(found.mapped()))) : std::nullopt;
+    const auto found = cotangents_.extract(node.get());
+    return found ? found.mapped().total(node->shape) : std::nullopt;
   }
 
   void add(const NodePtr& node, const NDArray& cotangent) {
-    if (!varying_.contains(node.get())) return;
-    const std::optional<NDArray> so_far = take(node);
-    cotangents_[node.get()] = Access::node(so_far ? *so_far + cotangent : cotangent);
+    if (varying_.contains(node.get())) cotangents_[node.get()].add(cotangent);
   }
 
   // These two return how many steps they have dealt with.
   std::size_t through(const NodePtr& step) {
+    if (class_of(step->op) == ir::OpClass::View &&
+        cotangents_[step.get()].move_parts_through(*step, cotangents_[step->inputs[0].get()])) {
+      return 1;
+    }
     std::optional<NDArray> cotangent = take(step);
     // Whatever this rank makes of a collective, another may be waiting for its part.
     const bool is_shared = is_collective(step->op) && varying_.contains(step.get());
@@ -119,8 +130,11 @@ class Sweep {
     const Application op{*step, arrays_of(values_(step->inputs)), Access::wrap(values_(step))};
     for (std::size_t i = 0; i < step->inputs.size(); ++i) {
       const NodePtr& operand = step->inputs[i];
-      if (!is_shared && !varying_.contains(operand.get())) continue;
-      if (const auto total = pull_back(op, i, *cotangent, take(operand))) add(operand, *total);
+      if (varying_.contains(operand.get())) {
+        cotangents_[operand.get()].add_use(op, i, *cotangent);
+      } else if (is_shared) {
+        pull_back(op, i, *cotangent);
+      }
     }
     return 1;
   }
@@ -160,9 +174,10 @@ class Sweep {
 
   Site site_;
   Tape tape_;
+  Deferral deferral_;
   Substitution values_;
   std::unordered_set<const Node*> varying_;  // What a cotangent can flow through to a variable.
-  std::unordered_map<const Node*, NodePtr> cotangents_;
+  std::unordered_map<const Node*, Cotangent> cotangents_;
 };
 
 }  // namespace
@@ -180,7 +195,7 @@ detail::Differentiated detail::gradient(const ArrayFunction& function, const Arr
   if (!is_floating(loss.dtype))
     site.fail("the loss is ", loss.dtype, ", and only floats have derivatives");
   const NodePtr one = Access::node(literal(1, loss.dtype, loss.device));
-  return {sweep.forward(arguments), sweep.backward({&one, 1})};
+  return sweep.finish({sweep.forward(arguments), sweep.backward({&one, 1})});
 }
 
 detail::Differentiated detail::pull_back(const ArrayFunction& function, const Arrays& arguments,
@@ -190,7 +205,7 @@ detail::Differentiated detail::pull_back(const ArrayFunction& function, const Ar
     const Operation operation("vjp", where);
     return fitted("the cotangent", cotangents, "the result", sweep.traced_results());
   }();
-  return {sweep.forward(arguments), sweep.backward(seeds)};
+  return sweep.finish({sweep.forward(arguments), sweep.backward(seeds)});
 }
 
 // Pulling back is a linear function of the cotangents, and its own pull-back is the Jacobian. So
@@ -213,7 +228,7 @@ detail::Differentiated detail::push_forward(const ArrayFunction& function, const
   transposed.forward(anywhere);
   for (const NDArray& tangent : transposed.backward(seeds))
     found.derivatives.push_back(tangent.astype(found.results[found.derivatives.size()].dtype()));
-  return found;
+  return sweep.finish(transposed.finish(std::move(found)));
 }
 
 detail::Arrays detail::call_with_rule(const ArrayFunction& function, ArrayRule rule,

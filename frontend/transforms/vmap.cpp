@@ -4,6 +4,7 @@
 #include <map>
 
 #include "frontend/collectives.hpp"
+#include "frontend/deferral.hpp"
 #include "frontend/evaluate.hpp"
 #include "frontend/transforms/tape.hpp"
 #include "lazuli/indexing.hpp"
@@ -242,6 +243,7 @@ Arrays detail::map_batch(const ArrayFunction& function, const Arrays& arguments,
   };
   const Tape tape(on_slices, slices);
 
+  const Deferral deferral;
   Batcher batcher(batches.begin()->second.shape(0));
   for (auto variable = tape.variables.begin(); const auto& [position, batch] : batches)
     batcher.set_batch(*variable++, batch);
@@ -252,6 +254,8 @@ Arrays detail::map_batch(const ArrayFunction& function, const Arrays& arguments,
     const NDArray stacked = batcher.whole(result);
     results.push_back(move_axis(stacked, 0, normalize_axis(mapping.out_axis, stacked)));
   }
+  batcher = Batcher(0);  // So that the plan need not keep its values.
+  deferral.catch_up({results});
   return results;
 }
 

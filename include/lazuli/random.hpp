@@ -16,20 +16,23 @@ NDArray uniform(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
 NDArray normal(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& loc = 0,
                const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
 
-/// Integers in [low, high), each as likely as another to within (high - low) / 2^64.
+/// Integers in [low, high), each as likely as another to within (high - low) / 2^64. It throws
+/// if such a range is empty or does not fit `dtype`. If the bounds are traced, the call of the
+/// compiled function throws.
 NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& low,
                 const NDArrayOrScalar& high, DType dtype = DType::Int64);
 
-/// Bools that are true with this probability.
+/// Bools that are true with this probability. A number outside [0, 1] throws. An array or a traced
+/// number is compared with a uniform draw, so 1 or more is always true, and 0, less or NaN never.
 NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape,
                   const NDArrayOrScalar& probability = 0.5);
 
-/// Exponential, with mean `scale`.
+/// Exponential, with mean `scale`. A negative scale gives NaN.
 NDArray exponential(const NDArrayOrScalar& key, const Shape& shape,
                     const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
 
 /// Gamma, with the shape parameter `concentration` and the mean `concentration * scale`. A negative
-/// concentration gives NaN.
+/// concentration or scale gives NaN.
 NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& concentration,
               const NDArrayOrScalar& scale = 1, DType dtype = DType::Unknown);
 

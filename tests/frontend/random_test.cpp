@@ -50,6 +50,43 @@ TEST_P(Distributions, IntegersCoverTheirRangeEvenly) {
   EXPECT_TRUE(fails_with([] { random::randint(1, {2}, 2, 1); }, {"randint", "low"}));
 }
 
+TEST_P(Distributions, IntegersNeedBoundsInOrderThatFitTheirType) {
+  const auto draw = [](const NDArrayOrScalar& low, const NDArrayOrScalar& high) {
+    return random::randint(1, {2}, low, high, DType::UInt8);
+  };
+  const auto compiled = compile(draw);
+  const auto is_refused = [&](const NDArrayOrScalar& low, const NDArrayOrScalar& high,
+                              const std::string& cause) {
+    const auto at_the_call = fails_with([&] { draw(low, high); }, {"randint", cause});
+    if (!at_the_call) return at_the_call;
+    return fails_with([&] { compiled(low, high); }, {"randint", cause, "random_test.cpp"});
+  };
+  EXPECT_TRUE(is_refused(array({0, 9}), array({5, 3}), "low bound"));
+  EXPECT_TRUE(is_refused(array({0, 3}), 3, "low bound"));
+  EXPECT_TRUE(is_refused(3, 3, "low bound"));
+  EXPECT_TRUE(is_refused(9, 3, "low bound"));
+  EXPECT_TRUE(is_refused(0, array({5, 257}), "fit"));
+  EXPECT_TRUE(is_refused(array({-1, 0}), 5, "fit"));
+  EXPECT_TRUE(is_refused(0, 257, "fit"));
+  EXPECT_TRUE(holds(compiled(array({0, 255}), array({1, 256})), {0, 255}));
+  EXPECT_TRUE(matches(compiled(3, 200), draw(3, 200)));
+  EXPECT_TRUE(fails_with([] { random::randint(1, {2}, INT64_MAX, INT64_MAX - 1); }, {"low bound"}));
+  EXPECT_TRUE(fails_with([] { random::randint(1, {2}, 0, array(UINT64_MAX)); }, {"fit"}));
+  EXPECT_EQ(random::randint(1, {0}, 0, 0).size(), 0);
+}
+
+TEST_P(Distributions, InvalidParametersGiveNoPlausibleSamples) {
+  EXPECT_TRUE(holds(random::exponential(1, {2}, array({0.0F, -1.0F})), {0, kNan}));
+  EXPECT_TRUE(holds(random::gamma(1, {2}, 2, array({0.0F, -1.0F})), {0, kNan}));
+  for (const double probability : {-0.1, 50.0, kNan})
+    EXPECT_TRUE(fails_with([&] { random::bernoulli(1, {2}, probability); }, {"from 0 to 1"}));
+}
+
+TEST_P(Distributions, UniformMaySpanMoreThanTheLargestFloat) {
+  EXPECT_TRUE(follows(random::uniform(1, samples(), -3e38, 3e38),
+                      [](double x) { return 0.5 + x / 6e38; }));
+}
+
 TEST_P(Distributions, BernoulliIsCertainAtItsEnds) {
   EXPECT_TRUE(
       follows(random::bernoulli(1, samples(), 0.2), [](double k) { return 0.8 + 0.2 * k; }));
