@@ -74,6 +74,7 @@ add_library(lazuli_objects OBJECT
   passes/unfuse.cpp
   passes/update_chains.cpp
   runtime/account.cpp
+  runtime/attempt.cpp
   runtime/band.cpp
   runtime/block.cpp
   runtime/communicator.cpp
@@ -105,6 +106,7 @@ add_library(lazuli_objects OBJECT
   frontend/inspect/explain.cpp
   frontend/inspect/graph.cpp
   frontend/inspect/graph_files.cpp
+  frontend/inspect/graph_rules.cpp
   frontend/inspect/graphviz.cpp
   frontend/inspect/machine.cpp
   frontend/inspect/profiler.cpp

@@ -78,6 +78,8 @@ void evaluate_small_constants_below(std::span<const NDArray> outputs);
 
 // It must live for as long as the process does.
 void use_communicator(runtime::Communicator& communicator);
+// The same arrays, after a collective that throws unless every rank has this digest of its keys.
+std::vector<NDArray> with_keys_compared(std::vector<NDArray> arrays, std::int64_t digest);
 // Those of small arrays share a message.
 std::vector<NDArray> sum_over_ranks(std::span<const NDArray> arrays);
 // Stacked along a new first axis.

@@ -14,6 +14,7 @@
 #include "lazuli/detail/call.hpp"
 #include "lazuli/members.hpp"
 #include "lazuli/settings.hpp"
+#include "runtime/attempt.hpp"
 
 namespace lazuli::detail {
 namespace {
@@ -198,6 +199,7 @@ NDArrayOrScalar Call::next_scalar_parameter() {
 }
 
 TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& trace_function) {
+  const runtime::Attempt attempt;
   SmallVector<NodePtr, 8> arguments;
   {
     const Operation operation("compiled function", SourceLocation::unknown());

@@ -32,7 +32,7 @@ class Cpu final : public Backends {
       const std::optional<ir::Contraction> head = before_epilogue(problem);
       // An epilogue finds its addend overwritten by the product.
       if (head && accumulations(*head) < accumulations(problem)) return ir::Support::None;
-      if (onednn::supports(problem, threads_)) return ir::Support::Library;
+      if (head || onednn::supports(problem, threads_)) return ir::Support::Library;
     }
     if constexpr (kWithLlvm) {
       return jit::supports(problem) ? ir::Support::Generated : ir::Support::None;
@@ -79,7 +79,7 @@ class Cpu final : public Backends {
     return std::ranges::count(problem.post_ops, true, &ir::PostOp::accumulates);
   }
 
-  // oneDNN's part, where generated code is faster at the last post-ops.
+  // oneDNN's part, where generated code is faster or more accurate at the last post-ops.
   [[nodiscard]] std::optional<ir::Contraction> before_epilogue(
       [[maybe_unused]] const ir::Contraction& problem) const {
     if constexpr (kWithOneDnn && kWithLlvm) {

@@ -13,6 +13,7 @@
 #include "lazuli/error.hpp"
 #include "lazuli/eval.hpp"
 #include "lazuli/settings.hpp"
+#include "runtime/attempt.hpp"
 
 namespace lazuli::frontend {
 namespace {
@@ -188,6 +189,7 @@ void evaluate(std::span<const NodePtr> nodes) {
       if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
     }
     if (roots.empty()) continue;
+    const runtime::Attempt attempt;
     if (const std::size_t bytes = try_evaluate(roots, true)) {
       make_room(bytes);
       try_evaluate(roots, false);
@@ -246,6 +248,7 @@ std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const
 }
 
 std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
+  const runtime::Attempt attempt;
   make_room(bytes);
   return blaming_caller(SourceLocation::unknown(), [&] {
     return std::make_shared<runtime::Storage>(bytes, place_of(device));

@@ -1,7 +1,6 @@
 #include "ir/decompose.hpp"
 
 #include <array>
-#include <numbers>
 
 #include "ir/threefry.hpp"
 
@@ -27,7 +26,6 @@ InstrId InstrBuilder::apply(Op op, DType dtype, const detail::SmallVector<InstrI
     case Op::Threefry: return threefry(args[0], args[1]);
     case Op::Relu: return apply(Op::Maximum, dtype, {args[0], constant(0, dtype)});
     case Op::Sigmoid:
-    case Op::Gelu:
     case Op::Silu: {
       const DType wide = ir::widen_half(dtype);  // One op rounds once.
       return apply(Op::Cast, dtype, {activation(op, wide, apply(Op::Cast, wide, args))});
@@ -42,11 +40,6 @@ InstrId InstrBuilder::apply(Op op, DType dtype, const detail::SmallVector<InstrI
 
 InstrId InstrBuilder::activation(Op op, DType dtype, InstrId x) {
   const InstrId one = constant(1, dtype);
-  if (op == Op::Gelu) {
-    const InstrId scaled = apply(Op::Mul, dtype, {x, constant(std::numbers::sqrt2 / 2, dtype)});
-    const InstrId gate = apply(Op::Add, dtype, {one, apply(Op::Erf, dtype, {scaled})});
-    return apply(Op::Mul, dtype, {apply(Op::Mul, dtype, {x, constant(0.5, dtype)}), gate});
-  }
   const InstrId decay = apply(Op::Exp, dtype, {apply(Op::Neg, dtype, {x})});
   return apply(Op::Div, dtype, {op == Op::Silu ? x : one, apply(Op::Add, dtype, {one, decay})});
 }

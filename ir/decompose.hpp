@@ -13,7 +13,7 @@ class InstrBuilder {
   InstrId add(Instr instr);
   InstrId constant_bits(Bits bits, DType dtype);
   InstrId constant(double value, DType dtype);
-  // Any elementwise op. No Copy, activation or Threefry reaches the program.
+  // Any elementwise op. No Copy, Relu, Sigmoid, Silu or Threefry reaches the program.
   InstrId apply(Op op, DType dtype, const detail::SmallVector<InstrId, 3>& args);
 
  private:

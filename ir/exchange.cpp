@@ -9,10 +9,11 @@ Exchange exchange_of(const Graph& graph, const Node& collective, std::int64_t of
   Exchange exchange{collective.op,   operand.dtype, operand.size(), offset, 0, 0, "",
                     collective.where};
   exchange.summary = cat(info(collective.op).name, " of ", operand.dtype);
-  std::vector<Shape> shapes{operand.shape};
-  if (collective.op == Op::AllReduce && !collective.attributes.empty())
-    shapes = joined_shapes(collective.attributes).value_or(shapes);
-  for (const Shape& shape : shapes) exchange.summary += cat(' ', shape);
+  const bool has_parts = collective.op == Op::AllReduce && !collective.attributes.empty();
+  if (has_parts) exchange.summary += describe_parts(collective.attributes).value_or("");
+  // Text may have been edited, so the parts need not add up to the operand.
+  exchange.summary +=
+      has_parts ? cat(" with ", exchange.count, " elements") : cat(' ', operand.shape);
   if (collective.op == Op::AllGather) exchange.ranks = collective.shape[0];
   if (collective.op == Op::BroadcastFrom) {
     exchange.root = collective.attributes[0];
@@ -21,13 +22,17 @@ Exchange exchange_of(const Graph& graph, const Node& collective, std::int64_t of
   return exchange;
 }
 
-std::optional<std::vector<Shape>> joined_shapes(const Dims& parts) {
-  std::vector<Shape> shapes;
-  for (std::size_t i = 0; i < parts.size(); i += 1 + shapes.back().size()) {
-    if (parts[i] < 0 || std::cmp_greater_equal(parts[i], parts.size() - i)) return std::nullopt;
-    shapes.push_back(part(parts, i + 1, i + 1 + parts[i]));
+std::optional<std::string> describe_parts(const Dims& parts) {
+  std::string text;
+  for (std::size_t i = 0; i < parts.size();) {
+    const bool is_keys = parts[i] == kKeysPart;
+    const std::int64_t length = is_keys ? 1 : parts[i];
+    if (length < 0 || std::cmp_greater_equal(length, parts.size() - i)) return std::nullopt;
+    text += is_keys ? cat(" (keys with the digest ", hexadecimal(parts[i + 1]), ')')
+                    : cat(' ', part(parts, i + 1, i + 1 + length));
+    i += 1 + length;
   }
-  return shapes;
+  return text;
 }
 
 }  // namespace lazuli::ir

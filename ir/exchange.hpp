@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "ir/graph.hpp"
 
@@ -24,8 +23,12 @@ struct Exchange {
 
 Exchange exchange_of(const Graph& graph, const Node& collective, std::int64_t offset);
 
-// The shapes of the arrays that were joined into an all_reduce's operand, from its attribute: the
-// rank of each, and then its sizes. Nothing if the list is not of that form.
-std::optional<std::vector<Shape>> joined_shapes(const Dims& parts);
+// An all_reduce's attribute lists the arrays that were joined into its operand: the rank of each,
+// and then its sizes. This number in place of a rank is followed by a digest of a container's keys,
+// which takes no elements.
+inline constexpr std::int64_t kKeysPart = -1;
+
+// Those parts in words. Nothing if the list is not of that form.
+std::optional<std::string> describe_parts(const Dims& parts);
 
 }  // namespace lazuli::ir

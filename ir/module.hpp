@@ -23,6 +23,9 @@ struct Parameter {
   Kind kind = Kind::Input;
   std::string name;
   std::vector<std::byte> bytes = {};
+  // Of an input: the positions of the outputs whose derivative by it needs a rule that the graph
+  // does not have, such as a custom_vjp. They ascend.
+  Dims lost_rules = {};
 };
 
 struct Module {

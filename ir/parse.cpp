@@ -86,6 +86,12 @@ class Parser {
     }
     scanner_.expect_end("',' or the end of the line");
     if (const auto fault = check_kernels(graph_)) scanner_.fail(keyword, *fault);
+    for (const Parameter& parameter : module_.parameters) {
+      if (parameter.lost_rules.empty() || parameter.lost_rules.back() < std::ssize(graph_.outputs))
+        continue;
+      scanner_.fail(keyword, "an input's lost_rules names output ", parameter.lost_rules.back(),
+                    ", but there are ", graph_.outputs.size(), ", counted from 0");
+    }
     if (scanner_.next_line()) scanner_.fail(scanner_.here(), "nothing may follow the return");
   }
 
@@ -161,6 +167,15 @@ class Parser {
     return bytes;
   }
 
+  Dims read_output_positions() {
+    const std::string_view place = scanner_.here();
+    Dims positions = scanner_.integers();
+    std::ranges::sort(positions);
+    if (!positions.empty() && positions[0] < 0)
+      scanner_.fail(place, "the outputs are counted from 0");
+    return positions;
+  }
+
   void read_parameter(Node& node, const Name& name, bool is_tensor) {
     using Kind = Parameter::Kind;
     Parameter parameter{!is_tensor               ? Kind::Input
@@ -175,6 +190,8 @@ class Parser {
     } else {
       read_type(node, true);
     }
+    if (parameter.kind == Kind::Input && scanner_.accept_key("lost_rules"))
+      parameter.lost_rules = read_output_positions();
     if (parameter.kind == Kind::Stored && options_.find_tensor) {
       if (const auto fault = options_.find_tensor(name.text, node))
         scanner_.fail(name.token, *fault);

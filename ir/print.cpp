@@ -144,6 +144,8 @@ std::string Printer::text() const {
   for (ValueId id = 0; id < graph_.size(); ++id) {
     const Node& node = graph_[id];
     out += cat(definition(id, false), " : ", print_type(node));
+    if (const Parameter* named = parameter(id); named != nullptr && !named->lost_rules.empty())
+      out += cat(" lost_rules=", list(named->lost_rules));
     if (node.is_stored()) out += cat(" kernel=", node.kernel);
     if (node.boundary != Boundary::None) out += cat(" why=", info(node.boundary).name);
     out += locations(node) + '\n';

@@ -103,7 +103,7 @@ class NodeChecker {
     const Dims& attributes = node_.attributes;
     switch (info(node_.op).attributes) {
       case Attributes::None: return attributes.empty();
-      case Attributes::Parts: return joined_shapes(attributes).has_value();
+      case Attributes::Parts: return describe_parts(attributes).has_value();
       case Attributes::Root:
       case Attributes::Index: return attributes.size() == 1 && attributes[0] >= 0;
       case Attributes::Value: return attributes.size() == 1;

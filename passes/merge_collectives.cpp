@@ -35,7 +35,8 @@ class Merger {
         send();
       }
       rename(node.inputs);
-      if (node.op == Op::AllReduce && node.attributes.empty() && node.bytes() <= kLargestPart) {
+      if (node.op == Op::AllReduce && (node.attributes.empty() || node.size() == 0) &&
+          node.bytes() <= kLargestPart) {
         waiting_[node.dtype].push_back(id);
         bytes_ += node.bytes();
       } else {
@@ -72,8 +73,10 @@ class Merger {
     for (const ValueId id : members) {
       const Node& member = given_[id];
       pieces.push_back(builder.reshape(member.inputs[0], {member.size()}));
-      parts.push_back(std::ssize(member.shape));
-      for (const std::int64_t size : member.shape) parts.push_back(size);
+      const ir::Dims own = member.attributes.empty()
+                               ? ir::joined({{std::ssize(member.shape)}, member.shape})
+                               : member.attributes;
+      std::ranges::copy(own, std::back_inserter(parts));
       total += member.size();
     }
     const ValueId sums =

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "runtime/attempt.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::runtime {
@@ -13,14 +14,16 @@ std::atomic<Communicator*> installed = nullptr;
 }  // namespace
 
 void Communicator::run(const ir::Exchange& exchange, const std::byte* operand, std::byte* result) {
+  const Attempt attempt;
   static Immortal<std::mutex> one_at_a_time;
   const std::scoped_lock lock(one_at_a_time.value);
-  agree(exchange);
+  agree(exchange, Attempt::failures());
   const Site site{info(exchange.op).name, exchange.where};
   if (exchange.op == ir::Op::AllGather && exchange.ranks != size())
     site.fail("the graph was recorded for ", exchange.ranks, " ranks, and this job has ", size());
   if (exchange.root >= size()) site.fail("there is no rank ", exchange.root, " among ", size());
   if (exchange.count > 0) transfer(exchange, operand, result);
+  Attempt::count_exchange();
 }
 
 Communicator& communicator() {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 #include "ir/exchange.hpp"
 
@@ -20,8 +21,10 @@ class Communicator {
   void run(const ir::Exchange& exchange, const std::byte* operand, std::byte* result);
 
  private:
-  // Throws on every rank, unless they have all come for the same exchange.
-  virtual void agree(const ir::Exchange& /*exchange*/) {}
+  // Throws on every rank, unless they have all come for the same exchange. A rank with fewer
+  // `failures` than another is at a step which that one has given up: it throws, and the other
+  // waits.
+  virtual void agree(const ir::Exchange& /*exchange*/, std::int64_t /*failures*/) {}
   virtual void transfer(const ir::Exchange& exchange, const std::byte* operand, std::byte* result) {
     std::copy_n(operand, exchange.count * itemsize(exchange.dtype), result);
   }

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ir/print.hpp"
+#include "runtime/attempt.hpp"
 #include "runtime/band.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
@@ -116,6 +117,7 @@ class Frame {
 }  // namespace
 
 void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
+  const Attempt attempt;
   throw_if_unmet(index, where);
   Site{op == ir::Op::Gather ? "take" : "indexing along an axis", where}.fail(
       "index ", index, " is out of range for an axis of size ", extent, "; valid indices are ",
@@ -162,6 +164,7 @@ void Executable::mark_donors_as_lost(std::span<const Binding> inputs, std::size_
 
 Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
                         const AfterStep& after_step) const {
+  const Attempt attempt(plan_.graph);
   for (const Binding& input : inputs) input.storage->refuse_if_lost();  // Before it costs others.
   if (const Scope* scope = Scope::innermost()) {
     Account::require_room(scope->account().get(), bytes_needed(inputs));

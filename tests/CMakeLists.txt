@@ -10,6 +10,7 @@ target_link_libraries(lazuli_test_support PRIVATE lazuli_objects GTest::gtest)
 add_executable(lazuli_tests
   backends/convolution_test.cpp
   backends/elementwise_test.cpp
+  backends/gelu_test.cpp
   backends/loops_test.cpp
   cases_test.cpp
   examples/minilm_test.cpp
@@ -28,6 +29,7 @@ add_executable(lazuli_tests
   transforms/checks.cpp
   transforms/edge_values_test.cpp
   transforms/gamma_test.cpp
+  transforms/graph_test.cpp
   transforms/random_test.cpp
   transforms/rules_test.cpp
   transforms/smooth_program.cpp

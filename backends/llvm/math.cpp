@@ -1,6 +1,7 @@
 // Functions of real numbers. float32 exp, log, tanh, erf, sin and cos are inlined, and within 4 ulp
-// of the true value for every input; the rest call SLEEF. The polynomials are minimax fits,
-// weighted for the relative error of the final result, with the lowest coefficient first.
+// of the true value for every input, as gelu is within 8; the rest call SLEEF. The polynomials are
+// minimax fits, weighted for the relative error of the final result, with the lowest coefficient
+// first.
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
@@ -10,6 +11,7 @@
 #include <numbers>
 
 #include "backends/llvm/vectors.hpp"
+#include "ir/gelu.hpp"
 
 namespace lazuli::jit {
 namespace {
@@ -44,6 +46,9 @@ class Number {
   Number operator-(const Number& b) const { return binary(Opcode::FSub, Opcode::Sub, b); }
   Number operator*(const Number& b) const { return binary(Opcode::FMul, Opcode::Mul, b); }
   Number operator/(const Number& b) const { return binary(Opcode::FDiv, Opcode::SDiv, b); }
+  Number operator-() const {
+    return each([&](Value* x) { return builder_->CreateFNeg(x); });
+  }
   Number operator+(double b) const { return *this + of(b); }
   Number operator-(double b) const { return *this - of(b); }
   Number operator*(double b) const { return *this * of(b); }
@@ -90,6 +95,13 @@ class Number {
     auto next = std::rbegin(coefficients);
     Number sum = of(*next);
     while (++next != std::rend(coefficients)) sum = sum.fma(*this, of(*next));
+    return sum;
+  }
+  // With these coefficients, lowest first, and then `top`. A top of 1 saves a multiplication.
+  [[nodiscard]] Number polynomial(std::span<const float> lower, float top) const {
+    auto next = lower.rbegin();
+    Number sum = top == 1 ? *this + *next : fma(of(top), of(*next));
+    while (++next != lower.rend()) sum = sum.fma(*this, of(*next));
     return sum;
   }
   // As bit masks from the table, which LLVM's own fabs and copysign would not use.
@@ -174,6 +186,18 @@ Number erf(const Number& x) {
   return exp2_minus_one(size, q).with_sign_of(x);
 }
 
+// See ir/gelu.hpp.
+Number gelu(const Number& x) {
+  using namespace ir::gelu;
+  const Number t = x.abs().at_most(kLargest);
+  const Number ratio = t.polynomial(kNumerator, 1) / t.polynomial(kDenominator, 1);
+  const Number rounded = (t * t).fma(x.of(-1 / kStep), x.of(ir::gelu::kRounder));
+  const Number r = t.fma(t, (rounded - ir::gelu::kRounder) * kStep);
+  const Number scaled = t * (rounded.punned() << kFractionBits).punned() * ratio;
+  const Number rest = r.polynomial(std::span(kExponential).first<5>(), kExponential.back());
+  return (-scaled).fma(rest, x.at_least(-0.0));
+}
+
 // log(x) = e ln(2) + log(1 + f), with 1 + f between the square roots of 1/2 and of 2.
 Number log(const Number& x) {
   constexpr int kSqrtHalfBits = 0x3F3504F3;
@@ -192,19 +216,31 @@ Number log(const Number& x) {
       .select(x.is(Predicate::FCMP_OLT, kInfinity).select(finite, x), not_positive);
 }
 
-// The most accurate form, 1 ulp or better. The "finz" and "cinz" ones give a lane the same result
-// whatever its neighbours hold, so that fusing cannot change it.
-Pack call_sleef(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
+struct SleefFunction {
+  std::string_view name;
+  std::string_view accuracy;  // In tenths of an ulp.
+  int arity = 1;
+};
+
+// The most accurate form, 1 ulp or better.
+SleefFunction sleef_function(Op op) {
+  return {info(op).name, op == Op::Hypot ? "_u05" : "_u10", info(op).arity};
+}
+
+// The "finz" and "cinz" forms give a lane the same result whatever its neighbours hold, so that
+// fusing cannot change it.
+Pack call_sleef(VectorBuilder& builder, const SleefFunction& function, const Pack& a,
+                const Pack& b) {
   llvm::Type* element = a[0]->getType()->getScalarType();
   const Host& host = builder.host();
   const int lanes = host.vector_bytes / (element->isFloatTy() ? 4 : 8);
   const std::string name = cat(host.sleef_suffix.empty() ? "Sleef_"
                                : host.has_fma            ? "Sleef_finz_"
                                                          : "Sleef_cinz_",
-                               info(op).name, element->isFloatTy() ? 'f' : 'd', lanes,
-                               op == Op::Hypot ? "_u05" : "_u10", host.sleef_suffix);
+                               function.name, element->isFloatTy() ? 'f' : 'd', lanes,
+                               function.accuracy, host.sleef_suffix);
   llvm::Type* type = llvm::FixedVectorType::get(element, lanes);
-  const llvm::SmallVector<llvm::Type*, 2> parameters(info(op).arity, type);
+  const llvm::SmallVector<llvm::Type*, 2> parameters(function.arity, type);
   const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
       name, llvm::FunctionType::get(type, parameters, false));
   const auto call = [&](Value* x, Value* y) {
@@ -218,6 +254,17 @@ Pack call_sleef(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
     return pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(builder, pieces);
   };
   return map(call, a, b);
+}
+
+// In float64, t Q(t) = t erfc(z) / 2 with z = t / sqrt(2). Rounding z by d changes erfc(z) by a
+// factor of about 1 + 2 z d, which is taken out again.
+Number wide_gelu(VectorBuilder& builder, const Number& x) {
+  using namespace ir::gelu;
+  const Number t = x.abs().at_most(kLargestWide);
+  const Number z = t * kSqrtHalf;
+  const Number lost = t.fma(x.of(kSqrtHalfRest), t.fma(x.of(kSqrtHalf), -z));
+  const Number tail(builder, call_sleef(builder, {"erfc", "_u15"}, z.pack(), z.pack()));
+  return (t * (z * lost - 0.5)).fma(tail, x.at_least(-0.0));
 }
 
 // A few of SLEEF's functions overflow inside, well before their results do.
@@ -275,8 +322,8 @@ Pack sine(VectorBuilder& builder, Op op, const Number& x) {
   builder.CreateCondBr(any, large, after,
                        llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
   builder.SetInsertPoint(large);
-  const Number mixed =
-      is_large.select(Number(builder, call_sleef(builder, op, x.pack(), x.pack())), inlined);
+  const Number mixed = is_large.select(
+      Number(builder, call_sleef(builder, sleef_function(op), x.pack(), x.pack())), inlined);
   builder.CreateBr(after);
   builder.SetInsertPoint(after);
   const auto either = [&](Value* usual, Value* rare) -> Value* {
@@ -297,9 +344,12 @@ Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) 
     if (op == Op::Log) return log(x).pack();
     if (op == Op::Tanh) return tanh(x).pack();
     if (op == Op::Erf) return erf(x).pack();
+    if (op == Op::Gelu) return gelu(x).pack();
     if ((op == Op::Sin || op == Op::Cos) && builder.host().has_fma) return sine(builder, op, x);
   }
-  return extend_range(builder, op, x, Number(builder, call_sleef(builder, op, a, b))).pack();
+  if (op == Op::Gelu) return wide_gelu(builder, x).pack();
+  const Number result(builder, call_sleef(builder, sleef_function(op), a, b));
+  return extend_range(builder, op, x, result).pack();
 }
 
 }  // namespace lazuli::jit

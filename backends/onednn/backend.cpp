@@ -99,13 +99,15 @@ bool supports(const ir::Contraction& problem, int threads) {
 }
 
 // With 16 vector registers, oneDNN works out these functions one vector at a time, and spills.
+// Its gelu loses the negative tail, and so is never used.
 std::optional<ir::Contraction> before_slow_post_ops(const ir::Contraction& problem) {
   constexpr std::int64_t kWorthCompiling = 1 << 15;
   constexpr std::array kSlow{ir::Op::Gelu, ir::Op::Sigmoid, ir::Op::Silu, ir::Op::Tanh};
-  const auto slow = std::ranges::find_first_of(problem.post_ops, kSlow, {}, &ir::PostOp::op);
-  if (slow == problem.post_ops.end() || has_isa(dnnl::cpu_isa::avx512_core) ||
-      ir::element_count(problem.shape) < kWorthCompiling)
-    return std::nullopt;
+  const bool pays =
+      !has_isa(dnnl::cpu_isa::avx512_core) && ir::element_count(problem.shape) >= kWorthCompiling;
+  const auto slow = pays ? std::ranges::find_first_of(problem.post_ops, kSlow, {}, &ir::PostOp::op)
+                         : std::ranges::find(problem.post_ops, ir::Op::Gelu, &ir::PostOp::op);
+  if (slow == problem.post_ops.end()) return std::nullopt;
   ir::Contraction head = problem;
   head.post_ops.resize(slow - problem.post_ops.begin());
   head.operands.resize(std::ranges::count_if(head.post_ops, &ir::PostOp::has_operand));

@@ -16,7 +16,7 @@ std::string version();
 bool supports(const ir::Contraction& problem, int threads);
 
 // The problem up to the first post-op that costs more in oneDNN than a pass over the result would,
-// if there is one.
+// or that oneDNN gets wrong, if there is one.
 std::optional<ir::Contraction> before_slow_post_ops(const ir::Contraction& problem);
 
 // Requires `supports`.

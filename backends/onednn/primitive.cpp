@@ -12,8 +12,8 @@ using Memory = dnnl::memory;
 
 constexpr std::size_t kMaxPostOps = 32;
 
-// Only algorithms that pass NaN on. oneDNN's relu, clip, exp, max and min do not, and its log is
-// inaccurate near 1.
+// Only algorithms that pass NaN on. oneDNN's relu, clip, exp, max and min do not. Its log is
+// inaccurate near 1, and its gelu is 0 from -5.5 down.
 bool append_unary(dnnl::post_ops& chain, ir::Op op) {
   const auto append = [&](Algorithm algorithm, float alpha = 0) {
     chain.append_eltwise(algorithm, alpha, 0);
@@ -27,7 +27,6 @@ bool append_unary(dnnl::post_ops& chain, ir::Op op) {
     case ir::Op::Round: return append(Algorithm::eltwise_round);
     case ir::Op::Tanh: return append(Algorithm::eltwise_tanh);
     case ir::Op::Sigmoid: return append(Algorithm::eltwise_logistic);
-    case ir::Op::Gelu: return append(Algorithm::eltwise_gelu_erf);
     case ir::Op::Silu: return append(Algorithm::eltwise_swish, 1);
     default: return false;
   }

@@ -1,6 +1,9 @@
 // Types, casts and arithmetic. Conditions are written with ?:, which means the same on scalars and
 // on vectors, provided that the values compared are as wide as those chosen.
+#include <ranges>
+
 #include "backends/opencl/vectors.hpp"
+#include "ir/gelu.hpp"
 
 namespace lazuli::ocl {
 namespace {
@@ -63,6 +66,50 @@ constexpr std::string_view kPeriodic = R"($T $name($T x) {
 constexpr std::string_view kTanh = R"($T $name($T x) {
   return fabs(x) > 10 ? copysign(($T)(1), x) : tanh(x);
 })";
+
+// See ir/gelu.hpp.
+constexpr std::string_view kGelu = R"($T $name($T x) {
+  const $T t = fabs(x) > $largest ? $largest : fabs(x);
+  const $T ratio = $numerator / $denominator;
+  const $T rounded = fma(t * t, $inverse, $rounder);
+  const $T r = fma(t, t, (rounded - $rounder) * $step);
+  return fma(-t * as_$T(as_$U(rounded) << 23) * ratio, $exponential, x < 0 ? -($T)(0) : x);
+})";
+
+// Rounding z by d changes erfc(z) by a factor of about 1 + 2 z d, which is taken out again.
+constexpr std::string_view kWideGelu = R"($T $name($T x) {
+  const $T t = fabs(x) > $largest ? $largest : fabs(x);
+  const $T z = t * $root;
+  const $T lost = fma(t, $rest, fma(t, $root, -z));
+  return fma(t * (z * lost - 0.5), erfc(z), x < 0 ? -($T)(0) : x);
+})";
+
+std::string gelu_definition(const Vectors& vectors, DType dtype) {
+  using namespace ir::gelu;
+  const auto number = [&](double value) {
+    return vectors.constant(ir::encode(value, dtype), dtype);
+  };
+  if (dtype == DType::Float64) {
+    return substitute(std::string(kWideGelu), {{"$largest", number(kLargestWide)},
+                                               {"$root", number(kSqrtHalf)},
+                                               {"$rest", number(kSqrtHalfRest)}});
+  }
+  const auto polynomial = [&](char x, std::span<const float> lower, float top) {
+    std::string sum = number(top);
+    for (const float coefficient : lower | std::views::reverse)
+      sum = cat("fma(", sum, ", ", x, ", ", number(coefficient), ')');
+    return sum;
+  };
+  return substitute(
+      std::string(kGelu),
+      {{"$largest", number(kLargest)},
+       {"$numerator", polynomial('t', kNumerator, 1)},
+       {"$denominator", polynomial('t', kDenominator, 1)},
+       {"$inverse", number(-1 / kStep)},
+       {"$rounder", number(kRounder)},
+       {"$step", number(kStep)},
+       {"$exponential", polynomial('r', std::span(kExponential).first<5>(), kExponential.back())}});
+}
 
 // Dividing by 0, or the lowest integer by -1, may trap, so neither reaches the instruction.
 constexpr std::string_view kSignedFmod = R"($T $name($T a, $T b) {
@@ -213,6 +260,7 @@ std::string Vectors::real_op(Op op, DType dtype, const std::string& a, const std
     case Op::Round: return call("rint");
     case Op::Maximum: return cat(a, " > ", b, " || isnan(", a, ") ? ", a, " : ", b);
     case Op::Minimum: return cat(a, " < ", b, " || isnan(", a, ") ? ", a, " : ", b);
+    case Op::Gelu: return call(define("gelu", wide, gelu_definition(*this, wide)));
     case Op::Rem: return call(define("rem", wide, kRealRemainder));
     case Op::FloorDiv: return call(define("floor_div", wide, kRealFloorDivide));
     // OpenCL's other functions have the names of the ops.

@@ -32,6 +32,12 @@ T floored(Op op, T a, T b) {
   return quotient - whole > T{0.5} ? whole + 1 : whole;
 }
 
+// erfc magnifies the rounding of its operand a thousandfold in the tail, so this takes more digits.
+double gelu(long double x) {
+  if (std::isinf(x) && x < 0) return -0.0;
+  return static_cast<double>(x / 2 * std::erfc(-x / std::numbers::sqrt2_v<long double>));
+}
+
 // A double has more than twice the bits of each narrower type, so rounding its + - * / and sqrt a
 // second time gives the correctly rounded result.
 double real_op(Op op, double a, double b) {
@@ -66,7 +72,7 @@ double real_op(Op op, double a, double b) {
     case Op::Erf: return std::erf(a);
     case Op::Relu: return real_op(Op::Maximum, a, 0);
     case Op::Sigmoid: return 1 / (1 + std::exp(-a));
-    case Op::Gelu: return a / 2 * (1 + std::erf(a / std::numbers::sqrt2));
+    case Op::Gelu: return gelu(a);
     case Op::Silu: return a / (1 + std::exp(-a));
     case Op::Add: return a + b;
     case Op::Sub: return a - b;

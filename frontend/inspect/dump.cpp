@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "frontend/inspect/graph_rules.hpp"
 #include "frontend/inspect/graphviz.hpp"
 #include "frontend/inspect/report_state.hpp"
 #include "frontend/io/file.hpp"
@@ -25,7 +26,8 @@ ir::Module with_only_inputs(ir::Graph graph, std::span<const ir::Parameter> give
     const std::string name =
         given.empty() ? cat(info(node.op).name, '_', number) : given[number].name;
     const auto [place, is_new] = numbers.try_emplace(name, std::ssize(numbers));
-    if (is_new) module.parameters.push_back({ir::Parameter::Kind::Input, name});
+    const ir::Dims lost = given.empty() ? ir::Dims() : given[number].lost_rules;
+    if (is_new) module.parameters.push_back({ir::Parameter::Kind::Input, name, {}, lost});
     node.op = ir::Op::Input;
     node.attributes = {place->second};
   }
@@ -41,10 +43,13 @@ void dump_plan(const std::filesystem::path& folder, ir::Graph graph,
   std::filesystem::create_directories(folder, error);
   if (error) fail(folder.string(), ": ", error.message());
 
+  const ir::Module recorded = with_only_inputs(graph, parameters);
   int stages = 0;
   std::string dot;
   const auto write_stage = [&](std::string_view name, const ir::Graph& stage) {
-    const ir::Module module = with_only_inputs(stage, parameters);
+    ir::Module module = with_only_inputs(stage, parameters);
+    note_lost_stops(recorded, module);
+    if (parameters.empty() && had_markers(recorded.graph)) note_all_lost(module);
     const std::string stem = cat(stages / 10, stages % 10, '-', name);
     ++stages;
     dot = ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph, device));

@@ -10,10 +10,12 @@
 #include "frontend/inspect/graph_state.hpp"
 #include "frontend/inspect/graphviz.hpp"
 #include "frontend/record.hpp"
+#include "frontend/transforms/tape.hpp"
 #include "ir/dot.hpp"
 #include "ir/print.hpp"
 #include "lazuli/detail/call.hpp"
 #include "lazuli/settings.hpp"
+#include "runtime/attempt.hpp"
 
 namespace lazuli {
 
@@ -23,16 +25,20 @@ using Kind = ir::Parameter::Kind;
 
 namespace {
 
-// The first `input_count` roots are the inputs. Without a count, every placeholder is one.
-Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input_count,
-                    std::vector<NodePtr> collectives = {}) {
-  if (collectives.empty()) collectives = collectives_below(roots);
-  roots.insert(roots.begin() + input_count.value_or(0), collectives.begin(), collectives.end());
-  const Capture capture(roots);
-  ir::Module module{capture.graph(), {}};
-  std::vector<ir::ValueId>& outputs = module.graph.outputs;
-  outputs.erase(outputs.begin(), outputs.begin() + input_count.value_or(0) + collectives.size());
+std::shared_ptr<GraphState> make_state(ir::Module module, GraphState::Constants constants) {
+  auto state = std::make_shared<GraphState>();
+  state->module = std::move(module);
+  state->constants = std::move(constants);
+  for (ir::ValueId id = 0; id < state->module.graph.size(); ++id) {
+    const ir::Node& node = state->module.graph[id];
+    if (node.op == ir::Op::Input && state->parameter(node).kind == Kind::Input)
+      state->inputs.push_back(id);
+  }
+  return state;
+}
 
+// Without a count, every placeholder is an input.
+void check_placeholders(const Capture& capture, std::optional<std::size_t> input_count) {
   std::set<std::string> names;
   for (const Capture::Entry& entry : capture.entries()) {
     const Node& node = *entry.node;
@@ -44,6 +50,17 @@ Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input
     }
     if (!names.insert(*node.name).second)
       fail("two placeholders have the name \"", *node.name, '"');
+  }
+}
+
+// The last `output_count` roots of the capture are the outputs.
+std::shared_ptr<GraphState> state_of(const Capture& capture, std::size_t output_count) {
+  ir::Module module{capture.graph(), {}};
+  std::vector<ir::ValueId>& outputs = module.graph.outputs;
+  outputs.erase(outputs.begin(), outputs.end() - output_count);
+  std::set<std::string> names;
+  for (const ir::ValueId id : capture.buffers) {
+    if (const auto& name = capture.entries()[id].node->name) names.insert(*name);
   }
   for (const ir::ValueId id : capture.scalars) {
     module.graph[id].op = ir::Op::Constant;
@@ -66,7 +83,50 @@ Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input
     tensor.bytes.resize(node.bytes());
     node.storage->block().read(0, tensor.bytes);
   }
-  return GraphState::wrap(std::move(module), std::move(constants));
+  return make_state(std::move(module), std::move(constants));
+}
+
+// A rule may need values that no output does, so the rules go into a second graph. The first stays
+// as small as it would be without them, and only says which of its derivatives need one.
+void keep_rules(GraphState& state, const std::vector<NodePtr>& inputs,
+                const std::vector<NodePtr>& roots) {
+  const std::vector<NodePtr> steps = recorded_since(0, roots);
+  if (std::ranges::none_of(steps, [](const NodePtr& step) { return step->marker != nullptr; }))
+    return;
+  const std::size_t output_count = state.module.graph.outputs.size();
+  const std::set<NodePtr> given(inputs.begin(), inputs.end());
+  std::vector<NodePtr> in_order = inputs;
+  for (const NodePtr& step : steps) {
+    // A rule needs a placeholder that no call would pass.
+    if (is_leaf(step->op) && !given.contains(step)) return note_all_lost(state.module);
+    if (step->marker) std::ranges::copy(step->marker->values, std::back_inserter(in_order));
+    in_order.push_back(step);
+  }
+  in_order.insert(in_order.end(), roots.end() - output_count, roots.end());
+
+  const Capture capture(in_order);
+  const std::shared_ptr<GraphState> whole = state_of(capture, output_count);
+  whole->markers = markers_in(capture);
+  note_lost_markers(whole->module, whole->markers, state.module);
+  state.with_rules = whole;
+}
+
+// The first `input_count` roots are the inputs. Without a count, every placeholder is one.
+Graph capture_graph(std::vector<NodePtr> roots, std::optional<std::size_t> input_count,
+                    std::vector<NodePtr> collectives = {}) {
+  const std::size_t output_count = roots.size() - input_count.value_or(0);
+  if (collectives.empty()) collectives = collectives_below(roots);
+  roots.insert(roots.begin() + input_count.value_or(0), collectives.begin(), collectives.end());
+  std::shared_ptr<GraphState> state;
+  std::vector<NodePtr> inputs;
+  {
+    const Capture capture(roots);
+    check_placeholders(capture, input_count);
+    state = state_of(capture, output_count);
+    for (const ir::ValueId id : state->inputs) inputs.push_back(*capture.entries()[id].owner);
+  }
+  keep_rules(*state, inputs, roots);
+  return GraphState::wrap(std::move(state));
 }
 
 Graph graph_between(const std::vector<NDArray>& inputs, const std::vector<NDArray>& outputs,
@@ -85,10 +145,12 @@ Graph graph_between(const std::vector<NDArray>& inputs, const std::vector<NDArra
 
 // Adds the graph's ops to the recorded graph, with the lines that they came from.
 std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodePtr>& inputs) {
+  if (state.with_rules) return record_ops(*state.with_rules, inputs);
   const Device device = inputs.empty() ? default_device() : inputs[0]->device;
   const auto constants = state.constants_on(device);
   const ir::Graph graph = without_fusion(state.module.graph);
   std::vector<NodePtr> nodes;
+  MarkerReplay markers(state.markers);
   auto next_input = inputs.begin();
   for (const ir::Node& node : graph.nodes) {
     NodeList operands;
@@ -99,6 +161,10 @@ std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodeP
                                : *next_input++);
       continue;
     }
+    if (NodePtr marked = markers.record_next(node, nodes)) {
+      nodes.push_back(std::move(marked));
+      continue;
+    }
     nodes.push_back(
         operands.empty()
             ? record_source(node.op, node.dtype, node.shape, device, node.attributes)
@@ -106,10 +172,10 @@ std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodeP
     if (node.where.line() > 0) nodes.back()->where = node.where;
     issued(nodes.back());
   }
-  std::vector<NDArray> outputs;
+  std::vector<NodePtr> outputs;
   outputs.reserve(graph.outputs.size());
-  for (const ir::ValueId output : graph.outputs) outputs.push_back(Access::wrap(nodes[output]));
-  return outputs;
+  for (const ir::ValueId output : graph.outputs) outputs.push_back(nodes[output]);
+  return arrays_of(refusing_lost_derivatives(state.module, inputs, std::move(outputs)));
 }
 
 // Graphs that share a constant, as a model's do for each shape, share its copy on a device.
@@ -152,15 +218,7 @@ Graph Graph::traced(const std::function<Ends()>& record) {
 }
 
 Graph GraphState::wrap(ir::Module module, Constants constants) {
-  auto state = std::make_shared<GraphState>();
-  state->module = std::move(module);
-  state->constants = std::move(constants);
-  for (ir::ValueId id = 0; id < state->module.graph.size(); ++id) {
-    const ir::Node& node = state->module.graph[id];
-    if (node.op == ir::Op::Input && state->parameter(node).kind == Kind::Input)
-      state->inputs.push_back(id);
-  }
-  return Graph(std::move(state));
+  return wrap(make_state(std::move(module), std::move(constants)));
 }
 
 std::vector<NodePtr> GraphState::checked(const std::vector<NDArray>& given) const {
@@ -216,6 +274,7 @@ Graph Graph::of(const std::vector<NDArray>& outputs, SourceLocation where) {
 std::vector<NDArray> Graph::operator()(const std::vector<NDArray>& inputs,
                                        SourceLocation where) const {
   const Operation operation("Graph", where);
+  const runtime::Attempt attempt;
   const std::vector<NodePtr> nodes = state_->checked(inputs);
   if (Tracing::current() != kNoTrace || std::ranges::any_of(nodes, &Node::is_symbolic))
     return record_ops(*state_, nodes);
@@ -267,7 +326,10 @@ Graph Graph::after(std::string_view pass) const {
            [&](const passes::Pass& done, const ir::Graph& graph) {
              if (&done == &last) module.graph = graph;
            });
-  return GraphState::wrap(std::move(module), state_->constants);
+  note_lost_stops(state_->module, module);
+  const auto state = make_state(std::move(module), state_->constants);
+  state->with_rules = state_->with_rules ? state_->with_rules : state_;
+  return GraphState::wrap(state);
 }
 
 std::string Graph::dot() const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "frontend/inspect/graph_rules.hpp"
 #include "frontend/planner.hpp"
 #include "ir/module.hpp"
 #include "lazuli/graph.hpp"
@@ -18,6 +19,7 @@ struct GraphState {
   using Constants = std::vector<std::shared_ptr<runtime::Storage>>;
 
   static const std::shared_ptr<const GraphState>& of(const Graph& graph) { return graph.state_; }
+  static Graph wrap(std::shared_ptr<const GraphState> state) { return Graph(std::move(state)); }
   static Graph wrap(ir::Module module, Constants constants);
 
   // The evaluated buffers of a call, for every parameter.
@@ -39,6 +41,10 @@ struct GraphState {
   ir::Module module;
   Constants constants;  // Wherever they were made.
   std::vector<ir::ValueId> inputs;
+  // The same function with all of its rules for derivatives, if `module` may lack some. A call that
+  // records its ops takes them from there.
+  std::shared_ptr<const GraphState> with_rules;
+  frontend::Markers markers;                              // Only such a graph has any.
   mutable runtime::Cache<Constants> copies{8, SIZE_MAX};  // By device.
   // By device and settings.
   mutable runtime::Cache<runtime::Executable> plans{8, SIZE_MAX};

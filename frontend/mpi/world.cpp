@@ -1,5 +1,7 @@
 // The communicator of an MPI job. Before each exchange the ranks compare what they have come for,
 // since MPI would hang or corrupt memory on a mismatch. A rank that ends says so in the same way.
+// They also compare how many of their steps have failed: see runtime/attempt.hpp.
+#include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>
 
@@ -9,7 +11,6 @@
 #include <cstdlib>
 #include <iostream>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,12 +46,27 @@ MPI_Datatype type_of(DType dtype) {
   }
 }
 
+struct Comparison {
+  bool is_same = false;     // All ranks have come for the same thing.
+  bool is_in_step = false;  // All have had equally many failures, or one has ended.
+  std::int64_t most_failures = 0;
+  std::int64_t failed_rank = 0;  // One that has had that many.
+};
+
 class World final : public runtime::Communicator {
  public:
   World() { detail::use_communicator(*this); }
 
   int rank() override { return start(), rank_; }
   int size() override { return start(), size_; }
+
+  // In a program that has started MPI itself, a rank joins at its first collective. One that ends
+  // before that must still join, so that it can tell the others.
+  void join_before_the_end() {
+    if (world_ != MPI_COMM_NULL || !holds(MPI_Initialized) || holds(MPI_Finalized)) return;
+    start();
+    join({"mpi"});
+  }
 
  private:
   static bool holds(int (*ask)(int*)) {
@@ -103,7 +119,7 @@ class World final : public runtime::Communicator {
   static int on_finalize(MPI_Comm /*self*/, int /*key*/, void* value, void* /*extra*/) {
     auto& world = *static_cast<World*>(value);
     try {
-      while (world.disagreement(kEnded, {"mpi"})) continue;
+      while (!world.compare(kEnded, 0, {"mpi"}).is_same) world.difference(kEnded, {"mpi"});
     } catch (const std::exception&) {
       return MPI_ERR_OTHER;
     }
@@ -111,15 +127,24 @@ class World final : public runtime::Communicator {
   }
 
   // Every rank gets the same answer.
-  [[nodiscard]] std::optional<std::string> disagreement(std::string_view summary,
-                                                        const Site& site) const {
-    const std::uint64_t hash =
-        ir::hash_words(std::vector<std::int64_t>(summary.begin(), summary.end()), 0) >> 1;
-    std::array<std::int64_t, 2> range{static_cast<std::int64_t>(hash),
-                                      -static_cast<std::int64_t>(hash)};
-    check(MPI_Allreduce(MPI_IN_PLACE, range.data(), 2, MPI_INT64_T, MPI_MAX, world_), site);
-    if (range[0] == -range[1]) return std::nullopt;
+  [[nodiscard]] Comparison compare(std::string_view summary, std::int64_t failures,
+                                   const Site& site) const {
+    const auto hash = static_cast<std::int64_t>(
+        ir::hash_words(std::vector<std::int64_t>(summary.begin(), summary.end()), 0) >> 1);
+    // The largest of a number's negatives is its smallest. The rank rides along with its failures.
+    std::array<std::int64_t, 5> most{hash, -hash, failures * size_ + rank_, -failures,
+                                     summary == kEnded ? 1 : 0};
+    check(MPI_Allreduce(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, world_),
+          site);
+    const std::int64_t most_failures = most[2] / size_;
+    return {.is_same = most[0] == -most[1],
+            .is_in_step = most_failures == -most[3] || most[4] == 1,
+            .most_failures = most_failures,
+            .failed_rank = most[2] % size_};
+  }
 
+  // Every rank must call it, after a comparison that found other summaries.
+  std::string difference(std::string_view summary, const Site& site) const {
     std::vector<std::array<char, kLongestSummary + 1>> all(size_);
     summary.copy(all[rank_].data(), kLongestSummary);
     check(MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all.data(), sizeof(all[0]), MPI_CHAR,
@@ -131,17 +156,25 @@ class World final : public runtime::Communicator {
                other->data());
   }
 
-  void agree(const ir::Exchange& exchange) override {
+  void agree(const ir::Exchange& exchange, std::int64_t failures) override {
     start();
     const Site site{info(exchange.op).name, exchange.where};
     if (holds(MPI_Finalized)) site.fail("the program has called MPI_Finalize already");
     if (thread_level_ < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main))
       site.fail("only the main thread may call MPI; ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
     if (world_ == MPI_COMM_NULL) join(site);
-    if (const std::optional<std::string> fault = disagreement(exchange.summary, site)) {
-      site.fail("the ranks disagree: ", *fault,
-                "; all must call the same collectives in the same order, on the same shapes and "
-                "types");
+    Comparison found = compare(exchange.summary, failures, site);
+    // A rank that is behind throws, which is a failure of its own, and comes back a step later.
+    for (; !found.is_in_step; found = compare(exchange.summary, failures, site)) {
+      if (failures == found.most_failures) continue;
+      site.fail("the step has failed on rank ", found.failed_rank,
+                ", which has left out this collective and gone on; every rank should go on to its "
+                "next step");
+    }
+    if (!found.is_same) {
+      site.fail("the ranks disagree: ", difference(exchange.summary, site),
+                "; all must call the same collectives in the same order, on the same shapes, types "
+                "and keys");
     }
     if (exchange.count > INT_MAX)
       site.fail("it has ", exchange.count, " elements, and the limit is 2^31 - 1; split the array");
@@ -179,3 +212,15 @@ int rank() { return the_world.value.rank(); }
 int size() { return the_world.value.size(); }
 
 }  // namespace lazuli::mpi
+
+// MPI lets a library stand in front of its functions. There is no other way to hear of the end of a
+// rank that has never called lazuli::mpi. The next definition is MPI's own, or a profiler's.
+extern "C" __attribute__((visibility("default"))) int MPI_Finalize() {
+  try {
+    lazuli::mpi::the_world.value.join_before_the_end();
+  } catch (const std::exception&) {
+    return MPI_ERR_OTHER;
+  }
+  const auto next = reinterpret_cast<int (*)()>(dlsym(RTLD_NEXT, "MPI_Finalize"));
+  return next != nullptr ? next() : PMPI_Finalize();
+}

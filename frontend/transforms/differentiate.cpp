@@ -161,7 +161,11 @@ class Sweep {
       add((*step)->inputs[0], *cotangent);
       is_reached = true;
     }
-    if (!is_reached) return count;
+    const auto is_varying = [&](const NodePtr& x) { return varying_.contains(x.get()); };
+    if (!is_reached ||
+        std::none_of(call.values.begin(), call.values.begin() + arguments.size(), is_varying)) {
+      return count;
+    }
 
     const Arrays given =
         call.rule->pull_back(arrays_of(arguments), marked_results(call.rule, values), cotangents);

@@ -5,6 +5,7 @@
 
 #include "frontend/collectives.hpp"
 #include "frontend/evaluate.hpp"
+#include "runtime/attempt.hpp"
 
 namespace lazuli::frontend {
 namespace {
@@ -15,8 +16,10 @@ void for_each_operand(const Node& node, Visit visit) {
   if (node.marker) std::ranges::for_each(node.marker->values, visit);
 }
 
-// The symbolic nodes below the roots that were recorded after `start`, in order.
-std::vector<NodePtr> recorded_since(std::uint64_t start, std::vector<NodePtr> open) {
+}  // namespace
+
+std::vector<NodePtr> recorded_since(std::uint64_t start, std::vector<NodePtr> roots) {
+  std::vector<NodePtr> open = std::move(roots);
   std::unordered_set<const Node*> seen;
   std::vector<NodePtr> found;
   while (!open.empty()) {
@@ -30,9 +33,8 @@ std::vector<NodePtr> recorded_since(std::uint64_t start, std::vector<NodePtr> op
   return found;
 }
 
-}  // namespace
-
 Tape::Tape(const detail::ArrayFunction& function, const Arrays& like) {
+  const runtime::Attempt attempt;
   const Tracing tracing(Tracing::Kind::Transform);
   const std::uint64_t start = next_serial();
   for (const NodePtr& given : nodes_of(like)) {

@@ -23,6 +23,10 @@ struct Tape {
   std::vector<NodePtr> results;
 };
 
+// The symbolic nodes below the roots that were recorded after `start`, in order. The values of a
+// marker count as its operands.
+std::vector<NodePtr> recorded_since(std::uint64_t start, std::vector<NodePtr> roots);
+
 // What stands for each variable and step of a tape. Any other node stands for itself.
 class Substitution {
  public:

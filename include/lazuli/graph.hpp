@@ -62,7 +62,8 @@ class Graph {
   void save(const std::filesystem::path& path) const;
 
   /// Runs at once, on the inputs' device or else the default one, and returns evaluated arrays.
-  /// On placeholders, or inside `compile`, it records its ops instead.
+  /// On placeholders, or inside `compile` or a transform, it records its ops instead, with every
+  /// `custom_vjp` and `stop_gradient` that it was made with.
   std::vector<NDArray> operator()(const std::vector<NDArray>& inputs = {},
                                   SourceLocation where = {}) const;
 
@@ -80,7 +81,8 @@ class Graph {
   /// The graph as it stands after one of `pass_names()`, or after "all", on the default device.
   [[nodiscard]] Graph after(std::string_view pass) const;
 
-  /// IR text, which `parse` reads back exactly.
+  /// IR text, which `parse` reads back exactly. It cannot hold a `custom_vjp`, or a
+  /// `stop_gradient` that `after` removed, so in the parsed graph a derivative through one throws.
   [[nodiscard]] std::string text() const;
   /// Graphviz's dot language. After fusion, each kernel is a cluster in its backend's colour.
   [[nodiscard]] std::string dot() const;

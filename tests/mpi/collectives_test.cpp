@@ -1,30 +1,8 @@
 // Every rank runs these, alone or under mpiexec.
-#include <gtest/gtest.h>
-
-#include <lazuli/lazuli.hpp>
-#include <lazuli/mpi.hpp>
+#include "ranks.hpp"
 
 namespace lazuli {
 namespace {
-
-using Arrays = std::vector<NDArray>;
-using Doubles = std::vector<double>;
-using mpi::Reduction;
-
-Doubles values(const NDArray& x) { return x.to_vector<double>(); }
-double own() { return mpi::rank() + 1; }
-double total() { return mpi::size() * (mpi::size() + 1) / 2.0; }
-
-std::string failure(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-#define EXPECT_HAS(text, part) EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, text)
 
 TEST(Collectives, TakeEveryType) {
   for (const DType dtype : all_dtypes()) {

@@ -28,6 +28,8 @@ def main() -> int:
             "nm", "-D", "--demangle", "--defined-only", "--extern-only", library
         ).splitlines()
         for symbol in symbols:
+            if symbol.endswith(" MPI_Finalize"):  # lazuli::mpi stands in front of MPI's own.
+                continue
             name = re.match(rf"\w+ \w (?:[\w ]+ )?lazuli::(?:(?:{NAMESPACES})::)?(\w+)", symbol)
             if not name or name[1] not in declared | {"operator"}:
                 faults.append(f"{library} exports {symbol}")

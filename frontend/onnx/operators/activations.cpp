@@ -29,7 +29,8 @@ NDArray hard_sigmoid(const NDArray& x, Call& call) {
 NDArray gaussian_unit(const NDArray& x, Call& call) {
   if (call.choice<bool>("approximate", {{"none", true}, {"tanh", false}})) return gelu(x);
   const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + tanh(slope * (x + 0.044715 * (x * x * x))));
+  // (1 + tanh(u)) / 2 is sigmoid(2 u), which keeps the negative tail.
+  return x * sigmoid(2 * slope * (x + 0.044715 * (x * x * x)));
 }
 
 NDArray leaky(const NDArray& x, const NDArrayOrScalar& slope) { return where(x < 0, x * slope, x); }
