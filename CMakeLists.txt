@@ -77,6 +77,7 @@ add_library(lazuli_objects OBJECT
   runtime/attempt.cpp
   runtime/band.cpp
   runtime/block.cpp
+  runtime/clearable.cpp
   runtime/communicator.cpp
   runtime/cpu_quota.cpp
   runtime/disk_cache.cpp
@@ -154,7 +155,8 @@ add_library(lazuli_objects OBJECT
   frontend/transforms/product_derivatives.cpp
   frontend/transforms/scatter_derivatives.cpp
   frontend/transforms/tape.cpp
-  frontend/transforms/vmap.cpp)
+  frontend/transforms/vmap.cpp
+  frontend/weak.cpp)
 lazuli_compile_as_library(lazuli_objects)
 target_include_directories(lazuli_objects INTERFACE include .)
 target_include_directories(lazuli_objects SYSTEM PRIVATE ${LAZULI_BOOST_INCLUDE_DIR})

@@ -21,6 +21,7 @@ constinit thread_local runtime::FloatMode callers_mode;
 Operation::Operation(std::string_view name, SourceLocation where) : site_{name, where} {
   if (outermost_site != nullptr) return;
   outermost_site = &site_;
+  attempt_.emplace();
   callers_mode = runtime::FloatMode::current();
   if (callers_mode != runtime::FloatMode{}) runtime::FloatMode{}.set();
 }

@@ -10,6 +10,7 @@
 
 #include "ir/message.hpp"
 #include "lazuli/ndarray.hpp"
+#include "runtime/attempt.hpp"
 
 namespace lazuli::runtime {
 class Communicator;
@@ -39,6 +40,17 @@ class Operation {
 
  private:
   Site site_;
+  std::optional<runtime::Attempt> attempt_;  // Of the outermost.
+};
+
+// One that reads or writes a file. Its failure says nothing about a rank's step.
+class FileOperation {
+ public:
+  FileOperation(std::string_view name, SourceLocation where) : operation_(name, where) {}
+
+ private:
+  runtime::Attempt aside_{runtime::Attempt::Aside{}};
+  Operation operation_;
 };
 
 // While it lives, this thread's new arrays go to this device.
@@ -93,6 +105,7 @@ namespace lazuli::frontend {
 
 using detail::DefaultDevice;
 using detail::DeferredIndexChecks;
+using detail::FileOperation;
 using detail::make_array;
 using detail::Operation;
 

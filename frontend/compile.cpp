@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstring>
 #include <map>
-#include <ranges>
 #include <tuple>
 
 #include "frontend/evaluate.hpp"
@@ -81,15 +80,11 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
   const Operation operation("compile", SourceLocation::unknown());
   std::vector<NodePtr> outputs = Tracing::innermost()->collectives();
   const std::int64_t collectives = std::ssize(outputs);
-  for (const NDArray& output : traced.outputs) outputs.push_back(Access::node(output));
+  const Forms forms(traced.outputs);
+  for (const NDArray& output : forms.plain) outputs.push_back(Access::node(output));
   auto trace = std::make_shared<Trace>();
   trace->skeleton = traced.skeleton;
-  for (std::size_t i = 0; i < traced.outputs.size(); ++i) {
-    NodePtr wide = Access::wide(traced.outputs[i]);
-    if (!wide) continue;
-    outputs.push_back(std::move(wide));
-    trace->weak_results.push_back(i);
-  }
+  trace->weak_results = forms.weak;
   trace->device = outputs.empty() ? default_device() : outputs[0]->device;
   for (const NodePtr& output : outputs) {
     if (output->device != trace->device) fail("the function's results must be on one device");
@@ -259,11 +254,7 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
       std::memory_order_acquire);  // The last other owner has finished reading.
   TracedResult result{run_to_arrays(*trace->executable, bindings, scalars, trace->device),
                       trace->skeleton};
-  std::vector<NDArray>& outputs = result.outputs;
-  for (const std::size_t i : trace->weak_results | std::views::reverse) {
-    outputs[i] = weak(outputs[i], outputs.back());
-    outputs.pop_back();
-  }
+  result.outputs = joined_forms(std::move(result.outputs), trace->weak_results);
 
   // Only now, so that a call that throws leaves the caller its arrays.
   for (const Argument& argument : arrays_) {

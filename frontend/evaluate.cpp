@@ -13,7 +13,6 @@
 #include "lazuli/error.hpp"
 #include "lazuli/eval.hpp"
 #include "lazuli/settings.hpp"
-#include "runtime/attempt.hpp"
 
 namespace lazuli::frontend {
 namespace {
@@ -189,7 +188,6 @@ void evaluate(std::span<const NodePtr> nodes) {
       if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
     }
     if (roots.empty()) continue;
-    const runtime::Attempt attempt;
     if (const std::size_t bytes = try_evaluate(roots, true)) {
       make_room(bytes);
       try_evaluate(roots, false);
@@ -248,7 +246,6 @@ std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const
 }
 
 std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device) {
-  const runtime::Attempt attempt;
   make_room(bytes);
   return blaming_caller(SourceLocation::unknown(), [&] {
     return std::make_shared<runtime::Storage>(bytes, place_of(device));

@@ -58,7 +58,7 @@ struct Node {
   ir::Op op;
   DType dtype;
   Device device;
-  bool is_weak = false;  // It is arithmetic on traced numbers alone, and promotes as they do.
+  bool is_number = false;  // It is arithmetic on traced numbers alone, and promotes as they do.
   int depth = 0;
   std::uint64_t serial = 0;  // Symbolic nodes are numbered in the order of recording.
   Shape shape;

@@ -10,6 +10,7 @@
 #include "frontend/capture.hpp"
 #include "frontend/evaluate.hpp"
 #include "lazuli/error.hpp"
+#include "runtime/attempt.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::frontend {
@@ -49,6 +50,7 @@ class Search {
     std::int64_t total = 0;
     for (const Group& group : groups) total += group.gain;
     if (total < least_gain) return;
+    const runtime::Attempt attempt;  // So that the errors which are caught here fail no step.
     for (const Group& group : groups) {
       try {
         evaluate_as_it_is(group.roots);

@@ -153,8 +153,11 @@ ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DT
 NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
   if (!x.is_scalar()) {
     NodePtr node = Access::node(x.array());
-    if (dtype == DType::Float64 && !node->is_weak) return record_cast(x.array(), dtype);
-    if (!node->is_weak || node->device == device) return record_cast(std::move(node), dtype);
+    if (!node->is_number)
+      return dtype == DType::Float64 ? record_cast(x.array(), dtype)
+                                     : record_cast(std::move(node), dtype);
+    if (NodePtr wide = Access::wide(x.array())) node = std::move(wide);
+    if (node->device == device) return record_cast(std::move(node), dtype);
     node = record(ir::Op::Cast, dtype, {}, {node});  // Like a number, it goes to any device.
     node->device = device;
     return node;
@@ -192,10 +195,8 @@ Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
   bool is_weak = true;
   for (const NDArrayOrScalar* x : operands) {
     const NodePtr node = x->is_scalar() ? nullptr : Access::node(x->array());
-    if (!node || node->is_weak) {
-      const DType dtype = !node                      ? default_type(Access::scalar(*x))
-                          : is_floating(node->dtype) ? DType::Float32
-                                                     : node->dtype;
+    if (!node || node->is_number) {
+      const DType dtype = node ? node->dtype : default_type(Access::scalar(*x));
       if (const NodePtr number = node ? node : Access::parameter(*x)) traced = number->device;
       if (kind_rank(dtype) > kind_rank(numbers) ||
           (dtype == DType::UInt64 && is_integer(numbers))) {

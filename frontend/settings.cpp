@@ -9,6 +9,7 @@
 #include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
 #include "frontend/record.hpp"
+#include "runtime/clearable.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
 
@@ -119,6 +120,7 @@ Stats stats() {
 }
 
 void clear_caches() {
+  runtime::Clearable::clear_all();
   frontend::clear_plans();
   runtime::Storage::clear_packs();
   for (runtime::Pool* pool : frontend::pools()) pool->release_all();

@@ -7,6 +7,9 @@
 // plain float32.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "frontend/devices.hpp"
 #include "frontend/record.hpp"
 
@@ -29,5 +32,17 @@ NDArray on_each_form(const NDArray& x, const Move& move) {
   const NodePtr wide = Access::wide(x);
   return Access::wrap(move(Access::node(x)), wide ? move(wide) : nullptr);
 }
+
+// Arrays without their weakness, for code that knows only of nodes: each array's float32 form in
+// its place, and after them all the wide forms of those at the positions `weak`.
+struct Forms {
+  explicit Forms(std::span<const NDArray> arrays);
+
+  std::vector<NDArray> plain;
+  std::vector<std::size_t> weak;
+};
+
+// The inverse.
+std::vector<NDArray> joined_forms(std::vector<NDArray> plain, std::span<const std::size_t> weak);
 
 }  // namespace lazuli::frontend

@@ -42,8 +42,7 @@ bool allows(TypeRule rule, DType dtype) {
     case TypeRule::Bitwise: return is_integer(dtype) || dtype == DType::Bool;
     case TypeRule::UInt64: return dtype == DType::UInt64;
     case TypeRule::Accumulate: return dtype == DType::Float32 || itemsize(dtype) == 8;
-    case TypeRule::WideIndex:
-    case TypeRule::Order: return itemsize(dtype) >= 4;
+    case TypeRule::WideIndex: return itemsize(dtype) >= 4;
     default: return kind_of(dtype) != TypeKind::Unknown;
   }
 }

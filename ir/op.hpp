@@ -143,7 +143,7 @@ enum class TypeRule : std::uint8_t {
   Select,      // The first operand is bool.
   Index,       // The second operand is int64.
   WideIndex,   // The same, and the others have 4 or 8 bytes.
-  Order,       // 4 or 8 bytes. The result is int64.
+  Order,       // Any type. The result is int64.
 };
 
 // What a node's list of attributes holds.

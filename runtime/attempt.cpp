@@ -4,6 +4,8 @@
 #include <atomic>
 #include <exception>
 
+#include "ir/graph.hpp"
+
 namespace lazuli::runtime {
 namespace {
 
@@ -14,7 +16,7 @@ struct ThreadState {
 };
 
 std::atomic<std::int64_t> failure_count = 0;
-thread_local ThreadState state;
+constinit thread_local ThreadState state;
 
 }  // namespace
 
@@ -32,7 +34,7 @@ Attempt::~Attempt() {
     state.skipped_nothing =
         done == std::ranges::count_if(graph_->nodes, ir::is_collective, &ir::Node::op);
   }
-  if (is_outermost && !state.skipped_nothing) ++failure_count;
+  if (is_outermost && !is_aside_ && !state.skipped_nothing) ++failure_count;
 }
 
 void Attempt::count_exchange() { ++state.exchanges; }

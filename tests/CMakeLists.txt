@@ -16,11 +16,14 @@ add_executable(lazuli_tests
   examples/minilm_test.cpp
   frontend/compile_test.cpp
   frontend/errors_test.cpp
+  frontend/float_mode_test.cpp
   frontend/graph_test.cpp
+  frontend/index_checks_test.cpp
   frontend/layout_ops_test.cpp
   frontend/model_ops_test.cpp
   frontend/ops_test.cpp
   frontend/random_test.cpp
+  frontend/weak_floats_test.cpp
   ir/frozen_test.cpp
   random_graph_test.cpp
   runtime/disk_cache_test.cpp
@@ -90,6 +93,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     passes/fusion_test.cpp
     passes/memory_test.cpp
     passes/rewrite_test.cpp
+    runtime/growth_test.cpp
     runtime/runtime_test.cpp
     runtime/scope_test.cpp
     runtime/soak_test.cpp

@@ -97,13 +97,13 @@ void scatter(const Task& task, Combine combine) {
 template <class T>
 void run_task(const Task& task, std::byte* scratch) {
   const ir::LineProblem& problem = task.problem;
-  using Bits = std::conditional_t<
-      sizeof(T) == 1, std::uint8_t,
-      std::conditional_t<sizeof(T) == 2, std::uint16_t,
-                         std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
+  using Bits = Unsigned<T>;
   if (problem.op == Op::Scatter)
     return scatter<Bits>(task, [](Bits, Bits update) { return update; });
-  if constexpr (sizeof(T) >= 4) {
+  if (info(problem.op).types == ir::TypeRule::Order) {
+    for (std::int64_t k = 0; k < task.count; ++k)
+      sort_line(problem, task.values<T>() + k, task.result<std::int64_t>() + k, scratch);
+  } else if constexpr (sizeof(T) >= 4) {
     using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, Bits>;
     switch (problem.op) {
       case Op::Cumsum: return scan<Wrapping>(task, 0, std::plus());
@@ -114,9 +114,7 @@ void run_task(const Task& task, std::byte* scratch) {
         return scatter<T>(task, [](T a, T b) { return a > b || std::isnan(a) ? a : b; });
       case Op::ScatterMin:
         return scatter<T>(task, [](T a, T b) { return a < b || std::isnan(a) ? a : b; });
-      default:
-        for (std::int64_t k = 0; k < task.count; ++k)
-          sort_line(problem, task.values<T>() + k, task.result<std::int64_t>() + k, scratch);
+      default: internal_error(cat(info(problem.op).name, " does not work on lines"));
     }
   }
 }

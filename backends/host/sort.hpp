@@ -10,8 +10,16 @@
 #include <span>
 
 #include "ir/lines.hpp"
+#include "ir/numeric.hpp"
 
 namespace lazuli::host {
+
+// Of the same size.
+template <class T>
+using Unsigned = std::conditional_t<
+    sizeof(T) == 1, std::uint8_t,
+    std::conditional_t<sizeof(T) == 2, std::uint16_t,
+                       std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
 
 struct Keyed {
   std::uint64_t key;
@@ -33,14 +41,21 @@ inline std::size_t sort_bytes(const ir::LineProblem& problem) {
 // Both zeros have one key, and every NaN has the largest.
 template <class T>
 auto key_of(T value) {
-  using Key = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  using Key = Unsigned<T>;
   constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
   if constexpr (std::is_floating_point_v<T>) {
     const auto bits = std::bit_cast<Key>(value + 0);
     return std::isnan(value) ? ~Key{0} : (bits & kSign) != 0 ? ~bits : bits | kSign;
   } else {
-    return static_cast<Key>(value) ^ (std::is_signed_v<T> ? kSign : 0);
+    return static_cast<Key>(std::bit_cast<Key>(value) ^ (std::is_signed_v<T> ? kSign : 0));
   }
+}
+
+template <int FractionBits>
+std::uint16_t key_of(ir::Half<FractionBits> value) {
+  constexpr int kSign = 0x8000, kInfinity = (kSign - 1) >> FractionBits << FractionBits;
+  const int size = value.bits & (kSign - 1);
+  return size > kInfinity ? UINT16_MAX : (value.bits & kSign) != 0 ? kSign - size : kSign + size;
 }
 
 // A byte at a time, from the lowest, skipping those that all keys share. Returns the sorted one of
@@ -91,7 +106,7 @@ void sort_line(const ir::LineProblem& problem, const T* values, std::int64_t* po
   const auto key_at = [values, stride = problem.inner,
                        ascends = problem.op == ir::Op::Argsort](std::int64_t i) -> std::uint64_t {
     const auto key = key_of(values[i * stride]);
-    return ascends ? key : ~key;
+    return ascends ? key : static_cast<decltype(key)>(~key);
   };
   if (held < problem.length) {
     line = select_first(problem.result_length, problem.length, key_at, line);

@@ -180,7 +180,8 @@ class LineWriter {
   void declare_element(std::string_view name, const std::string& position) {
     const std::string at = cat(name, "_at");
     code_.line("const ", index_, ' ', at, " = ", position, ';');
-    code_.line("const ", vectors_.type(problem_.dtype), ' ', name, " = ", element(values_, at), ';');
+    code_.line("const ", vectors_.type(problem_.dtype), ' ', name, " = ",
+               vectors_.load(problem_.dtype, cat('&', element(values_, at)), {}), ';');
   }
 
   // For two of those. Of equal elements, the earlier comes first.

@@ -15,7 +15,6 @@
 #include "ir/print.hpp"
 #include "lazuli/detail/call.hpp"
 #include "lazuli/settings.hpp"
-#include "runtime/attempt.hpp"
 
 namespace lazuli {
 
@@ -258,7 +257,8 @@ GraphState::Arguments GraphState::bind(const std::vector<NDArray>& given) const 
   auto next = nodes.begin();
   const auto placed = constants_on(arguments.device);
   for (const auto& constant : *placed)
-    arguments.bindings.push_back({constant ? constant : (*next++)->storage});
+    arguments.bindings.push_back({.storage = constant ? constant : (*next++)->storage,
+                                  .is_constant = constant != nullptr});
   return arguments;
 }
 
@@ -274,7 +274,6 @@ Graph Graph::of(const std::vector<NDArray>& outputs, SourceLocation where) {
 std::vector<NDArray> Graph::operator()(const std::vector<NDArray>& inputs,
                                        SourceLocation where) const {
   const Operation operation("Graph", where);
-  const runtime::Attempt attempt;
   const std::vector<NodePtr> nodes = state_->checked(inputs);
   if (Tracing::current() != kNoTrace || std::ranges::any_of(nodes, &Node::is_symbolic))
     return record_ops(*state_, nodes);
@@ -341,7 +340,7 @@ std::string Graph::dot() const {
 std::string Graph::svg() const { return draw_svg(dot()); }
 
 void Graph::dump(const std::filesystem::path& folder) const {
-  const Operation operation("Graph::dump", SourceLocation::unknown());
+  const FileOperation operation("Graph::dump", SourceLocation::unknown());
   dump_plan(folder, state_->module.graph, state_->module.parameters, default_device(),
             PlanSettings::current());
 }

@@ -25,7 +25,7 @@ std::vector<Profiler::Event> Profiler::events() const {
 }
 
 void Profiler::save(const std::filesystem::path& path) const {
-  const frontend::Operation operation("Profiler::save", SourceLocation::unknown());
+  const frontend::FileOperation operation("Profiler::save", SourceLocation::unknown());
   using Json = nlohmann::json;
   Json list = Json::array();
   const int process = getpid();

@@ -6,6 +6,7 @@
 #include "frontend/onnx/interpreter.hpp"
 #include "lazuli/lazuli.hpp"
 #include "runtime/cache.hpp"
+#include "runtime/clearable.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -15,7 +16,13 @@ using frontend::Operation;
 // Each read of a value runs all that leads to it, so a loop that asks at every step must not trace.
 constexpr int kMaxReads = 64;
 constexpr std::size_t kMaxGraphs = 256;
-constexpr std::size_t kMaxKeyWords = std::size_t{1} << 20;
+constexpr std::size_t kMaxGraphBytes = std::size_t{48} << 20;
+
+struct CachedGraph {
+  Graph graph;
+
+  [[nodiscard]] std::size_t cached_bytes() const { return detail::own_bytes(graph); }
+};
 
 std::string describe(const TensorInfo& info) {
   if (!info.shape) return cat(info.dtype);
@@ -63,10 +70,11 @@ class Model::State {
   explicit State(Program read) : program(std::move(read)), decides_(program.inputs.size()) {}
 
   Arrays call(const Arrays& inputs) {
+    const runtime::Attempt attempt;
     const bool records = detail::is_tracing() || std::ranges::any_of(inputs, detail::is_symbolic);
     if (records || !depends_on_data_) {
       try {
-        return (*find_graph(inputs, records))(inputs, SourceLocation::unknown());
+        return find_graph(inputs, records)->graph(inputs, SourceLocation::unknown());
       } catch (const DependsOnData&) {
         depends_on_data_ = true;
       }
@@ -96,13 +104,13 @@ class Model::State {
   const Program program;
 
  private:
-  std::shared_ptr<const Graph> find_graph(const Arrays& inputs, bool may_run_much) {
+  std::shared_ptr<const CachedGraph> find_graph(const Arrays& inputs, bool may_run_much) {
     std::vector<bool> decides = [&] {
       const std::scoped_lock lock(mutex_);
       return decides_;
     }();
     if (auto found = graphs_.find(key(inputs, decides))) return found;
-    auto graph = std::make_shared<const Graph>(trace(inputs, decides, may_run_much));
+    auto graph = std::make_shared<const CachedGraph>(trace(inputs, decides, may_run_much));
     const std::scoped_lock lock(mutex_);
     for (std::size_t i = 0; i < decides.size(); ++i) decides_[i] = decides_[i] || decides[i];
     return graphs_.insert(key(inputs, decides_), std::move(graph));
@@ -168,6 +176,7 @@ class Model::State {
   }
 
   Arrays record(const Arrays& inputs, const Data& data) const {
+    const frontend::DeferredIndexChecks deferred;
     Values arguments;
     for (const NDArray& input : inputs) arguments.push_back({input, Stage::Run});
     Arrays outputs;
@@ -185,7 +194,8 @@ class Model::State {
   std::mutex mutex_;
   std::vector<bool> decides_;  // For each input: whether some graph is specialised to its values.
   std::atomic<bool> depends_on_data_ = false;
-  runtime::Cache<Graph> graphs_{kMaxGraphs, kMaxKeyWords};
+  runtime::Cache<CachedGraph> graphs_{kMaxGraphs, kMaxGraphBytes};
+  runtime::Clearable clearable_{[this] { graphs_.clear(); }};
 };
 
 const std::vector<TensorInfo>& Model::inputs() const { return state_->program.inputs; }
@@ -230,7 +240,7 @@ Graph Model::graph(const Arrays& inputs, SourceLocation where) const {
 Model load(const std::filesystem::path& path, SourceLocation where) {
   Program program = [&] {
     const std::string call = cat("onnx::load(", path.string(), ")");
-    const Operation operation(call, where);
+    const frontend::FileOperation operation(call, where);
     return read_program(path);
   }();
   fold_constants(program.body);

@@ -51,16 +51,25 @@ NDArray in_each_form(const Common& common, DType dtype, const Record& record_in)
   return Access::wrap(std::move(node), std::move(wide));
 }
 
+// A float among such numbers is weak, and its float32 form is rounded only once.
+NDArray as_number(NodePtr node) {
+  NodePtr wide = node->dtype == DType::Float64 ? node : nullptr;
+  if (wide) node = record_cast(wide, DType::Float32);
+  node->is_number = true;
+  return Access::wrap(std::move(node), std::move(wide));
+}
+
 template <class... Operands>
 NDArray apply(Op op, const Common& common, const Operands&... operands) {
-  return in_each_form(common, operand_type(op, common), [&](DType dtype) {
+  const auto record_in = [&](DType dtype) {
     NodeList inputs;
     (inputs.push_back(record_operand(operands, dtype, common.device)), ...);
-    NodePtr node = record_elementwise(
-        op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype, std::move(inputs));
-    node->is_weak = common.is_traced_number;
-    return node;
-  });
+    return record_elementwise(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
+                              std::move(inputs));
+  };
+  const DType dtype = operand_type(op, common);
+  return common.is_traced_number ? as_number(record_in(dtype))
+                                 : in_each_form(common, dtype, record_in);
 }
 
 NDArray unary(std::string_view name, Op op, Operand x) {

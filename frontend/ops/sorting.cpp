@@ -23,7 +23,7 @@ NDArray first_positions(const NDArray& x, std::int64_t count, Axis axis, Order o
   shape[along] = count;
   return Access::wrap(
       record(order == Order::Ascending ? ir::Op::Argsort : ir::Op::ArgsortDescending, DType::Int64,
-             shape, {record_cast(Access::node(x), ir::at_least_32_bits(x.dtype()))}, {along}));
+             shape, {Access::node(x)}, {along}));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ std::vector<NodePtr> fitted(std::string_view what, const Arrays& given, std::str
            nodes[i]->device.name(), ", and must match that of ", whose, ": ", expected[i]->shape,
            " on ", expected[i]->device.name());
     }
-    nodes[i] = record_cast(nodes[i], expected[i]->dtype);
+    nodes[i] = record_cast(given[i], expected[i]->dtype);
   }
   return nodes;
 }
@@ -41,22 +41,29 @@ std::vector<NodePtr> fitted(std::string_view what, const Arrays& given, std::str
 class Sweep {
  public:
   Sweep(Site site, const detail::ArrayFunction& function, const Arrays& arguments)
-      : site_(site), tape_(function, floats(site, arguments)) {}
+      : site_(site), arguments_(floats(site, arguments)), tape_(function, arguments_) {}
 
-  [[nodiscard]] const std::vector<NodePtr>& traced_arguments() const { return tape_.variables; }
-  [[nodiscard]] const std::vector<NodePtr>& traced_results() const { return tape_.results; }
+  // Both leave out the wide forms.
+  [[nodiscard]] std::span<const NodePtr> traced_arguments() const {
+    return {tape_.variables.data(), tape_.variables.size() - arguments_.weak.size()};
+  }
+  [[nodiscard]] std::span<const NodePtr> traced_results() const {
+    return {tape_.results.data(), tape_.results.size() - tape_.weak_results.size()};
+  }
 
-  Arrays forward(const Arrays& arguments) {
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      values_.set(tape_.variables[i], settled(Access::node(arguments[i])));
-      if (arguments[i].size() > 0) varying_.insert(tape_.variables[i].get());
+  Arrays forward() {
+    for (auto variable = tape_.variables.begin(); const NDArray& argument : arguments_.plain) {
+      values_.set(*variable, Access::node(argument));
+      if (argument.size() > 0) varying_.insert(variable->get());
+      ++variable;
     }
     for (const NodePtr& step : tape_.steps) {
       const Operation operation(site_.op, step->where);
       values_.set(step, values_.replay(*step));
       if (varies(*step)) varying_.insert(step.get());
     }
-    return arrays_of(values_(NodeList(tape_.results.begin(), tape_.results.end())));
+    return joined_forms(arrays_of(values_(NodeList(tape_.results.begin(), tape_.results.end()))),
+                        tape_.weak_results);
   }
 
   // The cotangents are those of the first results.
@@ -70,8 +77,13 @@ class Sweep {
       const std::size_t done = left.back()->marker ? through_markers(left) : through(left.back());
       left = left.first(left.size() - done);
     }
+    const Operation operation(site_.op, site_.where);
+    for (std::size_t wide = traced_arguments().size(); const std::size_t i : arguments_.weak) {
+      if (const std::optional<NDArray> cotangent = take(tape_.variables[wide++]))
+        add(tape_.variables[i], cotangent->astype(DType::Float32));
+    }
     Arrays derivatives;
-    for (const NodePtr& variable : tape_.variables)
+    for (const NodePtr& variable : traced_arguments())
       derivatives.push_back(take(variable).value_or(zeros_for(*variable)));
     return derivatives;
   }
@@ -79,6 +91,7 @@ class Sweep {
   // Lets go of the function's values, so that no plan need keep them.
   detail::Differentiated finish(detail::Differentiated found) {
     values_ = {};
+    arguments_.plain.clear();
     const Operation operation(site_.op, site_.where);
     deferral_.catch_up({found.results, found.derivatives});
     return found;
@@ -177,6 +190,7 @@ class Sweep {
   }
 
   Site site_;
+  Forms arguments_;
   Tape tape_;
   Deferral deferral_;
   Substitution values_;
@@ -199,7 +213,7 @@ detail::Differentiated detail::gradient(const ArrayFunction& function, const Arr
   if (!is_floating(loss.dtype))
     site.fail("the loss is ", loss.dtype, ", and only floats have derivatives");
   const NodePtr one = Access::node(literal(1, loss.dtype, loss.device));
-  return sweep.finish({sweep.forward(arguments), sweep.backward({&one, 1})});
+  return sweep.finish({sweep.forward(), sweep.backward({&one, 1})});
 }
 
 detail::Differentiated detail::pull_back(const ArrayFunction& function, const Arrays& arguments,
@@ -209,7 +223,7 @@ detail::Differentiated detail::pull_back(const ArrayFunction& function, const Ar
     const Operation operation("vjp", where);
     return fitted("the cotangent", cotangents, "the result", sweep.traced_results());
   }();
-  return sweep.finish({sweep.forward(arguments), sweep.backward(seeds)});
+  return sweep.finish({sweep.forward(), sweep.backward(seeds)});
 }
 
 // Pulling back is a linear function of the cotangents, and its own pull-back is the Jacobian. So
@@ -222,14 +236,14 @@ detail::Differentiated detail::push_forward(const ArrayFunction& function, const
     const Operation operation(site.op, where);
     return fitted("the tangent", tangents, "the argument", sweep.traced_arguments());
   }();
-  Differentiated found{sweep.forward(arguments), {}};
+  Differentiated found{sweep.forward(), {}};
   Arrays anywhere;
   for (const NodePtr& result : sweep.traced_results())
     anywhere.push_back(zeros_for(*result).astype(float_type(result->dtype)));
   Sweep transposed(
       site, [&](const Arrays& cotangents) { return sweep.backward(nodes_of(cotangents)); },
       anywhere);
-  transposed.forward(anywhere);
+  transposed.forward();
   for (const NDArray& tangent : transposed.backward(seeds))
     found.derivatives.push_back(tangent.astype(found.results[found.derivatives.size()].dtype()));
   return sweep.finish(transposed.finish(std::move(found)));
@@ -239,9 +253,9 @@ detail::Arrays detail::call_with_rule(const ArrayFunction& function, ArrayRule r
                                       const Arrays& arguments, SourceLocation where) {
   NodeList values;
   Arrays hidden;
-  for (const NodePtr& argument : nodes_of(arguments)) {
-    values.push_back(settled(argument));
-    hidden.push_back(Access::wrap(record_marker(values.back(), {})));
+  for (const NDArray& argument : arguments) {
+    values.push_back(Access::node(argument));
+    hidden.push_back(on_each_form(argument, [](const NodePtr& x) { return record_marker(x, {}); }));
   }
   for (const NodePtr& result : nodes_of(function(hidden))) values.push_back(result);
   const Operation operation("custom_vjp", where);
@@ -256,9 +270,11 @@ void detail::throw_other_keys(SourceLocation where) {
 
 NDArray detail::without_gradient(const NDArray& x) {
   const Operation operation("stop_gradient", SourceLocation::unknown());
-  const NodePtr node = Access::node(x);
-  if (!node->is_symbolic() || node->is_weak || !is_floating(node->dtype)) return Access::wrap(node);
-  return Access::wrap(record(ir::Op::StopGradient, node->dtype, node->shape, {node}));
+  const bool is_number = Access::node(x)->is_number;
+  return on_each_form(x, [&](const NodePtr& node) {
+    if (!node->is_symbolic() || is_number || !is_floating(node->dtype)) return node;
+    return record(ir::Op::StopGradient, node->dtype, node->shape, {node});
+  });
 }
 
 }  // namespace lazuli

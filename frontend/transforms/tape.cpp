@@ -33,16 +33,17 @@ std::vector<NodePtr> recorded_since(std::uint64_t start, std::vector<NodePtr> ro
   return found;
 }
 
-Tape::Tape(const detail::ArrayFunction& function, const Arrays& like) {
+Tape::Tape(const detail::ArrayFunction& function, const Forms& like) {
   const runtime::Attempt attempt;
   const Tracing tracing(Tracing::Kind::Transform);
   const std::uint64_t start = next_serial();
-  for (const NodePtr& given : nodes_of(like)) {
-    const NodePtr x = settled(given);
+  for (const NodePtr& x : nodes_of(like.plain)) {
     variables.push_back(record_parameter(ir::Op::Input, x->dtype, x->shape, x->device, 0));
     variables.back()->trace = start;  // No trace of `compile` takes it for its own argument.
   }
-  results = nodes_of(function(arrays_of(variables)));
+  const Forms returned(function(joined_forms(arrays_of(variables), like.weak)));
+  results = nodes_of(returned.plain);
+  weak_results = returned.weak;
 
   std::vector<NodePtr> roots = tracing.collectives();
   roots.insert(roots.end(), results.begin(), results.end());
@@ -72,10 +73,6 @@ NodePtr Substitution::replay(const Node& step) const {
     return record_marker((*this)(step.inputs[0]),
                          {marker->rule, (*this)(marker->values), marker->result});
   return issued(record(step.op, step.dtype, step.shape, (*this)(step.inputs), step.attributes));
-}
-
-NodePtr settled(const NodePtr& x) {
-  return x->is_weak && is_floating(x->dtype) ? record_cast(x, DType::Float32) : x;
 }
 
 NodePtr record_marker(NodePtr x, Marker marker) {

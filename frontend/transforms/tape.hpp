@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "frontend/record.hpp"
+#include "frontend/weak.hpp"
 #include "lazuli/detail/transform.hpp"
 
 namespace lazuli::frontend {
@@ -14,13 +14,15 @@ using detail::Arrays;
 
 struct Tape {
   // Calls `function` on stand-ins that have the types of these arrays.
-  Tape(const detail::ArrayFunction& function, const Arrays& like);
+  Tape(const detail::ArrayFunction& function, const Forms& like);
 
-  std::vector<NodePtr> variables;
+  std::vector<NodePtr> variables;  // One for each form.
   // All that depends on a variable, and every collective, in the order of recording. Such nodes are
   // never evaluated, so they never change.
   std::vector<NodePtr> steps;
+  // The forms of the results, and the positions of the weak ones.
   std::vector<NodePtr> results;
+  std::vector<std::size_t> weak_results;
 };
 
 // The symbolic nodes below the roots that were recorded after `start`, in order. The values of a
@@ -41,9 +43,6 @@ class Substitution {
  private:
   std::unordered_map<const Node*, NodePtr> values_;
 };
-
-// A weak number of a compiled function, in the type that it would have outside one; or else `x`.
-NodePtr settled(const NodePtr& x);
 
 // `x`, with the marker on it if a transform could still meet that.
 NodePtr record_marker(NodePtr x, Marker marker);

@@ -231,9 +231,11 @@ std::map<std::size_t, NDArray> find_batches(const Arrays& arguments,
 Arrays detail::map_batch(const ArrayFunction& function, const Arrays& arguments,
                          const std::vector<std::size_t>& counts, const Mapping& mapping) {
   const std::map<std::size_t, NDArray> batches = find_batches(arguments, counts, mapping);
-  Arrays slices;
-  for (const auto& [position, batch] : batches)
-    slices.push_back(broadcast_to(literal(0, batch), part(batch.shape(), 1, batch.ndim())));
+  Arrays mapped;
+  for (const auto& [position, batch] : batches) mapped.push_back(batch);
+  const Forms forms(mapped);
+  Forms slices = forms;
+  for (NDArray& x : slices.plain) x = broadcast_to(literal(0, x), part(x.shape(), 1, x.ndim()));
   const auto on_slices = [&](const Arrays& variables) {
     Arrays all;
     auto variable = variables.begin();
@@ -245,7 +247,7 @@ Arrays detail::map_batch(const ArrayFunction& function, const Arrays& arguments,
 
   const Deferral deferral;
   Batcher batcher(batches.begin()->second.shape(0));
-  for (auto variable = tape.variables.begin(); const auto& [position, batch] : batches)
+  for (auto variable = tape.variables.begin(); const NDArray& batch : forms.plain)
     batcher.set_batch(*variable++, batch);
   for (const NodePtr& step : tape.steps) batcher.visit(step);
   const Operation operation("vmap", mapping.where);
@@ -256,7 +258,7 @@ Arrays detail::map_batch(const ArrayFunction& function, const Arrays& arguments,
   }
   batcher = Batcher(0);  // So that the plan need not keep its values.
   deferral.catch_up({results});
-  return results;
+  return joined_forms(std::move(results), tape.weak_results);
 }
 
 }  // namespace lazuli

@@ -18,7 +18,7 @@ namespace lazuli::onnx {
 /// One axis of an input or output.
 struct Dimension {
   std::optional<std::int64_t> size;  ///< Nothing if each call may choose it.
-  std::string name;                  ///< Of such an axis, such as "batch"; may be empty.
+  std::string name;                  ///< Such as "batch"; may be empty. It ties no axes together.
 };
 
 /// An input or output, as the model declares it.

@@ -39,6 +39,67 @@ TEST(Interop, BorrowedMemoryIsReadInPlaceAndNeverWritten) {
   EXPECT_EQ(values[0], 5);
 }
 
+TEST(Interop, NoResultAliasesBorrowedMemory) {
+  const std::vector<std::function<NDArray(const NDArray&)>> idle{
+      [](const NDArray& x) { return stack({x}); },
+      [](const NDArray& x) { return concatenate({x}); },
+      [](const NDArray& x) { return reshape(x, {4}); },
+      [](const NDArray& x) { return reshape(x, {2, 2}); },
+      [](const NDArray& x) { return x(Slice{}); },
+      [](const NDArray& x) { return flip(flip(x)); },
+      [](const NDArray& x) { return x.astype(DType::Float32); },
+      [](const NDArray& x) { return x.to(x.device()); },
+      [](const NDArray& x) { return x.to(Device::reference()); },
+      [](const NDArray& x) { return sum(reshape(x, {1, 4}), 0); },
+      [](const NDArray& x) { return stop_gradient(x); },
+      [](const NDArray& x) { return x * 1; },
+      [](const NDArray& x) { return vmap([](const NDArray& y) { return y; })(x); },
+      [](const NDArray& x) { return compile([](const NDArray& y) { return y; })(x); },
+      [](const NDArray& x) { return Graph::of({x})({})[0]; },
+      [](const NDArray& x) { return copy(x); }};
+  for (std::size_t i = 0; i < idle.size(); ++i) {
+    Floats values{1, 2, 3, 4};
+    const NDArray result = evaluated(idle[i](borrow(values.data(), {4})));
+    values.assign(4, 99);
+    EXPECT_TRUE(holds(result, {1, 2, 3, 4})) << i;
+  }
+}
+
+TEST(Interop, ACopyIsTakenAtOnce) {
+  Floats values{1, 2};
+  const NDArray x = borrow(values.data(), {2}), kept = copy(x), doubled = copy(x * 2);
+  values[0] = 9;
+  EXPECT_TRUE(holds(kept, {1, 2}));
+  EXPECT_TRUE(holds(doubled, {2, 4}));
+  EXPECT_TRUE(holds(x, {9, 2}));
+}
+
+TEST(Interop, BorrowedIndicesAreCheckedEachTime) {
+  std::vector<std::int32_t> labels{0, 1};
+  const NDArray indices = borrow(labels.data(), {2}), table = array({5, 6});
+  EXPECT_TRUE(holds(take(table, indices), {5, 6}));
+  labels[1] = 2;
+  EXPECT_TRUE(fails_with([&] { std::ignore = take(table, indices); }, {"index 2"}));
+}
+
+TEST(Interop, AWriteThroughDlpackLeavesNoStalePack) {
+  const NDArray w = evaluated(ones({512, 512})), x = evaluated(ones({64, 512}));
+  const auto expect_products = [&](double value) {
+    for (int i = 0; i < 3; ++i) {
+      EXPECT_TRUE(holds(max(matmul(x, transpose(w))), {512 * value}));
+      EXPECT_TRUE(holds(max(conv(ones({1, 64, 8, 8}), reshape(w, {64, 64, 8, 8}))), {4096 * value}));
+    }
+  };
+  expect_products(1);
+  DLManagedTensorVersioned* tensor = to_dlpack(w);
+  for (const float value : {2.0F, 3.0F}) {
+    std::fill_n(static_cast<float*>(tensor->dl_tensor.data), w.size(), value);
+    expect_products(value);
+  }
+  tensor->deleter(tensor);
+  expect_products(3);
+}
+
 TEST(Interop, BorrowedWeightsAreNeverPackedForGood) {
   Floats weights(512 * 512);
   const NDArray w = borrow(weights.data(), {512, 512});

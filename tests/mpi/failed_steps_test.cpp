@@ -43,6 +43,12 @@ TEST(FailedSteps, ABadIndexBeforeTheCollectiveIsCalled) {
   });
 }
 
+TEST(FailedSteps, ShapesThatDoNotMatch) {
+  expect_in_step([](const NDArray& x, bool is_bad) {
+    return mpi::all_reduce(x * max(ones({2}) * ones({is_bad ? 3 : 2})));
+  });
+}
+
 TEST(FailedSteps, OutOfMemory) {
   expect_in_step([](const NDArray& x, bool is_bad) {
     {

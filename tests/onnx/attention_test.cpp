@@ -1,5 +1,7 @@
 // `Attention`, as the standard's errata have it. With keys of zero, a query takes the mean of the
 // values that it sees.
+#include <cmath>
+
 #include "ir/message.hpp"
 #include "tests/onnx/models.hpp"
 

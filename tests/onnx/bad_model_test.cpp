@@ -176,7 +176,7 @@ TEST(BadOnnx, AnAttributeThatIsNotImplementedIsRefused) {
 }
 
 TEST(BadOnnx, NodesThatHaveNoOrderAreRefused) {
-  const auto refused = [](const std::string& nodes, std::initializer_list<std::string_view> parts) {
+  const auto refused = [](const std::string& nodes, std::initializer_list<std::string> parts) {
     return fails_with([&] { onnx_model("g (bool x) => (bool y) { " + nodes + " }"); }, parts);
   };
   const auto branch = [](const std::string& nodes) {

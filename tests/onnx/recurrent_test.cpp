@@ -1,4 +1,6 @@
 // The activations of recurrent layers. Each layer here has one unit, and weights of 1.
+#include <cmath>
+
 #include "ir/message.hpp"
 #include "tests/onnx/models.hpp"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 VISIBLE = re.compile(r"visibility push\(default\)(.*)visibility pop", re.DOTALL)
-NAMESPACES = "detail|mpi|onnx|opencl|random"
+NAMESPACES = "detail|mpi|onnx|opencl|random|runtime"
 
 
 def output(*command: str) -> str:
@@ -18,6 +18,7 @@ def output(*command: str) -> str:
 
 def main() -> int:
     headers = [*ROOT.glob("include/**/*.hpp"), ROOT / "frontend/bridge.hpp"]
+    headers += [ROOT / "runtime/attempt.hpp", ROOT / "runtime/clearable.hpp"]
     code = "".join(part for header in headers for part in VISIBLE.findall(header.read_text()))
     declared = set(re.findall(r"(?:class|struct) (\w+) [:{]", code) + re.findall(r"(\w+)\(", code))
     faults = []

@@ -1,6 +1,4 @@
 // Many threads evaluate for a long time. LAZULI_TEST_EVALUATIONS says how often.
-#include <unistd.h>
-
 #include <algorithm>
 #include <fstream>
 #include <iostream>
@@ -8,18 +6,14 @@
 #include <random>
 #include <thread>
 
+#include "tests/support/resident.hpp"
 #include "tests/support/seeds.hpp"
 
 namespace lazuli::testing {
 namespace {
 
 constexpr int kThreads = 8;
-
-double resident_mebibytes() {
-  double pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / (1 << 20);
-}
+constexpr double kMostMebibytes = 400;
 
 std::ptrdiff_t mappings() {
   std::ifstream maps("/proc/self/maps");
@@ -69,10 +63,80 @@ TEST(Soak, MemoryAndMappingsStayFlat) {
     EXPECT_LT(stats().live_bytes, 1U << 20);
     EXPECT_LT(after.back().second, 8000);
   }
+  if (!kCanMeasureMemory) return;
+  EXPECT_LT(most_resident_mebibytes(), kMostMebibytes);
   // A short run ends before the caches are full.
   if (total >= 50'000) {
     EXPECT_LT(after.back().first, after[1].first * 1.1);
   }
+}
+
+// An encoder of two layers, with four heads.
+class Transformer {
+ public:
+  static constexpr std::int64_t kVocabulary = 1000;
+
+  Transformer() {
+    int key = 0;
+    const auto weights = [&](std::int64_t rows, std::int64_t columns) {
+      return evaluated(noise(++key, {rows, columns}) / 16);
+    };
+    table_ = weights(kVocabulary, kWidth);
+    for (Layer& layer : layers_) {
+      layer = {weights(kWidth, kWidth), weights(kWidth, kWidth),     weights(kWidth, kWidth),
+               weights(kWidth, kWidth), weights(kWidth, 4 * kWidth), weights(4 * kWidth, kWidth)};
+    }
+  }
+
+  NDArray operator()(const NDArray& tokens) const {
+    NDArray x = take(table_, tokens, 0);
+    const auto heads = [&](const NDArray& w) {
+      return swapaxes(reshape(matmul(x, w), {x.shape(0), x.shape(1), 4, kWidth / 4}), 1, 2);
+    };
+    for (const Layer& layer : layers_) {
+      const NDArray mixed = attention(heads(layer.query), heads(layer.key), heads(layer.value));
+      x = layer_norm(x + matmul(reshape(swapaxes(mixed, 1, 2), x.shape()), layer.out));
+      x = layer_norm(x + matmul(gelu(matmul(x, layer.up)), layer.down));
+    }
+    return mean(x, 1);
+  }
+
+ private:
+  static constexpr std::int64_t kWidth = 128;
+  struct Layer {
+    NDArray query, key, value, out, up, down;
+  };
+
+  NDArray table_;
+  std::array<Layer, 2> layers_;
+};
+
+// There are 1,024 shapes, which is more than any cache holds.
+TEST(Soak, AServerLevelsOff) {
+  const std::uint64_t total = from_environment("LAZULI_TEST_EVALUATIONS", 4000) / 2;
+  const auto model = compile(Transformer());
+  const auto answer = [&](std::int64_t batch, std::int64_t length) {
+    const Longs tokens(batch * length, length % Transformer::kVocabulary);
+    return model(array(tokens, {batch, length}))(0).to_vector<float>();
+  };
+  const Floats first = answer(3, 17);
+  std::vector<double> after;
+  for (std::uint64_t round = 0; round < 4; ++round) {
+    std::vector<std::jthread> threads;
+    for (std::uint64_t i = 0; i < kThreads; ++i) {
+      threads.emplace_back([&, random = std::mt19937(round * kThreads + i)]() mutable {
+        for (std::uint64_t done = 0; done < total / 4 / kThreads; ++done)
+          answer(random() % 8 + 1, random() % 128 + 1);
+      });
+    }
+    threads.clear();
+    after.push_back(resident_mebibytes());
+    std::cout << after.back() << " MiB, of which caches " << (stats().cached_bytes >> 20) << '\n';
+  }
+  EXPECT_EQ(answer(3, 17), first);
+  if (!kCanMeasureMemory) return;
+  EXPECT_LT(most_resident_mebibytes(), kMostMebibytes);
+  EXPECT_LT(after.back(), after[1] * 1.2);
 }
 
 }  // namespace

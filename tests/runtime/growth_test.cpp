@@ -1,0 +1,145 @@
+// Memory stays bounded: in the caches, behind pending work, and under a limit.
+#include <thread>
+
+#include "tests/support/resident.hpp"
+#include "tests/support/testing.hpp"
+
+namespace lazuli::testing {
+namespace {
+
+constexpr std::size_t kMebibyte = 1 << 20;
+
+TEST(Caches, AreBoundedShownAndReturned) {
+  const NDArray w = noise(1, {256, 256});
+  const auto serve = [&](int first, int last) {
+    for (int rows = first; rows < last; ++rows) eval(relu(matmul(exp(ones({rows, 256})), w)));
+  };
+  serve(2, 40);  // The libraries are paged in.
+  clear_caches();
+  const std::size_t empty = stats().cached_bytes;
+  const double before = resident_mebibytes();
+  serve(40, 700);
+  const double growth = resident_mebibytes() - before;
+  const auto shown = static_cast<double>(stats().cached_bytes - empty) / kMebibyte;
+  EXPECT_GT(shown, 40);
+  EXPECT_LT(shown, 128);
+  clear_caches();
+  EXPECT_EQ(stats().cached_bytes, empty);
+  if (!kCanMeasureMemory) return;
+  EXPECT_LT(growth, 1.5 * shown);
+  EXPECT_LT(resident_mebibytes() - before, 16);
+}
+
+TEST(Caches, OnePrimitiveServesEveryOffset) {
+  const NDArray steps = noise(1, {50, 16, 128}), w = noise(2, {128, 128});
+  const auto product = [&](int t) { return matmul(steps(t), w); };
+  for (int t = 0; t < 3; ++t) eval(product(t));
+  const std::uint64_t made = stats().library_kernels_created;
+  ASSERT_GT(made, 0);
+  for (int t = 3; t < 50; ++t)
+    EXPECT_TRUE(matches(product(t), matmul(copy(steps(t)), w), {.absolute = 1e-4}));
+  EXPECT_EQ(stats().library_kernels_created, made);
+}
+
+TEST(Caches, ClearingDropsPackedWeights) {
+  const NDArray x = noise(1, {1, 64, 16, 16}), filters = noise(2, {64, 64, 3, 3});
+  const std::size_t before = stats().live_bytes;
+  const Floats first = conv(x, filters).to_vector<float>();
+  EXPECT_GT(stats().live_bytes, before);
+  clear_caches();
+  EXPECT_EQ(stats().live_bytes, before);
+  EXPECT_EQ(conv(x, filters).to_vector<float>(), first);
+}
+
+using PendingWork = OnEveryDevice;
+
+// The most that buffers grow by between the turns of a loop.
+std::size_t growth_over(int turns, const std::function<void(int)>& turn) {
+  const std::size_t before = stats().live_bytes;
+  std::size_t most = before;
+  for (int t = 0; t < turns; ++t) {
+    turn(t);
+    most = std::max(most, stats().live_bytes);
+  }
+  return most - before;
+}
+
+TEST_P(PendingWork, AHistoryDoesNotPinEveryState) {
+  const auto step = compile([](const NDArray& u) { return u + 1; });
+  NDArray u = evaluated(zeros({512, 512}));
+  std::vector<NDArray> history;
+  const auto turn = [&](int /*t*/) {
+    u = step(std::move(u));
+    history.push_back(max(u * u));
+  };
+  EXPECT_LT(growth_over(300, turn), 64 * kMebibyte);
+  for (int t = 0; t < 300; t += 37) EXPECT_TRUE(holds(history[t], {(t + 1.0) * (t + 1)}));
+}
+
+TEST_P(PendingWork, ATotalDoesNotPinEveryBatch) {
+  const Floats batch(1 << 18, 1);
+  NDArray total = zeros({1 << 18}), weak = total.astype(DType::Int32) * 0.5;
+  EXPECT_LT(growth_over(300, [&](int /*t*/) { total += array(batch); }), 64 * kMebibyte);
+  EXPECT_LT(growth_over(300, [&](int /*t*/) { weak += (array(batch) > 0) * 0.5; }), 64 * kMebibyte);
+  EXPECT_TRUE(holds(min(total), {300}));
+  EXPECT_TRUE(holds(min(weak), {150}));
+}
+
+TEST_P(PendingWork, OutlivesTheThreadsThatMadeIt) {
+  const Floats batch(1 << 18, 1);
+  std::vector<NDArray> sums;
+  const auto turn = [&](int /*t*/) { std::jthread([&] { sums.push_back(sum(array(batch))); }); };
+  EXPECT_LT(growth_over(200, turn), 64 * kMebibyte);
+}
+
+TEST_P(PendingWork, StillFusesWhileItsInputsAreHeld) {
+  std::vector<NDArray> held;
+  NDArray total = zeros({1 << 22});
+  const std::uint64_t before = stats().kernels_launched;
+  for (int t = 0; t < 6; ++t) total += held.emplace_back(array(Floats(1 << 22, 1)));
+  EXPECT_EQ(stats().kernels_launched, before);
+}
+
+RUN_ON_EVERY_BACKEND(PendingWork);
+
+using Limit = OnEveryDevice;
+
+TEST_P(Limit, TopKNeedsMemoryForK) {
+  for (const DType dtype : {DType::Float32, DType::Int64, DType::Float16, DType::Int8}) {
+    const NDArray x = evaluated((arange(3'000'000) % 101).astype(dtype));
+    const ResourceScope scope({.memory_limit = kMebibyte});
+    const TopK top = top_k(x, 3);
+    EXPECT_TRUE(holds(top.values, {100, 100, 100})) << dtype;
+    EXPECT_TRUE(holds(top.indices, {100, 201, 302})) << dtype;
+  }
+}
+
+TEST_P(Limit, CountsTheScratchOfASort) {
+  const NDArray x = noise(1, {1 << 18});
+  const ResourceScope scope({.memory_limit = 2 * kMebibyte + 4096});
+  EXPECT_THROW(eval(argsort(x)), OutOfMemory);
+}
+
+TEST_P(Limit, ThePoolDoesNotGrowPastIt) {
+  clear_caches();
+  const std::size_t limit = 8 * kMebibyte, before = stats().live_bytes;
+  const ResourceScope scope({.memory_limit = limit});
+  for (std::int64_t size = 1 << 16; size < 1 << 21; size += size / 4) {
+    const NDArray x = evaluated(ones({size}));
+    EXPECT_LE(stats().live_bytes - before + stats().pooled_bytes, limit + limit / 4) << size;
+  }
+}
+
+RUN_ON_EVERY_BACKEND(Limit);
+
+TEST(LimitOnTheCpu, CountsPackedFilters) {
+  const NDArray x = noise(1, {1, 512, 7, 7}), filters = noise(2, {512, 512, 3, 3});
+  const std::size_t before = stats().live_bytes;
+  const ResourceScope scope({.memory_limit = 64 * kMebibyte});
+  const NDArray y = evaluated(conv(x, filters));
+  EXPECT_GT(scope.peak_bytes(), 9 * kMebibyte);
+  EXPECT_EQ(stats().live_bytes - before, scope.live_bytes());
+}
+
+}  // namespace
+}  // namespace lazuli::testing
