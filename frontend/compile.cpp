@@ -27,7 +27,8 @@ constexpr std::int64_t kFrozen = -1;
 // One signature's plan, and where each of its parameters comes from. It holds no handle.
 struct Trace {
   struct Buffer {
-    std::int64_t argument = kFrozen;  // Past the arrays' own numbers come those of their wide forms.
+    std::int64_t argument =
+        kFrozen;  // Past the arrays' own numbers come those of their wide forms.
     std::shared_ptr<runtime::Storage> frozen;
   };
   struct Scalar {
@@ -100,8 +101,7 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
     for (const ir::ValueId id : capture.buffers) {
       const Node& node = *capture.entries()[id].node;
       trace->buffers.push_back({node.is_symbolic() ? node.attributes[0] : kFrozen, node.storage});
-      if (node.storage && node.trace == Tracing::current() &&
-          node.storage.use_count() == 2)
+      if (node.storage && node.trace == Tracing::current() && node.storage.use_count() == 2)
         trace->made_bytes += node.storage->freed_bytes();
     }
     // Scalars that are equal on every call share a parameter, so that their uses can be shared too.
@@ -211,8 +211,8 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const NodePtr& node = arguments[i];
     const std::int64_t is_weak = Access::wide(*arrays_[i].array) ? 1 : 0;
-    signature_.push_back(device_key(node->device) << 17 | is_weak << 16 | std::ssize(node->shape) << 8 |
-                         static_cast<std::int64_t>(node->dtype));
+    signature_.push_back(device_key(node->device) << 17 | is_weak << 16 |
+                         std::ssize(node->shape) << 8 | static_cast<std::int64_t>(node->dtype));
     for (const std::int64_t size : node->shape) signature_.push_back(size);
   }
   const std::shared_ptr<const Trace> trace = cache.find_or_make(signature_, [&] {

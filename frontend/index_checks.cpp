@@ -34,7 +34,9 @@ NodePtr source_of(NodePtr node, bool through_windows) {
 Range reduced_range(const NodePtr& node) {
   const NDArray x = Access::wrap(node), low = min(x), high = max(x);
   evaluate(std::array{Access::node(low), Access::node(high)});
-  const auto read = [](const NDArray& end) { return range_of_elements(end.to_bytes(), end.dtype()); };
+  const auto read = [](const NDArray& end) {
+    return range_of_elements(end.to_bytes(), end.dtype());
+  };
   return {read(low).low, read(high).high};
 }
 
@@ -69,7 +71,8 @@ void check_indices(const Node& op) {
   if (whole->is_evaluated() && !whole->storage->may_change() && fits(measured_range(whole))) return;
   const Range range = measured_range(source_of(indices, false));
   if (!fits(range))
-    runtime::throw_bad_index(op.op, range.high >= extent ? range.high : range.low, extent, op.where);
+    runtime::throw_bad_index(op.op, range.high >= extent ? range.high : range.low, extent,
+                             op.where);
 }
 
 }  // namespace frontend

@@ -108,8 +108,8 @@ NDArray borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType
   if (reinterpret_cast<std::uintptr_t>(bytes.data()) % itemsize(dtype) != 0)
     fail("the memory is not aligned for ", dtype, "; copy it with from_bytes");
   const std::span memory(const_cast<std::byte*>(bytes.data()), bytes.size());
-  return Access::wrap_as_it_is(record_buffer(std::make_shared<runtime::Storage>(memory, std::move(owner)),
-                                    dtype, shape, Device::cpu()));
+  return Access::wrap_as_it_is(record_buffer(
+      std::make_shared<runtime::Storage>(memory, std::move(owner)), dtype, shape, Device::cpu()));
 }
 
 NDArray from_dlpack(DLManagedTensor* tensor, SourceLocation where) {

@@ -73,7 +73,8 @@ NDArray NDArray::to(Device device, SourceLocation where) const {
   if (NodePtr wide = Access::wide(*this); wide && widest_float(device) == DType::Float64)
     forms.push_back(std::move(wide));
   evaluate(forms);
-  return Access::wrap(moved(*forms[0], device), forms.size() > 1 ? moved(*forms[1], device) : nullptr);
+  return Access::wrap(moved(*forms[0], device),
+                      forms.size() > 1 ? moved(*forms[1], device) : nullptr);
 }
 
 double detail::exactly(float number) {

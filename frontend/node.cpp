@@ -84,7 +84,8 @@ void Handle::close() noexcept {
 }
 
 NDArray Access::wrap(frontend::NodePtr node, frontend::NodePtr wide) {
-  if (node->is_borrowed()) node = frontend::record(ir::Op::Reshape, node->dtype, node->shape, {node});
+  if (node->is_borrowed())
+    node = frontend::record(ir::Op::Reshape, node->dtype, node->shape, {node});
   return wrap_as_it_is(std::move(node), std::move(wide));
 }
 

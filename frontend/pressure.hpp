@@ -11,7 +11,8 @@ namespace lazuli::frontend {
 
 // Adds the array to those that `free_pinned_memory` considers on this thread.
 void note_pending(const std::shared_ptr<detail::Handle>& handle);
-// Costs next to nothing, unless the process's buffers have grown by tens of MiB since it last looked.
+// Costs next to nothing, unless the process's buffers have grown by tens of MiB since it last
+// looked.
 void free_pinned_memory();
 
 // The bytes that are left under the limits of this thread's scopes.

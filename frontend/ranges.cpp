@@ -40,7 +40,8 @@ Interval interval_of(const Node& node) {
   if (is_number(node.op) && !node.is_symbolic()) {
     const auto value = ir::decode<double>(static_cast<ir::Bits>(node.attributes[0]), node.dtype);
     if (!(std::abs(value) < 0x1p53)) return limits;
-    return {static_cast<std::int64_t>(std::floor(value)), static_cast<std::int64_t>(std::ceil(value))};
+    return {static_cast<std::int64_t>(std::floor(value)),
+            static_cast<std::int64_t>(std::ceil(value))};
   }
   const Range known = node.range.get();
   return {known.low == INT64_MIN ? limits.low : known.low,
@@ -115,7 +116,8 @@ Range range_by_construction(const Node& node) {
   if (is_floating(node.dtype)) return saturated(of_selection(node));
   if (node.dtype == DType::Bool) return {};
   const Interval found = of_integers(node), limits = limits_of(node.dtype);
-  const bool is_sound = limits.low <= found.low && found.low <= found.high && found.high <= limits.high;
+  const bool is_sound =
+      limits.low <= found.low && found.low <= found.high && found.high <= limits.high;
   return is_sound ? saturated(found) : Range{};
 }
 

@@ -29,7 +29,11 @@ constexpr int kCheap = 6;
 
 class LoopFuser {
  public:
-  LoopFuser(Graph& graph, bool fuse) : graph_(graph), fuse_(fuse), values_(graph.nodes.size()), overwriters_(find_overwriters(graph)) {}
+  LoopFuser(Graph& graph, bool fuse)
+      : graph_(graph),
+        fuse_(fuse),
+        values_(graph.nodes.size()),
+        overwriters_(find_overwriters(graph)) {}
 
   void run() {
     for (ValueId id = 0; id < graph_.size(); ++id) {
@@ -112,9 +116,10 @@ class LoopFuser {
     const ValueId source = source_of_part(graph_, graph_[id].inputs[0]);
     if (source == ir::kNoValue || overwriters_[source] == ir::kNoValue) return false;
     const ValueId update = overwriters_[source];
-    return update < id || std::ranges::any_of(values_[id].loops, [&](int loop) {
-             return loops_[loop].kernel <= graph_[update].kernel;
-           });
+    return update < id ||
+           std::ranges::any_of(
+               values_[id].loops,
+               [&](int loop) { return loops_[loop].kernel <= graph_[update].kernel; });
   }
 
   [[nodiscard]] Boundary why_store(ValueId id) const {

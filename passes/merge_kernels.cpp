@@ -97,7 +97,8 @@ class Merger {
   [[nodiscard]] bool can_merge(int number) const {
     const Kernel& kernel = kernels_[number];
     return !kernel.roots.empty() && is_single_loop(graph_[kernel.roots[0]]) &&
-           std::ranges::all_of(kernel.reads, [&](ValueId id) { return overwriters_[id] == ir::kNoValue; });
+           std::ranges::all_of(kernel.reads,
+                               [&](ValueId id) { return overwriters_[id] == ir::kNoValue; });
   }
 
   // The earlier kernels that write or read something that this one reads.

@@ -139,7 +139,8 @@ void use_constants(Graph& graph, Node& node) {
 ValueId add_simplified(Graph& graph, Node node) {
   if (class_of(node.op) == ir::OpClass::View) merge_views(graph, node);
   if (const auto same = passed_on(graph, node)) return *same;
-  if (node.op == Op::Sub && node.inputs[0] == node.inputs[1] && is_finite(graph, graph[node.inputs[0]]))
+  if (node.op == Op::Sub && node.inputs[0] == node.inputs[1] &&
+      is_finite(graph, graph[node.inputs[0]]))
     return Builder(graph, node.where).constant(0, node.dtype);
   if (class_of(node.op) == ir::OpClass::Elementwise) use_constants(graph, node);
   return graph.add(std::move(node));

@@ -74,7 +74,8 @@ Graph copy_overwritten_parts(Graph graph, const Context& /*context*/) {
   std::vector<bool> needs_copy = find_used_whole(graph);
   for (ValueId id = 0; id < graph.size(); ++id) {
     const ValueId source = source_of_part(graph, id);
-    needs_copy[id] = needs_copy[id] && is_version(source) && is_small_part(graph[id], graph[source]);
+    needs_copy[id] =
+        needs_copy[id] && is_version(source) && is_small_part(graph[id], graph[source]);
   }
   // A graph that has been through this pass before has its copies.
   for (const Node& node : graph.nodes) {

@@ -1,4 +1,5 @@
-// A cache for any thread, bounded in bytes. It compares whole keys, and evicts what was used longest ago.
+// A cache for any thread, bounded in bytes. It compares whole keys, and evicts what was used
+// longest ago.
 #pragma once
 
 #include <algorithm>

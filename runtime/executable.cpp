@@ -34,7 +34,8 @@ std::size_t estimated_bytes(const ir::Plan& plan) {
   for (const ir::Step& step : plan.steps) {
     bytes += sizeof(step) + kKernelBytes;
     if (const auto* program = std::get_if<ir::LoopProgram>(&step.work))
-      bytes += 3 * (std::span(program->instrs).size_bytes() + std::span(program->accesses).size_bytes());
+      bytes +=
+          3 * (std::span(program->instrs).size_bytes() + std::span(program->accesses).size_bytes());
   }
   return bytes;
 }
@@ -85,7 +86,8 @@ class Frame {
 
   [[nodiscard]] std::shared_ptr<Storage> storage(ir::ValueId value) const {
     const auto [kind, index, arena] = plan_.slots[value];
-    if (kind == Kind::Input && !inputs_[index].storage->is_borrowed()) return inputs_[index].storage;
+    if (kind == Kind::Input && !inputs_[index].storage->is_borrowed())
+      return inputs_[index].storage;
     if (kind == Kind::Result) return results_[index];
     // A number, or borrowed memory.
     auto copy = std::make_shared<Storage>(plan_.graph[value].bytes(), place_);
@@ -125,7 +127,11 @@ void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceL
 }
 
 Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int threads)
-    : Cached(estimated_bytes(plan)), plan_(std::move(plan)), kernels_(std::move(kernels)), place_(place), threads_(threads) {
+    : Cached(estimated_bytes(plan)),
+      plan_(std::move(plan)),
+      kernels_(std::move(kernels)),
+      place_(place),
+      threads_(threads) {
   for (const ir::Band& band : plan_.bands)
     scratch_bytes_ =
         std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());

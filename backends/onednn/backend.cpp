@@ -120,7 +120,8 @@ std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int thr
   const auto make = [problem](int team) {
     const std::shared_ptr<const Choice> choice = cached_choice(problem, team);
     const auto maker = gives_weights(problem) ? make_weight_gradient_kernel : make_kernel;
-    return choice ? calling_onednn([&] { return maker(choice, offsets_of(problem), team); }) : nullptr;
+    return choice ? calling_onednn([&] { return maker(choice, offsets_of(problem), team); })
+                  : nullptr;
   };
   if (threads == 1 || gives_weights(problem) || may_split_depth(problem, threads))
     return make(threads);

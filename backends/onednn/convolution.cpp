@@ -154,8 +154,8 @@ std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
 
 std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
-  if (!attributes_for(problem.dtype, {}, {}) || !problem.post_ops.empty() || overruns_scratchpad(problem) ||
-      !is_within_limits(geometry, problem.a.shape, problem.b.shape))
+  if (!attributes_for(problem.dtype, {}, {}) || !problem.post_ops.empty() ||
+      overruns_scratchpad(problem) || !is_within_limits(geometry, problem.a.shape, problem.b.shape))
     return std::nullopt;
   Choice choice{problem};
   choice.problem.a = dense_channels_last(problem.a);

@@ -18,8 +18,8 @@ bool packs_on_each_call(std::int64_t rows, std::size_t bytes) {
 }
 
 // `problem` is in canonical form.
-std::optional<CachedPrimitive> find_kernel(const ir::Contraction& problem,
-                                       std::optional<Memory::format_tag> packing = std::nullopt) {
+std::optional<CachedPrimitive> find_kernel(
+    const ir::Contraction& problem, std::optional<Memory::format_tag> packing = std::nullopt) {
   // For a batch of transposed matrices times a column, oneDNN reads a post-op's operand from the
   // wrong places.
   const bool is_batch = ir::element_count(problem.shape) > problem.rows();

@@ -257,8 +257,8 @@ GraphState::Arguments GraphState::bind(const std::vector<NDArray>& given) const 
   auto next = nodes.begin();
   const auto placed = constants_on(arguments.device);
   for (const auto& constant : *placed)
-    arguments.bindings.push_back({.storage = constant ? constant : (*next++)->storage,
-                                  .is_constant = constant != nullptr});
+    arguments.bindings.push_back(
+        {.storage = constant ? constant : (*next++)->storage, .is_constant = constant != nullptr});
   return arguments;
 }
 

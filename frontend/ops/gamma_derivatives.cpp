@@ -43,8 +43,8 @@ Derivatives of_log_gamma(const NDArray& a) {
           sum(square(skipped), -1) + r * (1 + 0.5 * r + series.second)};
 }
 
-// Integrates over the tail that leads away from the bulk. The trapezoidal rule converges fast once the
-// distance from z is written as exp(t - exp(-t)), in units over which the density falls.
+// Integrates over the tail that leads away from the bulk. The trapezoidal rule converges fast once
+// the distance from z is written as exp(t - exp(-t)), in units over which the density falls.
 Derivatives by_quadrature(const NDArray& x, const NDArray& a) {
   const bool is_precise = x.dtype() == DType::Float64;
   const double spacing = is_precise ? 0.125 : 0.25;

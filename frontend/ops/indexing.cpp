@@ -86,8 +86,9 @@ NDArray NDArray::operator()(const std::vector<Index>& index, SourceLocation wher
   const Shape whole = shape();
   const Window window(whole, index);
   return on_each_form(*this, [&](const NodePtr& node) {
-    return record_reshape(record(ir::Op::Slice, node->dtype, window.sizes, {node}, window.attributes),
-                          window.selected);
+    return record_reshape(
+        record(ir::Op::Slice, node->dtype, window.sizes, {node}, window.attributes),
+        window.selected);
   });
 }
 

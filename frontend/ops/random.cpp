@@ -204,8 +204,8 @@ NDArray checked_low_bound(const NDArray& low, const NDArray& high, DType dtype) 
   if (greatest < range_of(low.dtype()).second)
     fits = fits && high <= static_cast<std::uint64_t>(greatest + 1);
   const auto code = [](Requirement unmet) { return static_cast<std::int64_t>(unmet); };
-  const NDArray fault =
-      min(where(low < high, where(fits, 0, code(Requirement::BoundsFitType)), code(Requirement::BoundsInOrder)));
+  const NDArray fault = min(where(low < high, where(fits, 0, code(Requirement::BoundsFitType)),
+                                  code(Requirement::BoundsInOrder)));
   if (Access::node(fault)->is_symbolic())
     return low + take(broadcast_to(literal(0, low), {1}), fault);
   runtime::throw_if_unmet(fault.item<std::int64_t>(), Operation::site().where);
@@ -261,7 +261,8 @@ NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
 NDArray bernoulli(const NDArrayOrScalar& key, const Shape& shape,
                   const NDArrayOrScalar& probability) {
   const Operation operation("random::bernoulli", key, probability);
-  if (const std::optional<double> number = known(probability); number && !(*number >= 0 && *number <= 1))
+  if (const std::optional<double> number = known(probability);
+      number && !(*number >= 0 && *number <= 1))
     fail("the probability is ", *number, ", and must be from 0 to 1");
   const Draw draw(key, shape, probability, probability, DType::Unknown);
   return draw.unit(Stream::Uniform) < draw.parameter(probability);
@@ -289,7 +290,8 @@ NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrSca
   const NDArray growth = step * (3 + step * (3 + step));  // (1 + step)^3 - 1.
   const NDArray is_accepted =
       log(tries.positive_unit(Stream::Acceptance)) < 0.5 * x * x + d * (3 * log1p(step) - growth);
-  const NDArray value = with_implicit_derivatives(first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre), raised);
+  const NDArray value = with_implicit_derivatives(
+      first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre), raised);
   const NDArray boost = where(given < 1, exp(log(draw.positive_unit(Stream::Boost)) / given), 1);
   return (value * boost * where(given < 0, NAN, checked_scale(draw, scale))).astype(draw.dtype());
 }

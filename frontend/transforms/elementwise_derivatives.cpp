@@ -61,8 +61,7 @@ std::optional<NDArray> unary(Op op, const NDArray& x, const NDArray& y, const ND
     case Op::Erf: return g * (2 * inv_sqrtpi * exp(-x * x));
     case Op::Relu: return where(y <= 0, 0, g);
     case Op::Sigmoid: return g * (y * (1 - y));
-    case Op::Gelu:
-      return g * (gate_of_gelu(x, y) + x * (inv_sqrtpi / sqrt2) * exp(-0.5 * x * x));
+    case Op::Gelu: return g * (gate_of_gelu(x, y) + x * (inv_sqrtpi / sqrt2) * exp(-0.5 * x * x));
     case Op::Silu: {
       const NDArray gate = sigmoid(x);
       return g * (gate * (1 + x * (1 - gate)));

@@ -41,10 +41,9 @@ NDArray quotient_where(const NDArray& is_chosen, const NDArray& numerator,
 // `factor * x`. Where `is_exact`, an operand that is not finite stands for a number that has
 // overflowed, so zero times it is zero.
 NDArray times(const NDArray& factor, const NDArray& x, const NDArray& is_exact) {
-  const NDArray largest =
-      literal(x.dtype() == DType::Float64 ? std::numeric_limits<double>::max()
-                                          : std::numeric_limits<float>::max(),
-              x);
+  const NDArray largest = literal(x.dtype() == DType::Float64 ? std::numeric_limits<double>::max()
+                                                              : std::numeric_limits<float>::max(),
+                                  x);
   const NDArray is_huge = is_exact && isinf(factor);
   return where(is_exact && factor == 0 && !isfinite(x), 0, x) *
          where(is_huge, where(factor < 0, -largest, largest), factor) * where(is_huge, largest, 1);

@@ -36,9 +36,9 @@ class Groups {
   }
 
   [[nodiscard]] NDArray is_last() const {
-    const NDArray turn =
-        broadcast_to(positions(replacing(Shape(indices_.ndim(), 1), axis_, {count_}), indices_.device()),
-                     indices_.shape());
+    const NDArray turn = broadcast_to(
+        positions(replacing(Shape(indices_.ndim(), 1), axis_, {count_}), indices_.device()),
+        indices_.shape());
     return combined(turn, Combine::Replace) == turn;
   }
 
@@ -98,7 +98,8 @@ NDArray pull_back_scatter(const Application& op, bool is_base, const NDArray& g)
   } else {
     const NDArray winners = (start == result).astype(g.dtype()) +
                             groups.combined((updates == result).astype(g.dtype()), Combine::Add);
-    share = shared_by_winners(kind == Op::ScatterMax ? own < result : own > result, winners, picked(g));
+    share =
+        shared_by_winners(kind == Op::ScatterMax ? own < result : own > result, winners, picked(g));
   }
   return is_base ? scatter(g, indices, share, axis) : share;
 }

@@ -54,7 +54,8 @@ struct Stats {
 Stats stats();
 
 /// Drops cached plans, kernels, oneDNN primitives and packed weights, and returns their memory and
-/// the pools' to the system. Arrays keep their elements, and compiled functions and graphs their plans.
+/// the pools' to the system. Arrays keep their elements, and compiled functions and graphs their
+/// plans.
 void clear_caches();
 
 }  // namespace lazuli

@@ -14,7 +14,8 @@ constexpr unsigned kFlush = 0x8040, kDown = 0x2000, kUp = 0x4000, kStatusFlags =
 
 std::vector<std::vector<std::byte>> results(const NDArray& tiny, const NDArray& x) {
   const NDArray matrix = reshape(tiny(Slice{0, 256 * 256}), {256, 256});
-  const auto third = compile([](const NDArray& y, const NDArrayOrScalar& s) { return y * (s / 3); });
+  const auto third =
+      compile([](const NDArray& y, const NDArrayOrScalar& s) { return y * (s / 3); });
   const Graph graph = Graph::parse(Graph::of({x(Slice{0, 4}) * 1e-39}).text(),
                                    Graph::of({x(Slice{0, 4}) * 1e-39}).tensors());
   std::vector<std::vector<std::byte>> bytes;

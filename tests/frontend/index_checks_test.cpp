@@ -24,7 +24,8 @@ TEST_P(IndexChecks, AVariableKeepsItsLastGoodValue) {
       [](const NDArray& t, const NDArray& i) { return t + sum(take(t, i, 1)); },
       [](const NDArray& t, const NDArray& i) { return t - 0.1 * grad(picked)(t, i); },
       [](const NDArray& t, const NDArray& i) {
-        return t + sum(vmap([](const NDArray& row, const NDArray& j) { return take(row, j); })(t, i));
+        return t +
+               sum(vmap([](const NDArray& row, const NDArray& j) { return take(row, j); })(t, i));
       },
       compile([](const NDArray& t, const NDArray& i) { return t - grad(picked)(t, i); })};
   const std::vector<NDArray> bad{array({0, 3}), array({-4, 0}), array({1, 1}) * 2 + 1,

@@ -87,7 +87,8 @@ TEST(Interop, AWriteThroughDlpackLeavesNoStalePack) {
   const auto expect_products = [&](double value) {
     for (int i = 0; i < 3; ++i) {
       EXPECT_TRUE(holds(max(matmul(x, transpose(w))), {512 * value}));
-      EXPECT_TRUE(holds(max(conv(ones({1, 64, 8, 8}), reshape(w, {64, 64, 8, 8}))), {4096 * value}));
+      EXPECT_TRUE(
+          holds(max(conv(ones({1, 64, 8, 8}), reshape(w, {64, 64, 8, 8}))), {4096 * value}));
     }
   };
   expect_products(1);

@@ -83,8 +83,8 @@ TEST_P(Distributions, InvalidParametersGiveNoPlausibleSamples) {
 }
 
 TEST_P(Distributions, UniformMaySpanMoreThanTheLargestFloat) {
-  EXPECT_TRUE(follows(random::uniform(1, samples(), -3e38, 3e38),
-                      [](double x) { return 0.5 + x / 6e38; }));
+  EXPECT_TRUE(
+      follows(random::uniform(1, samples(), -3e38, 3e38), [](double x) { return 0.5 + x / 6e38; }));
 }
 
 TEST_P(Distributions, BernoulliIsCertainAtItsEnds) {

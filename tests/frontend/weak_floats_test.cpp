@@ -1,4 +1,5 @@
-// Floats that are made from numbers, integers and bools bring no float32 rounding into float64 work.
+// Floats that are made from numbers, integers and bools bring no float32 rounding into float64
+// work.
 #include <cmath>
 
 #include "tests/support/testing.hpp"

@@ -27,12 +27,11 @@ RUN_ON_EVERY_DEVICE(EdgeValues);
 
 TEST_P(EdgeValues, ElementwiseExtremesPassOnTheCotangentOfANaN) {
   const NDArray x = floats({1, kNan, -2});
-  for (const Unary& positive_part :
-       std::vector<Unary>{[](const NDArray& v) { return relu(v); },
-                          [](const NDArray& v) { return maximum(v, 0); },
-                          [](const NDArray& v) { return maximum(0, v); },
-                          [](const NDArray& v) { return -minimum(-v, 0); },
-                          [](const NDArray& v) { return clip(v, 0, 5); }}) {
+  for (const Unary& positive_part : std::vector<Unary>{
+           [](const NDArray& v) { return relu(v); }, [](const NDArray& v) { return maximum(v, 0); },
+           [](const NDArray& v) { return maximum(0, v); },
+           [](const NDArray& v) { return -minimum(-v, 0); },
+           [](const NDArray& v) { return clip(v, 0, 5); }}) {
     const Unary loss = [&](const NDArray& v) { return square(positive_part(v)); };
     EXPECT_TRUE(holds(slope(loss)(x), {2, kNan, 0}, kRounding));
     EXPECT_TRUE(holds(jvp(loss, x, ones({3})).second, {2, kNan, 0}, kRounding));
@@ -68,7 +67,8 @@ TEST_P(EdgeValues, TheDeviationOfEqualValuesIsFlat) {
   EXPECT_TRUE(holds(rows(x), {0, 2}));
   EXPECT_TRUE(holds(slope(rows)(x), {0, 0, -0.5, 0.5}, kRounding));
   EXPECT_TRUE(holds(jvp(rows, x, floats({1, 0, 0, 1})).second, {0, 0.5}, kRounding));
-  EXPECT_TRUE(holds(jvp(slope(rows), x, floats({1, 0, 0, 0})).second, {0, 0, 0, 0}, {0, 1e-7, true}));
+  EXPECT_TRUE(
+      holds(jvp(slope(rows), x, floats({1, 0, 0, 0})).second, {0, 0, 0, 0}, {0, 1e-7, true}));
   const Unary whole = [](const NDArray& v) { return stddev(v); };
   for (const double value : {0.1, 1.7, 1e10})  // Their means are rounded.
     EXPECT_TRUE(holds(slope(whole)(full({7}, value)), Doubles(7, 0), {0, 1e-6, true}));
@@ -79,7 +79,8 @@ TEST_P(EdgeValues, CumprodIgnoresWhatWouldOverflowAfterAZero) {
   for (const DType dtype : {DType::Float32, DType::Float64}) {
     const NDArray x = before_overflow({2, 3, 0}, dtype);
     EXPECT_TRUE(holds(slope(running)(x)(Slice{0, 5}), {4, 2, kInf, 0, 0}, kRounding));
-    EXPECT_TRUE(holds(slope(running)(x.at(-1).set(0).at(4).set(0))(Slice{0, 5}), {4, 2, 30, 0, 0}, kRounding));
+    EXPECT_TRUE(holds(slope(running)(x.at(-1).set(0).at(4).set(0))(Slice{0, 5}), {4, 2, 30, 0, 0},
+                      kRounding));
     const NDArray alternating = slope(running)(before_overflow({2, 3, 0}, dtype, -4));
     EXPECT_TRUE(holds(alternating(Slice{0, 2}), {4, 2}, kRounding));
     const Unary fourth = [](const NDArray& v) { return cumprod(v)(3); };
@@ -141,15 +142,18 @@ TEST_P(EdgeValues, RepeatedIndicesFindEachOtherInALongAxis) {
 }
 
 TEST_P(EdgeValues, TheEndsOfADomainHaveInfiniteCurvature) {
-  const auto curvature = [](const Unary& f, const Doubles& x) { return slope(slope(f))(floats(x)); };
+  const auto curvature = [](const Unary& f, const Doubles& x) {
+    return slope(slope(f))(floats(x));
+  };
   EXPECT_TRUE(holds(curvature([](const NDArray& v) { return arcsin(v); }, {1, -1}), {kInf, -kInf}));
   EXPECT_TRUE(holds(curvature([](const NDArray& v) { return arccos(v); }, {1, -1}), {-kInf, kInf}));
   EXPECT_TRUE(holds(curvature([](const NDArray& v) { return arccosh(v); }, {1}), {-kInf}));
 }
 
 TEST_P(EdgeValues, AZerothPowerIsFlatEverywhere) {
-  EXPECT_TRUE(holds(slope([](const NDArray& v) { return power(v, 0); })(floats({0, 1e-42, kInf, kNan})),
-                    {0, 0, 0, 0}, kRounding));
+  EXPECT_TRUE(
+      holds(slope([](const NDArray& v) { return power(v, 0); })(floats({0, 1e-42, kInf, kNan})),
+            {0, 0, 0, 0}, kRounding));
 }
 
 TEST_P(EdgeValues, TheSlopeOfGeluKeepsItsNegativeTail) {

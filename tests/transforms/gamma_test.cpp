@@ -58,7 +58,8 @@ TEST_P(GammaDerivatives, OfTheMeanAreTheScaleEvenWhereSamplesUnderflow) {
 TEST_P(GammaDerivatives, KeepTheCumulativeProbabilityFixed) {
   const auto at_most = [](double a, double x) {
     double total = 0;
-    for (int k = 0; k < 300; ++k) total += std::exp((a + k) * std::log(x) - x - std::lgamma(a + k + 1));
+    for (int k = 0; k < 300; ++k)
+      total += std::exp((a + k) * std::log(x) - x - std::lgamma(a + k + 1));
     return total;
   };
   for (const double a : {1.0, 1.7, 25.0}) {
@@ -81,7 +82,8 @@ TEST(GammaDerivative, IsTheSameThroughEveryTransformAndASavedGraph) {
   const TemporaryFolder folder;
   Graph::of(compile(log_samples), a).save(folder / "gamma.lz");
   const Graph loaded = Graph::load(folder / "gamma.lz");
-  EXPECT_TRUE(matches(slope([&](const NDArray& v) { return loaded({v})[0]; })(a), expected, kRounding));
+  EXPECT_TRUE(
+      matches(slope([&](const NDArray& v) { return loaded({v})[0]; })(a), expected, kRounding));
 }
 
 TEST(GammaDerivative, ChangesNoSampleAndAddsNoWorkToADraw) {

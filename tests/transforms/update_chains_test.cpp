@@ -45,13 +45,9 @@ const std::map<std::string, Step> kSteps{
        return scatter_add(out, array({t}), sin(take(out, array({t - 1}), 0)) * h);
      }},
     {"scatter_max",
-     [](auto& out, auto& h, int t) {
-       return scatter(out, array({t}), h + 0.5, 0, Combine::Max);
-     }},
+     [](auto& out, auto& h, int t) { return scatter(out, array({t}), h + 0.5, 0, Combine::Max); }},
     {"scatter_mul",
-     [](auto& out, auto& h, int t) {
-       return scatter(out, array({t}), h, 0, Combine::Multiply);
-     }}};
+     [](auto& out, auto& h, int t) { return scatter(out, array({t}), h, 0, Combine::Multiply); }}};
 
 std::vector<std::string> step_names() {
   std::vector<std::string> names;
@@ -132,7 +128,8 @@ TEST(LongUpdateChains, StayLinearPastTheDepthAtWhichRecordingEvaluates) {
   constexpr int kLength = 1500;
   const Loop gradient = gradient_of(loop_of("add", kLength));
   EXPECT_LT(arrays_needed(gradient, kLength), 6);
-  EXPECT_LT(arrays_needed([&](const NDArray& h) { return vmap(gradient)(stack({h})); }, kLength), 6);
+  EXPECT_LT(arrays_needed([&](const NDArray& h) { return vmap(gradient)(stack({h})); }, kLength),
+            6);
   EXPECT_TRUE(gradient(noise(1, kState)).is_evaluated());
 }
 
