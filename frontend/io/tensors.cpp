@@ -69,8 +69,8 @@ void save_safetensors(const std::filesystem::path& path, const Tensors& arrays,
   write_safetensors(draft, std::move(tensors), metadata);
   draft.commit();
 }
-template void save_safetensors<void>(const std::filesystem::path&, const Tensors&, const Metadata&,
-                                     SourceLocation);
+template __attribute__((visibility("default"))) void save_safetensors<void>(
+    const std::filesystem::path&, const Tensors&, const Metadata&, SourceLocation);
 
 void save_safetensors(const std::filesystem::path& path, const Tensors& arrays,
                       SourceLocation where) {
