@@ -77,6 +77,7 @@ add_library(lazuli_objects OBJECT
   runtime/attempt.cpp
   runtime/band.cpp
   runtime/block.cpp
+  runtime/cached.cpp
   runtime/clearable.cpp
   runtime/communicator.cpp
   runtime/cpu_quota.cpp

@@ -16,6 +16,11 @@ namespace {
 constinit thread_local const Site* outermost_site = nullptr;
 constinit thread_local runtime::FloatMode callers_mode;
 
+// A traced function's parameters have no position.
+SourceLocation first_known(const NDArrayOrScalar& a, const NDArrayOrScalar& b) {
+  return Access::where(Access::where(a).line() > 0 ? a : b);
+}
+
 }  // namespace
 
 Operation::Operation(std::string_view name, SourceLocation where) : site_{name, where} {
@@ -27,7 +32,7 @@ Operation::Operation(std::string_view name, SourceLocation where) : site_{name, 
 }
 
 Operation::Operation(std::string_view name, const NDArrayOrScalar& a, const NDArrayOrScalar& b)
-    : Operation(name, Access::where(a.is_scalar() ? b : a)) {}
+    : Operation(name, a.is_scalar() ? first_known(b, a) : first_known(a, b)) {}
 
 Operation::Operation(std::string_view name, const NDArrayOrScalar& a)
     : Operation(name, Access::where(a)) {}

@@ -26,6 +26,20 @@ NodePtr moved(const Node& evaluated, Device device) {
   return node;
 }
 
+// In pieces, so that reading needs no second copy on the host.
+void download_as(const Node& evaluated, DType dtype, std::byte* destination) {
+  constexpr std::size_t kPieceElements = std::size_t{1} << 18;
+  const std::size_t width = itemsize(evaluated.dtype), count = evaluated.bytes() / width;
+  const runtime::Block& block = evaluated.storage->block();
+  std::vector<std::byte> piece;
+  for (std::size_t first = 0; first < count; first += kPieceElements) {
+    piece.resize(std::min(kPieceElements, count - first) * width);
+    block.read(first * width, piece);
+    ir::convert_elements(piece.data(), evaluated.dtype, destination + first * itemsize(dtype),
+                         dtype, piece.size() / width);
+  }
+}
+
 }  // namespace
 
 NDArray::NDArray(NDArray&& other) noexcept : handle_(std::move(other.handle_)) {
@@ -99,11 +113,13 @@ void NDArray::read(void* destination, DType dtype, std::size_t count, SourceLoca
     evaluate({&wide, 1});
     node = std::move(wide);
   }
-  if (dtype != node->dtype) {
-    ir::convert_elements(runtime::on_host(node->storage)->data(), node->dtype, destination, dtype,
-                         count);
+  auto* bytes = static_cast<std::byte*>(destination);
+  if (dtype == node->dtype) {
+    node->storage->block().read(0, {bytes, node->bytes()});
+  } else if (node->storage->place() == nullptr) {
+    ir::convert_elements(node->storage->data(), node->dtype, bytes, dtype, count);
   } else {
-    node->storage->block().read(0, {static_cast<std::byte*>(destination), node->bytes()});
+    download_as(*node, dtype, bytes);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "frontend/devices.hpp"
 #include "frontend/planner.hpp"
 #include "frontend/record.hpp"
+#include "runtime/cached.hpp"
 #include "runtime/clearable.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/parallel.hpp"
@@ -116,7 +117,7 @@ Stats stats() {
           .live_bytes = runtime::Account::process().used(),
           .peak_bytes = runtime::Account::process().peak(),
           .pooled_bytes = pooled_bytes,
-          .cached_bytes = counters.cached_bytes};
+          .cached_bytes = runtime::Cached::total_bytes()};
 }
 
 void clear_caches() {

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 
 #include "runtime/profile.hpp"
@@ -28,25 +27,9 @@ struct Counters {
   Counter library_setups;
   Counter plans;
   Counter plan_hits;
-  std::atomic<std::size_t> cached_bytes{0};
 };
 
 inline constinit Counters counters;
-
-// A base for what caches hold: plans, code and primitives. Most of their memory lies inside
-// libraries, so its size is an estimate.
-class Cached {
- public:
-  explicit Cached(std::size_t bytes) : bytes_(bytes) { counters.cached_bytes += bytes; }
-  Cached(const Cached&) = delete;
-  Cached& operator=(const Cached&) = delete;
-  ~Cached() { counters.cached_bytes -= bytes_; }
-
-  [[nodiscard]] std::size_t cached_bytes() const { return bytes_; }
-
- private:
-  std::size_t bytes_;
-};
 
 // Counts one event that lasts as long as this object, and gives it to any profiler.
 class TimedEvent {

@@ -138,6 +138,7 @@ void Draft::create(mode_t mode) {
     return;
   }
   do {  // Until it is locked, another save may take it for abandoned.
+    file_ = Descriptor();
     name_ = draft_name(folder);
     file_ = Descriptor(open(name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
     if (!file_) refuse();

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/plan.hpp"
-#include "runtime/counters.hpp"
+#include "runtime/cached.hpp"
 #include "runtime/kernel.hpp"
 #include "runtime/profile.hpp"
 #include "runtime/storage.hpp"

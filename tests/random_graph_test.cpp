@@ -90,7 +90,7 @@ TEST_P(RandomGraphs, AgreeWithTheReferenceWhenFusedAndInputsAreDonated) {
   for_each_program(1'000'000, [](const RandomProgram& program) {
     const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
     eval(results);
-    return program.check(results);
+    return program.check_precise(results);
   });
 }
 
@@ -110,7 +110,7 @@ TEST_P(RandomGraphs, AgreeWhenCompiledAndCalledAgain) {
     const auto function =
         compile([&](const std::vector<NDArray>& inputs) { return program.record_outputs(inputs); });
     const std::vector<NDArray> inputs = program.make_inputs();
-    auto result = program.check(function(inputs));
+    auto result = program.check_precise(function(inputs));
     if (result) result = program.check(function(inputs));  // With packed weights.
     return result ? program.check(function(program.make_inputs())) : result;
   });
@@ -146,7 +146,7 @@ TEST_P(RandomGraphs, AgreeWithAnyPassLeftOut) {
     set_pass_enabled(optional[program.values.size() % optional.size()], false);
     const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
     eval(results);
-    return program.check(results);
+    return program.check_precise(results);
   });
 }
 
@@ -194,7 +194,7 @@ TEST_P(RandomGraphs, AgreeUnfused) {
   for_each_program(4'000'000, [](const RandomProgram& program) {
     const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
     eval(results);
-    return program.check(results);
+    return program.check_precise(results);
   });
 }
 

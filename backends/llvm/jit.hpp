@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/llvm/stage.hpp"
-#include "runtime/counters.hpp"
+#include "runtime/cached.hpp"
 #include "runtime/kernel.hpp"
 
 namespace lazuli::jit {

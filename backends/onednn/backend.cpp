@@ -6,6 +6,7 @@
 
 #include "backends/onednn/primitive.hpp"
 #include "runtime/cache.hpp"
+#include "runtime/cached.hpp"
 #include "runtime/immortal.hpp"
 #include "runtime/parallel.hpp"
 

@@ -6,6 +6,7 @@
 #include "backends/onednn/primitive.hpp"
 #include "ir/dims.hpp"
 #include "runtime/cache.hpp"
+#include "runtime/cached.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::onednn {

@@ -6,6 +6,7 @@
 #include "backends/opencl/generate.hpp"
 #include "backends/opencl/program.hpp"
 #include "backends/opencl/vectors.hpp"
+#include "runtime/cached.hpp"
 #include "runtime/counters.hpp"
 
 namespace lazuli::ocl {

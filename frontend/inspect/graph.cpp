@@ -291,8 +291,8 @@ std::vector<NDArray> Graph::operator()(const std::vector<NDArray>& inputs,
 std::size_t Graph::size() const { return state_->module.graph.nodes.size(); }
 
 GraphNode Graph::node(std::size_t position) const {
-  if (position >= size())
-    Site{"Graph::node"}.fail("position ", position, " is past the graph's ", size(), " nodes");
+  const Operation operation("Graph::node", SourceLocation::unknown());
+  if (position >= size()) fail("position ", position, " is past the graph's ", size(), " nodes");
   const ir::Graph& graph = state_->module.graph;
   const auto id = static_cast<ir::ValueId>(position);
   const ir::Node& node = graph[id];
@@ -317,6 +317,7 @@ std::vector<std::size_t> Graph::outputs() const {
 }
 
 Graph Graph::after(std::string_view pass) const {
+  const Operation operation("Graph::after", SourceLocation::unknown());
   const std::span<const passes::Pass> pipeline = passes::pipeline();
   const passes::Pass& last =
       pass == "all" ? pipeline.back() : pipeline[find_pass({"Graph::after"}, pass, ", or all")];
@@ -332,6 +333,7 @@ Graph Graph::after(std::string_view pass) const {
 }
 
 std::string Graph::dot() const {
+  const Operation operation("Graph::dot", SourceLocation::unknown());
   const ir::Module& module = state_->module;
   return ir::ops_as_dot(module.graph, module.parameters,
                         kernel_backends(module.graph, default_device()));

@@ -78,6 +78,7 @@ void Graph::save(const std::filesystem::path& path) const {
 }
 
 std::string Graph::text() const {
+  const Operation operation("Graph::text", SourceLocation::unknown());
   return ir::Printer(state_->module.graph, state_->module.parameters).text();
 }
 

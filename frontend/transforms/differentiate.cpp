@@ -254,6 +254,7 @@ detail::Arrays detail::call_with_rule(const ArrayFunction& function, ArrayRule r
   NodeList values;
   Arrays hidden;
   for (const NDArray& argument : arguments) {
+    const Operation operation("custom_vjp", where);
     values.push_back(Access::node(argument));
     hidden.push_back(on_each_form(argument, [](const NodePtr& x) { return record_marker(x, {}); }));
   }

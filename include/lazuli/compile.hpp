@@ -51,7 +51,7 @@ Parameter<T> make_parameter(const std::remove_reference_t<T>& value, ForArray fo
   if constexpr (std::is_same_v<Parameter<T>, NDArrayOrScalar>) {
     const NDArrayOrScalar& operand = value;
     if (operand.is_scalar()) return for_number(operand);
-    return for_array(operand.array());
+    return {for_array(operand.array()), SourceLocation::unknown()};
   } else {
     Parameter<T> copy = value;
     Replacer<ForArray> visitor{for_array};

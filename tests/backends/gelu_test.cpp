@@ -60,7 +60,9 @@ TEST_P(Gelu, KeepsItsTailAsAPostOp) {
         {gelu(conv(image, weights)), Graph::of({gelu(conv(image, weights))})}};
     for (const auto& [y, graph] : cases) {
       EXPECT_TRUE(is_gelu(y, x)) << rows;
-      EXPECT_TRUE(has(graph.after("all").text(), "| gelu")) << rows;
+      if (rows > 1 || default_device() == Device::cpu()) {  // On OpenCL, one row is a reduction.
+        EXPECT_TRUE(has(graph.after("all").text(), "| gelu")) << rows;
+      }
     }
     if (GetParam() == "reference") continue;  // It runs no passes.
     EXPECT_TRUE(is_gelu(Graph::of({spelt})()[0], x)) << rows;

@@ -103,8 +103,7 @@ TEST_P(LayoutOps, ScattersApplyTheirUpdatesInOrder) {
 TEST_P(LayoutOps, AScatterOutOfRangeLeavesItsBaseIntact) {
   const auto put = compile([](const NDArray& x, const NDArray& i) { return scatter(x, i, 9); });
   NDArray base = reals({1, 2});
-  const NDArray pending = scatter(std::exchange(base, base + 0), array({0, 2}), 9);
-  EXPECT_TRUE(fails_with([&] { eval(pending); }, {"index 2", "size 2"}));
+  EXPECT_TRUE(fails_with([&] { base = scatter(base, array({0, 2}), 9); }, {"index 2", "size 2"}));
   EXPECT_TRUE(fails_with([&] { put(base, array({0, -3})); }, {"index -3"}));
   EXPECT_TRUE(holds(base, {1, 2}));
 }

@@ -126,8 +126,8 @@ TEST_P(WeakFloats, PassThroughTransforms) {
 TEST_P(WeakFloats, Float32WorkComputesNothingInFloat64) {
   const NDArray x = placeholder("x", {3}), keep = placeholder("keep", {3}, DType::Bool);
   const std::string text = Graph({x, keep}, {x * (keep * 0.1) + sqrt(2.0) * arange(3)}).text();
-  EXPECT_TRUE(has(text, "f32"));
-  EXPECT_EQ(count(text, "f64"), 0) << text;
+  EXPECT_TRUE(has(text, "float32"));
+  EXPECT_EQ(count(text, "float64"), 0) << text;
 }
 
 RUN_ON_EVERY_DEVICE(WeakFloats);

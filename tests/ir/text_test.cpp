@@ -187,7 +187,7 @@ TEST(IrText, TheManualsOpTableIsTheCodes) {
                          "bool, then any",
                          "any, then int64",
                          "4 or 8 bytes, with int64 second",
-                         "4 or 8 bytes, to int64"};
+                         "any, to int64"};
   const std::array attributes{"",
                               "",
                               "a number",

@@ -32,7 +32,7 @@ TEST_F(OnnxCommand, BadInputIsRefusedWithItsCause) {
   expect_refused("run m.onnx --input x=x.npy", 1, {"\"y\" is missing", "y: float32 of shape (n,)"});
   expect_refused("dump m.onnx --dim m=2", 1, {"no dimension \"m\""});
   expect_refused("dump m.onnx --dim n=many", 2, {"--dim"});
-  expect_refused("check m.onnx --dim n=3 --input x=x.npy", 1, {"\"n\" is 2", "but 3"});
+  expect_refused("check m.onnx --dim n=3 --input x=x.npy", 1, {"(2,) and (3,)", "m.onnx:1"});
   (void)folder.write("bad.onnx", "lazuli 1");
   expect_refused("check bad.onnx", 1, {"bad.onnx", "no ONNX model"});
 }

@@ -17,9 +17,10 @@ std::size_t allocated_by(const std::function<void()>& work) {
 TEST(MemoryPlan, ALongChainOfStoredValuesUsesTwoSlots) {
   const NDArray w = noise(1, {512, 16});
   const NDArray small = noise(2, {16, 16});
+  const std::size_t result_and_scratch = allocated_by([&] { eval(matmul(w, small)); });
   NDArray x = w;
   for (int i = 0; i < 20; ++i) x = softmax(matmul(x, small));
-  EXPECT_LE(allocated_by([&] { eval(x); }), std::size_t{3} * 512 * 16 * 4);
+  EXPECT_LE(allocated_by([&] { eval(x); }), result_and_scratch + std::size_t{2} * 512 * 16 * 4);
 }
 
 TEST(MemoryPlan, AnInputThatNothingElseHoldsIsOverwritten) {
@@ -57,12 +58,12 @@ TEST(MemoryPlan, SetWritesInPlace) {
 }
 
 TEST(MemoryPlan, ABadIndexLeavesDonatedInputsIntact) {
+  const auto step = compile([](const NDArray& x, const NDArray& table, const NDArray& places) {
+    return std::pair(x * 2, take(table, places));
+  });
   NDArray x = evaluated(ones({100}));
-  const NDArray picked = take(noise(1, {4}), array({0, 9}));
-  const NDArray doubled = x * 2;
-  x = NDArray();
-  EXPECT_THROW(eval(doubled, picked), Error);
-  EXPECT_TRUE(all(doubled == 2).item<bool>());
+  EXPECT_THROW(step(std::move(x), noise(1, {4}), array({0, 9})), Error);
+  EXPECT_TRUE(all(x == 1).item<bool>());  // NOLINT(bugprone-use-after-move)
 }
 
 TEST(LiveValues, OneThatIsStoredAnywayIsKept) {

@@ -39,6 +39,19 @@ std::vector<NDArray> RandomProgram::record_outputs(const std::vector<NDArray>& i
   return ::testing::AssertionSuccess();
 }
 
+::testing::AssertionResult RandomProgram::check_precise(const std::vector<NDArray>& results) const {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Value& value = values[outputs[i]];
+    if (value.expected.dtype() != DType::Float32) continue;
+    if (auto result = matches(results[i].astype(DType::Float64),
+                              value.expected.astype(DType::Float64), value.tolerance);
+        !result) {
+      return result << ", in the float64 form of output " << i;
+    }
+  }
+  return check(results);
+}
+
 RandomProgram RandomProgram::shrunk(const std::function<bool(const RandomProgram&)>& fails) const {
   RandomProgram best = *this;
   const auto attempt = [&](const auto& change) {

@@ -28,6 +28,8 @@ struct RandomProgram {
   [[nodiscard]] std::vector<NDArray> record(const std::vector<NDArray>& inputs) const;
   [[nodiscard]] std::vector<NDArray> record_outputs(const std::vector<NDArray>& inputs) const;
   [[nodiscard]] ::testing::AssertionResult check(const std::vector<NDArray>& results) const;
+  // Also compares the precise values of weak floats, which the results of a `Graph` lack.
+  [[nodiscard]] ::testing::AssertionResult check_precise(const std::vector<NDArray>& results) const;
 
   // One that still `fails`, with fewer outputs, and with inputs in place of the values that do not
   // matter.

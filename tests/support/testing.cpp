@@ -57,8 +57,19 @@ NDArray of(DType dtype, const Doubles& values) {
   return array(values).to(Device::reference()).astype(dtype).to(default_device());
 }
 
+namespace {
+
+// Of a weak float, these are the float32 values, which `to_vector<double>` alone would not give.
+Doubles elements_of(const NDArray& x) {
+  if (x.dtype() != DType::Float32) return x.to_vector<double>();
+  const Floats values = x.to_vector<float>();
+  return {values.begin(), values.end()};
+}
+
+}  // namespace
+
 AssertionResult holds(const NDArray& actual, const Doubles& expected, Tolerance tolerance) {
-  const Doubles values = actual.to_vector<double>();
+  const Doubles values = elements_of(actual);
   if (values.size() != expected.size()) {
     return AssertionFailure() << values.size() << " elements, expected " << expected.size();
   }
@@ -86,7 +97,7 @@ AssertionResult matches(const NDArray& actual, const NDArray& expected, Toleranc
     return AssertionFailure() << actual.dtype() << actual.shape() << ", expected "
                               << expected.dtype() << expected.shape();
   }
-  if (is_floating(actual.dtype())) return holds(actual, expected.to_vector<double>(), tolerance);
+  if (is_floating(actual.dtype())) return holds(actual, elements_of(expected), tolerance);
   const Longs a = actual.to_vector<std::int64_t>();
   const Longs b = expected.to_vector<std::int64_t>();
   const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin());

@@ -37,7 +37,7 @@ TEST_F(Command, DumpShowsEachStageAndFormat) {
     EXPECT_TRUE(has(out, part));
   }
   EXPECT_EQ(lazuli("dump layer.lz --output-dir stages"), 0);
-  EXPECT_TRUE(has(folder.read("stages/11-post_ops.lz"), "%weight = input"));
+  EXPECT_TRUE(has(folder.read("stages/12-post_ops.lz"), "%weight = input"));
 }
 
 TEST_F(Command, ExplainCheckAndBenchMakeUpMissingInputs) {
@@ -56,7 +56,9 @@ TEST_F(Command, ExplainCheckAndBenchMakeUpMissingInputs) {
   EXPECT_GT(result["compile_stages_ms"]["llvm"], 0);
   EXPECT_GT(result["steady_us"], 0);
   EXPECT_EQ(result["kernels"], 2);
-  EXPECT_EQ(result["peak_bytes"], 4 * 512 * 128);
+  EXPECT_GE(result["peak_bytes"], 4 * 512 * 128);
+  EXPECT_LT(result["peak_bytes"],
+            (4 * 512 * 128) + thread_count() * (1 << 20));  // oneDNN's scratch.
   EXPECT_EQ(result["unfused"]["kernels"], 9);
 }
 

@@ -79,7 +79,8 @@ std::map<std::string, lz::NDArray> read_given(const std::vector<Input>& inputs,
   return arrays;
 }
 
-// The size of each named dimension: from --dim, from a given input, or else 1.
+// The size of each named dimension: from --dim, from a given input, or else 1. A name may have two
+// sizes, so --dim need not agree with the inputs that are given.
 Sizes bind_dimensions(const std::vector<Input>& inputs, const Options& options,
                       const std::map<std::string, lz::NDArray>& given) {
   Sizes sizes;
