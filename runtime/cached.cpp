@@ -6,6 +6,7 @@
 #include <malloc.h>
 
 #include <atomic>
+#include <ctime>
 
 #include "runtime/profile.hpp"
 
@@ -20,12 +21,20 @@ constinit std::atomic<std::size_t> total = 0;
 constinit std::atomic<std::size_t> freed_since_trim = 0;
 constinit std::atomic<Clock::time_point> next_trim{};
 
+// A thread may lose its core in the middle, so the wall clock would overstate a trim's cost.
+std::chrono::nanoseconds time_on_core() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 void trim_if_due(std::size_t freed) {
   if ((freed_since_trim += freed) < kBytesBetweenTrims) return;
   const Clock::time_point start = Clock::now();
   if (start < next_trim.load() || freed_since_trim.exchange(0) < kBytesBetweenTrims) return;
+  const std::chrono::nanoseconds before = time_on_core();
   malloc_trim(0);
-  next_trim = start + kRestAfterTrim * (Clock::now() - start);
+  next_trim = start + kRestAfterTrim * (time_on_core() - before);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace lazuli::runtime {
 namespace {
 
 // A pool may always keep this much. Beyond it, no more than was ever in use at once.
-constexpr std::size_t kAlwaysKept = std::size_t{64} << 20;
+constexpr std::size_t kAlwaysKept = std::size_t{32} << 20;
 constexpr std::size_t kMaxFreePieces = 256;
 constexpr std::size_t kSmallestStep = 256;
 
