@@ -26,9 +26,15 @@ void append(std::string& out, SourceLocation where) {
 }
 
 const char* intern(const std::string& file) {
+  // Names are never freed, and a server may load every model from a new path.
+  constexpr std::size_t kMostBytes = std::size_t{8} << 20, kEntryBytes = 96;
   static std::mutex mutex;
   static auto* const names = new std::unordered_set<std::string>;
+  static std::size_t bytes = 0;
   const std::scoped_lock lock(mutex);
+  if (const auto found = names->find(file); found != names->end()) return found->c_str();
+  if (bytes > kMostBytes) return "unnamed_file";
+  bytes += file.size() + kEntryBytes;
   return names->insert(file).first->c_str();
 }
 

@@ -19,16 +19,15 @@ namespace {
 using ir::Graph;
 using ir::Node;
 using ir::Op;
-using ir::OpClass;
 using ir::ValueId;
 
 bool is_link(const Graph& graph, const Node& node) {
-  return (node.op == Op::Update || class_of(node.op) == OpClass::Scatter) &&
+  return (node.op == Op::Update || class_of(node.op) == ir::OpClass::Scatter) &&
          is_small_part(graph[node.inputs.back()], node);
 }
 
 bool reads_part(const Node& node) {
-  return node.op == Op::Slice || class_of(node.op) == OpClass::Gather;
+  return node.op == Op::Slice || class_of(node.op) == ir::OpClass::Gather;
 }
 
 // The values that have a use other than to take a part of them.
@@ -37,7 +36,7 @@ std::vector<bool> find_used_whole(const Graph& graph) {
   for (const ValueId output : graph.outputs) is_used[output] = true;
   for (ValueId id = graph.size(); id-- > 0;) {
     const Node& node = graph[id];
-    if (class_of(node.op) == OpClass::View && !is_used[id]) continue;
+    if (class_of(node.op) == ir::OpClass::View && !is_used[id]) continue;
     for (std::size_t i = reads_part(node) ? 1 : 0; i < node.inputs.size(); ++i)
       is_used[node.inputs[i]] = true;
   }

@@ -110,6 +110,24 @@ TEST(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
     EXPECT_TRUE(all(evaluated(matmul(x, transpose(w))) == 1024).item<bool>());
 }
 
+TEST(OneDnn, TheFirstCallGivesTheSameBitsAsLaterOnes) {
+  for (const std::int64_t rows : {1, 2, 64}) {
+    for (const Shape& shape : {Shape{384, 1536}, Shape{1536, 384}, Shape{4096, 100}}) {
+      const NDArray x = noise(1, {rows, shape[0]}), w = noise(2, shape),
+                    stored_transposed = noise(3, {shape[1], shape[0]});
+      const Function plain = [&](const std::vector<NDArray>& v) { return matmul(v[0], w); },
+                     turned = [&](const std::vector<NDArray>& v) {
+                       return matmul(v[0], transpose(stored_transposed));
+                     };
+      for (const Function& product : {plain, turned, Function(compile(plain))}) {
+        const NDArray first = evaluated(product({x}));
+        for (int call = 0; call < 3; ++call)
+          EXPECT_TRUE(matches(product({x}), first)) << rows << " rows by " << shape;
+      }
+    }
+  }
+}
+
 TEST(OneDnn, PostOpsReadTheirOperandsRightlyForVectorsAndTransposes) {
   for (const auto& [rows, columns] : {std::pair{8, 1}, {1, 8}, {1, 1}, {3, 8}}) {
     for (const Shape& operand :

@@ -122,6 +122,18 @@ TEST(Onnx, ShapeArithmeticFoldsAwayAndASecondCallBuildsNothing) {
   EXPECT_EQ(stats().kernels_launched, before.kernels_launched + 1);
 }
 
+TEST(Onnx, ClearingTheCachesDropsItsPlans) {
+  const onnx::Model model = onnx_model(kFlatten);
+  clear_caches();
+  const std::size_t empty = stats().cached_bytes;
+  const std::vector inputs{noise(1, {2, 3, 4}), noise(2, {2, 1})};
+  const NDArray first = model(inputs)[0];
+  EXPECT_GT(stats().cached_bytes, empty);
+  clear_caches();
+  EXPECT_EQ(stats().cached_bytes, empty);
+  EXPECT_TRUE(matches(model(inputs)[0], first));
+}
+
 TEST(Onnx, ASavedGraphKeepsTheInputNames) {
   const TemporaryFolder folder;
   const NDArray w = noise(1, {20, 30}), x = noise(2, {3, 20});

@@ -30,6 +30,21 @@ TEST(Caches, AreBoundedShownAndReturned) {
   EXPECT_LT(resident_mebibytes() - before, 16);
 }
 
+TEST(Caches, TheNamesOfSourceFilesAreBounded) {
+  const auto file_in = [](int number) {
+    const std::string name = std::to_string(number) + std::string(200, 'a') + ".cpp";
+    const Graph graph = Graph::parse("lazuli 1\n%x = input : float32[]\n%1 = neg %x : float32[] @" +
+                                     name + ":1\nreturn %1\n");
+    return std::string(graph.node(1).where.file());
+  };
+  const auto overflow = [&] {
+    const std::string first = file_in(0);
+    for (int number = 1; number < 40'000; ++number) file_in(number);
+    std::_Exit(file_in(-1) == "unnamed_file" && file_in(0) == first ? 0 : 1);
+  };
+  EXPECT_EXIT(overflow(), ::testing::ExitedWithCode(0), "");  // Later tests need their names.
+}
+
 TEST(Caches, OnePrimitiveServesEveryOffset) {
   const NDArray steps = noise(1, {50, 16, 128}), w = noise(2, {128, 128});
   const auto product = [&](int t) { return matmul(steps(t), w); };

@@ -1,4 +1,6 @@
 // Many threads evaluate for a long time. LAZULI_TEST_EVALUATIONS says how often.
+#include <malloc.h>
+
 #include <algorithm>
 #include <fstream>
 #include <iostream>
@@ -130,6 +132,7 @@ TEST(Soak, AServerLevelsOff) {
       });
     }
     threads.clear();
+    malloc_trim(0);  // So that rounds compare, however long ago the last trim was.
     after.push_back(resident_mebibytes());
     std::cout << after.back() << " MiB, of which caches " << (stats().cached_bytes >> 20) << '\n';
   }
