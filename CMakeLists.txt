@@ -123,6 +123,7 @@ add_library(lazuli_objects OBJECT
   frontend/io/safetensors.cpp
   frontend/io/shards.cpp
   frontend/io/tensors.cpp
+  frontend/ledger.cpp
   frontend/ndarray.cpp
   frontend/node.cpp
   frontend/ops/convolution.cpp

@@ -43,13 +43,15 @@ class Operation {
   std::optional<runtime::Attempt> attempt_;  // Of the outermost.
 };
 
-// One that reads or writes a file. Its failure says nothing about a rank's step.
+// One that reads or writes a file, whose failure need not be that of a rank's step.
 class FileOperation {
  public:
-  FileOperation(std::string_view name, SourceLocation where) : operation_(name, where) {}
+  using enum runtime::Attempt::File;
+  FileOperation(runtime::Attempt::File use, std::string_view name, SourceLocation where)
+      : attempt_(use), operation_(name, where) {}
 
  private:
-  runtime::Attempt aside_{runtime::Attempt::Aside{}};
+  runtime::Attempt attempt_;
   Operation operation_;
 };
 

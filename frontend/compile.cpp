@@ -24,11 +24,11 @@ constexpr std::size_t kMaxSignatures = 256;
 constexpr std::size_t kMaxTraceBytes = std::size_t{48} << 20;
 constexpr std::int64_t kFrozen = -1;
 
-// One signature's plan, and where each of its parameters comes from. It holds no handle.
-struct Trace {
+// Where each parameter of a traced graph comes from. It holds no handle.
+struct Sources {
   struct Buffer {
-    std::int64_t argument =
-        kFrozen;  // Past the arrays' own numbers come those of their wide forms.
+    // Past the arrays' own numbers come those of their wide forms.
+    std::int64_t argument = kFrozen;
     std::shared_ptr<runtime::Storage> frozen;
   };
   struct Scalar {
@@ -38,16 +38,110 @@ struct Trace {
     SourceLocation where = SourceLocation::unknown();
   };
 
-  std::shared_ptr<const runtime::Executable> executable;
-  Device device = Device::cpu();
+  // Numbers the parameters in the order of these lists.
+  ir::Graph graph_of(const Capture& capture) {
+    ir::Graph graph = capture.graph();
+    for (const ir::ValueId id : capture.buffers) {
+      const Node& node = *capture.entries()[id].node;
+      buffers.push_back({node.is_symbolic() ? node.attributes[0] : kFrozen, node.storage});
+      if (node.storage && node.trace == Tracing::current() && node.storage.use_count() == 2)
+        made_bytes += node.storage->freed_bytes();
+    }
+    // Scalars that are equal on every call share a parameter, so that their uses can be shared too.
+    std::map<std::tuple<bool, std::int64_t, DType>, std::int64_t> numbers;
+    for (const ir::ValueId id : capture.scalars) {
+      const Node& node = *capture.entries()[id].node;
+      const std::int64_t value = node.attributes[0];
+      const auto [number, is_new] =
+          numbers.try_emplace({node.is_symbolic(), value, node.dtype}, std::ssize(numbers));
+      graph[id].attributes = {number->second};
+      if (!is_new) continue;
+      scalars.push_back({node.is_symbolic() ? value : kFrozen, static_cast<ir::Bits>(value),
+                         node.dtype, node.where});
+    }
+    return graph;
+  }
+
+  [[nodiscard]] SmallVector<ir::Bits, 8> scalars_from(
+      std::span<const NDArrayOrScalar::Scalar> given) const {
+    SmallVector<ir::Bits, 8> bits;
+    for (const Scalar& scalar : scalars) {
+      bits.push_back(scalar.argument == kFrozen
+                         ? scalar.frozen
+                         : scalar_bits({"compiled function", scalar.where}, given[scalar.argument],
+                                       scalar.dtype));
+    }
+    return bits;
+  }
+
   std::vector<Buffer> buffers;
   std::vector<Scalar> scalars;
-  std::shared_ptr<const void> skeleton;
-  // The results that are weak floats. Their wide forms are the plan's last outputs.
-  std::vector<std::size_t> weak_results;
   std::size_t made_bytes = 0;  // Of the frozen buffers that the function made while it was traced.
+};
 
-  [[nodiscard]] std::size_t cached_bytes() const { return executable->cached_bytes() + made_bytes; }
+// The wide forms of weak results, where they are cheap to leave pending. Each call records them.
+struct PendingForms {
+  // `argument` gives the node for a buffer that is not frozen.
+  [[nodiscard]] std::vector<NDArray> record_on(const std::function<NodePtr(std::size_t)>& argument,
+                                               std::span<const NDArrayOrScalar::Scalar> numbers,
+                                               Device device) const {
+    const SmallVector<ir::Bits, 8> bits = sources.scalars_from(numbers);
+    std::vector<NodePtr> nodes;
+    for (const ir::Node& node : graph.nodes) {
+      if (node.op == ir::Op::Input) {
+        const Sources::Buffer& buffer = sources.buffers[node.attributes[0]];
+        nodes.push_back(buffer.frozen ? record_buffer(buffer.frozen, node.dtype, node.shape, device)
+                                      : argument(buffer.argument));
+      } else if (node.inputs.empty()) {
+        ir::Dims attributes = node.attributes;
+        if (node.op == ir::Op::Scalar)
+          attributes = {static_cast<std::int64_t>(bits[attributes[0]])};
+        nodes.push_back(record_source(node.op, node.dtype, node.shape, device, attributes));
+      } else {
+        NodeList inputs;
+        for (const ir::ValueId input : node.inputs) inputs.push_back(nodes[input]);
+        nodes.push_back(record(node.op, node.dtype, node.shape, inputs, node.attributes));
+      }
+    }
+    std::vector<NDArray> forms;
+    forms.reserve(graph.outputs.size());
+    for (const ir::ValueId id : graph.outputs) forms.push_back(Access::wrap(nodes[id]));
+    return forms;
+  }
+
+  ir::Graph graph;
+  Sources sources;
+};
+
+std::optional<PendingForms> as_pending_forms(std::span<const NodePtr> wide) {
+  const Capture capture(wide);
+  std::size_t bytes = 0;
+  for (const NodePtr& node : wide) bytes += node->bytes();
+  const auto has_effect = [](const Capture::Entry& entry) {
+    return !entry.is_buffer && (takes_indices(entry.node->op) || is_collective(entry.node->op));
+  };
+  if (wide.empty() || !is_cheap_to_hold(capture, capture.entries().size(), bytes) ||
+      std::ranges::any_of(capture.entries(), has_effect))
+    return std::nullopt;
+  PendingForms forms;
+  forms.graph = forms.sources.graph_of(capture);
+  return forms;
+}
+
+// One signature's plan.
+struct Trace {
+  std::shared_ptr<const runtime::Executable> executable;
+  Device device = Device::cpu();
+  Sources sources;
+  std::shared_ptr<const void> skeleton;
+  // The results that are weak floats. Their wide forms stay pending, or are the plan's last
+  // outputs.
+  std::vector<std::size_t> weak_results;
+  std::optional<PendingForms> pending_forms;
+
+  [[nodiscard]] std::size_t cached_bytes() const {
+    return executable->cached_bytes() + sources.made_bytes;
+  }
 };
 
 // Pending work that the function only captured is done once, now, and not on every call.
@@ -93,30 +187,10 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
   evaluate_captured(outputs);
   evaluate_small_constants(outputs);
 
-  ir::Graph graph;
-  {
-    const Capture capture(outputs);
-    graph = capture.graph();
-    graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + collectives);
-    for (const ir::ValueId id : capture.buffers) {
-      const Node& node = *capture.entries()[id].node;
-      trace->buffers.push_back({node.is_symbolic() ? node.attributes[0] : kFrozen, node.storage});
-      if (node.storage && node.trace == Tracing::current() && node.storage.use_count() == 2)
-        trace->made_bytes += node.storage->freed_bytes();
-    }
-    // Scalars that are equal on every call share a parameter, so that their uses can be shared too.
-    std::map<std::tuple<bool, std::int64_t, DType>, std::int64_t> numbers;
-    for (const ir::ValueId id : capture.scalars) {
-      const Node& node = *capture.entries()[id].node;
-      const std::int64_t value = node.attributes[0];
-      const auto [number, is_new] =
-          numbers.try_emplace({node.is_symbolic(), value, node.dtype}, std::ssize(numbers));
-      graph[id].attributes = {number->second};
-      if (!is_new) continue;
-      trace->scalars.push_back({node.is_symbolic() ? value : kFrozen, static_cast<ir::Bits>(value),
-                                node.dtype, node.where});
-    }
-  }
+  trace->pending_forms = as_pending_forms(std::span(outputs).last(forms.weak.size()));
+  if (trace->pending_forms) outputs.resize(outputs.size() - forms.weak.size());
+  ir::Graph graph = trace->sources.graph_of(Capture(outputs));
+  graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + collectives);
   trace->executable = build_executable(std::move(graph), trace->device, settings);
   return trace;
 }
@@ -223,22 +297,27 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
   });
 
   const Operation operation("compiled function", SourceLocation::unknown());
-  for (const Trace::Buffer& buffer : trace->buffers) {
+  for (const Sources::Buffer& buffer : trace->sources.buffers) {
     if (buffer.argument < std::ssize(arrays_)) continue;
     while (arguments.size() < 2 * arrays_.size()) arguments.push_back(nullptr);
     NodePtr& wide = arguments[buffer.argument];
     wide = record_cast(*arrays_[buffer.argument - arrays_.size()].array, DType::Float64);
     evaluate({&wide, 1});
   }
-  SmallVector<ir::Bits, 8> scalars;
-  for (const Trace::Scalar& scalar : trace->scalars) {
-    scalars.push_back(scalar.argument == kFrozen
-                          ? scalar.frozen
-                          : scalar_bits({"compiled function", scalar.where},
-                                        scalars_[scalar.argument], scalar.dtype));
+  std::vector<NDArray> wide_results;
+  if (trace->pending_forms) {
+    const auto argument = [&](std::size_t number) {
+      return number < arrays_.size()
+                 ? arguments[number]
+                 : record_cast(*arrays_[number - arrays_.size()].array, DType::Float64);
+    };
+    wide_results = trace->pending_forms->record_on(argument, scalars_, trace->device);
+    const auto may_change = [](const NodePtr& node) { return node && node->storage->may_change(); };
+    if (std::ranges::any_of(arguments, may_change)) evaluate(wide_results);
   }
+  const SmallVector<ir::Bits, 8> scalars = trace->sources.scalars_from(scalars_);
   SmallVector<runtime::Binding, 8> bindings;
-  for (const Trace::Buffer& buffer : trace->buffers) {
+  for (const Sources::Buffer& buffer : trace->sources.buffers) {
     if (buffer.argument == kFrozen) {
       bindings.push_back({.storage = buffer.frozen, .is_constant = true});
       continue;
@@ -254,6 +333,7 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
       std::memory_order_acquire);  // The last other owner has finished reading.
   TracedResult result{run_to_arrays(*trace->executable, bindings, scalars, trace->device),
                       trace->skeleton};
+  std::ranges::move(wide_results, std::back_inserter(result.outputs));
   result.outputs = joined_forms(std::move(result.outputs), trace->weak_results);
 
   // Only now, so that a call that throws leaves the caller its arrays.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "frontend/capture.hpp"
@@ -19,6 +20,10 @@ namespace {
 
 using runtime::Binding;
 using runtime::Executable;
+
+constexpr std::size_t kAlwaysAllowed = std::size_t{16} << 20;  // To be stored unasked.
+
+enum class Purpose : std::uint8_t { Result, FreeingMemory };
 
 // Adds the user's call to an error from the runtime, or else the line that recorded the array.
 template <class Action>
@@ -48,12 +53,11 @@ auto run_and_deliver(const Executable& executable, std::span<const Binding> inpu
 
 // In a loop that keeps a history, every state that it ever had is live. So only as much is stored
 // unasked as a step of such a loop could need, and that nearest to the roots.
-void limit_unasked_outputs(Capture& capture, std::size_t asked) {
-  constexpr std::size_t kAlwaysAllowed = std::size_t{16} << 20;
+void limit_unasked_outputs(Capture& capture, std::size_t asked, Purpose purpose) {
   const auto bytes = [&](ir::ValueId id) { return capture.entries()[id].node->bytes(); };
   std::vector<ir::ValueId>& outputs = capture.outputs;
   if (outputs.size() == asked) return;
-  std::size_t budget = kAlwaysAllowed + bytes(outputs.back());
+  std::size_t budget = kAlwaysAllowed + (purpose == Purpose::Result ? bytes(outputs.back()) : 0);
   for (const ir::ValueId id : capture.buffers) budget += 3 * bytes(id);
   auto first = outputs.end();
   while (first != outputs.begin() + asked && bytes(first[-1]) <= budget) budget -= bytes(*--first);
@@ -63,7 +67,7 @@ void limit_unasked_outputs(Capture& capture, std::size_t asked) {
 // Storing every value that a variable still holds would defeat fusion, and storing none would make
 // a loop that updates x and reads sum(x) quadratic. So a live value is kept if it is stored anyway,
 // and is stored for the purpose if it is being computed for the second time.
-void keep_live_values(Capture& capture) {
+void keep_live_values(Capture& capture, Purpose purpose) {
   const auto& entries = capture.entries();
   const std::size_t asked = capture.outputs.size();
   std::vector<char> is_root(entries.size());
@@ -83,7 +87,7 @@ void keep_live_values(Capture& capture) {
     repeats_work[id] = static_cast<char>(repeats);
     if (is_live) capture.wanted.push_back(id);
   }
-  limit_unasked_outputs(capture, asked);
+  limit_unasked_outputs(capture, asked, purpose);
 }
 
 // A buffer is donated if nothing can reach it once the outputs are evaluated.
@@ -113,16 +117,42 @@ std::vector<Binding> bind_buffers(const Capture& capture, const Executable* exec
   return bindings;
 }
 
-// Returns 0 when it has run, or the bytes that it needs if it should wait for `make_room`.
-std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
+// The states of a loop are all live while their sums are pending, and a plan would store every one
+// for those. It is better for the sums to join it. Returns the size of such a value, or else 0.
+std::size_t size_of_hoarded_values(const Capture& capture) {
+  const auto bytes = [&](ir::ValueId id) { return capture.entries()[id].node->bytes(); };
+  std::size_t total = 0, largest = 0;
+  for (const ir::ValueId id : capture.wanted) {
+    total += bytes(id);
+    largest = std::max(largest, bytes(id));
+  }
+  return total > kAlwaysAllowed && total > 16 * largest ? largest : 0;
+}
+
+// What should be done before an evaluation is tried again.
+struct Advice {
+  std::size_t room = 0;     // Make room for this many bytes.
+  std::size_t hoarded = 0;  // Add the pending arrays that sum up values of this size.
+};
+
+struct Terms {
+  bool may_wait = false;  // For room.
+  bool may_grow = false;  // By more roots.
+  Purpose purpose = Purpose::Result;
+};
+
+// Gives advice of the kinds that the terms allow, or else runs.
+Advice try_evaluate(std::span<const NodePtr> roots, Terms terms) {
   Capture capture(roots);
-  keep_live_values(capture);
+  keep_live_values(capture, terms.purpose);
+  if (const std::size_t size = terms.may_grow ? size_of_hoarded_values(capture) : 0)
+    return {.hoarded = size};
   const Device device = roots[0]->device;
   std::shared_ptr<const Executable> executable = find_executable(capture, device);
   std::vector<Binding> bindings = bind_buffers(capture, executable.get());
 
   const std::size_t bytes = executable->bytes_needed(bindings);
-  if (may_wait && bytes > 0 && is_near_limit(bytes)) return bytes;
+  if (terms.may_wait && bytes > 0 && is_near_limit(bytes)) return {.room = bytes};
   detail::SmallVector<ir::Bits, 8> scalars;
   for (const ir::ValueId id : capture.scalars) {
     scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
@@ -135,7 +165,7 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
   if (has_extras && bytes <= room_under_limits() / 2) {
     try {
       run();
-      return 0;
+      return {};
     } catch (const OutOfMemory&) {  // What was asked for may still fit.
       if (std::ranges::any_of(bindings, &runtime::Storage::is_lost, &Binding::storage)) throw;
     }
@@ -148,25 +178,34 @@ std::size_t try_evaluate(std::span<const NodePtr> roots, bool may_wait) {
     bindings = bind_buffers(capture, executable.get());
   }
   run();
-  return 0;
+  return {};
 }
 
 // The wide form of a weak float is seldom needed. So it stays pending, unless it would then hold
-// more memory than the array does, or a growing chain of ops, or memory that may change.
-bool can_stay_pending(const NodePtr& wide, std::size_t most_bytes) {
-  constexpr std::size_t kMostNodes = 64, kSmall = 256;
+// more memory than it takes, or a growing chain of ops, or memory that may change.
+bool can_stay_pending(const NodePtr& narrow, const NodePtr& wide) {
   if (wide->is_evaluated() || wide->is_symbolic()) return true;
-  const Capture capture({&wide, 1});
-  std::size_t bytes = 0;
-  for (const ir::ValueId id : capture.buffers) {
-    const runtime::Storage& storage = *capture.entries()[id].node->storage;
-    if (storage.may_change()) return false;
-    bytes += storage.bytes();
-  }
-  return capture.entries().size() <= kMostNodes && bytes <= std::max(most_bytes, kSmall);
+  const std::array forms{wide, narrow};
+  const Capture capture(forms);
+  // The walk reaches all that the wide form needs before it turns to the other.
+  return is_cheap_to_hold(capture, capture.outputs[0] + 1, wide->bytes());
 }
 
 }  // namespace
+
+bool is_cheap_to_hold(const Capture& capture, std::size_t count, std::size_t most_bytes) {
+  constexpr std::size_t kMostNodes = 64, kSmall = 256;
+  std::size_t bytes = 0;
+  for (const Capture::Entry& entry : std::span(capture.entries()).first(count)) {
+    if (!entry.is_buffer && entry.node->op != ir::Op::Input) continue;
+    if (entry.is_buffer && entry.node->storage->may_change()) return false;
+    // Such as a data set of which this is a batch. A float that is held may soon be overwritten.
+    const bool is_held_anyway =
+        entry.is_buffer && entry.outside_references > 0 && is_integer(entry.node->dtype);
+    if (!is_held_anyway) bytes += entry.node->bytes();
+  }
+  return count <= kMostNodes && bytes <= std::max(most_bytes, kSmall);
+}
 
 bool is_storable(const Node& node) {
   static const auto memory =
@@ -188,14 +227,27 @@ void evaluate(std::span<const NodePtr> nodes) {
       if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
     }
     if (roots.empty()) continue;
-    if (const std::size_t bytes = try_evaluate(roots, true)) {
-      make_room(bytes);
-      try_evaluate(roots, false);
+    Advice advice = try_evaluate(roots, {.may_wait = true, .may_grow = true});
+    if (advice.hoarded > 0) {
+      const std::vector<NodePtr> more = with_small_dependents(roots, advice.hoarded / 16);
+      try {
+        if (more.size() > roots.size() && try_evaluate(more, {.may_wait = true}).room == 0)
+          continue;
+      } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch)
+        // What was asked for may still fit.
+      }
+      advice = try_evaluate(roots, {.may_wait = true});
+    }
+    if (advice.room > 0) {
+      make_room(advice.room);
+      try_evaluate(roots, {});
     }
   }
 }
 
-void evaluate_as_it_is(std::span<const NodePtr> nodes) { try_evaluate(nodes, false); }
+void evaluate_as_it_is(std::span<const NodePtr> nodes) {
+  try_evaluate(nodes, {.purpose = Purpose::FreeingMemory});
+}
 
 std::vector<Binding> buffers_after_evaluation(const Capture& capture) {
   return bind_buffers(capture, nullptr);
@@ -203,7 +255,7 @@ std::vector<Binding> buffers_after_evaluation(const Capture& capture) {
 
 NodePtr wide_form_to_store(const NDArray& array) {
   NodePtr wide = Access::wide(array);
-  return wide && !can_stay_pending(wide, wide->bytes() / 2) ? wide : nullptr;
+  return wide && !can_stay_pending(Access::node(array), wide) ? wide : nullptr;
 }
 
 void evaluate(std::span<const NDArray> arrays) {

@@ -22,6 +22,9 @@ void evaluate_as_it_is(std::span<const NodePtr> nodes);
 // That of a weak float, if it has to be evaluated with the array. Otherwise null.
 NodePtr wide_form_to_store(const NDArray& array);
 
+// Whether the first `count` captured nodes are few, and pin only this much memory, which is fixed.
+bool is_cheap_to_hold(const Capture& capture, std::size_t count, std::size_t most_bytes);
+
 // The buffers that the captured work reads. Those that nothing can reach afterwards are donated.
 std::vector<runtime::Binding> buffers_after_evaluation(const Capture& capture);
 

@@ -3,7 +3,7 @@
 #include <thread>
 #include <vector>
 
-#include "frontend/pressure.hpp"
+#include "frontend/ledger.hpp"
 #include "frontend/record.hpp"
 
 namespace lazuli {
@@ -100,11 +100,13 @@ NDArray Access::wrap_as_it_is(frontend::NodePtr node, frontend::NodePtr wide) {
 
 frontend::NodePtr Access::node(const NDArray& array) {
   if (!array.handle_) {
+    const runtime::Attempt attempt;
     frontend::Operation::site().fail(
         "this NDArray holds no array: it was never assigned, or it was moved from");
   }
   frontend::NodePtr node = array.handle_->node();
   if (!node) {
+    const runtime::Attempt attempt;
     frontend::Operation::site().fail(
         "the array was closed with its ResourceScope. To keep it, return it from "
         "ResourceScope::use, pass it to scope.keep, or assign it to an NDArray that holds an array "

@@ -3,17 +3,19 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <span>
+#include <vector>
 
 #include "frontend/node.hpp"
 
 namespace lazuli::frontend {
 
-// Adds the array to those that `free_pinned_memory` considers on this thread.
-void note_pending(const std::shared_ptr<detail::Handle>& handle);
 // Costs next to nothing, unless the process's buffers have grown by tens of MiB since it last
 // looked.
 void free_pinned_memory();
+
+// The roots, and this thread's pending arrays of up to `most_bytes` that share work with them.
+std::vector<NodePtr> with_small_dependents(std::span<const NodePtr> roots, std::size_t most_bytes);
 
 // The bytes that are left under the limits of this thread's scopes.
 std::size_t room_under_limits();

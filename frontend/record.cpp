@@ -65,7 +65,7 @@ std::uint64_t next_serial() {
 
 NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes) {
   NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
-  if (node->trace == kNoTrace) free_pinned_memory();
+  if (!Tracing::is_compiling()) free_pinned_memory();
   bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
   if (is_symbolic) Tracing::innermost()->add_collective(node);
   for (const NodePtr& input : inputs) {

@@ -9,9 +9,14 @@ namespace lazuli {
 using detail::Access;
 
 ResourceScope::ResourceScope(ScopeOptions options)
-    : scope_(runtime::Scope::open(options.memory_limit)) {}
+    : scope_(runtime::Scope::open(options.memory_limit)) {
+  scope_->exceptions_at_start = runtime::Attempt::open_scope();
+}
 
-ResourceScope::~ResourceScope() { close(); }
+ResourceScope::~ResourceScope() {
+  runtime::Attempt::end_scope(scope_->exceptions_at_start);
+  close();
+}
 
 void ResourceScope::close() noexcept { scope_->close(); }
 std::size_t ResourceScope::live_bytes() const { return scope_->account()->used(); }

@@ -1,11 +1,14 @@
 // Orders the kernels so that buffers live briefly: depth first from the outputs, with each kernel
-// just before its first consumer, and the longest chain of work first. Collectives keep their
-// order. A kernel that could overwrite an input, or a version in a chain of updates, waits for the
+// just before its first consumer, and the longest chain of work first. Small results cost nothing
+// to hold, so they go before that, in the order in which large values become ready for them. That
+// sums each state of a loop before the next is made. Collectives keep their order.
+// A kernel that could overwrite an input, or a version in a chain of updates, waits for the
 // others that read it.
 #include <algorithm>
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/topological_sort.hpp>
 #include <boost/range/iterator_range_core.hpp>
+#include <climits>
 #include <map>
 #include <vector>
 
@@ -17,6 +20,21 @@ namespace {
 
 // An edge leads to what a kernel needs. Kernel k is vertex k + 1, and vertex 0 needs the outputs.
 using Needs = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
+
+// By vertex, whether a kernel's results are small beside those of the largest.
+std::vector<bool> find_small_results(const ir::Graph& graph,
+                                     const std::vector<std::vector<ir::ValueId>>& roots) {
+  constexpr std::size_t kRatio = 64;
+  std::vector<std::size_t> bytes(roots.size() + 1);
+  for (std::size_t kernel = 0; kernel < roots.size(); ++kernel) {
+    for (const ir::ValueId root : roots[kernel]) bytes[kernel + 1] += graph[root].bytes();
+  }
+  const std::size_t most = std::ranges::max(bytes);
+  std::vector<bool> is_small;
+  is_small.reserve(bytes.size());
+  for (const std::size_t own : bytes) is_small.push_back(own <= most / kRatio);
+  return is_small;
+}
 
 // A link waits only for readers that need neither it nor a later link, so no cycle arises.
 void postpone_links(const ir::Graph& graph, const std::vector<std::vector<ir::ValueId>>& reads,
@@ -67,7 +85,9 @@ void postpone_updates(const ir::Graph& graph, const std::vector<std::vector<ir::
 ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
   const std::vector<std::vector<ir::ValueId>> roots = ir::kernel_roots(graph);
   Needs needs(roots.size() + 1);
-  std::vector<int> depth(roots.size() + 1);
+  const std::vector<bool> is_small = find_small_results(graph, roots);
+  // The longest chain that ends in a vertex, and the most large results on any such chain.
+  std::vector<int> depth(roots.size() + 1), large_depth(roots.size() + 1);
   const auto connect = [&](std::size_t vertex, const std::vector<ir::ValueId>& values) {
     std::vector<int> producers;
     for (const ir::ValueId value : values) {
@@ -75,8 +95,14 @@ ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
       if (node.is_stored()) producers.push_back(node.kernel + 1);
     }
     std::ranges::stable_sort(producers, std::greater(), [&](int other) { return depth[other]; });
-    for (const int producer : producers) boost::add_edge(vertex, producer, needs);
     depth[vertex] = producers.empty() ? 0 : depth[producers[0]] + 1;
+    std::ranges::stable_sort(
+        producers, {}, [&](int other) { return is_small[other] ? large_depth[other] : INT_MAX; });
+    for (const int producer : producers) {
+      boost::add_edge(vertex, producer, needs);
+      large_depth[vertex] = std::max(large_depth[vertex], large_depth[producer]);
+    }
+    if (!is_small[vertex]) ++large_depth[vertex];
   };
   std::vector<std::vector<ir::ValueId>> reads;
   std::size_t last_collective = 0;

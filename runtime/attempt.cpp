@@ -13,9 +13,11 @@ struct ThreadState {
   int depth = 0;
   std::int64_t exchanges = 0;
   bool skipped_nothing = false;  // Of the error that is in flight.
+  bool is_judged = false;        // That error has been counted, or let pass.
 };
 
 std::atomic<std::int64_t> failure_count = 0;
+std::atomic<bool> has_exchanged = false;
 constinit thread_local ThreadState state;
 
 }  // namespace
@@ -23,7 +25,10 @@ constinit thread_local ThreadState state;
 Attempt::Attempt() : exceptions_(std::uncaught_exceptions()), exchanges_(state.exchanges) {
   ++state.depth;
   state.skipped_nothing = false;
+  if (exceptions_ == 0) state.is_judged = false;
 }
+
+Attempt::Attempt(File use) : Attempt() { is_aside_ = use == File::Write || !has_exchanged; }
 
 Attempt::Attempt(const ir::Graph& graph) : Attempt() { graph_ = &graph; }
 
@@ -35,9 +40,26 @@ Attempt::~Attempt() {
         done == std::ranges::count_if(graph_->nodes, ir::is_collective, &ir::Node::op);
   }
   if (is_outermost && !is_aside_ && !state.skipped_nothing) ++failure_count;
+  state.is_judged = is_outermost;
 }
 
-void Attempt::count_exchange() { ++state.exchanges; }
+int Attempt::open_scope() {
+  const int exceptions = std::uncaught_exceptions();
+  if (exceptions == 0) state.is_judged = false;
+  return exceptions;
+}
+
+void Attempt::end_scope(int exceptions) {
+  if (std::uncaught_exceptions() <= exceptions || state.depth > 0 || state.is_judged) return;
+  ++failure_count;
+  state.is_judged = true;
+}
+
+void Attempt::count_exchange() {
+  ++state.exchanges;
+  has_exchanged = true;
+}
+
 std::int64_t Attempt::failures() { return failure_count; }
 
 }  // namespace lazuli::runtime

@@ -17,15 +17,21 @@ namespace lazuli::runtime {
 class Attempt {
  public:
   Attempt();
-  // For work that one rank often does alone, and goes on without, such as loading a checkpoint.
-  struct Aside {};
-  explicit Attempt(Aside /*tag*/) : Attempt() { is_aside_ = true; }
+  // One rank often works on a file alone, and goes on if that fails: it looks for a checkpoint
+  // before the first collective, and saves some later. A later read is part of a step.
+  enum class File : std::uint8_t { Read, Write };
+  explicit Attempt(File use);
   // For the run of a plan: once it is past its last collective, an error skips none, and so does
   // not count.
   explicit Attempt(const ir::Graph& graph);
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
   ~Attempt();
+
+  // A ResourceScope that an exception ends is a step that has failed, whoever threw. The first
+  // returns what the second takes.
+  static int open_scope();
+  static void end_scope(int exceptions);
 
   static void count_exchange();
   static std::int64_t failures();

@@ -29,7 +29,7 @@ std::chrono::nanoseconds time_on_core() {
 }
 
 void trim_if_due(std::size_t freed) {
-  if ((freed_since_trim += freed) < kBytesBetweenTrims) return;
+  if (freed_since_trim.fetch_add(freed) + freed < kBytesBetweenTrims) return;
   const Clock::time_point start = Clock::now();
   if (start < next_trim.load() || freed_since_trim.exchange(0) < kBytesBetweenTrims) return;
   const std::chrono::nanoseconds before = time_on_core();

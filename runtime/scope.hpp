@@ -27,6 +27,8 @@ class ScopeMember {
 
 class Scope {
  public:
+  int exceptions_at_start = 0;  // For runtime/attempt.hpp.
+
   // Pushes a scope on this thread's stack.
   static std::shared_ptr<Scope> open(std::size_t memory_limit);
   // This thread's innermost open scope, or null.

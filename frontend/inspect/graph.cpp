@@ -342,7 +342,7 @@ std::string Graph::dot() const {
 std::string Graph::svg() const { return draw_svg(dot()); }
 
 void Graph::dump(const std::filesystem::path& folder) const {
-  const FileOperation operation("Graph::dump", SourceLocation::unknown());
+  const FileOperation operation(FileOperation::Write, "Graph::dump", SourceLocation::unknown());
   dump_plan(folder, state_->module.graph, state_->module.parameters, default_device(),
             PlanSettings::current());
 }

@@ -63,7 +63,7 @@ Graph Graph::parse(std::string_view text, const Tensors& tensors) {
 }
 
 Graph Graph::load(const std::filesystem::path& path) {
-  const FileOperation operation("Graph::load", SourceLocation::unknown());
+  const FileOperation operation(FileOperation::Read, "Graph::load", SourceLocation::unknown());
   FilePair files(path);
   const auto find = [&](const std::string& name) {
     SafetensorsFile& tensors = files.tensors();
@@ -73,7 +73,7 @@ Graph Graph::load(const std::filesystem::path& path) {
 }
 
 void Graph::save(const std::filesystem::path& path) const {
-  const FileOperation operation("Graph::save", SourceLocation::unknown());
+  const FileOperation operation(FileOperation::Write, "Graph::save", SourceLocation::unknown());
   save_pair(path, text(), tensors());
 }
 

@@ -25,7 +25,8 @@ std::vector<Profiler::Event> Profiler::events() const {
 }
 
 void Profiler::save(const std::filesystem::path& path) const {
-  const frontend::FileOperation operation("Profiler::save", SourceLocation::unknown());
+  const frontend::FileOperation operation(frontend::FileOperation::Write, "Profiler::save",
+                                          SourceLocation::unknown());
   using Json = nlohmann::json;
   Json list = Json::array();
   const int process = getpid();

@@ -152,14 +152,14 @@ std::string frontend::npy_header(DType dtype, const Shape& shape) {
 }
 
 NDArray load_npy(const std::filesystem::path& path, SourceLocation where) {
-  const FileOperation operation("load_npy", where);
+  const FileOperation operation(FileOperation::Read, "load_npy", where);
   FileReader file(path);
   if (!file.start().starts_with(kNpyMagic)) file.refuse_other_formats();
   return read_npy(file);
 }
 
 void save_npy(const std::filesystem::path& path, const NDArray& x, SourceLocation where) {
-  const FileOperation operation("save_npy", where);
+  const FileOperation operation(FileOperation::Write, "save_npy", where);
   const std::string header = npy_header(x.dtype(), x.shape());
   const auto data = for_saving({{"", x}}).front().storage;
   runtime::Draft draft(Operation::site(), path);

@@ -223,18 +223,18 @@ std::unique_ptr<TensorSource> frontend::open_npz(std::unique_ptr<FileReader> fil
 }
 
 Tensors load_npz(const std::filesystem::path& path, SourceLocation where) {
-  const FileOperation operation("load_npz", where);
+  const FileOperation operation(FileOperation::Read, "load_npz", where);
   return load_all(*open_npz(std::make_unique<FileReader>(path)));
 }
 
 void save_npz(const std::filesystem::path& path, const Tensors& arrays, SourceLocation where) {
-  const FileOperation operation("save_npz", where);
+  const FileOperation operation(FileOperation::Write, "save_npz", where);
   write_npz(path, arrays, ZIP_CM_STORE);
 }
 
 void save_npz_compressed(const std::filesystem::path& path, const Tensors& arrays,
                          SourceLocation where) {
-  const FileOperation operation("save_npz_compressed", where);
+  const FileOperation operation(FileOperation::Write, "save_npz_compressed", where);
   write_npz(path, arrays, ZIP_CM_DEFLATE);
 }
 

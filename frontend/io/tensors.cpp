@@ -56,14 +56,14 @@ std::vector<SavedTensor> frontend::for_saving(const Tensors& arrays) {
 }
 
 Tensors load_safetensors(const std::filesystem::path& path, SourceLocation where) {
-  const FileOperation operation("load_safetensors", where);
+  const FileOperation operation(FileOperation::Read, "load_safetensors", where);
   return load_all(*open_safetensors(std::make_unique<FileReader>(path)));
 }
 
 template <class>
 void save_safetensors(const std::filesystem::path& path, const Tensors& arrays,
                       const Metadata& metadata, SourceLocation where) {
-  const FileOperation operation("save_safetensors", where);
+  const FileOperation operation(FileOperation::Write, "save_safetensors", where);
   std::vector<SavedTensor> tensors = for_saving(arrays);
   runtime::Draft draft(Operation::site(), path);
   write_safetensors(draft, std::move(tensors), metadata);
@@ -77,7 +77,7 @@ void save_safetensors(const std::filesystem::path& path, const Tensors& arrays,
   save_safetensors(path, arrays, Metadata(), where);
 }
 
-struct [[gnu::visibility("hidden")]] TensorFile::State {
+struct TensorFile::State {
   std::filesystem::path path;
   std::vector<std::string> names;
   std::unique_ptr<TensorSource> source;
@@ -86,7 +86,7 @@ struct [[gnu::visibility("hidden")]] TensorFile::State {
 
 TensorFile::TensorFile(const std::filesystem::path& path, SourceLocation where)
     : state_(std::make_shared<State>()) {
-  const FileOperation operation("TensorFile", where);
+  const FileOperation operation(FileOperation::Read, "TensorFile", where);
   auto file = std::make_unique<FileReader>(path);
   const bool is_npz = is_zip(file->start()) && !is_safetensors(*file);
   state_->path = path;
@@ -97,7 +97,7 @@ TensorFile::TensorFile(const std::filesystem::path& path, SourceLocation where)
 std::vector<std::string> TensorFile::names() const { return state_->names; }
 
 NDArray TensorFile::load(const std::string& name, SourceLocation where) const {
-  const FileOperation operation("TensorFile::load", where);
+  const FileOperation operation(FileOperation::Read, "TensorFile::load", where);
   if (!std::ranges::binary_search(state_->names, name))
     fail(state_->path.string(), ": it has no tensor \"", name, "\"; names() lists those it has");
   const std::scoped_lock lock(state_->mutex);
@@ -105,7 +105,7 @@ NDArray TensorFile::load(const std::string& name, SourceLocation where) const {
 }
 
 Metadata TensorFile::metadata(SourceLocation where) const {
-  const FileOperation operation("TensorFile::metadata", where);
+  const FileOperation operation(FileOperation::Read, "TensorFile::metadata", where);
   const std::scoped_lock lock(state_->mutex);
   return state_->source->metadata();
 }

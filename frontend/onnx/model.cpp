@@ -240,7 +240,7 @@ Graph Model::graph(const Arrays& inputs, SourceLocation where) const {
 Model load(const std::filesystem::path& path, SourceLocation where) {
   Program program = [&] {
     const std::string call = cat("onnx::load(", path.string(), ")");
-    const frontend::FileOperation operation(call, where);
+    const frontend::FileOperation operation(frontend::FileOperation::Read, call, where);
     return read_program(path);
   }();
   fold_constants(program.body);

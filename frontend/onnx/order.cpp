@@ -43,9 +43,9 @@ std::vector<int> depth_first_order(const Nodes& nodes, std::vector<std::vector<i
 }
 
 // The names of one graph or function. They hide those of the graphs around it.
-class Scope {
+class Namespace {
  public:
-  explicit Scope(const Scope* outer = nullptr) : outer_(outer) {}
+  explicit Namespace(const Namespace* outer = nullptr) : outer_(outer) {}
 
   void sort(proto::GraphProto& graph) {
     for (const auto& input : graph.input()) define(input.name(), kGiven);
@@ -62,7 +62,7 @@ class Scope {
     for (const std::string& input : function.input()) define(input, kGiven);
     sort(*function.mutable_node());
     for (proto::AttributeProto& fallback : *function.mutable_attribute_proto()) {
-      if (fallback.has_g()) Scope(this).sort(*fallback.mutable_g());
+      if (fallback.has_g()) Namespace(this).sort(*fallback.mutable_g());
     }
   }
 
@@ -87,7 +87,7 @@ class Scope {
     std::erase(reads, "");
     for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
       if (!attribute.has_g()) continue;
-      Scope inner(this);
+      Namespace inner(this);
       inner.sort(*attribute.mutable_g());
       reads.insert(reads.end(), inner.outer_reads_.begin(), inner.outer_reads_.end());
     }
@@ -128,7 +128,7 @@ class Scope {
     nodes.Swap(&sorted);
   }
 
-  const Scope* outer_;
+  const Namespace* outer_;
   std::unordered_map<std::string, int> writers_;  // The position of the node that writes each name.
   std::set<std::string> outer_reads_;
 };
@@ -136,8 +136,8 @@ class Scope {
 }  // namespace
 
 void sort_nodes(proto::ModelProto& model) {
-  Scope().sort(*model.mutable_graph());
-  for (proto::FunctionProto& function : *model.mutable_functions()) Scope().sort(function);
+  Namespace().sort(*model.mutable_graph());
+  for (proto::FunctionProto& function : *model.mutable_functions()) Namespace().sort(function);
 }
 
 }  // namespace lazuli::onnx

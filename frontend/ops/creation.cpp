@@ -55,7 +55,8 @@ NDArray integer_range(__int128_t start, __int128_t stop, __int128_t step, DType 
 }  // namespace
 
 void detail::throw_ragged_rows(std::size_t expected, std::size_t found, SourceLocation where) {
-  Site{"array", where}.fail("the rows have different lengths, ", expected, " and ", found);
+  const Operation operation("array", where);
+  fail("the rows have different lengths, ", expected, " and ", found);
 }
 
 NDArray from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,

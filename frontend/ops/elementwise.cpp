@@ -6,6 +6,7 @@
 #include "frontend/weak.hpp"
 #include "lazuli/nn.hpp"
 #include "lazuli/reductions.hpp"
+#include "lazuli/transforms.hpp"
 
 namespace lazuli {
 
@@ -59,6 +60,11 @@ NDArray as_number(NodePtr node) {
   return Access::wrap(std::move(node), std::move(wide));
 }
 
+// A number, or a weak float with no axes, such as `sqrt(2.0)`.
+bool is_weak_number(Operand x) {
+  return x.is_scalar() || (x.array().ndim() == 0 && Access::wide(x.array()));
+}
+
 template <class... Operands>
 NDArray apply(Op op, const Common& common, const Operands&... operands) {
   const auto record_in = [&](DType dtype) {
@@ -67,7 +73,11 @@ NDArray apply(Op op, const Common& common, const Operands&... operands) {
     return record_elementwise(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
                               std::move(inputs));
   };
-  const DType dtype = operand_type(op, common);
+  DType dtype = operand_type(op, common);
+  // Numbers are compared as C++ would, and as a compiled function compares them.
+  if (info(op).types == ir::TypeRule::Compare && is_floating(dtype) &&
+      (is_weak_number(operands) && ...))
+    dtype = widest_float(common.device);
   return common.is_traced_number ? as_number(record_in(dtype))
                                  : in_each_form(common, dtype, record_in);
 }
@@ -105,7 +115,7 @@ NDArray sign_of(const NDArray& x) {
   const NDArray zero = literal(0, x);
   const DType dtype = operand_type(Op::Sub, {x.dtype(), x.device()});
   const NDArray unit = (x > zero).astype(dtype) - (x < zero).astype(dtype);
-  return is_floating(dtype) ? where(isnan(x), x, unit) : unit;
+  return is_floating(dtype) ? where(isnan(x), stop_gradient(x), unit) : unit;
 }
 
 NDArray log_of_added_exps(const NDArray& a, const NDArray& b) {

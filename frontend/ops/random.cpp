@@ -10,6 +10,7 @@
 #include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/reductions.hpp"
+#include "lazuli/transforms.hpp"
 #include "runtime/requirement.hpp"
 
 namespace lazuli::random {
@@ -292,8 +293,14 @@ NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrSca
       log(tries.positive_unit(Stream::Acceptance)) < 0.5 * x * x + d * (3 * log1p(step) - growth);
   const NDArray value = with_implicit_derivatives(
       first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre), raised);
-  const NDArray boost = where(given < 1, exp(log(draw.positive_unit(Stream::Boost)) / given), 1);
-  return (value * boost * where(given < 0, NAN, checked_scale(draw, scale))).astype(draw.dtype());
+  const NDArray logarithm = log(value) + log(draw.positive_unit(Stream::Boost)) / given;
+  // A sample that would underflow is raised to the smallest normal number, so that it has a
+  // logarithm, and keeps that logarithm's derivative.
+  const double least = value.dtype() == DType::Float64 ? -708.39 : -87.33;
+  const NDArray kept = where(logarithm < least && isfinite(logarithm),
+                             least + (logarithm - stop_gradient(logarithm)), logarithm);
+  return (where(given < 1, exp(kept), value) * where(given < 0, NAN, checked_scale(draw, scale)))
+      .astype(draw.dtype());
 }
 
 NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate,

@@ -80,7 +80,7 @@ NDArray pull_back_cumprod(const Application& op, const NDArray& g) {
     s = s + times(factor, shifted(s, axis, -reach, 0), is_exact);
     factor = times(factor, shifted(factor, axis, -reach, 0), is_exact);
   }
-  const NDArray share = times(product_of_earlier(x, axis), s, is_exact).astype(g.dtype());
+  NDArray share = times(product_of_earlier(x, axis), s, is_exact).astype(g.dtype());
   if (x.dtype() != g.dtype()) return share;
   const NDArray later = flip(cumsum(flip(g * op.y, axis), axis), axis);
   return quotient_where(!isfinite(share) && isfinite(later) && x != 0, later, x, share);

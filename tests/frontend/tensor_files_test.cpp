@@ -155,7 +155,7 @@ TEST_F(TensorFiles, ShardsLoadByTheirIndex) {
   for (int i = 0; i < 100; ++i) {
     const std::string name = std::to_string(i);
     save_safetensors(folder / name, {{name, array(i)}}, {{"format", "pt"}});
-    weights += (i > 0 ? ",\r\n\"" : "\"") + name + "\": \"" + name + '"';
+    weights.append(i > 0 ? ",\r\n\"" : "\"").append(name).append("\": \"").append(name) += '"';
   }
   const auto loaded = load_safetensors(index(weights));
   ASSERT_EQ(loaded.size(), 100U);

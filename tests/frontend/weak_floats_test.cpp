@@ -98,6 +98,30 @@ TEST_P(WeakFloats, CompilingChangesNoAnswer) {
   const auto compiled = compile(wide);
   EXPECT_TRUE(holds(compiled(mask_ * 0.1), {0.1, 0, 0.1}));
   EXPECT_TRUE(holds(compiled(array({0.1F, 0.0F, 0.1F})), {0.1F, 0, 0.1F}));
+  const auto exceeds = [](const NDArrayOrScalar& s) { return stack({s > 0.1, 2 * s > 0.2}); };
+  EXPECT_TRUE(holds(exceeds(0.1 + 1e-12), {1, 1}));
+  EXPECT_TRUE(holds(compile(exceeds)(0.1 + 1e-12), {1, 1}));
+}
+
+TEST_P(WeakFloats, AResultIsStoredOnlyAsFloat32WhereItsInputsAreSmallOrHeld) {
+  const NDArray data = evaluated((arange(1 << 20) % 256).astype(DType::UInt8));
+  const auto scaled = [](const NDArray& x, const NDArrayOrScalar& top) { return x / top; };
+  const auto compiled = compile(scaled);
+  const auto expect_lean = [&](const std::function<NDArray()>& work) {
+    const ResourceScope scope;
+    const NDArray y = evaluated(work());
+    EXPECT_EQ(scope.live_bytes(), 4U * y.size());
+    EXPECT_TRUE(holds(y(1).astype(DType::Float64), {1.0 / 255}, kFloat64));
+  };
+  expect_lean([&] { return compiled(data, 255.0); });
+  expect_lean([&] { return scaled(data(Slice{0, 4096}), 255.0); });
+}
+
+TEST(WeakFloatsOnTheCpu, ACompiledResultDoesNotFollowBorrowedMemory) {
+  std::vector<std::uint8_t> pixels(4, 1);
+  const NDArray y = compile([](const NDArray& x) { return x * 0.1; })(borrow(pixels.data(), {4}));
+  pixels.assign(4, 2);
+  EXPECT_EQ(y.to_vector<double>(), Doubles(4, 0.1));
 }
 
 TEST_P(WeakFloats, PassThroughTransforms) {

@@ -32,6 +32,29 @@ NDArray eager_step(const NDArray& x, bool is_bad) {
   return mpi::all_reduce(take(x, label(is_bad), 0));
 }
 
+// It must be the first test.
+TEST(FailedSteps, OneRankMayLookForACheckpointBeforeTheFirstCollective) {
+  if (mpi::rank() == 0) {
+    EXPECT_HAS(failure([] { load_safetensors("no such checkpoint"); }), "No such file");
+    EXPECT_HAS(failure([] { Graph::load("no such graph"); }), "No such file");
+  }
+  expect_in_step(eager_step, {});
+}
+
+TEST(FailedSteps, ABatchThatCannotBeMade) {
+  const std::function<void()> faults[] = {
+      [] { std::ignore = load_npy("no such batch"); }, [] { std::ignore = NDArray().shape(); },
+      [] { std::ignore = array({{1, 2}, {3}}); },
+      [] { ResourceScope::use([] { throw Error("the program's own"); }); },
+      [] { ResourceScope::use([] { ResourceScope::use([] { take(ones({1}), label(true)); }); }); }};
+  for (const auto& fault : faults) {
+    expect_in_step([&](const NDArray& x, bool is_bad) {
+      if (is_bad) fault();
+      return mpi::all_reduce(x);
+    });
+  }
+}
+
 TEST(FailedSteps, ABadIndexInTheOperandOfACollective) { expect_in_step(eager_step); }
 
 TEST(FailedSteps, ABadIndexBeforeTheCollectiveIsCalled) {
@@ -95,8 +118,11 @@ TEST(FailedSteps, AnErrorThatSkipsNoCollectiveFailsNoOtherRank) {
   const bool first = mpi::rank() == 0;
   EXPECT_EQ(failure([&] { step(ones({1}), label(first)); }) != "no error", first);
   if (first) {
-    EXPECT_HAS(failure([] { load_safetensors("no such checkpoint"); }), "No such file");
-    EXPECT_HAS(failure([] { Graph::load("no such graph"); }), "No such file");
+    const auto save = [] {
+      const ResourceScope scope;
+      save_npy("no such folder/x.npy", ones({1}));
+    };
+    EXPECT_HAS(failure(save), "No such file");
   }
   expect_in_step(eager_step, {});
 }

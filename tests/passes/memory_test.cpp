@@ -17,12 +17,10 @@ std::size_t allocated_by(const std::function<void()>& work) {
 TEST(MemoryPlan, ALongChainOfStoredValuesUsesTwoSlots) {
   const NDArray w = noise(1, {512, 16});
   const NDArray small = noise(2, {16, 16});
-  const auto chain = compile([&](NDArray x) {
-    for (int i = 0; i < 20; ++i) x = softmax(matmul(x, small));
-    return x;
-  });
-  // Those two and the result, and scratch memory that is less than a slot.
-  EXPECT_LT(allocated_by([&] { chain(w); }), std::size_t{4} * 512 * 16 * 4);
+  const std::size_t result_and_scratch = allocated_by([&] { eval(softmax(w)); });
+  NDArray x = w;
+  for (int i = 0; i < 20; ++i) x = softmax(matmul(x, small));
+  EXPECT_LE(allocated_by([&] { eval(x); }), result_and_scratch + std::size_t{2} * 512 * 16 * 4);
 }
 
 TEST(MemoryPlan, AnInputThatNothingElseHoldsIsOverwritten) {

@@ -1,4 +1,5 @@
 // Memory stays bounded: in the caches, behind pending work, and under a limit.
+#include <barrier>
 #include <thread>
 
 #include "tests/support/resident.hpp"
@@ -40,8 +41,9 @@ TEST(Caches, TheNamesOfSourceFilesAreBounded) {
   const auto overflow = [&] {
     const std::string first = file_in(0);
     for (int number = 1; number < 40'000; ++number) file_in(number);
-    std::_Exit(file_in(-1) == "unnamed_file" && file_in(0) == first ? 0 : 1);
+    std::_Exit(file_in(40'000) == "unnamed_file" && file_in(0) == first ? 0 : 1);
   };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(overflow(), ::testing::ExitedWithCode(0), "");  // Later tests need their names.
 }
 
@@ -107,6 +109,65 @@ TEST_P(PendingWork, OutlivesTheThreadsThatMadeIt) {
   EXPECT_LT(growth_over(200, turn), 64 * kMebibyte);
 }
 
+TEST_P(PendingWork, AHistoryOfLazyStatesHoldsFewOfThem) {
+  for (const int turns : {100, 600}) {  // The second is cut for its depth.
+    const ResourceScope scope;
+    NDArray u = evaluated(ones({512, 512}));
+    std::vector<NDArray> history;
+    for (int t = 0; t < turns; ++t) {
+      u = 0.5 * (roll(u, 1, 0) + u) + 1;
+      history.push_back(max(u * u));
+    }
+    eval(history);
+    EXPECT_LT(scope.peak_bytes(), 32 * kMebibyte) << turns;
+    EXPECT_TRUE(holds(history[90], {92 * 92}));
+  }
+}
+
+TEST_P(PendingWork, IsCutBelowABroadcastOrALargeArray) {
+  const Floats batch(1 << 18, 1);
+  std::vector<NDArray> history;
+  NDArray total = zeros({}), scaled;
+  const auto spread = [&](int /*t*/) { history.push_back(broadcast_to(sum(array(batch)), {4})); };
+  const auto scale = [&](int /*t*/) {
+    total += max(array(batch));
+    scaled = ones({1 << 28}) / total;
+  };
+  EXPECT_LT(growth_over(200, spread), 64 * kMebibyte);
+  EXPECT_LT(growth_over(200, scale), 64 * kMebibyte);
+  EXPECT_TRUE(holds(scaled(7), {1.0F / 200}));
+}
+
+TEST_P(PendingWork, IsFreedInsideAGradientsFunction) {
+  const Floats batch(1 << 18, 1);
+  const auto loss = [&](const NDArray& w) {
+    NDArray total = zeros({1 << 18});
+    EXPECT_LT(growth_over(200, [&](int /*t*/) { total += array(batch); }), 64 * kMebibyte);
+    return w * max(total);
+  };
+  EXPECT_TRUE(holds(grad(loss)(ones({})), {200}));
+}
+
+TEST_P(PendingWork, OfTwoThreadsDoesNotPinWhatTheyShare) {
+  const Floats batch(1 << 18, 1);
+  std::vector<NDArray> sums, peaks;
+  NDArray state;
+  std::barrier turns(2);
+  const std::jthread other([&] {
+    for (int t = 0; t < 300; ++t) {
+      turns.arrive_and_wait();
+      peaks.push_back(max(state));
+      turns.arrive_and_wait();
+    }
+  });
+  const auto turn = [&](int /*t*/) {
+    sums.push_back(sum(state = array(batch)));
+    turns.arrive_and_wait();
+    turns.arrive_and_wait();
+  };
+  EXPECT_LT(growth_over(300, turn), 128 * kMebibyte);
+}
+
 TEST_P(PendingWork, StillFusesWhileItsInputsAreHeld) {
   std::vector<NDArray> held;
   NDArray total = zeros({1 << 22});
@@ -133,6 +194,12 @@ TEST_P(Limit, CountsTheScratchOfASort) {
   const NDArray x = noise(1, {1 << 18});
   const ResourceScope scope({.memory_limit = 2 * kMebibyte + 4096});
   EXPECT_THROW(eval(argsort(x)), OutOfMemory);
+}
+
+TEST_P(Limit, CountsTheTablesOfAResize) {
+  const NDArray x = noise(1, {4000});
+  const ResourceScope scope({.memory_limit = 20 * kMebibyte});
+  EXPECT_THROW(std::ignore = resize(x, {1'000'000'000}), OutOfMemory);
 }
 
 TEST_P(Limit, ThePoolDoesNotGrowPastIt) {

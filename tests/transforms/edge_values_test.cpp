@@ -150,6 +150,11 @@ TEST_P(EdgeValues, TheEndsOfADomainHaveInfiniteCurvature) {
   EXPECT_TRUE(holds(curvature([](const NDArray& v) { return arccosh(v); }, {1}), {-kInf}));
 }
 
+TEST_P(EdgeValues, TheSignIsFlatAtNaNToo) {
+  const Unary of_sign = [](const NDArray& v) { return sign(v); };
+  EXPECT_TRUE(holds(slope(of_sign)(floats({-1, 0, kNan})), {0, 0, 0}, kRounding));
+}
+
 TEST_P(EdgeValues, AZerothPowerIsFlatEverywhere) {
   EXPECT_TRUE(
       holds(slope([](const NDArray& v) { return power(v, 0); })(floats({0, 1e-42, kInf, kNan})),

@@ -48,6 +48,14 @@ TEST_P(GammaDerivatives, AreUnbiasedToSecondOrder) {
   }
 }
 
+TEST_P(GammaDerivatives, OfTheLogarithmAreUnbiasedWhereSamplesWouldUnderflow) {
+  for (const double a : {0.01, 0.05}) {
+    const NDArray concentration = evaluated(full(samples(), a));
+    EXPECT_TRUE(all(isfinite(log_samples(concentration))).item<bool>()) << a;
+    EXPECT_TRUE(has_mean(slope(log_samples)(concentration), zeta(2, a))) << a;
+  }
+}
+
 TEST_P(GammaDerivatives, OfTheMeanAreTheScaleEvenWhereSamplesUnderflow) {
   const Unary draw = [](const NDArray& a) { return random::gamma(5, a.shape(), a, 3); };
   for (const double a : {0.02, 1.0, 1e20})
