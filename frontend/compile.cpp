@@ -23,6 +23,7 @@ using namespace frontend;
 constexpr std::size_t kMaxSignatures = 256;
 constexpr std::size_t kMaxTraceBytes = std::size_t{48} << 20;
 constexpr std::int64_t kFrozen = -1;
+constexpr std::string_view kCall = "compiled function";
 
 // Where each parameter of a traced graph comes from. It holds no handle.
 struct Sources {
@@ -66,10 +67,10 @@ struct Sources {
       std::span<const NDArrayOrScalar::Scalar> given) const {
     SmallVector<ir::Bits, 8> bits;
     for (const Scalar& scalar : scalars) {
-      bits.push_back(scalar.argument == kFrozen
-                         ? scalar.frozen
-                         : scalar_bits({"compiled function", scalar.where}, given[scalar.argument],
-                                       scalar.dtype));
+      bits.push_back(
+          scalar.argument == kFrozen
+              ? scalar.frozen
+              : scalar_bits({kCall, scalar.where}, given[scalar.argument], scalar.dtype));
     }
     return bits;
   }
@@ -268,35 +269,40 @@ NDArrayOrScalar Call::next_scalar_parameter() {
 }
 
 TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& trace_function) {
-  const runtime::Attempt attempt;
+  std::optional<Operation> operation(std::in_place, kCall, SourceLocation::unknown());
   SmallVector<NodePtr, 8> arguments;
-  {
-    const Operation operation("compiled function", SourceLocation::unknown());
-    for (const Argument& argument : arrays_) arguments.push_back(Access::node(*argument.array));
-    SmallVector<NodePtr, 8> roots = arguments;
-    for (const Argument& argument : arrays_) {
-      if (NodePtr wide = wide_form_to_store(*argument.array)) roots.push_back(std::move(wide));
-    }
-    evaluate(roots);
+  bool has_weak = false;
+  for (const Argument& argument : arrays_) {
+    arguments.push_back(Access::node(*argument.array));
+    has_weak = has_weak || Access::is_weak(*argument.array);
+  }
+  if (has_weak) {
+    std::vector<NDArray> arrays;
+    for (const Argument& argument : arrays_) arrays.push_back(*argument.array);
+    evaluate(arrays);
+  } else if (!std::ranges::all_of(arguments, &Node::is_evaluated)) {
+    evaluate(arguments);
   }
   const PlanSettings settings = PlanSettings::current();
   signature_.push_back(settings.key());
   signature_.push_back(device_key(default_device()));
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const NodePtr& node = arguments[i];
-    const std::int64_t is_weak = Access::wide(*arrays_[i].array) ? 1 : 0;
+    const std::int64_t is_weak = Access::is_weak(*arrays_[i].array) ? 1 : 0;
     signature_.push_back(device_key(node->device) << 17 | is_weak << 16 |
                          std::ssize(node->shape) << 8 | static_cast<std::int64_t>(node->dtype));
     for (const std::int64_t size : node->shape) signature_.push_back(size);
   }
   const std::shared_ptr<const Trace> trace = cache.find_or_make(signature_, [&] {
+    operation.reset();  // The function's own ops name themselves.
+    const runtime::Attempt attempt;
     const Tracing tracing(Tracing::Kind::Compile);
     Parameters parameters{arguments};
     parameters_ = &parameters;
     return build_trace(trace_function(), settings);
   });
 
-  const Operation operation("compiled function", SourceLocation::unknown());
+  if (!operation) operation.emplace(kCall, SourceLocation::unknown());
   for (const Sources::Buffer& buffer : trace->sources.buffers) {
     if (buffer.argument < std::ssize(arrays_)) continue;
     while (arguments.size() < 2 * arrays_.size()) arguments.push_back(nullptr);
@@ -333,8 +339,10 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
       std::memory_order_acquire);  // The last other owner has finished reading.
   TracedResult result{run_to_arrays(*trace->executable, bindings, scalars, trace->device),
                       trace->skeleton};
-  std::ranges::move(wide_results, std::back_inserter(result.outputs));
-  result.outputs = joined_forms(std::move(result.outputs), trace->weak_results);
+  if (!trace->weak_results.empty()) {
+    std::ranges::move(wide_results, std::back_inserter(result.outputs));
+    result.outputs = joined_forms(std::move(result.outputs), trace->weak_results);
+  }
 
   // Only now, so that a call that throws leaves the caller its arrays.
   for (const Argument& argument : arrays_) {

@@ -71,7 +71,6 @@ frontend::NodePtr Handle::node() const {
 }
 
 frontend::NodePtr Handle::wide() const {
-  if (!is_weak_) return nullptr;
   const SpinLock lock(busy_);
   return wide_;
 }

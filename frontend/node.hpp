@@ -96,6 +96,7 @@ class Handle final : public runtime::ScopeMember {
   [[nodiscard]] frontend::NodePtr node() const;
   // The float64 form of a weak float (frontend/weak.hpp), and else null.
   [[nodiscard]] frontend::NodePtr wide() const;
+  [[nodiscard]] bool is_weak() const { return is_weak_; }
   void close() noexcept override;
 
  private:
@@ -113,8 +114,9 @@ struct Access {
   static NDArray wrap_as_it_is(frontend::NodePtr node, frontend::NodePtr wide = nullptr);
   // Throws if the array is closed or empty.
   static frontend::NodePtr node(const NDArray& array);
+  static bool is_weak(const NDArray& array) { return array.handle_ && array.handle_->is_weak(); }
   static frontend::NodePtr wide(const NDArray& array) {
-    return array.handle_ ? array.handle_->wide() : nullptr;
+    return is_weak(array) ? array.handle_->wide() : nullptr;
   }
   static const std::shared_ptr<Handle>& handle(const NDArray& array) { return array.handle_; }
 

@@ -57,8 +57,9 @@ class Frame {
   [[nodiscard]] Buffers buffers(const ir::Step& step, const Kernel& kernel) const {
     Buffers all;
     for (const ir::ValueId value : step.buffers) {
-      all.push_back(buffer(value));
-      Storage* input = all.back().storage;
+      const Buffer own = buffer(value);
+      all.push_back(own);
+      Storage* input = own.storage;
       if (input != nullptr && (step.tile || !kernel.asks_storage_for(all.size() - 1)))
         input->keep_contents();
     }
@@ -69,10 +70,10 @@ class Frame {
     const auto [kind, index, arena] = plan_.slots[value];
     switch (kind) {
       case Kind::Input: {
-        Buffer input = within(*inputs_[index].storage, 0);
-        if (!input.block->is_borrowed()) input.storage = inputs_[index].storage.get();
-        input.is_constant = inputs_[index].is_constant;
-        return input;
+        Storage* storage = inputs_[index].storage.get();
+        const Block& block = storage->block_as_it_is();
+        return {block.data(), &block, 0, block.is_borrowed() ? nullptr : storage,
+                inputs_[index].is_constant};
       }
       case Kind::Scalar: return read_only(scalars_[index]);
       case Kind::Constant: return read_only(plan_.constants[index]);
@@ -131,7 +132,8 @@ Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int t
       plan_(std::move(plan)),
       kernels_(std::move(kernels)),
       place_(place),
-      threads_(threads) {
+      threads_(threads),
+      has_collectives_(std::ranges::any_of(plan_.graph.nodes, ir::is_collective, &ir::Node::op)) {
   for (const ir::Band& band : plan_.bands)
     scratch_bytes_ =
         std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());
@@ -170,7 +172,8 @@ void Executable::mark_donors_as_lost(std::span<const Binding> inputs, std::size_
 
 Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
                         const AfterStep& after_step) const {
-  const Attempt attempt(plan_.graph);
+  std::optional<Attempt> attempt;  // Its caller's is enough, unless it has collectives.
+  if (has_collectives_) attempt.emplace(plan_.graph);
   for (const Binding& input : inputs) input.storage->refuse_if_lost();  // Before it costs others.
   if (const Scope* scope = Scope::innermost()) {
     Account::require_room(scope->account().get(), bytes_needed(inputs));

@@ -53,6 +53,7 @@ class Executable : public Cached {
   Kernels kernels_;
   Accelerator* place_;
   int threads_;
+  bool has_collectives_;
   std::size_t scratch_bytes_ = 0;
 };
 
