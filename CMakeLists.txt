@@ -164,6 +164,8 @@ target_include_directories(lazuli_objects INTERFACE include .)
 target_include_directories(lazuli_objects SYSTEM PRIVATE ${LAZULI_BOOST_INCLUDE_DIR})
 target_compile_options(lazuli_objects PRIVATE
   -fno-semantic-interposition
+  # GCC would clear small lists with `rep stos`, whose start costs a tenth of a tiny call.
+  $<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=libcall>
   -ffp-contract=off) # The reference interpreter must round after every op.
 set(backend_switches
   LAZULI_WITH_LLVM=$<BOOL:${LAZULI_WITH_LLVM}>

@@ -37,6 +37,7 @@ class Tidy:
             "--extra-arg=--sysroot=" + output(self.compiler, "-print-sysroot").strip(),
             "--extra-arg=-idirafter" + output(self.compiler, "-print-file-name=include").strip(),
             "--extra-arg=-D__malloc__(freed_by)=__malloc__",
+            "--removed-arg=-mstringop-strategy=libcall",
         ]
 
     def fingerprint(self, source: str) -> str:
