@@ -165,8 +165,9 @@ void free_pinned_memory() {
   if (own_mark.has_risen()) own_mark.restart(search(pending_on_this_thread(), kWorthwhile));
 
   // Arrays of several threads may pin a buffer together. A search among them all has to wait for
-  // their evaluations, so it is rarer.
-  if (!shared_mark.has_risen()) return;
+  // their evaluations, so it is rarer. Their results must not use up this thread's limit.
+  const runtime::Scope* scope = runtime::Scope::innermost();
+  if ((scope != nullptr && scope->account()->has_limit()) || !shared_mark.has_risen()) return;
   const std::size_t growth = search(pending_on_all_threads(), kWorthwhile);
   shared_mark.restart(std::max(growth + growth / 2, runtime::Storage::held_bytes() / 4));
 }

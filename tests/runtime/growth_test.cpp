@@ -202,6 +202,24 @@ TEST_P(Limit, CountsTheTablesOfAResize) {
   EXPECT_THROW(std::ignore = resize(x, {1'000'000'000}), OutOfMemory);
 }
 
+TEST_P(Limit, IsNotSpentOnTheArraysOfOtherThreads) {
+  const Floats batch(1 << 18, 1);
+  const NDArray x = noise(1, {4});
+  const ResourceScope scope({.memory_limit = 8 * kMebibyte});
+  std::ignore = x + 1;
+  std::vector<NDArray> batches;
+  NDArray total;
+  std::jthread([&] {
+    total = zeros({1 << 18});
+    for (int t = 0; t < 80; ++t) batches.push_back(array(batch));
+    for (const NDArray& each : batches) total += each;
+    for (int t = 0; t < 80; ++t) batches.push_back(array(batch));
+    batches.erase(batches.begin(), batches.begin() + 80);
+  }).join();
+  std::ignore = x + 1;
+  EXPECT_EQ(scope.live_bytes(), 0U);
+}
+
 TEST_P(Limit, ThePoolDoesNotGrowPastIt) {
   clear_caches();
   const std::size_t limit = 8 * kMebibyte, before = stats().live_bytes;
