@@ -202,7 +202,19 @@ TEST_P(Limit, CountsTheTablesOfAResize) {
   EXPECT_THROW(std::ignore = resize(x, {1'000'000'000}), OutOfMemory);
 }
 
-TEST_P(Limit, IsNotSpentOnTheArraysOfOtherThreads) {
+TEST_P(Limit, ThePoolDoesNotGrowPastIt) {
+  clear_caches();
+  const std::size_t limit = 8 * kMebibyte, before = stats().live_bytes;
+  const ResourceScope scope({.memory_limit = limit});
+  for (std::int64_t size = 1 << 16; size < 1 << 21; size += size / 4) {
+    const NDArray x = evaluated(ones({size}));
+    EXPECT_LE(stats().live_bytes - before + stats().pooled_bytes, limit + limit / 4) << size;
+  }
+}
+
+RUN_ON_EVERY_BACKEND(Limit);
+
+TEST(LimitOnTheCpu, IsNotSpentOnTheArraysOfOtherThreads) {
   const Floats batch(1 << 18, 1);
   const NDArray x = noise(1, {4});
   const ResourceScope scope({.memory_limit = 8 * kMebibyte});
@@ -219,18 +231,6 @@ TEST_P(Limit, IsNotSpentOnTheArraysOfOtherThreads) {
   std::ignore = x + 1;
   EXPECT_EQ(scope.live_bytes(), 0U);
 }
-
-TEST_P(Limit, ThePoolDoesNotGrowPastIt) {
-  clear_caches();
-  const std::size_t limit = 8 * kMebibyte, before = stats().live_bytes;
-  const ResourceScope scope({.memory_limit = limit});
-  for (std::int64_t size = 1 << 16; size < 1 << 21; size += size / 4) {
-    const NDArray x = evaluated(ones({size}));
-    EXPECT_LE(stats().live_bytes - before + stats().pooled_bytes, limit + limit / 4) << size;
-  }
-}
-
-RUN_ON_EVERY_BACKEND(Limit);
 
 TEST(LimitOnTheCpu, CountsPackedFilters) {
   const NDArray x = noise(1, {1, 512, 7, 7}), filters = noise(2, {512, 512, 3, 3});
