@@ -222,7 +222,7 @@ TEST(LimitOnTheCpu, IsNotSpentOnTheArraysOfOtherThreads) {
   std::vector<NDArray> batches;
   NDArray total;
   std::jthread([&] {
-    total = zeros({1 << 18});
+    total = zeros({1 << 18}, DType::Float64);  // So that it cannot overwrite a batch.
     for (int t = 0; t < 80; ++t) batches.push_back(array(batch));
     for (const NDArray& each : batches) total += each;
     for (int t = 0; t < 80; ++t) batches.push_back(array(batch));
