@@ -2,9 +2,11 @@
 
 #include "frontend/evaluate.hpp"
 #include "frontend/inspect/graph_state.hpp"
+#include "frontend/io/file.hpp"
 #include "frontend/ranges.hpp"
 #include "frontend/record.hpp"
 #include "frontend/small_constants.hpp"
+#include "lazuli/detail/file.hpp"
 #include "lazuli/graph.hpp"
 #include "lazuli/settings.hpp"
 #include "runtime/communicator.hpp"
@@ -65,6 +67,11 @@ NDArray make_array(const Shape& shape, DType dtype,
       value = std::min(value, std::byte{1});  // As a C++ bool must be.
   });
   return Access::wrap(node);
+}
+
+void save_text(std::string_view call, const std::filesystem::path& path, std::string_view text) {
+  const FileOperation operation(FileOperation::Write, call, SourceLocation::unknown());
+  frontend::replace_file(path, text);
 }
 
 NDArray as_weight(const NDArray& array) {

@@ -1,16 +1,9 @@
 #include "commands.hpp"
 
-#include "runtime/draft.hpp"
+#include <lazuli/detail/file.hpp>
 
 namespace cli {
 namespace {
-
-void write_file(std::string_view command, const std::filesystem::path& path,
-                std::string_view text) {
-  lz::runtime::Draft draft({command}, path);
-  draft.write(text);
-  draft.commit();
-}
 
 std::string generated_code(const lz::Graph& graph, const std::string& format) {
   const bool is_opencl = format == "opencl";
@@ -71,7 +64,7 @@ Outcome dump(const Options& options) {
                            : options.format == "svg" ? graph.svg()
                                                      : graph.text();
   if (options.output.empty()) return {text};
-  write_file("dump", options.output, text);
+  lz::detail::save_text("dump", options.output, text);
   return {};
 }
 
@@ -81,7 +74,7 @@ Outcome explain(const Options& options) {
           .graph();
   const lz::Report report =
       options.no_run ? lz::explain(graph) : lz::explain(graph, inputs, kNowhere);
-  if (!options.html.empty()) write_file("explain", options.html, report.html());
+  if (!options.html.empty()) lz::detail::save_text("explain", options.html, report.html());
   return {options.json ? report.json() : options.html.empty() ? report.text() : ""};
 }
 
