@@ -253,15 +253,11 @@ std::vector<Binding> buffers_after_evaluation(const Capture& capture) {
   return bind_buffers(capture, nullptr);
 }
 
-NodePtr wide_form_to_store(const NDArray& array) {
-  NodePtr wide = Access::wide(array);
-  return wide && !can_stay_pending(Access::node(array), wide) ? wide : nullptr;
-}
-
 void evaluate(std::span<const NDArray> arrays) {
   std::vector<NodePtr> nodes = nodes_of(arrays);
   for (const NDArray& array : arrays) {
-    if (NodePtr wide = wide_form_to_store(array)) nodes.push_back(std::move(wide));
+    NodePtr wide = Access::wide(array);
+    if (wide && !can_stay_pending(Access::node(array), wide)) nodes.push_back(std::move(wide));
   }
   evaluate(nodes);
 }

@@ -14,13 +14,10 @@ class Capture;
 
 // Those on one device are evaluated as one graph. Throws for a node that is symbolic.
 void evaluate(std::span<const NodePtr> nodes);
-// The same for arrays, with any wide form that `wide_form_to_store` gives.
+// The same for arrays, with the wide form of any weak float that cannot stay pending.
 void evaluate(std::span<const NDArray> arrays);
 // For pending nodes on one device. It evaluates nothing else to make room.
 void evaluate_as_it_is(std::span<const NodePtr> nodes);
-
-// That of a weak float, if it has to be evaluated with the array. Otherwise null.
-NodePtr wide_form_to_store(const NDArray& array);
 
 // Whether the first `count` captured nodes are few, and pin only this much memory, which is fixed.
 bool is_cheap_to_hold(const Capture& capture, std::size_t count, std::size_t most_bytes);

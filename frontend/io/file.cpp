@@ -45,6 +45,10 @@ bool is_torch_archive(std::string_view start) {
 
 }  // namespace
 
+bool lies_below(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
 bool is_zip(std::string_view start) {
   return start.starts_with("PK\3\4") || start.starts_with("PK\5\6");  // The second has no members.
 }

@@ -88,6 +88,9 @@ inline constexpr std::string_view kPickleAdvice =
     "safetensors.torch.save_file(torch.load(path), \"model.safetensors\"); for a model's graph, "
     "use torch.onnx.export";
 
+// Both paths must have every link resolved.
+bool lies_below(const std::filesystem::path& file, const std::filesystem::path& folder);
+
 // Whether a file that starts with these bytes is a zip archive.
 bool is_zip(std::string_view start);
 

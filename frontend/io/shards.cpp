@@ -58,10 +58,6 @@ WeightMap read_weight_map(FileReader& index) {
   return shards;
 }
 
-bool is_inside(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
 class Shards final : public TensorSource {
  public:
   explicit Shards(FileReader& index) : index_(index.path()), shard_of_(read_weight_map(index)) {
@@ -99,7 +95,7 @@ class Shards final : public TensorSource {
     std::error_code error;
     const fs::path real = fs::canonical(path, error);
     if (error) fail(index_.string(), ": its shard ", path.string(), ": ", error.message());
-    if (!is_inside(real, folder_) && !is_inside(real, real_folder_)) {
+    if (!lies_below(real, folder_) && !lies_below(real, real_folder_)) {
       fail(index_.string(), ": the shard \"", shard, "\" is a link to ", real.string(),
            ", outside the index's folder; copy it there, or open it by itself");
     }

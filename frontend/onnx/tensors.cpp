@@ -51,10 +51,6 @@ std::string take_bytes(Tensor& tensor, DType dtype) {
   }
 }
 
-bool lies_below(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
 // A model must not read whatever file it likes. With every link resolved, its data has to be a
 // plain file below the folder that the model was given in, or below the one that it really is in.
 // In a Hugging Face cache, the model and its data are links into one folder of blobs.
@@ -74,7 +70,7 @@ fs::path find_data(const fs::path& model, const fs::path& location, const std::s
   std::error_code missing;
   const bool is_in_given = fs::exists(fs::symlink_status(given_folder / location, missing));
   fs::path data = resolved((is_in_given ? given_folder : real_folder) / location);
-  if (!lies_below(data, given_folder) && !lies_below(data, real_folder))
+  if (!frontend::lies_below(data, given_folder) && !frontend::lies_below(data, real_folder))
     refuse(", which is outside the model's folder once every symbolic link is resolved");
   if (!fs::is_regular_file(data, missing)) refuse(", which is not a plain file");
   return data;
