@@ -19,6 +19,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 include(GNUInstallDirs)
 include(cmake/libraries.cmake)
+include(cmake/precompiled.cmake)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(THREADS_PREFER_PTHREAD_FLAG ON) # As a later package does; else a second configure changes every flag.
@@ -30,7 +31,7 @@ find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
 # Code that shares no state, of which each of the shared libraries has a hidden copy.
 add_library(lazuli_common STATIC
-  frontend/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp runtime/draft.cpp)
+  frontend/lazy/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp runtime/draft.cpp)
 lazuli_compile_as_library(lazuli_common)
 
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
@@ -38,16 +39,18 @@ add_library(lazuli_objects OBJECT
   ir/characters.cpp
   ir/convolution.cpp
   ir/decompose.cpp
-  ir/dot.cpp
   ir/dtype.cpp
   ir/exchange.cpp
   ir/graph.cpp
+  ir/graphviz.cpp
   ir/numeric.cpp
   ir/op.cpp
   ir/parse.cpp
   ir/print.cpp
   ir/scanner.cpp
   ir/verify.cpp
+  ir/verify_plan.cpp
+  ir/work.cpp
   passes/builder.cpp
   passes/carry_layout.cpp
   passes/cse.cpp
@@ -59,18 +62,19 @@ add_library(lazuli_objects OBJECT
   passes/kernel_body.cpp
   passes/legalize.cpp
   passes/lift_concats.cpp
-  passes/loop_writer.cpp
-  passes/lower.cpp
   passes/merge_collectives.cpp
   passes/merge_kernels.cpp
   passes/one_pass_variance.cpp
   passes/pipeline.cpp
-  passes/plan_memory.cpp
+  passes/plan/loop_writer.cpp
+  passes/plan/lower.cpp
+  passes/plan/make_plan.cpp
+  passes/plan/plan_memory.cpp
+  passes/plan/tile_bands.cpp
   passes/post_ops.cpp
   passes/schedule.cpp
   passes/simplify.cpp
   passes/strided.cpp
-  passes/tile_bands.cpp
   passes/unfuse.cpp
   passes/update_chains.cpp
   runtime/account.cpp
@@ -82,6 +86,7 @@ add_library(lazuli_objects OBJECT
   runtime/communicator.cpp
   runtime/cpu_quota.cpp
   runtime/disk_cache.cpp
+  runtime/exchange_kernel.cpp
   runtime/executable.cpp
   runtime/float_mode.cpp
   runtime/parallel.cpp
@@ -90,42 +95,66 @@ add_library(lazuli_objects OBJECT
   runtime/scope.cpp
   runtime/storage.cpp
   runtime/team.cpp
-  backends/host/exchange.cpp
-  backends/host/lines.cpp
+  backends/cpu/axis_kernel.cpp
+  backends/cpu/backend.cpp
+  backends/cpu/copy_tile.cpp
+  backends/cpu/epilogue_kernel.cpp
+  backends/cpu/loop_kernel.cpp
+  backends/cpu/matmul_kernel.cpp
+  backends/cpu/staging.cpp
+  backends/cpu/stepwise_kernel.cpp
+  backends/cpu/tiling.cpp
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp
   backends/reference/scalar_ops.cpp
-  frontend/bridge.cpp
-  frontend/capture.cpp
-  frontend/collectives.cpp
-  frontend/compile.cpp
-  frontend/deferral.cpp
-  frontend/devices.cpp
-  frontend/evaluate.cpp
-  frontend/index_checks.cpp
+  backends/registry.cpp
+  frontend/api/bridge.cpp
+  frontend/api/device.cpp
+  frontend/api/interop.cpp
+  frontend/api/ndarray.cpp
+  frontend/api/resource.cpp
+  frontend/api/scope.cpp
+  frontend/api/settings.cpp
+  frontend/driver/compiler.cpp
+  frontend/driver/settings.cpp
+  frontend/graph/bridge.cpp
+  frontend/graph/graph.cpp
+  frontend/graph/graph_files.cpp
+  frontend/graph/graph_rules.cpp
   frontend/inspect/check.cpp
+  frontend/inspect/draw.cpp
   frontend/inspect/dump.cpp
   frontend/inspect/explain.cpp
-  frontend/inspect/graph.cpp
-  frontend/inspect/graph_files.cpp
-  frontend/inspect/graph_rules.cpp
-  frontend/inspect/graphviz.cpp
   frontend/inspect/machine.cpp
   frontend/inspect/profiler.cpp
   frontend/inspect/report_html.cpp
   frontend/inspect/report_json.cpp
   frontend/inspect/report_text.cpp
-  frontend/interop.cpp
   frontend/io/file_pair.cpp
   frontend/io/npy.cpp
   frontend/io/npz.cpp
   frontend/io/print.cpp
   frontend/io/safetensors.cpp
+  frontend/io/save_text.cpp
   frontend/io/shards.cpp
   frontend/io/tensors.cpp
-  frontend/ledger.cpp
-  frontend/ndarray.cpp
-  frontend/node.cpp
+  frontend/lazy/capture.cpp
+  frontend/lazy/collectives.cpp
+  frontend/lazy/deferral.cpp
+  frontend/lazy/evaluate.cpp
+  frontend/lazy/host_array.cpp
+  frontend/lazy/index_checks.cpp
+  frontend/lazy/ledger.cpp
+  frontend/lazy/node.cpp
+  frontend/lazy/operation.cpp
+  frontend/lazy/overrides.cpp
+  frontend/lazy/plan_cache.cpp
+  frontend/lazy/pressure.cpp
+  frontend/lazy/ranges.cpp
+  frontend/lazy/record.cpp
+  frontend/lazy/small_constants.cpp
+  frontend/lazy/weak.cpp
+  frontend/ops/collectives.cpp
   frontend/ops/convolution.cpp
   frontend/ops/creation.cpp
   frontend/ops/einsum.cpp
@@ -141,14 +170,7 @@ add_library(lazuli_objects OBJECT
   frontend/ops/reductions.cpp
   frontend/ops/resize.cpp
   frontend/ops/sorting.cpp
-  frontend/planner.cpp
-  frontend/pressure.cpp
-  frontend/ranges.cpp
-  frontend/record.cpp
-  frontend/resource.cpp
-  frontend/scope.cpp
-  frontend/settings.cpp
-  frontend/small_constants.cpp
+  frontend/transforms/compile.cpp
   frontend/transforms/contraction_derivatives.cpp
   frontend/transforms/cotangent.cpp
   frontend/transforms/derivatives.cpp
@@ -157,9 +179,9 @@ add_library(lazuli_objects OBJECT
   frontend/transforms/product_derivatives.cpp
   frontend/transforms/scatter_derivatives.cpp
   frontend/transforms/tape.cpp
-  frontend/transforms/vmap.cpp
-  frontend/weak.cpp)
+  frontend/transforms/vmap.cpp)
 lazuli_compile_as_library(lazuli_objects)
+lazuli_precompile(lazuli_objects)
 target_include_directories(lazuli_objects INTERFACE include .)
 target_include_directories(lazuli_objects SYSTEM PRIVATE ${LAZULI_BOOST_INCLUDE_DIR})
 target_compile_options(lazuli_objects PRIVATE
@@ -171,7 +193,7 @@ set(backend_switches
   LAZULI_WITH_LLVM=$<BOOL:${LAZULI_WITH_LLVM}>
   LAZULI_WITH_ONEDNN=$<BOOL:${LAZULI_WITH_ONEDNN}>
   LAZULI_WITH_OPENCL=$<BOOL:${LAZULI_WITH_OPENCL}>)
-set_source_files_properties(frontend/devices.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
+set_source_files_properties(backends/registry.cpp PROPERTIES COMPILE_DEFINITIONS "${backend_switches}")
 set_source_files_properties(runtime/disk_cache.cpp PROPERTIES COMPILE_DEFINITIONS LAZULI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lazuli_objects PRIVATE
   lazuli_common OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack
@@ -179,7 +201,7 @@ target_link_libraries(lazuli_objects PRIVATE
 
 # Drawing runs Graphviz: the one found here while it exists, and else the one on PATH.
 find_program(LAZULI_DOT_PROGRAM dot)
-set_source_files_properties(frontend/inspect/graphviz.cpp PROPERTIES
+set_source_files_properties(frontend/inspect/draw.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_DOT_PROGRAM="${LAZULI_DOT_PROGRAM}")
 
 if(LAZULI_WITH_LLVM)
@@ -187,18 +209,11 @@ if(LAZULI_WITH_LLVM)
   find_package(sleef REQUIRED CONFIG)
   target_sources(lazuli_objects PRIVATE
     backends/llvm/codegen.cpp
-    backends/llvm/copy_tile.cpp
     backends/llvm/emit_block.cpp
     backends/llvm/emit_stage.cpp
-    backends/llvm/epilogue_kernel.cpp
     backends/llvm/jit.cpp
-    backends/llvm/loop_kernel.cpp
     backends/llvm/math.cpp
-    backends/llvm/matmul_kernel.cpp
-    backends/llvm/staging.cpp
-    backends/llvm/stepwise_kernel.cpp
     backends/llvm/symbols.cpp
-    backends/llvm/tiling.cpp
     backends/llvm/vectors.cpp)
   target_include_directories(lazuli_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
   # The shared LLVM, so that a process with another user of it, such as PoCL, has one copy.
@@ -225,6 +240,7 @@ if(LAZULI_WITH_OPENCL)
   find_package(OpenCL 1.2 REQUIRED)
   target_sources(lazuli_objects PRIVATE
     backends/opencl/api.cpp
+    backends/opencl/backend.cpp
     backends/opencl/context.cpp
     backends/opencl/kernels.cpp
     backends/opencl/loop_code.cpp
@@ -235,11 +251,13 @@ if(LAZULI_WITH_OPENCL)
     backends/opencl/source.cpp
     backends/opencl/vector_memory.cpp
     backends/opencl/vector_ops.cpp
-    backends/opencl/write_lines.cpp
+    backends/opencl/write_axis_ops.cpp
     backends/opencl/write_map.cpp
     backends/opencl/write_matmul.cpp
     backends/opencl/write_rows.cpp
-    frontend/opencl.cpp)
+    frontend/opencl/buffer.cpp
+    frontend/opencl/kernel.cpp
+    frontend/opencl/queue.cpp)
   target_link_libraries(lazuli_objects PRIVATE OpenCL::OpenCL)
 endif()
 

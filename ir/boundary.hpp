@@ -13,7 +13,7 @@ enum class Boundary : std::uint8_t {
   Output,
   FusionOff,
   Operand,
-  Lines,
+  AlongAxis,
   Exchanged,
   GatherSource,
   Assembled,

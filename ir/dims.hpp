@@ -13,7 +13,7 @@ namespace lazuli::ir {
 using Dims = Shape;
 
 // Buffers, and the parts that they are cut into, start on a cache line.
-inline constexpr std::size_t kLineBytes = 64;
+inline constexpr std::size_t kCacheLineBytes = 64;
 
 inline constexpr std::size_t kMaxRank = 32;
 // Keeps every byte count and offset far inside 64 bits.

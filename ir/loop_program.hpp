@@ -68,6 +68,11 @@ struct LoopProgram {
   std::vector<Instr> instrs;  // Operands come first.
   std::vector<Store> stores;
 
+  [[nodiscard]] Shape extents() const {
+    Shape list;
+    for (const LoopAxis& axis : axes) list.push_back(axis.extent);
+    return list;
+  }
   [[nodiscard]] bool has_rows() const { return std::ranges::any_of(axes, &LoopAxis::reduced); }
   [[nodiscard]] bool has_lookup() const {
     return std::ranges::count(instrs, Instr::Kind::Lookup, &Instr::kind) > 0;

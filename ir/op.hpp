@@ -122,8 +122,8 @@ enum class OpClass : std::uint8_t {
   View,         // Reads its operand at an offset and strides.
   Reduce,       // The result may drop the reduced axes, or keep them with size 1.
   Gather,
-  Assemble,  // Each operand is written to a window of the result.
-  Line,      // Each line of the result needs the whole line of the operand.
+  Assemble,   // Each operand is written to a window of the result.
+  AlongAxis,  // A scan or a sort: each result needs the operand all along one axis.
   Scatter,
   Contraction,  // Sums of products of two operands, with post-ops.
   Collective,   // Every rank runs it, in the graph's order, even if nothing uses its result.
@@ -257,10 +257,10 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::GatherAlong, "gather_along", OpClass::Gather, 2, TypeRule::Index, 8, Attributes::Axes},
     {Op::Concat, "concat", OpClass::Assemble, kVariadic, TypeRule::Any, 0, Attributes::Axes},
     {Op::Update, "update", OpClass::Assemble, 2, TypeRule::Any, 0, Attributes::Window},
-    {Op::Cumsum, "cumsum", OpClass::Line, 1, TypeRule::Accumulate, 0, Attributes::Axes},
-    {Op::Cumprod, "cumprod", OpClass::Line, 1, TypeRule::Accumulate, 0, Attributes::Axes},
-    {Op::Argsort, "argsort", OpClass::Line, 1, TypeRule::Order, 0, Attributes::Axes},
-    {Op::ArgsortDescending, "argsort_descending", OpClass::Line, 1, TypeRule::Order, 0,
+    {Op::Cumsum, "cumsum", OpClass::AlongAxis, 1, TypeRule::Accumulate, 0, Attributes::Axes},
+    {Op::Cumprod, "cumprod", OpClass::AlongAxis, 1, TypeRule::Accumulate, 0, Attributes::Axes},
+    {Op::Argsort, "argsort", OpClass::AlongAxis, 1, TypeRule::Order, 0, Attributes::Axes},
+    {Op::ArgsortDescending, "argsort_descending", OpClass::AlongAxis, 1, TypeRule::Order, 0,
      Attributes::Axes},
     {Op::Scatter, "scatter", OpClass::Scatter, 3, TypeRule::Index, 0, Attributes::Axes},
     {Op::ScatterAdd, "scatter_add", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},

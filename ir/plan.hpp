@@ -4,18 +4,12 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
-#include <variant>
 #include <vector>
 
-#include "ir/exchange.hpp"
 #include "ir/graph.hpp"
-#include "ir/lines.hpp"
-#include "ir/loop_program.hpp"
-#include "ir/target.hpp"
+#include "ir/work.hpp"
 
 namespace lazuli::ir {
-
-using Work = std::variant<LoopProgram, Contraction, LineProblem, Exchange>;
 
 // The work of a step on one tile of its band.
 struct Tile {
@@ -50,6 +44,9 @@ struct Step {
   // It copies one buffer to another, so there is nothing to do if they share memory.
   bool is_copy = false;
   std::optional<Tile> tile = std::nullopt;  // In a band, this is what runs.
+  Choice choice = {};                       // How it runs.
+
+  [[nodiscard]] const Work& running_work() const { return tile ? tile->work : work; }
 };
 
 struct Slot {
@@ -66,6 +63,8 @@ struct Slot {
   Kind kind = Kind::None;
   std::size_t index = 0;
   std::size_t arena = 0;
+
+  friend bool operator==(const Slot&, const Slot&) = default;
 };
 
 // A buffer that outlives the run.

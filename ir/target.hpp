@@ -1,47 +1,40 @@
-// What passes may ask of the backends.
+// What the passes may ask of a device.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "ir/dims.hpp"
-#include "ir/graph.hpp"
+#include "ir/plan.hpp"
+#include "ir/thresholds.hpp"
 
 namespace lazuli::ir {
 
-// A batched matmul or a convolution, on buffers. The result is row-major, and so is the input of a
-// convolution. Every shape has the result's rank, except the weights of a convolution.
-struct Contraction {
-  DType dtype = DType::Unknown;
-  Shape shape;
-  Layout a;
-  Layout b;
-  std::vector<PostOp> post_ops;
-  std::vector<Layout> operands;  // Of the binary post-ops; each is row-major.
-  std::optional<Convolution> convolution = std::nullopt;
-
-  // Of a matmul.
-  [[nodiscard]] std::int64_t rows() const { return shape[shape.size() - 2]; }
-  [[nodiscard]] std::int64_t columns() const { return shape.back(); }
-  [[nodiscard]] std::int64_t depth() const { return a.shape.back(); }
-};
-
-// From worst to best.
-enum class Support : std::uint8_t { None, Generated, Library };
-
 class Target {
  public:
+  explicit Target(int thread_count = 1, const Thresholds& sizes = kDefaultThresholds)
+      : threads(thread_count), thresholds(sizes) {}
   virtual ~Target() = default;
 
-  // How well the device runs exactly this: these strides and these post-ops.
-  [[nodiscard]] virtual Support supports(const Contraction& problem) const = 0;
-  // Whether one of `workers` threads can run this by itself, as a tile of a band.
-  [[nodiscard]] virtual bool runs_as_tile(const Contraction& /*problem*/) const { return false; }
-  [[nodiscard]] virtual int workers() const { return 1; }
+  // The cheapest way to run exactly this work: these types, strides and post-ops. A contraction may
+  // have none, and `legalize` then rewrites it. All other work has one.
+  [[nodiscard]] virtual std::optional<Choice> choose(const Work& work) const = 0;
+  // The same for work that one thread runs by itself, as a tile of a band.
+  [[nodiscard]] virtual std::optional<Choice> choose_for_tile(const Work& /*work*/) const {
+    return std::nullopt;
+  }
+  // Changes those choices that depend on what else the plan has.
+  virtual void revise_choices(std::span<Step> /*steps*/) const {}
+  // Every method that those three can give. The random graphs must reach each one.
+  [[nodiscard]] virtual std::vector<Method> methods() const = 0;
+
   [[nodiscard]] virtual bool has_fast_float64() const { return false; }
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }
+
+  const int threads;  // Of the host, that run a plan.
+  const Thresholds thresholds;
 };
 
 }  // namespace lazuli::ir

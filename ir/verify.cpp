@@ -43,7 +43,7 @@ class NodeChecker {
       case OpClass::Reduce: return reduced_shape(input(0).shape, node_.attributes, KeepDims::No);
       case OpClass::Gather: return gather_shape();
       case OpClass::Assemble: return concat_shape();
-      case OpClass::Line:
+      case OpClass::AlongAxis:
       case OpClass::Collective:
       case OpClass::Scatter: return input(0).shape;
       case OpClass::Contraction:
@@ -159,7 +159,7 @@ class NodeChecker {
   }
 
   // Whether `shape` is that of the first operand, except along the axis.
-  [[nodiscard]] bool has_same_lines(Shape shape) const {
+  [[nodiscard]] bool has_same_fibers(Shape shape) const {
     if (shape.size() != input(0).shape.size()) return false;
     shape[node_.attributes[0]] = input(0).shape[node_.attributes[0]];
     return shape == input(0).shape;
@@ -168,7 +168,7 @@ class NodeChecker {
   [[nodiscard]] bool updates_fit() const {
     const Shape& indices = input(1).shape;
     const Shape& updates = input(2).shape;
-    return has_same_lines(updates) && indices.size() == updates.size() &&
+    return has_same_fibers(updates) && indices.size() == updates.size() &&
            broadcast_shapes(indices, updates) == updates &&
            (input(2).size() == 0 || node_.size() > 0);
   }
@@ -252,12 +252,12 @@ class NodeChecker {
       case Op::Slice: return window_fits(input(0).shape, node_.shape);
       case Op::Unfold: return windows_fit();
       case Op::GatherAlong:
-        if (!has_same_lines(node_.shape)) return false;
+        if (!has_same_fibers(node_.shape)) return false;
         [[fallthrough]];
       case Op::Gather: return node_.size() == 0 || input(0).size() > 0;
       case Op::Argsort:
       case Op::ArgsortDescending:
-        return has_same_lines(node_.shape) && node_.size() <= input(0).size();
+        return has_same_fibers(node_.shape) && node_.size() <= input(0).size();
       case Op::Update: return window_fits(node_.shape, input(1).shape);
       default: return true;
     }

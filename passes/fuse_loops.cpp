@@ -29,8 +29,9 @@ constexpr int kCheap = 6;
 
 class LoopFuser {
  public:
-  LoopFuser(Graph& graph, bool fuse)
+  LoopFuser(Graph& graph, bool fuse, const ir::Thresholds& limits)
       : graph_(graph),
+        limits_(limits),
         fuse_(fuse),
         values_(graph.nodes.size()),
         overwriters_(find_overwriters(graph)) {}
@@ -130,7 +131,7 @@ class LoopFuser {
     if (!fuse_ && kind != OpClass::View) return Boundary::FusionOff;
     if (kind == OpClass::Contraction) return Boundary::NoPostOp;
     if (kind == OpClass::Assemble) return Boundary::Assembled;
-    if (!is_fusible(node.op)) return Boundary::Lines;
+    if (!is_fusible(node.op)) return Boundary::AlongAxis;
 
     const bool reduces = reduces_row(graph_, node);
     const bool shared = value.loops.size() > 1;
@@ -143,7 +144,7 @@ class LoopFuser {
       if ((reduces && body.uses_of(id).size() > 1) || !body.can_expand(id, false)) {
         return reduces ? Boundary::ReductionShape : Boundary::Reshape;
       }
-      if (!body.has_room_for(id)) return Boundary::KernelFull;
+      if (!body.has_room_for(id, limits_)) return Boundary::KernelFull;
     }
     return Boundary::None;
   }
@@ -181,7 +182,7 @@ class LoopFuser {
     // Rows exist for reductions: a mere broadcast is no reason to introduce them.
     const bool is_broadcast = !domain.has_rows() && domain.positions(index) < domain.size();
     if (is_broadcast && !is_once_per_row(loop.body, id, index)) return false;
-    if (!loop.body.has_room_for(id) || !loop.body.can_expand(id, true)) return false;
+    if (!loop.body.has_room_for(id, limits_) || !loop.body.can_expand(id, true)) return false;
     graph_[id].kernel = loop.kernel;
     expand(first, id, true);
     return true;
@@ -261,6 +262,7 @@ class LoopFuser {
   }
 
   Graph& graph_;
+  const ir::Thresholds& limits_;
   bool fuse_;
   std::vector<Value> values_;
   std::vector<ValueId> overwriters_;
@@ -271,7 +273,7 @@ class LoopFuser {
 }  // namespace
 
 Graph fuse_loops(Graph graph, const Context& context) {
-  LoopFuser(graph, context.fuse).run();
+  LoopFuser(graph, context.fuse, context.target.thresholds).run();
   return graph;
 }
 

@@ -137,12 +137,12 @@ void KernelBody::expand(ValueId value, bool stored) {
   }
 }
 
-bool KernelBody::has_room_for(ValueId value) const {
+bool KernelBody::has_room_for(ValueId value, const ir::Thresholds& limits) const {
   const Node& node = (*graph_)[value];
   // Views cost the kernel nothing, but following them must not take this pass quadratic time.
   if (class_of(node.op) == OpClass::View) {
     return node.op == ir::Op::Reshape || node.op == ir::Op::Broadcast ||
-           std::ssize(uses_) < 8 * kMaxKernelOps;
+           std::ssize(uses_) < 8 * limits.kernel_ops;
   }
   std::int64_t more_loads = -1;
   if (class_of(node.op) == OpClass::Reduce && !reduces_row(*graph_, node)) {
@@ -153,8 +153,8 @@ bool KernelBody::has_room_for(ValueId value) const {
     }
   }
   const std::int64_t uses = std::ssize(uses_of(value));
-  return ops_ + uses <= kMaxKernelOps &&
-         (more_loads <= 0 || loads_ + uses * more_loads <= kMaxKernelLoads);
+  return ops_ + uses <= limits.kernel_ops &&
+         (more_loads <= 0 || loads_ + uses * more_loads <= limits.kernel_loads);
 }
 
 }  // namespace lazuli::passes

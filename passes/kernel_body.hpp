@@ -7,15 +7,13 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "ir/thresholds.hpp"
 #include "passes/domain.hpp"
 
 namespace lazuli::passes {
 
 // A reduction over this many elements or fewer is unrolled, and counts as elementwise.
 inline constexpr std::int64_t kMaxUnrolled = 4;
-// Compile time grows faster than a kernel's length, and each buffer needs a register.
-inline constexpr int kMaxKernelOps = 256;
-inline constexpr int kMaxKernelLoads = 24;
 
 // Whether the node is a reduction that needs a loop over the row.
 bool reduces_row(const ir::Graph& graph, const ir::Node& node);
@@ -50,7 +48,7 @@ class KernelBody {
   // Computes the value here, and demands its operands. Requires `can_expand`.
   void expand(ir::ValueId value, bool stored);
   // Whether expanding it would stay within the limits of a kernel.
-  [[nodiscard]] bool has_room_for(ir::ValueId value) const;
+  [[nodiscard]] bool has_room_for(ir::ValueId value, const ir::Thresholds& limits) const;
 
   [[nodiscard]] Domain& domain() { return domain_; }
   [[nodiscard]] const Domain& domain() const { return domain_; }

@@ -3,9 +3,10 @@
 //   an empty value, or a reduction or contraction over no elements  ->  a broadcast constant
 //   a contraction of a narrow type                                  ->  casts around a wider one
 //   an operand on strides that its kernel refuses                   ->  a copy of it first
-//   a generated matmul with one row or column                       ->  sum(a * b), which fuses
+//   a thin matmul that a loop would run faster                      ->  sum(a * b), which fuses
 //   a convolution that has no kernel                                ->  windows times weights
 //   the indices of a scatter                                        ->  checked, and not negative
+#include <limits>
 #include <unordered_map>
 
 #include "passes/builder.hpp"
@@ -21,8 +22,10 @@ using ir::Graph;
 using ir::Node;
 using ir::Op;
 using ir::OpClass;
-using ir::Support;
 using ir::ValueId;
+
+// The cost of a contraction that the target cannot run.
+constexpr double kNoKernel = std::numeric_limits<double>::infinity();
 
 // Of the views that convolutions read. Their later uses read the copy too, so that a residual sum
 // can be a post-op.
@@ -54,16 +57,18 @@ class Legalizer {
     if (kind == OpClass::Contraction)
       return node.op == Op::Matmul ? add_matmul(std::move(node)) : add_convolution(std::move(node));
     if (kind == OpClass::Scatter) return add_scatter(std::move(node));
-    if (kind == OpClass::Line) node.inputs[0] = builder_.row_major(node.inputs[0]);
+    if (kind == OpClass::AlongAxis) node.inputs[0] = builder_.row_major(node.inputs[0]);
     return graph_.add(std::move(node));
   }
 
  private:
-  [[nodiscard]] Support support_after(const Node& node, bool copy_a, bool copy_b) const {
+  // What the contraction would cost, if these operands were row-major copies.
+  [[nodiscard]] double cost_after(const Node& node, bool copy_a, bool copy_b) const {
     ir::Contraction problem = contraction_of(graph_, node);
     if (copy_a) problem.a = ir::Layout::row_major(problem.a.shape);
     if (copy_b) problem.b = ir::Layout::row_major(problem.b.shape);
-    return target_.supports(problem);
+    const std::optional<ir::Choice> choice = target_.choose(std::move(problem));
+    return choice ? choice->cost : kNoKernel;
   }
 
   // Integers wrap the same way in a wider type, and half-precision sums round once.
@@ -91,21 +96,22 @@ class Legalizer {
   }
 
   ValueId add_matmul(Node node) {
-    const Support best = support_after(node, true, true);
-    if (best == Support::None) {
+    const double best = cost_after(node, true, true);
+    if (best == kNoKernel) {
       if (itemsize(node.dtype) >= 4 || !node.post_ops.empty()) {
         Site{"matmul", node.where}.fail("this device has no ", node.dtype, " kernel for it");
       }
       return add_widened(std::move(node));
     }
     const bool is_thin = node.shape.back() == 1 || node.shape[node.shape.size() - 2] == 1;
-    if (best == Support::Generated && is_thin && node.post_ops.empty() &&
-        allows(ir::TypeRule::Accumulate, node.dtype) && node.shape.size() < ir::kMaxRank) {
+    if (is_thin && best > ir::operation_count(contraction_of(graph_, node)) &&
+        node.post_ops.empty() && allows(ir::TypeRule::Accumulate, node.dtype) &&
+        node.shape.size() < ir::kMaxRank) {
       return add_product_and_sum(node);
     }
-    if (support_after(node, false, false) < best) {
-      const bool copy_a = support_after(node, false, true) < best;
-      const bool copy_b = !copy_a || support_after(node, true, false) < best;
+    if (cost_after(node, false, false) > best) {
+      const bool copy_a = cost_after(node, false, true) > best;
+      const bool copy_b = !copy_a || cost_after(node, true, false) > best;
       if (copy_a) node.inputs[0] = builder_.copy(node.inputs[0]);
       if (copy_b) node.inputs[1] = builder_.copy(node.inputs[1]);
     }
@@ -113,22 +119,22 @@ class Legalizer {
   }
 
   ValueId add_convolution(Node node) {
-    const Support best = support_after(node, true, true);
-    if (best == Support::None) {
+    const double best = cost_after(node, true, true);
+    if (best == kNoKernel) {
       if (itemsize(node.dtype) < 4) return add_widened(std::move(node));
       if (node.op == Op::ConvTranspose) return add(as_ordinary_convolution(graph_, node));
       return add_window_products(graph_, node, [&](Node matmul) { return add(std::move(matmul)); });
     }
     const ValueId given = node.inputs[0];
     node.inputs[0] = copies_[given] = builder_.row_major(given);
-    if (support_after(node, false, false) < best) node.inputs[1] = builder_.copy(node.inputs[1]);
+    if (cost_after(node, false, false) > best) node.inputs[1] = builder_.copy(node.inputs[1]);
     return graph_.add(std::move(node));
   }
 
   // oneDNN would skip the padding, and so miss the NaN of zero times an infinite cotangent.
   ValueId add_weight_gradient(Node node) {
     node = with_padded_input(graph_, std::move(node));
-    if (support_after(node, true, true) == Support::None) {
+    if (cost_after(node, true, true) == kNoKernel) {
       if (itemsize(node.dtype) < 4) return add_widened(std::move(node));
       return add_weight_products(graph_, node, [&](Node matmul) { return add(std::move(matmul)); });
     }
@@ -142,24 +148,24 @@ class Legalizer {
     const Shape updates = builder_.shape(node.inputs[2]);
     if (ir::element_count(updates) == 0) return node.inputs[0];
     const auto axis = static_cast<std::size_t>(node.attributes[0]);
-    // The axes before the line are all broadcast or none is, and so are those after it.
+    // The axes before the fiber are all broadcast or none is, and so are those after it.
     const Shape given = builder_.shape(node.inputs[1]);
     const auto side = [&](std::size_t first, std::size_t last) {
       return ir::part(ir::element_count(ir::part(given, first, last)) == 1 ? given : updates, first,
                       last);
     };
     const Shape shape = ir::joined({side(0, axis), {updates[axis]}, side(axis + 1, given.size())});
-    Shape lines = shape;
-    lines[axis] = node.shape[axis];
+    Shape fibers = shape;
+    fibers[axis] = node.shape[axis];
 
     const ValueId indices = builder_.broadcast(node.inputs[1], shape);
     const ValueId zeros =
-        builder_.add(Op::GatherAlong, shape, {builder_.filled(0, DType::Int64, lines), indices},
+        builder_.add(Op::GatherAlong, shape, {builder_.filled(0, DType::Int64, fibers), indices},
                      node.attributes);
     const ValueId sign =
         builder_.add(Op::Shr, shape, {indices, builder_.constant(63, DType::Int64)});
     const ValueId turn =
-        builder_.add(Op::And, shape, {sign, builder_.constant(lines[axis], DType::Int64)});
+        builder_.add(Op::And, shape, {sign, builder_.constant(fibers[axis], DType::Int64)});
     node.inputs[1] =
         builder_.add(Op::Add, shape, {builder_.add(Op::Add, shape, {indices, turn}), zeros});
     node.inputs[2] = builder_.row_major(node.inputs[2]);

@@ -19,8 +19,6 @@ using ir::Node;
 using ir::Op;
 using ir::ValueId;
 
-// Below this the copies stay in the cache, and more launches would cost more.
-constexpr std::int64_t kFewestElements = std::int64_t{1} << 16;
 constexpr std::size_t kMostPieces = 27;
 constexpr int kMostOps = 64;
 
@@ -115,13 +113,13 @@ class Lifter {
 
 }  // namespace
 
-Graph lift_concats(Graph graph, const Context& /*context*/) {
+Graph lift_concats(Graph graph, const Context& context) {
   const std::vector<int> uses = ir::count_uses(graph);
   std::vector<int> ops(graph.nodes.size());  // From a value down to its concatenations.
   std::vector<bool> is_absorbed(graph.nodes.size());
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.size() < kFewestElements) continue;
+    if (node.size() < context.target.thresholds.concat_elements) continue;
     if (node.op == Op::Concat) ops[id] = 1;
     if (class_of(node.op) != ir::OpClass::Elementwise) continue;
     for (const ValueId input : node.inputs) {

@@ -18,25 +18,22 @@ using ir::Node;
 using ir::Op;
 using ir::ValueId;
 
-// A larger array costs more to copy than its own message does.
-constexpr std::size_t kLargestPart = std::size_t{256} << 10;
-constexpr std::size_t kLargestMessage = std::size_t{16} << 20;
-
 class Merger {
  public:
-  explicit Merger(Graph& given) : given_(given), renamed_(given.nodes.size(), ir::kNoValue) {}
+  Merger(Graph& given, const ir::Thresholds& sizes)
+      : given_(given), sizes_(sizes), renamed_(given.nodes.size(), ir::kNoValue) {}
 
   Graph run() {
     for (ValueId id = 0; id < given_.size(); ++id) {
       Node& node = given_[id];
       const auto waits = [&](ValueId input) { return renamed_[input] == ir::kNoValue; };
       if (std::ranges::any_of(node.inputs, waits) ||
-          (is_collective(node.op) && node.op != Op::AllReduce) || bytes_ >= kLargestMessage) {
+          (is_collective(node.op) && node.op != Op::AllReduce) || bytes_ >= sizes_.message_bytes) {
         send();
       }
       rename(node.inputs);
       if (node.op == Op::AllReduce && (node.attributes.empty() || node.size() == 0) &&
-          node.bytes() <= kLargestPart) {
+          node.bytes() <= sizes_.packed_part_bytes) {
         waiting_[node.dtype].push_back(id);
         bytes_ += node.bytes();
       } else {
@@ -90,6 +87,7 @@ class Merger {
   }
 
   Graph& given_;
+  const ir::Thresholds& sizes_;
   Graph result_;
   std::vector<ValueId> renamed_;
   std::map<DType, std::vector<ValueId>> waiting_;
@@ -98,9 +96,9 @@ class Merger {
 
 }  // namespace
 
-Graph merge_collectives(Graph graph, const Context& /*context*/) {
-  return std::ranges::count(graph.nodes, Op::AllReduce, &Node::op) < 2 ? std::move(graph)
-                                                                       : Merger(graph).run();
+Graph merge_collectives(Graph graph, const Context& context) {
+  if (std::ranges::count(graph.nodes, Op::AllReduce, &Node::op) < 2) return graph;
+  return Merger(graph, context.target.thresholds).run();
 }
 
 }  // namespace lazuli::passes

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "passes/kernel_body.hpp"
-#include "passes/lower.hpp"
 #include "passes/passes.hpp"
+#include "passes/plan/lower.hpp"
 #include "passes/update_chains.hpp"
 
 namespace lazuli::passes {
@@ -33,14 +33,14 @@ struct Summary {
 };
 
 std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>& roots) {
-  const std::optional<ir::Step> step = try_lower_loop(graph, roots);
-  if (!step) return std::nullopt;
-  const auto& program = std::get<ir::LoopProgram>(step->work);
+  const std::optional<Loop> loop = try_lower_loop(graph, roots);
+  if (!loop) return std::nullopt;
+  const ir::LoopProgram& program = loop->program;
   Summary summary;
   for (const ir::Access& access : program.accesses) {
-    if (access.buffer == ir::kNoBuffer || graph[step->buffers[access.buffer]].size() == 1) continue;
+    if (access.buffer == ir::kNoBuffer || graph[loop->buffers[access.buffer]].size() == 1) continue;
     summary.traffic += static_cast<double>(program.reach(access) *
-                                           itemsize(graph[step->buffers[access.buffer]].dtype));
+                                           itemsize(graph[loop->buffers[access.buffer]].dtype));
     ++summary.accesses;
   }
   summary.has_rows = program.has_rows();
@@ -51,7 +51,8 @@ std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>&
 
 class Merger {
  public:
-  explicit Merger(Graph& graph) : graph_(graph), overwriters_(find_overwriters(graph)) {
+  Merger(Graph& graph, const ir::Thresholds& limits)
+      : graph_(graph), limits_(limits), overwriters_(find_overwriters(graph)) {
     for (std::vector<ValueId>& roots : ir::kernel_roots(graph)) {
       kernels_.emplace_back();
       install(static_cast<int>(kernels_.size() - 1), std::move(roots));
@@ -140,13 +141,13 @@ class Merger {
   }
 
   bool is_worthwhile(const Summary& merged, int earlier, int later) {
-    if (merged.accesses > kMaxKernelLoads) return false;
+    if (std::cmp_greater(merged.accesses, limits_.kernel_loads)) return false;
     const double apart = summary_of(earlier).traffic + summary_of(later).traffic;
     return merged.traffic < apart || (!merged.reduces && merged.accesses <= kMaxUnrelatedAccesses);
   }
 
   std::optional<int> try_merge(int earlier, int later) {
-    if (earlier >= later || kernels_[earlier].ops + kernels_[later].ops > kMaxKernelOps) {
+    if (earlier >= later || kernels_[earlier].ops + kernels_[later].ops > limits_.kernel_ops) {
       return std::nullopt;
     }
     const std::optional<int> place = meeting_place(earlier, later);
@@ -179,6 +180,7 @@ class Merger {
   }
 
   Graph& graph_;
+  const ir::Thresholds& limits_;
   std::vector<ValueId> overwriters_;
   std::vector<Kernel> kernels_;
   std::map<ValueId, std::set<int>> readers_;
@@ -186,8 +188,8 @@ class Merger {
 
 }  // namespace
 
-Graph merge_kernels(Graph graph, const Context& /*context*/) {
-  Merger(graph).run();
+Graph merge_kernels(Graph graph, const Context& context) {
+  Merger(graph, context.target.thresholds).run();
   return graph;
 }
 

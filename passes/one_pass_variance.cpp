@@ -18,9 +18,7 @@ using ir::Node;
 using ir::Op;
 using ir::ValueId;
 
-constexpr std::size_t kSmallestBytes = std::size_t{4} << 20;
-// The elements between the first pass over a row and the second, below which it stays in the cache.
-constexpr std::int64_t kShortestReuse = std::int64_t{1} << 17;
+// On a longer row, the cancellation could cost more than float32 has to spare.
 constexpr std::int64_t kLongestRow = std::int64_t{1} << 26;
 
 bool is_mean_of(const Graph& graph, ValueId mean, ValueId x) {
@@ -31,11 +29,11 @@ bool is_mean_of(const Graph& graph, ValueId mean, ValueId x) {
 }
 
 // The subtraction, if this is such a sum.
-std::optional<Node> deviation_in(const Graph& graph, const Node& sum) {
+std::optional<Node> deviation_in(const Graph& graph, const Node& sum, const ir::Thresholds& sizes) {
   if (sum.op != Op::Sum || sum.dtype != DType::Float32) return std::nullopt;
   const Node& square = graph[sum.inputs[0]];
   if (square.op != Op::Mul || square.inputs[0] != square.inputs[1] ||
-      square.bytes() < kSmallestBytes)
+      square.bytes() < sizes.variance_bytes)
     return std::nullopt;
   const Node& deviation = graph[square.inputs[0]];
   if (deviation.op != Op::Sub || !is_mean_of(graph, deviation.inputs[1], deviation.inputs[0]))
@@ -50,7 +48,7 @@ std::optional<Node> deviation_in(const Graph& graph, const Node& sum) {
   if (!fits || count <= 1 || count > kLongestRow) return std::nullopt;
   const std::int64_t side_by_side =
       ir::element_count(ir::part(shape, sum.attributes.back() + 1, shape.size()));
-  return count * std::min<std::int64_t>(side_by_side, 128) > kShortestReuse
+  return count * std::min<std::int64_t>(side_by_side, 128) > sizes.variance_reuse_distance
              ? std::optional(deviation)
              : std::nullopt;
 }
@@ -83,8 +81,8 @@ ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
 
 Graph one_pass_variance(Graph graph, const Context& context) {
   if (!context.target.has_fast_float64()) return graph;
-  return rewrite(std::move(graph), [](Graph& result, Node node, ValueId /*id*/) {
-    const std::optional<Node> deviation = deviation_in(result, node);
+  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) {
+    const std::optional<Node> deviation = deviation_in(result, node, context.target.thresholds);
     return deviation ? add_expanded(result, node, *deviation) : result.add(std::move(node));
   });
 }

@@ -4,9 +4,6 @@
 #include <array>
 
 #include "ir/verify.hpp"
-#include "passes/lower.hpp"
-#include "passes/plan_memory.hpp"
-#include "passes/tile_bands.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -60,18 +57,9 @@ ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOp
   return graph;
 }
 
-ir::Plan make_plan(ir::Graph graph, const ir::Target& target, PassSet disabled) {
-  ir::Plan plan;
-  plan.graph = std::move(graph);
-  const auto fuses_loops =
-      std::ranges::find(kPipeline, &fuse_loops, &Pass::run) - kPipeline.begin();
-  if ((disabled >> fuses_loops & 1) == 0) {
-    form_bands(plan, lower(plan.graph), target);
-  } else {
-    plan.set_steps(lower(plan.graph));
-  }
-  plan_memory(plan, target.largest_buffer());
-  return plan;
+bool fuses_loops(PassSet disabled) {
+  const auto position = std::ranges::find(kPipeline, &fuse_loops, &Pass::run) - kPipeline.begin();
+  return (disabled >> position & 1) == 0;
 }
 
 }  // namespace lazuli::passes

@@ -1,4 +1,4 @@
-// From a recorded graph to a plan.
+// The order of the passes, from a recorded graph to a fused one.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,6 @@
 #include <span>
 #include <string_view>
 
-#include "ir/plan.hpp"
 #include "passes/passes.hpp"
 
 namespace lazuli::passes {
@@ -33,7 +32,6 @@ struct PipelineOptions {
 
 ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOptions& options);
 
-// Lowers the kernels of a graph that has been through the passes, and plans their memory.
-ir::Plan make_plan(ir::Graph graph, const ir::Target& target, PassSet disabled);
+bool fuses_loops(PassSet disabled);
 
 }  // namespace lazuli::passes

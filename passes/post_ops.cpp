@@ -82,11 +82,11 @@ class ChainFinder {
   // As for attention's scores: a batch of shallow products, on which a post-op costs nearly as much
   // as the product does.
   [[nodiscard]] bool is_cheaper_in_loop(const Node& product, const Chain& chain) const {
-    constexpr std::int64_t kShallow = 128;
     if (product.op != Op::Matmul || chain.links.empty() || !is_reduced_[chain.links.back().node])
       return false;
     const std::int64_t depth = graph_[product.inputs[0]].shape.back();
-    return depth <= kShallow && graph_[product.inputs[1]].size() > depth * product.shape.back();
+    return depth <= target_.thresholds.shallow_depth &&
+           graph_[product.inputs[1]].size() > depth * product.shape.back();
   }
 
   // Adds the consumer of `last` to the chain, or says why not.
@@ -138,7 +138,7 @@ class ChainFinder {
       problem.post_ops.insert(problem.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) problem.operands.push_back(link.layout);
     }
-    return target_.supports(problem) != ir::Support::None;
+    return target_.choose(std::move(problem)).has_value();
   }
 
   // The first addend that is a temporary with no other use lends the result its buffer.

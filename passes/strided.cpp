@@ -3,6 +3,25 @@
 #include "passes/domain.hpp"
 
 namespace lazuli::passes {
+namespace {
+
+ir::AxisProblem axis_problem(const ir::Graph& graph, const ir::Node& node) {
+  const auto axis = static_cast<std::size_t>(node.attributes[0]);
+  const auto three_axes = [&](const Shape& shape) {
+    return Shape{ir::element_count(ir::part(shape, 0, axis)), shape[axis],
+                 ir::element_count(ir::part(shape, axis + 1, shape.size()))};
+  };
+  const ir::Node& values = graph[node.inputs.back()];
+  const Shape fibers = three_axes(values.shape);
+  ir::AxisProblem problem{node.op, values.dtype, fibers[0], fibers[2], fibers[1], node.shape[axis]};
+  for (const ir::ValueId input : strided_operands(node))
+    problem.offsets.push_back(as_strided(graph, input).layout.offset);
+  if (takes_indices(node.op))
+    problem.index_strides = ir::broadcast_strides(three_axes(graph[node.inputs[1]].shape), fibers);
+  return problem;
+}
+
+}  // namespace
 
 Strided as_strided(const ir::Graph& graph, ir::ValueId id) {
   const Shape& shape = graph[id].shape;
@@ -33,20 +52,10 @@ ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node) {
   return problem;
 }
 
-ir::LineProblem line_problem(const ir::Graph& graph, const ir::Node& node) {
-  const auto axis = static_cast<std::size_t>(node.attributes[0]);
-  const auto three_axes = [&](const Shape& shape) {
-    return Shape{ir::element_count(ir::part(shape, 0, axis)), shape[axis],
-                 ir::element_count(ir::part(shape, axis + 1, shape.size()))};
-  };
-  const ir::Node& values = graph[node.inputs.back()];
-  const Shape lines = three_axes(values.shape);
-  ir::LineProblem problem{node.op, values.dtype, lines[0], lines[2], lines[1], node.shape[axis]};
-  for (const ir::ValueId input : strided_operands(node))
-    problem.offsets.push_back(as_strided(graph, input).layout.offset);
-  if (takes_indices(node.op))
-    problem.index_strides = ir::broadcast_strides(three_axes(graph[node.inputs[1]].shape), lines);
-  return problem;
+ir::Work call_of(const ir::Graph& graph, const ir::Node& node) {
+  if (is_contraction(node.op)) return contraction_of(graph, node);
+  if (!is_collective(node.op)) return axis_problem(graph, node);
+  return ir::exchange_of(graph, node, as_strided(graph, node.inputs[0]).layout.offset);
 }
 
 std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
@@ -54,7 +63,7 @@ std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
   switch (class_of(node.op)) {
     case ir::OpClass::Gather: return inputs.first(1);
     case ir::OpClass::Scatter: return inputs.subspan(1);
-    case ir::OpClass::Line:
+    case ir::OpClass::AlongAxis:
     case ir::OpClass::Collective:
     case ir::OpClass::Contraction: return inputs;
     default: return {};

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "ir/graph.hpp"
-#include "ir/lines.hpp"
-#include "ir/target.hpp"
+#include "ir/work.hpp"
 
 namespace lazuli::passes {
 
@@ -18,8 +17,9 @@ Strided as_strided(const ir::Graph& graph, ir::ValueId id);
 
 // The call that a matmul or a convolution stands for.
 ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node);
-// And that of a scan, a sort or a scatter.
-ir::LineProblem line_problem(const ir::Graph& graph, const ir::Node& node);
+// And that of any op that is a call, and not a loop: also a scan, a sort, a scatter or a
+// collective.
+ir::Work call_of(const ir::Graph& graph, const ir::Node& node);
 
 // The operands that the op reads from memory, as strided views.
 std::span<const ir::ValueId> strided_operands(const ir::Node& node);

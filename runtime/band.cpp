@@ -12,7 +12,7 @@ BandRunner::BandRunner(const ir::Plan& plan, const ir::Band& band, const Kernels
     : plan_(plan), band_(band), kernels_(kernels), threads_(threads) {
   for (int i = band.first; i <= band.last; ++i)
     worker_bytes_ = std::max(worker_bytes_, kernels[i]->scratch_bytes());
-  worker_bytes_ = ir::round_up(band.private_bytes + worker_bytes_, ir::kLineBytes);
+  worker_bytes_ = ir::round_up(band.private_bytes + worker_bytes_, ir::kCacheLineBytes);
 }
 
 void BandRunner::run_step(int number, const Buffers& whole, std::int64_t tile,

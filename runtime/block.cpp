@@ -73,7 +73,7 @@ Block::Block(std::size_t bytes, Accelerator* place, std::size_t most_pooled) : p
     return;
   }
   if (bytes < kSmallestPooled) {
-    base_ = std::malloc(bytes + ir::kLineBytes);  // Much faster than aligned_alloc.
+    base_ = std::malloc(bytes + ir::kCacheLineBytes);  // Much faster than aligned_alloc.
   } else {
     pooled_bytes_ = mapped_size(bytes);
     base_ = host_pool().take(pooled_bytes_, most_pooled);
@@ -81,7 +81,7 @@ Block::Block(std::size_t bytes, Accelerator* place, std::size_t most_pooled) : p
   if (base_ == nullptr) {
     throw OutOfMemory(cat("out of memory: the system refused ", format_bytes(bytes)), bytes);
   }
-  data_ = align_up(base_, ir::kLineBytes);
+  data_ = align_up(base_, ir::kCacheLineBytes);
   if (bytes >= kHugePage) {
     static std::atomic<std::size_t> next_stagger;
     data_ += next_stagger++ % kStaggers * kStaggerStep;

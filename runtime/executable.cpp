@@ -33,9 +33,15 @@ std::size_t estimated_bytes(const ir::Plan& plan) {
   std::size_t bytes = plan.graph.nodes.capacity() * (sizeof(ir::Node) + sizeof(ir::Slot));
   for (const ir::Step& step : plan.steps) {
     bytes += sizeof(step) + kKernelBytes;
-    if (const auto* program = std::get_if<ir::LoopProgram>(&step.work))
-      bytes +=
-          3 * (std::span(program->instrs).size_bytes() + std::span(program->accesses).size_bytes());
+    bytes +=
+        3 * ir::match<std::size_t>(
+                step.work,
+                [](const ir::LoopProgram& program) {
+                  return std::span(program.instrs).size_bytes() +
+                         std::span(program.accesses).size_bytes();
+                },
+                [](const ir::Contraction&) { return 0; }, [](const ir::AxisProblem&) { return 0; },
+                [](const ir::Exchange&) { return 0; });
   }
   return bytes;
 }

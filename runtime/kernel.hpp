@@ -46,8 +46,6 @@ class Kernel {
   // Whether it reads this buffer only through `Buffer::storage`, when there is one.
   [[nodiscard]] virtual bool asks_storage_for(std::size_t /*buffer*/) const { return false; }
 
-  // Such as "llvm".
-  [[nodiscard]] virtual std::string backend() const = 0;
   // How it runs, in a few words.
   [[nodiscard]] virtual std::string implementation() const = 0;
   // Generated afresh; empty if the kernel has no such form.

@@ -2,8 +2,14 @@ find_package(GTest REQUIRED CONFIG)
 find_package(Python3 REQUIRED)
 include(GoogleTest)
 
+# Tests take far longer to optimise than to run. Those of errors drop the results of their calls.
+function(lazuli_compile_as_test target)
+  target_compile_options(${target} PRIVATE -O0 -Wall -Wextra -Wno-unused-result)
+endfunction()
+set(test_headers <gtest/gtest.h> <lazuli/lazuli.hpp>)
+
 add_library(lazuli_test_support OBJECT support/devices.cpp support/testing.cpp)
-target_compile_options(lazuli_test_support PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_test_support)
 target_link_libraries(lazuli_test_support PRIVATE lazuli_objects GTest::gtest)
 
 # These run on whichever devices the build has.
@@ -39,8 +45,8 @@ add_executable(lazuli_tests
   transforms/transforms_test.cpp
   transforms/update_chains_test.cpp
   ${PROJECT_SOURCE_DIR}/examples/minilm/model.cpp)
-# Tests take far longer to optimise than to run.
-target_compile_options(lazuli_tests PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_tests)
+lazuli_precompile(lazuli_tests ${test_headers})
 target_link_libraries(lazuli_tests PRIVATE
   lazuli_objects lazuli_test_support GTest::gtest_main nlohmann_json::nlohmann_json dlpack::dlpack
   OpenMP::OpenMP_CXX)
@@ -100,7 +106,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     tools/cli_test.cpp
     $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
   # Its long form runs on every float.
-  set_source_files_properties(backends/llvm_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(backends/llvm_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
   add_subdirectory(faults)
   add_subdirectory(numpy)

@@ -4,13 +4,22 @@
 #include <string>
 #include <string_view>
 
-#include "backends/llvm/stage.hpp"
+#include "backends/cpu/stage.hpp"
 
 namespace llvm {
 class Module;
 }
 
 namespace lazuli::jit {
+
+using cpu::Accumulation;
+using cpu::kBlockRows;
+using cpu::kMaxLanes;
+using cpu::Prefetch;
+using cpu::Stage;
+using cpu::TileControl;
+using cpu::TileOperand;
+using cpu::Variation;
 
 struct Host {
   int vector_bytes = 16;

@@ -249,7 +249,7 @@ class StageEmitter {
       const Operand& operand = operands_[next.operand];
       Value* first = advance(operand, operand.start, span.column);
       const std::size_t bytes = span.vectors * builder_.lanes() * itemsize(next.dtype);
-      for (std::size_t offset = 0; offset < bytes; offset += ir::kLineBytes) {
+      for (std::size_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes) {
         // For reading, into the second-level cache, as data.
         builder_.CreateIntrinsic(
             llvm::Intrinsic::prefetch, {builder_.getPtrTy()},

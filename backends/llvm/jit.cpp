@@ -13,10 +13,10 @@
 #include <functional>
 #include <mutex>
 
-#include "backends/llvm/backend.hpp"
 #include "backends/llvm/codegen.hpp"
 #include "backends/llvm/emit.hpp"
 #include "backends/llvm/symbols.hpp"
+#include "ir/key.hpp"
 #include "ir/print.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/counters.hpp"
@@ -25,6 +25,8 @@
 
 namespace lazuli::jit {
 namespace {
+
+using cpu::Code;
 
 constexpr std::size_t kMaxCachedKernels = 1024;
 constexpr std::size_t kMaxCachedBytes = std::size_t{32} << 20;
@@ -64,7 +66,7 @@ class LoadedCode final : public Code {
 };
 
 // The functions of one kernel.
-struct Source {
+struct Functions {
   std::vector<std::string> names;  // They say what it does, but are not unique.
   std::function<void(llvm::Module& module, const Host& host, const std::string& name,
                      std::size_t number)>
@@ -123,19 +125,19 @@ class Session {
 
   [[nodiscard]] std::string cpu_name() const { return machine_->getTargetCPU().str(); }
 
-  template <class MakeSource>
-  std::shared_ptr<const Code> find_or_compile(runtime::KeyView key, MakeSource make_source) {
+  template <class MakeFunctions>
+  std::shared_ptr<const Code> find_or_compile(runtime::KeyView key, MakeFunctions make_functions) {
     if (auto code = cache_.find(key)) return code;
     // Threads that want the same kernel wait for one of them to compile it.
     const std::scoped_lock lock(compiling_[ir::hash_words(key) % compiling_.size()]);
-    return cache_.find_or_make(key, [&] { return compile(make_source()); });
+    return cache_.find_or_make(key, [&] { return compile(make_functions()); });
   }
 
-  std::string print(const Source& source, runtime::CodeForm form) {
+  std::string print(const Functions& functions, runtime::CodeForm form) {
     if (form == runtime::CodeForm::OpenCl) return "";
     llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
-    fill(module, source);
+    fill(module, functions);
     if (form == runtime::CodeForm::Assembly) return generate(module, Output::Assembly);
     std::string text;
     llvm::raw_string_ostream(text) << module;
@@ -152,13 +154,14 @@ class Session {
   }
 
   // Returns the symbol of each function.
-  std::vector<std::string> fill(llvm::Module& module, const Source& source) const {
+  std::vector<std::string> fill(llvm::Module& module, const Functions& functions) const {
     module.setDataLayout(machine_->createDataLayout());
     module.setTargetTriple(machine_->getTargetTriple().str());
     std::vector<std::string> symbols;
-    for (std::size_t i = 0; i < source.names.size(); ++i) {
-      const std::string stage = source.names.size() > 1 ? cat("stage", i, '_') : "";
-      source.emit(module, host_, symbols.emplace_back(cat("lazuli_", stage, source.names[i])), i);
+    for (std::size_t i = 0; i < functions.names.size(); ++i) {
+      const std::string stage = functions.names.size() > 1 ? cat("stage", i, '_') : "";
+      functions.emit(module, host_, symbols.emplace_back(cat("lazuli_", stage, functions.names[i])),
+                     i);
     }
     return symbols;
   }
@@ -186,11 +189,11 @@ class Session {
                llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bitcode))));
   }
 
-  std::shared_ptr<const Code> compile(const Source& source) {
+  std::shared_ptr<const Code> compile(const Functions& functions) {
     const runtime::Clock::time_point start = runtime::Clock::now();
     llvm::LLVMContext context;
     llvm::Module module("lazuli", context);
-    const std::vector<std::string> symbols = fill(module, source);
+    const std::vector<std::string> symbols = fill(module, functions);
     const std::string key = disk_key(module);
     std::optional<std::string> object = runtime::DiskCache::of_user().find(key);
     if (!object) {
@@ -235,31 +238,11 @@ Session& session() {
   return instance.value;
 }
 
-// Everything that the generated code depends on.
-runtime::Key key_of(std::span<const Stage> stages) {
-  runtime::Key key;
-  const auto put = [&](auto... fields) { (key.push_back(static_cast<std::int64_t>(fields)), ...); };
-  for (const Stage& stage : stages) {
-    put(stage.operands.size(), stage.instrs.size(), stage.stores.size(), stage.accumulations.size(),
-        stage.prefetches.size(), stage.is_minor, stage.can_stream);
-    for (const Prefetch& next : stage.prefetches) put(next.operand, next.dtype);
-    for (const Variation variation : stage.operands) put(variation);
-    for (const ir::Instr& instr : stage.instrs) {
-      put(instr.kind, instr.dtype, instr.op, instr.access, instr.bits);
-      for (const ir::InstrId arg : instr.args) put(arg);
-    }
-    for (const ir::Store& store : stage.stores) put(store.value, store.access);
-    for (const Accumulation& sum : stage.accumulations) {
-      put(sum.value, sum.reduction, sum.dtype, sum.operand);
-    }
-  }
-  return key;
-}
-
-Source source_of(std::span<const Stage> stages) {
-  Source source{{},
-                [stages](llvm::Module& module, const Host& host, const std::string& name,
-                         std::size_t number) { emit_stage(module, host, name, stages[number]); }};
+Functions functions_of(std::span<const Stage> stages) {
+  Functions functions{
+      {},
+      [stages](llvm::Module& module, const Host& host, const std::string& name,
+               std::size_t number) { emit_stage(module, host, name, stages[number]); }};
   for (const Stage& stage : stages) {
     std::vector<ir::Op> ops;
     for (const ir::Instr& instr : stage.instrs) {
@@ -267,42 +250,56 @@ Source source_of(std::span<const Stage> stages) {
       if (instr.kind == ir::Instr::Kind::Lookup) ops.push_back(ir::Op::Gather);
     }
     for (const Accumulation& sum : stage.accumulations) ops.push_back(sum.reduction);
-    source.names.push_back(ir::name_after_ops(ops));
+    functions.names.push_back(ir::name_after_ops(ops));
   }
-  return source;
+  return functions;
 }
 
-Source source_of(DType dtype) {
+Functions functions_of(DType dtype) {
   return {{cat("matmul_", dtype)},
           [dtype](llvm::Module& module, const Host& host, const std::string& name, std::size_t) {
             emit_block(module, host, name, dtype);
           }};
 }
 
+class Generator final : public cpu::CodeGenerator {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "llvm"; }
+  [[nodiscard]] int vector_bytes() const override { return session().host().vector_bytes; }
+
+  [[nodiscard]] std::shared_ptr<const Code> compile_stages(
+      std::span<const Stage> stages) const override {
+    runtime::Key key;
+    ir::append_key(key, stages);
+    return session().find_or_compile(key, [&] { return functions_of(stages); });
+  }
+
+  // The key is shorter than that of any stage.
+  [[nodiscard]] std::shared_ptr<const Code> compile_block(DType dtype) const override {
+    return session().find_or_compile(runtime::Key{static_cast<std::int64_t>(dtype)},
+                                     [&] { return functions_of(dtype); });
+  }
+
+  [[nodiscard]] std::string print_stages(std::span<const Stage> stages,
+                                         runtime::CodeForm form) const override {
+    return session().print(functions_of(stages), form);
+  }
+
+  [[nodiscard]] std::string print_block(DType dtype, runtime::CodeForm form) const override {
+    return session().print(functions_of(dtype), form);
+  }
+};
+
 }  // namespace
 
-int vector_bytes() { return session().host().vector_bytes; }
+const cpu::CodeGenerator& code_generator() {
+  static runtime::Immortal<Generator> generator;
+  return generator.value;
+}
 
 std::string version() {
   return cat("LLVM " LLVM_VERSION_STRING " for ", session().cpu_name(), ", with ",
-             8 * vector_bytes(), "-bit vectors");
-}
-
-std::shared_ptr<const Code> compile_stages(std::span<const Stage> stages) {
-  return session().find_or_compile(key_of(stages), [&] { return source_of(stages); });
-}
-
-std::shared_ptr<const Code> compile_block(DType dtype) {
-  return session().find_or_compile(runtime::Key{static_cast<std::int64_t>(dtype)},
-                                   [&] { return source_of(dtype); });
-}
-
-std::string print_stages(std::span<const Stage> stages, runtime::CodeForm form) {
-  return session().print(source_of(stages), form);
-}
-
-std::string print_block(DType dtype, runtime::CodeForm form) {
-  return session().print(source_of(dtype), form);
+             8 * session().host().vector_bytes, "-bit vectors");
 }
 
 void clear_kernel_cache() { session().cache().clear(); }

@@ -23,7 +23,6 @@ class AnyTeamKernel final : public runtime::Kernel {
   [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
     return whole_->asks_storage_for(buffer);
   }
-  [[nodiscard]] std::string backend() const override { return whole_->backend(); }
   [[nodiscard]] std::string implementation() const override { return whole_->implementation(); }
 
  private:

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backends/onednn/primitive.hpp"
+#include "ir/key.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/cached.hpp"
 #include "runtime/immortal.hpp"
@@ -13,14 +14,17 @@
 namespace lazuli::onednn {
 namespace {
 
+// A multiply-add of oneDNN, beside one of a fused loop.
+constexpr double kMultiplyAddCost = 0.25;
+
 constexpr std::size_t kMaxCachedBytes = std::size_t{8} << 20;
 
 struct Answer : runtime::Cached {
-  static constexpr std::size_t kChoiceBytes = std::size_t{8} << 10;
+  static constexpr std::size_t kSetupBytes = std::size_t{8} << 10;
 
-  explicit Answer(std::optional<Choice> found)
-      : Cached(found ? kChoiceBytes : sizeof(Answer)), choice(std::move(found)) {}
-  std::optional<Choice> choice;
+  explicit Answer(std::optional<Setup> found)
+      : Cached(found ? kSetupBytes : sizeof(Answer)), setup(std::move(found)) {}
+  std::optional<Setup> setup;
 };
 
 runtime::Cache<Answer>& answers() {
@@ -45,98 +49,98 @@ ir::Dims offsets_of(const ir::Contraction& problem) {
   return offsets;
 }
 
-std::optional<Choice> choose(ir::Contraction problem) {
+// A kernel adds the offsets to its pointers, so one primitive serves them all.
+ir::Contraction without_offsets(ir::Contraction problem) {
   problem.a.offset = problem.b.offset = 0;
   for (ir::Layout& operand : problem.operands) operand.offset = 0;
+  return problem;
+}
+
+std::optional<Setup> choose(const ir::Contraction& problem) {
   if (gives_weights(problem)) return choose_weight_gradient(problem);
-  std::optional<Choice> choice =
+  std::optional<Setup> setup =
       problem.convolution ? choose_convolution(problem) : choose_matmul(problem);
-  if (choice && choice->packed) {
-    choice->reorder = CachedPrimitive::reorder(describe(choice->problem.b, problem.dtype),
-                                               choice->packed->weights);
+  if (setup && setup->packed) {
+    setup->reorder =
+        CachedPrimitive::reorder(describe(setup->problem.b, problem.dtype), setup->packed->weights);
   }
-  return choice;
+  return setup;
 }
 
 runtime::Key key_of(const ir::Contraction& problem, int threads) {
-  runtime::Key key{threads, static_cast<std::int64_t>(problem.dtype), std::ssize(problem.shape),
-                   std::ssize(problem.post_ops)};
-  for (const ir::PostOp& post_op : problem.post_ops)
-    key.push_back(2 * static_cast<int>(post_op.op) + post_op.accumulates);
-  key.push_back(!problem.convolution ? 0 : problem.convolution->is_transposed ? 2 : 1);
-  if (gives_weights(problem)) std::ranges::copy(problem.shape, std::back_inserter(key));
-  if (problem.convolution)
-    std::ranges::copy(problem.convolution->attributes(), std::back_inserter(key));
-  const auto put = [&](const ir::Layout& layout) {
-    key.insert(key.end(), layout.shape.begin(), layout.shape.end());
-    key.insert(key.end(), layout.strides.begin(), layout.strides.end());
-  };
-
-  put(problem.a);
-  put(problem.b);
-  std::ranges::for_each(problem.operands, put);
+  runtime::Key key{threads};
+  ir::append_key(key, without_offsets(problem));
   return key;
 }
 
 // A description takes a third of a millisecond, and the passes ask about each layer several times.
 // Null if oneDNN has no kernel.
-std::shared_ptr<const Choice> cached_choice(const ir::Contraction& problem, int threads) {
+std::shared_ptr<const Setup> cached_setup(const ir::Contraction& problem, int threads) {
   const auto answer = answers().find_or_make(key_of(problem, threads), [&] {
     const runtime::LibraryThreads limit(threads);
-    return std::make_shared<Answer>(calling_onednn([&] { return choose(problem); }));
+    return std::make_shared<Answer>(
+        calling_onednn([&] { return choose(without_offsets(problem)); }));
   });
-  return answer->choice ? std::shared_ptr<const Choice>(answer, &*answer->choice) : nullptr;
+  return answer->setup ? std::shared_ptr<const Setup>(answer, &*answer->setup) : nullptr;
 }
 
+class OneDnn final : public cpu::Library {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "onednn"; }
+
+  // Its reference kernels are hundreds of times slower, and so count as none.
+  [[nodiscard]] std::optional<double> cost(const ir::Contraction& problem,
+                                           int threads) const override {
+    if (!cached_setup(problem, threads)) return std::nullopt;
+    return kMultiplyAddCost * ir::operation_count(problem);
+  }
+
+  // With 16 vector registers, oneDNN works out these functions one vector at a time, and spills.
+  // Its gelu loses the negative tail, and so is never used.
+  [[nodiscard]] std::size_t own_post_ops(const ir::Contraction& problem,
+                                         bool is_large) const override {
+    constexpr std::array kSlow{ir::Op::Gelu, ir::Op::Sigmoid, ir::Op::Silu, ir::Op::Tanh};
+    const std::vector<ir::PostOp>& chain = problem.post_ops;
+    const auto first_left = is_large && !has_isa(dnnl::cpu_isa::avx512_core)
+                                ? std::ranges::find_first_of(chain, kSlow, {}, &ir::PostOp::op)
+                                : std::ranges::find(chain, ir::Op::Gelu, &ir::PostOp::op);
+    return first_left - chain.begin();
+  }
+
+  // A plan with more primitives than the cache holds would make each again on every run. There is
+  // room for twice as many: for a second plan that takes turns with it, or a second size of team.
+  void expect(std::span<const ir::Contraction* const> problems) const override {
+    std::set<runtime::Key> distinct;
+    for (const ir::Contraction* problem : problems) distinct.insert(key_of(*problem, 1));
+    keep_room_for_primitives(2 * distinct.size());
+  }
+
+  [[nodiscard]] std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem,
+                                                         int threads) const override {
+    if (!cached_setup(problem, threads))
+      internal_error("oneDNN has no kernel for a problem that it accepted");
+    const auto make = [problem](int team) {
+      const std::shared_ptr<const Setup> setup = cached_setup(problem, team);
+      const auto maker = gives_weights(problem) ? make_weight_gradient_kernel : make_kernel;
+      return setup ? calling_onednn([&] { return maker(setup, offsets_of(problem), team); })
+                   : nullptr;
+    };
+    if (threads == 1 || gives_weights(problem) || may_split_depth(problem, threads))
+      return make(threads);
+    return for_any_team(make, threads);
+  }
+};
+
 }  // namespace
+
+const cpu::Library& library() {
+  static runtime::Immortal<OneDnn> instance;
+  return instance.value;
+}
 
 std::string version() {
   const dnnl::version_t& number = *dnnl::version();
   return cat("oneDNN ", number.major, '.', number.minor, '.', number.patch);
-}
-
-bool supports(const ir::Contraction& problem, int threads) {
-  return cached_choice(problem, threads) != nullptr;
-}
-
-// With 16 vector registers, oneDNN works out these functions one vector at a time, and spills.
-// Its gelu loses the negative tail, and so is never used.
-std::optional<ir::Contraction> before_slow_post_ops(const ir::Contraction& problem) {
-  constexpr std::int64_t kWorthCompiling = 1 << 15;
-  constexpr std::array kSlow{ir::Op::Gelu, ir::Op::Sigmoid, ir::Op::Silu, ir::Op::Tanh};
-  const bool pays =
-      !has_isa(dnnl::cpu_isa::avx512_core) && ir::element_count(problem.shape) >= kWorthCompiling;
-  const auto slow = pays ? std::ranges::find_first_of(problem.post_ops, kSlow, {}, &ir::PostOp::op)
-                         : std::ranges::find(problem.post_ops, ir::Op::Gelu, &ir::PostOp::op);
-  if (slow == problem.post_ops.end()) return std::nullopt;
-  ir::Contraction head = problem;
-  head.post_ops.resize(slow - problem.post_ops.begin());
-  head.operands.resize(std::ranges::count_if(head.post_ops, &ir::PostOp::has_operand));
-  return head;
-}
-
-std::unique_ptr<runtime::Kernel> compile(const ir::Contraction& problem, int threads) {
-  if (!supports(problem, threads))
-    internal_error("oneDNN has no kernel for a problem that it accepted");
-  const auto make = [problem](int team) {
-    const std::shared_ptr<const Choice> choice = cached_choice(problem, team);
-    const auto maker = gives_weights(problem) ? make_weight_gradient_kernel : make_kernel;
-    return choice ? calling_onednn([&] { return maker(choice, offsets_of(problem), team); })
-                  : nullptr;
-  };
-  if (threads == 1 || gives_weights(problem) || may_split_depth(problem, threads))
-    return make(threads);
-  return for_any_team(make, threads);
-}
-
-// Twice as many, for a second plan that takes turns with it, or a second size of team.
-void keep_room_for(const ir::Plan& plan) {
-  std::set<runtime::Key> distinct;
-  for (const ir::Step& step : plan.steps) {
-    if (const auto* problem = std::get_if<ir::Contraction>(&step.work))
-      distinct.insert(key_of(*problem, 1));
-  }
-  keep_room_for_primitives(2 * distinct.size());
 }
 
 void clear_caches() {

@@ -47,7 +47,7 @@ CachedPrimitive::CachedPrimitive(Describe describe, dnnl::primitive_desc_base de
       weights(description.weights_desc(0).is_zero() ? description.diff_weights_desc(0)
                                                     : description.weights_desc(0)),
       result(description.dst_desc(0)),
-      scratch_bytes(ir::round_up(description.scratchpad_desc().get_size(), ir::kLineBytes)),
+      scratch_bytes(ir::round_up(description.scratchpad_desc().get_size(), ir::kCacheLineBytes)),
       describe_(std::move(describe)),
       key_(++last_key),
       description_bytes_(description.get_kind() == dnnl::primitive::kind::reorder

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ir/target.hpp"
+#include "ir/contraction.hpp"
 
 namespace lazuli::onednn {
 

@@ -70,7 +70,7 @@ std::optional<dnnl::primitive_attr> attributes_after_bias(const ir::Contraction&
                         std::span(form.operands).subspan(has_bias));
 }
 
-// These two take the problem of a `Choice`.
+// These two take the problem of a `Setup`.
 template <class Primitive>
 dnnl::primitive_desc_base describe_forward(const ir::Contraction& form, bool has_bias,
                                            dnnl::algorithm algorithm) {
@@ -124,49 +124,49 @@ std::optional<ir::Layout> in_weight_order(const ir::Layout& given) {
   return weights;
 }
 
-std::optional<Choice> choose_convolution(const ir::Contraction& problem) {
+std::optional<Setup> choose_convolution(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
   const std::optional<ir::Layout> weights = in_weight_order(problem.b);
   if (!weights || !has_usual_padding(problem) ||
       !is_within_limits(geometry, problem.a.shape, problem.shape))
     return std::nullopt;
 
-  Choice choice{problem};
-  ir::Contraction& form = choice.problem;
+  Setup setup{problem};
+  ir::Contraction& form = setup.problem;
   form.a = dense_channels_last(problem.a);
   form.b = *weights;
   for (ir::Layout& operand : form.operands) operand = dense_channels_last(operand);
   const Shape channels{problem.shape.back()};
-  choice.has_bias = !form.post_ops.empty() && form.post_ops[0] == ir::PostOp{ir::Op::Add} &&
-                    problem.operands[0].shape == ir::with_rank(channels, problem.shape.size());
-  if (choice.has_bias) form.operands[0] = {form.operands[0].offset, channels, {1}};
-  if (!attributes_after_bias(form, choice.has_bias)) return std::nullopt;
-  choice.packed = CachedPrimitive::find([form, has_bias = choice.has_bias] {
+  setup.has_bias = !form.post_ops.empty() && form.post_ops[0] == ir::PostOp{ir::Op::Add} &&
+                   problem.operands[0].shape == ir::with_rank(channels, problem.shape.size());
+  if (setup.has_bias) form.operands[0] = {form.operands[0].offset, channels, {1}};
+  if (!attributes_after_bias(form, setup.has_bias)) return std::nullopt;
+  setup.packed = CachedPrimitive::find([form, has_bias = setup.has_bias] {
     return form.convolution->is_transposed
                ? describe_forward<dnnl::deconvolution_forward>(
                      form, has_bias, dnnl::algorithm::deconvolution_direct)
                : describe_forward<dnnl::convolution_forward>(form, has_bias,
                                                              dnnl::algorithm::convolution_direct);
   });
-  choice.packing = Packing::OnEachCall;
-  return choice.packed ? std::optional(std::move(choice)) : std::nullopt;
+  setup.packing = Packing::OnEachCall;
+  return setup.packed ? std::optional(std::move(setup)) : std::nullopt;
 }
 
-std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem) {
+std::optional<Setup> choose_weight_gradient(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
   if (!attributes_for(problem.dtype, {}, {}) || !problem.post_ops.empty() ||
       overruns_scratchpad(problem) || !is_within_limits(geometry, problem.a.shape, problem.b.shape))
     return std::nullopt;
-  Choice choice{problem};
-  choice.problem.a = dense_channels_last(problem.a);
-  choice.problem.b = dense_channels_last(problem.b);
-  choice.packed =
-      CachedPrimitive::find([form = choice.problem] { return describe_weight_gradient(form); });
-  if (!choice.packed) return std::nullopt;
-  choice.reorder = CachedPrimitive::reorder(
-      choice.packed->weights,
+  Setup setup{problem};
+  setup.problem.a = dense_channels_last(problem.a);
+  setup.problem.b = dense_channels_last(problem.b);
+  setup.packed =
+      CachedPrimitive::find([form = setup.problem] { return describe_weight_gradient(form); });
+  if (!setup.packed) return std::nullopt;
+  setup.reorder = CachedPrimitive::reorder(
+      setup.packed->weights,
       describe(*in_weight_order(ir::Layout::row_major(problem.shape)), problem.dtype));
-  return choice;
+  return setup;
 }
 
 }  // namespace lazuli::onednn

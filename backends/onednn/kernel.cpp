@@ -20,19 +20,19 @@ constexpr std::size_t kLargestScratchPack = std::size_t{1} << 20;
 
 class PrimitiveKernel final : public runtime::Kernel {
  public:
-  PrimitiveKernel(std::shared_ptr<const Choice> choice, ir::Dims offsets, int threads)
-      : choice_(std::move(choice)),
-        problem_(choice_->problem),
+  PrimitiveKernel(std::shared_ptr<const Setup> setup, ir::Dims offsets, int threads)
+      : setup_(std::move(setup)),
+        problem_(setup_->problem),
         offsets_(std::move(offsets)),
         threads_(threads) {
-    for (const auto* primitive : {&choice_->plain, &choice_->packed, &choice_->reorder}) {
+    for (const auto* primitive : {&setup_->plain, &setup_->packed, &setup_->reorder}) {
       if (*primitive) pad_bytes_ = std::max(pad_bytes_, (*primitive)->scratch_bytes);
     }
-    if (!choice_->packed) return;
-    const Memory::desc& blocked = choice_->packed->weights;
+    if (!setup_->packed) return;
+    const Memory::desc& blocked = setup_->packed->weights;
     pack_bytes_ = blocked.get_size() + 1;
-    packs_in_scratch_ = choice_->packing == Packing::OnEachCall &&
-                        (!choice_->plain || blocked.get_size() <= kLargestScratchPack);
+    packs_in_scratch_ = setup_->packing == Packing::OnEachCall &&
+                        (!setup_->plain || blocked.get_size() <= kLargestScratchPack);
     // Other plans share the copy if they read the same window in the same blocks.
     const ir::Dims window =
         ir::joined({{offsets_[kWeights], static_cast<std::int64_t>(problem_.dtype)},
@@ -56,9 +56,8 @@ class PrimitiveKernel final : public runtime::Kernel {
   [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
     return buffer == kWeights;
   }
-  [[nodiscard]] std::string backend() const override { return "onednn"; }
   [[nodiscard]] std::string implementation() const override {
-    return (choice_->packing == Packing::OnEachCall ? choice_->packed : choice_->plain)
+    return (setup_->packing == Packing::OnEachCall ? setup_->packed : setup_->plain)
         ->implementation;
   }
 
@@ -78,9 +77,9 @@ class PrimitiveKernel final : public runtime::Kernel {
   }
 
   void pack(Buffers buffers, std::byte* place, std::byte* scratch) const {
-    choice_->reorder->run({{DNNL_ARG_FROM, wrap(problem_.b, buffers, kWeights)},
-                           {DNNL_ARG_TO, Memory(choice_->packed->weights, engine(), place)}},
-                          scratch);
+    setup_->reorder->run({{DNNL_ARG_FROM, wrap(problem_.b, buffers, kWeights)},
+                          {DNNL_ARG_TO, Memory(setup_->packed->weights, engine(), place)}},
+                         scratch);
     const std::span elements(place, pack_bytes_ - 1);
     place[elements.size()] =
         std::byte{problem_.convolution && !all_finite(elements, problem_.dtype)};
@@ -89,16 +88,16 @@ class PrimitiveKernel final : public runtime::Kernel {
   [[nodiscard]] std::shared_ptr<const runtime::Storage> kept_pack(Buffers buffers,
                                                                   std::byte* scratch) const {
     const runtime::Buffer& weights = buffers[kWeights];
-    const bool only_constants = choice_->packing == Packing::OnlyConstants;
-    if (!choice_->packed || weights.storage == nullptr || (only_constants && !weights.is_constant))
+    const bool only_constants = setup_->packing == Packing::OnlyConstants;
+    if (!setup_->packed || weights.storage == nullptr || (only_constants && !weights.is_constant))
       return nullptr;
-    return weights.storage->packed(pack_key_, /*at_once=*/!choice_->plain || only_constants, [&] {
+    return weights.storage->packed(pack_key_, /*at_once=*/!setup_->plain || only_constants, [&] {
       auto copy = std::make_shared<runtime::Storage>(pack_bytes_, nullptr, nullptr);
       runtime::counters.launches.add();
       pack(buffers, copy->data(), scratch);
       runtime::Storage::Pack made{copy};
       if (ir::byte_count(problem_.b.shape, problem_.dtype) < weights.storage->bytes()) return made;
-      made.unpack = [blocked = Memory(choice_->packed->weights, engine(), copy->data()),
+      made.unpack = [blocked = Memory(setup_->packed->weights, engine(), copy->data()),
                      plain = describe(problem_.b, problem_.dtype),
                      threads = threads_](std::byte* contents) mutable {
         const runtime::LibraryThreads limit(runtime::granted_threads(threads));
@@ -117,7 +116,7 @@ class PrimitiveKernel final : public runtime::Kernel {
   std::byte* room_for_pack(Buffers buffers, std::byte* scratch, runtime::Block& own) const {
     if (packs_in_scratch_) return scratch + pad_bytes_;
     const bool is_tile = buffers[kWeights].block == nullptr;
-    if (choice_->packing != Packing::OnEachCall || is_tile || !runtime::Storage::may_pack())
+    if (setup_->packing != Packing::OnEachCall || is_tile || !runtime::Storage::may_pack())
       return nullptr;
     try {
       own = runtime::Block(pack_bytes_);
@@ -136,14 +135,14 @@ class PrimitiveKernel final : public runtime::Kernel {
     std::byte* packed = kept ? kept->data() : room_for_pack(buffers, scratch, own);
     if (packed != nullptr && !kept) pack(buffers, packed, scratch);
 
-    const CachedPrimitive& primitive = packed != nullptr ? *choice_->packed : *choice_->plain;
+    const CachedPrimitive& primitive = packed != nullptr ? *setup_->packed : *setup_->plain;
     std::byte* result = buffers.back().data;
     std::unordered_map<int, Memory> arguments{
         {DNNL_ARG_SRC, wrap(problem_.a, buffers, 0)},
         {DNNL_ARG_WEIGHTS, Memory(primitive.weights, engine(),
                                   packed != nullptr ? packed : start(buffers, kWeights))},
         {DNNL_ARG_DST, Memory(primitive.result, engine(), result)}};
-    const bool has_bias = choice_->has_bias;
+    const bool has_bias = setup_->has_bias;
     std::size_t next = 0;
     for (int i = 0; i < std::ssize(problem_.post_ops); ++i) {
       if (!problem_.post_ops[i].has_operand()) continue;
@@ -163,7 +162,7 @@ class PrimitiveKernel final : public runtime::Kernel {
       add_nan_from_padding(problem_, start(buffers, kWeights), result);
   }
 
-  std::shared_ptr<const Choice> choice_;
+  std::shared_ptr<const Setup> setup_;
   const ir::Contraction& problem_;
   ir::Dims offsets_;
   int threads_;
@@ -175,9 +174,9 @@ class PrimitiveKernel final : public runtime::Kernel {
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_kernel(std::shared_ptr<const Choice> choice, ir::Dims offsets,
+std::unique_ptr<runtime::Kernel> make_kernel(std::shared_ptr<const Setup> setup, ir::Dims offsets,
                                              int threads) {
-  return std::make_unique<PrimitiveKernel>(std::move(choice), std::move(offsets), threads);
+  return std::make_unique<PrimitiveKernel>(std::move(setup), std::move(offsets), threads);
 }
 
 }  // namespace lazuli::onednn

@@ -46,28 +46,28 @@ bool packing_changes_bits(const ir::Contraction& problem) {
 
 bool is_best(const CachedPrimitive& found) { return found.implementation.starts_with("brg"); }
 
-void add_packed_kernel(Choice& choice) {
+void add_packed_kernel(Setup& setup) {
   using Tag = Memory::format_tag;
-  const ir::Contraction& problem = choice.problem;
+  const ir::Contraction& problem = setup.problem;
   const ir::Layout& b = problem.b;
   const bool is_one_matrix = ir::element_count(b.shape) == problem.depth() * problem.columns();
   const std::size_t bytes = ir::byte_count(b.shape, problem.dtype);
   if (!is_one_matrix || bytes < kSmallestPacked) return;
-  if (packing_changes_bits(problem)) choice.packing = Packing::OnlyConstants;
+  if (packing_changes_bits(problem)) setup.packing = Packing::OnlyConstants;
   // Left to itself, oneDNN packs 64 columns together, as suits AVX-512. With AVX2, 32 are a sixth
   // faster.
   constexpr std::int64_t kColumns = 32;
   if (!has_isa(dnnl::cpu_isa::avx512_core) && problem.columns() >= kColumns &&
       b.shape.size() <= 3) {
-    choice.packed = find_kernel(problem, b.shape.size() == 2 ? Tag::BA16a32b : Tag::aCB16b32c);
-    if (choice.packed && is_best(*choice.packed)) {
+    setup.packed = find_kernel(problem, b.shape.size() == 2 ? Tag::BA16a32b : Tag::aCB16b32c);
+    if (setup.packed && is_best(*setup.packed)) {
       if (packs_on_each_call(ir::element_count(problem.shape) / problem.columns(), bytes))
-        choice.packing = Packing::OnEachCall;
+        setup.packing = Packing::OnEachCall;
       return;
     }
   }
-  choice.packed = find_kernel(problem, Tag::any);
-  if (choice.packed && choice.packed->weights.get_inner_nblks() == 0) choice.packed.reset();
+  setup.packed = find_kernel(problem, Tag::any);
+  if (setup.packed && setup.packed->weights.get_inner_nblks() == 0) setup.packed.reset();
 }
 
 }  // namespace
@@ -75,8 +75,8 @@ void add_packed_kernel(Choice& choice) {
 // Which kernel oneDNN picks depends on the number of axes, even on axes of size 1. Its best is
 // "brg". With two axes a column operand falls to the reference kernel, with three a bias falls to
 // one with slow post-ops, and with four the weights are not packed.
-std::optional<Choice> choose_matmul(const ir::Contraction& problem) {
-  std::optional<Choice> best;
+std::optional<Setup> choose_matmul(const ir::Contraction& problem) {
+  std::optional<Setup> best;
   for (std::size_t rank = 2; rank <= 4; ++rank) {
     const std::optional<ir::Contraction> form = canonical_form(problem, rank);
     if (!form) break;

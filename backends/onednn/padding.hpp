@@ -5,14 +5,14 @@
 #include <cstddef>
 #include <span>
 
-#include "ir/target.hpp"
+#include "ir/contraction.hpp"
 
 namespace lazuli::onednn {
 
 // Of float32 or bfloat16 elements.
 bool all_finite(std::span<const std::byte> elements, DType dtype);
 
-// `problem` is that of a `Choice`, and `weights` the start of its second operand. Every post-op
+// `problem` is that of a `Setup`, and `weights` the start of its second operand. Every post-op
 // passes NaN on, so this can follow them.
 void add_nan_from_padding(const ir::Contraction& problem, const std::byte* weights,
                           std::byte* result);

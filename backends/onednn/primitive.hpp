@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "backends/onednn/cached_primitive.hpp"
+#include "ir/contraction.hpp"
 #include "ir/message.hpp"
-#include "ir/target.hpp"
 #include "lazuli/error.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/kernel.hpp"
@@ -45,7 +45,7 @@ bool is_usable(const dnnl::primitive_desc_base& description);
 // where an axis is reversed, or lies inside another.
 std::optional<ir::Layout> in_weight_order(const ir::Layout& given);
 
-// When the weights get a copy in the layout of `Choice::packed`.
+// When the weights get a copy in the layout of `Setup::packed`.
 enum class Packing : std::uint8_t {
   WhenReused,
   OnEachCall,  // It pays within one call.
@@ -55,7 +55,7 @@ enum class Packing : std::uint8_t {
 };
 
 // The primitives for one problem, wherever its operands start in their buffers.
-struct Choice {
+struct Setup {
   // With its axes in oneDNN's order. The result has the layout that the primitives give it.
   ir::Contraction problem;
   std::optional<CachedPrimitive> plain = std::nullopt;   // For the weights as they are.
@@ -66,14 +66,14 @@ struct Choice {
   bool has_bias = false;  // The first post-op is passed as that.
 };
 
-std::optional<Choice> choose_matmul(const ir::Contraction& problem);
-std::optional<Choice> choose_convolution(const ir::Contraction& problem);
-std::optional<Choice> choose_weight_gradient(const ir::Contraction& problem);
+std::optional<Setup> choose_matmul(const ir::Contraction& problem);
+std::optional<Setup> choose_convolution(const ir::Contraction& problem);
+std::optional<Setup> choose_weight_gradient(const ir::Contraction& problem);
 
 // `offsets` are those of a, b and the post-ops' operands, in elements.
-std::unique_ptr<runtime::Kernel> make_kernel(std::shared_ptr<const Choice> choice, ir::Dims offsets,
+std::unique_ptr<runtime::Kernel> make_kernel(std::shared_ptr<const Setup> setup, ir::Dims offsets,
                                              int threads);
-std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(std::shared_ptr<const Choice> choice,
+std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(std::shared_ptr<const Setup> setup,
                                                              ir::Dims offsets, int threads);
 
 // Gives null if oneDNN has no kernel for that many.

@@ -11,10 +11,10 @@ using Memory = dnnl::memory;
 
 class WeightGradientKernel final : public runtime::Kernel {
  public:
-  WeightGradientKernel(std::shared_ptr<const Choice> choice, ir::Dims offsets, int threads)
-      : choice_(std::move(choice)),
-        primitive_(choice_->packed.value()),
-        reorder_(choice_->reorder.value()),
+  WeightGradientKernel(std::shared_ptr<const Setup> setup, ir::Dims offsets, int threads)
+      : setup_(std::move(setup)),
+        primitive_(setup_->packed.value()),
+        reorder_(setup_->reorder.value()),
         offsets_(std::move(offsets)),
         threads_(threads),
         pad_bytes_(std::max(primitive_.scratch_bytes, reorder_.scratch_bytes)) {}
@@ -23,7 +23,7 @@ class WeightGradientKernel final : public runtime::Kernel {
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     const runtime::LibraryThreads threads(threads_);
     runtime::TeamFloatMode::extend_to(threads_);
-    const ir::Contraction& problem = choice_->problem;
+    const ir::Contraction& problem = setup_->problem;
     const auto operand = [&](const ir::Layout& layout, std::size_t number) {
       return Memory(describe(layout, problem.dtype), engine(),
                     buffers[number].data + offsets_[number] * itemsize(problem.dtype));
@@ -43,11 +43,10 @@ class WeightGradientKernel final : public runtime::Kernel {
   [[nodiscard]] std::size_t scratch_bytes() const override {
     return pad_bytes_ + primitive_.weights.get_size();
   }
-  [[nodiscard]] std::string backend() const override { return "onednn"; }
   [[nodiscard]] std::string implementation() const override { return primitive_.implementation; }
 
  private:
-  std::shared_ptr<const Choice> choice_;
+  std::shared_ptr<const Setup> setup_;
   const CachedPrimitive& primitive_;
   const CachedPrimitive& reorder_;
   ir::Dims offsets_;
@@ -57,9 +56,9 @@ class WeightGradientKernel final : public runtime::Kernel {
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(std::shared_ptr<const Choice> choice,
+std::unique_ptr<runtime::Kernel> make_weight_gradient_kernel(std::shared_ptr<const Setup> setup,
                                                              ir::Dims offsets, int threads) {
-  return std::make_unique<WeightGradientKernel>(std::move(choice), std::move(offsets), threads);
+  return std::make_unique<WeightGradientKernel>(std::move(setup), std::move(offsets), threads);
 }
 
 }  // namespace lazuli::onednn

@@ -1,11 +1,11 @@
 // The backend that generates OpenCL C, and runs it on any OpenCL 1.2 device. Devices go by number.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "backends/opencl/traits.hpp"
-#include "ir/plan.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/backend.hpp"
 
 namespace lazuli::ocl {
 
@@ -19,10 +19,7 @@ runtime::Accelerator& accelerator(int device);
 // is written for a GPU, or for tight limits, on whatever device they have.
 int add_variant(int device, Traits traits);
 
-// Any type and strides, except where a sum of products would be faster.
-bool supports(const ir::Contraction& problem);
-// The kernels of collectives are left null.
-runtime::Kernels compile(const ir::Plan& plan, int device);
+std::unique_ptr<runtime::Backend> make_backend(int device, const ir::Thresholds& thresholds);
 
 // These two concern the devices that are open, and load no driver.
 std::vector<runtime::Pool*> pools();

@@ -63,8 +63,8 @@ struct KernelCode {
 // A loop program without reduced axes; and one with them.
 KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
 KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
-KernelCode write_lines(const ir::LineProblem& problem, std::vector<Operand> operands,
-                       const Traits& traits);
+KernelCode write_axis_ops(const ir::AxisProblem& problem, std::vector<Operand> operands,
+                          const Traits& traits);
 // A convolution too.
 KernelCode write_matmul(const ir::Contraction& problem, std::vector<Operand> operands,
                         const Traits& traits);

@@ -1,4 +1,5 @@
-// Compiles the steps of a plan, and launches them.
+#include "backends/opencl/kernels.hpp"
+
 #include <cstring>
 #include <map>
 
@@ -8,6 +9,7 @@
 #include "backends/opencl/vectors.hpp"
 #include "runtime/cached.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/exchange_kernel.hpp"
 
 namespace lazuli::ocl {
 
@@ -50,7 +52,6 @@ class GeneratedKernel final : public runtime::Kernel {
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return code_.scratch_bytes; }
-  [[nodiscard]] std::string backend() const override { return "opencl"; }
   [[nodiscard]] std::string implementation() const override { return code_.implementation; }
   [[nodiscard]] std::string code(runtime::CodeForm form) const override {
     return form == runtime::CodeForm::OpenCl ? compiled_->source : "";
@@ -138,12 +139,18 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
                         kind == ir::Slot::Kind::Scalar || kind == ir::Slot::Kind::Constant,
                         operands.size() >= step.first_written});
   }
-  if (const auto* matmul = std::get_if<ir::Contraction>(&step.work))
-    return write_matmul(*matmul, std::move(operands), traits);
-  if (const auto* lines = std::get_if<ir::LineProblem>(&step.work))
-    return write_lines(*lines, std::move(operands), traits);
-  const auto& program = std::get<ir::LoopProgram>(step.work);
-  return (program.has_rows() ? write_rows : write_map)(program, std::move(operands), traits);
+  return ir::match<KernelCode>(
+      step.work,
+      [&](const ir::LoopProgram& program) {
+        return (program.has_rows() ? write_rows : write_map)(program, std::move(operands), traits);
+      },
+      [&](const ir::Contraction& product) {
+        return write_matmul(product, std::move(operands), traits);
+      },
+      [&](const ir::AxisProblem& problem) {
+        return write_axis_ops(problem, std::move(operands), traits);
+      },
+      [](const ir::Exchange&) -> KernelCode { internal_error("an exchange has no OpenCL code"); });
 }
 
 runtime::Key key_of(const std::string& source) {
@@ -198,16 +205,21 @@ std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
 
 runtime::Kernels compile(const ir::Plan& plan, int device) {
   Context& opened = context(device);
+  runtime::Kernels kernels(plan.steps.size());
   std::vector<KernelCode> codes;
   std::vector<std::size_t> steps;
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    if (std::holds_alternative<ir::Exchange>(plan.steps[i].work)) continue;
-    steps.push_back(i);
-    codes.push_back(generate(plan, plan.steps[i], opened.traits()));
+    const auto add_code = [&](const auto& /*work*/) {
+      steps.push_back(i);
+      codes.push_back(generate(plan, plan.steps[i], opened.traits()));
+    };
+    // `generate` lists the other kinds.
+    ir::match<void>(plan.steps[i].work, add_code, [&](const ir::Exchange& exchange) {
+      kernels[i] = runtime::make_exchange_kernel(exchange);
+    });
   }
   auto compiled = compile_all(opened, codes);
 
-  runtime::Kernels kernels(plan.steps.size());
   for (std::size_t i = 0; i < codes.size(); ++i) {
     // Only the driver's compiler knows whether a group has enough registers.
     for (Traits smaller = opened.traits(); !compiled[i]->fits && smaller.max_group > 1;) {

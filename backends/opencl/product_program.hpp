@@ -5,8 +5,8 @@
 // is a group's channels. The instructions are the post-ops.
 #pragma once
 
+#include "ir/contraction.hpp"
 #include "ir/loop_program.hpp"
-#include "ir/target.hpp"
 
 namespace lazuli::ocl {
 
@@ -18,5 +18,8 @@ inline constexpr int kB = 1;
 inline constexpr ir::InstrId kProduct = 0;
 
 ir::LoopProgram product_program(const ir::Contraction& problem);
+
+// Any type and strides, except where a sum of products would be faster.
+bool supports(const ir::Contraction& problem);
 
 }  // namespace lazuli::ocl

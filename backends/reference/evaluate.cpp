@@ -61,8 +61,8 @@ class Evaluator {
       reduce();
     } else if (class_of(node_.op) == ir::OpClass::Assemble) {
       assemble();
-    } else if (class_of(node_.op) == ir::OpClass::Line) {
-      each_line();
+    } else if (class_of(node_.op) == ir::OpClass::AlongAxis) {
+      each_fiber();
     } else if (class_of(node_.op) == ir::OpClass::Scatter) {
       scatter();
     } else {
@@ -232,33 +232,34 @@ class Evaluator {
     }
   }
 
-  void each_line() const {
+  void each_fiber() const {
     const std::int64_t axis = node_.attributes[0];
     for_each_point(ir::reduced_shape(node_.shape, {axis}, KeepDims::Yes), [&](Point point) {
-      std::vector<Bits> line;
-      for (; point[axis] < input(0).shape[axis]; ++point[axis]) line.push_back(read(0, point));
-      line = info(node_.op).types == ir::TypeRule::Order ? sorted_positions(line) : scanned(line);
+      std::vector<Bits> fiber;
+      for (; point[axis] < input(0).shape[axis]; ++point[axis]) fiber.push_back(read(0, point));
+      fiber =
+          info(node_.op).types == ir::TypeRule::Order ? sorted_positions(fiber) : scanned(fiber);
       for (point[axis] = 0; point[axis] < node_.shape[axis]; ++point[axis])
-        write(point, line[point[axis]]);
+        write(point, fiber[point[axis]]);
     });
   }
 
-  [[nodiscard]] std::vector<Bits> scanned(std::vector<Bits> line) const {
+  [[nodiscard]] std::vector<Bits> scanned(std::vector<Bits> fiber) const {
     const DType wide = accumulator_type(node_.dtype);
     Bits total = ir::identity(node_.op, wide);
-    for (Bits& value : line) {
+    for (Bits& value : fiber) {
       total = apply(ir::combiner(node_.op), wide, wide,
                     {total, ir::convert_bits(value, node_.dtype, wide)});
       value = ir::convert_bits(total, wide, node_.dtype);
     }
-    return line;
+    return fiber;
   }
 
-  [[nodiscard]] std::vector<Bits> sorted_positions(const std::vector<Bits>& line) const {
+  [[nodiscard]] std::vector<Bits> sorted_positions(const std::vector<Bits>& fiber) const {
     const auto holds = [&](Op op, Bits a, Bits b) {
-      return apply(op, DType::Bool, input(0).dtype, {line[a], line[b]}) != 0;
+      return apply(op, DType::Bool, input(0).dtype, {fiber[a], fiber[b]}) != 0;
     };
-    std::vector<Bits> order(line.size());
+    std::vector<Bits> order(fiber.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, [&](Bits a, Bits b) {
       if (node_.op == Op::ArgsortDescending) std::swap(a, b);

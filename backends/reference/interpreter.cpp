@@ -38,7 +38,6 @@ class Interpreter final : public runtime::Kernel {
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return 0; }
-  [[nodiscard]] std::string backend() const override { return "reference"; }
   [[nodiscard]] std::string implementation() const override { return "one op at a time"; }
 
  private:
@@ -54,6 +53,7 @@ std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
   for (ir::Node& node : plan.graph.nodes) node.kernel = ir::kNotStored;
   plan.slots.resize(plan.graph.nodes.size());
   ir::Step step;
+  step.choice.method = {"reference", "interpreter"};
   for (ValueId id = 0; id < plan.graph.size(); ++id) {
     if (!is_leaf(plan.graph[id].op)) continue;
     plan.slots[id] = plan.add_leaf(id);

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "backends/reference/reference.hpp"
-#include "frontend/inspect/graph_state.hpp"
+#include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/report_state.hpp"
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 #include "ir/print.hpp"
 
 namespace lazuli::frontend {

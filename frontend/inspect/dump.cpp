@@ -1,16 +1,17 @@
-#include "frontend/inspect/dump.hpp"
-
+// Draws a Graph, and writes every stage of a plan into a folder. The .lz files stand alone: each
+// buffer and each scalar is an input.
 #include <unistd.h>
 
 #include <cstdlib>
 
-#include "frontend/inspect/graph_rules.hpp"
-#include "frontend/inspect/graphviz.hpp"
+#include "frontend/graph/graph_state.hpp"
+#include "frontend/inspect/draw.hpp"
 #include "frontend/inspect/report_state.hpp"
 #include "frontend/io/file.hpp"
-#include "ir/dot.hpp"
+#include "ir/graphviz.hpp"
 #include "ir/print.hpp"
 #include "lazuli/error.hpp"
+#include "lazuli/settings.hpp"
 
 namespace lazuli::frontend {
 namespace {
@@ -34,54 +35,100 @@ ir::Module with_only_inputs(ir::Graph graph, std::span<const ir::Parameter> give
   return module;
 }
 
-}  // namespace
+class Dump final : public Observer {
+ public:
+  Dump(std::filesystem::path folder, const ir::Graph& graph,
+       std::span<const ir::Parameter> parameters, Device device)
+      : folder_(std::move(folder)),
+        parameters_(parameters),
+        device_(device),
+        recorded_(with_only_inputs(graph, parameters)) {
+    std::error_code error;
+    std::filesystem::create_directories(folder_, error);
+    if (error) fail(folder_.string(), ": ", error.message());
+    write_stage("recorded", graph);
+  }
 
-void dump_plan(const std::filesystem::path& folder, ir::Graph graph,
-               std::span<const ir::Parameter> parameters, Device device,
-               const PlanSettings& settings) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail(folder.string(), ": ", error.message());
+  void after_pass(const passes::Pass& pass, const ir::Graph& graph) override {
+    write_stage(pass.name, graph);
+  }
 
-  const ir::Module recorded = with_only_inputs(graph, parameters);
-  int stages = 0;
-  std::string dot;
-  const auto write_stage = [&](std::string_view name, const ir::Graph& stage) {
-    ir::Module module = with_only_inputs(stage, parameters);
-    note_lost_stops(recorded, module);
-    if (parameters.empty() && had_markers(recorded.graph)) note_all_lost(module);
-    const std::string stem = cat(stages / 10, stages % 10, '-', name);
-    ++stages;
-    dot = ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph, device));
-    replace_file(folder / (stem + ".lz"), ir::Printer(module.graph, module.parameters).text());
-    replace_file(folder / (stem + ".dot"), dot);
-  };
-  write_stage("recorded", graph);
-  const bool is_small = graph.nodes.size() <= kMaxDrawnUnasked;
-  const Report report = detail::ReportState::compile(
-      std::move(graph), {parameters.begin(), parameters.end()}, device, settings,
-      [&](const passes::Pass& pass, const ir::Graph& stage) { write_stage(pass.name, stage); });
-
-  replace_file(folder / "plan.txt", report.text());
-  for (std::size_t i = 0; i < report.kernels.size(); ++i) {
-    for (const auto& [ending, code] :
-         {std::pair(".ll", report.llvm_ir(i)), std::pair(".s", report.assembly(i)),
-          std::pair(".cl", report.opencl_source(i))}) {
-      if (!code.empty()) replace_file(folder / cat("kernel", i, ending), code);
+  void after_build(const std::shared_ptr<const runtime::Executable>& executable) override {
+    Report report = detail::ReportState::describe(
+        executable, {parameters_.begin(), parameters_.end()}, device_);
+    add_compile_stages(report, compiling_);
+    replace_file(folder_ / "plan.txt", report.text());
+    for (std::size_t i = 0; i < report.kernels.size(); ++i) {
+      for (const auto& [ending, code] :
+           {std::pair(".ll", report.llvm_ir(i)), std::pair(".s", report.assembly(i)),
+            std::pair(".cl", report.opencl_source(i))}) {
+        if (!code.empty()) replace_file(folder_ / cat("kernel", i, ending), code);
+      }
+    }
+    try {
+      if (recorded_.graph.nodes.size() <= kMaxDrawnUnasked)
+        replace_file(folder_ / "plan.svg", draw_svg(last_picture_));
+    } catch (const Error& missing) {
+      replace_file(folder_ / "plan.svg.txt", cat(missing.what(), '\n'));
     }
   }
-  try {
-    if (is_small) replace_file(folder / "plan.svg", draw_svg(dot));
-  } catch (const Error& missing) {
-    replace_file(folder / "plan.svg.txt", cat(missing.what(), '\n'));
-  }
-}
 
-std::optional<std::filesystem::path> next_dump_folder() {
+ private:
+  void write_stage(std::string_view name, const ir::Graph& stage) {
+    ir::Module module = with_only_inputs(stage, parameters_);
+    note_lost_stops(recorded_, module);
+    if (parameters_.empty() && had_markers(recorded_.graph)) note_all_lost(module);
+    const std::string stem = cat(stages_ / 10, stages_ % 10, '-', name);
+    ++stages_;
+    last_picture_ =
+        ir::ops_as_dot(module.graph, module.parameters, kernel_backends(module.graph, device_));
+    replace_file(folder_ / (stem + ".lz"), ir::Printer(module.graph, module.parameters).text());
+    replace_file(folder_ / (stem + ".dot"), last_picture_);
+  }
+
+  std::filesystem::path folder_;
+  std::span<const ir::Parameter> parameters_;
+  Device device_;
+  ir::Module recorded_;
+  runtime::Recording compiling_;
+  int stages_ = 0;
+  std::string last_picture_;
+};
+
+// Each plan gets a new folder under LAZULI_DUMP_DIR, if that is set.
+std::unique_ptr<Observer> dump_if_asked(const ir::Graph& graph,
+                                        std::span<const ir::Parameter> parameters, Device device) {
   static std::atomic<int> plans{0};
   const char* root = std::getenv("LAZULI_DUMP_DIR");
-  if (root == nullptr || *root == '\0') return std::nullopt;
-  return std::filesystem::path(root) / cat("plan-", getpid(), '-', plans++);
+  if (root == nullptr || *root == '\0') return nullptr;
+  return std::make_unique<Dump>(std::filesystem::path(root) / cat("plan-", getpid(), '-', plans++),
+                                graph, parameters, device);
 }
 
+// When the library is loaded, so that the compiler need not know of dumps.
+[[gnu::constructor]] void observe_plans() { exchange_observer_maker(dump_if_asked); }
+
+}  // namespace
 }  // namespace lazuli::frontend
+
+namespace lazuli {
+
+using namespace frontend;
+
+std::string Graph::dot() const {
+  const Operation operation("Graph::dot", SourceLocation::unknown());
+  const ir::Module& module = state_->module;
+  return ir::ops_as_dot(module.graph, module.parameters,
+                        kernel_backends(module.graph, default_device()));
+}
+
+std::string Graph::svg() const { return draw_svg(dot()); }
+
+void Graph::dump(const std::filesystem::path& folder) const {
+  const FileOperation operation(FileOperation::Write, "Graph::dump", SourceLocation::unknown());
+  const Device device = default_device();
+  Dump dump(folder, state_->module.graph, state_->module.parameters, device);
+  compile_graph(state_->module.graph, device, PlanSettings::current(), &dump);
+}
+
+}  // namespace lazuli

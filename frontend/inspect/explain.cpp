@@ -4,13 +4,14 @@
 #include <algorithm>
 #include <map>
 
-#include "frontend/devices.hpp"
-#include "frontend/inspect/graph_state.hpp"
+#include "backends/registry.hpp"
+#include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/machine.hpp"
 #include "frontend/inspect/report_state.hpp"
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 #include "ir/print.hpp"
 #include "lazuli/settings.hpp"
+#include "passes/plan/make_plan.hpp"
 #include "runtime/profile.hpp"
 
 namespace lazuli {
@@ -37,7 +38,7 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
   switch (class_of(node.op)) {
     case ir::OpClass::Elementwise: return node.op == ir::Op::Copy ? 0 : node.size();
     case ir::OpClass::Reduce:
-    case ir::OpClass::Line:
+    case ir::OpClass::AlongAxis:
     case ir::OpClass::Scatter: return graph[node.inputs.back()].size();
     case ir::OpClass::Contraction: {
       if (node.op == ir::Op::ConvWeights)
@@ -54,27 +55,36 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
   }
 }
 
-std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
-  std::vector<std::int64_t> touched(step.buffers.size());
-  if (const auto* matmul = std::get_if<ir::Contraction>(&step.work)) {
-    touched = {ir::element_count(matmul->a.shape), ir::element_count(matmul->b.shape)};
-    for (const ir::Layout& operand : matmul->operands)
-      touched.push_back(ir::element_count(operand.shape));
-    touched.push_back(ir::element_count(matmul->shape));
-  } else if (!std::holds_alternative<ir::LoopProgram>(step.work)) {
-    std::ranges::fill(touched, ir::kMaxElements);
-  } else {
-    const auto& program = std::get<ir::LoopProgram>(step.work);
-    if (program.accesses.empty()) std::ranges::fill(touched, ir::kMaxElements);  // The interpreter.
-    for (const ir::Access& access : program.accesses) {
-      if (access.buffer == ir::kNoBuffer) continue;
-      // A lookup moves with its indices too, which the strides do not show.
-      const std::int64_t reach = access.lookup_extent > 0
-                                     ? program.reach(program.accesses[program.stores[0].access])
-                                     : program.reach(access);
-      touched[access.buffer] += reach;
-    }
+// For each buffer of a step, how many of its elements the step reads or writes, at most.
+using Touched = std::vector<std::int64_t>;
+
+Touched touched_by(const ir::LoopProgram& program, std::size_t buffers) {
+  Touched touched(buffers,
+                  program.accesses.empty() ? ir::kMaxElements : 0);  // The interpreter has none.
+  for (const ir::Access& access : program.accesses) {
+    if (access.buffer == ir::kNoBuffer) continue;
+    // A lookup moves with its indices too, which the strides do not show.
+    touched[access.buffer] += program.reach(
+        access.lookup_extent > 0 ? program.accesses[program.stores[0].access] : access);
   }
+  return touched;
+}
+
+Touched touched_by(const ir::Contraction& product) {
+  Touched touched{ir::element_count(product.a.shape), ir::element_count(product.b.shape)};
+  for (const ir::Layout& operand : product.operands)
+    touched.push_back(ir::element_count(operand.shape));
+  touched.push_back(ir::element_count(product.shape));
+  return touched;
+}
+
+std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
+  const std::size_t count = step.buffers.size();
+  const auto touched = ir::match<Touched>(
+      step.work, [&](const ir::LoopProgram& program) { return touched_by(program, count); },
+      [](const ir::Contraction& product) { return touched_by(product); },
+      [&](const ir::AxisProblem&) { return Touched(count, ir::kMaxElements); },
+      [&](const ir::Exchange&) { return Touched(count, ir::kMaxElements); });
   std::uint64_t bytes = 0;
   for (std::size_t i = 0; i < touched.size(); ++i) {
     const ir::Node& node = plan.graph[step.buffers[i]];
@@ -132,17 +142,6 @@ std::vector<ValueId> first_readers(const ir::Graph& graph,
     }
   }
   return readers;
-}
-
-void add_stage_time(std::vector<Report::Stage>& stages, const runtime::Recording& recording) {
-  for (const runtime::Event& event : recording.events()) {
-    if (event.thread != runtime::thread_number() || event.category == runtime::kKernelEvent)
-      continue;
-
-    auto stage = std::ranges::find(stages, event.name, &Report::Stage::name);
-    if (stage == stages.end()) stage = stages.insert(stage, {event.name});
-    stage->seconds += Seconds(event.timing().duration).count();
-  }
 }
 
 // The median over as many runs as fit in a fraction of a second.
@@ -215,7 +214,7 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       kernel.name = ir::kernel_name(graph, roots[number]);
       std::size_t last = i;  // Steps before it only fill in the base of a scatter or an update.
       while (last + 1 < plan.steps.size() && plan.steps[last + 1].kernel == number) ++last;
-      kernel.backend = state->executable->kernel(last).backend();
+      kernel.backend = plan.steps[last].choice.method.backend;
       kernel.implementation = state->executable->kernel(last).implementation();
       if (const std::optional<ir::Tile>& tile = plan.steps[i].tile)
         kernel.implementation +=
@@ -249,17 +248,28 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
   return report;
 }
 
-Report ReportState::compile(ir::Graph graph, std::vector<ir::Parameter> parameters, Device device,
-                            const PlanSettings& settings, const AfterPass& after_pass) {
-  const runtime::Recording recording;
-  Report report = describe(compile_graph(std::move(graph), device, settings, after_pass),
-                           std::move(parameters), device);
-  add_stage_time(report.compile_stages, recording);
-  if (device == Device::reference()) return report;
-  const std::string generator(backends_of(device, settings.threads)->generator());
-  if (std::ranges::count(report.compile_stages, generator, &Report::Stage::name) == 0) {
-    report.compile_stages.push_back({generator});
+void frontend::add_compile_stages(Report& report, const runtime::Recording& recording) {
+  std::vector<Report::Stage>& stages = report.compile_stages;
+  const auto stage_named = [&](std::string_view name) -> Report::Stage& {
+    const auto found = std::ranges::find(stages, name, &Report::Stage::name);
+    return found != stages.end() ? *found : stages.emplace_back(std::string(name));
+  };
+  for (const runtime::Event& event : recording.events()) {
+    if (event.thread != runtime::thread_number() || event.category == runtime::kKernelEvent)
+      continue;
+    stage_named(event.name).seconds += Seconds(event.timing().duration).count();
   }
+  // The generator is listed even if all of its code was cached.
+  if (const Device device = ReportState::of(report).device; device != Device::reference())
+    stage_named(passes::loop_backend(*backends::backend_of(device, 1)));
+}
+
+Report ReportState::compile(ir::Graph graph, std::vector<ir::Parameter> parameters, Device device,
+                            const PlanSettings& settings) {
+  const runtime::Recording recording;
+  Report report =
+      describe(compile_graph(std::move(graph), device, settings), std::move(parameters), device);
+  add_compile_stages(report, recording);
   return report;
 }
 
@@ -292,11 +302,11 @@ Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLoc
     const runtime::Recording recording;
     for (int run = 0; run < 2; ++run)
       static_cast<void>(ReportState::of(report).executable->run(bindings, {}));
-    add_stage_time(report.compile_stages, recording);
+    add_compile_stages(report, recording);
   }
   time_kernels(report, bindings);
-  report.limits =
-      machine_limits(device == Device::reference() ? first_device() : device, settings.threads);
+  report.limits = machine_limits(device == Device::reference() ? backends::first_device() : device,
+                                 settings.threads);
   return report;
 }
 

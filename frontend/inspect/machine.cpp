@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <future>
 
-#include "frontend/devices.hpp"
-#include "frontend/planner.hpp"
+#include "backends/registry.hpp"
+#include "frontend/driver/compiler.hpp"
 #include "runtime/immortal.hpp"
 #include "runtime/profile.hpp"
 
@@ -19,7 +19,7 @@ double best_seconds(ir::Op op, std::int64_t side, Device device, int threads) {
   for (std::int64_t i = 0; i < 2; ++i) {
     const ir::ValueId input = graph.add({ir::Op::Input, DType::Float32, shape, {}, {i}});
     const std::size_t bytes = graph[input].bytes();
-    inputs.push_back({std::make_shared<runtime::Storage>(bytes, place_of(device))});
+    inputs.push_back({std::make_shared<runtime::Storage>(bytes, backends::place_of(device))});
     inputs.back().storage->block().write(0, bytes, [](std::span<std::byte> buffer) {
       std::ranges::fill(buffer, std::byte{0x3C});  // An ordinary float.
     });
@@ -45,14 +45,14 @@ Report::Limits measure(Device device, int threads) {
   const double flops = flops_at(768);
   return {3 * sizeof(float) * kStreamed * kStreamed /
               best_seconds(ir::Op::Add, kStreamed, device, threads),
-          place_of(device) != nullptr && flops > 1e12 ? flops_at(kStreamed) : flops};
+          backends::place_of(device) != nullptr && flops > 1e12 ? flops_at(kStreamed) : flops};
 }
 
 }  // namespace
 
 Report::Limits machine_limits(Device device, int threads) {
   static runtime::Immortal<runtime::Cache<Report::Limits>> known(16, SIZE_MAX);
-  return *known.value.find_or_make(runtime::Key{device_key(device), threads}, [&] {
+  return *known.value.find_or_make(runtime::Key{backends::device_id(device), threads}, [&] {
     // On a thread of its own, so that the caller's scope and its memory limit do not apply.
     return std::make_shared<Report::Limits>(
         std::async(std::launch::async, measure, device, threads).get());

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <map>
 
-#include "frontend/inspect/graphviz.hpp"
+#include "frontend/inspect/draw.hpp"
 #include "frontend/inspect/report_state.hpp"
-#include "ir/dot.hpp"
+#include "ir/graphviz.hpp"
 #include "lazuli/error.hpp"
 
 namespace lazuli {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/planner.hpp"
+#include "frontend/driver/compiler.hpp"
 #include "ir/module.hpp"
 #include "lazuli/explain.hpp"
 
@@ -14,8 +14,7 @@ namespace lazuli::detail {
 struct ReportState {
   // Compiles the graph afresh, since a cached plan has the source lines of whoever needed it first.
   static Report compile(ir::Graph graph, std::vector<ir::Parameter> parameters, Device device,
-                        const frontend::PlanSettings& settings,
-                        const frontend::AfterPass& after_pass = {});
+                        const frontend::PlanSettings& settings);
   static Report describe(std::shared_ptr<const runtime::Executable> executable,
                          std::vector<ir::Parameter> parameters, Device device);
   static const ReportState& of(const Report& report) { return *report.state_; }
@@ -30,6 +29,9 @@ struct ReportState {
 }  // namespace lazuli::detail
 
 namespace lazuli::frontend {
+
+// Adds the time that this thread spent in each stage of compiling, while the recording lived.
+void add_compile_stages(Report& report, const runtime::Recording& recording);
 
 // Such as "1.25 ms" and "3.1 G".
 std::string format_seconds(double seconds);

@@ -3,9 +3,10 @@
 #include <array>
 #include <cmath>
 
-#include "frontend/evaluate.hpp"
 #include "frontend/inspect/report_state.hpp"
-#include "frontend/record.hpp"
+#include "frontend/lazy/capture.hpp"
+#include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/record.hpp"
 #include "ir/print.hpp"
 #include "lazuli/eval.hpp"
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/lazy/host_array.hpp"
 #include "ir/dims.hpp"
 #include "runtime/draft.hpp"
 

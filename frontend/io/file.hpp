@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-#include "frontend/bridge.hpp"
+#include "frontend/lazy/operation.hpp"
 #include "runtime/descriptor.hpp"
 
 namespace lazuli::frontend {

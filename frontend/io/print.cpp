@@ -5,8 +5,8 @@
 #include <cstring>
 #include <ostream>
 
-#include "frontend/evaluate.hpp"
-#include "frontend/record.hpp"
+#include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/record.hpp"
 
 namespace lazuli {
 namespace {

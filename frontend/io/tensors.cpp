@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <mutex>
 
-#include "frontend/evaluate.hpp"
 #include "frontend/io/safetensors.hpp"
-#include "frontend/record.hpp"
+#include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/record.hpp"
 #include "lazuli/io.hpp"
 
 namespace lazuli {
@@ -45,7 +45,7 @@ Tensors frontend::load_all(TensorSource& source) {
 
 std::vector<SavedTensor> frontend::for_saving(const Tensors& arrays) {
   std::vector<NodePtr> nodes;
-  for (const auto& [name, array] : arrays) nodes.push_back(Access::node(array));
+  for (const auto& [name, array] : arrays) nodes.push_back(Internals::node(array));
   evaluate(nodes);
   std::vector<SavedTensor> tensors;
   for (const auto& [name, array] : arrays) {

@@ -1,5 +1,6 @@
 // The public collectives, made of the three that the IR has.
-#include "frontend/checks.hpp"
+#include "frontend/api/bridge.hpp"
+#include "frontend/lazy/checks.hpp"
 #include "frontend/ops/compose.hpp"
 #include "ir/hash.hpp"
 #include "ir/numeric.hpp"

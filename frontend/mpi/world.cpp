@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/bridge.hpp"
+#include "frontend/api/bridge.hpp"
 #include "ir/hash.hpp"
 #include "lazuli/mpi.hpp"
 #include "runtime/communicator.hpp"

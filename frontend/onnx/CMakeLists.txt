@@ -30,6 +30,7 @@ add_library(lazuli_onnx_objects OBJECT
   tidy.cpp
   upgrade.cpp)
 lazuli_compile_as_library(lazuli_onnx_objects)
+lazuli_precompile(lazuli_onnx_objects)
 # Operators only record ops, so optimising them hard would cost build time and gain nothing.
 target_compile_options(lazuli_onnx_objects PRIVATE $<$<CONFIG:Release>:-O1>)
 # Where protobuf's headers see ThreadSanitizer, they lay messages out differently from a prebuilt libonnx.

@@ -10,7 +10,8 @@
 #include <variant>
 #include <vector>
 
-#include "frontend/checks.hpp"
+#include "frontend/api/bridge.hpp"
+#include "frontend/lazy/checks.hpp"
 #include "lazuli/onnx.hpp"
 
 namespace lazuli::onnx {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "frontend/checks.hpp"
+#include "frontend/lazy/checks.hpp"
 #include "ir/numeric.hpp"
 
 namespace lazuli::frontend {

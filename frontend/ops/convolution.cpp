@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/lazy/record.hpp"
 #include "frontend/ops/compose.hpp"
-#include "frontend/record.hpp"
 #include "ir/convolution.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
@@ -75,15 +75,15 @@ NDArray convolve(const NDArray& x, const NDArray& weights, const ConvOptions& op
       reshape(weights.astype(dtype),
               joined({{groups, given[0] / groups}, ir::part(given, 1, given.size())}));
   const NodeList inputs{
-      Access::node(transpose(x.astype(dtype), joined({{0}, counting(2, rank + 2), {1}}))),
-      Access::node(transpose(
+      Internals::node(transpose(x.astype(dtype), joined({{0}, counting(2, rank + 2), {1}}))),
+      Internals::node(transpose(
           grouped,
           joined({{0, is_transposed ? 2 : 1}, counting(3, rank + 3), {is_transposed ? 1 : 2}})))};
   const std::optional<Shape> shape = geometry.result_shape(inputs[0]->shape, inputs[1]->shape);
   if (!shape) refuse("with this padding and dilation no window fits, so the result would be empty");
   const NodePtr product = record(is_transposed ? ir::Op::ConvTranspose : ir::Op::Conv, dtype,
                                  *shape, inputs, geometry.attributes());
-  return transpose(Access::wrap(product), joined({{0, rank + 1}, counting(1, rank + 1)}));
+  return transpose(Internals::wrap(product), joined({{0, rank + 1}, counting(1, rank + 1)}));
 }
 
 NDArray with_bias(const NDArray& y, const NDArray& bias) {

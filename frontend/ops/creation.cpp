@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/evaluate.hpp"
-#include "frontend/weak.hpp"
+#include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/host_array.hpp"
+#include "frontend/lazy/weak.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/settings.hpp"
 
@@ -16,7 +17,7 @@ namespace {
 
 NDArray filled(const Shape& shape, const NDArrayOrScalar& value, DType dtype, Device device) {
   check_dtype(dtype);
-  return Access::wrap(record_broadcast(record_operand(value, dtype, device), shape));
+  return Internals::wrap(record_broadcast(record_operand(value, dtype, device), shape));
 }
 
 template <class T>
@@ -72,7 +73,7 @@ NDArray copy(const NDArray& x, SourceLocation where) {
   NDArray own = on_each_form(x, [](const NodePtr& node) {
     return record(ir::Op::Copy, node->dtype, node->shape, {node});
   });
-  if (!Access::node(own)->is_symbolic()) evaluated_node(own);
+  if (!Internals::node(own)->is_symbolic()) evaluated_node(own);
   return own;
 }
 
@@ -121,7 +122,7 @@ NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
   check_count(count);
   const NDArray steps =
       positions({static_cast<std::int64_t>(std::max(count, 0.0))}, default_device());
-  return in_type(steps.astype(widest_float(steps.device())) * step + start, dtype);
+  return in_type(steps.astype(backends::widest_float(steps.device())) * step + start, dtype);
 }
 
 NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop, DType dtype) {
@@ -134,7 +135,7 @@ NDArray linspace(double start, double stop, std::int64_t count, DType dtype, Sou
   const Operation operation("linspace", where);
   const NDArray steps = positions({count}, default_device());
   const std::int64_t last = std::max<std::int64_t>(count - 1, 1);
-  const DType wide = is_integer(dtype) ? DType::Float64 : widest_float(steps.device());
+  const DType wide = is_integer(dtype) ? DType::Float64 : backends::widest_float(steps.device());
   const NDArray values = steps.astype(wide) * ((stop - start) / static_cast<double>(last)) + start;
   const NDArray exact_end = lazuli::where(steps == last, stop, values);
   return in_type(is_integer(dtype) ? floor(exact_end) : exact_end, dtype);

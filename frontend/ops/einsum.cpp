@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/linalg.hpp"
 #include "lazuli/manipulation.hpp"

@@ -3,7 +3,7 @@
 #include <limits>
 #include <numbers>
 
-#include "frontend/weak.hpp"
+#include "frontend/lazy/weak.hpp"
 #include "lazuli/nn.hpp"
 #include "lazuli/reductions.hpp"
 #include "lazuli/transforms.hpp"
@@ -22,7 +22,7 @@ DType operand_type(Op op, const Common& common) {
   DType dtype = common.dtype;
   const ir::TypeRule rule = info(op).types;
   if (common.is_traced_number && (rule == ir::TypeRule::Float || is_floating(dtype)))
-    dtype = widest_float(common.device);
+    dtype = backends::widest_float(common.device);
   if (rule == ir::TypeRule::Float) return float_type(dtype);
   if (allows(rule, dtype)) return dtype;
   fail("it cannot take ", dtype,
@@ -49,7 +49,7 @@ template <class Record>
 NDArray in_each_form(const Common& common, DType dtype, const Record& record_in) {
   NodePtr node = record_in(dtype);
   NodePtr wide = gives_weak(common, node->dtype) ? record_in(DType::Float64) : nullptr;
-  return Access::wrap(std::move(node), std::move(wide));
+  return Internals::wrap(std::move(node), std::move(wide));
 }
 
 // A float among such numbers is weak, and its float32 form is rounded only once.
@@ -57,12 +57,12 @@ NDArray as_number(NodePtr node) {
   NodePtr wide = node->dtype == DType::Float64 ? node : nullptr;
   if (wide) node = record_cast(wide, DType::Float32);
   node->is_number = true;
-  return Access::wrap(std::move(node), std::move(wide));
+  return Internals::wrap(std::move(node), std::move(wide));
 }
 
 // A number, or a weak float with no axes, such as `sqrt(2.0)`.
 bool is_weak_number(Operand x) {
-  return x.is_scalar() || (x.array().ndim() == 0 && Access::wide(x.array()));
+  return x.is_scalar() || (x.array().ndim() == 0 && Internals::wide(x.array()));
 }
 
 template <class... Operands>
@@ -77,7 +77,7 @@ NDArray apply(Op op, const Common& common, const Operands&... operands) {
   // Numbers are compared as C++ would, and as a compiled function compares them.
   if (info(op).types == ir::TypeRule::Compare && is_floating(dtype) &&
       (is_weak_number(operands) && ...))
-    dtype = widest_float(common.device);
+    dtype = backends::widest_float(common.device);
   return common.is_traced_number ? as_number(record_in(dtype))
                                  : in_each_form(common, dtype, record_in);
 }
@@ -107,7 +107,8 @@ template <class Compose, class... Operands>
 NDArray composed(const Common& common, DType dtype, const Compose& compose,
                  const Operands&... operands) {
   return in_each_form(common, dtype, [&](DType type) {
-    return Access::node(compose(Access::wrap(record_operand(operands, type, common.device))...));
+    return Internals::node(
+        compose(Internals::wrap(record_operand(operands, type, common.device))...));
   });
 }
 
@@ -200,7 +201,7 @@ NDArray trunc(Operand x) { return rounded("trunc", Op::Trunc, x); }
 NDArray power(Operand a, Operand b) {
   const Operation operation("power", a, b);
   const Common common = common_type({&a, &b});
-  if (b.is_scalar() && !common.is_traced_number && !Access::parameter(b) &&
+  if (b.is_scalar() && !common.is_traced_number && !Internals::parameter(b) &&
       std::visit([](auto exponent) { return static_cast<double>(exponent) == 2; }, b.scalar())) {
     return square(as_array(a, common));
   }
@@ -278,7 +279,7 @@ NDArray isclose(Operand a, Operand b, double rtol, double atol, bool equal_nan) 
   if (!is_floating(common.dtype)) {  // The distance is exact, however large the integers.
     const NDArray distance =
         maximum(a, b).astype(DType::UInt64) - minimum(a, b).astype(DType::UInt64);
-    const NDArray y = as_array(b, {widest_float(common.device), common.device});
+    const NDArray y = as_array(b, {backends::widest_float(common.device), common.device});
     return distance.astype(y.dtype()) <= atol + rtol * abs(y);
   }
   common.dtype = ir::widen_half(common.dtype);

@@ -10,7 +10,7 @@
 #include <array>
 #include <cmath>
 
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/reductions.hpp"
@@ -73,7 +73,7 @@ Derivatives by_series(const NDArray& x, const NDArray& a) {
 
 NDArray with_implicit_derivatives(const NDArray& sample, const NDArray& concentration) {
   NDArray x = stop_gradient(sample);
-  if (!Access::node(concentration)->is_symbolic()) return x;
+  if (!Internals::node(concentration)->is_symbolic()) return x;
   const NDArray a = stop_gradient(concentration), change = concentration - a;
   const NDArray is_large = a > (x.dtype() == DType::Float64 ? 1e7 : 3000);
   const Derivatives near = by_quadrature(x, a), far = by_series(x, a);

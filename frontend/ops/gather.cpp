@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/eval.hpp"
 #include "lazuli/indexing.hpp"
@@ -25,11 +25,11 @@ NodePtr as_indices(const NDArray& indices, const NDArray& x, std::int64_t axis) 
   const NDArray picks = indices.dtype() == DType::UInt64
                             ? minimum(indices, std::numeric_limits<std::int64_t>::max())
                             : indices;
-  return record_cast(Access::node(picks), DType::Int64);
+  return record_cast(Internals::node(picks), DType::Int64);
 }
 
 // The shape of both, with the length of the indices along the axis.
-Shape broadcast_lines(Shape shape, const Shape& indices, std::int64_t axis) {
+Shape broadcast_fibers(Shape shape, const Shape& indices, std::int64_t axis) {
   if (indices.size() != shape.size())
     fail("the indices ", indices, " must have as many axes as the array ", shape);
   const std::int64_t size = std::exchange(shape[axis], indices[axis]);
@@ -70,8 +70,8 @@ NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation
   const std::int64_t along = normalize_axis(axis, x);
   const Shape shape = ir::joined(
       {ir::part(sizes, 0, along), indices.shape(), ir::part(sizes, along + 1, sizes.size())});
-  return Access::wrap(record(Op::Gather, x.dtype(), shape,
-                             {Access::node(x), as_indices(indices, x, along)}, {along}));
+  return Internals::wrap(record(Op::Gather, x.dtype(), shape,
+                                {Internals::node(x), as_indices(indices, x, along)}, {along}));
 }
 
 NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where) {
@@ -82,12 +82,12 @@ NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where) {
 NDArray take_along_axis(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation where) {
   const Operation operation("take_along_axis", where);
   const std::int64_t along = normalize_axis(axis, x);
-  const Shape shape = broadcast_lines(x.shape(), indices.shape(), along);
+  const Shape shape = broadcast_fibers(x.shape(), indices.shape(), along);
   Shape source = shape;
   source[along] = x.shape(along);
   const NodePtr picks = as_indices(broadcast_to(indices, shape), x, along);
-  return Access::wrap(record(Op::GatherAlong, x.dtype(), shape,
-                             {record_broadcast(Access::node(x), source), picks}, {along}));
+  return Internals::wrap(record(Op::GatherAlong, x.dtype(), shape,
+                                {record_broadcast(Internals::node(x), source), picks}, {along}));
 }
 
 NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates, Axis axis,
@@ -100,17 +100,18 @@ NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar&
     spread[along] = indices.size();
   }
   Shape shape = x.shape();
-  shape[along] = broadcast_lines(x.shape(), spread, along)[along];
+  shape[along] = broadcast_fibers(x.shape(), spread, along)[along];
   if (ir::broadcast_shapes(spread, shape) != shape)
-    fail("the indices ", spread, " have more lines than the array ", x.shape());
+    fail("the indices ", spread, " are larger than the array ", x.shape(),
+         " along an axis other than ", along);
 
   const Op op = scatter_op(combine, x.dtype());
   const DType working = op == Op::Scatter ? x.dtype() : ir::at_least_32_bits(x.dtype());
   const NodePtr values =
       record_broadcast(record_cast(record_operand(updates, x.dtype(), x.device()), working), shape);
-  const NodeList inputs{record_cast(Access::node(x), working),
+  const NodeList inputs{record_cast(Internals::node(x), working),
                         record_reshape(as_indices(indices, x, along), spread), values};
-  return Access::wrap(record_cast(record(op, working, x.shape(), inputs, {along}), x.dtype()));
+  return Internals::wrap(record_cast(record(op, working, x.shape(), inputs, {along}), x.dtype()));
 }
 
 NDArray scatter_add(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates,

@@ -1,7 +1,7 @@
 // NumPy's basic indexing, to read and to replace.
 #include <algorithm>
 
-#include "frontend/weak.hpp"
+#include "frontend/lazy/weak.hpp"
 
 namespace lazuli {
 
@@ -95,8 +95,8 @@ NDArray NDArray::operator()(const std::vector<Index>& index, SourceLocation wher
 Selection NDArray::at(std::vector<Index> index) const { return {*this, std::move(index)}; }
 
 NDArray Selection::set(const NDArrayOrScalar& value) const {
-  const Operation operation("at().set", index_.empty() ? Access::where(value) : index_[0].where);
-  const NodePtr base = Access::node(array_);
+  const Operation operation("at().set", index_.empty() ? Internals::where(value) : index_[0].where);
+  const NodePtr base = Internals::node(array_);
   const Window window(base->shape, index_);
   NodePtr patch = record_operand(value, base->dtype, base->device);
   // As in NumPy, the value may have extra leading axes of size 1.
@@ -104,7 +104,7 @@ NDArray Selection::set(const NDArrayOrScalar& value) const {
   while (patch->shape.end() - first > std::ssize(window.selected) && *first == 1) ++first;
   patch = record_reshape(patch, Shape(first, std::as_const(patch->shape).end()));
   patch = record_reshape(record_broadcast(std::move(patch), window.selected), window.sizes);
-  return Access::wrap(
+  return Internals::wrap(
       record(ir::Op::Update, base->dtype, base->shape, {base, patch}, window.attributes));
 }
 

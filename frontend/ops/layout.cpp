@@ -1,8 +1,8 @@
 // Ops that repeat, cut, reverse and extend arrays. All but `sliding_windows` are compositions.
 #include <algorithm>
 
+#include "frontend/lazy/weak.hpp"
 #include "frontend/ops/compose.hpp"
-#include "frontend/weak.hpp"
 #include "ir/convolution.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
@@ -168,7 +168,7 @@ NDArray pad(const NDArray& x, const Widths& widths, const NDArrayOrScalar& value
     *size++ += before + after;
   }
   if (shape == x.shape()) return reshape(x, shape);
-  return broadcast_to(Access::wrap(record_operand(value, x.dtype(), x.device())), shape)
+  return broadcast_to(Internals::wrap(record_operand(value, x.dtype(), x.device())), shape)
       .at(inside)
       .set(x);
 }

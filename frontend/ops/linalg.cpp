@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 
 namespace lazuli {
 
@@ -10,8 +10,8 @@ using namespace frontend;
 
 NDArray matmul(const NDArray& a, const NDArray& b, SourceLocation where) {
   const Operation operation("matmul", where);
-  const NodePtr left = Access::node(a);
-  const NodePtr right = Access::node(b);
+  const NodePtr left = Internals::node(a);
+  const NodePtr right = Internals::node(b);
   const auto refuse = [&](const auto&... cause) {
     fail(left->shape, " @ ", right->shape, ": ", cause...);
   };
@@ -43,7 +43,7 @@ NDArray matmul(const NDArray& a, const NDArray& b, SourceLocation where) {
       record(ir::Op::Matmul, working, product,
              {record_reshape(record_cast(record_cast(a, dtype), working), a_shape),
               record_reshape(record_cast(record_cast(b, dtype), working), b_shape)});
-  return Access::wrap(record_cast(record_reshape(node, result), dtype));
+  return Internals::wrap(record_cast(record_reshape(node, result), dtype));
 }
 
 }  // namespace lazuli

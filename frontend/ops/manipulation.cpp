@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/weak.hpp"
+#include "frontend/lazy/weak.hpp"
 
 namespace lazuli {
 
@@ -25,7 +25,7 @@ NDArray with_shape(const NDArray& x, const Shape& shape) {
 
 NDArray reshape(const NDArray& x, const Shape& shape, SourceLocation where) {
   const Operation operation("reshape", where);
-  const NodePtr node = Access::node(x);
+  const NodePtr node = Internals::node(x);
   const std::int64_t count = ir::element_count(node->shape);
   if (std::ranges::count(shape, -1) > 1) fail("only one size of ", shape, " may be -1");
   Shape result = shape;
@@ -44,7 +44,7 @@ NDArray reshape(const NDArray& x, const Shape& shape, SourceLocation where) {
 
 NDArray transpose(const NDArray& x, const Axes& order, SourceLocation where) {
   const Operation operation("transpose", where);
-  const NodePtr node = Access::node(x);
+  const NodePtr node = Internals::node(x);
   ir::Dims axes = normalize_axes(order, node->shape.size(), node->shape);
   if (order.is_all()) std::ranges::reverse(axes);
   if (axes.size() != node->shape.size()) {
@@ -55,7 +55,7 @@ NDArray transpose(const NDArray& x, const Axes& order, SourceLocation where) {
 
 NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where) {
   const Operation operation("swapaxes", where);
-  const NodePtr node = Access::node(x);
+  const NodePtr node = Internals::node(x);
   const std::size_t rank = node->shape.size();
   ir::Dims order = normalize_axes(all_axes, rank, node->shape);
   std::swap(order[normalize_axis(a.value, rank, node->shape)],
@@ -66,7 +66,7 @@ NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where) {
 NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where) {
   const Operation operation("expand_dims", where);
   if (axes.is_all()) fail("it needs the positions of the new axes, not all_axes");
-  const NodePtr node = Access::node(x);
+  const NodePtr node = Internals::node(x);
   const std::size_t rank = node->shape.size() + axes.list().size();
   const ir::Dims added = normalize_axes(axes, rank, node->shape);
   Shape shape;
@@ -78,7 +78,7 @@ NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where) {
 
 NDArray squeeze(const NDArray& x, const Axes& axes, SourceLocation where) {
   const Operation operation("squeeze", where);
-  const NodePtr node = Access::node(x);
+  const NodePtr node = Internals::node(x);
   ir::Dims dropped;
   for (const std::int64_t axis : normalize_axes(axes, node->shape.size(), node->shape)) {
     if (node->shape[axis] == 1) {
@@ -113,7 +113,7 @@ NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocatio
   }
   NodeList inputs;
   for (const NDArray& array : arrays) inputs.push_back(record_cast(array, dtype));
-  return Access::wrap(record(Op::Concat, dtype, shape, std::move(inputs), {along}));
+  return Internals::wrap(record(Op::Concat, dtype, shape, std::move(inputs), {along}));
 }
 
 }  // namespace lazuli

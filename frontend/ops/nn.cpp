@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/lazy/record.hpp"
 #include "frontend/ops/compose.hpp"
-#include "frontend/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/linalg.hpp"
 #include "lazuli/manipulation.hpp"
@@ -29,7 +29,7 @@ NDArray scaled_to_unit_rms(const NDArray& x, double epsilon, const Axes& axes) {
 }
 
 NDArray per_channel(const NDArrayOrScalar& values, const NDArray& x) {
-  const NDArray array = Access::wrap(record_operand(values, x.dtype(), x.device()));
+  const NDArray array = Internals::wrap(record_operand(values, x.dtype(), x.device()));
   if (array.ndim() > 0 && array.shape() != Shape{x.shape(1)})
     fail("the shape ", array.shape(), " must have one number for each channel of ", x.shape());
   return reshape(array, ir::joined({{array.size()}, Shape(x.ndim() - 2, 1)}));

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "frontend/devices.hpp"
+#include "backends/registry.hpp"
+#include "frontend/lazy/record.hpp"
 #include "frontend/ops/gamma_derivatives.hpp"
-#include "frontend/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
@@ -47,7 +47,7 @@ class Draw {
     common_.dtype = dtype == DType::Unknown ? float_type(common_.dtype) : dtype;
     if (!is_floating(common_.dtype)) fail("the result must have a float type, not ", dtype);
     const bool is_unsigned =
-        key.is_scalar() && std::holds_alternative<std::uint64_t>(Access::scalar(key));
+        key.is_scalar() && std::holds_alternative<std::uint64_t>(Internals::scalar(key));
     key_ = record_cast(
         record_operand(key, is_unsigned ? DType::UInt64 : key_type.dtype, common_.device),
         DType::UInt64);
@@ -59,15 +59,15 @@ class Draw {
   // Rounded to the result's type, and then widened.
   [[nodiscard]] NDArray parameter(const NDArrayOrScalar& x) const {
     const NodePtr node = record_operand(x, common_.dtype, common_.device);
-    return Access::wrap(record_cast(record_broadcast(node, shape_), wide()));
+    return Internals::wrap(record_cast(record_broadcast(node, shape_), wide()));
   }
 
   [[nodiscard]] NDArray bits(Stream stream) const {
     const NDArray position = positions(shape_, common_.device).astype(DType::UInt64);
     const NDArray counter =
         position | literal(std::ldexp(static_cast<int>(stream), kStreamShift), position);
-    return Access::wrap(
-        record(ir::Op::Threefry, DType::UInt64, shape_, {key_, Access::node(counter)}));
+    return Internals::wrap(
+        record(ir::Op::Threefry, DType::UInt64, shape_, {key_, Internals::node(counter)}));
   }
 
   // The top `count` bits as a fraction in [0, 1), moved up by `nudge` of its last place.
@@ -168,7 +168,7 @@ NDArray large_poisson(const Draw& draw, const NDArray& rates) {
 
 // Its value, if it is a number that has one already.
 std::optional<double> known(const NDArrayOrScalar& x) {
-  if (!x.is_scalar() || Access::parameter(x)) return std::nullopt;
+  if (!x.is_scalar() || Internals::parameter(x)) return std::nullopt;
   return std::visit([](auto value) { return static_cast<double>(value); }, x.scalar());
 }
 
@@ -207,7 +207,7 @@ NDArray checked_low_bound(const NDArray& low, const NDArray& high, DType dtype) 
   const auto code = [](Requirement unmet) { return static_cast<std::int64_t>(unmet); };
   const NDArray fault = min(where(low < high, where(fits, 0, code(Requirement::BoundsFitType)),
                                   code(Requirement::BoundsInOrder)));
-  if (Access::node(fault)->is_symbolic())
+  if (Internals::node(fault)->is_symbolic())
     return low + take(broadcast_to(literal(0, low), {1}), fault);
   runtime::throw_if_unmet(fault.item<std::int64_t>(), Operation::site().where);
   return low;
@@ -252,8 +252,8 @@ NDArray randint(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
   if (known(low) && known(high)) {
     check_bounds(low.scalar(), high.scalar(), dtype);
   } else {
-    first = checked_low_bound(Access::wrap(record_operand(low, working, draw.device())),
-                              Access::wrap(record_operand(high, working, draw.device())), dtype);
+    first = checked_low_bound(Internals::wrap(record_operand(low, working, draw.device())),
+                              Internals::wrap(record_operand(high, working, draw.device())), dtype);
   }
   first = first.astype(DType::UInt64);
   return (first + bits % (end.astype(DType::UInt64) - first)).astype(dtype);
@@ -309,7 +309,7 @@ NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrS
   Draw draw(key, shape, rate, rate, DType::Unknown);
   // float32 resolves a count well only while the rate is small.
   const std::optional<double> number = known(rate);
-  draw.work_in(number && *number < 1e4 ? DType::Float32 : widest_float(draw.device()));
+  draw.work_in(number && *number < 1e4 ? DType::Float32 : backends::widest_float(draw.device()));
   const NDArray rates = where(draw.parameter(rate) > 0, draw.parameter(rate), 0);
   if (number)
     return (*number >= kLargeRate ? large_poisson(draw, rates) : small_poisson(draw, rates))

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "frontend/lazy/weak.hpp"
 #include "frontend/ops/compose.hpp"
-#include "frontend/weak.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/transforms.hpp"
@@ -28,10 +28,11 @@ std::int64_t count(const NDArray& x, const Axes& axes) {
 }
 
 NDArray reduce(Op op, const NDArray& x, DType dtype, const Axes& axes, KeepDims keep) {
-  const NodePtr node = record_cast(Access::node(x), dtype);
+  const NodePtr node = record_cast(Internals::node(x), dtype);
   ir::Dims list = normalize_axes(axes, node->shape.size(), node->shape);
   std::ranges::sort(list);
-  return Access::wrap(record(op, dtype, ir::reduced_shape(node->shape, list, keep), {node}, list));
+  return Internals::wrap(
+      record(op, dtype, ir::reduced_shape(node->shape, list, keep), {node}, list));
 }
 
 DType total_type(DType dtype) {
@@ -46,8 +47,8 @@ NDArray accumulate(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
 
 NDArray scan(Op op, const NDArray& x, Axis axis) {
   const DType dtype = total_type(x.dtype());
-  const NodePtr wide = record_cast(Access::node(x), ir::widen_half(dtype));
-  return Access::wrap(
+  const NodePtr wide = record_cast(Internals::node(x), ir::widen_half(dtype));
+  return Internals::wrap(
       record_cast(record(op, wide->dtype, wide->shape, {wide}, {normalize_axis(axis, x)}), dtype));
 }
 

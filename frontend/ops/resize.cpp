@@ -6,7 +6,8 @@
 #include <cmath>
 #include <functional>
 
-#include "frontend/record.hpp"
+#include "frontend/lazy/host_array.hpp"
+#include "frontend/lazy/record.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/reductions.hpp"

@@ -1,6 +1,6 @@
 #include "lazuli/sorting.hpp"
 
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 #include "lazuli/creation.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/eval.hpp"
@@ -21,9 +21,9 @@ NDArray first_positions(const NDArray& x, std::int64_t count, Axis axis, Order o
     fail("k is ", count, ", and axis ", along, " of the shape ", shape, " has only 0 to ",
          shape[along], " to give");
   shape[along] = count;
-  return Access::wrap(
+  return Internals::wrap(
       record(order == Order::Ascending ? ir::Op::Argsort : ir::Op::ArgsortDescending, DType::Int64,
-             shape, {Access::node(x)}, {along}));
+             shape, {Internals::node(x)}, {along}));
 }
 
 }  // namespace

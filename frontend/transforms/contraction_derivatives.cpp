@@ -50,8 +50,8 @@ NDArray pull_back_matmul(const Application& op, std::size_t operand, const NDArr
 
 NDArray contract(Op op, const NDArray& a, const NDArray& b, const ir::Convolution& geometry,
                  const Shape& shape) {
-  return Access::wrap(
-      record(op, a.dtype(), shape, {Access::node(a), Access::node(b)}, geometry.attributes()));
+  return Internals::wrap(record(op, a.dtype(), shape, {Internals::node(a), Internals::node(b)},
+                                geometry.attributes()));
 }
 
 // Exchanges the inputs and the outputs of each group of weights.

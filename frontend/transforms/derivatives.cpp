@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "frontend/api/bridge.hpp"
 #include "frontend/transforms/rule_steps.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "frontend/record.hpp"
+#include "frontend/lazy/record.hpp"
 
 namespace lazuli::frontend {
 

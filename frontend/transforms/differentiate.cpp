@@ -4,8 +4,8 @@
 #include <optional>
 #include <unordered_set>
 
-#include "frontend/deferral.hpp"
-#include "frontend/evaluate.hpp"
+#include "frontend/lazy/deferral.hpp"
+#include "frontend/lazy/evaluate.hpp"
 #include "frontend/transforms/cotangent.hpp"
 #include "frontend/transforms/tape.hpp"
 #include "lazuli/elementwise.hpp"
@@ -17,8 +17,8 @@ using namespace frontend;
 namespace {
 
 NDArray zeros_for(const Node& like) {
-  return Access::wrap(
-      record_broadcast(Access::node(literal(0, like.dtype, like.device)), like.shape));
+  return Internals::wrap(
+      record_broadcast(Internals::node(literal(0, like.dtype, like.device)), like.shape));
 }
 
 // `given`, converted to the types of `expected`.
@@ -53,7 +53,7 @@ class Sweep {
 
   Arrays forward() {
     for (auto variable = tape_.variables.begin(); const NDArray& argument : arguments_.plain) {
-      values_.set(*variable, Access::node(argument));
+      values_.set(*variable, Internals::node(argument));
       if (argument.size() > 0) varying_.insert(variable->get());
       ++variable;
     }
@@ -71,7 +71,7 @@ class Sweep {
     {
       const Operation operation(site_.op, site_.where);
       for (std::size_t i = 0; i < cotangents.size(); ++i)
-        add(tape_.results[i], Access::wrap(cotangents[i]));
+        add(tape_.results[i], Internals::wrap(cotangents[i]));
     }
     for (std::span<const NodePtr> left = tape_.steps; !left.empty();) {
       const std::size_t done = left.back()->marker ? through_markers(left) : through(left.back());
@@ -140,7 +140,7 @@ class Sweep {
     if (!cotangent && is_shared) cotangent = zeros_for(*step);
     if (!cotangent) return 1;
     const Operation operation(site_.op, step->where);
-    const Application op{*step, arrays_of(values_(step->inputs)), Access::wrap(values_(step))};
+    const Application op{*step, arrays_of(values_(step->inputs)), Internals::wrap(values_(step))};
     for (std::size_t i = 0; i < step->inputs.size(); ++i) {
       const NodePtr& operand = step->inputs[i];
       if (varying_.contains(operand.get())) {
@@ -185,7 +185,7 @@ class Sweep {
     const Operation operation("custom_vjp", left.back()->where);
     for (std::size_t i = 0;
          NodePtr& x : fitted("the rule's result", given, "the argument", arguments))
-      add(call.values[i++], Access::wrap(std::move(x)));
+      add(call.values[i++], Internals::wrap(std::move(x)));
     return count;
   }
 
@@ -212,7 +212,7 @@ detail::Differentiated detail::gradient(const ArrayFunction& function, const Arr
   }
   if (!is_floating(loss.dtype))
     site.fail("the loss is ", loss.dtype, ", and only floats have derivatives");
-  const NodePtr one = Access::node(literal(1, loss.dtype, loss.device));
+  const NodePtr one = Internals::node(literal(1, loss.dtype, loss.device));
   return sweep.finish({sweep.forward(), sweep.backward({&one, 1})});
 }
 
@@ -255,7 +255,7 @@ detail::Arrays detail::call_with_rule(const ArrayFunction& function, ArrayRule r
   Arrays hidden;
   for (const NDArray& argument : arguments) {
     const Operation operation("custom_vjp", where);
-    values.push_back(Access::node(argument));
+    values.push_back(Internals::node(argument));
     hidden.push_back(on_each_form(argument, [](const NodePtr& x) { return record_marker(x, {}); }));
   }
   for (const NodePtr& result : nodes_of(function(hidden))) values.push_back(result);
@@ -271,7 +271,7 @@ void detail::throw_other_keys(SourceLocation where) {
 
 NDArray detail::without_gradient(const NDArray& x) {
   const Operation operation("stop_gradient", SourceLocation::unknown());
-  const bool is_number = Access::node(x)->is_number;
+  const bool is_number = Internals::node(x)->is_number;
   return on_each_form(x, [&](const NodePtr& node) {
     if (!node->is_symbolic() || is_number || !is_floating(node->dtype)) return node;
     return record(ir::Op::StopGradient, node->dtype, node->shape, {node});

@@ -3,7 +3,7 @@
 // overflow where that of all does not, and then they do divide.
 #include <limits>
 
-#include "frontend/devices.hpp"
+#include "backends/registry.hpp"
 #include "frontend/transforms/derivatives.hpp"
 #include "frontend/transforms/rule_steps.hpp"
 #include "lazuli/elementwise.hpp"
@@ -24,9 +24,9 @@ NDArray product_of_others(const NDArray& x, const Dims& axes) {
     if (!ir::contains(axes, axis)) order.push_back(axis);
   }
   const NDArray moved = transpose(x, order);
-  const NDArray lines = reshape(moved, {ir::element_count(ir::permuted(x.shape(), axes)), -1});
+  const NDArray fibers = reshape(moved, {ir::element_count(ir::permuted(x.shape(), axes)), -1});
   const NDArray others =
-      product_of_earlier(lines, 0) * flip(product_of_earlier(flip(lines, 0), 0), 0);
+      product_of_earlier(fibers, 0) * flip(product_of_earlier(flip(fibers, 0), 0), 0);
   return transpose(reshape(others, moved.shape()), ir::inverse_order(order));
 }
 
@@ -73,7 +73,7 @@ NDArray pull_back_prod(const Application& op, const NDArray& g) {
 // products can overflow, unless it follows a zero.
 NDArray pull_back_cumprod(const Application& op, const NDArray& g) {
   const std::int64_t axis = op.traced.attributes[0];
-  const NDArray x = op.x[0].astype(widest_float(g.device()));
+  const NDArray x = op.x[0].astype(backends::widest_float(g.device()));
   const NDArray is_exact = all(isfinite(x) && isfinite(g), axis, keepdims);
   NDArray s = g.astype(x.dtype()), factor = shifted(x, axis, -1, 0);
   for (std::int64_t reach = 1; reach < x.shape(axis); reach *= 2) {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "frontend/lazy/record.hpp"
 #include "frontend/ops/compose.hpp"
-#include "frontend/record.hpp"
 #include "lazuli/manipulation.hpp"
 
 namespace lazuli::frontend {
@@ -15,12 +15,12 @@ inline NDArray filled(double value, const NDArray& like, const Shape& shape) {
 
 // `window` is the attributes of a slice or an update.
 inline NDArray window_of(const NDArray& x, const ir::Dims& window, const Shape& shape) {
-  return Access::wrap(record(ir::Op::Slice, x.dtype(), shape, {Access::node(x)}, window));
+  return Internals::wrap(record(ir::Op::Slice, x.dtype(), shape, {Internals::node(x)}, window));
 }
 
 inline NDArray with_window(const NDArray& x, const ir::Dims& window, const NDArray& patch) {
-  return Access::wrap(
-      record(ir::Op::Update, x.dtype(), x.shape(), {Access::node(x), Access::node(patch)}, window));
+  return Internals::wrap(record(ir::Op::Update, x.dtype(), x.shape(),
+                                {Internals::node(x), Internals::node(patch)}, window));
 }
 
 inline NDArray cut(const NDArray& x, std::int64_t axis, std::int64_t start, std::int64_t count) {

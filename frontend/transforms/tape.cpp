@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "frontend/collectives.hpp"
-#include "frontend/evaluate.hpp"
+#include "frontend/lazy/collectives.hpp"
+#include "frontend/lazy/evaluate.hpp"
 #include "runtime/attempt.hpp"
 
 namespace lazuli::frontend {
@@ -86,14 +86,14 @@ NodePtr record_marker(NodePtr x, Marker marker) {
 Arrays marked_results(const std::shared_ptr<const CustomRule>& rule, const NodeList& values) {
   Arrays results;
   for (std::size_t i = rule->argument_count; i < values.size(); ++i)
-    results.push_back(Access::wrap(record_marker(values[i], {rule, values, results.size()})));
+    results.push_back(Internals::wrap(record_marker(values[i], {rule, values, results.size()})));
   return results;
 }
 
 Arrays arrays_of(std::span<const NodePtr> nodes) {
   Arrays arrays;
   arrays.reserve(nodes.size());
-  for (const NodePtr& node : nodes) arrays.push_back(Access::wrap(node));
+  for (const NodePtr& node : nodes) arrays.push_back(Internals::wrap(node));
   return arrays;
 }
 

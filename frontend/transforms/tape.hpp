@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "frontend/weak.hpp"
+#include "frontend/lazy/weak.hpp"
 #include "lazuli/detail/transform.hpp"
 
 namespace lazuli::frontend {

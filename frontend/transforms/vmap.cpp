@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "frontend/collectives.hpp"
-#include "frontend/deferral.hpp"
-#include "frontend/evaluate.hpp"
+#include "frontend/api/bridge.hpp"
+#include "frontend/lazy/collectives.hpp"
+#include "frontend/lazy/deferral.hpp"
+#include "frontend/lazy/evaluate.hpp"
 #include "frontend/transforms/tape.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/linalg.hpp"
@@ -48,7 +49,7 @@ class Batcher {
   explicit Batcher(std::int64_t size) : size_(size) {}
 
   void set_batch(const NodePtr& traced, const NDArray& batch) {
-    batches_.set(traced, Access::node(batch));
+    batches_.set(traced, Internals::node(batch));
   }
 
   void visit(const NodePtr& step) {
@@ -71,7 +72,7 @@ class Batcher {
   [[nodiscard]] Shape with_batch(const Shape& shape) const { return joined({{size_}, shape}); }
 
   [[nodiscard]] NDArray as_it_is(const NodePtr& traced) const {
-    return Access::wrap(batches_.has(traced) ? batches_(traced) : shared_(traced));
+    return Internals::wrap(batches_.has(traced) ? batches_(traced) : shared_(traced));
   }
 
   // So that it broadcasts against a batch of values that have this rank.
@@ -82,8 +83,8 @@ class Batcher {
 
   [[nodiscard]] NDArray same_op(const Node& step, const Arrays& operands) const {
     const std::vector<NodePtr> nodes = nodes_of(operands);
-    return Access::wrap(issued(record(step.op, step.dtype, with_batch(step.shape),
-                                      {nodes.begin(), nodes.end()}, shifted_attributes(step))));
+    return Internals::wrap(issued(record(step.op, step.dtype, with_batch(step.shape),
+                                         {nodes.begin(), nodes.end()}, shifted_attributes(step))));
   }
 
   NDArray batched(const Node& step) {
@@ -114,10 +115,10 @@ class Batcher {
     if (!batches_.has(indices)) return take(as_it_is(source), as_it_is(indices), axis + 1);
     if (!batches_.has(source))
       return move_axis(take(as_it_is(source), as_it_is(indices), axis), axis, 0);
-    Shape line(source->shape.size(), 1);
-    line[axis] = ir::element_count(indices->shape);
+    Shape fiber(source->shape.size(), 1);
+    fiber[axis] = ir::element_count(indices->shape);
     return reshape(
-        take_along_axis(as_it_is(source), reshape(as_it_is(indices), with_batch(line)), axis + 1),
+        take_along_axis(as_it_is(source), reshape(as_it_is(indices), with_batch(fiber)), axis + 1),
         with_batch(step.shape));
   }
 
@@ -145,8 +146,8 @@ class Batcher {
   // Under shared weights the batch is more images, and otherwise it is more groups.
   [[nodiscard]] NDArray convolution(const Node& step) const {
     const auto convolve = [&](const NDArray& a, const NDArray& b, const Shape& shape) {
-      return Access::wrap(
-          record(step.op, step.dtype, shape, {Access::node(a), Access::node(b)}, step.attributes));
+      return Internals::wrap(record(step.op, step.dtype, shape,
+                                    {Internals::node(a), Internals::node(b)}, step.attributes));
     };
     const auto longer = [&](Shape shape, std::size_t axis) {
       shape[axis] *= size_;
@@ -174,7 +175,7 @@ class Batcher {
   NDArray marked(const Node& step) {
     const Marker& marker = *step.marker;
     NodeList values;
-    for (const NodePtr& x : marker.values) values.push_back(Access::node(whole(x)));
+    for (const NodePtr& x : marker.values) values.push_back(Internals::node(whole(x)));
     std::shared_ptr<const CustomRule>& rule = rules_[marker.rule.get()];
     if (marker.rule && !rule) {
       const auto on_batches = [inner = marker.rule, where = step.where](
@@ -190,8 +191,8 @@ class Batcher {
       };
       rule = std::make_shared<CustomRule>(on_batches, marker.rule->argument_count);
     }
-    return Access::wrap(
-        record_marker(Access::node(whole(step.inputs[0])), {rule, values, marker.result}));
+    return Internals::wrap(
+        record_marker(Internals::node(whole(step.inputs[0])), {rule, values, marker.result}));
   }
 
   std::int64_t size_;

@@ -33,7 +33,7 @@ class Device {
   friend constexpr bool operator==(Device, Device) = default;
 
  private:
-  friend struct detail::Access;
+  friend struct detail::DeviceInternals;
   static constexpr std::int32_t kCpu = -1;
   static constexpr std::int32_t kReference = -2;
   constexpr explicit Device(std::int32_t id) : id_(id) {}

@@ -108,7 +108,7 @@ class NDArray {
   [[nodiscard]] std::vector<std::byte> to_bytes(SourceLocation where = {}) const;
 
  private:
-  friend struct detail::Access;
+  friend struct detail::Internals;
   [[nodiscard]] std::size_t evaluated_size(SourceLocation where) const;
   void read(void* destination, DType dtype, std::size_t count, SourceLocation where) const;
 
@@ -151,7 +151,7 @@ class NDArrayOrScalar {
   [[nodiscard]] Scalar scalar() const;
 
  private:
-  friend struct detail::Access;
+  friend struct detail::Internals;
 
   NDArray array_;  // For a number, the parameter that stands for it in a trace.
   Scalar scalar_;

@@ -66,7 +66,7 @@ class Event : public detail::Resource {
   [[nodiscard]] _cl_event* handle() const;
 
  private:
-  friend struct detail::OpenClAccess;
+  friend struct detail::OpenClInternals;
   explicit Event(std::shared_ptr<void> state) : Resource(std::move(state)) {}
 };
 
@@ -236,7 +236,7 @@ class CommandQueue : public detail::Resource {
   [[nodiscard]] Device device() const;
 
  private:
-  friend struct detail::OpenClAccess;
+  friend struct detail::OpenClInternals;
   explicit CommandQueue(std::shared_ptr<void> state) : Resource(std::move(state)) {}
 
   Event write(const detail::UntypedBuffer& buffer, std::span<const std::byte> bytes,

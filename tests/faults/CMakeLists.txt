@@ -1,6 +1,6 @@
 add_executable(lazuli_fault_tests
   allocation_test.cpp failing_allocator.cpp saving_test.cpp traced.cpp writing_test.cpp)
-target_compile_options(lazuli_fault_tests PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_fault_tests)
 target_link_libraries(lazuli_fault_tests PRIVATE lazuli_objects lazuli_test_support GTest::gtest_main)
 # It exports nothing, so that no other library calls its copy of a template that allocates.
 file(GENERATE OUTPUT exports.map CONTENT "{ local: *; };")

@@ -2,9 +2,10 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "backends/llvm/backend.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/llvm/jit.hpp"
+#include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/check.hpp"
-#include "frontend/inspect/graph_state.hpp"
 #include "frontend/inspect/report_state.hpp"
 #include "tests/support/testing.hpp"
 
@@ -111,7 +112,7 @@ TEST_F(Explain, CheckNamesAPlantedWrongKernel) {
     for (ir::Instr& instr : program.instrs) {
       if (instr.op == ir::Op::Sub) instr.op = ir::Op::Add;
     }
-    kernels.push_back(jit::compile_loop(program, 1));
+    kernels.push_back(cpu::make_loop_kernel(program, jit::code_generator(), 1));
   }
   const Report wrong = detail::ReportState::describe(
       std::make_shared<runtime::Executable>(plan, std::move(kernels)), {}, device);

@@ -5,7 +5,7 @@ set(launch ${CMAKE_COMMAND} -E env UCX_TLS=self,sm FI_PROVIDER=shm
 
 # collectives_test.cpp comes last, since rank 0 ends in its last test.
 add_executable(lazuli_mpi_tests failed_steps_test.cpp keys_test.cpp collectives_test.cpp)
-target_compile_options(lazuli_mpi_tests PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_mpi_tests)
 target_link_libraries(lazuli_mpi_tests PRIVATE lazuli::mpi GTest::gtest_main)
 add_dependencies(tests lazuli_mpi_tests)
 

@@ -1,6 +1,6 @@
 add_executable(lazuli_numpy_cases main.cpp ops.cpp)
 target_include_directories(lazuli_numpy_cases PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(lazuli_numpy_cases PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_numpy_cases)
 target_link_libraries(lazuli_numpy_cases PRIVATE lazuli::lazuli nlohmann_json::nlohmann_json)
 add_dependencies(tests lazuli_numpy_cases)
 
@@ -11,7 +11,7 @@ foreach(device IN ITEMS cpu reference)
 endforeach()
 
 add_executable(lazuli_copy_npz copy_npz.cpp)
-target_compile_options(lazuli_copy_npz PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_copy_npz)
 target_link_libraries(lazuli_copy_npz PRIVATE lazuli::lazuli)
 add_dependencies(tests lazuli_copy_npz)
 add_test(NAME NumPy.SharesNpzFiles

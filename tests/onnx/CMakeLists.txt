@@ -5,12 +5,13 @@ find_package(CLI11 2 REQUIRED CONFIG)
 set(libraries lazuli_onnx_objects lazuli_objects ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
 add_executable(lazuli_conformance conformance.cpp)
-target_compile_options(lazuli_conformance PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_conformance)
 target_link_libraries(lazuli_conformance PRIVATE ${libraries} CLI11::CLI11)
 
 add_executable(lazuli_onnx_tests attention_test.cpp bad_model_test.cpp cli_test.cpp irregular_model_test.cpp
   meaning_test.cpp model_test.cpp models.cpp recurrent_test.cpp resize_test.cpp)
-target_compile_options(lazuli_onnx_tests PRIVATE -O0 -Wall -Wextra)
+lazuli_compile_as_test(lazuli_onnx_tests)
+lazuli_precompile(lazuli_onnx_tests ${test_headers})
 target_link_libraries(lazuli_onnx_tests PRIVATE ${libraries} lazuli_test_support GTest::gtest_main)
 set_source_files_properties(cli_test.cpp PROPERTIES
   COMPILE_DEFINITIONS LAZULI_COMMAND="$<TARGET_FILE:lazuli_cli>")

@@ -11,14 +11,21 @@ using namespace testing;
 
 // Runs float32 matmuls on positive strides, with up to three post-ops, and float64 ones with none.
 class FakeTarget : public ir::Target {
-  [[nodiscard]] ir::Support supports(const ir::Contraction& problem) const override {
-    if (problem.dtype == DType::Float32 && problem.post_ops.size() <= 3 &&
-        std::ranges::min(problem.a.strides) >= 0) {
-      return ir::Support::Library;
+  using Choice = std::optional<ir::Choice>;
+  static constexpr ir::Method kLibrary{"library", "matmul"}, kGenerated{"generated", "anything"};
+
+  [[nodiscard]] Choice choose(const ir::Work& work) const override {
+    const double operations = ir::operation_count(work);
+    const auto* problem = std::get_if<ir::Contraction>(&work);
+    if (problem == nullptr) return ir::Choice{kGenerated, operations};
+    if (problem->dtype == DType::Float32 && problem->post_ops.size() <= 3 &&
+        std::ranges::min(problem->a.strides) >= 0) {
+      return ir::Choice{kLibrary, operations / 4};
     }
-    return itemsize(problem.dtype) >= 4 && problem.post_ops.empty() ? ir::Support::Generated
-                                                                    : ir::Support::None;
+    if (itemsize(problem->dtype) < 4 || !problem->post_ops.empty()) return std::nullopt;
+    return ir::Choice{kGenerated, ir::padded_operation_count(*problem, 4, 4) / 3};
   }
+  [[nodiscard]] std::vector<ir::Method> methods() const override { return {kLibrary, kGenerated}; }
 };
 
 constexpr std::string_view kPrelude =

@@ -92,7 +92,7 @@ TEST(Pool, ReusesLargeBlocksAndGivesThemBack) {
   {
     const Block again((5 << 20) - 1000);
     EXPECT_EQ(host_pool().free_bytes(), 0U);
-    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(again.data()) % ir::kLineBytes, 0U);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(again.data()) % ir::kCacheLineBytes, 0U);
   }
   host_pool().release_all();
   EXPECT_EQ(host_pool().free_bytes(), 0U);

@@ -4,14 +4,14 @@
 #include <cstdlib>
 
 #include "backends/opencl/backend.hpp"
-#include "frontend/node.hpp"
+#include "backends/registry.hpp"
 #include "tests/support/testing.hpp"
 
 namespace lazuli::testing {
 
 Device opencl_variant([[maybe_unused]] const std::function<void(ocl::Traits&)>& change) {
 #if LAZULI_WITH_OPENCL
-  const int base = detail::Access::id(test_device("opencl"));
+  const int base = backends::device_id(test_device("opencl"));
   ocl::Traits traits = ocl::traits(base);
   change(traits);
   return Device::opencl(ocl::add_variant(base, traits));

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "frontend/bridge.hpp"
+#include "frontend/api/bridge.hpp"
 #include "tests/support/program_builder.hpp"
 
 namespace lazuli::testing {

@@ -2,10 +2,11 @@
 #pragma once
 
 namespace lazuli::detail {
-struct Access;
+struct DeviceInternals;
+struct Internals;
 struct GraphState;
 class Handle;
-struct OpenClAccess;
+struct OpenClInternals;
 struct ReportState;
 class ResourceHandle;
 class TraceCache;

@@ -26,7 +26,7 @@ class Resource {
   explicit Resource(std::shared_ptr<void> object);
 
  private:
-  friend struct Access;
+  friend struct Internals;
 
   std::shared_ptr<ResourceHandle> handle_;
 };

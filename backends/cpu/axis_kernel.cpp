@@ -1,0 +1,182 @@
+// A task takes a few neighbouring fibers, whole. So no result depends on the number of threads.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/sort.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lazuli::cpu {
+namespace {
+
+using ir::Op;
+
+constexpr std::int64_t kFibersPerTask = 256;
+// Each step of a scan waits for the last, so contiguous fibers are taken this many at a time.
+constexpr std::int64_t kScannedTogether = 4;
+
+// Fibers that lie side by side.
+struct Task {
+  const ir::AxisProblem& problem;
+  std::span<const runtime::Buffer> buffers;
+  std::int64_t outer;
+  std::int64_t inner;
+  std::int64_t count;
+  std::int64_t outers;  // More than 1 only for a scan of contiguous fibers.
+
+  template <class T>
+  [[nodiscard]] const T* values() const {
+    return reinterpret_cast<const T*>(buffers[buffers.size() - 2].data) + problem.offsets.back() +
+           outer * problem.length * problem.inner + inner;
+  }
+  template <class T>
+  [[nodiscard]] T* result() const {
+    return reinterpret_cast<T*>(buffers.back().data) +
+           outer * problem.result_length * problem.inner + inner;
+  }
+};
+
+// Floats are accumulated in double, as the reference does. Integers must be unsigned, to wrap.
+template <class T, class Combine>
+void scan(const Task& task, int identity, Combine combine) {
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  const T* from = task.values<T>();
+  T* to = task.result<T>();
+  const std::int64_t stride = task.problem.inner;
+  const std::int64_t end = task.problem.length * stride;
+  const auto scan_fibers = [&]<std::int64_t Fibers>(std::int64_t first) {
+    std::array<Total, Fibers> totals;
+    totals.fill(identity);
+    for (std::int64_t i = first * end; i < (first + 1) * end; i += stride) {
+#pragma GCC unroll 4
+      for (std::int64_t k = 0; k < Fibers; ++k)
+        to[i + k * end] = static_cast<T>(totals[k] = combine(totals[k], from[i + k * end]));
+    }
+  };
+  if (task.outers == kScannedTogether) return scan_fibers.template operator()<kScannedTogether>(0);
+  if (task.count == 1) {
+    for (std::int64_t fiber = 0; fiber < task.outers; ++fiber)
+      scan_fibers.template operator()<1>(fiber);
+    return;
+  }
+  std::array<Total, kFibersPerTask> totals;
+  totals.fill(identity);
+  for (std::int64_t i = 0; i < end; i += stride) {
+#pragma omp simd
+    for (std::int64_t k = 0; k < task.count; ++k)
+      to[i + k] = static_cast<T>(totals[k] = combine(totals[k], from[i + k]));
+  }
+}
+
+template <class T, class Combine>
+void scatter(const Task& task, Combine combine) {
+  const ir::Dims& strides = task.problem.index_strides;
+  const std::int64_t* indices = reinterpret_cast<const std::int64_t*>(task.buffers[0].data) +
+                                task.problem.offsets[0] + task.outer * strides[0] +
+                                task.inner * strides[2];
+  const T* from = task.values<T>();
+  T* to = task.result<T>();
+  const std::int64_t stride = task.problem.inner, along = strides[1], length = task.problem.length,
+                     count = task.count;
+  const bool moves_rows = strides[2] == 0;
+  for (std::int64_t i = 0; i < length; ++i, from += stride, indices += along) {
+    if (moves_rows) {
+      T* row = to + *indices * stride;
+#pragma omp simd
+      for (std::int64_t k = 0; k < count; ++k) row[k] = combine(row[k], from[k]);
+      continue;
+    }
+    for (std::int64_t k = 0; k < count; ++k) {
+      T& place = to[indices[k] * stride + k];
+      place = combine(place, from[k]);
+    }
+  }
+}
+
+template <class T>
+void run_task(const Task& task, std::byte* scratch) {
+  const ir::AxisProblem& problem = task.problem;
+  using Bits = Unsigned<T>;
+  if (problem.op == Op::Scatter)
+    return scatter<Bits>(task, [](Bits, Bits update) { return update; });
+  if (info(problem.op).types == ir::TypeRule::Order) {
+    for (std::int64_t k = 0; k < task.count; ++k)
+      sort_fiber(problem, task.values<T>() + k, task.result<std::int64_t>() + k, scratch);
+  } else if constexpr (sizeof(T) >= 4) {
+    using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, Bits>;
+    switch (problem.op) {
+      case Op::Cumsum: return scan<Wrapping>(task, 0, std::plus());
+      case Op::Cumprod: return scan<Wrapping>(task, 1, std::multiplies());
+      case Op::ScatterAdd: return scatter<Wrapping>(task, std::plus());
+      case Op::ScatterMul: return scatter<Wrapping>(task, std::multiplies());
+      case Op::ScatterMax:
+        return scatter<T>(task, [](T a, T b) { return a > b || std::isnan(a) ? a : b; });
+      case Op::ScatterMin:
+        return scatter<T>(task, [](T a, T b) { return a < b || std::isnan(a) ? a : b; });
+      default: internal_error(cat(info(problem.op).name, " does not work on fibers"));
+    }
+  }
+}
+
+class AxisKernel final : public runtime::Kernel {
+ public:
+  AxisKernel(ir::AxisProblem problem, int threads)
+      : problem_(std::move(problem)),
+        sorts_(info(problem_.op).types == ir::TypeRule::Order),
+        width_(sorts_
+                   ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads))
+                   : kFibersPerTask),
+        across_(ir::ceil_div(problem_.inner, width_)) {
+    const bool scans = problem_.op == Op::Cumsum || problem_.op == Op::Cumprod;
+    if (scans && problem_.inner == 1 && problem_.outer >= kScannedTogether * threads)
+      height_ = kScannedTogether;
+    const auto elements = static_cast<double>(problem_.outer * problem_.length * problem_.inner);
+    threads_ = static_cast<int>(std::min<std::int64_t>(
+        runtime::threads_for(elements * (sorts_ ? 30 : 2), threads), problem_.outer * across_));
+  }
+
+  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
+    runtime::parallel_for(ir::ceil_div(problem_.outer, height_) * across_, threads_,
+                          [&](std::int64_t begin, std::int64_t end, int worker) {
+                            for (std::int64_t number = begin; number < end; ++number) {
+                              const std::int64_t inner = number % across_ * width_;
+                              const std::int64_t outer = number / across_ * height_;
+                              const Task task{problem_,
+                                              buffers,
+                                              outer,
+                                              inner,
+                                              std::min(width_, problem_.inner - inner),
+                                              std::min(height_, problem_.outer - outer)};
+                              ir::dispatch(problem_.dtype, [&]<class T>(T) {
+                                run_task<T>(task, scratch.data() + worker * worker_bytes());
+                              });
+                            }
+                          });
+  }
+
+  [[nodiscard]] std::size_t scratch_bytes() const override { return threads_ * worker_bytes(); }
+  [[nodiscard]] std::string implementation() const override {
+    return cat("an axis of ", problem_.length, ", ", threads_,
+               threads_ == 1 ? " thread" : " threads");
+  }
+
+ private:
+  [[nodiscard]] std::size_t worker_bytes() const { return sorts_ ? sort_bytes(problem_) : 0; }
+
+  ir::AxisProblem problem_;
+  bool sorts_;
+  std::int64_t width_;   // Of a task, in fibers.
+  std::int64_t across_;  // Tasks.
+  std::int64_t height_ = 1;
+  int threads_ = 1;
+};
+
+}  // namespace
+
+KernelPtr make_axis_kernel(const ir::AxisProblem& problem, int threads) {
+  return std::make_unique<AxisKernel>(problem, threads);
+}
+
+}  // namespace lazuli::cpu

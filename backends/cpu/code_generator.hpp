@@ -1,0 +1,53 @@
+// Where the CPU's kernels get their machine code. backends/llvm/ generates it on demand. Nothing
+// here needs LLVM, so a set of precompiled functions could implement it too.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "backends/cpu/stage.hpp"
+#include "runtime/cached.hpp"
+#include "runtime/kernel.hpp"
+
+namespace lazuli::cpu {
+
+// Machine code, which is freed with this object.
+class Code : public runtime::Cached {
+ public:
+  using Cached::Cached;
+  virtual ~Code() = default;
+
+  template <class Function>
+  [[nodiscard]] Function function(std::size_t number) const {
+    return reinterpret_cast<Function>(address(number));
+  }
+
+ private:
+  [[nodiscard]] virtual void* address(std::size_t number) const = 0;
+};
+
+// It lives for as long as the process does, and any thread may call it.
+class CodeGenerator {
+ public:
+  virtual ~CodeGenerator() = default;
+
+  // The backend's name in reports.
+  [[nodiscard]] virtual std::string_view name() const = 0;
+  // The width of the vectors that its code uses.
+  [[nodiscard]] virtual int vector_bytes() const = 0;
+
+  // A StageFunction for each stage.
+  [[nodiscard]] virtual std::shared_ptr<const Code> compile_stages(
+      std::span<const Stage> stages) const = 0;
+  // One BlockFunction.
+  [[nodiscard]] virtual std::shared_ptr<const Code> compile_block(DType dtype) const = 0;
+
+  // The same functions as text; empty if they have no such form.
+  [[nodiscard]] virtual std::string print_stages(std::span<const Stage> stages,
+                                                 runtime::CodeForm form) const = 0;
+  [[nodiscard]] virtual std::string print_block(DType dtype, runtime::CodeForm form) const = 0;
+};
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,46 @@
+// All that lazuli::onnx and lazuli::mpi take from the core library besides its public API: this
+// header, and the three that it includes. It is exported for them alone, and may change in any
+// release. Code that shares no state, such as arithmetic on shapes, is not here: each library links
+// its own copy of `lazuli_common`.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "frontend/lazy/host_array.hpp"
+#include "frontend/lazy/operation.hpp"
+#include "frontend/lazy/overrides.hpp"
+
+namespace lazuli::runtime {
+class Communicator;
+}
+
+#pragma GCC visibility push(default)
+namespace lazuli {
+class Graph;
+}
+
+namespace lazuli::detail {
+
+// As a model keeps it: in no ResourceScope, and in memory only until a backend has packed it.
+NDArray as_weight(const NDArray& array);
+// The ops of a graph, recorded and not run. Without inputs, they are on this device.
+std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& inputs,
+                              Device device);
+// About how much memory goes with the graph, once it has a plan.
+std::size_t own_bytes(const Graph& graph);
+// See frontend/lazy/small_constants.hpp.
+void evaluate_small_constants_below(std::span<const NDArray> outputs);
+
+// It must live for as long as the process does.
+void use_communicator(runtime::Communicator& communicator);
+// The same arrays, after a collective that throws unless every rank has this digest of its keys.
+std::vector<NDArray> with_keys_compared(std::vector<NDArray> arrays, std::int64_t digest);
+// Those of small arrays share a message.
+std::vector<NDArray> sum_over_ranks(std::span<const NDArray> arrays);
+// Stacked along a new first axis.
+NDArray gather_from_ranks(const NDArray& x);
+NDArray broadcast_from_rank(const NDArray& x, int root);
+
+}  // namespace lazuli::detail
+#pragma GCC visibility pop

@@ -1,0 +1,164 @@
+#include "frontend/lazy/capture.hpp"
+
+#include <condition_variable>
+#include <mutex>
+
+#include "runtime/immortal.hpp"
+
+namespace lazuli::frontend {
+namespace {
+
+constexpr std::size_t kTypicalNodes = 16;
+
+// Held to walk or to change the recorded graph, but never while a plan is built or run.
+struct GraphLock {
+  std::mutex mutex;
+  std::condition_variable released;
+  std::uint64_t walks = 0;
+};
+
+GraphLock& graph_lock() {
+  static runtime::Immortal<GraphLock> lock;
+  return lock.value;
+}
+
+}  // namespace
+
+Capture::Capture(std::span<const NodePtr> roots) {
+  entries_.reserve(kTypicalNodes);
+  edges_.reserve(2 * kTypicalNodes);
+  std::unique_lock lock(graph_lock().mutex);
+  while (!try_walk(roots)) graph_lock().released.wait(lock);
+  // Claimed all at once, so that two threads can never wait for each other.
+  for (const Entry& entry : entries_) entry.node->is_claimed = !entry.is_buffer;
+}
+
+Capture::~Capture() {
+  if (entries_.empty()) return;
+  const std::scoped_lock lock(graph_lock().mutex);
+  release_claims();
+}
+
+void Capture::release_claims() {
+  for (const Entry& entry : entries_) entry.node->is_claimed = false;
+  entries_.clear();
+  graph_lock().released.notify_all();
+}
+
+bool Capture::try_walk(std::span<const NodePtr> roots) {
+  entries_.clear();
+  edges_.clear();
+  outputs.clear();
+  buffers.clear();
+  scalars.clear();
+  const std::uint64_t walk = ++graph_lock().walks;
+  // Each node with the number of its inputs that have been visited.
+  std::vector<std::pair<const NodePtr*, std::size_t>> stack;
+  stack.reserve(kTypicalNodes);
+  for (const NodePtr& root : roots) {
+    if (root->visit != walk) stack.emplace_back(&root, 0);
+    while (!stack.empty()) {
+      const NodePtr& owner = *stack.back().first;
+      if (owner->is_claimed) return false;
+      const std::size_t next = stack.back().second++;
+      if (next == owner->inputs.size()) {
+        owner->visit = walk;
+        add_entry(owner);
+        stack.pop_back();
+      } else if (owner->inputs[next]->visit != walk) {
+        stack.emplace_back(&owner->inputs[next], 0);
+      }
+    }
+    outputs.push_back(root->position);
+  }
+  return true;
+}
+
+void Capture::add_entry(const NodePtr& owner) {
+  Node& node = *owner;
+  node.position = static_cast<ir::ValueId>(entries_.size());
+  const bool is_buffer = node.is_evaluated();
+  entries_.push_back({&owner, &node, is_buffer, !is_buffer && node.computed_before,
+                      owner.use_count(), edges_.size(), node.inputs.size()});
+  for (const NodePtr& input : node.inputs) {
+    edges_.push_back(input->position);
+    --entries_[input->position].outside_references;
+  }
+  if (is_buffer || node.op == ir::Op::Input) {
+    buffers.push_back(node.position);
+  } else if (node.op == ir::Op::Scalar) {
+    scalars.push_back(node.position);
+  }
+}
+
+void Capture::append_key(runtime::Key& key) const {
+  key.reserve(key.size() + 4 * entries_.size() + edges_.size() + 16);
+  const auto put_list = [&](const auto& list) {
+    key.push_back(std::ssize(list));
+    key.insert(key.end(), list.begin(), list.end());
+  };
+  put_list(outputs);
+  put_list(wanted);
+  for (const Entry& entry : entries_) {
+    const Node& node = *entry.node;
+    const ir::Op op = entry.is_buffer ? ir::Op::Input : node.op;
+    key.push_back(static_cast<std::int64_t>(entry.edge_count << 24 | node.shape.size() << 16 |
+                                            static_cast<std::size_t>(node.dtype) << 8 |
+                                            static_cast<std::size_t>(op)));
+    for (const std::int64_t size : node.shape) key.push_back(size);
+    for (const ir::ValueId input : inputs_of(entry)) key.push_back(input);
+    const ir::Attributes attributes = info(op).attributes;
+    if (attributes != ir::Attributes::None && attributes != ir::Attributes::Index) {
+      put_list(node.attributes);
+    }
+    if (takes_indices(op)) {
+      key.push_back(reinterpret_cast<std::intptr_t>(node.where.file()));
+      key.push_back(node.where.line());
+    }
+  }
+}
+
+ir::Graph Capture::graph() const {
+  ir::Graph graph{{}, outputs, wanted};
+  graph.nodes.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    const Node& node = *entry.node;
+    const std::span<const ir::ValueId> inputs = inputs_of(entry);
+    graph.add({entry.is_buffer ? ir::Op::Input : node.op,
+               node.dtype,
+               node.shape,
+               {inputs.begin(), inputs.end()},
+               node.attributes,
+               node.where});
+  }
+  for (const auto* parameters : {&buffers, &scalars}) {
+    for (std::int64_t i = 0; i < std::ssize(*parameters); ++i)
+      graph[(*parameters)[i]].attributes = {i};
+  }
+  return graph;
+}
+
+void Capture::publish(runtime::Results results) {
+  std::vector<NodeList> dropped;  // Destroyed after the lock is released.
+  dropped.reserve(results.size());
+  const std::scoped_lock lock(graph_lock().mutex);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    Node& node = *entries_[i < outputs.size() ? outputs[i] : wanted[i - outputs.size()]].node;
+    if (!results[i] || node.is_evaluated()) continue;
+    node.storage = std::move(results[i]);
+    node.evaluated.store(true, std::memory_order_release);
+    dropped.push_back(std::move(node.inputs));
+  }
+  for (const Entry& entry : entries_) {
+    const ir::OpClass kind = class_of(entry.node->op);
+    entry.node->computed_before = kind != ir::OpClass::Source && kind != ir::OpClass::View;
+  }
+  release_claims();
+}
+
+NodePtr first_input(const Node& node) {
+  const std::scoped_lock lock(graph_lock().mutex);
+  return node.inputs.empty() ? nullptr : node.inputs[0];
+}
+
+}  // namespace lazuli::frontend

@@ -1,0 +1,29 @@
+#include "frontend/lazy/host_array.hpp"
+
+#include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/ranges.hpp"
+#include "frontend/lazy/record.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli::detail {
+
+NDArray make_array(const Shape& shape, DType dtype,
+                   const std::function<void(std::span<std::byte>)>& fill) {
+  using namespace frontend;
+  check_shape(shape);
+  check_dtype(dtype);
+  const std::size_t bytes = ir::byte_count(shape, dtype);
+  const Device device = default_device();
+  auto storage = allocate(bytes, device);
+  const NodePtr node = record_buffer(storage, dtype, shape, device);
+  storage->block().write(0, bytes, [&](std::span<std::byte> buffer) {
+    fill(buffer);
+    if (storage->place() != nullptr) node->range.set(range_before_upload(buffer, dtype));
+    if (dtype != DType::Bool) return;
+    for (std::byte& value : buffer)
+      value = std::min(value, std::byte{1});  // As a C++ bool must be.
+  });
+  return Internals::wrap(node);
+}
+
+}  // namespace lazuli::detail

@@ -1,0 +1,224 @@
+#include "frontend/lazy/record.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "frontend/lazy/deferral.hpp"
+#include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/index_checks.hpp"
+#include "frontend/lazy/pressure.hpp"
+#include "frontend/lazy/ranges.hpp"
+#include "lazuli/settings.hpp"
+
+namespace lazuli::frontend {
+namespace {
+
+// Past this depth the operands are evaluated, which bounds the time and memory of any one plan.
+constexpr int kMaxDepth = 2048;
+
+thread_local Tracing* innermost_tracing = nullptr;
+
+NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes) {
+  check_shape(shape);
+  auto node = std::make_shared<Node>(op, dtype, std::move(shape), device);
+  node->attributes = std::move(attributes);
+  node->where = Operation::site().where;
+  node->trace = Tracing::current();
+  return node;
+}
+
+// The type that a number has when no array decides it.
+DType default_type(const NDArrayOrScalar::Scalar& scalar) {
+  if (std::holds_alternative<bool>(scalar)) return DType::Bool;
+  if (std::holds_alternative<double>(scalar)) return DType::Float32;
+  const auto* whole = std::get_if<std::uint64_t>(&scalar);
+  return whole != nullptr && !std::in_range<std::int64_t>(*whole) ? DType::UInt64 : DType::Int64;
+}
+
+// bool < integer < float.
+int kind_rank(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+
+}  // namespace
+
+Tracing::Tracing(Kind kind)
+    : outer_(innermost_tracing),
+      id_(kind == Kind::Transform && outer_ != nullptr ? outer_->id_ : next_serial()),
+      is_compiling_(kind == Kind::Compile || is_compiling()) {
+  innermost_tracing = this;
+}
+
+Tracing::~Tracing() { innermost_tracing = outer_; }
+Tracing* Tracing::innermost() { return innermost_tracing; }
+TraceId Tracing::current() {
+  return innermost_tracing != nullptr ? innermost_tracing->id_ : kNoTrace;
+}
+
+bool Tracing::is_compiling() {
+  return innermost_tracing != nullptr && innermost_tracing->is_compiling_;
+}
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes) {
+  NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
+  if (!Tracing::is_compiling()) free_pinned_memory();
+  bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
+  if (is_symbolic) Tracing::innermost()->add_collective(node);
+  for (const NodePtr& input : inputs) {
+    if (input->device != node->device) {
+      fail("the operands are on different devices, ", node->device.name(), " and ",
+           input->device.name(), "; move one with to()");
+    }
+    is_symbolic = is_symbolic || input->is_symbolic();
+    if (input->depth >= kMaxDepth && !input->is_symbolic() && node->trace == kNoTrace &&
+        is_storable(*input) && !Deferral::postpones_evaluation()) {
+      evaluate(std::span(&input, 1));
+    }
+    if (!input->is_evaluated()) node->depth = std::max(node->depth, input->depth + 1);
+  }
+  if (is_symbolic) node->serial = next_serial();
+  node->inputs = std::move(inputs);
+  if (takes_indices(op)) check_indices(*node);
+  if (!is_symbolic) node->range.set(range_by_construction(*node));
+  return node;
+}
+
+NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes) {
+  return new_node(op, dtype, std::move(shape), device, std::move(attributes));
+}
+
+NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, Shape shape,
+                      Device device) {
+  NodePtr node = new_node(ir::Op::Input, dtype, std::move(shape), device, {});
+  node->storage = std::move(storage);
+  node->evaluated.store(true, std::memory_order_release);
+  return node;
+}
+
+NodePtr record_again(const ir::Node& node, std::span<const NodePtr> recorded, Device device) {
+  if (node.inputs.empty())
+    return record_source(node.op, node.dtype, node.shape, device, node.attributes);
+  NodeList inputs;
+  for (const ir::ValueId input : node.inputs) inputs.push_back(recorded[input]);
+  return record(node.op, node.dtype, node.shape, std::move(inputs), node.attributes);
+}
+
+NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device,
+                         std::int64_t argument) {
+  NodePtr node = new_node(op, dtype, std::move(shape), device, {argument});
+  node->serial = next_serial();
+  return node;
+}
+
+NodePtr record_cast(NodePtr x, DType dtype) {
+  if (x->dtype == dtype) return x;
+  Shape shape = x->shape;
+  return record(ir::Op::Cast, dtype, std::move(shape), {std::move(x)});
+}
+
+NodePtr record_cast(const NDArray& x, DType dtype) {
+  NodePtr wide = dtype == DType::Float64 ? Internals::wide(x) : nullptr;
+  return wide ? wide : record_cast(Internals::node(x), dtype);
+}
+
+NodePtr record_reshape(NodePtr x, const Shape& shape) {
+  if (x->shape == shape) return x;
+  const DType dtype = x->dtype;
+  return record(ir::Op::Reshape, dtype, shape, {std::move(x)});
+}
+
+NodePtr record_broadcast(NodePtr x, const Shape& shape) {
+  if (x->shape == shape) return x;
+  check_shape(shape);
+  if (ir::broadcast_shapes(x->shape, shape) != shape) {
+    fail(x->shape, " does not broadcast to ", shape,
+         ": counted from the last axis, each size must be the same or 1");
+  }
+  const DType dtype = x->dtype;
+  return record(ir::Op::Broadcast, dtype, shape, {std::move(x)});
+}
+
+ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DType dtype) {
+  const auto convert = [&]<class From>(From value) {
+    return ir::dispatch(dtype, [&]<class To>(To) {
+      if constexpr (detail::Integer<From> && detail::Integer<To>) {
+        if (!std::in_range<To>(value)) {
+          site.fail("the number ", value, " does not fit ", dtype, ", which holds ",
+                    std::numeric_limits<To>::min(), " to ", std::numeric_limits<To>::max(),
+                    "; convert the array with astype first");
+        }
+      }
+      return ir::to_bits(ir::convert<To>(value));
+    });
+  };
+  return std::visit(convert, scalar);
+}
+
+NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
+  if (!x.is_scalar()) {
+    NodePtr node = Internals::node(x.array());
+    if (!node->is_number)
+      return dtype == DType::Float64 ? record_cast(x.array(), dtype)
+                                     : record_cast(std::move(node), dtype);
+    if (NodePtr wide = Internals::wide(x.array())) node = std::move(wide);
+    if (node->device == device) return record_cast(std::move(node), dtype);
+    node = record(ir::Op::Cast, dtype, {}, {node});  // Like a number, it goes to any device.
+    node->device = device;
+    return node;
+  }
+  // A traced number is converted at each call, just as it would be here.
+  if (const NodePtr parameter = Internals::parameter(x)) {
+    NodePtr node = record_parameter(ir::Op::Scalar, dtype, {}, device, parameter->attributes[0]);
+    node->trace = parameter->trace;
+    return node;
+  }
+  const ir::Bits bits = scalar_bits(Operation::site(), Internals::scalar(x), dtype);
+  return record_source(ir::Op::Scalar, dtype, {}, device, {static_cast<std::int64_t>(bits)});
+}
+
+NDArray literal(double value, DType dtype, Device device) {
+  const auto bits = static_cast<std::int64_t>(ir::encode(value, dtype));
+  return Internals::wrap(record_source(ir::Op::Constant, dtype, {}, device, {bits}));
+}
+
+NDArray literal(double value, const NDArray& like) {
+  return literal(value, like.dtype(), like.device());
+}
+
+NDArray positions(const Shape& shape, Device device) {
+  check_shape(shape);
+  const bool is_small = std::in_range<std::int32_t>(ir::element_count(shape));
+  return Internals::wrap(
+      record_source(ir::Op::Iota, is_small ? DType::Int32 : DType::Int64, shape, device));
+}
+
+Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
+  std::optional<Common> arrays;
+  DType numbers = DType::Bool;
+  std::optional<Device> traced;
+  bool is_weak = true;
+  for (const NDArrayOrScalar* x : operands) {
+    const NodePtr node = x->is_scalar() ? nullptr : Internals::node(x->array());
+    if (!node || node->is_number) {
+      const DType dtype = node ? node->dtype : default_type(Internals::scalar(*x));
+      if (const NodePtr number = node ? node : Internals::parameter(*x)) traced = number->device;
+      if (kind_rank(dtype) > kind_rank(numbers) ||
+          (dtype == DType::UInt64 && is_integer(numbers))) {
+        numbers = dtype;
+      }
+      continue;
+    }
+    is_weak = is_weak && (!is_floating(node->dtype) || Internals::wide(x->array()));
+    arrays = {arrays ? ir::promote(Operation::site(), arrays->dtype, node->dtype) : node->dtype,
+              node->device};
+  }
+  if (!arrays) return {numbers, traced ? *traced : default_device(), traced.has_value(), true};
+  return {kind_rank(numbers) > kind_rank(arrays->dtype) ? numbers : arrays->dtype, arrays->device,
+          false, is_weak};
+}
+
+}  // namespace lazuli::frontend

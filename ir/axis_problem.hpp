@@ -1,0 +1,26 @@
+// A scan, a sort or a scatter. Each works along one axis, a fiber at a time: a fiber is all the
+// elements whose other coordinates are equal. It needs a fiber whole, and so does not fuse.
+#pragma once
+
+#include <cstdint>
+
+#include "ir/dims.hpp"
+#include "ir/op.hpp"
+
+namespace lazuli::ir {
+
+// Every array is row-major, with the axes (outer, along the fiber, inner). A scan or a sort reads
+// one buffer. A scatter reads its indices, which are in range and not negative, and then its
+// updates; its result holds the base beforehand.
+struct AxisProblem {
+  Op op = Op::Cumsum;
+  DType dtype = DType::Unknown;  // Of the operand, or of the updates.
+  std::int64_t outer = 1;
+  std::int64_t inner = 1;
+  std::int64_t length = 1;  // Of a fiber that is read.
+  std::int64_t result_length = 1;
+  Dims offsets = {};        // Of each operand in its buffer.
+  Dims index_strides = {};  // On the three axes; 0 where the indices are broadcast.
+};
+
+}  // namespace lazuli::ir

@@ -1,0 +1,81 @@
+// Keys for caches, as lists of integers.
+//
+// A type says once what belongs to its key, in an overload of `key_fields`. That function binds all
+// of the type's fields by name, so a new field does not compile until it is listed or left out.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ranges>
+#include <tuple>
+#include <type_traits>
+
+#include "ir/work.hpp"
+
+namespace lazuli::ir {
+
+// Two values of one type append the same integers only if their listed fields are equal.
+template <class Key, class T>
+void append_key(Key& key, const T& value) {
+  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    key.push_back(static_cast<std::int64_t>(value));
+  } else if constexpr (std::is_pointer_v<T>) {
+    key.push_back(reinterpret_cast<std::intptr_t>(value));
+  } else if constexpr (std::ranges::range<T>) {
+    key.push_back(std::ssize(value));
+    for (const auto& element : value) append_key(key, element);
+  } else if constexpr (requires { value.has_value(); }) {
+    key.push_back(value.has_value());
+    if (value) append_key(key, *value);
+  } else {
+    std::apply([&](const auto&... fields) { (append_key(key, fields), ...); }, key_fields(value));
+  }
+}
+
+inline auto key_fields(const Layout& layout) {
+  const auto& [offset, shape, strides] = layout;
+  return std::tie(offset, shape, strides);
+}
+
+// Here and below, a source line is left out: it changes no code.
+inline auto key_fields(const PostOp& post_op) {
+  const auto& [op, accumulates, where] = post_op;
+  return std::tie(op, accumulates);
+}
+
+inline auto key_fields(const Convolution& geometry) {
+  const auto& [is_transposed, step, dilation, before, after, gives_weights] = geometry;
+  return std::tie(is_transposed, step, dilation, before, after, gives_weights);
+}
+
+inline auto key_fields(const Contraction& problem) {
+  const auto& [dtype, shape, a, b, post_ops, operands, convolution] = problem;
+  return std::tie(dtype, shape, a, b, post_ops, operands, convolution);
+}
+
+inline auto key_fields(const LoopAxis& axis) {
+  const auto& [extent, reduced] = axis;
+  return std::tie(extent, reduced);
+}
+
+inline auto key_fields(const Access& access) {
+  const auto& [buffer, offset, strides, lookup_extent, lookup_stride, lookup, where] = access;
+  return std::tie(buffer, offset, strides, lookup_extent, lookup_stride, lookup);
+}
+
+inline auto key_fields(const Instr& instr) {
+  const auto& [kind, dtype, op, args, access, bits] = instr;
+  return std::tie(kind, dtype, op, args, access, bits);
+}
+
+inline auto key_fields(const Store& store) {
+  const auto& [value, access] = store;
+  return std::tie(value, access);
+}
+
+inline auto key_fields(const LoopProgram& program) {
+  const auto& [axes, accesses, instrs, stores] = program;
+  return std::tie(axes, accesses, instrs, stores);
+}
+
+}  // namespace lazuli::ir

@@ -1,0 +1,58 @@
+// The sizes at which the passes and the backends change what they do. Each default is where the
+// change starts to pay. No result depends on one, beyond what docs/numerics.md allows, so tests
+// shrink them, and small graphs then reach the code that large ones need.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace lazuli::ir {
+
+struct Thresholds {
+  // `variance` needs an input this large, and this many elements between the first pass over a row
+  // and the second. With fewer, the row stays in the cache.
+  std::size_t variance_bytes = std::size_t{4} << 20;
+  std::int64_t variance_reuse_distance = std::int64_t{1} << 17;
+
+  // `concats` needs this many elements. Fewer stay in the cache, and more launches cost more.
+  std::int64_t concat_elements = std::int64_t{1} << 16;
+
+  // `collectives` packs arrays up to the first size, into messages up to about the second. A larger
+  // array costs more to copy than its own message does.
+  std::size_t packed_part_bytes = std::size_t{256} << 10;
+  std::size_t message_bytes = std::size_t{16} << 20;
+
+  // Up to this depth, a post-op on a batch of matmuls costs nearly as much as the matmuls do.
+  std::int64_t shallow_depth = 128;
+
+  // The most ops and buffers of one fused loop. Compile time grows faster than a kernel's length,
+  // and each buffer needs a register.
+  int kernel_ops = 256;
+  int kernel_loads = 24;
+
+  // A band starts at a matmul whose result is this large. A smaller one stays in the cache anyway.
+  std::size_t band_result_bytes = std::size_t{512} << 10;
+  // A tile of that result, and a matrix that every tile reads, should share the second-level cache.
+  std::int64_t band_tile_bytes = 256 << 10;
+  std::int64_t band_shared_bytes = 512 << 10;
+  // A smaller tile spends too much on its calls, and on packing the right operand.
+  std::int64_t band_tile_rows = 48;
+  std::int64_t band_tile_elements = 4096;
+
+  // From this size on, generated code takes over the post-ops that are slow in a library.
+  std::int64_t epilogue_elements = 1 << 15;
+
+  // A plan starts its long loops stepwise if it has this many. One long loop compiles in tens of
+  // milliseconds, and many would keep the first result waiting.
+  std::int64_t stepwise_loops = 4;
+  std::size_t stepwise_instrs = 128;
+  // On more elements, the first run would already have paid for compiling.
+  std::int64_t stepwise_elements = std::int64_t{1} << 18;
+  // A stepwise loop is compiled once it has run for about as long as that will take.
+  std::chrono::microseconds compile_time_per_instr{200};
+};
+
+inline constexpr Thresholds kDefaultThresholds;
+
+}  // namespace lazuli::ir

@@ -1,0 +1,48 @@
+#include "ir/work.hpp"
+
+#include <algorithm>
+
+namespace lazuli::ir {
+namespace {
+
+double size_of(const Shape& shape) { return static_cast<double>(element_count(shape)); }
+
+double positions_of(const Shape& shape) { return size_of(part(shape, 0, shape.size() - 1)); }
+
+double count(const LoopProgram& program) {
+  double operations = 0;
+  for (const Instr& instr : program.instrs) operations += info(instr.op).cost;
+  for (const LoopAxis& axis : program.axes) operations *= static_cast<double>(axis.extent);
+  return operations;
+}
+
+// Each position on a convolution's smaller side meets every weight once.
+double count(const Contraction& problem) {
+  if (!problem.convolution) return size_of(problem.shape) * static_cast<double>(problem.depth());
+  if (problem.convolution->gives_weights)
+    return positions_of(problem.b.shape) * size_of(problem.shape);
+  return positions_of(problem.convolution->is_transposed ? problem.a.shape : problem.shape) *
+         size_of(problem.b.shape);
+}
+
+double count(const AxisProblem& problem) {
+  return size_of({problem.outer, problem.length, problem.inner});
+}
+
+double count(const Exchange& exchange) { return static_cast<double>(exchange.count); }
+
+}  // namespace
+
+double operation_count(const Work& work) {
+  return std::max(std::visit([](const auto& kind) { return count(kind); }, work), 1.0);
+}
+
+double padded_operation_count(const Contraction& matmul, std::int64_t rows, std::int64_t columns) {
+  const double matrices = size_of(part(matmul.shape, 0, matmul.shape.size() - 2));
+  return std::max(matrices * static_cast<double>(round_up(matmul.rows(), rows)) *
+                      static_cast<double>(round_up(matmul.columns(), columns)) *
+                      static_cast<double>(matmul.depth()),
+                  1.0);
+}
+
+}  // namespace lazuli::ir

@@ -1,0 +1,48 @@
+// The kinds of work that one step of a plan can be, and the ways that a device has to run them.
+#pragma once
+
+#include <string_view>
+#include <variant>
+
+#include "ir/axis_problem.hpp"
+#include "ir/contraction.hpp"
+#include "ir/exchange.hpp"
+#include "ir/loop_program.hpp"
+
+namespace lazuli::ir {
+
+using Work = std::variant<LoopProgram, Contraction, AxisProblem, Exchange>;
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+
+// Calls the case that takes this kind of work. Give every kind a case of its own, and none that
+// takes `auto`: a new kind then fails to compile wherever it still needs a decision.
+template <class Result, class... Cases>
+Result match(const Work& work, Cases... cases) {
+  return std::visit<Result>(Overloaded<Cases...>{cases...}, work);
+}
+
+// One way to run a kind of work.
+struct Method {
+  std::string_view backend;  // Such as "llvm". Reports and pictures show it.
+  std::string_view name;     // Such as "loop".
+
+  friend bool operator==(const Method&, const Method&) = default;
+};
+
+struct Choice {
+  Method method = {};
+  // An estimate of the time, in the unit of `operation_count`: one operation of a fused loop.
+  double cost = 0;
+};
+
+// The elementary operations of the work, where a multiply-add is one. At least 1.
+double operation_count(const Work& work);
+
+// The operations of a matmul that is computed in whole blocks of this size, padding included.
+double padded_operation_count(const Contraction& matmul, std::int64_t rows, std::int64_t columns);
+
+}  // namespace lazuli::ir

@@ -1,0 +1,126 @@
+#include "passes/plan/lower.hpp"
+
+#include <algorithm>
+
+#include "passes/kernel_body.hpp"
+#include "passes/plan/loop_writer.hpp"
+#include "passes/strided.hpp"
+
+namespace lazuli::passes {
+namespace {
+
+using ir::Graph;
+using ir::Node;
+using ir::ValueId;
+
+// Where to store a root that nothing else in the kernel asks for.
+std::optional<Affine> place_sibling(const Domain& domain, std::int64_t size) {
+  if (size == domain.positions(domain.origin())) return domain.origin();
+  if (!domain.has_rows()) return std::nullopt;
+  if (size == domain.size() / domain.row_length()) return domain.row_number();
+  if (size != domain.size()) return std::nullopt;
+  return add_scaled(domain.refreshed(domain.in_row()), domain.row_number(), domain.row_length());
+}
+
+// Expands, from the last value back, the roots and all that is not in memory.
+bool grow(const Graph& graph, KernelBody& body, const std::vector<ValueId>& roots) {
+  const auto is_root = [&](ValueId id) { return std::ranges::binary_search(roots, id); };
+  auto root = roots.rbegin();
+  for (ValueId done = graph.size();;) {
+    const auto after = body.values().lower_bound(done);
+    ValueId id = after == body.values().begin() ? ir::kNoValue : std::prev(after)->first;
+    if (root != roots.rend() && *root > id) {
+      const std::optional<Affine> index = place_sibling(body.domain(), graph[*root].size());
+      if (!index) return false;
+      id = *root;
+      body.demand(id, *index);
+    }
+    if (id == ir::kNoValue) return true;
+    done = id;
+    const Node& node = graph[id];
+    const bool stored = root != roots.rend() && *root == id;
+    if (stored) {
+      ++root;
+    } else if (is_leaf(node.op) || node.is_stored()) {
+      continue;
+    }
+    if (class_of(node.op) == ir::OpClass::Gather && is_root(as_strided(graph, node.inputs[0]).base))
+      return false;
+    if (!body.can_expand(id, stored)) return false;
+    body.expand(id, stored);
+  }
+}
+
+[[noreturn]] void cannot_lower(const Node& root) {
+  internal_error(cat("kernel ", root.kernel, " is not one loop"));
+}
+
+ir::Step lower_piece(const Graph& graph, ValueId whole, ValueId piece, const ir::Layout& window) {
+  KernelBody body(graph, graph[piece].size());
+  const KernelBody::UseId use = body.demand(piece, body.domain().origin());
+  const std::optional<Affine> position = body.domain().map(body.domain().origin(), window);
+  if (!position || !grow(graph, body, {})) cannot_lower(graph[whole]);
+  ir::Step step = write_loop(graph, body, {{use, whole, *position}}).as_step();
+  const ValueId source = ir::strip_reshapes(graph, piece);
+  step.is_copy = window.offset == 0 && window.is_row_major() && step.buffers[0] == source &&
+                 graph[source].size() == graph[whole].size();
+  return step;
+}
+
+ir::Step lower_call(const Graph& graph, ValueId id) {
+  const Node& node = graph[id];
+  ir::Step step{0, call_of(graph, node), {}};
+  for (const ValueId input : strided_operands(node))
+    step.buffers.push_back(as_strided(graph, input).base);
+  step.first_written = step.buffers.size();
+  step.buffers.push_back(id);
+  return step;
+}
+
+std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId>& roots) {
+  std::vector<ir::Step> steps;
+  if (roots.empty()) return steps;
+  const Node& node = graph[roots[0]];
+  if (node.size() == 0 && !is_collective(node.op)) return steps;
+  if (is_fusible(node.op)) {
+    std::optional<Loop> loop = try_lower_loop(graph, roots);
+    if (!loop) cannot_lower(node);
+    steps.push_back(std::move(*loop).as_step());
+    return steps;
+  }
+  const std::vector<ir::Layout> windows = ir::piece_layouts(graph, node);
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    if (graph[node.inputs[i]].size() == 0) continue;
+    steps.push_back(lower_piece(graph, roots[0], node.inputs[i], windows[i]));
+  }
+  if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots[0]));
+  return steps;
+}
+
+}  // namespace
+
+bool is_single_loop(const Node& root) { return root.size() > 0 && is_fusible(root.op); }
+
+std::optional<Loop> try_lower_loop(const Graph& graph, const std::vector<ValueId>& roots) {
+  KernelBody body(graph, graph[roots.back()].size());
+  if (!grow(graph, body, roots)) return std::nullopt;
+  std::vector<LoopResult> results;
+  for (const ValueId root : roots) {
+    const KernelBody::UseId use = body.uses_of(root)[0];
+    results.push_back({use, root, body.use(use).index});
+  }
+  return write_loop(graph, body, results);
+}
+
+std::vector<ir::Step> lower(const Graph& graph) {
+  std::vector<ir::Step> steps;
+  for (const std::vector<ValueId>& roots : ir::kernel_roots(graph)) {
+    for (ir::Step& step : lower_kernel(graph, roots)) {
+      step.kernel = graph[roots[0]].kernel;
+      steps.push_back(std::move(step));
+    }
+  }
+  return steps;
+}
+
+}  // namespace lazuli::passes

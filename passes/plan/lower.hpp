@@ -1,0 +1,21 @@
+// From the kernels of a fused graph to the steps of a plan.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/plan.hpp"
+#include "passes/plan/loop_writer.hpp"
+
+namespace lazuli::passes {
+
+// The steps of every kernel, in order.
+std::vector<ir::Step> lower(const ir::Graph& graph);
+
+// Whether the kernel that stores this node is one loop, which could store other values too.
+bool is_single_loop(const ir::Node& root);
+
+// The loop that stores all of these ascending values, if one loop can.
+std::optional<Loop> try_lower_loop(const ir::Graph& graph, const std::vector<ir::ValueId>& roots);
+
+}  // namespace lazuli::passes

@@ -1,0 +1,46 @@
+#include "passes/plan/make_plan.hpp"
+
+#include "ir/verify_plan.hpp"
+#include "passes/plan/lower.hpp"
+#include "passes/plan/plan_memory.hpp"
+#include "passes/plan/tile_bands.hpp"
+#include "passes/strided.hpp"
+
+namespace lazuli::passes {
+
+ir::Plan make_plan(ir::Graph graph, const ir::Target& target, bool forms_bands) {
+  ir::Plan plan;
+  plan.graph = std::move(graph);
+  if (forms_bands) {
+    form_bands(plan, lower(plan.graph), target);
+  } else {
+    plan.set_steps(lower(plan.graph));
+  }
+  for (ir::Step& step : plan.steps) {
+    step.choice = (step.tile ? target.choose_for_tile(step.tile->work) : target.choose(step.work))
+                      .value_or(ir::Choice{});
+  }
+  target.revise_choices(plan.steps);
+  plan_memory(plan, target.largest_buffer());
+  if (const auto fault = ir::check_plan(plan)) internal_error(cat("in the plan, ", *fault));
+  return plan;
+}
+
+std::vector<std::string_view> kernel_backends(const ir::Graph& graph, const ir::Target& target) {
+  std::vector<std::string_view> backends;
+  for (const std::vector<ir::ValueId>& roots : ir::kernel_roots(graph)) {
+    const ir::Node* root = roots.empty() ? nullptr : &graph[roots[0]];
+    const bool is_call = root != nullptr && !is_fusible(root->op) &&
+                         class_of(root->op) != ir::OpClass::Assemble &&
+                         (root->size() > 0 || is_collective(root->op));
+    const auto choice = is_call ? target.choose(call_of(graph, *root)) : std::nullopt;
+    backends.push_back(choice ? choice->method.backend : loop_backend(target));
+  }
+  return backends;
+}
+
+std::string_view loop_backend(const ir::Target& target) {
+  return target.choose(ir::LoopProgram{})->method.backend;
+}
+
+}  // namespace lazuli::passes

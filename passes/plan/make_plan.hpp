@@ -1,0 +1,19 @@
+// From a fused graph to a plan.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "ir/target.hpp"
+
+namespace lazuli::passes {
+
+// Lowers each kernel to steps, forms bands, chooses how each step runs, and places the buffers.
+ir::Plan make_plan(ir::Graph graph, const ir::Target& target, bool forms_bands);
+
+// The backend that the target would choose for each kernel of a graph, which need not be legal yet.
+std::vector<std::string_view> kernel_backends(const ir::Graph& graph, const ir::Target& target);
+// And the one that it chooses for loops.
+std::string_view loop_backend(const ir::Target& target);
+
+}  // namespace lazuli::passes
