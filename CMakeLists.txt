@@ -36,18 +36,22 @@ lazuli_compile_as_library(lazuli_common)
 
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
 add_library(lazuli_objects OBJECT
+  ir/attributes.cpp
   ir/characters.cpp
   ir/convolution.cpp
-  ir/decompose.cpp
   ir/dtype.cpp
   ir/exchange.cpp
   ir/graph.cpp
   ir/graphviz.cpp
+  ir/instr_builder.cpp
   ir/numeric.cpp
   ir/op.cpp
+  ir/op_table.cpp
   ir/parse.cpp
   ir/print.cpp
   ir/scanner.cpp
+  ir/shape_rules.cpp
+  ir/threefry.cpp
   ir/verify.cpp
   ir/verify_plan.cpp
   ir/work.cpp
@@ -127,6 +131,7 @@ add_library(lazuli_objects OBJECT
   frontend/inspect/explain.cpp
   frontend/inspect/machine.cpp
   frontend/inspect/profiler.cpp
+  frontend/inspect/reasons.cpp
   frontend/inspect/report_html.cpp
   frontend/inspect/report_json.cpp
   frontend/inspect/report_text.cpp
@@ -166,17 +171,19 @@ add_library(lazuli_objects OBJECT
   frontend/ops/linalg.cpp
   frontend/ops/manipulation.cpp
   frontend/ops/nn.cpp
+  frontend/ops/primitives.cpp
   frontend/ops/random.cpp
   frontend/ops/reductions.cpp
   frontend/ops/resize.cpp
   frontend/ops/sorting.cpp
+  frontend/transforms/batching.cpp
   frontend/transforms/compile.cpp
   frontend/transforms/contraction_derivatives.cpp
   frontend/transforms/cotangent.cpp
   frontend/transforms/derivatives.cpp
   frontend/transforms/differentiate.cpp
-  frontend/transforms/elementwise_derivatives.cpp
   frontend/transforms/product_derivatives.cpp
+  frontend/transforms/rules.cpp
   frontend/transforms/scatter_derivatives.cpp
   frontend/transforms/tape.cpp
   frontend/transforms/vmap.cpp)

@@ -38,58 +38,59 @@ struct BoundaryInfo {
   std::string_view reason;
 };
 
+// The names are part of the `.lz` format. `explain` prints each reason after "%5 is stored: ".
 inline constexpr auto kBoundaries = std::to_array<BoundaryInfo>({
     {"none", ""},
-    {"output", "it is an output"},
-    {"fusion_off", "loop fusion is switched off"},
+    {"output", "it is an output."},
+    {"fusion_off", "loop fusion is switched off."},
     {"operand",
-     "a matmul, a convolution, a scan, a sort, a scatter or a collective reads its operands from "
-     "memory; if this does not change between calls, evaluate it once beforehand"},
-    {"lines", "a scan, a sort or a scatter works on whole lines, and is a kernel of its own"},
-    {"exchanged", "it comes from the other ranks, in a message"},
+     "that op reads its operands from memory. If this value is the same on every call, evaluate it "
+     "once beforehand."},
+    {"lines",
+     "a scan, a sort or a scatter needs a whole axis at once, so it is a kernel of its own."},
+    {"exchanged", "it arrives from the other ranks in a message."},
     {"gather_source",
-     "take reads it at positions that depend on data; to fuse the work, take first and compute "
-     "afterwards"},
+     "the positions that are read depend on data. To fuse this work, index first and compute "
+     "afterwards."},
     {"assembled",
-     "it is put together from pieces, each written by a loop of its own; to fuse later work, apply "
-     "that to the pieces"},
-    {"patch", "it is a small update: computed first, it lets the array be changed in place"},
+     "a separate loop writes each of its pieces. To fuse later ops, apply them to the pieces."},
+    {"patch", "it is a small update. Computing it first lets the large array be changed in place."},
     {"shared",
-     "several kernels need it, and it costs more to compute again than to store; its consumers "
-     "fuse with it if they have one shape, and no matmul lies between them"},
+     "several kernels need it, and storing it is cheaper than computing it in each. Its uses share "
+     "a kernel only if they have the same shape and no matmul lies between them."},
     {"repeated",
-     "each element is read several times, through a broadcast or overlapping views, and it costs "
-     "more to compute again than to store; this saves work, so there is nothing to change"},
+     "a broadcast or overlapping views read each element several times, and storing it is cheaper "
+     "than computing it each time. There is nothing to change."},
     {"reduction_shape",
-     "it is a reduction that its consumer does not read once per row; a consumer fuses when it "
-     "has the result's shape, or broadcasts it back over the reduced axes"},
+     "it is a reduction, and it is not read once for each row. A reduction fuses with an op that "
+     "has the shape of its result, or that broadcasts it back over the reduced axes."},
     {"reshape",
-     "a reshape or slice of it cuts across its axes, which no strides can express; reshape before "
-     "transposing, slicing or broadcasting"},
+     "it is reshaped or sliced in a way that strides cannot describe. To avoid the copy, reshape "
+     "before you transpose, slice or broadcast."},
     {"strides",
-     "its consumer has no fast kernel for the strides of this view, so it is copied; a matmul "
-     "wants one of the last two axes contiguous, and none reversed or broadcast, and a convolution "
-     "wants its channels last"},
+     "there is no fast kernel for the layout of this view, so it is copied. A matmul needs one of "
+     "the last two axes to be contiguous, and no axis reversed or broadcast. A convolution needs "
+     "its channels last."},
     {"kernel_full",
-     "the kernel that reads it has reached its limit of ops or buffers; stack many similar "
-     "operands into one array, and reduce over that"},
+     "the kernel that reads it has reached its limit of ops or buffers. If there are many similar "
+     "operands, stack them into one array and reduce over it."},
     {"no_post_op",
-     "its consumer is not a post-op; those are +, -, *, / with the product on the left, relu, "
-     "gelu, silu, sigmoid, tanh, sqrt, abs, neg and round"},
-    {"several_uses",
-     "it has several uses, and only a value with one can continue into a post-op; move work that "
-     "they share before the point where they part"},
+     "the next op cannot be fused into a matmul or a convolution. Those that can are +, -, *, "
+     "division by another value, relu, gelu, silu, sigmoid, tanh, sqrt, abs, neg and round."},
+    // `explain` first says where the uses are.
+    {"several_uses", "so the ops that follow cannot be fused into the kernel that computes it."},
     {"enlarged",
-     "its consumer broadcasts it to a larger shape, which a post-op cannot do; apply the ops that "
-     "keep its shape first"},
+     "the next op broadcasts it to a larger shape, so that op cannot be fused. Put the ops that "
+     "keep its shape first."},
     {"operand_layout",
-     "its consumer's other operand is a strided view; evaluate that operand first to fuse it"},
+     "the other operand of the next op is a strided view, so that op cannot be fused. Evaluate "
+     "that operand first."},
     {"cheaper_in_loop",
-     "a reduction reads it next, and the arithmetic before that costs less in its loop than as "
-     "post-ops; there is nothing to change"},
+     "a reduction follows, and the arithmetic before it is cheaper in the reduction's loop. There "
+     "is nothing to change."},
     {"refused",
-     "the backend has no fast kernel with the next post-op; oneDNN takes float32 and bfloat16, "
-     "with operands that are numbers, rows or whole arrays"},
+     "the backend has no fast kernel that includes the next op. oneDNN fuses float32 and bfloat16 "
+     "ops whose other operand is a number, a row or a whole array."},
 });
 static_assert(kBoundaries.size() == static_cast<std::size_t>(Boundary::Refused) + 1);
 

@@ -4,13 +4,14 @@
 
 namespace lazuli::ir {
 
-Convolution Convolution::of(Op op, const Dims& attributes) {
-  const std::size_t rank = attributes.size() / 4;
-  const auto list = [&](std::size_t i) { return part(attributes, i * rank, (i + 1) * rank); };
+Convolution Convolution::of(Op op, const Attributes& attributes) {
+  const auto list = [&](std::size_t i) { return attributes.list(i, 4); };
   return {op == Op::ConvTranspose, list(0), list(1), list(2), list(3), op == Op::ConvWeights};
 }
 
-Dims Convolution::attributes() const { return joined({step, dilation, before, after}); }
+Attributes Convolution::attributes() const {
+  return Attributes::of_words(joined({step, dilation, before, after}));
+}
 
 std::optional<std::int64_t> Convolution::source(std::size_t axis, std::int64_t place,
                                                 std::int64_t tap, std::int64_t size) const {

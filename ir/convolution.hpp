@@ -29,10 +29,10 @@ struct Convolution {
   Dims after;
   bool gives_weights = false;  // It is a conv_weights, whose second operand is a conv's result.
 
-  static Convolution of(Op op, const Dims& attributes);
+  static Convolution of(Op op, const Attributes& attributes);
 
   [[nodiscard]] std::size_t rank() const { return step.size(); }
-  [[nodiscard]] Dims attributes() const;
+  [[nodiscard]] Attributes attributes() const;
   // Along an axis of space on which the input has this size: the position there that a tap links
   // with a position of the result. Nothing if the tap meets a zero instead.
   [[nodiscard]] std::optional<std::int64_t> source(std::size_t axis, std::int64_t place,

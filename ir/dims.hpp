@@ -9,7 +9,7 @@
 
 namespace lazuli::ir {
 
-// Any short list of integers: strides, axes or attributes.
+// Any short list of integers: strides, axes or steps.
 using Dims = Shape;
 
 // Buffers, and the parts that they are cut into, start on a cache line.

@@ -9,14 +9,14 @@ Exchange exchange_of(const Graph& graph, const Node& collective, std::int64_t of
   Exchange exchange{collective.op,   operand.dtype, operand.size(), offset, 0, 0, "",
                     collective.where};
   exchange.summary = cat(info(collective.op).name, " of ", operand.dtype);
-  const bool has_parts = collective.op == Op::AllReduce && !collective.attributes.empty();
-  if (has_parts) exchange.summary += describe_parts(collective.attributes).value_or("");
+  const bool has_parts = collective.op == Op::AllReduce && !collective.attributes.parts().empty();
+  if (has_parts) exchange.summary += describe_parts(collective.attributes.parts()).value_or("");
   // Text may have been edited, so the parts need not add up to the operand.
   exchange.summary +=
       has_parts ? cat(" with ", exchange.count, " elements") : cat(' ', operand.shape);
   if (collective.op == Op::AllGather) exchange.ranks = collective.shape[0];
   if (collective.op == Op::BroadcastFrom) {
-    exchange.root = collective.attributes[0];
+    exchange.root = collective.attributes.root();
     exchange.summary += cat(" from rank ", exchange.root);
   }
   return exchange;

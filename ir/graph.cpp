@@ -6,21 +6,16 @@
 namespace lazuli::ir {
 namespace {
 
-Layout window(const Shape& whole, const Shape& part, const Dims& starts_and_steps) {
+Layout window_layout(const Shape& whole, const Shape& part, const Window& window) {
   Layout layout{0, part, row_major_strides(whole)};
   for (std::size_t i = 0; i < part.size(); ++i) {
-    layout.offset += starts_and_steps[i] * layout.strides[i];
-    layout.strides[i] *= starts_and_steps[part.size() + i];
+    layout.offset += window.start[i] * layout.strides[i];
+    layout.strides[i] *= window.step[i];
   }
   return layout;
 }
 
 }  // namespace
-
-Dims Node::list(std::size_t number) const {
-  const std::size_t length = attributes.size() / lists_of(info(op).attributes).size();
-  return part(attributes, number * length, (number + 1) * length);
-}
 
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
@@ -68,12 +63,12 @@ Layout view_layout(const Node& view, const Shape& operand) {
   switch (view.op) {
     case Op::Reshape: return Layout::row_major(view.shape);
     case Op::Broadcast: return {0, view.shape, broadcast_strides(operand, view.shape)};
-    case Op::Slice: return window(operand, view.shape, view.attributes);
+    case Op::Slice: return window_layout(operand, view.shape, view.attributes.window());
     case Op::Transpose:
-      return {0, view.shape, permuted(row_major_strides(operand), view.attributes)};
+      return {0, view.shape, permuted(row_major_strides(operand), view.attributes.axes())};
     case Op::Unfold: {
       Layout layout{0, view.shape, row_major_strides(operand)};
-      const Dims axes = view.list(0), steps = view.list(1), dilations = view.list(2);
+      const auto [axes, steps, dilations] = view.attributes.sliding();
       for (std::size_t i = 0; i < axes.size(); ++i) {
         layout.strides.push_back(layout.strides[axes[i]] * dilations[i]);
         layout.strides[axes[i]] *= steps[i];
@@ -89,9 +84,9 @@ std::vector<Layout> piece_layouts(const Graph& graph, const Node& node) {
   if (class_of(node.op) != OpClass::Assemble) return {};
   if (node.op == Op::Update) {
     return {Layout::row_major(node.shape),
-            window(node.shape, graph[node.inputs[1]].shape, node.attributes)};
+            window_layout(node.shape, graph[node.inputs[1]].shape, node.attributes.window())};
   }
-  const std::int64_t axis = node.attributes[0];
+  const std::int64_t axis = node.attributes.axis();
   const Dims strides = row_major_strides(node.shape);
   std::vector<Layout> layouts;
   std::int64_t start = 0;
@@ -104,7 +99,7 @@ std::vector<Layout> piece_layouts(const Graph& graph, const Node& node) {
 
 std::int64_t reduced_count(const Graph& graph, const Node& reduction) {
   std::int64_t count = 1;
-  for (const std::int64_t axis : reduction.attributes) {
+  for (const std::int64_t axis : reduction.attributes.axes()) {
     count *= graph[reduction.inputs[0]].shape[axis];
   }
   return count;

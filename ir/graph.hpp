@@ -38,7 +38,7 @@ struct Node {
   DType dtype = DType::Unknown;
   Shape shape = {};
   Operands inputs = {};
-  Dims attributes = {};
+  Attributes attributes = {};
   SourceLocation where = SourceLocation::unknown();
   std::vector<PostOp> post_ops = {};
 
@@ -50,8 +50,6 @@ struct Node {
   [[nodiscard]] bool is_stored() const { return kernel != kNotStored; }
   [[nodiscard]] std::int64_t size() const { return element_count(shape); }
   [[nodiscard]] std::size_t bytes() const { return byte_count(shape, dtype); }
-  // One of the lists that `lists_of` names.
-  [[nodiscard]] Dims list(std::size_t number) const;
   [[nodiscard]] Convolution convolution() const { return Convolution::of(op, attributes); }
 };
 

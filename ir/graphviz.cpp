@@ -89,7 +89,8 @@ class DotWriter {
   [[nodiscard]] bool is_input(ValueId id) const {
     const Node& node = graph_[id];
     return node.op == Op::Input &&
-           (parameters_.empty() || parameters_[node.attributes[0]].kind == Parameter::Kind::Input);
+           (parameters_.empty() ||
+            parameters_[node.attributes.parameter()].kind == Parameter::Kind::Input);
   }
   [[nodiscard]] bool is_drawn(ValueId id) const {
     return is_input(id) ||

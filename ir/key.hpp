@@ -43,6 +43,14 @@ inline auto key_fields(const PostOp& post_op) {
   return std::tie(op, accumulates);
 }
 
+inline auto key_fields(const Attributes& attributes) { return std::tie(attributes.words()); }
+
+// What the node computes. Where it is stored is left out.
+inline auto key_fields(const Node& node) {
+  const auto& [op, dtype, shape, inputs, attributes, where, post_ops, kernel, boundary] = node;
+  return std::tie(op, dtype, shape, inputs, attributes, post_ops);
+}
+
 inline auto key_fields(const Convolution& geometry) {
   const auto& [is_transposed, step, dilation, before, after, gives_weights] = geometry;
   return std::tie(is_transposed, step, dilation, before, after, gives_weights);

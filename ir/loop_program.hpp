@@ -34,8 +34,6 @@ struct Access {
   SourceLocation where = SourceLocation::unknown();
 };
 
-using InstrId = std::int32_t;
-
 struct Instr {
   enum class Kind : std::uint8_t {
     Constant,  // `bits`.

@@ -4,24 +4,6 @@
 
 namespace lazuli::ir {
 
-std::span<const AttributeList> lists_of(Attributes kind) {
-  static constexpr AttributeList kAxes[]{{"axes"}};
-  static constexpr AttributeList kWindow[]{{"start"}, {"step", 1}};
-  static constexpr AttributeList kSliding[]{{"axes"}, {"step", 1}, {"dilation", 1}};
-  static constexpr AttributeList kConvolution[]{{"step"}, {"dilation", 1}, {"before"}, {"after"}};
-  static constexpr AttributeList kRoot[]{{"root"}};
-  static constexpr AttributeList kParts[]{{"parts"}};
-  switch (kind) {
-    case Attributes::Root: return kRoot;
-    case Attributes::Parts: return kParts;
-    case Attributes::Axes: return kAxes;
-    case Attributes::Window: return kWindow;
-    case Attributes::Sliding: return kSliding;
-    case Attributes::Convolution: return kConvolution;
-    default: return {};
-  }
-}
-
 DType operand_type(TypeRule rule, std::size_t operand) {
   if (rule == TypeRule::Select && operand == 0) return DType::Bool;
   const bool is_index = (rule == TypeRule::Index || rule == TypeRule::WideIndex) && operand == 1;

@@ -1,11 +1,11 @@
-// The primitive ops, and the one table of their traits.
+// The primitive ops, and the traits that the op table gives each.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
+#include "ir/attributes.hpp"
 #include "ir/numeric.hpp"
 #include "lazuli/dtype.hpp"
 
@@ -146,29 +146,13 @@ enum class TypeRule : std::uint8_t {
   Order,       // Any type. The result is int64.
 };
 
-// What a node's list of attributes holds.
-enum class Attributes : std::uint8_t {
-  None,
-  Index,    // The number of a parameter.
-  Value,    // The bits of a number.
-  Axes,     // Ascending, except in a transpose, where they are the new order.
-  Window,   // The start on each axis, and then the step on each.
-  Sliding,  // Axes, then the step on each, and then the dilation.
-  Convolution,
-  Root,   // A rank.
-  Parts,  // See ir/exchange.hpp. It may be empty.
-};
-
-// Attributes other than a number are lists of one length, one after the other. In IR text each has
-// a key, and all but the first may be left out if they hold only their default.
-struct AttributeList {
-  std::string_view key;
-  std::int64_t fallback = 0;
-};
-std::span<const AttributeList> lists_of(Attributes kind);
-
 inline constexpr int kVariadic = -1;
 
+class InstrBuilder;
+using InstrId = std::int32_t;
+
+// An op's row. Its class selects its shape rule (shape_rules.cpp), and its derivative and batching
+// rules (frontend/transforms/rules.cpp).
 struct OpInfo {
   Op op;
   std::string_view name;
@@ -176,133 +160,31 @@ struct OpInfo {
   int arity;
   TypeRule types;
   int cost;  // About how many vector instructions it takes.
-  Attributes attributes = Attributes::None;
+  AttributeKind attributes = AttributeKind::None;
+
+  // What a function of real numbers means. The reference interpreter computes this.
+  double (*unary_meaning)(double) = nullptr;
+  double (*binary_meaning)(double, double) = nullptr;
+  // Spells an elementwise op out in simpler ones, for every backend that generates code.
+  InstrId (*expansion)(InstrBuilder&, DType, std::span<const InstrId> operands) = nullptr;
 };
 
-inline constexpr auto kOps = std::to_array<OpInfo>({
-    {Op::Input, "input", OpClass::Source, 0, TypeRule::Any, 0, Attributes::Index},
-    {Op::Scalar, "scalar", OpClass::Source, 0, TypeRule::Any, 0, Attributes::Index},
-    {Op::Constant, "constant", OpClass::Source, 0, TypeRule::Any, 0, Attributes::Value},
-    {Op::Iota, "iota", OpClass::Source, 0, TypeRule::Integer, 1},
-    {Op::Copy, "copy", OpClass::Elementwise, 1, TypeRule::Any, 0},
-    {Op::StopGradient, "stop_gradient", OpClass::Elementwise, 1, TypeRule::Float, 0},
-    {Op::Cast, "cast", OpClass::Elementwise, 1, TypeRule::Convert, 1},
-    {Op::Neg, "neg", OpClass::Elementwise, 1, TypeRule::Number, 1},
-    {Op::Abs, "abs", OpClass::Elementwise, 1, TypeRule::Number, 1},
-    {Op::Not, "not", OpClass::Elementwise, 1, TypeRule::Bitwise, 1},
-    {Op::Floor, "floor", OpClass::Elementwise, 1, TypeRule::Float, 1},
-    {Op::Ceil, "ceil", OpClass::Elementwise, 1, TypeRule::Float, 1},
-    {Op::Round, "round", OpClass::Elementwise, 1, TypeRule::Float, 1},
-    {Op::Trunc, "trunc", OpClass::Elementwise, 1, TypeRule::Float, 1},
-    {Op::Sqrt, "sqrt", OpClass::Elementwise, 1, TypeRule::Float, 8},
-    {Op::Cbrt, "cbrt", OpClass::Elementwise, 1, TypeRule::Float, 60},
-    {Op::Exp, "exp", OpClass::Elementwise, 1, TypeRule::Float, 16},
-    {Op::Exp2, "exp2", OpClass::Elementwise, 1, TypeRule::Float, 30},
-    {Op::Expm1, "expm1", OpClass::Elementwise, 1, TypeRule::Float, 60},
-    {Op::Log, "log", OpClass::Elementwise, 1, TypeRule::Float, 24},
-    {Op::Log2, "log2", OpClass::Elementwise, 1, TypeRule::Float, 50},
-    {Op::Log10, "log10", OpClass::Elementwise, 1, TypeRule::Float, 50},
-    {Op::Log1p, "log1p", OpClass::Elementwise, 1, TypeRule::Float, 60},
-    {Op::Sin, "sin", OpClass::Elementwise, 1, TypeRule::Float, 24},
-    {Op::Cos, "cos", OpClass::Elementwise, 1, TypeRule::Float, 24},
-    {Op::Tan, "tan", OpClass::Elementwise, 1, TypeRule::Float, 80},
-    {Op::Asin, "asin", OpClass::Elementwise, 1, TypeRule::Float, 60},
-    {Op::Acos, "acos", OpClass::Elementwise, 1, TypeRule::Float, 60},
-    {Op::Atan, "atan", OpClass::Elementwise, 1, TypeRule::Float, 80},
-    {Op::Sinh, "sinh", OpClass::Elementwise, 1, TypeRule::Float, 100},
-    {Op::Cosh, "cosh", OpClass::Elementwise, 1, TypeRule::Float, 100},
-    {Op::Tanh, "tanh", OpClass::Elementwise, 1, TypeRule::Float, 22},
-    {Op::Asinh, "asinh", OpClass::Elementwise, 1, TypeRule::Float, 100},
-    {Op::Acosh, "acosh", OpClass::Elementwise, 1, TypeRule::Float, 100},
-    {Op::Atanh, "atanh", OpClass::Elementwise, 1, TypeRule::Float, 100},
-    {Op::Erf, "erf", OpClass::Elementwise, 1, TypeRule::Float, 26},
-    {Op::Relu, "relu", OpClass::Elementwise, 1, TypeRule::Number, 1},
-    {Op::Sigmoid, "sigmoid", OpClass::Elementwise, 1, TypeRule::Float, 24},
-    {Op::Gelu, "gelu", OpClass::Elementwise, 1, TypeRule::Float, 30},
-    {Op::Silu, "silu", OpClass::Elementwise, 1, TypeRule::Float, 25},
-    {Op::Add, "add", OpClass::Elementwise, 2, TypeRule::Number, 1},
-    {Op::Sub, "sub", OpClass::Elementwise, 2, TypeRule::Number, 1},
-    {Op::Mul, "mul", OpClass::Elementwise, 2, TypeRule::Number, 1},
-    {Op::Div, "div", OpClass::Elementwise, 2, TypeRule::Float, 6},
-    {Op::FloorDiv, "floor_div", OpClass::Elementwise, 2, TypeRule::Number, 100},
-    {Op::Rem, "rem", OpClass::Elementwise, 2, TypeRule::Number, 100},
-    {Op::Fmod, "fmod", OpClass::Elementwise, 2, TypeRule::Number, 100},
-    {Op::Pow, "pow", OpClass::Elementwise, 2, TypeRule::Number, 120},
-    {Op::Atan2, "atan2", OpClass::Elementwise, 2, TypeRule::Float, 90},
-    {Op::Hypot, "hypot", OpClass::Elementwise, 2, TypeRule::Float, 60},
-    {Op::Copysign, "copysign", OpClass::Elementwise, 2, TypeRule::Float, 2},
-    {Op::Maximum, "maximum", OpClass::Elementwise, 2, TypeRule::Any, 2},
-    {Op::Minimum, "minimum", OpClass::Elementwise, 2, TypeRule::Any, 2},
-    {Op::And, "and", OpClass::Elementwise, 2, TypeRule::Bitwise, 1},
-    {Op::Or, "or", OpClass::Elementwise, 2, TypeRule::Bitwise, 1},
-    {Op::Xor, "xor", OpClass::Elementwise, 2, TypeRule::Bitwise, 1},
-    {Op::Shl, "shl", OpClass::Elementwise, 2, TypeRule::Integer, 2},
-    {Op::Shr, "shr", OpClass::Elementwise, 2, TypeRule::Integer, 2},
-    {Op::Eq, "eq", OpClass::Elementwise, 2, TypeRule::Compare, 1},
-    {Op::Ne, "ne", OpClass::Elementwise, 2, TypeRule::Compare, 1},
-    {Op::Lt, "lt", OpClass::Elementwise, 2, TypeRule::Compare, 1},
-    {Op::Le, "le", OpClass::Elementwise, 2, TypeRule::Compare, 1},
-    {Op::Where, "where", OpClass::Elementwise, 3, TypeRule::Select, 1},
-    {Op::Threefry, "threefry", OpClass::Elementwise, 2, TypeRule::UInt64, 110},
-    {Op::Reshape, "reshape", OpClass::View, 1, TypeRule::Any, 0},
-    {Op::Broadcast, "broadcast", OpClass::View, 1, TypeRule::Any, 0},
-    {Op::Transpose, "transpose", OpClass::View, 1, TypeRule::Any, 0, Attributes::Axes},
-    {Op::Slice, "slice", OpClass::View, 1, TypeRule::Any, 0, Attributes::Window},
-    {Op::Unfold, "unfold", OpClass::View, 1, TypeRule::Any, 0, Attributes::Sliding},
-    {Op::Sum, "sum", OpClass::Reduce, 1, TypeRule::Accumulate, 1, Attributes::Axes},
-    {Op::Prod, "prod", OpClass::Reduce, 1, TypeRule::Accumulate, 1, Attributes::Axes},
-    {Op::Max, "max", OpClass::Reduce, 1, TypeRule::Any, 2, Attributes::Axes},
-    {Op::Min, "min", OpClass::Reduce, 1, TypeRule::Any, 2, Attributes::Axes},
-    {Op::Gather, "gather", OpClass::Gather, 2, TypeRule::Index, 8, Attributes::Axes},
-    {Op::GatherAlong, "gather_along", OpClass::Gather, 2, TypeRule::Index, 8, Attributes::Axes},
-    {Op::Concat, "concat", OpClass::Assemble, kVariadic, TypeRule::Any, 0, Attributes::Axes},
-    {Op::Update, "update", OpClass::Assemble, 2, TypeRule::Any, 0, Attributes::Window},
-    {Op::Cumsum, "cumsum", OpClass::AlongAxis, 1, TypeRule::Accumulate, 0, Attributes::Axes},
-    {Op::Cumprod, "cumprod", OpClass::AlongAxis, 1, TypeRule::Accumulate, 0, Attributes::Axes},
-    {Op::Argsort, "argsort", OpClass::AlongAxis, 1, TypeRule::Order, 0, Attributes::Axes},
-    {Op::ArgsortDescending, "argsort_descending", OpClass::AlongAxis, 1, TypeRule::Order, 0,
-     Attributes::Axes},
-    {Op::Scatter, "scatter", OpClass::Scatter, 3, TypeRule::Index, 0, Attributes::Axes},
-    {Op::ScatterAdd, "scatter_add", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
-    {Op::ScatterMul, "scatter_mul", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
-    {Op::ScatterMax, "scatter_max", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
-    {Op::ScatterMin, "scatter_min", OpClass::Scatter, 3, TypeRule::WideIndex, 0, Attributes::Axes},
-    {Op::Conv, "conv", OpClass::Contraction, kVariadic, TypeRule::Number, 0,
-     Attributes::Convolution},
-    {Op::ConvTranspose, "conv_transpose", OpClass::Contraction, kVariadic, TypeRule::Number, 0,
-     Attributes::Convolution},
-    {Op::ConvWeights, "conv_weights", OpClass::Contraction, kVariadic, TypeRule::Float, 0,
-     Attributes::Convolution},
-    {Op::Matmul, "matmul", OpClass::Contraction, kVariadic, TypeRule::Number, 0},
-    {Op::AllReduce, "all_reduce", OpClass::Collective, 1, TypeRule::Accumulate, 0,
-     Attributes::Parts},
-    {Op::AllGather, "all_gather", OpClass::Collective, 1, TypeRule::Any, 0},
-    {Op::BroadcastFrom, "broadcast_from", OpClass::Collective, 1, TypeRule::Any, 0,
-     Attributes::Root},
-});
+// The table is in op_table.cpp. It has a row for each op, in the order of `Op`.
+extern const std::span<const OpInfo> op_table;
 
-static_assert(
-    [] {
-      for (std::size_t i = 0; i < kOps.size(); ++i) {
-        if (static_cast<std::size_t>(kOps[i].op) != i) return false;
-      }
-      return kOps.back().op == Op::BroadcastFrom;
-    }(),
-    "kOps lists every Op, in order.");
-
-constexpr const OpInfo& info(Op op) { return kOps[static_cast<std::size_t>(op)]; }
-constexpr OpClass class_of(Op op) { return info(op).op_class; }
+inline const OpInfo& info(Op op) { return op_table[static_cast<std::size_t>(op)]; }
+inline OpClass class_of(Op op) { return info(op).op_class; }
 
 // Whether the op's value is in memory before any kernel runs.
-constexpr bool is_leaf(Op op) { return class_of(op) == OpClass::Source && op != Op::Iota; }
+inline bool is_leaf(Op op) { return class_of(op) == OpClass::Source && op != Op::Iota; }
 
 // Whether a loop program can compute it. Each other op is a kernel of its own.
-constexpr bool is_fusible(Op op) { return class_of(op) <= OpClass::Gather; }
-constexpr bool is_number(Op op) { return op == Op::Scalar || op == Op::Constant; }
-constexpr bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction; }
-constexpr bool is_collective(Op op) { return class_of(op) == OpClass::Collective; }
+inline bool is_fusible(Op op) { return class_of(op) <= OpClass::Gather; }
+inline bool is_number(Op op) { return op == Op::Scalar || op == Op::Constant; }
+inline bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction; }
+inline bool is_collective(Op op) { return class_of(op) == OpClass::Collective; }
 // Whether its second operand holds indices, which may be out of range.
-constexpr bool takes_indices(Op op) {
+inline bool takes_indices(Op op) {
   return class_of(op) == OpClass::Gather || class_of(op) == OpClass::Scatter;
 }
 

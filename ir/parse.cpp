@@ -15,7 +15,7 @@ constexpr std::string_view kTensor = "tensor";
 
 std::string op_names() {
   std::vector<std::string_view> names;
-  for (const OpInfo& op : kOps) names.push_back(op.name);
+  for (const OpInfo& op : op_table) names.push_back(op.name);
   std::erase(names, info(Op::Scalar).name);
   return join(names, ", ");
 }
@@ -111,8 +111,8 @@ class Parser {
   }
 
   Op find_op(std::string_view token) const {
-    const auto* found = std::ranges::find(kOps, token, &OpInfo::name);
-    if (found == kOps.end() || found->op == Op::Scalar) {
+    const auto found = std::ranges::find(op_table, token, &OpInfo::name);
+    if (found == op_table.end() || found->op == Op::Scalar) {
       scanner_.fail(token, "unknown op \"", token, "\"; the ops are ", kTensor, ", ", op_names());
     }
     return found->op;
@@ -130,7 +130,7 @@ class Parser {
     } else if (node.op == Op::Constant) {
       const std::string_view token = scanner_.number_token();
       read_type(node, true);
-      node.attributes = {static_cast<std::int64_t>(scanner_.number(token, node.dtype))};
+      node.attributes = Attributes::of_bits(scanner_.number(token, node.dtype));
     } else {
       read_operands(node);
       read_attributes(node);
@@ -196,7 +196,7 @@ class Parser {
       if (const auto fault = options_.find_tensor(name.text, node))
         scanner_.fail(name.token, *fault);
     }
-    node.attributes = {std::ssize(module_.parameters)};
+    node.attributes = Attributes::of_parameter(std::ssize(module_.parameters));
     module_.parameters.push_back(std::move(parameter));
   }
 
@@ -222,28 +222,30 @@ class Parser {
   }
 
   void read_attributes(Node& node) {
-    const Attributes kind = info(node.op).attributes;
-    if (kind == Attributes::None) return;
+    const AttributeKind kind = info(node.op).attributes;
+    if (kind == AttributeKind::None) return;
     const std::span<const AttributeList> lists = lists_of(kind);
     if (!scanner_.accept_key(lists[0].key)) {
-      if (kind == Attributes::Parts) return;
+      if (kind == AttributeKind::Parts) return;
       scanner_.fail(scanner_.here(), "expected ", lists[0].key, "=[...]");
     }
-    node.attributes = scanner_.integers();
-    const std::size_t length = node.attributes.size();
+    Dims words = scanner_.integers();
+    const std::size_t length = words.size();
     for (const auto& [key, fallback] : lists.subspan(1)) {
       const std::string_view place = scanner_.here();
       const Dims values = scanner_.accept_key(key) ? scanner_.integers() : Dims(length, fallback);
       if (values.size() != length) scanner_.fail(place, key, " must be as long as ", lists[0].key);
-      node.attributes = joined({node.attributes, values});
+      words = joined({words, values});
     }
-    if (lists[0].key != "axes") return;
-    const std::int64_t rank =
-        node.inputs[0] == kNoValue ? 0 : std::ssize(graph_[node.inputs[0]].shape);
-    for (std::int64_t& axis : std::span(node.attributes.data(), length)) {
-      if (axis < 0 && axis >= -rank) axis += rank;
+    if (lists[0].key == "axes") {
+      const std::int64_t rank =
+          node.inputs[0] == kNoValue ? 0 : std::ssize(graph_[node.inputs[0]].shape);
+      for (std::int64_t& axis : std::span(words.data(), length)) {
+        if (axis < 0 && axis >= -rank) axis += rank;
+      }
+      if (class_of(node.op) == OpClass::Reduce) std::ranges::sort(words);
     }
-    if (class_of(node.op) == OpClass::Reduce) std::ranges::sort(node.attributes);
+    node.attributes = Attributes::of_words(std::move(words));
   }
 
   void read_post_ops(Node& node) {
@@ -285,8 +287,8 @@ class Parser {
       const DType dtype = fixed_type(operand) != DType::Unknown ? fixed_type(operand) : common;
       if (dtype == DType::Unknown)
         scanner_.fail(token, "nothing gives this number a type; state the result's");
-      const auto bits = static_cast<std::int64_t>(scanner_.number(token, dtype));
-      node.inputs[operand] = graph_.add({Op::Constant, dtype, {}, {}, {bits}});
+      const Attributes value = Attributes::of_bits(scanner_.number(token, dtype));
+      node.inputs[operand] = graph_.add({Op::Constant, dtype, {}, {}, value});
       if (is_contraction(node.op)) {  // A post-op's operand has the result's rank.
         const Shape ones(node.inputs[0] == kNoValue ? 0 : graph_[node.inputs[0]].shape.size(), 1);
         node.inputs[operand] = graph_.add({Op::Reshape, dtype, ones, {node.inputs[operand]}});

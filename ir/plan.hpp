@@ -98,10 +98,12 @@ struct Plan {
   }
 
   Slot add_leaf(ValueId leaf) {
-    const auto attribute = static_cast<std::size_t>(graph[leaf].attributes[0]);
-    if (graph[leaf].op == Op::Input) return {Slot::Kind::Input, attribute};
-    if (graph[leaf].op == Op::Scalar) return {Slot::Kind::Scalar, attribute};
-    constants.push_back(attribute);
+    const Node& node = graph[leaf];
+    if (node.op != Op::Constant) {
+      return {node.op == Op::Input ? Slot::Kind::Input : Slot::Kind::Scalar,
+              static_cast<std::size_t>(node.attributes.parameter())};
+    }
+    constants.push_back(node.attributes.bits());
     return {Slot::Kind::Constant, constants.size() - 1};
   }
 

@@ -50,14 +50,13 @@ std::string elements(const Parameter& parameter, DType dtype) {
 }
 
 std::string attributes(const Node& node) {
-  const Attributes kind = info(node.op).attributes;
-  if (kind == Attributes::Index) return cat(' ', node.attributes[0]);
-  if (kind == Attributes::Value)
-    return cat(' ', literal(static_cast<Bits>(node.attributes[0]), node.dtype));
-  if (kind == Attributes::Parts && node.attributes.empty()) return "";
+  const AttributeKind kind = info(node.op).attributes;
+  if (kind == AttributeKind::Parameter) return cat(' ', node.attributes.parameter());
+  if (kind == AttributeKind::Value) return cat(' ', literal(node.attributes.bits(), node.dtype));
+  if (kind == AttributeKind::Parts && node.attributes.parts().empty()) return "";
   std::string text;
   for (std::size_t i = 0; const auto& [key, fallback] : lists_of(kind)) {
-    const Dims values = node.list(i++);
+    const Dims values = node.attributes.list(i++, lists_of(kind).size());
     if (text.empty() || values != Dims(values.size(), fallback))
       text += cat(' ', key, '=', list(values));
   }
@@ -93,7 +92,8 @@ std::string print_type(const Node& node) { return cat(node.dtype, list(node.shap
 
 const Parameter* Printer::parameter(ValueId id) const {
   const Node& node = graph_[id];
-  return node.op == Op::Input && !parameters_.empty() ? &parameters_[node.attributes[0]] : nullptr;
+  return node.op == Op::Input && !parameters_.empty() ? &parameters_[node.attributes.parameter()]
+                                                      : nullptr;
 }
 
 std::string Printer::name(ValueId id) const {

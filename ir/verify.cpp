@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/exchange.hpp"
+#include "ir/shape_rules.hpp"
 
 namespace lazuli::ir {
 namespace {
@@ -18,7 +19,7 @@ class NodeChecker {
     if (Fault fault = check_operands()) return fault;
     if (Fault fault = check_types()) return fault;
     if (!attributes_fit())
-      return cat("the attributes ", node_.attributes, " do not fit",
+      return cat("the attributes ", node_.attributes.words(), " do not fit",
                  node_.inputs.empty() ? "" : cat(" an operand of shape ", input(0).shape));
     if (shape_fits()) return std::nullopt;
     std::string shapes;
@@ -37,21 +38,11 @@ class NodeChecker {
     if (check_operands() || !can_infer_type(node_.op)) return std::nullopt;
     if (node_.op == Op::Update) return input(0).shape;
     if (!attributes_fit()) return std::nullopt;
-    if (node_.op == Op::GatherAlong) return input(1).shape;
-    switch (class_of(node_.op)) {
-      case OpClass::Elementwise: return elementwise_shape();
-      case OpClass::Reduce: return reduced_shape(input(0).shape, node_.attributes, KeepDims::No);
-      case OpClass::Gather: return gather_shape();
-      case OpClass::Assemble: return concat_shape();
-      case OpClass::AlongAxis:
-      case OpClass::Collective:
-      case OpClass::Scatter: return input(0).shape;
-      case OpClass::Contraction:
-        return node_.op == Op::Matmul
-                   ? matmul_shape()
-                   : node_.convolution().result_shape(input(0).shape, input(1).shape);
-      default: return permuted(input(0).shape, node_.attributes);
-    }
+    detail::SmallVector<const Shape*, 3> shapes;
+    for (const ValueId operand : node_.inputs) shapes.push_back(&graph_[operand].shape);
+    RuledShape result = result_shape(node_.op, shapes, node_.attributes);
+    if (!result.fault.empty()) return std::nullopt;
+    return std::move(result.shape);
   }
 
  private:
@@ -100,21 +91,21 @@ class NodeChecker {
   }
 
   [[nodiscard]] bool attributes_fit() const {
-    const Dims& attributes = node_.attributes;
+    const Dims& words = node_.attributes.words();
     switch (info(node_.op).attributes) {
-      case Attributes::None: return attributes.empty();
-      case Attributes::Parts: return describe_parts(attributes).has_value();
-      case Attributes::Root:
-      case Attributes::Index: return attributes.size() == 1 && attributes[0] >= 0;
-      case Attributes::Value: return attributes.size() == 1;
-      case Attributes::Window: return attributes.size() == 2 * node_.shape.size();
-      case Attributes::Convolution: return attributes.size() + 8 == 4 * input(0).shape.size();
-      case Attributes::Sliding:
-        if (attributes.size() + 3 * input(0).shape.size() != 3 * node_.shape.size()) return false;
+      case AttributeKind::None: return words.empty();
+      case AttributeKind::Parts: return describe_parts(words).has_value();
+      case AttributeKind::Root:
+      case AttributeKind::Parameter: return words.size() == 1 && words[0] >= 0;
+      case AttributeKind::Value: return words.size() == 1;
+      case AttributeKind::Window: return words.size() == 2 * node_.shape.size();
+      case AttributeKind::Convolution: return words.size() + 8 == 4 * input(0).shape.size();
+      case AttributeKind::Sliding:
+        if (words.size() + 3 * input(0).shape.size() != 3 * node_.shape.size()) return false;
         break;
-      case Attributes::Axes: break;
+      case AttributeKind::Axes: break;
     }
-    Dims axes = node_.list(0);
+    Dims axes = node_.op == Op::Unfold ? node_.attributes.sliding().axes : node_.attributes.axes();
     if (class_of(node_.op) == OpClass::View) std::ranges::sort(axes);
     const std::int64_t rank = std::ssize(input(0).shape);
     const bool in_order = std::ranges::adjacent_find(axes, std::greater_equal()) == axes.end();
@@ -129,9 +120,9 @@ class NodeChecker {
 
   [[nodiscard]] bool window_fits(const Shape& whole, const Shape& part) const {
     if (whole.size() != part.size()) return false;
+    const Window window = node_.attributes.window();
     for (std::size_t i = 0; i < part.size(); ++i) {
-      const __int128_t start = node_.attributes[i];
-      const __int128_t step = node_.attributes[part.size() + i];
+      const __int128_t start = window.start[i], step = window.step[i];
       const __int128_t last = start + (part[i] - 1) * step;
       const std::int64_t reach = std::max<std::int64_t>(whole[i], 1);
       if (step == 0 || step > reach || step < -reach || start < 0 || start >= reach) return false;
@@ -142,7 +133,7 @@ class NodeChecker {
 
   [[nodiscard]] bool windows_fit() const {
     Shape expected = input(0).shape;
-    const Dims axes = node_.list(0), steps = node_.list(1), dilations = node_.list(2);
+    const auto [axes, steps, dilations] = node_.attributes.sliding();
     for (std::size_t i = 0; i < axes.size(); ++i) {
       const std::int64_t extent = expected[axes[i]];
       const std::int64_t count = node_.shape[axes[i]];
@@ -161,7 +152,7 @@ class NodeChecker {
   // Whether `shape` is that of the first operand, except along the axis.
   [[nodiscard]] bool has_same_fibers(Shape shape) const {
     if (shape.size() != input(0).shape.size()) return false;
-    shape[node_.attributes[0]] = input(0).shape[node_.attributes[0]];
+    shape[node_.attributes.axis()] = input(0).shape[node_.attributes.axis()];
     return shape == input(0).shape;
   }
 
@@ -171,47 +162,6 @@ class NodeChecker {
     return has_same_fibers(updates) && indices.size() == updates.size() &&
            broadcast_shapes(indices, updates) == updates &&
            (input(2).size() == 0 || node_.size() > 0);
-  }
-
-  [[nodiscard]] std::optional<Shape> elementwise_shape() const {
-    std::optional<Shape> shape = Shape{};
-    for (std::size_t i = 0; shape && i < node_.inputs.size(); ++i) {
-      shape = broadcast_shapes(*shape, input(i).shape);
-    }
-    return shape;
-  }
-
-  [[nodiscard]] Shape gather_shape() const {
-    Shape shape;
-    for (std::int64_t i = 0; i < std::ssize(input(0).shape); ++i) {
-      const bool picked = i == node_.attributes[0];
-      for (const std::int64_t size : picked ? input(1).shape : Shape{input(0).shape[i]}) {
-        shape.push_back(size);
-      }
-    }
-    return shape;
-  }
-
-  [[nodiscard]] std::optional<Shape> concat_shape() const {
-    const std::int64_t axis = node_.attributes[0];
-    Shape result = input(0).shape;
-    for (std::size_t i = 1; i < node_.inputs.size(); ++i) {
-      Shape shape = input(i).shape;
-      if (shape.size() != result.size() || result[axis] > kMaxElements) return std::nullopt;
-      result[axis] += shape[axis];
-      shape[axis] = result[axis];
-      if (shape != result) return std::nullopt;
-    }
-    return result;
-  }
-
-  [[nodiscard]] std::optional<Shape> matmul_shape() const {
-    Shape a = input(0).shape;
-    Shape b = input(1).shape;
-    const std::size_t rank = a.size();
-    if (rank < 2 || b.size() != rank || a[rank - 1] != b[rank - 2]) return std::nullopt;
-    a[rank - 1] = b[rank - 2] = 1;
-    return broadcast_shapes(a, b);
   }
 
   [[nodiscard]] bool post_ops_fit() const {
@@ -231,7 +181,7 @@ class NodeChecker {
 
   [[nodiscard]] bool shape_fits() const {
     if (class_of(node_.op) == OpClass::Reduce &&
-        node_.shape == reduced_shape(input(0).shape, node_.attributes, KeepDims::Yes)) {
+        node_.shape == reduced_shape(input(0).shape, node_.attributes.axes(), KeepDims::Yes)) {
       return true;
     }
     if (can_infer_type(node_.op) && derived_shape() != node_.shape) return false;
@@ -288,11 +238,7 @@ std::optional<std::string> check_kernels(const Graph& graph) {
   return std::nullopt;
 }
 
-bool can_infer_type(Op op) {
-  if (class_of(op) == OpClass::View) return op == Op::Transpose;
-  return class_of(op) != OpClass::Source && op != Op::Cast && op != Op::ConvWeights &&
-         op != Op::AllGather && info(op).types != TypeRule::Order;
-}
+bool can_infer_type(Op op) { return has_shape_rule(op) && op != Op::Cast; }
 
 std::optional<std::string> infer_type(Graph& graph, ValueId id) {
   Node& node = graph[id];

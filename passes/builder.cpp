@@ -9,14 +9,14 @@ namespace lazuli::passes {
 using ir::Op;
 using ir::ValueId;
 
-ValueId Builder::add(Op op, Shape shape, ir::Operands inputs, ir::Dims attributes) {
+ValueId Builder::add(Op op, Shape shape, ir::Operands inputs, ir::Attributes attributes) {
   const DType dtype = graph_[inputs.back()].dtype;
   return graph_.add(
       {op, dtype, std::move(shape), std::move(inputs), std::move(attributes), where_});
 }
 
 ValueId Builder::constant(ir::Bits bits, DType dtype) {
-  return graph_.add({Op::Constant, dtype, {}, {}, {static_cast<std::int64_t>(bits)}});
+  return graph_.add({Op::Constant, dtype, {}, {}, ir::Attributes::of_bits(bits)});
 }
 
 ValueId Builder::filled(ir::Bits bits, DType dtype, const Shape& shape) {
@@ -52,12 +52,13 @@ ValueId Builder::transpose(ValueId value, ir::Dims order) {
                      result);
   }
   if (graph_[value].op == Op::Transpose) {
-    order = ir::permuted(graph_[value].attributes, order);
+    order = ir::permuted(graph_[value].attributes.axes(), order);
     value = graph_[value].inputs[0];
   }
   const ir::Layout layout{0, result, ir::permuted(ir::row_major_strides(shape(value)), order)};
-  return layout.is_row_major() ? reshape(value, result)
-                               : add(Op::Transpose, result, {value}, order);
+  return layout.is_row_major()
+             ? reshape(value, result)
+             : add(Op::Transpose, result, {value}, ir::Attributes::of_axes(order));
 }
 
 }  // namespace lazuli::passes

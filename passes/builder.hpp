@@ -11,7 +11,7 @@ class Builder {
   Builder(ir::Graph& graph, SourceLocation where) : graph_(graph), where_(where) {}
 
   // It has the type of its last operand.
-  ir::ValueId add(ir::Op op, Shape shape, ir::Operands inputs, ir::Dims attributes = {});
+  ir::ValueId add(ir::Op op, Shape shape, ir::Operands inputs, ir::Attributes attributes = {});
   ir::ValueId constant(ir::Bits bits, DType dtype);
   ir::ValueId filled(ir::Bits bits, DType dtype, const Shape& shape);
   ir::ValueId cast(ir::ValueId value, DType dtype);

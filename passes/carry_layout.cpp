@@ -38,16 +38,34 @@ Dims order_without(const Dims& order, const Dims& dropped) {
   return kept;
 }
 
+// The node's attributes, for operands that have its axis i at order[i].
+ir::Attributes reordered_attributes(const Node& node, const Dims& order) {
+  const ir::AttributeKind kind = info(node.op).attributes;
+  if (kind == ir::AttributeKind::Window) {
+    const auto [start, step] = node.attributes.window();
+    const Dims back = ir::inverse_order(order);
+    return ir::Attributes::of_window({ir::permuted(start, back), ir::permuted(step, back)});
+  }
+  if (kind == ir::AttributeKind::Sliding) {
+    const auto [axes, step, dilation] = node.attributes.sliding();
+    return ir::Attributes::of_sliding({ir::permuted(order, axes), step, dilation});
+  }
+  if (kind != ir::AttributeKind::Axes) return node.attributes;
+  Dims axes = ir::permuted(order, node.attributes.axes());
+  std::ranges::sort(axes);
+  return ir::Attributes::of_axes(axes);
+}
+
 class LayoutCarrier {
  public:
   ValueId add(Graph& graph, Node node) {
     if (node.op == Op::Transpose && carried_.contains(node.inputs[0])) {
       const Node& inner = graph[node.inputs[0]];
-      return carry(graph, inner.inputs[0], ir::permuted(inner.attributes, node.attributes),
-                   node.where);
+      return carry(graph, inner.inputs[0],
+                   ir::permuted(inner.attributes.axes(), node.attributes.axes()), node.where);
     }
     if (node.op == Op::Transpose && is_convolution(graph[node.inputs[0]])) {
-      return carry(graph, node.inputs[0], node.attributes, node.where);
+      return carry(graph, node.inputs[0], node.attributes.axes(), node.where);
     }
     const std::optional<Dims> order = order_to_carry(graph, node);
     return order ? move_above(graph, std::move(node), *order) : graph.add(std::move(node));
@@ -56,9 +74,9 @@ class LayoutCarrier {
  private:
   ValueId carry(Graph& graph, ValueId value, const Dims& order, SourceLocation where) {
     if (std::ranges::is_sorted(order)) return value;
-    const ValueId id =
-        Builder(graph, where)
-            .add(Op::Transpose, ir::permuted(graph[value].shape, order), {value}, order);
+    const ValueId id = Builder(graph, where)
+                           .add(Op::Transpose, ir::permuted(graph[value].shape, order), {value},
+                                ir::Attributes::of_axes(order));
     carried_.insert(id);
     return id;
   }
@@ -74,7 +92,7 @@ class LayoutCarrier {
     }
     for (const ValueId input : node.inputs) {
       const bool is_whole = kind != OpClass::Elementwise || graph[input].shape == node.shape;
-      if (carried_.contains(input) && is_whole) return graph[input].attributes;
+      if (carried_.contains(input) && is_whole) return graph[input].attributes.axes();
     }
     return std::nullopt;
   }
@@ -90,15 +108,8 @@ class LayoutCarrier {
       input = builder.transpose(builder.reshape(input, ir::with_rank(builder.shape(input), rank)),
                                 back);
     }
-    if (info(node.op).attributes == ir::Attributes::Window) {
-      node.attributes =
-          ir::joined({ir::permuted(node.list(0), back), ir::permuted(node.list(1), back)});
-    } else if (!node.attributes.empty()) {
-      for (std::int64_t& axis : std::span(node.attributes.data(), node.list(0).size()))
-        axis = order[axis];
-    }
-    if (class_of(node.op) == OpClass::Reduce) std::ranges::sort(node.attributes);
-    if (node.shape.size() < rank) order = order_without(order, node.attributes);
+    node.attributes = reordered_attributes(node, order);
+    if (node.shape.size() < rank) order = order_without(order, node.attributes.axes());
     order = ir::joined(
         {order, ir::counting(std::ssize(order), std::ssize(node.shape))});  // An unfold's new axes.
     node.shape = ir::permuted(node.shape, ir::inverse_order(order));

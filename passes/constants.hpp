@@ -9,13 +9,12 @@ namespace lazuli::passes {
 
 inline std::optional<double> constant_value(const ir::Node& node) {
   if (node.op != ir::Op::Constant) return std::nullopt;
-  return ir::decode<double>(static_cast<ir::Bits>(node.attributes[0]), node.dtype);
+  return ir::decode<double>(node.attributes.bits(), node.dtype);
 }
 
 // Whether it has the bits of `value`, once that is rounded to its type.
 inline bool is_constant(const ir::Node& node, double value) {
-  return node.op == ir::Op::Constant &&
-         static_cast<ir::Bits>(node.attributes[0]) == ir::encode(value, node.dtype);
+  return node.op == ir::Op::Constant && node.attributes.bits() == ir::encode(value, node.dtype);
 }
 
 }  // namespace lazuli::passes

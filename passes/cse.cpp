@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/hash.hpp"
+#include "ir/key.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -11,14 +12,9 @@ namespace lazuli::passes {
 namespace {
 
 std::uint64_t hash(const ir::Node& node) {
-  const std::uint64_t seed = static_cast<int>(node.op) * 256 + static_cast<int>(node.dtype);
-  return ir::hash_words(node.inputs,
-                        ir::hash_words(node.attributes, ir::hash_words(node.shape, seed)));
-}
-
-bool same(const ir::Node& a, const ir::Node& b) {
-  return a.op == b.op && a.dtype == b.dtype && a.shape == b.shape && a.inputs == b.inputs &&
-         a.attributes == b.attributes && a.post_ops == b.post_ops;
+  detail::SmallVector<std::int64_t, 32> key;
+  ir::append_key(key, node);
+  return ir::hash_words(key);
 }
 
 }  // namespace
@@ -30,7 +26,7 @@ ir::Graph share_subexpressions(ir::Graph graph, const Context& /*context*/) {
     if (is_collective(node.op)) return result.add(std::move(node));
     const std::uint64_t key = hash(node);
     for (auto [it, end] = seen.equal_range(key); it != end; ++it) {
-      if (same(result[it->second], node)) return it->second;
+      if (key_fields(result[it->second]) == key_fields(node)) return it->second;
     }
     return seen.emplace(key, result.add(std::move(node)))->second;
   });

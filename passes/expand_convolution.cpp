@@ -38,11 +38,11 @@ ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const
   }
   if (padded != given) {
     x = builder.add(Op::Update, padded, {builder.filled(0, dtype, padded), x},
-                    joined({over_all_axes(start, 0), over_all_axes(steps, 1)}));
+                    ir::Attributes::of_window({over_all_axes(start, 0), over_all_axes(steps, 1)}));
   }
   if (kept == padded) return x;
   return builder.add(Op::Slice, kept, {x},
-                     joined({over_all_axes(skipped, 0), Dims(kept.size(), 1)}));
+                     ir::Attributes::of_window({over_all_axes(skipped, 0), Dims(kept.size(), 1)}));
 }
 
 // (places..., groups, 1, inputs, window...), for a convolution with these weights and this result.
@@ -60,8 +60,9 @@ ValueId unfolded(Builder& builder, const ir::Node& convolution, const Shape& wei
   ValueId x = spread(builder, convolution.inputs[0], convolution.dtype, Dims(rank, 1),
                      geometry.before, geometry.after);
   x = builder.reshape(x, joined({ir::part(builder.shape(x), 0, rank + 1), channels}));
-  return builder.add(Op::Unfold, joined({places, channels, window}), {x},
-                     joined({ir::counting(1, rank + 1), geometry.step, geometry.dilation}));
+  return builder.add(
+      Op::Unfold, joined({places, channels, window}), {x},
+      ir::Attributes::of_sliding({ir::counting(1, rank + 1), geometry.step, geometry.dilation}));
 }
 
 // Those windows as (groups, places, taps and inputs).
@@ -95,7 +96,8 @@ ir::Node as_ordinary_convolution(ir::Graph& graph, const ir::Node& transposed) {
   }
   const ir::Operands inputs{
       spread(builder, transposed.inputs[0], transposed.dtype, given.step, before, after),
-      builder.add(Op::Slice, weights, {transposed.inputs[1]}, joined({start, step}))};
+      builder.add(Op::Slice, weights, {transposed.inputs[1]},
+                  ir::Attributes::of_window({start, step}))};
   const ir::Convolution ordinary{false, Dims(given.rank(), 1), given.dilation, none, none};
   return {Op::Conv, transposed.dtype,      transposed.shape,
           inputs,   ordinary.attributes(), transposed.where};
@@ -118,7 +120,7 @@ ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution,
     const ValueId products =
         builder.add(Op::Mul, joined({places, {groups, outputs, inputs}, window}), {x, factors});
     return builder.reshape(builder.add(Op::Sum, joined({places, {groups, outputs}}), {products},
-                                       joined({{rank + 3}, window_axes})),
+                                       ir::Attributes::of_axes(joined({{rank + 3}, window_axes}))),
                            convolution.shape);
   }
   const std::int64_t rows = ir::element_count(places);

@@ -31,7 +31,7 @@ std::optional<KernelBody::Indices> KernelBody::reduction_indices(Domain& domain,
   ir::Layout kept;
   ir::Layout reduced;
   for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
-    ir::Layout& part = ir::contains(node.attributes, i) ? reduced : kept;
+    ir::Layout& part = ir::contains(node.attributes.axes(), i) ? reduced : kept;
     part.shape.push_back(shape[i]);
     part.strides.push_back(strides[i]);
   }
@@ -57,7 +57,7 @@ std::optional<KernelBody::Indices> KernelBody::gather_indices(Domain& domain, co
   ir::Layout in_indices{0, node.shape, {}};
   ir::Layout in_source{source.offset, node.shape, {}};
   for (std::int64_t axis = 0; axis < std::ssize(source.shape); ++axis) {
-    const bool picked = axis == node.attributes[0];
+    const bool picked = axis == node.attributes.axis();
     const ir::Dims steps = node.op == ir::Op::GatherAlong ? ir::Dims{picks[axis]}
                            : picked                       ? picks
                                                           : ir::Dims{0};

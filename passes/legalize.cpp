@@ -92,7 +92,8 @@ class Legalizer {
     const ValueId product = builder_.add(
         Op::Mul, both,
         {builder_.reshape(matmul.inputs[0], left), builder_.reshape(matmul.inputs[1], right)});
-    return builder_.add(Op::Sum, matmul.shape, {product}, {static_cast<std::int64_t>(rank) - 1});
+    return builder_.add(Op::Sum, matmul.shape, {product},
+                        ir::Attributes::of_axis(std::ssize(matmul.shape) - 1));
   }
 
   ValueId add_matmul(Node node) {
@@ -147,7 +148,7 @@ class Legalizer {
   ValueId add_scatter(Node node) {
     const Shape updates = builder_.shape(node.inputs[2]);
     if (ir::element_count(updates) == 0) return node.inputs[0];
-    const auto axis = static_cast<std::size_t>(node.attributes[0]);
+    const auto axis = static_cast<std::size_t>(node.attributes.axis());
     // The axes before the fiber are all broadcast or none is, and so are those after it.
     const Shape given = builder_.shape(node.inputs[1]);
     const auto side = [&](std::size_t first, std::size_t last) {

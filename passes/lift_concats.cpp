@@ -55,7 +55,7 @@ class Lifter {
       return;
     }
     ++concats_;
-    const std::int64_t axis = node.attributes[0];
+    const std::int64_t axis = node.attributes.axis();
     for (std::int64_t end = 0; const ValueId piece : node.inputs) {
       if (graph_[piece].size() > 0) cuts_[axis].insert(end += graph_[piece].shape[axis]);
     }
@@ -71,12 +71,12 @@ class Lifter {
       pieces.push_back(join(std::next(cut), part));
       part.start[axis] = end;
     }
-    return builder_.add(Op::Concat, box.shape, pieces, {axis});
+    return builder_.add(Op::Concat, box.shape, pieces, ir::Attributes::of_axis(axis));
   }
 
   ValueId compute(Node node, Box box) {
     if (node.op == Op::Concat) {
-      const std::int64_t axis = node.attributes[0];
+      const std::int64_t axis = node.attributes.axis();
       const ValueId* piece = node.inputs.begin();
       while (box.start[axis] >= graph_[*piece].shape[axis])
         box.start[axis] -= graph_[*piece++].shape[axis];
@@ -100,7 +100,8 @@ class Lifter {
       start[i] = box.start[skipped + i];
     }
     if (shape == whole) return value;
-    return builder_.add(Op::Slice, shape, {value}, ir::joined({start, ir::Dims(whole.size(), 1)}));
+    return builder_.add(Op::Slice, shape, {value},
+                        ir::Attributes::of_window({start, ir::Dims(whole.size(), 1)}));
   }
 
   Graph& graph_;

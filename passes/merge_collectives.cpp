@@ -32,7 +32,7 @@ class Merger {
         send();
       }
       rename(node.inputs);
-      if (node.op == Op::AllReduce && (node.attributes.empty() || node.size() == 0) &&
+      if (node.op == Op::AllReduce && (node.attributes.parts().empty() || node.size() == 0) &&
           node.bytes() <= sizes_.packed_part_bytes) {
         waiting_[node.dtype].push_back(id);
         bytes_ += node.bytes();
@@ -70,18 +70,20 @@ class Merger {
     for (const ValueId id : members) {
       const Node& member = given_[id];
       pieces.push_back(builder.reshape(member.inputs[0], {member.size()}));
-      const ir::Dims own = member.attributes.empty()
+      const ir::Dims own = member.attributes.parts().empty()
                                ? ir::joined({{std::ssize(member.shape)}, member.shape})
-                               : member.attributes;
+                               : member.attributes.parts();
       std::ranges::copy(own, std::back_inserter(parts));
       total += member.size();
     }
+    const ValueId message = builder.add(Op::Concat, {total}, pieces, ir::Attributes::of_axis(0));
     const ValueId sums =
-        builder.add(Op::AllReduce, {total}, {builder.add(Op::Concat, {total}, pieces, {0})}, parts);
+        builder.add(Op::AllReduce, {total}, {message}, ir::Attributes::of_parts(parts));
     for (std::int64_t start = 0; const ValueId id : members) {
       const std::int64_t size = given_[id].size();
-      renamed_[id] = builder.reshape(
-          builder.add(Op::Slice, {size}, {sums}, {size > 0 ? start : 0, 1}), given_[id].shape);
+      const auto window = ir::Attributes::of_window({{size > 0 ? start : 0}, {1}});
+      renamed_[id] =
+          builder.reshape(builder.add(Op::Slice, {size}, {sums}, window), given_[id].shape);
       start += size;
     }
   }

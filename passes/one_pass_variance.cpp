@@ -44,10 +44,10 @@ std::optional<Node> deviation_in(const Graph& graph, const Node& sum, const ir::
   const Op source = graph[as_strided(graph, deviation.inputs[0]).base].op;
   const bool fits = shape == square.shape && (source == Op::Input || !is_fusible(source)) &&
                     ir::with_rank(graph[deviation.inputs[1]].shape, shape.size()) ==
-                        ir::reduced_shape(shape, sum.attributes, KeepDims::Yes);
+                        ir::reduced_shape(shape, sum.attributes.axes(), KeepDims::Yes);
   if (!fits || count <= 1 || count > kLongestRow) return std::nullopt;
   const std::int64_t side_by_side =
-      ir::element_count(ir::part(shape, sum.attributes.back() + 1, shape.size()));
+      ir::element_count(ir::part(shape, sum.attributes.axes().back() + 1, shape.size()));
   return count * std::min<std::int64_t>(side_by_side, 128) > sizes.variance_reuse_distance
              ? std::optional(deviation)
              : std::nullopt;
@@ -56,7 +56,8 @@ std::optional<Node> deviation_in(const Graph& graph, const Node& sum, const ir::
 ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
   Builder builder(graph, sum.where);
   const ValueId x = deviation.inputs[0];
-  const Shape all = deviation.shape, rows = ir::reduced_shape(all, sum.attributes, KeepDims::Yes);
+  const Shape all = deviation.shape,
+              rows = ir::reduced_shape(all, sum.attributes.axes(), KeepDims::Yes);
   const auto wide = [&](ValueId id) { return builder.cast(id, DType::Float64); };
   const auto number = [&](double value) {
     return builder.constant(ir::encode(value, DType::Float64), DType::Float64);
@@ -64,8 +65,9 @@ ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
   const auto per_row = [&](Op op, ValueId a, ValueId b) { return builder.add(op, rows, {a, b}); };
   const auto count = static_cast<double>(ir::reduced_count(graph, sum));
 
-  const ValueId c = wide(builder.add(
-      Op::Slice, rows, {x}, ir::joined({ir::Dims(all.size(), 0), ir::Dims(all.size(), 1)})));
+  const ValueId c = wide(
+      builder.add(Op::Slice, rows, {x},
+                  ir::Attributes::of_window({ir::Dims(all.size(), 0), ir::Dims(all.size(), 1)})));
   const ValueId d = builder.add(Op::Sub, all, {wide(x), c});
   const ValueId total = builder.add(Op::Sum, rows, {d}, sum.attributes);
   const ValueId squares =

@@ -91,13 +91,17 @@ std::optional<ValueId> passed_on(const Graph& graph, const Node& node) {
 void merge_views(const Graph& graph, Node& node) {
   const Node& inner = graph[node.inputs[0]];
   if (inner.op != node.op || node.op == Op::Unfold || node.size() == 0) return;
-  const std::size_t rank = node.shape.size();
-  for (std::size_t i = 0; i < rank; ++i) {
-    if (node.op == Op::Transpose) node.attributes[i] = inner.attributes[node.attributes[i]];
-    if (node.op != Op::Slice) continue;
-    const std::int64_t inner_step = inner.attributes[rank + i];
-    node.attributes[i] = inner.attributes[i] + node.attributes[i] * inner_step;
-    node.attributes[rank + i] = node.shape[i] == 1 ? 1 : node.attributes[rank + i] * inner_step;
+  if (node.op == Op::Transpose) {
+    node.attributes =
+        ir::Attributes::of_axes(ir::permuted(inner.attributes.axes(), node.attributes.axes()));
+  } else if (node.op == Op::Slice) {
+    const ir::Window first = inner.attributes.window();
+    ir::Window window = node.attributes.window();
+    for (std::size_t i = 0; i < node.shape.size(); ++i) {
+      window.start[i] = first.start[i] + window.start[i] * first.step[i];
+      window.step[i] = node.shape[i] == 1 ? 1 : window.step[i] * first.step[i];
+    }
+    node.attributes = ir::Attributes::of_window(window);
   }
   node.inputs = inner.inputs;
 }
@@ -118,8 +122,8 @@ void use_constants(Graph& graph, Node& node) {
   const std::optional<double> value = constant_value(last);
   if (!value) return;
   if (node.op == Op::Cast) {
-    const auto bits = static_cast<ir::Bits>(last.attributes[0]);
-    node.attributes = {static_cast<std::int64_t>(ir::convert_bits(bits, last.dtype, node.dtype))};
+    node.attributes =
+        ir::Attributes::of_bits(ir::convert_bits(last.attributes.bits(), last.dtype, node.dtype));
     node.op = Op::Constant;
     node.inputs = {};
   } else if (node.op == Op::Maximum && node.dtype != DType::Bool && is_constant(last, 0.0)) {

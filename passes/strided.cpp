@@ -6,7 +6,7 @@ namespace lazuli::passes {
 namespace {
 
 ir::AxisProblem axis_problem(const ir::Graph& graph, const ir::Node& node) {
-  const auto axis = static_cast<std::size_t>(node.attributes[0]);
+  const auto axis = static_cast<std::size_t>(node.attributes.axis());
   const auto three_axes = [&](const Shape& shape) {
     return Shape{ir::element_count(ir::part(shape, 0, axis)), shape[axis],
                  ir::element_count(ir::part(shape, axis + 1, shape.size()))};

@@ -17,12 +17,12 @@ void Communicator::run(const ir::Exchange& exchange, const std::byte* operand, s
   const Attempt attempt;
   static Immortal<std::mutex> one_at_a_time;
   const std::scoped_lock lock(one_at_a_time.value);
-  agree(exchange, Attempt::failures());
   const Site site{info(exchange.op).name, exchange.where};
+  agree(site, exchange, Attempt::failures());
   if (exchange.op == ir::Op::AllGather && exchange.ranks != size())
     site.fail("the graph was recorded for ", exchange.ranks, " ranks, and this job has ", size());
   if (exchange.root >= size()) site.fail("there is no rank ", exchange.root, " among ", size());
-  if (exchange.count > 0) transfer(exchange, operand, result);
+  if (exchange.count > 0) transfer(site, exchange, operand, result);
   Attempt::count_exchange();
 }
 

@@ -24,8 +24,10 @@ class Communicator {
   // Throws on every rank, unless they have all come for the same exchange. A rank with fewer
   // `failures` than another is at a step which that one has given up: it throws, and the other
   // waits.
-  virtual void agree(const ir::Exchange& /*exchange*/, std::int64_t /*failures*/) {}
-  virtual void transfer(const ir::Exchange& exchange, const std::byte* operand, std::byte* result) {
+  virtual void agree(const Site& /*site*/, const ir::Exchange& /*exchange*/,
+                     std::int64_t /*failures*/) {}
+  virtual void transfer(const Site& /*site*/, const ir::Exchange& exchange,
+                        const std::byte* operand, std::byte* result) {
     std::copy_n(operand, exchange.count * itemsize(exchange.dtype), result);
   }
 };

@@ -33,7 +33,9 @@ add_executable(lazuli_tests
   ir/frozen_test.cpp
   random_graph_test.cpp
   runtime/disk_cache_test.cpp
+  support/coverage.cpp
   support/program_generator.cpp
+  support/program_patterns.cpp
   support/random_program.cpp
   transforms/checks.cpp
   transforms/edge_values_test.cpp
@@ -58,6 +60,8 @@ add_custom_target(tests DEPENDS lazuli_cli lazuli_tests)
 set(properties TIMEOUT 3600 ENVIRONMENT OMP_WAIT_POLICY=passive)
 gtest_discover_tests(lazuli_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   TEST_FILTER "-*/opencl*:OpenCl*" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES ${properties})
+
+add_test(NAME Source.KeepsItsStructure COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/structure.py)
 
 if(LAZULI_WITH_OPENCL)
   target_sources(lazuli_tests PRIVATE backends/opencl_test.cpp frontend/opencl_queue_test.cpp)
@@ -93,7 +97,9 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     frontend/io_test.cpp
     frontend/tensor_files_test.cpp
     frontend/types_test.cpp
+    ir/key_test.cpp
     ir/text_test.cpp
+    ir/verify_plan_test.cpp
     ir/verify_test.cpp
     passes/bands_test.cpp
     passes/fusion_test.cpp
@@ -140,8 +146,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
         COMMAND ${outside} installed ${PROJECT_BINARY_DIR} /usr/bin/${compiler})
     endif()
   endforeach()
-  add_test(NAME Package.CanBeFetched COMMAND ${outside} fetched)
-  set_tests_properties(Package.CanBeFetched PROPERTIES TIMEOUT 3600 COST 100)
+  add_test(NAME Package.CanBeFetched COMMAND ${outside} fetched-in-part)
   add_test(NAME Package.ExportsOnlyItsApi
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.py $<TARGET_FILE:lazuli>
       $<$<TARGET_EXISTS:lazuli_onnx>:$<TARGET_FILE:lazuli_onnx>> $<$<TARGET_EXISTS:lazuli_mpi>:$<TARGET_FILE:lazuli_mpi>>

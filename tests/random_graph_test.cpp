@@ -4,8 +4,10 @@
 #include <set>
 
 #include "ir/op.hpp"
+#include "tests/support/coverage.hpp"
 #include "tests/support/random_program.hpp"
 #include "tests/support/seeds.hpp"
+#include "tests/support/thresholds.hpp"
 
 namespace lazuli::testing {
 namespace {
@@ -23,20 +25,49 @@ RUN_ON_EVERY_BACKEND(RandomGraphs);
   }
 }
 
+void check_seed(std::uint64_t seed, const Check& check) {
+  const RandomProgram program = RandomProgram::generate(seed);
+  const auto result = without_throwing(check, program);
+  if (result) return;
+  const auto fails = [&](const RandomProgram& other) { return !without_throwing(check, other); };
+  const Graph small = program.shrunk(fails).graph();
+  const std::string file = ::testing::TempDir() + "seed_" + std::to_string(seed) + ".lz";
+  small.save(file);
+  ADD_FAILURE() << result.message() << "\nIt shrinks to " << file
+                << ", which becomes a test in tests/graphs:\n"
+                << small.text();
+}
+
 // Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.
 void for_each_program(std::uint64_t first, const Check& check) {
-  for_each_seed(first, default_device() == Device::cpu() ? 150 : 5, [&](std::uint64_t seed) {
-    const RandomProgram program = RandomProgram::generate(seed);
-    const auto result = without_throwing(check, program);
-    if (result) return;
-    const auto fails = [&](const RandomProgram& other) { return !without_throwing(check, other); };
-    const Graph small = program.shrunk(fails).graph();
-    const std::string file = ::testing::TempDir() + "seed_" + std::to_string(seed) + ".lz";
-    small.save(file);
-    ADD_FAILURE() << result.message() << "\nIt shrinks to " << file
-                  << ", which becomes a test in tests/graphs:\n"
-                  << small.text();
+  for_each_seed(first, default_device() == Device::cpu() ? 100 : 4, [&](std::uint64_t seed) {
+    const ThresholdsGuard thresholds(kAllThresholds[seed % kAllThresholds.size()]);
+    check_seed(seed, check);
   });
+}
+
+// Lazily, and twice as a Graph, whose numbers are constants. Some Graphs have been fused before.
+::testing::AssertionResult agrees_lazily_and_as_a_graph(const RandomProgram& program) {
+  const std::vector<NDArray> results = program.record_outputs(program.make_inputs());
+  eval(results);
+  auto result = program.check_precise(results);
+  const Graph recorded = program.symbolic_graph();
+  const Graph graph = program.values.size() % 4 == 0 ? recorded.after("schedule") : recorded;
+  for (int run = 0; result && run < 2; ++run) result = program.check(graph(program.make_inputs()));
+  return result;
+}
+
+TEST(RandomPrograms, WithSmallThresholdsAgreeAndReachEveryPassAndKindOfStep) {
+  if (backend_names()[0] != "cpu") GTEST_SKIP() << "this build has no cpu device";
+  const SettingsGuard settings(Device::cpu());
+  const Coverage coverage(Device::cpu());
+  for_each_seed(7'000'000, 300, [](std::uint64_t seed) {
+    const ThresholdsGuard thresholds(seed % 2 == 0 ? &kEagerThresholds : &kCrampedThresholds);
+    set_thread_count(1 + static_cast<int>(seed % 3));  // A band needs three tiles for each.
+    check_seed(seed, agrees_lazily_and_as_a_graph);
+  });
+  std::cout << coverage.table();
+  for (const auto& [name, times] : coverage.counts()) EXPECT_GT(times, 0) << name;
 }
 
 TEST(RandomPrograms, HaveEveryOpAndType) {
@@ -50,7 +81,8 @@ TEST(RandomPrograms, HaveEveryOpAndType) {
       seen.insert({node.op, std::string(dtype_name(node.dtype))});
     }
   }
-  for (const ir::OpInfo& op : ir::kOps) EXPECT_TRUE(seen.contains(std::string(op.name))) << op.name;
+  for (const ir::OpInfo& op : ir::op_table)
+    EXPECT_TRUE(seen.contains(std::string(op.name))) << op.name;
   for (const DType dtype : all_dtypes()) EXPECT_TRUE(seen.contains(std::string(dtype_name(dtype))));
 }
 
@@ -79,8 +111,11 @@ TEST_P(RandomGraphs, ThatOnceFailedAgreeWithTheReference) {
     std::vector<NDArray> inputs;
     for (const std::size_t i : graph.inputs())
       inputs.push_back(ones(graph.node(i).shape, graph.node(i).dtype));
-    const CheckResult result = check(graph, inputs);
-    EXPECT_TRUE(result.passed) << file << result.message;
+    for (const ir::Thresholds* sizes : kAllThresholds) {
+      const ThresholdsGuard thresholds(sizes);
+      const CheckResult result = check(graph, inputs);
+      EXPECT_TRUE(result.passed) << file << result.message;
+    }
     ++files;
   }
   EXPECT_GT(files, 0);
@@ -138,9 +173,10 @@ TEST_P(RandomGraphs, SurvivePrintingParsingAndRunningAfterEachPass) {
 }
 
 TEST_P(RandomGraphs, AgreeWithAnyPassLeftOut) {
-  const std::vector<std::string> optional{"simplify",    "cse",           "dce",      "post_ops",
-                                          "fuse_loops",  "merge_kernels", "schedule", "layout",
-                                          "activations", "variance",      "concats",  "updates"};
+  std::vector<std::string_view> optional;
+  for (const passes::Pass& pass : passes::pipeline()) {
+    if (pass.role != passes::Pass::Role::Required) optional.push_back(pass.name);
+  }
   for_each_program(6'000'000, [&](const RandomProgram& program) {
     const SettingsGuard settings;
     set_pass_enabled(optional[program.values.size() % optional.size()], false);

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels.hpp"
-#include "ir/decompose.hpp"
+#include "ir/instr_builder.hpp"
 #include "ir/message.hpp"
 
 namespace lazuli::cpu {

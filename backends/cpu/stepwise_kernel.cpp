@@ -41,8 +41,10 @@ class StepwiseKernel final : public runtime::Kernel {
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     if (runtime::Clock::duration(spent_) > patience_) {
-      std::call_once(compiling_,
-                     [&] { fused_ = make_loop_kernel(program_, generator_, threads_); });
+      std::call_once(compiling_, [&] {
+        fused_ = make_loop_kernel(program_, generator_, threads_);
+        is_compiled_ = true;
+      });
       fused_->run(buffers, scratch);
       return;
     }
@@ -59,7 +61,7 @@ class StepwiseKernel final : public runtime::Kernel {
     return slots_start() + slots_ * slot_bytes_;
   }
   [[nodiscard]] std::string implementation() const override {
-    return "an op at a time, until compiling it pays";
+    return is_compiled_ ? fused_->implementation() : "an op at a time, until compiling it pays";
   }
   [[nodiscard]] std::string code(runtime::CodeForm form) const override {
     return make_loop_kernel(program_, generator_, threads_)->code(form);
@@ -173,6 +175,7 @@ class StepwiseKernel final : public runtime::Kernel {
   mutable std::atomic<runtime::Clock::rep> spent_{0};
   mutable std::once_flag compiling_;
   mutable KernelPtr fused_;
+  mutable std::atomic<bool> is_compiled_{false};
 };
 
 }  // namespace

@@ -222,10 +222,12 @@ struct SleefFunction {
   int arity = 1;
 };
 
-// The most accurate form, 1 ulp or better.
-SleefFunction sleef_function(Op op) {
-  return {info(op).name, op == Op::Hypot ? "_u05" : "_u10", info(op).arity};
+// The most accurate form that SLEEF has.
+SleefFunction sleef_function(std::string_view name, int arity) {
+  return {name, name == "hypot" ? "_u05" : name == "erfc" ? "_u15" : "_u10", arity};
 }
+
+SleefFunction sleef_function(Op op) { return sleef_function(info(op).name, info(op).arity); }
 
 // The "finz" and "cinz" forms give a lane the same result whatever its neighbours hold, so that
 // fusing cannot change it.
@@ -263,7 +265,7 @@ Number wide_gelu(VectorBuilder& builder, const Number& x) {
   const Number t = x.abs().at_most(kLargestWide);
   const Number z = t * kSqrtHalf;
   const Number lost = t.fma(x.of(kSqrtHalfRest), t.fma(x.of(kSqrtHalf), -z));
-  const Number tail(builder, call_sleef(builder, {"erfc", "_u15"}, z.pack(), z.pack()));
+  const Number tail(builder, call_sleef(builder, sleef_function("erfc", 1), z.pack(), z.pack()));
   return (t * (z * lost - 0.5)).fma(tail, x.at_least(-0.0));
 }
 

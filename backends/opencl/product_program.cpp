@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/opencl/backend.hpp"
-#include "ir/decompose.hpp"
+#include "ir/instr_builder.hpp"
 
 namespace lazuli::ocl {
 namespace {

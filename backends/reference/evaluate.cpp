@@ -37,9 +37,9 @@ std::int64_t position(const Shape& shape, const Point& point) {
   return result;
 }
 
-Point in_window(Point point, const ir::Dims& starts_and_steps) {
+Point in_window(Point point, const ir::Window& window) {
   for (std::size_t i = 0; i < point.size(); ++i) {
-    point[i] = starts_and_steps[i] + point[i] * starts_and_steps[point.size() + i];
+    point[i] = window.start[i] + point[i] * window.step[i];
   }
   return point;
 }
@@ -95,10 +95,11 @@ class Evaluator {
       case Op::Iota: return ir::encode(position(node_.shape, point), node_.dtype);
       case Op::Reshape: return read_at(0, position(node_.shape, point));
       case Op::Broadcast: return read(0, point);
-      case Op::Slice: return read(0, in_window(point, node_.attributes));
+      case Op::Slice: return read(0, in_window(point, node_.attributes.window()));
       case Op::Transpose: {
         Point source = point;
-        for (std::size_t i = 0; i < point.size(); ++i) source[node_.attributes[i]] = point[i];
+        for (std::size_t i = 0; i < point.size(); ++i)
+          source[node_.attributes.axes()[i]] = point[i];
         return read(0, source);
       }
       case Op::Unfold: return read(0, unfolded(point));
@@ -118,14 +119,14 @@ class Evaluator {
 
   [[nodiscard]] Point unfolded(const Point& point) const {
     Point source = ir::part(point, 0, input(0).shape.size());
-    const ir::Dims axes = node_.list(0), steps = node_.list(1), dilations = node_.list(2);
+    const auto [axes, steps, dilations] = node_.attributes.sliding();
     for (std::size_t i = 0; i < axes.size(); ++i)
       source[axes[i]] = point[axes[i]] * steps[i] + point[source.size() + i] * dilations[i];
     return source;
   }
 
   [[nodiscard]] std::int64_t checked_index(const Point& in_indices) const {
-    const std::int64_t extent = input(0).shape[node_.attributes[0]];
+    const std::int64_t extent = input(0).shape[node_.attributes.axis()];
     const auto index = ir::from_bits<std::int64_t>(read(1, in_indices));
     if (index < -extent || index >= extent)
       runtime::throw_bad_index(node_.op, index, extent, node_.where);
@@ -133,12 +134,12 @@ class Evaluator {
   }
 
   [[nodiscard]] Point looked_up(Point point) const {
-    point[node_.attributes[0]] = checked_index(point);
+    point[node_.attributes.axis()] = checked_index(point);
     return point;
   }
 
   [[nodiscard]] Bits gather(const Point& point) const {
-    const std::int64_t* first = point.begin() + node_.attributes[0];
+    const std::int64_t* first = point.begin() + node_.attributes.axis();
     const std::int64_t* last = first + input(1).shape.size();
     Point source(point.begin(), first);
     source.push_back(checked_index(Point(first, last)));
@@ -220,7 +221,7 @@ class Evaluator {
 
   void reduce() const {
     const DType wide = accumulator_type(node_.dtype);
-    const Shape kept = ir::reduced_shape(input(0).shape, node_.attributes, KeepDims::Yes);
+    const Shape kept = ir::reduced_shape(input(0).shape, node_.attributes.axes(), KeepDims::Yes);
     std::vector<Bits> totals(node_.size(), ir::identity(node_.op, wide));
     for_each_point(input(0).shape, [&](const Point& point) {
       Bits& total = totals[position(kept, point)];
@@ -233,7 +234,7 @@ class Evaluator {
   }
 
   void each_fiber() const {
-    const std::int64_t axis = node_.attributes[0];
+    const std::int64_t axis = node_.attributes.axis();
     for_each_point(ir::reduced_shape(node_.shape, {axis}, KeepDims::Yes), [&](Point point) {
       std::vector<Bits> fiber;
       for (; point[axis] < input(0).shape[axis]; ++point[axis]) fiber.push_back(read(0, point));
@@ -285,11 +286,11 @@ class Evaluator {
     for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
       for_each_point(input(i).shape, [&](const Point& point) {
         Point target = point;
-        if (node_.op == Op::Concat) target[node_.attributes[0]] += start;
-        if (node_.op == Op::Update && i == 1) target = in_window(point, node_.attributes);
+        if (node_.op == Op::Concat) target[node_.attributes.axis()] += start;
+        if (node_.op == Op::Update && i == 1) target = in_window(point, node_.attributes.window());
         write(target, read(i, point));
       });
-      if (node_.op == Op::Concat) start += input(i).shape[node_.attributes[0]];
+      if (node_.op == Op::Concat) start += input(i).shape[node_.attributes.axis()];
     }
   }
 

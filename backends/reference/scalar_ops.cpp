@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <numbers>
 
 #include "ir/threefry.hpp"
 
@@ -32,63 +31,28 @@ T floored(Op op, T a, T b) {
   return quotient - whole > T{0.5} ? whole + 1 : whole;
 }
 
-// erfc magnifies the rounding of its operand a thousandfold in the tail, so this takes more digits.
-double gelu(long double x) {
-  if (std::isinf(x) && x < 0) return -0.0;
-  return static_cast<double>(x / 2 * std::erfc(-x / std::numbers::sqrt2_v<long double>));
-}
-
 // A double has more than twice the bits of each narrower type, so rounding its + - * / and sqrt a
 // second time gives the correctly rounded result.
 double real_op(Op op, double a, double b) {
   switch (op) {
     case Op::Neg: return -a;
     case Op::Abs: return std::abs(a);
-    case Op::Floor: return std::floor(a);
-    case Op::Ceil: return std::ceil(a);
-    case Op::Round: return std::nearbyint(a);
-    case Op::Trunc: return std::trunc(a);
-    case Op::Sqrt: return std::sqrt(a);
-    case Op::Cbrt: return std::cbrt(a);
-    case Op::Exp: return std::exp(a);
-    case Op::Exp2: return std::exp2(a);
-    case Op::Expm1: return std::expm1(a);
-    case Op::Log: return std::log(a);
-    case Op::Log2: return std::log2(a);
-    case Op::Log10: return std::log10(a);
-    case Op::Log1p: return std::log1p(a);
-    case Op::Sin: return std::sin(a);
-    case Op::Cos: return std::cos(a);
-    case Op::Tan: return std::tan(a);
-    case Op::Asin: return std::asin(a);
-    case Op::Acos: return std::acos(a);
-    case Op::Atan: return std::atan(a);
-    case Op::Sinh: return std::sinh(a);
-    case Op::Cosh: return std::cosh(a);
-    case Op::Tanh: return std::tanh(a);
-    case Op::Asinh: return std::asinh(a);
-    case Op::Acosh: return std::acosh(a);
-    case Op::Atanh: return std::atanh(a);
-    case Op::Erf: return std::erf(a);
     case Op::Relu: return real_op(Op::Maximum, a, 0);
-    case Op::Sigmoid: return 1 / (1 + std::exp(-a));
-    case Op::Gelu: return gelu(a);
-    case Op::Silu: return a / (1 + std::exp(-a));
     case Op::Add: return a + b;
     case Op::Sub: return a - b;
     case Op::Mul: return a * b;
-    case Op::Div: return a / b;
     case Op::FloorDiv:
     case Op::Rem: return floored(op, a, b);
     case Op::Fmod: return std::fmod(a, b);
     case Op::Pow: return std::pow(a, b);
-    case Op::Atan2: return std::atan2(a, b);
-    case Op::Hypot: return std::hypot(a, b);
-    case Op::Copysign: return std::copysign(a, b);
     case Op::Maximum: return a > b || std::isnan(a) ? a : b;
     case Op::Minimum: return a < b || std::isnan(a) ? a : b;
-    default: unknown(op);
+    default: break;
   }
+  const ir::OpInfo& row = info(op);
+  if (row.unary_meaning != nullptr) return row.unary_meaning(a);
+  if (row.binary_meaning != nullptr) return row.binary_meaning(a, b);
+  unknown(op);
 }
 
 // Holds every integer type, and all results below, so that wrapping happens once, at the end.

@@ -150,7 +150,7 @@ std::vector<NDArray> record_ops(const GraphState& state, const std::vector<NodeP
   auto next_input = inputs.begin();
   for (const ir::Node& node : graph.nodes) {
     if (node.op == ir::Op::Input) {
-      const auto& constant = (*constants)[node.attributes[0]];
+      const auto& constant = (*constants)[node.attributes.parameter()];
       nodes.push_back(constant ? record_buffer(constant, node.dtype, node.shape, device)
                                : *next_input++);
       continue;

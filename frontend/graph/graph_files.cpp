@@ -88,7 +88,7 @@ Tensors Graph::tensors() const {
   const auto constants = state_->constants_on(device);
   for (const ir::Node& node : state_->module.graph.nodes) {
     if (node.op != ir::Op::Input || state_->parameter(node).kind != Kind::Stored) continue;
-    const auto& storage = (*constants)[node.attributes[0]];
+    const auto& storage = (*constants)[node.attributes.parameter()];
     large.emplace(state_->parameter(node).name,
                   Internals::wrap(record_buffer(storage, node.dtype, node.shape, device)));
   }

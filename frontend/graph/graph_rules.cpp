@@ -44,7 +44,7 @@ void note_losses(const ir::Module& whole, const Losses& losses, ir::Module& modu
     const std::vector<Reach> reach = reach_of(graph, losses, graph.outputs[position]);
     for (ValueId id = 0; id < graph.size(); ++id) {
       if (reach[id] == Reach::ThroughLoss && graph[id].op == Op::Input)
-        lost[whole.parameters[graph[id].attributes[0]].name].insert(position);
+        lost[whole.parameters[graph[id].attributes.parameter()].name].insert(position);
     }
   }
   for (ir::Parameter& parameter : module.parameters) {
@@ -134,7 +134,7 @@ std::vector<NodePtr> refusing_lost_derivatives(const ir::Module& module,
   auto input = inputs.begin();
   for (const ir::Node& node : module.graph.nodes) {
     if (node.op != Op::Input) continue;
-    const ir::Parameter& parameter = module.parameters[node.attributes[0]];
+    const ir::Parameter& parameter = module.parameters[node.attributes.parameter()];
     if (parameter.kind != ir::Parameter::Kind::Input) continue;
     for (const std::int64_t output : parameter.lost_rules) arguments[output].push_back(*input);
     ++input;

@@ -35,7 +35,7 @@ struct GraphState {
   [[nodiscard]] std::shared_ptr<const Constants> constants_on(Device device) const;
 
   [[nodiscard]] const ir::Parameter& parameter(const ir::Node& node) const {
-    return module.parameters[node.attributes[0]];
+    return module.parameters[node.attributes.parameter()];
   }
 
   ir::Module module;

@@ -118,9 +118,9 @@ class KernelChecker {
  private:
   [[nodiscard]] const std::byte* known(ValueId id) const {
     const ir::Node& node = plan_.graph[id];
-    if (node.op == ir::Op::Input) return inputs_[node.attributes[0]].storage->data();
+    if (node.op == ir::Op::Input) return inputs_[node.attributes.parameter()].storage->data();
     if (node.op == ir::Op::Constant)
-      return reinterpret_cast<const std::byte*>(node.attributes.data());
+      return reinterpret_cast<const std::byte*>(node.attributes.words().data());
     const auto found = written_.find(id);
     return found != written_.end() ? found->second.data() : nullptr;
   }

@@ -23,14 +23,14 @@ ir::Module with_only_inputs(ir::Graph graph, std::span<const ir::Parameter> give
   std::map<std::string, std::int64_t> numbers;
   for (ir::Node& node : module.graph.nodes) {
     if (node.op != ir::Op::Input && node.op != ir::Op::Scalar) continue;
-    const std::int64_t number = node.attributes[0];
+    const std::int64_t number = node.attributes.parameter();
     const std::string name =
         given.empty() ? cat(info(node.op).name, '_', number) : given[number].name;
     const auto [place, is_new] = numbers.try_emplace(name, std::ssize(numbers));
     const ir::Dims lost = given.empty() ? ir::Dims() : given[number].lost_rules;
     if (is_new) module.parameters.push_back({ir::Parameter::Kind::Input, name, {}, lost});
     node.op = ir::Op::Input;
-    node.attributes = {place->second};
+    node.attributes = ir::Attributes::of_parameter(place->second);
   }
   return module;
 }

@@ -7,6 +7,7 @@
 #include "backends/registry.hpp"
 #include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/machine.hpp"
+#include "frontend/inspect/reasons.hpp"
 #include "frontend/inspect/report_state.hpp"
 #include "frontend/lazy/record.hpp"
 #include "ir/print.hpp"
@@ -79,6 +80,7 @@ Touched touched_by(const ir::Contraction& product) {
 }
 
 std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
+  if (step.is_copy && plan.slots[step.buffers[0]] == plan.slots[step.buffers.back()]) return 0;
   const std::size_t count = step.buffers.size();
   const auto touched = ir::match<Touched>(
       step.work, [&](const ir::LoopProgram& program) { return touched_by(program, count); },
@@ -119,29 +121,6 @@ std::vector<std::size_t> live_bytes(const ir::Plan& plan) {
     }
   }
   return totals;
-}
-
-// For each stored value, the first op of another kernel that needs it: the neighbour that it did
-// not merge with.
-std::vector<ValueId> first_readers(const ir::Graph& graph,
-                                   const std::vector<ir::KernelValues>& kernels) {
-  std::vector<ValueId> readers(graph.nodes.size(), ir::kNoValue);
-  for (const ir::KernelValues& kernel : kernels) {
-    std::map<ValueId, ValueId> seen_through;  // A view, and the value behind it.
-    for (const ValueId read : kernel.read) seen_through[read] = read;
-    for (const ValueId id : kernel.computed) {
-      for (const ValueId input : graph[id].inputs) {
-        const auto behind = seen_through.find(input);
-        if (behind == seen_through.end()) continue;
-        if (class_of(graph[id].op) == ir::OpClass::View && !graph[id].is_stored()) {
-          seen_through[id] = behind->second;
-        } else if (readers[behind->second] == ir::kNoValue) {
-          readers[behind->second] = id;
-        }
-      }
-    }
-  }
-  return readers;
 }
 
 // The median over as many runs as fit in a fraction of a second.
@@ -201,7 +180,7 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
   values.reserve(roots.size());
   for (const std::vector<ValueId>& stored : roots)
     values.push_back(ir::kernel_values(graph, stored));
-  const std::vector<ValueId> readers = first_readers(graph, values);
+  const Reasons reasons(plan, printer, values);
   const std::vector<std::size_t> live = live_bytes(plan);
 
   Report report;
@@ -226,19 +205,8 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
         kernel.ops.push_back({printer.summary(id), source_lines(graph[id])});
         kernel.flops += flops_of(graph, graph[id]);
       }
-      for (const ValueId root : roots[number]) {
-        std::string& reason = kernel.boundary_reason;
-        reason += cat(reason.empty() ? "" : "\n", printer.name(root),
-                      plan.slots[root].kind == ir::Slot::Kind::Private
-                          ? " is kept in the cache, a tile at a time,"
-                          : " is stored");
-        if (const ValueId reader = readers[root]; reader != ir::kNoValue) {
-          const std::string line =
-              graph[reader].where.line() > 0 ? cat(" at ", graph[reader].where) : "";
-          reason += cat(" for the ", info(graph[reader].op).name, line);
-        }
-        reason += cat(": ", info(graph[root].boundary).reason);
-      }
+      kernel.boundary_reason =
+          join(roots[number], "\n", [&](ValueId root) { return reasons.why_stored(root); });
     }
     state->kernel_of_step.push_back(report.kernels.size() - 1);
     report.kernels.back().bytes += bytes_of(plan, plan.steps[i]);
@@ -305,8 +273,8 @@ Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLoc
     add_compile_stages(report, recording);
   }
   time_kernels(report, bindings);
-  report.limits = machine_limits(device == Device::reference() ? backends::first_device() : device,
-                                 settings.threads);
+  const Device measured = device == Device::reference() ? backends::first_device() : device;
+  report.limits = raised_to_reach(machine_limits(measured, settings.threads), report.kernels);
   return report;
 }
 

@@ -1,5 +1,6 @@
 // A Report as one page, with no script and nothing to fetch.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -18,24 +19,25 @@ namespace {
 constexpr std::string_view kHead = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>lazuli: the plan</title><style>
-body { font: 14px/1.45 system-ui, sans-serif; color: #1d2433; margin: 0; display: flex; }
-nav { position: sticky; top: 0; height: 100vh; overflow: auto; flex: 0 0 auto; max-width: 36vw;
-      padding: 0 12px; border-right: 1px solid #d0d5dd; background: #fafbfc; }
-nav svg { max-width: 100%; height: auto; }
-main { padding: 0 24px 48px; min-width: 0; flex: 1; }
-h1 { font-size: 22px; } h2 { font-size: 16px; margin-top: 24px; }
+body { font: 14px/1.45 system-ui, sans-serif; color: #1d2433; max-width: 1200px; margin: 0 auto;
+       padding: 0 24px 48px; }
+h1 { font-size: 22px; } h2 { font-size: 16px; margin-top: 28px; }
+.scrolls { overflow: auto; }
+.graph { max-height: 80vh; border: 1px solid #e4e7ec; text-align: center; }
 table { border-collapse: collapse; width: 100%; }
-th, td { text-align: left; vertical-align: top; padding: 5px 8px; border-top: 1px solid #e4e7ec; }
-th { position: sticky; top: 0; background: white; }
-tr { scroll-margin-top: 36px; } tr:target { background: #fffbe6; }
+th, td { text-align: left; vertical-align: top; padding: 6px 8px 0; overflow-wrap: anywhere; }
+th { padding-bottom: 6px; white-space: nowrap; }
+tbody { border-top: 1px solid #e4e7ec; } tbody:has(:target) { background: #fffbe6; }
+td[colspan] { padding: 2px 8px 8px; }
+:target { scroll-margin-top: 120px; }
 .number { text-align: right; white-space: nowrap; }
-.backend { padding: 1px 6px; border-radius: 4px; }
-.note { color: #5b6577; font-size: 12px; white-space: pre-line; }
+.backend { padding: 1px 6px; border-radius: 4px; white-space: nowrap; }
+.note { color: #5b6577; font-size: 12px; }
+.reason { white-space: pre-line; }
 .bar { height: 4px; background: #2f5fd0; margin: 2px 0 2px auto; }
 summary { cursor: pointer; }
 pre { font-size: 12px; background: #f5f6f8; padding: 8px; margin: 4px 0; overflow: auto; max-height: 480px; }
-td pre { white-space: pre-wrap; overflow-wrap: anywhere; }
-@media (max-width: 900px) { body { display: block; } nav { position: static; max-width: none; height: 50vh; } }
+td pre { white-space: pre-wrap; }
 </style></head><body>
 )";
 
@@ -68,7 +70,7 @@ std::string graph_picture(const Report& report) {
   for (const KernelReport& kernel : report.kernels) backends.push_back(kernel.backend);
   try {
     const std::string svg = draw_svg(ir::kernels_as_dot(graph, state.parameters, backends));
-    return svg.substr(svg.find("<svg"));
+    return cat("<div class=\"scrolls graph\">", svg.substr(svg.find("<svg")), "</div>");
   } catch (const Error& error) {
     return cat("<p>", escaped(error.what()), "</p>");
   }
@@ -89,7 +91,7 @@ std::string memory_chart(const Report& report) {
       cat("<p class=note>Results and temporaries that are alive while each kernel runs: at most ",
           format_bytes(most), ". From left to right in ", report.limits ? "time" : "order",
           ".</p><svg role=img aria-label=\"Memory over time\" viewBox=\"0 0 ", kWidth, ' ', kHeight,
-          "\" style=\"max-width:1100px\">");
+          "\">");
   double left = 0;
   for (std::size_t i = 0; i < report.kernels.size(); ++i) {
     const KernelReport& kernel = report.kernels[i];
@@ -139,49 +141,108 @@ class Listings {
   std::string html_;
 };
 
-std::string kernel_table(const Report& report, Listings& listings) {
-  double slowest = 1e-9;
-  for (const KernelReport& kernel : report.kernels)
-    slowest = std::max(slowest, kernel.seconds.value_or(0));
-  std::string out =
-      cat("<table><tr><th>#<th>Ops, and why they end there<th>Backend<th class=number>Moves<th "
-          "class=number>Work",
-          report.limits ? "<th class=number>Time" : "", "</tr>\n");
+// Such as "float32[128,384]". The text of an op ends with it.
+std::string result_type(const KernelReport& kernel) {
+  const std::string& text = kernel.ops.back().text;
+  return text.substr(text.rfind(' ') + 1);
+}
+
+// Kernels that do the same work in the same way, as those of a model's layers do.
+struct Group {
+  std::vector<std::size_t> kernels;
+  double seconds = 0;  // Of all together.
+};
+
+// The slowest first. Without times, they are in the order that they run.
+std::vector<Group> groups_of(const Report& report) {
+  std::vector<Group> groups;
+  std::map<std::string, std::size_t> numbers;
   for (std::size_t i = 0; i < report.kernels.size(); ++i) {
     const KernelReport& kernel = report.kernels[i];
-    std::string ops;
-    for (const KernelReport::Op& op : kernel.ops)
-      ops += cat(op.text, op.source.empty() ? "" : "  # ", op.source, '\n');
-    out +=
-        cat("<tr id=\"kernel-", i, "\"><td>", i, "<td><details><summary><b>", kernel.name, "</b> ",
-            escaped(kernel.ops.back().source), "</summary><pre>", escaped(ops),
-            "</pre></details><div class=note>", escaped(kernel.boundary_reason),
-            "</div><td><span class=backend style=\"background:", ir::backend_colour(kernel.backend),
-            "\">", kernel.backend, "</span>", listings.link(i), "<div class=note>",
-            escaped(kernel.implementation), "</div><td class=number>", format_bytes(kernel.bytes),
-            "<td class=number>", format_count(static_cast<double>(kernel.flops)), "FLOP");
-    if (kernel.seconds && report.limits) {
-      out += cat("<td class=number>", format_seconds(*kernel.seconds),
-                 "<div class=bar style=\"width:", std::lround(100 * *kernel.seconds / slowest),
-                 "%\"></div><div class=note style=\"white-space:nowrap\">",
-                 describe_share(kernel, *report.limits), "</div>");
-    }
-    out += "</tr>\n";
+    const std::string key =
+        join(std::array{kernel.name, kernel.backend, kernel.implementation, result_type(kernel),
+                        cat(kernel.ops.size(), ' ', kernel.bytes, ' ', kernel.flops)},
+             "\n");
+    const auto [entry, is_new] = numbers.try_emplace(key, groups.size());
+    Group& group = is_new ? groups.emplace_back() : groups[entry->second];
+    group.kernels.push_back(i);
+    group.seconds += kernel.seconds.value_or(0);
   }
-  return out + "</table>";
+  std::ranges::stable_sort(groups, std::greater(), &Group::seconds);
+  return groups;
+}
+
+std::string time_cells(const Report& report, const Group& group, double total) {
+  KernelReport typical = report.kernels[group.kernels[0]];
+  typical.seconds = group.seconds / static_cast<double>(group.kernels.size());
+  const double percent = total > 0 ? 100 * group.seconds / total : 0;
+  return cat("<td class=number>", format_seconds(*typical.seconds), "<div class=note>",
+             describe_share(typical, *report.limits), "</div><td class=number>",
+             format_seconds(group.seconds), " <span class=note>", std::lround(percent),
+             "%</span><div class=bar style=\"width:", std::lround(percent), "%\"></div>");
+}
+
+// The reasons of the group's first kernel, and the ops of each. They take the table's whole width.
+std::string details_row(const Report& report, const Group& group) {
+  std::string ops;
+  for (const std::size_t i : group.kernels) {
+    const KernelReport& kernel = report.kernels[i];
+    ops += cat(ops.empty() ? "" : "\n", "kernel ", i,
+               kernel.seconds ? ", " + format_seconds(*kernel.seconds) : "", '\n');
+    for (const KernelReport::Op& op : kernel.ops)
+      ops += cat("  ", op.text, op.source.empty() ? "" : "  # ", op.source, '\n');
+    if (i != group.kernels[0]) ops += kernel.boundary_reason + '\n';
+  }
+  const auto anchor = [](std::size_t i) {
+    return cat("<span id=\"kernel-", i, "\">", i, "</span>");
+  };
+  return cat("<tr><td colspan=7><div class=reason>",
+             escaped(report.kernels[group.kernels[0]].boundary_reason),
+             "</div><details><summary class=note>The ops of ",
+             group.kernels.size() == 1 ? "kernel " : "kernels ", join(group.kernels, ", ", anchor),
+             "</summary><pre>", escaped(ops), "</pre></details></tr>");
+}
+
+std::string kernel_table(const Report& report, Listings& listings) {
+  const std::vector<Group> groups = groups_of(report);
+  double total = 0;
+  for (const Group& group : groups) total += group.seconds;
+  std::string out =
+      cat("<p class=note>Equal kernels share a row. ",
+          report.limits ? "The rows that take the most time come first."
+                        : "The rows are in the order that they first run.",
+          "</p><div class=scrolls><table style=\"min-width:760px\"><thead><tr><th>Kernel<th "
+          "class=number>Count<th>Backend<th class=number>Each moves<th "
+          "class=number>Each does",
+          report.limits ? "<th class=number>Each takes<th class=number>All take" : "",
+          "</tr></thead>\n");
+  for (const Group& group : groups) {
+    const KernelReport& kernel = report.kernels[group.kernels[0]];
+    out +=
+        cat("<tbody><tr><td><b>", kernel.name, "</b> ", escaped(result_type(kernel)),
+            "<div class=note>", escaped(kernel.ops.back().source), "</div><td class=number>",
+            group.kernels.size(),
+            "<td><span class=backend style=\"background:", ir::backend_colour(kernel.backend),
+            "\">", kernel.backend, "</span>", listings.link(group.kernels[0]), "<div class=note>",
+            escaped(kernel.implementation), "</div><td class=number>", format_bytes(kernel.bytes),
+            "<td class=number>", format_count(static_cast<double>(kernel.flops)), "FLOP",
+            report.limits ? time_cells(report, group, total) : "", "</tr>",
+            details_row(report, group), "</tbody>\n");
+  }
+  return out + "</table></div>";
 }
 
 }  // namespace
 
 std::string Report::html() const {
-  std::string out = cat(kHead, "<nav><h2>Graph</h2>", graph_picture(*this),
-                        "</nav>\n<main><h1>Plan for ", state_->device.name(), ": ", kernels.size(),
+  std::string out = cat(kHead, "<main><h1>Plan for ", state_->device.name(), ": ", kernels.size(),
                         kernels.size() == 1 ? " kernel" : " kernels", "</h1><ul>");
   for (const std::string& line : summary_lines(*this)) out += cat("<li>", escaped(line), '\n');
   Listings listings(*this);
   out += cat("</ul><h2>Memory over time</h2>", memory_chart(*this), "\n<h2>Kernels</h2>",
              kernel_table(*this, listings));
-  return cat(out, "\n<h2>Generated code</h2>", listings.html(), "</main></body></html>\n");
+  return cat(out, "\n<h2>Graph</h2>", graph_picture(*this), "\n<h2>Generated code</h2>",
+             listings.html(), "</main></body></html>\n");
 }
 
 }  // namespace lazuli

@@ -36,8 +36,9 @@ std::string heading(const Report& report) {
   const ir::Printer printer(graph, state.parameters);
   for (ir::ValueId id = 0; id < graph.size(); ++id) {
     const ir::Node& node = graph[id];
-    const bool is_weight = node.op == ir::Op::Input && !state.parameters.empty() &&
-                           state.parameters[node.attributes[0]].kind != ir::Parameter::Kind::Input;
+    const bool is_weight =
+        node.op == ir::Op::Input && !state.parameters.empty() &&
+        state.parameters[node.attributes.parameter()].kind != ir::Parameter::Kind::Input;
     if (is_leaf(node.op) && node.op != ir::Op::Constant && !is_weight)
       out += cat("  ", printer.summary(id), '\n');
   }

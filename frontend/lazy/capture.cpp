@@ -22,6 +22,26 @@ GraphLock& graph_lock() {
   return lock.value;
 }
 
+// All that a plan knows of a recorded node. Both its key and its graph are made from these fields.
+struct PlannedNode {
+  ir::Op op;
+  DType dtype;
+  const Shape& shape;
+  std::span<const ir::ValueId> inputs;
+  const ir::Attributes& attributes;
+  const SourceLocation& where;
+};
+
+PlannedNode planned(const Capture::Entry& entry, std::span<const ir::ValueId> inputs) {
+  const Node& node = *entry.node;
+  return {entry.is_buffer ? ir::Op::Input : node.op,
+          node.dtype,
+          node.shape,
+          inputs,
+          node.attributes,
+          node.where};
+}
+
 }  // namespace
 
 Capture::Capture(std::span<const NodePtr> roots) {
@@ -100,20 +120,20 @@ void Capture::append_key(runtime::Key& key) const {
   put_list(outputs);
   put_list(wanted);
   for (const Entry& entry : entries_) {
-    const Node& node = *entry.node;
-    const ir::Op op = entry.is_buffer ? ir::Op::Input : node.op;
-    key.push_back(static_cast<std::int64_t>(entry.edge_count << 24 | node.shape.size() << 16 |
-                                            static_cast<std::size_t>(node.dtype) << 8 |
+    const auto [op, dtype, shape, inputs, attributes, where] = planned(entry, inputs_of(entry));
+    key.push_back(static_cast<std::int64_t>(inputs.size() << 24 | shape.size() << 16 |
+                                            static_cast<std::size_t>(dtype) << 8 |
                                             static_cast<std::size_t>(op)));
-    for (const std::int64_t size : node.shape) key.push_back(size);
-    for (const ir::ValueId input : inputs_of(entry)) key.push_back(input);
-    const ir::Attributes attributes = info(op).attributes;
-    if (attributes != ir::Attributes::None && attributes != ir::Attributes::Index) {
-      put_list(node.attributes);
-    }
+    for (const std::int64_t size : shape) key.push_back(size);
+    for (const ir::ValueId input : inputs) key.push_back(input);
+    // A parameter's number follows from its place in the graph.
+    const ir::AttributeKind kind = info(op).attributes;
+    if (kind != ir::AttributeKind::None && kind != ir::AttributeKind::Parameter)
+      put_list(attributes.words());
+    // The error for a bad index names its source line. No other op's line changes what a plan does.
     if (takes_indices(op)) {
-      key.push_back(reinterpret_cast<std::intptr_t>(node.where.file()));
-      key.push_back(node.where.line());
+      key.push_back(reinterpret_cast<std::intptr_t>(where.file()));
+      key.push_back(where.line());
     }
   }
 }
@@ -122,18 +142,12 @@ ir::Graph Capture::graph() const {
   ir::Graph graph{{}, outputs, wanted};
   graph.nodes.reserve(entries_.size());
   for (const Entry& entry : entries_) {
-    const Node& node = *entry.node;
-    const std::span<const ir::ValueId> inputs = inputs_of(entry);
-    graph.add({entry.is_buffer ? ir::Op::Input : node.op,
-               node.dtype,
-               node.shape,
-               {inputs.begin(), inputs.end()},
-               node.attributes,
-               node.where});
+    const auto [op, dtype, shape, inputs, attributes, where] = planned(entry, inputs_of(entry));
+    graph.add({op, dtype, shape, {inputs.begin(), inputs.end()}, attributes, where});
   }
   for (const auto* parameters : {&buffers, &scalars}) {
     for (std::int64_t i = 0; i < std::ssize(*parameters); ++i)
-      graph[(*parameters)[i]].attributes = {i};
+      graph[(*parameters)[i]].attributes = ir::Attributes::of_parameter(i);
   }
   return graph;
 }

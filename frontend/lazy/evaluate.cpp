@@ -155,7 +155,7 @@ Advice try_evaluate(std::span<const NodePtr> roots, Terms terms) {
   if (terms.may_wait && bytes > 0 && is_near_limit(bytes)) return {.room = bytes};
   detail::SmallVector<ir::Bits, 8> scalars;
   for (const ir::ValueId id : capture.scalars) {
-    scalars.push_back(static_cast<ir::Bits>(capture.entries()[id].node->attributes[0]));
+    scalars.push_back(capture.entries()[id].node->attributes.bits());
   }
   const auto run = [&] {
     run_and_deliver(*executable, bindings, scalars, roots[0]->where,

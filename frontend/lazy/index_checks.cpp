@@ -58,7 +58,7 @@ void check_indices(const Node& op) {
   if (defers_index_checks() || Tracing::is_compiling() || op.is_symbolic() || op.bytes() == 0 ||
       indices->bytes() == 0)
     return;
-  const std::int64_t extent = op.inputs[0]->shape[op.attributes[0]];
+  const std::int64_t extent = op.inputs[0]->shape[op.attributes.axis()];
   const auto fits = [&](Range range) { return range.low >= -extent && range.high < extent; };
   if (fits(range_of(*indices))) return;
 

@@ -62,7 +62,7 @@ struct Node {
   int depth = 0;
   std::uint64_t serial = 0;  // Symbolic nodes are numbered in the order of recording.
   Shape shape;
-  ir::Dims attributes;  // A Scalar's bits; for a traced argument, its number.
+  ir::Attributes attributes;  // A Scalar's bits; for a traced argument, its number.
   SourceLocation where = SourceLocation::unknown();
   TraceId trace = kNoTrace;                 // The trace that was running when it was recorded.
   std::unique_ptr<const std::string> name;  // Of a placeholder.

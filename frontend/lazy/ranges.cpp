@@ -38,7 +38,7 @@ Interval interval_of(const Node& node) {
   if (node.op == Op::Iota) return {0, ir::element_count(node.shape) - 1};
   const Interval limits = limits_of(node.dtype);
   if (is_number(node.op) && !node.is_symbolic()) {
-    const auto value = ir::decode<double>(static_cast<ir::Bits>(node.attributes[0]), node.dtype);
+    const auto value = ir::decode<double>(node.attributes.bits(), node.dtype);
     if (!(std::abs(value) < 0x1p53)) return limits;
     return {static_cast<std::int64_t>(std::floor(value)),
             static_cast<std::int64_t>(std::ceil(value))};
@@ -103,7 +103,7 @@ Interval of_integers(const Node& node) {
     case Op::And:
       return b.low >= 0 ? Interval{0, b.high} : a.low >= 0 ? Interval{0, a.high} : kAnything;
     case Op::Argsort:
-    case Op::ArgsortDescending: return {0, node.inputs[0]->shape[node.attributes[0]] - 1};
+    case Op::ArgsortDescending: return {0, node.inputs[0]->shape[node.attributes.axis()] - 1};
     default: return of_selection(node);
   }
 }

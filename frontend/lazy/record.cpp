@@ -9,6 +9,7 @@
 #include "frontend/lazy/index_checks.hpp"
 #include "frontend/lazy/pressure.hpp"
 #include "frontend/lazy/ranges.hpp"
+#include "ir/shape_rules.hpp"
 #include "lazuli/settings.hpp"
 
 namespace lazuli::frontend {
@@ -19,7 +20,7 @@ constexpr int kMaxDepth = 2048;
 
 thread_local Tracing* innermost_tracing = nullptr;
 
-NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes) {
+NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Attributes attributes) {
   check_shape(shape);
   auto node = std::make_shared<Node>(op, dtype, std::move(shape), device);
   node->attributes = std::move(attributes);
@@ -63,7 +64,7 @@ std::uint64_t next_serial() {
   return ++last;
 }
 
-NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes) {
+NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Attributes attributes) {
   NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
   if (!Tracing::is_compiling()) free_pinned_memory();
   bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
@@ -87,7 +88,16 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims at
   return node;
 }
 
-NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes) {
+NodePtr record_by_rule(ir::Op op, DType dtype, NodeList inputs, ir::Attributes attributes) {
+  detail::SmallVector<const Shape*, 3> shapes;
+  for (const NodePtr& input : inputs) shapes.push_back(&input->shape);
+  ir::RuledShape result = ir::result_shape(op, shapes, attributes);
+  if (!result.fault.empty()) fail(result.fault);
+  return record(op, dtype, std::move(result.shape), std::move(inputs), std::move(attributes));
+}
+
+NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device,
+                      ir::Attributes attributes) {
   return new_node(op, dtype, std::move(shape), device, std::move(attributes));
 }
 
@@ -109,7 +119,8 @@ NodePtr record_again(const ir::Node& node, std::span<const NodePtr> recorded, De
 
 NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device,
                          std::int64_t argument) {
-  NodePtr node = new_node(op, dtype, std::move(shape), device, {argument});
+  NodePtr node =
+      new_node(op, dtype, std::move(shape), device, ir::Attributes::of_parameter(argument));
   node->serial = next_serial();
   return node;
 }
@@ -172,17 +183,18 @@ NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
   }
   // A traced number is converted at each call, just as it would be here.
   if (const NodePtr parameter = Internals::parameter(x)) {
-    NodePtr node = record_parameter(ir::Op::Scalar, dtype, {}, device, parameter->attributes[0]);
+    NodePtr node =
+        record_parameter(ir::Op::Scalar, dtype, {}, device, parameter->attributes.parameter());
     node->trace = parameter->trace;
     return node;
   }
   const ir::Bits bits = scalar_bits(Operation::site(), Internals::scalar(x), dtype);
-  return record_source(ir::Op::Scalar, dtype, {}, device, {static_cast<std::int64_t>(bits)});
+  return record_source(ir::Op::Scalar, dtype, {}, device, ir::Attributes::of_bits(bits));
 }
 
 NDArray literal(double value, DType dtype, Device device) {
-  const auto bits = static_cast<std::int64_t>(ir::encode(value, dtype));
-  return Internals::wrap(record_source(ir::Op::Constant, dtype, {}, device, {bits}));
+  const auto bits = ir::Attributes::of_bits(ir::encode(value, dtype));
+  return Internals::wrap(record_source(ir::Op::Constant, dtype, {}, device, bits));
 }
 
 NDArray literal(double value, const NDArray& like) {

@@ -50,8 +50,12 @@ class Tracing {
 std::uint64_t next_serial();
 
 // An op on at least one input. They must share a device.
-NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Dims attributes = {});
-NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device, ir::Dims attributes = {});
+NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs,
+               ir::Attributes attributes = {});
+// The same, with the shape that the op's rule gives. Throws if the inputs do not fit each other.
+NodePtr record_by_rule(ir::Op op, DType dtype, NodeList inputs, ir::Attributes attributes = {});
+NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device,
+                      ir::Attributes attributes = {});
 NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, Shape shape,
                       Device device);
 // A node of an ir::Graph that is no parameter, on what was `recorded` for the nodes before it.

@@ -156,9 +156,8 @@ class World final : public runtime::Communicator {
                other->data());
   }
 
-  void agree(const ir::Exchange& exchange, std::int64_t failures) override {
+  void agree(const Site& site, const ir::Exchange& exchange, std::int64_t failures) override {
     start();
-    const Site site{info(exchange.op).name, exchange.where};
     if (holds(MPI_Finalized)) site.fail("the program has called MPI_Finalize already");
     if (thread_level_ < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main))
       site.fail("only the main thread may call MPI; ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
@@ -180,9 +179,8 @@ class World final : public runtime::Communicator {
       site.fail("it has ", exchange.count, " elements, and the limit is 2^31 - 1; split the array");
   }
 
-  void transfer(const ir::Exchange& exchange, const std::byte* operand,
+  void transfer(const Site& site, const ir::Exchange& exchange, const std::byte* operand,
                 std::byte* result) override {
-    const Site site{info(exchange.op).name, exchange.where};
     const auto count = static_cast<int>(exchange.count);
     MPI_Datatype type = type_of(exchange.dtype);
     if (exchange.op == ir::Op::AllReduce) {

@@ -16,7 +16,8 @@ using namespace frontend;
 
 namespace {
 
-NDArray collective(ir::Op op, const NDArray& x, const Shape& shape, const ir::Dims& attributes) {
+NDArray collective(ir::Op op, const NDArray& x, const Shape& shape,
+                   const ir::Attributes& attributes) {
   return Internals::wrap(issued(record(op, x.dtype(), shape, {Internals::node(x)}, attributes)));
 }
 
@@ -30,7 +31,8 @@ DType summed_type(DType dtype) {
 std::vector<NDArray> with_keys_compared(std::vector<NDArray> arrays, std::int64_t digest) {
   const runtime::Attempt attempt;
   const auto compare = [&](const NDArray& nothing) {
-    return collective(ir::Op::AllReduce, nothing, {0}, {ir::kKeysPart, digest});
+    return collective(ir::Op::AllReduce, nothing, {0},
+                      ir::Attributes::of_parts({ir::kKeysPart, digest}));
   };
   const auto unknown = std::ranges::find_if(
       arrays, [](const NDArray& x) { return Internals::node(x)->is_symbolic(); });
@@ -73,7 +75,7 @@ NDArray broadcast_from_rank(const NDArray& x, int root) {
   const runtime::Attempt attempt;
   const int size = runtime::communicator().size();
   if (root < 0 || root >= size) fail("there is no rank ", root, "; the ranks are 0 to ", size - 1);
-  return collective(ir::Op::BroadcastFrom, x, x.shape(), {root});
+  return collective(ir::Op::BroadcastFrom, x, x.shape(), ir::Attributes::of_root(root));
 }
 
 }  // namespace lazuli::detail

@@ -1,10 +1,10 @@
+// Promotes the operands of elementwise ops, and defines those that are made of several primitives.
 #include "lazuli/elementwise.hpp"
 
 #include <limits>
-#include <numbers>
 
 #include "frontend/lazy/weak.hpp"
-#include "lazuli/nn.hpp"
+#include "frontend/ops/primitives.hpp"
 #include "lazuli/reductions.hpp"
 #include "lazuli/transforms.hpp"
 
@@ -28,20 +28,6 @@ DType operand_type(Op op, const Common& common) {
   fail("it cannot take ", dtype,
        dtype == DType::Bool ? "; use the logical operators, or convert with astype"
                             : ", only integers; convert with astype");
-}
-
-NodePtr record_elementwise(Op op, DType dtype, NodeList inputs) {
-  Shape shape = inputs[0]->shape;
-  for (const NodePtr& input : inputs) {
-    if (input->shape.empty() || input->shape == shape) continue;
-    std::optional<Shape> both = ir::broadcast_shapes(shape, input->shape);
-    if (!both) {
-      fail("the shapes ", shape, " and ", input->shape,
-           " do not broadcast: counted from the last axis, sizes must be the same or 1");
-    }
-    shape = std::move(*both);
-  }
-  return record(op, dtype, std::move(shape), std::move(inputs));
 }
 
 // `record_in(type)` records the op on operands of a type.
@@ -70,8 +56,8 @@ NDArray apply(Op op, const Common& common, const Operands&... operands) {
   const auto record_in = [&](DType dtype) {
     NodeList inputs;
     (inputs.push_back(record_operand(operands, dtype, common.device)), ...);
-    return record_elementwise(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
-                              std::move(inputs));
+    return record_by_rule(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
+                          std::move(inputs));
   };
   DType dtype = operand_type(op, common);
   // Numbers are compared as C++ would, and as a compiled function compares them.
@@ -80,19 +66,6 @@ NDArray apply(Op op, const Common& common, const Operands&... operands) {
     dtype = backends::widest_float(common.device);
   return common.is_traced_number ? as_number(record_in(dtype))
                                  : in_each_form(common, dtype, record_in);
-}
-
-NDArray unary(std::string_view name, Op op, Operand x) {
-  const Operation operation(name, x);
-  return apply(op, common_type({&x}), x);
-}
-
-NDArray binary(std::string_view name, Op op, Operand a, Operand b) {
-  const Operation operation(name, a, b);
-  const Common common = common_type({&a, &b});
-  if (common.dtype == DType::Bool && op == Op::Add) op = Op::Or;
-  if (common.dtype == DType::Bool && op == Op::Mul) op = Op::And;
-  return apply(op, common, a, b);
 }
 
 NDArray as_array(Operand x, const Common& common) {
@@ -127,12 +100,6 @@ NDArray log_of_added_exps(const NDArray& a, const NDArray& b) {
   return (high + log1p(exp(gap))).astype(a.dtype());
 }
 
-// Integers are whole already.
-NDArray rounded(std::string_view name, Op op, Operand x) {
-  const Operation operation(name, x);
-  return is_floating(common_type({&x}).dtype) ? unary(name, op, x) : as_array(x);
-}
-
 NDArray logical(std::string_view name, Op op, Operand a, Operand b) {
   const Operation operation(name, a, b);
   const Common common{DType::Bool, common_type({a.is_scalar() ? &b : &a}).device};
@@ -141,62 +108,23 @@ NDArray logical(std::string_view name, Op op, Operand a, Operand b) {
 
 }  // namespace
 
-NDArray operator+(Operand a, Operand b) { return binary("add", Op::Add, a, b); }
-NDArray operator-(Operand a, Operand b) { return binary("subtract", Op::Sub, a, b); }
-NDArray operator*(Operand a, Operand b) { return binary("multiply", Op::Mul, a, b); }
-NDArray operator/(Operand a, Operand b) { return binary("divide", Op::Div, a, b); }
-NDArray operator%(Operand a, Operand b) { return binary("remainder", Op::Rem, a, b); }
-NDArray floor_divide(Operand a, Operand b) { return binary("floor_divide", Op::FloorDiv, a, b); }
-NDArray fmod(Operand a, Operand b) { return binary("fmod", Op::Fmod, a, b); }
-NDArray maximum(Operand a, Operand b) { return binary("maximum", Op::Maximum, a, b); }
-NDArray minimum(Operand a, Operand b) { return binary("minimum", Op::Minimum, a, b); }
-NDArray copysign(Operand a, Operand b) { return binary("copysign", Op::Copysign, a, b); }
-NDArray hypot(Operand a, Operand b) { return binary("hypot", Op::Hypot, a, b); }
-NDArray operator==(Operand a, Operand b) { return binary("equal", Op::Eq, a, b); }
-NDArray operator!=(Operand a, Operand b) { return binary("not_equal", Op::Ne, a, b); }
-NDArray operator<(Operand a, Operand b) { return binary("less", Op::Lt, a, b); }
-NDArray operator<=(Operand a, Operand b) { return binary("less_equal", Op::Le, a, b); }
-NDArray operator&(Operand a, Operand b) { return binary("bitwise_and", Op::And, a, b); }
-NDArray operator|(Operand a, Operand b) { return binary("bitwise_or", Op::Or, a, b); }
-NDArray operator^(Operand a, Operand b) { return binary("bitwise_xor", Op::Xor, a, b); }
-NDArray operator<<(Operand a, Operand b) { return binary("left_shift", Op::Shl, a, b); }
-NDArray operator>>(Operand a, Operand b) { return binary("right_shift", Op::Shr, a, b); }
-NDArray arctan2(Operand y, Operand x) { return binary("arctan2", Op::Atan2, y, x); }
-NDArray operator>(Operand a, Operand b) { return binary("greater", Op::Lt, b, a); }
-NDArray operator>=(Operand a, Operand b) { return binary("greater_equal", Op::Le, b, a); }
+NDArray frontend::unary(std::string_view name, Op op, Operand x) {
+  const Operation operation(name, x);
+  return apply(op, common_type({&x}), x);
+}
 
-NDArray operator-(Operand x) { return unary("negative", Op::Neg, x); }
-NDArray operator~(Operand x) { return unary("invert", Op::Not, x); }
-NDArray sqrt(Operand x) { return unary("sqrt", Op::Sqrt, x); }
-NDArray cbrt(Operand x) { return unary("cbrt", Op::Cbrt, x); }
-NDArray exp(Operand x) { return unary("exp", Op::Exp, x); }
-NDArray exp2(Operand x) { return unary("exp2", Op::Exp2, x); }
-NDArray expm1(Operand x) { return unary("expm1", Op::Expm1, x); }
-NDArray log(Operand x) { return unary("log", Op::Log, x); }
-NDArray log2(Operand x) { return unary("log2", Op::Log2, x); }
-NDArray log10(Operand x) { return unary("log10", Op::Log10, x); }
-NDArray log1p(Operand x) { return unary("log1p", Op::Log1p, x); }
-NDArray sin(Operand x) { return unary("sin", Op::Sin, x); }
-NDArray cos(Operand x) { return unary("cos", Op::Cos, x); }
-NDArray tan(Operand x) { return unary("tan", Op::Tan, x); }
-NDArray arcsin(Operand x) { return unary("arcsin", Op::Asin, x); }
-NDArray arccos(Operand x) { return unary("arccos", Op::Acos, x); }
-NDArray arctan(Operand x) { return unary("arctan", Op::Atan, x); }
-NDArray sinh(Operand x) { return unary("sinh", Op::Sinh, x); }
-NDArray cosh(Operand x) { return unary("cosh", Op::Cosh, x); }
-NDArray tanh(Operand x) { return unary("tanh", Op::Tanh, x); }
-NDArray arcsinh(Operand x) { return unary("arcsinh", Op::Asinh, x); }
-NDArray arccosh(Operand x) { return unary("arccosh", Op::Acosh, x); }
-NDArray arctanh(Operand x) { return unary("arctanh", Op::Atanh, x); }
-NDArray erf(Operand x) { return unary("erf", Op::Erf, x); }
-NDArray relu(Operand x) { return unary("relu", Op::Relu, x); }
-NDArray sigmoid(Operand x) { return unary("sigmoid", Op::Sigmoid, x); }
-NDArray gelu(Operand x) { return unary("gelu", Op::Gelu, x); }
-NDArray silu(Operand x) { return unary("silu", Op::Silu, x); }
-NDArray floor(Operand x) { return rounded("floor", Op::Floor, x); }
-NDArray ceil(Operand x) { return rounded("ceil", Op::Ceil, x); }
-NDArray round(Operand x) { return rounded("round", Op::Round, x); }
-NDArray trunc(Operand x) { return rounded("trunc", Op::Trunc, x); }
+NDArray frontend::binary(std::string_view name, Op op, Operand a, Operand b) {
+  const Operation operation(name, a, b);
+  const Common common = common_type({&a, &b});
+  if (common.dtype == DType::Bool && op == Op::Add) op = Op::Or;
+  if (common.dtype == DType::Bool && op == Op::Mul) op = Op::And;
+  return apply(op, common, a, b);
+}
+
+NDArray frontend::rounded(std::string_view name, Op op, Operand x) {
+  const Operation operation(name, x);
+  return is_floating(common_type({&x}).dtype) ? unary(name, op, x) : as_array(x);
+}
 
 NDArray power(Operand a, Operand b) {
   const Operation operation("power", a, b);
@@ -306,9 +234,9 @@ NDArray where(Operand condition, Operand a, Operand b) {
     common.device = condition.array().device();
   const NodePtr chooses_a = record_operand(condition, DType::Bool, common.device);
   return in_each_form(common, common.dtype, [&](DType dtype) {
-    return record_elementwise(Op::Where, dtype,
-                              {chooses_a, record_operand(a, dtype, common.device),
-                               record_operand(b, dtype, common.device)});
+    return record_by_rule(Op::Where, dtype,
+                          {chooses_a, record_operand(a, dtype, common.device),
+                           record_operand(b, dtype, common.device)});
   });
 }
 

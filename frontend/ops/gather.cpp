@@ -66,12 +66,10 @@ NDArray true_positions(const NDArray& x) {
 
 NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation where) {
   const Operation operation("take", where);
-  const Shape sizes = x.shape();
   const std::int64_t along = normalize_axis(axis, x);
-  const Shape shape = ir::joined(
-      {ir::part(sizes, 0, along), indices.shape(), ir::part(sizes, along + 1, sizes.size())});
-  return Internals::wrap(record(Op::Gather, x.dtype(), shape,
-                                {Internals::node(x), as_indices(indices, x, along)}, {along}));
+  return Internals::wrap(record_by_rule(Op::Gather, x.dtype(),
+                                        {Internals::node(x), as_indices(indices, x, along)},
+                                        ir::Attributes::of_axis(along)));
 }
 
 NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where) {
@@ -86,8 +84,9 @@ NDArray take_along_axis(const NDArray& x, const NDArray& indices, Axis axis, Sou
   Shape source = shape;
   source[along] = x.shape(along);
   const NodePtr picks = as_indices(broadcast_to(indices, shape), x, along);
-  return Internals::wrap(record(Op::GatherAlong, x.dtype(), shape,
-                                {record_broadcast(Internals::node(x), source), picks}, {along}));
+  return Internals::wrap(record_by_rule(Op::GatherAlong, x.dtype(),
+                                        {record_broadcast(Internals::node(x), source), picks},
+                                        ir::Attributes::of_axis(along)));
 }
 
 NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates, Axis axis,
@@ -111,7 +110,8 @@ NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar&
       record_broadcast(record_cast(record_operand(updates, x.dtype(), x.device()), working), shape);
   const NodeList inputs{record_cast(Internals::node(x), working),
                         record_reshape(as_indices(indices, x, along), spread), values};
-  return Internals::wrap(record_cast(record(op, working, x.shape(), inputs, {along}), x.dtype()));
+  return Internals::wrap(
+      record_cast(record_by_rule(op, working, inputs, ir::Attributes::of_axis(along)), x.dtype()));
 }
 
 NDArray scatter_add(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates,

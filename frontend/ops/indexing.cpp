@@ -10,9 +10,9 @@ using namespace frontend;
 namespace {
 
 // An index, resolved against a shape.
-class Window {
+class ResolvedIndex {
  public:
-  Window(const Shape& whole, const std::vector<Index>& index) : whole_(whole) {
+  ResolvedIndex(const Shape& whole, const std::vector<Index>& index) : whole_(whole) {
     std::size_t consumed = 0;
     int ellipses = 0;
     for (const Index& part : index) {
@@ -36,18 +36,19 @@ class Window {
       }
     }
     while (sizes.size() < whole.size()) cut({});
-    for (const std::int64_t step : steps_) attributes.push_back(step);
   }
 
-  Shape sizes;          // Along each axis of the array.
-  Shape selected;       // With integer axes dropped, and new ones added.
-  ir::Dims attributes;  // Of a Slice or an Update.
+  Shape sizes;     // Along each axis of the array.
+  Shape selected;  // With integer axes dropped, and new ones added.
+
+  // Of a Slice or an Update.
+  [[nodiscard]] ir::Attributes attributes() const { return ir::Attributes::of_window(window_); }
 
  private:
   void add(std::int64_t start, std::int64_t count, std::int64_t step) {
     sizes.push_back(count);
-    attributes.push_back(count == 0 ? 0 : start);
-    steps_.push_back(count <= 1 ? 1 : step);
+    window_.start.push_back(count == 0 ? 0 : start);
+    window_.step.push_back(count <= 1 ? 1 : step);
   }
 
   void pick(std::int64_t position) {
@@ -76,7 +77,7 @@ class Window {
   }
 
   const Shape& whole_;
-  ir::Dims steps_;
+  ir::Window window_;
 };
 
 }  // namespace
@@ -84,10 +85,10 @@ class Window {
 NDArray NDArray::operator()(const std::vector<Index>& index, SourceLocation where) const {
   const Operation operation("index", where);
   const Shape whole = shape();
-  const Window window(whole, index);
+  const ResolvedIndex window(whole, index);
   return on_each_form(*this, [&](const NodePtr& node) {
     return record_reshape(
-        record(ir::Op::Slice, node->dtype, window.sizes, {node}, window.attributes),
+        record(ir::Op::Slice, node->dtype, window.sizes, {node}, window.attributes()),
         window.selected);
   });
 }
@@ -97,7 +98,7 @@ Selection NDArray::at(std::vector<Index> index) const { return {*this, std::move
 NDArray Selection::set(const NDArrayOrScalar& value) const {
   const Operation operation("at().set", index_.empty() ? Internals::where(value) : index_[0].where);
   const NodePtr base = Internals::node(array_);
-  const Window window(base->shape, index_);
+  const ResolvedIndex window(base->shape, index_);
   NodePtr patch = record_operand(value, base->dtype, base->device);
   // As in NumPy, the value may have extra leading axes of size 1.
   const std::int64_t* first = patch->shape.begin();
@@ -105,7 +106,7 @@ NDArray Selection::set(const NDArrayOrScalar& value) const {
   patch = record_reshape(patch, Shape(first, std::as_const(patch->shape).end()));
   patch = record_reshape(record_broadcast(std::move(patch), window.selected), window.sizes);
   return Internals::wrap(
-      record(ir::Op::Update, base->dtype, base->shape, {base, patch}, window.attributes));
+      record(ir::Op::Update, base->dtype, base->shape, {base, patch}, window.attributes()));
 }
 
 }  // namespace lazuli

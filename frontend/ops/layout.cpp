@@ -213,7 +213,8 @@ NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis, std::int
          " of the shape ", shape);
   shape[moving] = static_cast<std::int64_t>(room) / step + 1;
   shape.push_back(size);
-  const ir::Dims attributes{moving, shape[moving] > 1 ? step : 1, size > 1 ? dilation : 1};
+  const auto attributes = ir::Attributes::of_sliding(
+      {{moving}, {shape[moving] > 1 ? step : 1}, {size > 1 ? dilation : 1}});
   return on_each_form(x, [&](const NodePtr& node) {
     return record(ir::Op::Unfold, node->dtype, shape, {node}, attributes);
   });

@@ -1,8 +1,10 @@
 #include "lazuli/linalg.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "frontend/lazy/record.hpp"
+#include "ir/shape_rules.hpp"
 
 namespace lazuli {
 
@@ -23,17 +25,11 @@ NDArray matmul(const NDArray& a, const NDArray& b, SourceLocation where) {
   const std::size_t rank = std::max(left->shape.size(), b_shape.size());
   const Shape a_shape = ir::with_rank(left->shape, rank);
   b_shape = ir::with_rank(b_shape, rank);
-  if (a_shape[rank - 1] != b_shape[rank - 2]) {
-    refuse("inner sizes ", a_shape[rank - 1], " and ", b_shape[rank - 2], " differ");
-  }
-  const std::optional<Shape> batch = ir::broadcast_shapes(
-      Shape(a_shape.begin(), a_shape.end() - 2), Shape(b_shape.begin(), b_shape.end() - 2));
-  if (!batch) refuse("the leading axes do not broadcast");
+  const auto [product, fault] =
+      ir::result_shape(ir::Op::Matmul, std::array<const Shape*, 2>{&a_shape, &b_shape}, {});
+  if (!fault.empty()) refuse(fault);
 
-  Shape product = batch.value_or(Shape{});
-  Shape result = product;
-  product.push_back(a_shape[rank - 2]);
-  product.push_back(b_shape[rank - 1]);
+  Shape result = ir::part(product, 0, rank - 2);
   if (left->shape.size() > 1) result.push_back(a_shape[rank - 2]);
   if (right->shape.size() > 1) result.push_back(b_shape[rank - 1]);
 

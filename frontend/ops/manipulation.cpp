@@ -13,7 +13,7 @@ namespace {
 
 NDArray permute(const NDArray& x, const ir::Dims& order) {
   return on_each_form(x, [&](const NodePtr& node) {
-    return record(Op::Transpose, node->dtype, ir::permuted(node->shape, order), {node}, order);
+    return record_by_rule(Op::Transpose, node->dtype, {node}, ir::Attributes::of_axes(order));
   });
 }
 
@@ -98,22 +98,12 @@ NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where)
 NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocation where) {
   const Operation operation("concatenate", where);
   if (arrays.empty()) fail("it needs at least one array");
-  const Shape first = arrays[0].shape();
-  const std::int64_t along = normalize_axis(axis.value, first.size(), first);
-  Shape shape = first;
-  shape[along] = 0;
+  const auto along = ir::Attributes::of_axis(normalize_axis(axis, arrays[0]));
   DType dtype = arrays[0].dtype();
-  for (const NDArray& array : arrays) {
-    Shape other = array.shape();
-    if (other.size() == first.size()) shape[along] += std::exchange(other[along], first[along]);
-    if (other != first)
-      fail("the shapes ", first, " and ", array.shape(), " may differ only along axis ", along);
-    check_shape(shape);
-    dtype = ir::promote(Operation::site(), dtype, array.dtype());
-  }
+  for (const NDArray& array : arrays) dtype = ir::promote(Operation::site(), dtype, array.dtype());
   NodeList inputs;
   for (const NDArray& array : arrays) inputs.push_back(record_cast(array, dtype));
-  return Internals::wrap(record(Op::Concat, dtype, shape, std::move(inputs), {along}));
+  return Internals::wrap(record_by_rule(Op::Concat, dtype, std::move(inputs), along));
 }
 
 }  // namespace lazuli

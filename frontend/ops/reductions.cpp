@@ -31,8 +31,8 @@ NDArray reduce(Op op, const NDArray& x, DType dtype, const Axes& axes, KeepDims 
   const NodePtr node = record_cast(Internals::node(x), dtype);
   ir::Dims list = normalize_axes(axes, node->shape.size(), node->shape);
   std::ranges::sort(list);
-  return Internals::wrap(
-      record(op, dtype, ir::reduced_shape(node->shape, list, keep), {node}, list));
+  return Internals::wrap(record(op, dtype, ir::reduced_shape(node->shape, list, keep), {node},
+                                ir::Attributes::of_axes(list)));
 }
 
 DType total_type(DType dtype) {
@@ -48,8 +48,8 @@ NDArray accumulate(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
 NDArray scan(Op op, const NDArray& x, Axis axis) {
   const DType dtype = total_type(x.dtype());
   const NodePtr wide = record_cast(Internals::node(x), ir::widen_half(dtype));
-  return Internals::wrap(
-      record_cast(record(op, wide->dtype, wide->shape, {wide}, {normalize_axis(axis, x)}), dtype));
+  const auto along = ir::Attributes::of_axis(normalize_axis(axis, x));
+  return Internals::wrap(record_cast(record_by_rule(op, wide->dtype, {wide}, along), dtype));
 }
 
 NDArray extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {

@@ -23,7 +23,7 @@ NDArray first_positions(const NDArray& x, std::int64_t count, Axis axis, Order o
   shape[along] = count;
   return Internals::wrap(
       record(order == Order::Ascending ? ir::Op::Argsort : ir::Op::ArgsortDescending, DType::Int64,
-             shape, {Internals::node(x)}, {along}));
+             shape, {Internals::node(x)}, ir::Attributes::of_axis(along)));
 }
 
 }  // namespace

@@ -45,21 +45,20 @@ struct Sources {
     ir::Graph graph = capture.graph();
     for (const ir::ValueId id : capture.buffers) {
       const Node& node = *capture.entries()[id].node;
-      buffers.push_back({node.is_symbolic() ? node.attributes[0] : kFrozen, node.storage});
+      buffers.push_back({node.is_symbolic() ? node.attributes.parameter() : kFrozen, node.storage});
       if (node.storage && node.trace == Tracing::current() && node.storage.use_count() == 2)
         made_bytes += node.storage->freed_bytes();
     }
     // Scalars that are equal on every call share a parameter, so that their uses can be shared too.
-    std::map<std::tuple<bool, std::int64_t, DType>, std::int64_t> numbers;
+    std::map<std::tuple<std::int64_t, ir::Bits, DType>, std::int64_t> numbers;
     for (const ir::ValueId id : capture.scalars) {
       const Node& node = *capture.entries()[id].node;
-      const std::int64_t value = node.attributes[0];
+      const std::int64_t argument = node.is_symbolic() ? node.attributes.parameter() : kFrozen;
+      const ir::Bits frozen = node.is_symbolic() ? 0 : node.attributes.bits();
       const auto [number, is_new] =
-          numbers.try_emplace({node.is_symbolic(), value, node.dtype}, std::ssize(numbers));
-      graph[id].attributes = {number->second};
-      if (!is_new) continue;
-      scalars.push_back({node.is_symbolic() ? value : kFrozen, static_cast<ir::Bits>(value),
-                         node.dtype, node.where});
+          numbers.try_emplace({argument, frozen, node.dtype}, std::ssize(numbers));
+      graph[id].attributes = ir::Attributes::of_parameter(number->second);
+      if (is_new) scalars.push_back({argument, frozen, node.dtype, node.where});
     }
     return graph;
   }
@@ -91,12 +90,12 @@ struct PendingForms {
     std::vector<NodePtr> nodes;
     for (const ir::Node& node : graph.nodes) {
       if (node.op == ir::Op::Input) {
-        const Sources::Buffer& buffer = sources.buffers[node.attributes[0]];
+        const Sources::Buffer& buffer = sources.buffers[node.attributes.parameter()];
         nodes.push_back(buffer.frozen ? record_buffer(buffer.frozen, node.dtype, node.shape, device)
                                       : argument(buffer.argument));
       } else if (node.op == ir::Op::Scalar) {
         nodes.push_back(record_source(node.op, node.dtype, {}, device,
-                                      {static_cast<std::int64_t>(bits[node.attributes[0]])}));
+                                      ir::Attributes::of_bits(bits[node.attributes.parameter()])));
       } else {
         nodes.push_back(record_again(node, nodes, device));
       }

@@ -35,7 +35,7 @@ NDArray product_over_rows(const NDArray& a, const NDArray& b, const Shape& shape
 // Whether its rows lie where its buffer has columns, as those of `transpose(weights)` do.
 bool is_transposed(const Node* node) {
   while (node->op == Op::Reshape && node->inputs[0]->is_symbolic()) node = node->inputs[0].get();
-  return node->op == Op::Transpose && node->attributes.back() != std::ssize(node->shape) - 1;
+  return node->op == Op::Transpose && node->attributes.axes().back() != std::ssize(node->shape) - 1;
 }
 
 // The product is laid out as the operand's buffer is, so that an update reads both in order.

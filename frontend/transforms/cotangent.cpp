@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/transforms/rule_steps.hpp"
+#include "frontend/transforms/rules.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 
@@ -26,9 +27,11 @@ Dims long_axes(const Shape& shape) {
 NDArray Cotangent::Part::added_to(const std::optional<NDArray>& so_far) const {
   const Operation operation(site.op, site.where);
   const NDArray start = so_far ? reshape(*so_far, whole) : filled(0, g, whole);
-  if (!indices)
-    return with_window(start, attributes, so_far ? window_of(start, attributes, g.shape()) + g : g);
-  const std::int64_t axis = attributes[0];
+  if (!indices) {
+    const ir::Window window = attributes.window();
+    return with_window(start, window, so_far ? window_of(start, window, g.shape()) + g : g);
+  }
+  const std::int64_t axis = attributes.axis();
   if (op == Op::GatherAlong) return scatter_add(start, *indices, g, axis);
   return scatter_add(start, reshape(*indices, {-1}),
                      reshape(g, replacing(whole, axis, {indices->size()})), axis);
@@ -43,23 +46,24 @@ bool Cotangent::Part::is_window_of(const Node& slice) const {
 void Cotangent::Part::move_to_operand_of(const Node& slice) {
   const Operation operation(site.op, site.where);
   const Dims from = long_axes(whole), to = long_axes(slice.shape);
-  Dims window = slice.attributes;
+  const ir::Window inner = attributes.window();
+  ir::Window window = slice.attributes.window();
   Shape shape = slice.shape;
   for (std::size_t i = 0; i < from.size(); ++i) {
-    std::int64_t& step = window[shape.size() + to[i]];
+    std::int64_t& step = window.step[to[i]];
     shape[to[i]] = g.shape(from[i]);
-    window[to[i]] += attributes[from[i]] * step;
-    step = shape[to[i]] == 1 ? 1 : step * attributes[whole.size() + from[i]];
+    window.start[to[i]] += inner.start[from[i]] * step;
+    step = shape[to[i]] == 1 ? 1 : step * inner.step[from[i]];
   }
   whole = slice.inputs[0]->shape;
-  attributes = window;
+  attributes = ir::Attributes::of_window(window);
   g = reshape(g, shape);
 }
 
 void Cotangent::add_use(const Application& op, std::size_t operand, const NDArray& g) {
   const Op kind = op.traced.op;
   if (kind != Op::Slice && class_of(kind) != ir::OpClass::Gather) {
-    if (const std::optional<NDArray> share = pull_back(op, operand, g)) add(*share);
+    if (const std::optional<NDArray> share = rules_of(kind).pull_back(op, operand, g)) add(*share);
     return;
   }
   Part part{kind, op.x[0].shape(), op.traced.attributes, std::nullopt, g, Operation::site()};

@@ -28,7 +28,7 @@ class Cotangent {
   struct Part {
     ir::Op op;
     Shape whole;
-    ir::Dims attributes;
+    ir::Attributes attributes;
     std::optional<NDArray> indices;
     NDArray g;
     Site site;

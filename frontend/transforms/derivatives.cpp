@@ -1,9 +1,10 @@
-// The rules of views, reductions, running sums, concatenations, updates and collectives.
+// The derivatives that have no file of their own.
 #include "frontend/transforms/derivatives.hpp"
 
 #include <cmath>
 
 #include "frontend/api/bridge.hpp"
+#include "frontend/ops/primitives.hpp"
 #include "frontend/transforms/rule_steps.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
@@ -35,26 +36,44 @@ NDArray fold(const NDArray& g, std::int64_t axis, std::int64_t extent, std::int6
                      in_a_row, axis);
 }
 
-NDArray pull_back_view(const Application& op, NDArray g) {
-  const Dims& attributes = op.traced.attributes;
+}  // namespace
+
+std::optional<NDArray> pull_back_elementwise(const Application& op, std::size_t operand,
+                                             const NDArray& g) {
+  const Op kind = op.traced.op;
+  std::optional<NDArray> whole;
+  if (kind == Op::Where) {
+    whole = operand == 1 ? where(op.x[0], g, 0) : where(op.x[0], 0, g);
+  } else if (op.x.size() == 1) {
+    whole = unary_derivative(kind, widened(op.x[0]), widened(op.y), widened(g));
+  } else {
+    whole = binary_derivative(kind, operand == 0, widened(op.x[0]), widened(op.x[1]), widened(op.y),
+                              widened(g));
+  }
+  if (!whole) return std::nullopt;
+  return sum_to(*whole, op.x[operand].shape()).astype(op.x[operand].dtype());
+}
+
+std::optional<NDArray> pull_back_view(const Application& op, std::size_t /*operand*/,
+                                      const NDArray& g) {
   const Shape shape = op.x[0].shape();
   switch (op.traced.op) {
     case Op::Reshape: return reshape(g, shape);
     case Op::Broadcast: return sum_to(g, shape);
-    case Op::Transpose: return transpose(g, ir::inverse_order(attributes));
+    case Op::Transpose: return transpose(g, ir::inverse_order(op.traced.attributes.axes()));
     default: break;
   }
-  const std::size_t count = attributes.size() / 3;
-  for (std::size_t i = count; i-- > 0;) {
-    const std::int64_t axis = attributes[i];
-    g = fold(g, axis, shape[axis], attributes[count + i], attributes[2 * count + i]);
-  }
-  return g;
+  const auto [axes, step, dilation] = op.traced.attributes.sliding();
+  NDArray folded = g;
+  for (std::size_t i = axes.size(); i-- > 0;)
+    folded = fold(folded, axes[i], shape[axes[i]], step[i], dilation[i]);
+  return folded;
 }
 
-NDArray pull_back_reduction(const Application& op, const NDArray& g) {
+std::optional<NDArray> pull_back_reduction(const Application& op, std::size_t /*operand*/,
+                                           const NDArray& g) {
   const NDArray& x = op.x[0];
-  const Dims& axes = op.traced.attributes;
+  const Dims& axes = op.traced.attributes.axes();
   const Shape kept = ir::reduced_shape(x.shape(), axes, keepdims);
   if (op.traced.op == Op::Sum) return broadcast_to(reshape(g, kept), x.shape());
   if (op.traced.op == Op::Prod) return pull_back_prod(op, g);
@@ -63,42 +82,32 @@ NDArray pull_back_reduction(const Application& op, const NDArray& g) {
                            sum((x == y).astype(x.dtype()), axes, keepdims), reshape(g, kept));
 }
 
-NDArray pull_back_assembly(const Application& op, std::size_t operand, const NDArray& g) {
-  const Dims& attributes = op.traced.attributes;
+std::optional<NDArray> pull_back_assembly(const Application& op, std::size_t operand,
+                                          const NDArray& g) {
   if (op.traced.op == Op::Update) {
     const Shape patch = op.x[1].shape();
-    return operand == 0 ? with_window(g, attributes, filled(0, g, patch))
-                        : window_of(g, attributes, patch);
+    const ir::Window window = op.traced.attributes.window();
+    return operand == 0 ? with_window(g, window, filled(0, g, patch)) : window_of(g, window, patch);
   }
-  const std::int64_t axis = attributes[0];
+  const std::int64_t axis = op.traced.attributes.axis();
   std::int64_t start = 0;
   for (std::size_t i = 0; i < operand; ++i) start += op.traced.inputs[i]->shape[axis];
   return cut(g, axis, start, op.x[operand].shape(axis));
 }
 
 // What is differentiated is the sum of the losses of all ranks.
-NDArray pull_back_collective(const Application& op, const NDArray& g) {
+std::optional<NDArray> pull_back_collective(const Application& op, std::size_t /*operand*/,
+                                            const NDArray& g) {
   NDArray total = detail::sum_over_ranks({&g, 1})[0];
   const int rank = runtime::communicator().rank();
   if (op.traced.op == Op::AllReduce) return total;
   if (op.traced.op == Op::AllGather) return total(rank);
-  return where(rank == op.traced.attributes[0], total, 0);
+  return where(rank == op.traced.attributes.root(), total, 0);
 }
 
-}  // namespace
-
-std::optional<NDArray> pull_back(const Application& op, std::size_t operand, const NDArray& g) {
-  switch (class_of(op.traced.op)) {
-    case ir::OpClass::Elementwise: return pull_back_elementwise(op, operand, g);
-    case ir::OpClass::View: return pull_back_view(op, g);
-    case ir::OpClass::Reduce: return pull_back_reduction(op, g);
-    case ir::OpClass::Assemble: return pull_back_assembly(op, operand, g);
-    case ir::OpClass::Scatter: return pull_back_scatter(op, operand == 0, g);
-    case ir::OpClass::Contraction: return pull_back_contraction(op, operand, g);
-    case ir::OpClass::Collective: return pull_back_collective(op, g);
-    default: break;
-  }
-  const std::int64_t axis = op.traced.attributes[0];
+std::optional<NDArray> pull_back_scan(const Application& op, std::size_t /*operand*/,
+                                      const NDArray& g) {
+  const std::int64_t axis = op.traced.attributes.axis();
   return op.traced.op == Op::Cumsum ? flip(cumsum(flip(g, axis), axis), axis)
                                     : pull_back_cumprod(op, g);
 }

@@ -15,16 +15,20 @@ struct Application {
   NDArray y;               // And of its result.
 };
 
-// The cotangent of a float operand, given `g`, that of the result. Nothing stands for zero. The
-// rules of slices and gathers are in cotangent.cpp.
-std::optional<NDArray> pull_back(const Application& op, std::size_t operand, const NDArray& g);
+// A rule gives the cotangent of a float operand, given `g`, that of the result. Nothing stands for
+// zero. There is one for each class of op, and rules.cpp says which.
+using PullBack = std::optional<NDArray>(const Application& op, std::size_t operand,
+                                        const NDArray& g);
+PullBack pull_back_elementwise;
+PullBack pull_back_view;
+PullBack pull_back_reduction;
+PullBack pull_back_assembly;
+PullBack pull_back_scan;
+PullBack pull_back_scatter;
+PullBack pull_back_contraction;
+PullBack pull_back_collective;
 
-// Its parts that have files of their own.
-std::optional<NDArray> pull_back_elementwise(const Application& op, std::size_t operand,
-                                             const NDArray& g);
-std::optional<NDArray> pull_back_contraction(const Application& op, std::size_t operand,
-                                             const NDArray& g);
-NDArray pull_back_scatter(const Application& op, bool is_base, const NDArray& g);
+// Parts of those, in product_derivatives.cpp.
 NDArray pull_back_prod(const Application& op, const NDArray& g);
 NDArray pull_back_cumprod(const Application& op, const NDArray& g);
 

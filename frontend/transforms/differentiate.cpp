@@ -7,6 +7,7 @@
 #include "frontend/lazy/deferral.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/transforms/cotangent.hpp"
+#include "frontend/transforms/rules.hpp"
 #include "frontend/transforms/tape.hpp"
 #include "lazuli/elementwise.hpp"
 
@@ -146,7 +147,7 @@ class Sweep {
       if (varying_.contains(operand.get())) {
         cotangents_[operand.get()].add_use(op, i, *cotangent);
       } else if (is_shared) {
-        pull_back(op, i, *cotangent);
+        rules_of(step->op).pull_back(op, i, *cotangent);
       }
     }
     return 1;

@@ -60,7 +60,7 @@ NDArray without_overflow(const NDArray& others, const NDArray& own, const NDArra
 
 NDArray pull_back_prod(const Application& op, const NDArray& g) {
   const NDArray& x = op.x[0];
-  const Dims& axes = op.traced.attributes;
+  const Dims& axes = op.traced.attributes.axes();
   const Shape kept = ir::reduced_shape(x.shape(), axes, keepdims);
   // The reduction may have met a zero only after it had overflowed.
   const NDArray is_zero = any(x == 0, axes, keepdims) && all(isfinite(x), axes, keepdims);
@@ -72,7 +72,7 @@ NDArray pull_back_prod(const Application& op, const NDArray& g) {
 // doubles the number of terms that s has. In float64, no run of factors between two float32
 // products can overflow, unless it follows a zero.
 NDArray pull_back_cumprod(const Application& op, const NDArray& g) {
-  const std::int64_t axis = op.traced.attributes[0];
+  const std::int64_t axis = op.traced.attributes.axis();
   const NDArray x = op.x[0].astype(backends::widest_float(g.device()));
   const NDArray is_exact = all(isfinite(x) && isfinite(g), axis, keepdims);
   NDArray s = g.astype(x.dtype()), factor = shifted(x, axis, -1, 0);

@@ -13,14 +13,15 @@ inline NDArray filled(double value, const NDArray& like, const Shape& shape) {
   return broadcast_to(literal(value, like), shape);
 }
 
-// `window` is the attributes of a slice or an update.
-inline NDArray window_of(const NDArray& x, const ir::Dims& window, const Shape& shape) {
-  return Internals::wrap(record(ir::Op::Slice, x.dtype(), shape, {Internals::node(x)}, window));
+inline NDArray window_of(const NDArray& x, const ir::Window& window, const Shape& shape) {
+  return Internals::wrap(record(ir::Op::Slice, x.dtype(), shape, {Internals::node(x)},
+                                ir::Attributes::of_window(window)));
 }
 
-inline NDArray with_window(const NDArray& x, const ir::Dims& window, const NDArray& patch) {
+inline NDArray with_window(const NDArray& x, const ir::Window& window, const NDArray& patch) {
   return Internals::wrap(record(ir::Op::Update, x.dtype(), x.shape(),
-                                {Internals::node(x), Internals::node(patch)}, window));
+                                {Internals::node(x), Internals::node(patch)},
+                                ir::Attributes::of_window(window)));
 }
 
 inline NDArray cut(const NDArray& x, std::int64_t axis, std::int64_t start, std::int64_t count) {

@@ -77,10 +77,12 @@ class Groups {
 
 }  // namespace
 
-NDArray pull_back_scatter(const Application& op, bool is_base, const NDArray& g) {
+std::optional<NDArray> pull_back_scatter(const Application& op, std::size_t operand,
+                                         const NDArray& g) {
+  const bool is_base = operand == 0;
   const NDArray &base = op.x[0], &indices = op.x[1], &updates = op.x[2];
   const Op kind = op.traced.op;
-  const std::int64_t axis = op.traced.attributes[0];
+  const std::int64_t axis = op.traced.attributes.axis();
   const auto picked = [&](const NDArray& x) { return take_along_axis(x, indices, axis); };
   const NDArray zero = literal(0, g);
   if (is_base && (kind == Op::ScatterAdd || updates.size() == 0)) return g;

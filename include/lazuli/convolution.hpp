@@ -21,18 +21,18 @@ struct ConvOptions {
 };
 
 /// The cross-correlation with `weights` of shape (outputs, inputs / groups, window...).
-NDArray conv(const NDArray& x, const NDArray& weights, const ConvOptions& options = {},
-             SourceLocation where = {});
+[[nodiscard]] NDArray conv(const NDArray& x, const NDArray& weights,
+                           const ConvOptions& options = {}, SourceLocation where = {});
 /// The same, plus a 1-D `bias` with one number for each output.
-NDArray conv(const NDArray& x, const NDArray& weights, const NDArray& bias,
-             const ConvOptions& options = {}, SourceLocation where = {});
+[[nodiscard]] NDArray conv(const NDArray& x, const NDArray& weights, const NDArray& bias,
+                           const ConvOptions& options = {}, SourceLocation where = {});
 /// The transpose of `conv` as a linear map, for `weights` of shape (inputs, outputs / groups,
 /// window...). So the stride enlarges the result, and the padding is cut off it.
-NDArray conv_transpose(const NDArray& x, const NDArray& weights, const ConvOptions& options = {},
-                       SourceLocation where = {});
+[[nodiscard]] NDArray conv_transpose(const NDArray& x, const NDArray& weights,
+                                     const ConvOptions& options = {}, SourceLocation where = {});
 /// The same, plus a 1-D `bias`.
-NDArray conv_transpose(const NDArray& x, const NDArray& weights, const NDArray& bias,
-                       const ConvOptions& options = {}, SourceLocation where = {});
+[[nodiscard]] NDArray conv_transpose(const NDArray& x, const NDArray& weights, const NDArray& bias,
+                                     const ConvOptions& options = {}, SourceLocation where = {});
 
 /// How a pool's window moves.
 struct PoolOptions {
@@ -45,11 +45,11 @@ struct PoolOptions {
 };
 
 /// The largest element of each window; NaN if it has one.
-NDArray max_pool(const NDArray& x, const Shape& window, const PoolOptions& options = {},
-                 SourceLocation where = {});
+[[nodiscard]] NDArray max_pool(const NDArray& x, const Shape& window,
+                               const PoolOptions& options = {}, SourceLocation where = {});
 /// The mean of each window. Integers give float32.
-NDArray avg_pool(const NDArray& x, const Shape& window, const PoolOptions& options = {},
-                 SourceLocation where = {});
+[[nodiscard]] NDArray avg_pool(const NDArray& x, const Shape& window,
+                               const PoolOptions& options = {}, SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

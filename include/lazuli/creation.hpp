@@ -16,8 +16,8 @@
 namespace lazuli {
 
 /// Copies raw elements, in row-major order. This is how half-precision data gets in.
-NDArray from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
-                   SourceLocation where = {});
+[[nodiscard]] NDArray from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                                 SourceLocation where = {});
 
 namespace detail {
 
@@ -30,7 +30,7 @@ concept ElementRange = Element<std::iter_value_t<decltype(std::begin(std::declva
 
 /// Copies a range of numbers, in row-major order. The array has their C++ type.
 template <detail::ElementRange Range>
-NDArray array(const Range& values, const Shape& shape, SourceLocation where = {}) {
+[[nodiscard]] NDArray array(const Range& values, const Shape& shape, SourceLocation where = {}) {
   using Iterator = decltype(std::begin(values));
   using T = std::iter_value_t<Iterator>;
   if constexpr (std::contiguous_iterator<Iterator>) {
@@ -44,27 +44,29 @@ NDArray array(const Range& values, const Shape& shape, SourceLocation where = {}
 }
 /// Copies a range of numbers into a 1-D array.
 template <detail::ElementRange Range>
-NDArray array(const Range& values) {
+[[nodiscard]] NDArray array(const Range& values) {
   return array(values, Shape{std::distance(std::begin(values), std::end(values))});
 }
 /// A 0-d array of the number's C++ type: `array(1.0)` is float64.
 template <Element T>
-NDArray array(T value) {
+[[nodiscard]] NDArray array(T value) {
   return array(std::span(&value, 1), Shape{});
 }
 /// A 1-D array: `array({1.0f, 2.0f})`.
 template <Element T>
-NDArray array(std::initializer_list<T> values) {
+[[nodiscard]] NDArray array(std::initializer_list<T> values) {
   return array(std::span(values));
 }
 /// An array of this shape: `array({1, 2, 3, 4}, {2, 2})`.
 template <Element T>
-NDArray array(std::initializer_list<T> values, const Shape& shape, SourceLocation where = {}) {
+[[nodiscard]] NDArray array(std::initializer_list<T> values, const Shape& shape,
+                            SourceLocation where = {}) {
   return array(std::span(values), shape, where);
 }
 /// A 2-D array: `array({{1, 2}, {3, 4}})`.
 template <Element T>
-NDArray array(std::initializer_list<std::initializer_list<T>> rows, SourceLocation where = {}) {
+[[nodiscard]] NDArray array(std::initializer_list<std::initializer_list<T>> rows,
+                            SourceLocation where = {}) {
   std::vector<T> values;
   const std::size_t width = rows.size() == 0 ? 0 : rows.begin()->size();
   for (const auto& row : rows) {
@@ -76,36 +78,40 @@ NDArray array(std::initializer_list<std::initializer_list<T>> rows, SourceLocati
 
 /// The elements of `x` as they are now, in a buffer of their own. It runs at once, so borrowed
 /// memory may change or go straight afterwards.
-NDArray copy(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] NDArray copy(const NDArray& x, SourceLocation where = {});
 
 /// `value` broadcast to `shape`. By default a number gives bool, int64 or plain float32.
-NDArray full(const Shape& shape, const NDArrayOrScalar& value, DType dtype = DType::Unknown);
+[[nodiscard]] NDArray full(const Shape& shape, const NDArrayOrScalar& value,
+                           DType dtype = DType::Unknown);
 /// All zeros.
-NDArray zeros(const Shape& shape, DType dtype = DType::Float32, SourceLocation where = {});
+[[nodiscard]] NDArray zeros(const Shape& shape, DType dtype = DType::Float32,
+                            SourceLocation where = {});
 /// All ones.
-NDArray ones(const Shape& shape, DType dtype = DType::Float32, SourceLocation where = {});
+[[nodiscard]] NDArray ones(const Shape& shape, DType dtype = DType::Float32,
+                           SourceLocation where = {});
 /// `value` with the shape, type and device of `x`.
-NDArray full_like(const NDArray& x, const NDArrayOrScalar& value);
+[[nodiscard]] NDArray full_like(const NDArray& x, const NDArrayOrScalar& value);
 /// Zeros with the shape, type and device of `x`.
-NDArray zeros_like(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] NDArray zeros_like(const NDArray& x, SourceLocation where = {});
 /// Ones with the shape, type and device of `x`.
-NDArray ones_like(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] NDArray ones_like(const NDArray& x, SourceLocation where = {});
 
 /// The numbers from `start` up to but not including `stop`. By default they are int64, or a weak
 /// float32 (docs/numerics.md) if an argument is a float.
-NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
-               const NDArrayOrScalar& step, DType dtype = DType::Unknown);
+[[nodiscard]] NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
+                             const NDArrayOrScalar& step, DType dtype = DType::Unknown);
 /// The same, in steps of 1.
-NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
-               DType dtype = DType::Unknown);
+[[nodiscard]] NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
+                             DType dtype = DType::Unknown);
 /// The same, from 0.
-NDArray arange(const NDArrayOrScalar& stop, DType dtype = DType::Unknown);
+[[nodiscard]] NDArray arange(const NDArrayOrScalar& stop, DType dtype = DType::Unknown);
 /// `count` evenly spaced numbers from `start` to `stop`, both included. By default they are a weak
 /// float32.
-NDArray linspace(double start, double stop, std::int64_t count, DType dtype = DType::Unknown,
-                 SourceLocation where = {});
+[[nodiscard]] NDArray linspace(double start, double stop, std::int64_t count,
+                               DType dtype = DType::Unknown, SourceLocation where = {});
 /// The identity matrix of this size.
-NDArray eye(std::int64_t size, DType dtype = DType::Float32, SourceLocation where = {});
+[[nodiscard]] NDArray eye(std::int64_t size, DType dtype = DType::Float32,
+                          SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

@@ -9,140 +9,140 @@ namespace lazuli {
 // Arithmetic. Integers wrap.
 
 /// The sum; of two bools, their `or`.
-NDArray operator+(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator+(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The difference.
-NDArray operator-(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator-(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The product; of two bools, their `and`.
-NDArray operator*(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator*(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// True division: integers give float32.
-NDArray operator/(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator/(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The remainder of `floor_divide`, with the sign of `b`. An integer zero divisor gives 0.
-NDArray operator%(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator%(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The quotient, rounded down. An integer zero divisor gives 0.
-NDArray floor_divide(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray floor_divide(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The remainder with the sign of `a`, as in C. An integer zero divisor gives 0.
-NDArray fmod(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray fmod(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// `a` to the power `b`. A negative integer power truncates, so it is 0 unless `a` is 1 or -1.
-NDArray power(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray power(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The larger; NaN if either is NaN.
-NDArray maximum(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray maximum(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The smaller; NaN if either is NaN.
-NDArray minimum(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray minimum(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The magnitude of `a` with the sign of `b`.
-NDArray copysign(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray copysign(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// `sqrt(a*a + b*b)`, without overflow on the way.
-NDArray hypot(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray hypot(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// `log(exp(a) + exp(b))`, without overflow on the way.
-NDArray logaddexp(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray logaddexp(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The angle of the point (x, y), in [-pi, pi].
-NDArray arctan2(const NDArrayOrScalar& y, const NDArrayOrScalar& x);
+[[nodiscard]] NDArray arctan2(const NDArrayOrScalar& y, const NDArrayOrScalar& x);
 /// The negation.
-NDArray operator-(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray operator-(const NDArrayOrScalar& x);
 /// The absolute value.
-NDArray abs(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray abs(const NDArrayOrScalar& x);
 /// -1, 0 or 1; NaN for NaN.
-NDArray sign(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray sign(const NDArrayOrScalar& x);
 /// `x * x`.
-NDArray square(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray square(const NDArrayOrScalar& x);
 /// `1 / x`.
-NDArray reciprocal(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray reciprocal(const NDArrayOrScalar& x);
 /// Rounds down.
-NDArray floor(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray floor(const NDArrayOrScalar& x);
 /// Rounds up.
-NDArray ceil(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray ceil(const NDArrayOrScalar& x);
 /// Rounds to the nearest whole number, and halves to the even one.
-NDArray round(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray round(const NDArrayOrScalar& x);
 /// Rounds towards zero.
-NDArray trunc(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray trunc(const NDArrayOrScalar& x);
 
 // Functions of real numbers. Integers and bools give float32.
 
 /// The square root.
-NDArray sqrt(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray sqrt(const NDArrayOrScalar& x);
 /// `1 / sqrt(x)`.
-NDArray rsqrt(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray rsqrt(const NDArrayOrScalar& x);
 /// The cube root.
-NDArray cbrt(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray cbrt(const NDArrayOrScalar& x);
 /// e to the power `x`.
-NDArray exp(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray exp(const NDArrayOrScalar& x);
 /// 2 to the power `x`.
-NDArray exp2(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray exp2(const NDArrayOrScalar& x);
 /// `exp(x) - 1`, accurate near 0.
-NDArray expm1(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray expm1(const NDArrayOrScalar& x);
 /// The natural logarithm.
-NDArray log(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray log(const NDArrayOrScalar& x);
 /// The logarithm to base 2.
-NDArray log2(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray log2(const NDArrayOrScalar& x);
 /// The logarithm to base 10.
-NDArray log10(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray log10(const NDArrayOrScalar& x);
 /// `log(1 + x)`, accurate near 0.
-NDArray log1p(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray log1p(const NDArrayOrScalar& x);
 /// The sine of an angle in radians.
-NDArray sin(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray sin(const NDArrayOrScalar& x);
 /// The cosine of an angle in radians.
-NDArray cos(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray cos(const NDArrayOrScalar& x);
 /// The tangent of an angle in radians.
-NDArray tan(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray tan(const NDArrayOrScalar& x);
 /// The inverse sine.
-NDArray arcsin(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray arcsin(const NDArrayOrScalar& x);
 /// The inverse cosine.
-NDArray arccos(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray arccos(const NDArrayOrScalar& x);
 /// The inverse tangent.
-NDArray arctan(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray arctan(const NDArrayOrScalar& x);
 /// The hyperbolic sine.
-NDArray sinh(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray sinh(const NDArrayOrScalar& x);
 /// The hyperbolic cosine.
-NDArray cosh(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray cosh(const NDArrayOrScalar& x);
 /// The hyperbolic tangent.
-NDArray tanh(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray tanh(const NDArrayOrScalar& x);
 /// The inverse hyperbolic sine.
-NDArray arcsinh(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray arcsinh(const NDArrayOrScalar& x);
 /// The inverse hyperbolic cosine.
-NDArray arccosh(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray arccosh(const NDArrayOrScalar& x);
 /// The inverse hyperbolic tangent.
-NDArray arctanh(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray arctanh(const NDArrayOrScalar& x);
 /// The error function.
-NDArray erf(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray erf(const NDArrayOrScalar& x);
 
 // Comparisons and logic. Each gives bools.
 
 /// Equal. NaN equals nothing.
-NDArray operator==(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator==(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Not equal.
-NDArray operator!=(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator!=(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Less.
-NDArray operator<(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator<(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Less or equal.
-NDArray operator<=(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator<=(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Greater.
-NDArray operator>(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator>(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Greater or equal.
-NDArray operator>=(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator>=(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Whether both are non-zero.
-NDArray logical_and(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray logical_and(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Whether either is non-zero.
-NDArray logical_or(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray logical_or(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Whether exactly one is non-zero.
-NDArray logical_xor(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray logical_xor(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// `logical_and`.
-NDArray operator&&(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator&&(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// `logical_or`.
-NDArray operator||(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator||(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Whether it is zero.
-NDArray logical_not(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray logical_not(const NDArrayOrScalar& x);
 /// `logical_not`.
-NDArray operator!(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray operator!(const NDArrayOrScalar& x);
 /// Whether it is NaN.
-NDArray isnan(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray isnan(const NDArrayOrScalar& x);
 /// Whether it is an infinity.
-NDArray isinf(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray isinf(const NDArrayOrScalar& x);
 /// Whether it is neither NaN nor an infinity.
-NDArray isfinite(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray isfinite(const NDArrayOrScalar& x);
 /// Whether its sign bit is set, as it is in -0.0.
-NDArray signbit(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray signbit(const NDArrayOrScalar& x);
 /// Whether `a == b`, or `b` is finite and `abs(a - b) <= atol + rtol * abs(b)`.
-NDArray isclose(const NDArrayOrScalar& a, const NDArrayOrScalar& b, double rtol = 1e-5,
-                double atol = 1e-8, bool equal_nan = false);
+[[nodiscard]] NDArray isclose(const NDArrayOrScalar& a, const NDArrayOrScalar& b,
+                              double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false);
 /// Evaluates whether `isclose` holds everywhere.
 bool allclose(const NDArrayOrScalar& a, const NDArrayOrScalar& b, double rtol = 1e-5,
               double atol = 1e-8, bool equal_nan = false);
@@ -152,24 +152,26 @@ bool array_equal(const NDArray& a, const NDArray& b, SourceLocation where = {});
 // Bits of integers and bools.
 
 /// Bitwise and.
-NDArray operator&(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator&(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Bitwise or.
-NDArray operator|(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator|(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Bitwise exclusive or.
-NDArray operator^(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator^(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Shifts left. A count that is negative, or at least the type's width, shifts every bit out.
-NDArray operator<<(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator<<(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Shifts right, keeping the sign. Counts out of range act as for `<<`.
-NDArray operator>>(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray operator>>(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// Inverts every bit; of a bool, its `not`.
-NDArray operator~(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray operator~(const NDArrayOrScalar& x);
 
 // Selection.
 
 /// `a` where `condition` is non-zero, and `b` elsewhere.
-NDArray where(const NDArrayOrScalar& condition, const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+[[nodiscard]] NDArray where(const NDArrayOrScalar& condition, const NDArrayOrScalar& a,
+                            const NDArrayOrScalar& b);
 /// `minimum(maximum(x, low), high)`.
-NDArray clip(const NDArrayOrScalar& x, const NDArrayOrScalar& low, const NDArrayOrScalar& high);
+[[nodiscard]] NDArray clip(const NDArrayOrScalar& x, const NDArrayOrScalar& low,
+                           const NDArrayOrScalar& high);
 
 // Compound assignment. `a += b` is `a = a + b`: it rebinds `a`, whose shape and type may change.
 

@@ -41,10 +41,11 @@ class Report {
     std::string name;    ///< A pass, "lower", "llvm", "onednn" or "opencl".
     double seconds = 0;  ///< 0 where a cache already had the result.
   };
-  /// What the device was measured to do, with the current number of threads.
+  /// What the device was measured to do, with the current number of threads. Where a kernel of the
+  /// report was faster, its rate is the limit.
   struct Limits {
-    double bytes_per_second = 0;  ///< Main memory. A kernel whose data is in the cache can beat it.
-    double flops_per_second = 0;  ///< A large float32 matmul.
+    double bytes_per_second = 0;  ///< Measured on main memory.
+    double flops_per_second = 0;  ///< Measured on a large float32 matmul.
   };
 
   std::vector<KernelReport> kernels;  ///< In the order that they run.
@@ -56,7 +57,7 @@ class Report {
   [[nodiscard]] std::string text() const;
   /// The same as JSON, whose keys docs/inspecting.md lists.
   [[nodiscard]] std::string json() const;
-  /// One self-contained page: the graph, the kernels, their code, and memory over time.
+  /// One self-contained page: the kernels by time, their code, the graph, and memory over time.
   [[nodiscard]] std::string html() const;
   /// The LLVM IR of one kernel; empty if LLVM generated no part of it.
   [[nodiscard]] std::string llvm_ir(std::size_t kernel) const;

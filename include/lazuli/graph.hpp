@@ -20,8 +20,8 @@ template <class Function>
 class Compiled;
 
 /// A named input of a `Graph`. Ops record on it as on any array, but it has no value to read.
-NDArray placeholder(const std::string& name, const Shape& shape, DType dtype = DType::Float32,
-                    SourceLocation where = {});
+[[nodiscard]] NDArray placeholder(const std::string& name, const Shape& shape,
+                                  DType dtype = DType::Float32, SourceLocation where = {});
 
 /// One op of a `Graph`. docs/ir.md describes the ops.
 struct GraphNode {

@@ -12,13 +12,14 @@
 namespace lazuli {
 
 /// Picks positions along `axis`, which the axes of `indices` replace.
-NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation where = {});
+[[nodiscard]] NDArray take(const NDArray& x, const NDArray& indices, Axis axis,
+                           SourceLocation where = {});
 /// Picks from the flattened array.
-NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where = {});
+[[nodiscard]] NDArray take(const NDArray& x, const NDArray& indices, SourceLocation where = {});
 /// Picks positions along `axis`, for each line its own. `indices` has as many axes as `x`, and the
 /// two broadcast along the others.
-NDArray take_along_axis(const NDArray& x, const NDArray& indices, Axis axis,
-                        SourceLocation where = {});
+[[nodiscard]] NDArray take_along_axis(const NDArray& x, const NDArray& indices, Axis axis,
+                                      SourceLocation where = {});
 
 /// What a scatter makes of an element and its update.
 enum class Combine : std::uint8_t { Replace, Add, Multiply, Max, Min };
@@ -26,15 +27,16 @@ enum class Combine : std::uint8_t { Replace, Add, Multiply, Max, Min };
 /// A new array with `updates` put where `take_along_axis` would read. They are converted to the
 /// type of `x`, broadcast with the indices, and applied in order, so of two at one place the last
 /// replaces the first. 1-D indices select whole slices along the axis, as they do in `take`.
-NDArray scatter(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates,
-                Axis axis = 0, Combine combine = Combine::Replace);
+[[nodiscard]] NDArray scatter(const NDArray& x, const NDArray& indices,
+                              const NDArrayOrScalar& updates, Axis axis = 0,
+                              Combine combine = Combine::Replace);
 /// `scatter` with `Combine::Add`: `scatter_add(zeros({n}), bins, 1)` is a histogram.
-NDArray scatter_add(const NDArray& x, const NDArray& indices, const NDArrayOrScalar& updates,
-                    Axis axis = 0);
+[[nodiscard]] NDArray scatter_add(const NDArray& x, const NDArray& indices,
+                                  const NDArrayOrScalar& updates, Axis axis = 0);
 
 /// For each axis, the coordinates of the non-zero elements, in row-major order. It evaluates `x` to
 /// count them, so it cannot be used inside `compile`.
-std::vector<NDArray> nonzero(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] std::vector<NDArray> nonzero(const NDArray& x, SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

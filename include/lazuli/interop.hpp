@@ -19,12 +19,14 @@ namespace lazuli {
 
 /// An array on the CPU over your row-major elements, which must be aligned for their type. They
 /// must outlive it and all that depends on it; or give an `owner`, which is kept until then.
-NDArray borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
-                     std::shared_ptr<const void> owner = nullptr, SourceLocation where = {});
+[[nodiscard]] NDArray borrow_bytes(std::span<const std::byte> bytes, const Shape& shape,
+                                   DType dtype, std::shared_ptr<const void> owner = nullptr,
+                                   SourceLocation where = {});
 /// The same for numbers.
 template <Element T>
-NDArray borrow(const T* elements, const Shape& shape, std::shared_ptr<const void> owner = nullptr,
-               SourceLocation where = {}) {
+[[nodiscard]] NDArray borrow(const T* elements, const Shape& shape,
+                             std::shared_ptr<const void> owner = nullptr,
+                             SourceLocation where = {}) {
   std::size_t count = 1;
   for (const std::int64_t size : shape) count *= static_cast<std::size_t>(size);
   return borrow_bytes(std::as_bytes(std::span(elements, count)), shape, dtype_of<T>,
@@ -33,9 +35,9 @@ NDArray borrow(const T* elements, const Shape& shape, std::shared_ptr<const void
 
 /// Takes over a tensor in the host's memory, with any strides, or one that `to_dlpack` made. Its
 /// deleter runs when lazuli has no more use for it. If this throws, the tensor is still yours.
-NDArray from_dlpack(DLManagedTensorVersioned* tensor, SourceLocation where = {});
+[[nodiscard]] NDArray from_dlpack(DLManagedTensorVersioned* tensor, SourceLocation where = {});
 /// The same for the struct of DLPack before 1.0.
-NDArray from_dlpack(DLManagedTensor* tensor, SourceLocation where = {});
+[[nodiscard]] NDArray from_dlpack(DLManagedTensor* tensor, SourceLocation where = {});
 /// Evaluates the array, and lends its memory, read-only, until you call the tensor's deleter. On an
 /// OpenCL device it waits for the kernels, and `data` is a `cl_mem`.
 DLManagedTensorVersioned* to_dlpack(const NDArray& x, SourceLocation where = {});

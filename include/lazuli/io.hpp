@@ -14,13 +14,13 @@
 namespace lazuli {
 
 /// Reads a NumPy `.npy` file of version 1, 2 or 3, in either byte order and either element order.
-NDArray load_npy(const std::filesystem::path& path, SourceLocation where = {});
+[[nodiscard]] NDArray load_npy(const std::filesystem::path& path, SourceLocation where = {});
 /// Evaluates `x` and writes it as `.npy`. That format has no bfloat16.
 void save_npy(const std::filesystem::path& path, const NDArray& x, SourceLocation where = {});
 
 /// Reads every array of a NumPy `.npz` file, compressed or not.
-std::map<std::string, NDArray> load_npz(const std::filesystem::path& path,
-                                        SourceLocation where = {});
+[[nodiscard]] std::map<std::string, NDArray> load_npz(const std::filesystem::path& path,
+                                                      SourceLocation where = {});
 /// Evaluates the arrays together and writes them as `numpy.savez` does. Names must be UTF-8.
 void save_npz(const std::filesystem::path& path, const std::map<std::string, NDArray>& arrays,
               SourceLocation where = {});
@@ -30,8 +30,8 @@ void save_npz_compressed(const std::filesystem::path& path,
 
 /// Reads every tensor of a safetensors file, or of the shards that an `.index.json` file lists.
 /// `TensorFile` reads chosen tensors, and the metadata.
-std::map<std::string, NDArray> load_safetensors(const std::filesystem::path& path,
-                                                SourceLocation where = {});
+[[nodiscard]] std::map<std::string, NDArray> load_safetensors(const std::filesystem::path& path,
+                                                              SourceLocation where = {});
 /// Evaluates the arrays together and writes them as safetensors. Names must be UTF-8.
 void save_safetensors(const std::filesystem::path& path,
                       const std::map<std::string, NDArray>& arrays, SourceLocation where = {});

@@ -11,39 +11,46 @@
 namespace lazuli {
 
 /// The same elements in row-major order, with a new shape. One size may be -1, to be worked out.
-NDArray reshape(const NDArray& x, const Shape& shape, SourceLocation where = {});
+[[nodiscard]] NDArray reshape(const NDArray& x, const Shape& shape, SourceLocation where = {});
 /// Puts the axes in the order given; by default, reverses them.
-NDArray transpose(const NDArray& x, const Axes& order = all_axes, SourceLocation where = {});
+[[nodiscard]] NDArray transpose(const NDArray& x, const Axes& order = all_axes,
+                                SourceLocation where = {});
 /// Exchanges two axes.
-NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where = {});
+[[nodiscard]] NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where = {});
 /// Inserts axes of size 1, at these positions of the result.
-NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where = {});
+[[nodiscard]] NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where = {});
 /// Drops these axes, which must have size 1; by default, all that have.
-NDArray squeeze(const NDArray& x, const Axes& axes = all_axes, SourceLocation where = {});
-/// Repeats the array along new leading axes, and along those of size 1.
-NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where = {});
-/// Joins arrays along an existing axis. Their types are promoted.
-NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis = 0, SourceLocation where = {});
-/// Joins arrays of one shape along a new axis.
-NDArray stack(const std::vector<NDArray>& arrays, Axis axis = 0, SourceLocation where = {});
-/// Cuts an axis into `count` equal parts.
-std::vector<NDArray> split(const NDArray& x, std::int64_t count, Axis axis = 0,
-                           SourceLocation where = {});
-/// Cuts an axis before each of these positions.
-std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis = 0,
+[[nodiscard]] NDArray squeeze(const NDArray& x, const Axes& axes = all_axes,
                               SourceLocation where = {});
+/// Repeats the array along new leading axes, and along those of size 1.
+[[nodiscard]] NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where = {});
+/// Joins arrays along an existing axis. Their types are promoted.
+[[nodiscard]] NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis = 0,
+                                  SourceLocation where = {});
+/// Joins arrays of one shape along a new axis.
+[[nodiscard]] NDArray stack(const std::vector<NDArray>& arrays, Axis axis = 0,
+                            SourceLocation where = {});
+/// Cuts an axis into `count` equal parts.
+[[nodiscard]] std::vector<NDArray> split(const NDArray& x, std::int64_t count, Axis axis = 0,
+                                         SourceLocation where = {});
+/// Cuts an axis before each of these positions.
+[[nodiscard]] std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis = 0,
+                                            SourceLocation where = {});
 /// Reverses these axes; by default, all.
-NDArray flip(const NDArray& x, const Axes& axes = all_axes, SourceLocation where = {});
+[[nodiscard]] NDArray flip(const NDArray& x, const Axes& axes = all_axes,
+                           SourceLocation where = {});
 /// Moves the elements `shift` places up an axis. Those that pass its end come in at its start.
-NDArray roll(const NDArray& x, std::int64_t shift, Axis axis, SourceLocation where = {});
+[[nodiscard]] NDArray roll(const NDArray& x, std::int64_t shift, Axis axis,
+                           SourceLocation where = {});
 /// The same in row-major order, over the whole array.
-NDArray roll(const NDArray& x, std::int64_t shift, SourceLocation where = {});
+[[nodiscard]] NDArray roll(const NDArray& x, std::int64_t shift, SourceLocation where = {});
 /// Repeats the whole array, this often along each of its last axes.
-NDArray tile(const NDArray& x, const Shape& counts, SourceLocation where = {});
+[[nodiscard]] NDArray tile(const NDArray& x, const Shape& counts, SourceLocation where = {});
 /// Repeats each element `count` times along an axis.
-NDArray repeat(const NDArray& x, std::int64_t count, Axis axis, SourceLocation where = {});
+[[nodiscard]] NDArray repeat(const NDArray& x, std::int64_t count, Axis axis,
+                             SourceLocation where = {});
 /// The same for the flattened array.
-NDArray repeat(const NDArray& x, std::int64_t count, SourceLocation where = {});
+[[nodiscard]] NDArray repeat(const NDArray& x, std::int64_t count, SourceLocation where = {});
 
 /// How much to add before and after each of the last axes: `{{1, 1}, {0, 2}}`.
 using Widths = std::vector<std::pair<std::int64_t, std::int64_t>>;
@@ -55,19 +62,21 @@ enum class PadMode : std::uint8_t {
   Wrap,       ///< `b c | a b c | a b`
 };
 /// Surrounds the array with a value.
-NDArray pad(const NDArray& x, const Widths& widths, const NDArrayOrScalar& value = 0);
+[[nodiscard]] NDArray pad(const NDArray& x, const Widths& widths, const NDArrayOrScalar& value = 0);
 /// Surrounds it with its own elements.
-NDArray pad(const NDArray& x, const Widths& widths, PadMode mode, SourceLocation where = {});
+[[nodiscard]] NDArray pad(const NDArray& x, const Widths& widths, PadMode mode,
+                          SourceLocation where = {});
 
 /// Zeros each matrix above a diagonal: 0 is the main one, and 1 is the next above it.
-NDArray tril(const NDArray& x, std::int64_t diagonal = 0, SourceLocation where = {});
+[[nodiscard]] NDArray tril(const NDArray& x, std::int64_t diagonal = 0, SourceLocation where = {});
 /// Zeros each matrix below a diagonal.
-NDArray triu(const NDArray& x, std::int64_t diagonal = 0, SourceLocation where = {});
+[[nodiscard]] NDArray triu(const NDArray& x, std::int64_t diagonal = 0, SourceLocation where = {});
 
 /// A view of the windows of `size` elements, `dilation` apart, that start every `step` along an
 /// axis. That axis then counts the windows, and a new last one runs over each.
-NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis = -1, std::int64_t step = 1,
-                        std::int64_t dilation = 1, SourceLocation where = {});
+[[nodiscard]] NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis = -1,
+                                      std::int64_t step = 1, std::int64_t dilation = 1,
+                                      SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

@@ -10,32 +10,34 @@
 namespace lazuli {
 
 /// `maximum(x, 0)`; NaN stays NaN.
-NDArray relu(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray relu(const NDArrayOrScalar& x);
 /// `1 / (1 + exp(-x))`.
-NDArray sigmoid(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray sigmoid(const NDArrayOrScalar& x);
 /// The exact form, `x * (1 + erf(x / sqrt(2))) / 2`.
-NDArray gelu(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray gelu(const NDArrayOrScalar& x);
 /// `x * sigmoid(x)`.
-NDArray silu(const NDArrayOrScalar& x);
+[[nodiscard]] NDArray silu(const NDArrayOrScalar& x);
 
 /// `exp(x) / sum(exp(x))` over `axes`, without overflow.
-NDArray softmax(const NDArray& x, const Axes& axes = -1, SourceLocation where = {});
+[[nodiscard]] NDArray softmax(const NDArray& x, const Axes& axes = -1, SourceLocation where = {});
 /// `log(softmax(x))`, without underflow.
-NDArray log_softmax(const NDArray& x, const Axes& axes = -1, SourceLocation where = {});
+[[nodiscard]] NDArray log_softmax(const NDArray& x, const Axes& axes = -1,
+                                  SourceLocation where = {});
 /// `(x - mean(x)) / sqrt(var(x) + epsilon) * weight + bias`, with the statistics over `axes`.
-NDArray layer_norm(const NDArray& x, const NDArrayOrScalar& weight = 1,
-                   const NDArrayOrScalar& bias = 0, double epsilon = 1e-5, const Axes& axes = -1,
-                   SourceLocation where = {});
+[[nodiscard]] NDArray layer_norm(const NDArray& x, const NDArrayOrScalar& weight = 1,
+                                 const NDArrayOrScalar& bias = 0, double epsilon = 1e-5,
+                                 const Axes& axes = -1, SourceLocation where = {});
 /// `x / sqrt(mean(x * x) + epsilon) * weight`, with the mean over `axes`.
-NDArray rms_norm(const NDArray& x, const NDArrayOrScalar& weight = 1, double epsilon = 1e-5,
-                 const Axes& axes = -1, SourceLocation where = {});
+[[nodiscard]] NDArray rms_norm(const NDArray& x, const NDArrayOrScalar& weight = 1,
+                               double epsilon = 1e-5, const Axes& axes = -1,
+                               SourceLocation where = {});
 
 /// `(x - mean) / sqrt(variance + epsilon) * weight + bias`, where those four are 1-D, with one
 /// number for each channel along axis 1. It is one scale and one shift, which fuse into a
 /// convolution.
-NDArray batch_norm(const NDArray& x, const NDArray& mean, const NDArray& variance,
-                   const NDArrayOrScalar& weight = 1, const NDArrayOrScalar& bias = 0,
-                   double epsilon = 1e-5, SourceLocation where = {});
+[[nodiscard]] NDArray batch_norm(const NDArray& x, const NDArray& mean, const NDArray& variance,
+                                 const NDArrayOrScalar& weight = 1, const NDArrayOrScalar& bias = 0,
+                                 double epsilon = 1e-5, SourceLocation where = {});
 
 /// What a query may see, as in PyTorch's `scaled_dot_product_attention`.
 struct AttentionOptions {
@@ -47,8 +49,8 @@ struct AttentionOptions {
 /// `softmax(query @ key^T * scale + mask) @ value`, on arrays of shape (..., heads, length,
 /// features). Groups of the query's heads may share a head of the others. A query that sees no key
 /// gives zeros.
-NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value,
-                  const AttentionOptions& options = {}, SourceLocation where = {});
+[[nodiscard]] NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value,
+                                const AttentionOptions& options = {}, SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

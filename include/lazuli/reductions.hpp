@@ -9,50 +9,52 @@
 namespace lazuli {
 
 /// The sum. Bools and signed integers give int64, and unsigned integers uint64.
-NDArray sum(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-            SourceLocation where = {});
+[[nodiscard]] NDArray sum(const NDArray& x, const Axes& axes = all_axes,
+                          KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// The product, with the same type as the sum.
-NDArray prod(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-             SourceLocation where = {});
+[[nodiscard]] NDArray prod(const NDArray& x, const Axes& axes = all_axes,
+                           KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// The largest element; NaN if there is one. Throws for an empty axis.
-NDArray max(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-            SourceLocation where = {});
+[[nodiscard]] NDArray max(const NDArray& x, const Axes& axes = all_axes,
+                          KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// The smallest element; NaN if there is one. Throws for an empty axis.
-NDArray min(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-            SourceLocation where = {});
+[[nodiscard]] NDArray min(const NDArray& x, const Axes& axes = all_axes,
+                          KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// The mean. Integers give float32.
-NDArray mean(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-             SourceLocation where = {});
+[[nodiscard]] NDArray mean(const NDArray& x, const Axes& axes = all_axes,
+                           KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// The variance: the sum of squared deviations over `count - ddof`. Integers give float32.
-NDArray var(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-            std::int64_t ddof = 0, SourceLocation where = {});
+[[nodiscard]] NDArray var(const NDArray& x, const Axes& axes = all_axes,
+                          KeepDims keep = KeepDims::No, std::int64_t ddof = 0,
+                          SourceLocation where = {});
 /// The square root of `var`; NumPy's `std`.
-NDArray stddev(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-               std::int64_t ddof = 0, SourceLocation where = {});
+[[nodiscard]] NDArray stddev(const NDArray& x, const Axes& axes = all_axes,
+                             KeepDims keep = KeepDims::No, std::int64_t ddof = 0,
+                             SourceLocation where = {});
 /// `log(sum(exp(x)))`, without overflow. Integers give float32.
-NDArray logsumexp(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-                  SourceLocation where = {});
+[[nodiscard]] NDArray logsumexp(const NDArray& x, const Axes& axes = all_axes,
+                                KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// The position of the first NaN or else the first largest element, row-major over `axes`.
-NDArray argmax(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-               SourceLocation where = {});
+[[nodiscard]] NDArray argmax(const NDArray& x, const Axes& axes = all_axes,
+                             KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// The position of the first NaN or else the first smallest element, row-major over `axes`.
-NDArray argmin(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-               SourceLocation where = {});
+[[nodiscard]] NDArray argmin(const NDArray& x, const Axes& axes = all_axes,
+                             KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// Whether any element is non-zero.
-NDArray any(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-            SourceLocation where = {});
+[[nodiscard]] NDArray any(const NDArray& x, const Axes& axes = all_axes,
+                          KeepDims keep = KeepDims::No, SourceLocation where = {});
 /// Whether every element is non-zero.
-NDArray all(const NDArray& x, const Axes& axes = all_axes, KeepDims keep = KeepDims::No,
-            SourceLocation where = {});
+[[nodiscard]] NDArray all(const NDArray& x, const Axes& axes = all_axes,
+                          KeepDims keep = KeepDims::No, SourceLocation where = {});
 
 /// The running sum along an axis, with the type of `sum`.
-NDArray cumsum(const NDArray& x, Axis axis, SourceLocation where = {});
+[[nodiscard]] NDArray cumsum(const NDArray& x, Axis axis, SourceLocation where = {});
 /// The same over the flattened array.
-NDArray cumsum(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] NDArray cumsum(const NDArray& x, SourceLocation where = {});
 /// The running product along an axis, with the type of `prod`.
-NDArray cumprod(const NDArray& x, Axis axis, SourceLocation where = {});
+[[nodiscard]] NDArray cumprod(const NDArray& x, Axis axis, SourceLocation where = {});
 /// The same over the flattened array.
-NDArray cumprod(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] NDArray cumprod(const NDArray& x, SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

@@ -19,8 +19,8 @@ struct ResizeOptions {
   bool antialias = false;  ///< Whether shrinking averages all that it passes over, as Pillow does.
 };
 /// Stretches the last axes to these sizes.
-NDArray resize(const NDArray& x, const Shape& sizes, const ResizeOptions& options = {},
-               SourceLocation where = {});
+[[nodiscard]] NDArray resize(const NDArray& x, const Shape& sizes,
+                             const ResizeOptions& options = {}, SourceLocation where = {});
 
 /// How `interpolate` weighs the neighbours of a position.
 struct InterpolationFilter {
@@ -30,8 +30,9 @@ struct InterpolationFilter {
   bool repeats_edge = true;  ///< Otherwise neighbours outside the array have no weight.
 };
 /// The values at these positions along `axis`, where element i lies at position i.
-NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis,
-                    const InterpolationFilter& filter = {}, SourceLocation where = {});
+[[nodiscard]] NDArray interpolate(const NDArray& x, const std::vector<double>& positions, Axis axis,
+                                  const InterpolationFilter& filter = {},
+                                  SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

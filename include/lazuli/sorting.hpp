@@ -13,11 +13,11 @@ namespace lazuli {
 enum class Order : bool { Ascending, Descending };
 
 /// The elements of each line along `axis`, in order.
-NDArray sort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending,
-             SourceLocation where = {});
+[[nodiscard]] NDArray sort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending,
+                           SourceLocation where = {});
 /// The int64 positions that sort each line.
-NDArray argsort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending,
-                SourceLocation where = {});
+[[nodiscard]] NDArray argsort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending,
+                              SourceLocation where = {});
 
 /// The result of `top_k`.
 struct TopK {
@@ -25,8 +25,8 @@ struct TopK {
   NDArray indices;  ///< Their int64 positions along the axis.
 };
 /// The first `k` of each sorted line: by default the largest.
-TopK top_k(const NDArray& x, std::int64_t k, Axis axis = -1, Order order = Order::Descending,
-           SourceLocation where = {});
+[[nodiscard]] TopK top_k(const NDArray& x, std::int64_t k, Axis axis = -1,
+                         Order order = Order::Descending, SourceLocation where = {});
 
 /// The result of `unique_all`. All but the values are int64 and 1-D.
 struct Unique {
@@ -37,11 +37,11 @@ struct Unique {
 };
 /// The distinct elements, ascending; all NaNs are one. It evaluates `x` to count them, so it cannot
 /// be used inside `compile`.
-NDArray unique(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] NDArray unique(const NDArray& x, SourceLocation where = {});
 /// The same, with where and how often they occur in the flattened array.
-Unique unique_all(const NDArray& x, SourceLocation where = {});
+[[nodiscard]] Unique unique_all(const NDArray& x, SourceLocation where = {});
 /// The same for the distinct slices along an axis, in lexicographic order.
-Unique unique_all(const NDArray& x, Axis axis, SourceLocation where = {});
+[[nodiscard]] Unique unique_all(const NDArray& x, Axis axis, SourceLocation where = {});
 
 /// So that `eval`, `compile` and scopes find its arrays.
 template <>

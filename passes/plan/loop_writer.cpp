@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "ir/decompose.hpp"
+#include "ir/instr_builder.hpp"
 #include "passes/strided.hpp"
 
 namespace lazuli::passes {
@@ -92,7 +92,7 @@ class LoopWriter {
     const Node& node = graph_[use.value];
     ir::InstrBuilder builder(program_);
     if (node.op == Op::Constant) {
-      return builder.constant_bits(static_cast<ir::Bits>(node.attributes[0]), node.dtype);
+      return builder.constant_bits(node.attributes.bits(), node.dtype);
     }
     if (!use.expanded) {
       return builder.add({Instr::Kind::Load, node.dtype, {}, {}, access(use.value, use.index)});
@@ -127,8 +127,8 @@ class LoopWriter {
     const Strided source = as_strided(graph_, gather.inputs[0]);
     const int number = access(source.base, position);
     ir::Access& added = program_.accesses[number];
-    added.lookup_extent = source.layout.shape[gather.attributes[0]];
-    added.lookup_stride = source.layout.strides[gather.attributes[0]];
+    added.lookup_extent = source.layout.shape[gather.attributes.axis()];
+    added.lookup_stride = source.layout.strides[gather.attributes.axis()];
     added.lookup = gather.op;
     added.where = gather.where;
     return number;

@@ -183,7 +183,7 @@ class MemoryPlanner {
       Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(),
                                                band_of_[step] ? band_of_[step]->first : step);
       added.private_to = value.private_to;
-      if (vacancy) added.donor = graph_[*vacancy].attributes[0];
+      if (vacancy) added.donor = graph_[*vacancy].attributes.parameter();
     }
     const int last = plan_.last_step[id];
     tenancies_[value.tenancy].last_step = band_of_[last] ? band_of_[last]->last : last;

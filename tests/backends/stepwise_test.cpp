@@ -1,5 +1,7 @@
 // Long programs that start an op at a time.
+#include "frontend/driver/observer.hpp"
 #include "tests/support/testing.hpp"
+#include "tests/support/thresholds.hpp"
 
 namespace lazuli::testing {
 namespace {
@@ -14,14 +16,50 @@ std::vector<NDArray> long_chain(NDArray x, const NDArray& y) {
   return {x, count};
 }
 
+constexpr const char* kStepwise = "an op at a time";
+
+// The last plan that was built to be run.
+std::shared_ptr<const runtime::Executable> last_plan;
+
+class KeepsThePlan final : public frontend::Observer {
+ public:
+  static std::unique_ptr<Observer> make(const ir::Graph& /*graph*/,
+                                        std::span<const ir::Parameter> /*parameters*/,
+                                        Device /*device*/) {
+    return std::make_unique<KeepsThePlan>();
+  }
+  void after_pass(const passes::Pass& /*pass*/, const ir::Graph& /*graph*/) override {}
+  void after_build(const std::shared_ptr<const runtime::Executable>& executable) override {
+    last_plan = executable;
+  }
+};
+
+int stepwise_kernels(const runtime::Executable& executable) {
+  int found = 0;
+  for (std::size_t i = 0; i < executable.plan().steps.size(); ++i)
+    found += count(executable.kernel(i).implementation(), kStepwise);
+  return found;
+}
+
+TEST(Stepwise, IsHowManyLongLoopsStart) {
+  const NDArray x = noise(1, {19, 19});
+  EXPECT_TRUE(has(explain(Graph::of(compile(long_chain), x, x)).text(), kStepwise));
+  EXPECT_FALSE(has(explain(Graph::of({tanh(x) + 1})).text(), kStepwise));
+}
+
 TEST(Stepwise, GivesTheSameBitsBeforeAndAfterItIsCompiled) {
+  static constexpr ir::Thresholds kImpatient{.compile_time_per_instr = {}};
+  const ThresholdsGuard thresholds(&kImpatient);
   const NDArray x = noise(1, {19, 19}), y = noise(2, {19, 19});
   const auto f = compile(long_chain);
-  EXPECT_TRUE(has(explain(Graph::of(f, x, y)).text(), "an op at a time"));
+  const frontend::ObserverMaker before = frontend::exchange_observer_maker(KeepsThePlan::make);
   const std::vector<NDArray> first = f(x, y);
-  const double compiling = stats().compile_seconds;
-  std::vector<NDArray> later;
-  while (stats().compile_seconds == compiling) later = f(evaluated(x + 0.0F), y);
+  frontend::exchange_observer_maker(before);
+  const auto plan = std::exchange(last_plan, nullptr);
+  ASSERT_NE(plan, nullptr);
+  EXPECT_GE(stepwise_kernels(*plan), kImpatient.stepwise_loops);
+  const std::vector<NDArray> later = f(x, y);
+  EXPECT_EQ(stepwise_kernels(*plan), 0);
 
   const SettingsGuard settings;
   set_fusion_enabled(false);

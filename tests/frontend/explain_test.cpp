@@ -6,6 +6,7 @@
 #include "backends/llvm/jit.hpp"
 #include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/check.hpp"
+#include "frontend/inspect/machine.hpp"
 #include "frontend/inspect/report_state.hpp"
 #include "tests/support/testing.hpp"
 
@@ -30,8 +31,9 @@ TEST_F(Explain, GivesEachKernelsOpsLinesWorkAndReason) {
   EXPECT_EQ(product.ops.back().source, "layer.lz:8, layer.lz:9, layer.lz:10, layer.lz:11");
   EXPECT_EQ(product.flops, 512U * 128 * (2 * 256 + 3));
   EXPECT_EQ(product.bytes, 4U * (512 * 256 + 256 * 128 + 1 + 128 + 512 * 128));
-  EXPECT_TRUE(
-      has(product.boundary_reason, "stored for the max at layer.lz:13: it has several uses"));
+  EXPECT_TRUE(has(product.boundary_reason,
+                  "stored for the max at layer.lz:13: it is used twice (layer.lz:13, layer.lz:14), "
+                  "so the ops"));
   EXPECT_FALSE(product.seconds);
   const KernelReport& softmax = report.kernels[1];
   EXPECT_EQ(softmax.name, "max_sub_exp_sum_div");
@@ -83,6 +85,40 @@ TEST_F(Explain, ThePageIsSelfContainedAndKernelsAreColouredClusters) {
   const std::string dot = layer.after("all").dot();
   EXPECT_EQ(count(dot, "subgraph cluster_"), 2);
   EXPECT_TRUE(has(dot, "kernel 0: onednn"));
+}
+
+TEST_F(Explain, ThePageGroupsEqualKernelsAndPutsTheSlowestFirst) {
+  NDArray x = placeholder("x", {8, 8});
+  const NDArray input = x;
+  for (int i = 0; i < 3; ++i) x = matmul(x, input);
+  Report report = explain(Graph({input}, {cumsum(x, 0)}), {noise(1, {8, 8})});
+  ASSERT_EQ(report.kernels.size(), 4);
+  const auto first_row = [&](double product_seconds, double scan_seconds) {
+    for (KernelReport& kernel : report.kernels)
+      kernel.seconds = kernel.name == "cumsum" ? scan_seconds : product_seconds;
+    const std::string page = report.html();
+    EXPECT_EQ(count(page, "<tbody>"), 2);
+    EXPECT_EQ(count(page, "id=\"kernel-"), 4);
+    return page.substr(page.find("<tbody>"), page.find("</tbody>") - page.find("<tbody>"));
+  };
+  EXPECT_TRUE(has(first_row(1, 2), "<b>matmul</b> float32[8,8]"));  // Three of them take longer.
+  EXPECT_TRUE(has(first_row(1, 4), "<b>cumsum</b>"));
+}
+
+TEST_F(Explain, NoLimitIsBelowWhatAKernelReached) {
+  const Report report = explain(layer, inputs);
+  for (const auto& kernel :
+       nlohmann::json::parse(report.json())["kernels"].get<std::vector<nlohmann::json>>()) {
+    EXPECT_LE(kernel["flops_share"].get<double>(), 1);
+    EXPECT_LE(kernel["bandwidth_share"].get<double>(), 1);
+  }
+  KernelReport kernel;
+  kernel.bytes = 100;
+  kernel.flops = 900;
+  kernel.seconds = 2;
+  const Report::Limits raised = frontend::raised_to_reach({80, 200}, {&kernel, 1});
+  EXPECT_EQ(raised.bytes_per_second, 80);
+  EXPECT_EQ(raised.flops_per_second, 450);
 }
 
 TEST_F(Explain, CheckPassesARightPlan) {

@@ -61,13 +61,13 @@ void read_model(const Path& path) {
 // Some inputs are an index of shards.
 void read_tensors(const Path& path) {
   static_cast<void>(TensorFile(path).metadata());
-  load_safetensors(path);
+  static_cast<void>(load_safetensors(path));
 }
 
 const std::map<std::string, void (*)(const Path&)> kReaders{
     {"lz", read_text},
     {"npy", [](const Path& path) { static_cast<void>(to_string(load_npy(path))); }},
-    {"npz", [](const Path& path) { load_npz(path); }},
+    {"npz", [](const Path& path) { static_cast<void>(load_npz(path)); }},
     {"safetensors", read_tensors},
     {"onnx", read_model}};
 

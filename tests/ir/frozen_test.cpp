@@ -25,7 +25,7 @@ TEST_P(FrozenText, GivesTheResultsOfVersion1) {
 TEST_P(FrozenText, HasEveryOp) {
   std::set<std::string, std::less<>> ops{"scalar"};  // Text has it as an input.
   for (std::size_t i = 0; i < graph.size(); ++i) ops.insert(graph.node(i).op);
-  for (const ir::OpInfo& op : ir::kOps) EXPECT_TRUE(ops.contains(op.name)) << op.name;
+  for (const ir::OpInfo& op : ir::op_table) EXPECT_TRUE(ops.contains(op.name)) << op.name;
 }
 
 }  // namespace

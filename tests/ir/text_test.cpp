@@ -199,7 +199,7 @@ TEST(IrText, TheManualsOpTableIsTheCodes) {
                               "`parts`"};
   const std::string manual = file_text("docs/ir.md");
   int rows = 0;
-  for (const ir::OpInfo& op : ir::kOps) {
+  for (const ir::OpInfo& op : ir::op_table) {
     if (op.op == ir::Op::Scalar) continue;
     const std::string row =
         cat("| `", op.name, "` | ", op.arity == ir::kVariadic ? "n" : cat(op.arity), " | ",

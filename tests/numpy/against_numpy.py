@@ -97,7 +97,9 @@ def on_bools(case: Case) -> bool:
         return False
     if case.has(r"square|round|\*\* 2"):
         return np.array_equal(case.ours if case.ours is not None else [], case.a)
-    return "it cannot take bool" in case.error or case.has("arange")
+    if case.has("arange"):
+        return case.equals(np.arange(2, 11, 3).astype(bool))
+    return "it cannot take bool" in case.error
 
 
 def in_half_precision(case: Case) -> bool:

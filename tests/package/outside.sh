@@ -2,6 +2,7 @@
 # Builds and runs the project in app/ outside the checkout, as a user would.
 #   outside.sh installed BUILD COMPILER   with the system's tools, against an installed lazuli
 #   outside.sh fetched                    with the toolchain, and lazuli from a git URL
+#   outside.sh fetched-in-part            the same, but compile only the app and a few of lazuli's files
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
@@ -23,6 +24,10 @@ else
   export CCACHE_BASEDIR=$work
   cmake -S "$work/app" -B "$work/build" -G Ninja -DLAZULI_URL="file://$work/lazuli.git" \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DLAZULI_WITH_ONNX=OFF -DLAZULI_WITH_MPI=OFF
+  if [[ $1 == fetched-in-part ]]; then
+    cmake --build "$work/build" --parallel "$(nproc)" --target CMakeFiles/app.dir/main.cpp.o lazuli_common
+    exit
+  fi
   cmake --build "$work/build" --parallel "$(nproc)"
 fi
 env -i "$work/build/app"

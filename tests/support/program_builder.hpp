@@ -64,11 +64,14 @@ class ProgramBuilder {
     return arrays_.size() - 1;
   }
 
-  Id add_input(const Shape& shape, DType dtype) {
+  // NaN, the infinities, -0, and very large and very small numbers.
+  enum class Specials : std::uint8_t { None, Sometimes };
+
+  Id add_input(const Shape& shape, DType dtype, Specials specials = Specials::Sometimes) {
     const NDArray zeros = lz::zeros(shape);
     if (zeros.size() > 4 * max_size_) throw Error("too large");
     Doubles values(zeros.size());
-    const bool has_specials = chance(0.2);
+    const bool has_specials = specials == Specials::Sometimes && chance(0.2);
     const double unit = is_floating(dtype) ? 0.25 : 1;
     for (double& value : values) {
       value = between(-12, 12) * unit;

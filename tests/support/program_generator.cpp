@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "frontend/api/bridge.hpp"
-#include "tests/support/program_builder.hpp"
+#include "tests/support/program_patterns.hpp"
 
 namespace lazuli::testing {
 namespace {
@@ -13,9 +13,9 @@ using Operand = const NDArrayOrScalar&;
 using Unary = NDArray (*)(Operand);
 using Binary = NDArray (*)(Operand, Operand);
 
-class Generator : ProgramBuilder {
+class Generator : PatternBuilder {
  public:
-  explicit Generator(std::uint64_t seed) : ProgramBuilder(seed) {}
+  explicit Generator(std::uint64_t seed) : PatternBuilder(seed) {}
 
   RandomProgram run() {
     add_input(random_shape(), random_dtype());
@@ -34,7 +34,7 @@ class Generator : ProgramBuilder {
 
  private:
   void step() {
-    const int choice = between(0, 127);
+    const int choice = between(0, 135);
     const Id x = pick();
     if (choice < 10) {
       unary(x);
@@ -51,6 +51,8 @@ class Generator : ProgramBuilder {
       product(x);
     } else if (choice < 100) {
       other(x);
+    } else if (choice > 127) {
+      pattern(x);
     } else if (choice > 125) {
       collective(x);
     } else if (choice > 119) {
@@ -61,7 +63,7 @@ class Generator : ProgramBuilder {
       rearrangement(x);
       note_linear(x);
     } else if (choice < 113) {
-      along_lines(x);
+      along_axis(x);
     } else {
       convolution(x);
     }
@@ -279,7 +281,7 @@ class Generator : ProgramBuilder {
         {x});
   }
 
-  void along_lines(Id x) {
+  void along_axis(Id x) {
     const int axis = between(0, arrays_[x].ndim() - 1);
     const std::int64_t extent = arrays_[x].shape(axis);
     const int choice = between(0, 5);

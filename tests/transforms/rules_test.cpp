@@ -200,7 +200,7 @@ TEST(RuleCases, CoverEveryOpOfFloats) {
       for (std::size_t i = 0; i < graph.size(); ++i) seen.insert(graph.node(i).op);
     }
   }
-  for (const ir::OpInfo& op : ir::kOps) {
+  for (const ir::OpInfo& op : ir::op_table) {
     const bool gives_floats =
         allows(op.types, DType::Float64) && result_type(op.types) == DType::Unknown;
     if (!gives_floats || op.op_class == ir::OpClass::Source || is_collective(op.op)) continue;

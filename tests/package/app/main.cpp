@@ -18,7 +18,7 @@ int main() try {
   const bool is_right = lz::allclose(y.to(plain), layer(x.to(plain), w.to(plain)), 1e-4, 1e-6);
   bool is_refused = false;
   try {
-    lz::matmul(w, w);
+    static_cast<void>(lz::matmul(w, w));
   } catch (const lz::Error&) {
     is_refused = true;
   }

@@ -1,5 +1,4 @@
-// Appends instructions to a loop program. Ops that stay whole in the graph, so that they can be
-// matched and named, are spelt out here, once for all backends that generate code.
+// Appends instructions to a loop program.
 #pragma once
 
 #include "ir/loop_program.hpp"
@@ -13,13 +12,11 @@ class InstrBuilder {
   InstrId add(Instr instr);
   InstrId constant_bits(Bits bits, DType dtype);
   InstrId constant(double value, DType dtype);
-  // Any elementwise op. No Copy, Relu, Sigmoid, Silu or Threefry reaches the program.
+  // Any elementwise op. One that has an expansion in the op table stays whole in the graph, so that
+  // passes can match it, and is spelt out here.
   InstrId apply(Op op, DType dtype, const detail::SmallVector<InstrId, 3>& args);
 
  private:
-  InstrId activation(Op op, DType dtype, InstrId x);
-  InstrId threefry(InstrId key, InstrId counter);
-
   LoopProgram& program_;
 };
 

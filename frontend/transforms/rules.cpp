@@ -1,0 +1,24 @@
+#include "frontend/transforms/rules.hpp"
+
+namespace lazuli::frontend {
+
+// A gather, like a slice, adds to one part of its operand's cotangent. Cotangent::add_use does
+// that.
+Rules rules_of(ir::Op op) {
+  using enum ir::OpClass;
+  switch (class_of(op)) {
+    case Elementwise: return {pull_back_elementwise, batch_broadcasting};
+    case View: return {pull_back_view, batch_view};
+    case Reduce: return {pull_back_reduction, batch_axes};
+    case Gather: return {nullptr, batch_gather};
+    case Assemble: return {pull_back_assembly, batch_axes};
+    case AlongAxis: return {pull_back_scan, batch_axes};
+    case Scatter: return {pull_back_scatter, batch_axes};
+    case Contraction: return {pull_back_contraction, batch_contraction};
+    case Collective: return {pull_back_collective, batch_collective};
+    case Source: break;
+  }
+  internal_error(cat(info(op).name, " has no operands, so it has no rules"));
+}
+
+}  // namespace lazuli::frontend

@@ -1,0 +1,23 @@
+#include "ir/attributes.hpp"
+
+namespace lazuli::ir {
+
+std::span<const AttributeList> lists_of(AttributeKind kind) {
+  static constexpr AttributeList kAxes[]{{"axes"}};
+  static constexpr AttributeList kWindow[]{{"start"}, {"step", 1}};
+  static constexpr AttributeList kSliding[]{{"axes"}, {"step", 1}, {"dilation", 1}};
+  static constexpr AttributeList kConvolution[]{{"step"}, {"dilation", 1}, {"before"}, {"after"}};
+  static constexpr AttributeList kRoot[]{{"root"}};
+  static constexpr AttributeList kParts[]{{"parts"}};
+  switch (kind) {
+    case AttributeKind::Root: return kRoot;
+    case AttributeKind::Parts: return kParts;
+    case AttributeKind::Axes: return kAxes;
+    case AttributeKind::Window: return kWindow;
+    case AttributeKind::Sliding: return kSliding;
+    case AttributeKind::Convolution: return kConvolution;
+    default: return {};
+  }
+}
+
+}  // namespace lazuli::ir

@@ -1,0 +1,92 @@
+// The numbers that an op has besides its operands, such as the axes of a sum.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "ir/dims.hpp"
+#include "ir/numeric.hpp"
+
+namespace lazuli::ir {
+
+// An op's row in the op table says which of these it has.
+enum class AttributeKind : std::uint8_t {
+  None,
+  Parameter,  // The number of a parameter.
+  Value,      // The bits of a number.
+  Axes,       // Ascending, except in a transpose, where they are the new order.
+  Window,
+  Sliding,
+  Convolution,  // See ir/convolution.hpp.
+  Root,         // The rank that sends.
+  Parts,        // See ir/exchange.hpp. It may be empty.
+};
+
+// The part of an array that a slice reads or an update writes. Both lists cover every axis.
+struct Window {
+  Dims start;
+  Dims step;
+};
+
+// The windows of an unfold. All three lists cover the axes along which it slides.
+struct Sliding {
+  Dims axes;
+  Dims step;
+  Dims dilation;
+};
+
+// Every kind is stored as lists of one length, one after the other. So graphs are hashed, compared
+// and printed without regard to the kind, and all other code uses the names below.
+class Attributes {
+ public:
+  Attributes() = default;
+
+  static Attributes of_parameter(std::int64_t number) { return of_words({number}); }
+  static Attributes of_bits(Bits bits) { return of_words({static_cast<std::int64_t>(bits)}); }
+  static Attributes of_axis(std::int64_t axis) { return of_words({axis}); }
+  static Attributes of_axes(Dims axes) { return of_words(std::move(axes)); }
+  static Attributes of_window(const Window& window) {
+    return of_words(joined({window.start, window.step}));
+  }
+  static Attributes of_sliding(const Sliding& sliding) {
+    return of_words(joined({sliding.axes, sliding.step, sliding.dilation}));
+  }
+  static Attributes of_root(std::int64_t rank) { return of_words({rank}); }
+  static Attributes of_parts(Dims parts) { return of_words(std::move(parts)); }
+
+  [[nodiscard]] std::int64_t parameter() const { return words_[0]; }
+  [[nodiscard]] Bits bits() const { return static_cast<Bits>(words_[0]); }
+  // Of an op that has exactly one.
+  [[nodiscard]] std::int64_t axis() const { return words_[0]; }
+  [[nodiscard]] const Dims& axes() const { return words_; }
+  [[nodiscard]] Window window() const { return {list(0, 2), list(1, 2)}; }
+  [[nodiscard]] Sliding sliding() const { return {list(0, 3), list(1, 3), list(2, 3)}; }
+  [[nodiscard]] std::int64_t root() const { return words_[0]; }
+  [[nodiscard]] const Dims& parts() const { return words_; }
+
+  // The stored form.
+  static Attributes of_words(Dims words) { return Attributes(std::move(words)); }
+  [[nodiscard]] const Dims& words() const { return words_; }
+  // List `number` out of `count`.
+  [[nodiscard]] Dims list(std::size_t number, std::size_t count) const {
+    const std::size_t length = words_.size() / count;
+    return part(words_, number * length, (number + 1) * length);
+  }
+
+  friend bool operator==(const Attributes&, const Attributes&) = default;
+
+ private:
+  explicit Attributes(Dims words) : words_(std::move(words)) {}
+
+  Dims words_;
+};
+
+// In IR text each list has a key. All but the first may be left out if they hold only the fallback.
+struct AttributeList {
+  std::string_view key;
+  std::int64_t fallback = 0;
+};
+std::span<const AttributeList> lists_of(AttributeKind kind);
+
+}  // namespace lazuli::ir

@@ -1,0 +1,132 @@
+#include "tests/support/program_patterns.hpp"
+
+#include <numbers>
+
+#include "frontend/api/bridge.hpp"
+
+namespace lazuli::testing {
+
+void PatternBuilder::pattern(Id x) {
+  switch (between(0, 7)) {
+    case 0:
+    case 1: return two_products();
+    case 2:
+    case 3: return activated_product();
+    case 4: return variance();
+    case 5: return stencil(x);
+    case 6: return sums_over_ranks(x);
+    default: return update_chain(x);
+  }
+}
+
+ProgramBuilder::Id PatternBuilder::finite_input(const Shape& shape, DType dtype) {
+  return add_input(shape, dtype, Specials::None);
+}
+
+// Attention, and exact programs of its form: for bands.
+void PatternBuilder::two_products() {
+  const auto dtype = any_of<DType>({DType::Float32, DType::Float32, DType::Float64, DType::Int32});
+  const std::int64_t batch = between(1, 2), heads = between(1, 4), depth = between(2, 9);
+  const std::int64_t queries = any_of<int>({4, 6, 7, 12, 18}), keys = between(4, 20);
+  const std::int64_t key_heads = chance(0.3) ? 1 : heads;
+  const Id q = finite_input({batch, heads, queries, depth}, dtype);
+  const Id k = finite_input({batch, key_heads, keys, depth}, dtype);
+  const Id w = finite_input({batch, key_heads, keys, between(2, 9)}, dtype);
+  if (is_floating(dtype) && chance(0.25)) {
+    add_inexact([=](const Values& v) { return attention(v[q], v[k], v[w]); }, {q, k, w});
+    return;
+  }
+  const Id scores =
+      add([=](const Values& v) { return matmul(v[q], swapaxes(v[k], -1, -2)); }, {q, k}, true);
+  const Id mask = finite_input(broadcastable_to(arrays_[scores].shape()), dtype);
+  const int choice = between(0, 5);
+  const Id weights = add(
+      [=](const Values& v) {
+        const NDArray& s = v[scores];
+        switch (choice) {
+          case 0: return s - max(s, -1, keepdims);
+          case 1: return tril(s);
+          case 2: return where(v[mask] > 0, s, -1);
+          case 3: return s - min(s, -2, keepdims);  // This and the next cross the tiles.
+          case 4: return s + flip(s, -2);
+          default: return relu(s + v[mask]);
+        }
+      },
+      {scores, mask}, true);
+  add([=](const Values& v) { return matmul(clip(v[weights], -8, 8), v[w]); }, {weights, w}, true);
+}
+
+// For `activations`, post-ops and generated epilogues.
+void PatternBuilder::activated_product() {
+  const std::int64_t rows = between(2, 40), depth = between(2, 9), columns = between(2, 40);
+  const Id a = finite_input({rows, depth}, DType::Float32);
+  const Id b = finite_input({depth, columns}, DType::Float32);
+  const Id bias = finite_input({columns}, DType::Float32);
+  const Id gate = finite_input(chance(0.5) ? Shape{rows, columns} : Shape{columns}, DType::Float32);
+  const int choice = between(0, 5);
+  const bool is_gated = chance(0.5);
+  add_inexact(
+      [=](const Values& v) {
+        const NDArray y = matmul(v[a], v[b]) + v[bias];
+        const NDArray z = [&] {
+          switch (choice) {
+            case 0: return y * sigmoid(y);
+            case 1: return y * 0.5 * (1 + erf(y / std::numbers::sqrt2));
+            case 2: return (erf(y * (std::numbers::sqrt2 / 2)) + 1) * y * 0.5;
+            case 3: return y * 0.5 * (1 + erf(y / 1.5));  // This and the next only look like one.
+            case 4: return y * sigmoid(y + 1);
+            default: return gelu(y);
+          }
+        }();
+        return is_gated ? z * v[gate] - v[bias] : z;
+      },
+      {a, b, bias, gate});
+}
+
+void PatternBuilder::variance() {
+  const Id x = summable(add_input({between(1, 6), between(2, 9), between(2, 40)}, DType::Float32));
+  const std::vector<int> axes = random_axes(x);
+  const KeepDims keep = chance(0.5) ? keepdims : KeepDims::No;
+  const bool is_of_view = chance(0.3);
+  add_inexact([=](const Values& v) { return var(is_of_view ? flip(v[x]) : v[x], axes, keep); },
+              {x});
+}
+
+// Elementwise work on concatenations, along one axis or two.
+void PatternBuilder::stencil(Id x) {
+  if (arrays_[x].ndim() == 0) return;
+  const int first = between(0, arrays_[x].ndim() - 1), second = between(0, arrays_[x].ndim() - 1);
+  const int shift = between(1, 3);
+  const Id y = partner(x);
+  add(
+      [=](const Values& v) {
+        return (roll(v[x], shift, first) + roll(v[x], -1, first)) * v[y] - roll(v[x], 1, second);
+      },
+      {x, y});
+}
+
+// Several that can share a message.
+void PatternBuilder::sums_over_ranks(Id x) {
+  const Id y = pick(), z = add_input(random_shape(), arrays_[x].dtype());
+  const int wanted = between(0, 2);
+  add([=](const Values& v) { return detail::sum_over_ranks(Values{v[x], v[y], v[z]})[wanted]; },
+      {x, y, z}, true);
+}
+
+// Each version of the array is read, and then overwritten in part.
+void PatternBuilder::update_chain(Id x) {
+  if (arrays_[x].ndim() == 0 || arrays_[x].shape(0) < 4 || arrays_[x].dtype() == DType::Bool)
+    x = add_input({between(4, 9), between(1, 20)}, DType::Float32);
+  const std::int64_t last = arrays_[x].shape(0) - 1;
+  std::vector<Id> reads;
+  for (int links = between(2, 5); links > 0; --links) {
+    const int from = between(0, last), to = between(0, last);
+    const Id read = add([=](const Values& v) { return v[x](from); }, {x});
+    x = add([=](const Values& v) { return v[x].at(to).set(v[read] + 1); }, {x, read});
+    reads.push_back(read);
+  }
+  const Id early = any_of(reads);
+  add([=](const Values& v) { return v[x] - v[early]; }, {x, early});
+}
+
+}  // namespace lazuli::testing
