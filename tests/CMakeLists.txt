@@ -71,13 +71,23 @@ if(LAZULI_WITH_OPENCL)
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(OpenCl.${name} PROPERTIES ${properties} COST 60)
   endfunction()
-  set(others "")
-  foreach(suite IN ITEMS EveryType Tilings RandomGraphs Ops LayoutOps Gradients)
-    add_opencl_tests(${suite} "${suite}.*/opencl*")
-    string(APPEND others ":${suite}.*")
-  endforeach()
+  # The tests of the generators run with a CPU's kernels and with a GPU's.
+  set(generators "Convolutions.*/opencl*:Elementwise.*/opencl*:Gelu.*/opencl*:GeneratedMatmul.*/opencl*:Loops.*/opencl*")
+  add_opencl_tests(Generators "${generators}")
   add_opencl_tests(Backend "OpenCl*")
-  add_opencl_tests(Others "*/opencl*-OpenCl*${others}")
+  set(done "OpenCl*:${generators}")
+  foreach(suite IN ITEMS EveryType Tilings RandomGraphs)
+    add_opencl_tests(${suite} "${suite}.*/opencl*")
+    string(APPEND done ":${suite}.*")
+  endforeach()
+  # The tests of the frontend run with a GPU's. Before a release, they run with a CPU's too.
+  foreach(letters IN ITEMS ABCDE FGHIJKLM NOPQR STUVWXYZ)
+    string(REGEX REPLACE "." "\\0*/opencl*:" suites ${letters})
+    string(REPLACE "opencl*" "opencl_gpu*" as_gpu "${suites}")
+    add_opencl_tests(Frontend/${letters} "${as_gpu}-${done}")
+    add_opencl_tests(FrontendAsCpu/${letters} "${suites}-*/opencl_gpu*:${done}")
+    set_tests_properties(OpenCl.FrontendAsCpu/${letters} PROPERTIES LABELS release)
+  endforeach()
 
   # Oclgrind exits with 0 whatever it finds, so its reports are what fails the test.
   find_program(LAZULI_OCLGRIND_PROGRAM oclgrind)
@@ -147,6 +157,8 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     endif()
   endforeach()
   add_test(NAME Package.CanBeFetched COMMAND ${outside} fetched-in-part)
+  add_test(NAME Package.RunsWhenFetched COMMAND ${outside} fetched)
+  set_tests_properties(Package.RunsWhenFetched PROPERTIES TIMEOUT 3600 COST 100 LABELS release)
   add_test(NAME Package.ExportsOnlyItsApi
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.py $<TARGET_FILE:lazuli>
       $<$<TARGET_EXISTS:lazuli_onnx>:$<TARGET_FILE:lazuli_onnx>> $<$<TARGET_EXISTS:lazuli_mpi>:$<TARGET_FILE:lazuli_mpi>>

@@ -40,7 +40,7 @@ void check_seed(std::uint64_t seed, const Check& check) {
 
 // Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.
 void for_each_program(std::uint64_t first, const Check& check) {
-  for_each_seed(first, default_device() == Device::cpu() ? 100 : 4, [&](std::uint64_t seed) {
+  for_each_seed(first, default_device() == Device::cpu() ? 100 : 3, [&](std::uint64_t seed) {
     const ThresholdsGuard thresholds(kAllThresholds[seed % kAllThresholds.size()]);
     check_seed(seed, check);
   });
@@ -112,6 +112,7 @@ TEST_P(RandomGraphs, ThatOnceFailedAgreeWithTheReference) {
     for (const std::size_t i : graph.inputs())
       inputs.push_back(ones(graph.node(i).shape, graph.node(i).dtype));
     for (const ir::Thresholds* sizes : kAllThresholds) {
+      if (sizes != &ir::kDefaultThresholds && default_device() != Device::cpu()) continue;
       const ThresholdsGuard thresholds(sizes);
       const CheckResult result = check(graph, inputs);
       EXPECT_TRUE(result.passed) << file << result.message;

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -27,18 +30,42 @@ def sources(*patterns: str) -> list[str]:
 
 
 class Tidy:
+    """Runs clang-tidy with precompiled headers of its own, since it cannot read GCC's."""
+
     def __init__(self, build: Path, cache: Path) -> None:
         self.compiler = os.environ["CXX"]
         self.build = build
         self.cache = cache
         cache.mkdir(parents=True, exist_ok=True)
+        database = json.loads((build / "compile_commands.json").read_text())
+        self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in database}
+        toolchain = Path(self.compiler).parent.parent
         # clang must find the toolchain's C library, and GCC's omp.h with its attributes.
         self.flags = [
-            "--extra-arg=--sysroot=" + output(self.compiler, "-print-sysroot").strip(),
-            "--extra-arg=-idirafter" + output(self.compiler, "-print-file-name=include").strip(),
-            "--extra-arg=-D__malloc__(freed_by)=__malloc__",
-            "--removed-arg=-mstringop-strategy=libcall",
+            *("-std=c++20", "-fopenmp", "-DNDEBUG", "-DGTEST_LINKED_AS_SHARED_LIBRARY=1"),
+            *(f"-I{ROOT}", f"-I{ROOT}/include", f"-isystem{toolchain}/include"),
+            f"--gcc-toolchain={toolchain}",
+            "--target=" + output(self.compiler, "-dumpmachine").strip(),
+            "--sysroot=" + output(self.compiler, "-print-sysroot").strip(),
+            "-idirafter" + output(self.compiler, "-print-file-name=include").strip(),
+            "-D__malloc__(freed_by)=__malloc__",
         ]
+        self.for_library = self.precompile("CMakeFiles/lazuli_objects.dir")
+        self.for_tests = self.precompile("tests/CMakeFiles/lazuli_tests.dir")
+
+    def precompile(self, target: str) -> Path:
+        """Takes the system's headers from those that CMake precompiles for a target."""
+        listed = (self.build / target / "cmake_pch.hxx").read_text()
+        header = self.build / f"{Path(target).stem}.tidy.hpp"
+        header.write_text("".join(re.findall(r"#include <(?!lazuli).*\n", listed)))
+        result = header.with_suffix(".pch")
+        output("clang++-22", *self.flags, "-fpch-instantiate-templates", header, "-o", result)
+        return result
+
+    def flags_of(self, source: str) -> list[str | Path]:
+        own = [flag for flag in self.commands.get(ROOT / source, []) if flag[:2] in {"-D", "-W"}]
+        header = self.for_tests if source.endswith("_test.cpp") else self.for_library
+        return [*self.flags, *own, "-include-pch", header]
 
     def fingerprint(self, source: str) -> str:
         """Covers the file, the project's headers that it includes, and the configuration."""
@@ -56,7 +83,7 @@ class Tidy:
         stamp = self.cache / self.fingerprint(source)
         if stamp.exists():
             return True
-        command = ["clang-tidy", "--quiet", "-p", str(self.build), *self.flags, source]
+        command = ["clang-tidy", "--quiet", source, "--", *self.flags_of(source)]
         result = subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
         if result.returncode == 0:
             stamp.touch()

@@ -18,7 +18,9 @@ def output(*command: str) -> str:
 
 def main() -> int:
     headers = [*ROOT.glob("include/**/*.hpp"), ROOT / "frontend/api/bridge.hpp"]
-    headers += [ROOT / f"frontend/lazy/{name}.hpp" for name in ("host_array", "operation", "overrides")]
+    headers += [
+        ROOT / f"frontend/lazy/{name}.hpp" for name in ("host_array", "operation", "overrides")
+    ]
     headers += [ROOT / "runtime/attempt.hpp", ROOT / "runtime/clearable.hpp"]
     code = "".join(part for header in headers for part in VISIBLE.findall(header.read_text()))
     declared = set(re.findall(r"(?:class|struct) (\w+) [:{]", code) + re.findall(r"(\w+)\(", code))

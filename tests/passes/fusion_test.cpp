@@ -61,7 +61,8 @@ TEST_F(Fusion, ATinyAxisIsUnrolled) {
 TEST_F(Fusion, EachBoundaryHasItsReason) {
   EXPECT_TRUE(has(plan_text(x + exp(sin(row))), "each element several times"));
   EXPECT_TRUE(has(plan_text(x - sum(x, 0) - sum(x, 1, keepdims)), "not read once for each row"));
-  EXPECT_TRUE(has(plan_text(reshape(transpose(x), {-1})(Slice{1, 100})), "strides cannot describe"));
+  EXPECT_TRUE(
+      has(plan_text(reshape(transpose(x), {-1})(Slice{1, 100})), "strides cannot describe"));
   EXPECT_TRUE(has(plan_text(take(exp(x), arange(3), 0)), "depend on data"));
   EXPECT_TRUE(has(plan_text(matmul(exp(x), row)), "reads its operands from memory"));
   EXPECT_TRUE(has(plan_text(concatenate({x, y}) * 2), "each of its pieces"));
