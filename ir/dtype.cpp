@@ -34,7 +34,7 @@ constexpr std::array<TypeInfo, 13> kTypes{{
     {"bfloat16", 2, TypeKind::Float},
 }};
 
-const TypeInfo& info(DType dtype) {
+const TypeInfo& type_info(DType dtype) {
   static constexpr TypeInfo kUnknown{"unknown", 0, TypeKind::Unknown};
   const auto id = static_cast<std::size_t>(dtype);
   return id < kTypes.size() ? kTypes[id] : kUnknown;
@@ -57,17 +57,17 @@ DType dtype_from_id(int id) {
 
 DType dtype_from_name(std::string_view name) {
   for (const DType dtype : all_dtypes()) {
-    if (info(dtype).name == name) return dtype;
+    if (type_info(dtype).name == name) return dtype;
   }
   return DType::Unknown;
 }
 
-std::string_view dtype_name(DType dtype) { return info(dtype).name; }
-std::size_t itemsize(DType dtype) { return info(dtype).bytes; }
-bool is_floating(DType dtype) { return info(dtype).kind == TypeKind::Float; }
+std::string_view dtype_name(DType dtype) { return type_info(dtype).name; }
+std::size_t itemsize(DType dtype) { return type_info(dtype).bytes; }
+bool is_floating(DType dtype) { return type_info(dtype).kind == TypeKind::Float; }
 
 bool is_integer(DType dtype) {
-  return info(dtype).kind == TypeKind::Signed || info(dtype).kind == TypeKind::Unsigned;
+  return type_info(dtype).kind == TypeKind::Signed || type_info(dtype).kind == TypeKind::Unsigned;
 }
 
 DType promote_types(DType a, DType b) {
@@ -76,11 +76,11 @@ DType promote_types(DType a, DType b) {
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << dtype_name(dtype); }
 
-ir::TypeKind ir::kind_of(DType dtype) { return info(dtype).kind; }
+ir::TypeKind ir::kind_of(DType dtype) { return type_info(dtype).kind; }
 
 DType ir::find_dtype(TypeKind kind, std::size_t bytes) {
   for (const DType dtype : all_dtypes()) {
-    if (info(dtype).kind == kind && info(dtype).bytes == bytes) return dtype;
+    if (type_info(dtype).kind == kind && type_info(dtype).bytes == bytes) return dtype;
   }
   return DType::Unknown;
 }

@@ -71,23 +71,23 @@ if(LAZULI_WITH_OPENCL)
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(OpenCl.${name} PROPERTIES ${properties} COST 60)
   endfunction()
-  # The tests of the generators run with a CPU's kernels and with a GPU's.
-  set(generators "Convolutions.*/opencl*:Elementwise.*/opencl*:Gelu.*/opencl*:GeneratedMatmul.*/opencl*:Loops.*/opencl*")
-  add_opencl_tests(Generators "${generators}")
+  # The filter for a list of suites, on the devices that `device` matches.
+  function(opencl_filter variable device)
+    list(TRANSFORM ARGN APPEND ".*/${device}*")
+    list(JOIN ARGN ":" filter)
+    set(${variable} ${filter} PARENT_SCOPE)
+  endfunction()
+  # docs/testing.md says which suites run with a CPU's kernels, and which with a GPU's.
+  opencl_filter(generators opencl Convolutions Elementwise Gelu GeneratedMatmul Loops Tilings)
+  opencl_filter(broad opencl_gpu EveryType RandomGraphs)
+  opencl_filter(transforms opencl_gpu EdgeValues GammaDerivatives Gradients GraphRules RandomGradients Transforms)
   add_opencl_tests(Backend "OpenCl*")
-  set(done "OpenCl*:${generators}")
-  foreach(suite IN ITEMS EveryType Tilings RandomGraphs)
-    add_opencl_tests(${suite} "${suite}.*/opencl*")
-    string(APPEND done ":${suite}.*")
-  endforeach()
-  # The tests of the frontend run with a GPU's. Before a release, they run with a CPU's too.
-  foreach(letters IN ITEMS ABCDE FGHIJKLM NOPQR STUVWXYZ)
-    string(REGEX REPLACE "." "\\0*/opencl*:" suites ${letters})
-    string(REPLACE "opencl*" "opencl_gpu*" as_gpu "${suites}")
-    add_opencl_tests(Frontend/${letters} "${as_gpu}-${done}")
-    add_opencl_tests(FrontendAsCpu/${letters} "${suites}-*/opencl_gpu*:${done}")
-    set_tests_properties(OpenCl.FrontendAsCpu/${letters} PROPERTIES LABELS release)
-  endforeach()
+  add_opencl_tests(Generators ${generators})
+  add_opencl_tests(TypesAndRandomGraphs ${broad})
+  add_opencl_tests(Frontend "*/opencl_gpu*-OpenCl*:${generators}:${broad}:${transforms}")
+  add_opencl_tests(Transforms ${transforms})
+  add_opencl_tests(AllAsCpu "*/opencl*-*/opencl_gpu*:OpenCl*:${generators}")
+  set_tests_properties(OpenCl.Transforms OpenCl.AllAsCpu PROPERTIES LABELS release)
 
   # Oclgrind exits with 0 whatever it finds, so its reports are what fails the test.
   find_program(LAZULI_OCLGRIND_PROGRAM oclgrind)
@@ -114,6 +114,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     passes/bands_test.cpp
     passes/fusion_test.cpp
     passes/memory_test.cpp
+    passes/near_miss_test.cpp
     passes/rewrite_test.cpp
     runtime/growth_test.cpp
     runtime/runtime_test.cpp

@@ -10,10 +10,12 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+BATCH_FILES = 12
 
 
 def output(*command: str | Path) -> str:
@@ -29,13 +31,24 @@ def sources(*patterns: str) -> list[str]:
     return [name for name in listed.splitlines() if (ROOT / name).exists()]
 
 
+def defined_names(source: str) -> set[str]:
+    """The names of a C++ file's own types, functions and constants, judged by its formatting."""
+    definition = r"^(?!namespace|TEST|RUN_|INSTANT|using [\w:]+;)[\w[][^(={\n]*?(\w+)(?:\(| [={:]|\{|;)"
+    text = (ROOT / source).read_text().replace(" final ", " ")
+    return set(re.findall(definition, text, re.MULTILINE))
+
+
 class Tidy:
-    """Runs clang-tidy with precompiled headers of its own, since it cannot read GCC's."""
+    """Runs clang-tidy with precompiled headers of its own, since it cannot read GCC's.
+
+    Most of a run goes on the standard library, so several files are joined for one run.
+    """
 
     def __init__(self, build: Path, cache: Path) -> None:
         self.compiler = os.environ["CXX"]
         self.build = build
         self.cache = cache
+        self.stamps: dict[str, Path] = {}
         cache.mkdir(parents=True, exist_ok=True)
         database = json.loads((build / "compile_commands.json").read_text())
         self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in database}
@@ -69,7 +82,7 @@ class Tidy:
 
     def fingerprint(self, source: str) -> str:
         """Covers the file, the project's headers that it includes, and the configuration."""
-        rule = output(self.compiler, "-std=c++20", "-MM", "-MG", "-I.", "-Iinclude", source)
+        rule = output(self.compiler, "-nostdinc", "-MM", "-MG", "-I.", "-Iinclude", source)
         settings = sources(
             ".clang-tidy", "*/.clang-tidy", "environment.yml", "tools/lint.py", "tools/*.yml"
         )
@@ -79,17 +92,54 @@ class Tidy:
                 digest.update(name.encode() + (ROOT / name).read_bytes())
         return digest.hexdigest()
 
-    def check(self, source: str) -> bool:
-        stamp = self.cache / self.fingerprint(source)
-        if stamp.exists():
-            return True
-        command = ["clang-tidy", "--quiet", source, "--", *self.flags_of(source)]
-        result = subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
-        if result.returncode == 0:
-            stamp.touch()
-        else:
+    def run(self, path: str | Path, like: str) -> subprocess.CompletedProcess[str]:
+        command = ["clang-tidy", "--quiet", path, "--", *self.flags_of(like)]
+        return subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
+
+    def passes_alone(self, source: str) -> bool:
+        result = self.run(source, source)
+        if result.returncode != 0:
             print(result.stdout, result.stderr, flush=True)
         return result.returncode == 0
+
+    def pass_together(self, batch: list[str]) -> bool:
+        """The joined file lies beside its parts, where it has their configuration."""
+        folder = (ROOT / batch[0]).parent
+        with tempfile.NamedTemporaryFile("w", dir=folder, suffix=".joined.cc") as joined:
+            joined.writelines((ROOT / source).read_text() for source in batch)
+            joined.flush()
+            return self.run(joined.name, batch[0]).returncode == 0
+
+    def check(self, batch: list[str]) -> bool:
+        """A batch that fails is checked again by file, so that messages name the right lines."""
+        is_clean = len(batch) > 1 and self.pass_together(batch)
+        clean = batch if is_clean else list(filter(self.passes_alone, batch))
+        for source in clean:
+            self.stamps[source].touch()
+        return clean == batch
+
+    def batches(self, files: list[str]) -> list[list[str]]:
+        """Groups files that have the same folder and flags, and that define no name twice."""
+        groups: list[tuple[object, set[str], list[str]]] = []
+        for source in files:
+            spills_names = "\nusing enum " in (ROOT / source).read_text()
+            kind = source if spills_names else (Path(source).parent, self.flags_of(source))
+            names = defined_names(source)
+            for other_kind, taken, batch in groups:
+                if other_kind == kind and len(batch) < BATCH_FILES and taken.isdisjoint(names):
+                    taken.update(names)
+                    batch.append(source)
+                    break
+            else:
+                groups.append((kind, names, [source]))
+        return sorted((batch for _, _, batch in groups), key=len, reverse=True)
+
+    def check_all(self, files: list[str]) -> bool:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            for source, digest in zip(files, pool.map(self.fingerprint, files), strict=True):
+                self.stamps[source] = self.cache / digest
+            changed = [source for source in files if not self.stamps[source].exists()]
+            return all(list(pool.map(self.check, self.batches(changed))))
 
 
 def main() -> int:
@@ -106,9 +156,7 @@ def main() -> int:
         "ruff": passes("ruff", "check", "--quiet", *(["--fix"] if args.fix else [])),
         "mypy": passes("mypy", "--no-error-summary", *sources("*.py")),
     }
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        checked = list(pool.map(Tidy(args.build, args.cache).check, sources("*.cpp")))
-    results["clang-tidy"] = all(checked)
+    results["clang-tidy"] = Tidy(args.build, args.cache).check_all(sources("*.cpp"))
     for name, ok in results.items():
         print(f"{name}: {'clean' if ok else 'FAILED'}")
     return 0 if all(results.values()) else 1

@@ -66,6 +66,30 @@ TEST_P(Loops, GathersReportABadIndexFromAnyThreadOrLane) {
   }
 }
 
+TEST_P(Loops, ANanSurvivesFromAnyChunkOfALongRow) {
+  for (const int place : {0, 77777, 299999}) {
+    const NDArray x = evaluated(noise(1, {300000}).at(place).set(kNan));
+    EXPECT_TRUE(holds(stack({max(x), min(x)}), {kNan, kNan})) << place;
+  }
+}
+
+TEST_P(Loops, ANanSurvivesLaterUpdatesOfAScatter) {
+  for (const Combine combine : {Combine::Min, Combine::Max}) {
+    const NDArray updates = of(DType::Float32, {kNan, 1});
+    EXPECT_TRUE(holds(scatter(zeros({1}), array({0, 0}), updates, 0, combine), {kNan}));
+  }
+}
+
+TEST(CpuKernels, ThreadsDoNotShareScratchMemory) {
+  const SettingsGuard settings;
+  const NDArray x = noise(1, {600, 600}, DType::Float64);
+  const auto results = [&](int threads) {
+    set_thread_count(threads);
+    return evaluated(stack({sort(x), matmul(x, x)}));
+  };
+  EXPECT_TRUE(matches(results(2), results(1)));
+}
+
 class GeneratedMatmul : public OnEveryBackendWith<DType> {};
 RUN_ON_EVERY_BACKEND_WITH(GeneratedMatmul,
                           ::testing::ValuesIn(all_dtypes().begin(), all_dtypes().end()));
@@ -81,6 +105,8 @@ TEST_P(GeneratedMatmul, AgreesWithTheReferenceOnEveryEdge) {
   comparisons.add(product, {whole(1, {200, 3}), whole(2, {530, 3})}, exact);
   comparisons.add(product, {whole(1, {2, 1, 7, 9}), whole(2, {3, 5, 9})}, exact);
   comparisons.add(product, {whole(1, {70}), whole(2, {9, 70})}, exact);
+  comparisons.add([](const auto& v) { return matmul(v[0](1), v[0](2)); }, {whole(1, {3, 9, 9})},
+                  exact);
 }
 
 }  // namespace

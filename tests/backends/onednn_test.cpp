@@ -180,5 +180,23 @@ TEST(OneDnn, PackedWeightsServeOtherBatchSizes) {
   }
 }
 
+TEST(OneDnn, EachPartOfABufferHasItsOwnPack) {
+  const NDArray x = noise(1, {8, 200}), w = noise(2, {2, 200, 200});
+  for (const int part : {0, 0, 1, 1, 0}) {
+    EXPECT_TRUE(agrees_with_reference([&](const auto& v) { return matmul(v[0], v[1](part)); },
+                                      {x, w}, kRounding));
+  }
+}
+
+TEST(OneDnn, AnInfiniteCotangentTimesThePaddingIsNaN) {
+  const auto slope = [](const std::vector<NDArray>& v) {
+    return grad([&](const NDArray& w) { return sum(conv(v[0], w, {.padding = {1}}) * v[1]); })(
+        ones_like(v[2]));
+  };
+  const NDArray cotangent = evaluated(ones({2, 16, 6, 6}).at(0, 0, 0, 0).set(kInf));
+  EXPECT_TRUE(agrees_with_reference(
+      slope, {evaluated(ones({2, 16, 6, 6})), cotangent, noise(1, {16, 16, 3, 3})}));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -21,8 +21,8 @@ std::vector<std::vector<std::byte>> results(const NDArray& tiny, const NDArray& 
   std::vector<std::vector<std::byte>> bytes;
   for (const NDArray& result :
        {tiny * 2, tiny > 0, x / 3, x * 0.1 + 0.7, sum(x), exp(x - 90), x.astype(DType::Float16),
-        matmul(matrix, ones({256, 256})), sort(tiny(Slice{0, 64})), cumsum(x), third(x, 0.1),
-        full({2}, 1e-39), linspace(0, 0.1, 7), graph({})[0]})
+        matmul(matrix, evaluated(ones({256, 256}))), sort(tiny(Slice{0, 64})), cumsum(x),
+        third(x, 0.1), full({2}, 1e-39), linspace(0, 0.1, 7), graph({})[0]})
     bytes.push_back(result.to_bytes());
   const std::string text = to_string(tiny(Slice{0, 3})) + graph.text();
   const std::span characters = std::as_bytes(std::span(text));

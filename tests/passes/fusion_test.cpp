@@ -131,5 +131,25 @@ TEST_F(Fusion, ALargeVarianceTakesOnePassAndLosesNoAccuracy) {
   EXPECT_TRUE(agrees_with_reference(variance, {x}, {1e-5}));
 }
 
+TEST_F(Fusion, WorkOnAConcatenationIsNeitherRepeatedNorCutIntoManyPieces) {
+  const NDArray piece = placeholder("piece", {1 << 16});
+  const auto exponentials = [&](const std::vector<NDArray>& results) {
+    return count(Graph({piece}, results).after("concats").text(), "= exp");
+  };
+  const NDArray shared = exp(concatenate({piece, -piece}));
+  EXPECT_EQ(exponentials({shared + 1, shared * 2}), 2);
+  EXPECT_EQ(exponentials({exp(concatenate(std::vector(40, piece)))}), 1);
+}
+
+TEST_F(Fusion, SiblingsMergeOnlyUpToTheLimitOfBuffers) {
+  std::vector<NDArray> results;
+  for (int i = 0; i < 30; ++i) results.push_back(x + i);
+  EXPECT_EQ(launches(results), 2);
+}
+
+TEST_F(Fusion, AThinProductWithoutALibraryKernelJoinsItsLoop) {
+  EXPECT_EQ(launches({cos(matmul(x.astype(DType::Float64), row.astype(DType::Float64)))}), 1);
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -105,5 +105,11 @@ TEST(LiveValues, ALoopThatReadsASumStaysLinear) {
   EXPECT_LE(stats().plans_built - before, 3U);  // A growing graph would need a new plan each time.
 }
 
+TEST(MemoryPlan, AnInputThatIsReadAtOtherPlacesIsNotOverwritten) {
+  NDArray x = evaluated(ones(kMebibyte));
+  x = concatenate({x(Slice{.start = 1}), zeros({1, 512})});
+  EXPECT_GE(allocated_by([&] { eval(x); }), kMiB);
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -263,5 +263,62 @@ TEST(Schedule, TheLongestChainRunsFirst) {
                     return %c)");
 }
 
+TEST(Schedule, ASmallResultRunsAsSoonAsItCan) {
+  expect_rewrite({schedule},
+                 R"(%a = matmul %w, %w kernel=0
+                    %b = matmul %a, %w kernel=1
+                    %c = matmul %b, %w kernel=2
+                    %s = sum %a axes=[0,1] kernel=3
+                    return %c, %s)",
+                 R"(%a = matmul %w, %w kernel=0
+                    %b = matmul %a, %w kernel=2
+                    %c = matmul %b, %w kernel=3
+                    %s = sum %a axes=[0,1] kernel=1
+                    return %c, %s)");
+}
+
+TEST(Schedule, AKernelThatCouldOverwriteAnInputWaitsForItsReaders) {
+  expect_rewrite({schedule}, "%a = exp %w kernel=0 \n %b = matmul %x, %w kernel=1 \n return %a, %b",
+                 "%a = exp %w kernel=1 \n %b = matmul %x, %w kernel=0 \n return %a, %b");
+}
+
+TEST(Schedule, AnUpdateInAChainWaitsForTheReadersOfWhatItOverwrites) {
+  const auto chain = [](int read, int update) {
+    return cat(R"(%row = slice %x start=[0,0] : float32[1,8]
+                  %a = update %w, %row start=[0,0] kernel=0
+                  %part = slice %a start=[1,0] : float32[1,8]
+                  %read = exp %part kernel=)",
+               read, "\n %b = update %a, %row start=[1,0] kernel=", update, "\n return %b, %read");
+  };
+  expect_rewrite({schedule}, chain(1, 2), chain(1, 2));
+}
+
+// The other ranks wait for each one, in this order.
+TEST(Collectives, AreNeverDroppedSharedOrReordered) {
+  constexpr std::string_view kText = R"(%unused = all_reduce %x kernel=0
+                                        %a = all_reduce %x kernel=1
+                                        %b = broadcast_from %x root=[0] kernel=2
+                                        %c = all_reduce %x kernel=3
+                                        return %c, %b, %a)";
+  for (const passes::Run pass : {share_subexpressions, remove_dead_code, schedule})
+    expect_rewrite({pass}, kText, kText);
+  constexpr std::string_view kApart = R"(%a = all_reduce %x
+                                         %b = broadcast_from %x root=[0]
+                                         %c = all_reduce %w
+                                         return %a, %b, %c)";
+  expect_rewrite({merge_collectives}, kApart, kApart);
+}
+
+TEST(Collectives, ShareAMessageOnlyWhileBothAreSmall) {
+  const auto messages = [](int arrays, int elements) {
+    std::string text = cat("lazuli 1\n%x = input : float32[", elements, "]\n");
+    for (int i = 0; i < arrays; ++i) text += cat("%sum_", i, " = all_reduce %x\n");
+    return count(Graph::parse(text + "return %sum_0").after("collectives").text(), "all_reduce");
+  };
+  EXPECT_EQ(messages(3, 1 << 16), 1);
+  EXPECT_EQ(messages(3, 1 << 17), 3);
+  EXPECT_EQ(messages(100, 1 << 16), 2);
+}
+
 }  // namespace
 }  // namespace lazuli::passes
