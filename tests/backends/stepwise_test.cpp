@@ -70,5 +70,11 @@ TEST(Stepwise, GivesTheSameBitsBeforeAndAfterItIsCompiled) {
   }
 }
 
+TEST(Stepwise, CopiesAnOperandBeforeAResultReplacesIt) {
+  const ThresholdsGuard thresholds(&kEagerThresholds);
+  const auto f = compile([](const NDArray& x) { return std::pair(exp(sin(x) + 1) * x, copy(x)); });
+  EXPECT_TRUE(matches(f(noise(1, {40})).second, noise(1, {40})));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

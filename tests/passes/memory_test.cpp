@@ -111,5 +111,11 @@ TEST(MemoryPlan, AnInputThatIsReadAtOtherPlacesIsNotOverwritten) {
   EXPECT_GE(allocated_by([&] { eval(x); }), kMiB);
 }
 
+TEST(LiveValues, TheVersionsInAChainOfUpdatesAreNotAllStored) {
+  std::vector versions{evaluated(zeros(kMebibyte))};
+  for (int i = 0; i < 20; ++i) versions.push_back(versions.back().at(i).set(1));
+  EXPECT_LT(allocated_by([&] { eval(versions.back()); }), 4 * kMiB);
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -32,7 +32,7 @@ TEST_F(NearMisses, OfGelu) {
 
 TEST_F(NearMisses, OfAVariance) {
   const NDArray centre = mean(x, 1, keepdims);
-  expect_agreement(sum((x - centre) * x, 1));
+  expect_agreement(sum((x - centre) * exp(x), 1));
   expect_agreement(sum(square(x + centre), 1));
   expect_agreement(sum(square(x - centre), 0));
   expect_agreement(sum(square(x - mean(x, 1)), 1));
