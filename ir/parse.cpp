@@ -314,12 +314,11 @@ class Parser {
     if (scanner_.accept_key("kernel")) node.kernel = small_integer(0);
     if (scanner_.accept_key("why")) {
       const std::string_view token = scanner_.word("a reason");
-      const auto* found = std::ranges::find(kBoundaries, token, &BoundaryInfo::name);
-      if (found == kBoundaries.end()) {
-        scanner_.fail(token, "unknown reason; the reasons are ",
-                      join(kBoundaries, ", ", &BoundaryInfo::name));
+      const auto* found = std::ranges::find(kBoundaryNames, token);
+      if (found == kBoundaryNames.end()) {
+        scanner_.fail(token, "unknown reason; the reasons are ", join(kBoundaryNames, ", "));
       }
-      node.boundary = static_cast<Boundary>(found - kBoundaries.begin());
+      node.boundary = static_cast<Boundary>(found - kBoundaryNames.begin());
     }
     if (scanner_.accept('@')) {
       node.where = read_location();

@@ -147,7 +147,8 @@ std::string Printer::text() const {
     if (const Parameter* named = parameter(id); named != nullptr && !named->lost_rules.empty())
       out += cat(" lost_rules=", list(named->lost_rules));
     if (node.is_stored()) out += cat(" kernel=", node.kernel);
-    if (node.boundary != Boundary::None) out += cat(" why=", info(node.boundary).name);
+    if (node.boundary != Boundary::None)
+      out += cat(" why=", kBoundaryNames[static_cast<std::size_t>(node.boundary)]);
     out += locations(node) + '\n';
   }
   return out + "return" + operands(graph_.outputs, false) + '\n';
@@ -157,9 +158,12 @@ std::string name_after_ops(std::span<const Op> ops) {
   constexpr std::size_t kMostNamed = 6;
   std::vector<Op> named;
   for (const Op op : ops) {
-    if (named.size() < kMostNamed && std::ranges::count(named, op) == 0) named.push_back(op);
+    if (std::ranges::count(named, op) == 0) named.push_back(op);
   }
-  return named.empty() ? "copy" : join(named, "_", [](Op op) { return info(op).name; });
+  if (named.empty()) return "copy";
+  const std::string_view rest = named.size() > kMostNamed ? "_etc" : "";
+  named.resize(std::min(named.size(), kMostNamed));
+  return cat(join(named, "_", [](Op op) { return info(op).name; }), rest);
 }
 
 std::string kernel_name(const Graph& graph, const std::vector<ValueId>& roots) {

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ir/message.hpp"
 #include "passes/kernel_body.hpp"
 #include "passes/passes.hpp"
 #include "passes/strided.hpp"
@@ -131,7 +132,9 @@ class LoopFuser {
     if (!fuse_ && kind != OpClass::View) return Boundary::FusionOff;
     if (kind == OpClass::Contraction) return Boundary::NoPostOp;
     if (kind == OpClass::Assemble) return Boundary::Assembled;
-    if (!is_fusible(node.op)) return Boundary::AlongAxis;
+    if (kind == OpClass::AlongAxis || kind == OpClass::Scatter) return Boundary::AlongAxis;
+    if (!is_fusible(node.op))
+      internal_error(cat("no reason is given to store ", info(node.op).name));
 
     const bool reduces = reduces_row(graph_, node);
     const bool shared = value.loops.size() > 1;

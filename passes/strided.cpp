@@ -1,5 +1,6 @@
 #include "passes/strided.hpp"
 
+#include "ir/message.hpp"
 #include "passes/domain.hpp"
 
 namespace lazuli::passes {
@@ -53,9 +54,21 @@ ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node) {
 }
 
 ir::Work call_of(const ir::Graph& graph, const ir::Node& node) {
-  if (is_contraction(node.op)) return contraction_of(graph, node);
-  if (!is_collective(node.op)) return axis_problem(graph, node);
-  return ir::exchange_of(graph, node, as_strided(graph, node.inputs[0]).layout.offset);
+  switch (class_of(node.op)) {
+    using enum ir::OpClass;
+    case Contraction: return contraction_of(graph, node);
+    case AlongAxis:
+    case Scatter: return axis_problem(graph, node);
+    case Collective:
+      return ir::exchange_of(graph, node, as_strided(graph, node.inputs[0]).layout.offset);
+    case Source:
+    case Elementwise:
+    case View:
+    case Reduce:
+    case Gather:
+    case Assemble: break;
+  }
+  internal_error(cat(info(node.op).name, " is computed by a loop"));
 }
 
 std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
@@ -66,8 +79,13 @@ std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
     case ir::OpClass::AlongAxis:
     case ir::OpClass::Collective:
     case ir::OpClass::Contraction: return inputs;
-    default: return {};
+    case ir::OpClass::Source:
+    case ir::OpClass::Elementwise:
+    case ir::OpClass::View:
+    case ir::OpClass::Reduce:
+    case ir::OpClass::Assemble: break;
   }
+  return {};
 }
 
 }  // namespace lazuli::passes

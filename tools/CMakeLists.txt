@@ -8,6 +8,8 @@ endif()
 target_compile_definitions(lazuli_cli PRIVATE
   LAZULI_VERSION="${PROJECT_VERSION}" LAZULI_WITH_ONNX=$<BOOL:${LAZULI_WITH_ONNX}>)
 target_compile_options(lazuli_cli PRIVATE -Wall -Wextra -Wshadow)
+# It only parses the arguments, and CLI11 is slow to optimise.
+set_source_files_properties(lazuli/main.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_target_properties(lazuli_cli PROPERTIES
   OUTPUT_NAME lazuli
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin

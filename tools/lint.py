@@ -33,7 +33,9 @@ def sources(*patterns: str) -> list[str]:
 
 def defined_names(source: str) -> set[str]:
     """The names of a C++ file's own types, functions and constants, judged by its formatting."""
-    definition = r"^(?!namespace|TEST|RUN_|INSTANT|using [\w:]+;)[\w[][^(={\n]*?(\w+)(?:\(| [={:]|\{|;)"
+    definition = (
+        r"^(?!namespace|TEST|RUN_|INSTANT|using [\w:]+;)[\w[][^(={\n]*?(\w+)(?:\(| [={:]|\{|;)"
+    )
     text = (ROOT / source).read_text().replace(" final ", " ")
     return set(re.findall(definition, text, re.MULTILINE))
 
@@ -92,8 +94,8 @@ class Tidy:
                 digest.update(name.encode() + (ROOT / name).read_bytes())
         return digest.hexdigest()
 
-    def run(self, path: str | Path, like: str) -> subprocess.CompletedProcess[str]:
-        command = ["clang-tidy", "--quiet", path, "--", *self.flags_of(like)]
+    def run(self, path: str, like: str, *more: str) -> subprocess.CompletedProcess[str]:
+        command = ["clang-tidy", "--quiet", path, "--", *self.flags_of(like), *more]
         return subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
 
     def passes_alone(self, source: str) -> bool:
@@ -108,7 +110,7 @@ class Tidy:
         with tempfile.NamedTemporaryFile("w", dir=folder, suffix=".joined.cc") as joined:
             joined.writelines((ROOT / source).read_text() for source in batch)
             joined.flush()
-            return self.run(joined.name, batch[0]).returncode == 0
+            return self.run(joined.name, batch[0], "-Wno-shadow").returncode == 0
 
     def check(self, batch: list[str]) -> bool:
         """A batch that fails is checked again by file, so that messages name the right lines."""

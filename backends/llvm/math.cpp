@@ -224,7 +224,8 @@ struct SleefFunction {
 
 // The most accurate form that SLEEF has.
 SleefFunction sleef_function(std::string_view name, int arity) {
-  return {name, name == "hypot" ? "_u05" : name == "erfc" ? "_u15" : "_u10", arity};
+  const bool is_half_ulp = name == "hypot" || name.ends_with("pi");
+  return {name, is_half_ulp ? "_u05" : name == "erfc" ? "_u15" : "_u10", arity};
 }
 
 SleefFunction sleef_function(Op op) { return sleef_function(info(op).name, info(op).arity); }

@@ -180,7 +180,7 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
   values.reserve(roots.size());
   for (const std::vector<ValueId>& stored : roots)
     values.push_back(ir::kernel_values(graph, stored));
-  const Reasons reasons(plan, printer, values);
+  const Reasons reasons(plan, printer, state->parameters, values);
   const std::vector<std::size_t> live = live_bytes(plan);
 
   Report report;

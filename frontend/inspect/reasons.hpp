@@ -12,7 +12,7 @@ namespace lazuli::frontend {
 class Reasons {
  public:
   Reasons(const ir::Plan& plan, const ir::Printer& printer,
-          const std::vector<ir::KernelValues>& kernels);
+          std::span<const ir::Parameter> parameters, const std::vector<ir::KernelValues>& kernels);
 
   // One line.
   [[nodiscard]] std::string why_stored(ir::ValueId value) const;
@@ -25,6 +25,7 @@ class Reasons {
   std::vector<ir::ValueId> first_readers_;
   // For each value, the nodes that use it or a reshape of it. kNoValue stands for an output.
   std::vector<std::vector<ir::ValueId>> users_;
+  std::vector<bool> varies_;
 };
 
 }  // namespace lazuli::frontend

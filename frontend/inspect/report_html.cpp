@@ -25,14 +25,16 @@ h1 { font-size: 22px; } h2 { font-size: 16px; margin-top: 28px; }
 .scrolls { overflow: auto; }
 .graph { max-height: 80vh; border: 1px solid #e4e7ec; text-align: center; }
 table { border-collapse: collapse; width: 100%; }
-th, td { text-align: left; vertical-align: top; padding: 6px 8px 0; overflow-wrap: anywhere; }
+th, td { text-align: left; vertical-align: top; padding: 2px 8px 0; }
 th { padding-bottom: 6px; white-space: nowrap; }
+tbody th { padding: 8px 8px 0; font-weight: normal; white-space: normal; overflow-wrap: anywhere; }
 tbody { border-top: 1px solid #e4e7ec; } tbody:has(:target) { background: #fffbe6; }
 td[colspan] { padding: 2px 8px 8px; }
 :target { scroll-margin-top: 120px; }
 .number { text-align: right; white-space: nowrap; }
 .backend { padding: 1px 6px; border-radius: 4px; white-space: nowrap; }
-.note { color: #5b6577; font-size: 12px; }
+.note { color: #5b6577; font-size: 12px; white-space: normal; }
+.implementation { overflow-wrap: anywhere; }
 .reason { white-space: pre-line; }
 .bar { height: 4px; background: #2f5fd0; margin: 2px 0 2px auto; }
 summary { cursor: pointer; }
@@ -58,11 +60,11 @@ std::string escaped(std::string_view text) {
 std::string graph_picture(const Report& report) {
   if (report.kernels.size() > kMaxDrawnUnasked) return "<p>There are too many kernels to draw.</p>";
   const ReportState& state = ReportState::of(report);
-  // The picture numbers the kernels as the table does, which leaves out those with nothing to run.
+  // The picture numbers the kernels as the table does: those that run, in the order that they do.
   ir::Graph graph = state.executable->plan().graph;
   for (ir::Node& node : graph.nodes) {
-    const auto found = std::ranges::lower_bound(state.kernel_numbers, node.kernel);
-    const bool runs = found != state.kernel_numbers.end() && *found == node.kernel;
+    const auto found = std::ranges::find(state.kernel_numbers, node.kernel);
+    const bool runs = found != state.kernel_numbers.end();
     node.kernel = runs ? static_cast<int>(found - state.kernel_numbers.begin()) : ir::kNotStored;
   }
   std::vector<std::string> backends;
@@ -89,7 +91,10 @@ std::string memory_chart(const Report& report) {
   }
   std::string out =
       cat("<p class=note>Results and temporaries that are alive while each kernel runs: at most ",
-          format_bytes(most), ". From left to right in ", report.limits ? "time" : "order",
+          format_bytes(most),
+          ", which is the top of the chart. The peak above adds scratch memory and gaps. Each bar "
+          "is a kernel, in the colour of its backend. From left to right in ",
+          report.limits ? "time" : "order",
           ".</p><svg role=img aria-label=\"Memory over time\" viewBox=\"0 0 ", kWidth, ' ', kHeight,
           "\">");
   double left = 0;
@@ -147,6 +152,16 @@ std::string result_type(const KernelReport& kernel) {
   return text.substr(text.rfind(' ') + 1);
 }
 
+// Of a contraction, whose result does not tell how much work it is. Else nothing.
+std::string operand_types(const Report& report, std::size_t kernel) {
+  const ReportState& state = ReportState::of(report);
+  const ir::Graph& graph = state.executable->plan().graph;
+  const ir::Node& node =
+      *std::ranges::find(graph.nodes, state.kernel_numbers[kernel], &ir::Node::kernel);
+  if (!is_contraction(node.op)) return "";
+  return cat(", of ", graph[node.inputs[0]].shape, " and ", graph[node.inputs[1]].shape);
+}
+
 // Kernels that do the same work in the same way, as those of a model's layers do.
 struct Group {
   std::vector<std::size_t> kernels;
@@ -176,10 +191,10 @@ std::string time_cells(const Report& report, const Group& group, double total) {
   KernelReport typical = report.kernels[group.kernels[0]];
   typical.seconds = group.seconds / static_cast<double>(group.kernels.size());
   const double percent = total > 0 ? 100 * group.seconds / total : 0;
-  return cat("<td class=number>", format_seconds(*typical.seconds), "<div class=note>",
-             describe_share(typical, *report.limits), "</div><td class=number>",
-             format_seconds(group.seconds), " <span class=note>", std::lround(percent),
-             "%</span><div class=bar style=\"width:", std::lround(percent), "%\"></div>");
+  return cat("<td class=number>", format_seconds(group.seconds), " <span class=note>",
+             std::lround(percent), "%</span><div class=bar style=\"width:", std::lround(percent),
+             "%\"></div><td class=number>", format_seconds(*typical.seconds), "<div class=note>",
+             describe_share(typical, *report.limits), "</div>");
 }
 
 // The reasons of the group's first kernel, and the ops of each. They take the table's whole width.
@@ -196,7 +211,7 @@ std::string details_row(const Report& report, const Group& group) {
   const auto anchor = [](std::size_t i) {
     return cat("<span id=\"kernel-", i, "\">", i, "</span>");
   };
-  return cat("<tr><td colspan=7><div class=reason>",
+  return cat("<tr><td colspan=6><div class=reason>",
              escaped(report.kernels[group.kernels[0]].boundary_reason),
              "</div><details><summary class=note>The ops of ",
              group.kernels.size() == 1 ? "kernel " : "kernels ", join(group.kernels, ", ", anchor),
@@ -211,23 +226,22 @@ std::string kernel_table(const Report& report, Listings& listings) {
       cat("<p class=note>Equal kernels share a row. ",
           report.limits ? "The rows that take the most time come first."
                         : "The rows are in the order that they first run.",
-          "</p><div class=scrolls><table style=\"min-width:760px\"><thead><tr><th>Kernel<th "
-          "class=number>Count<th>Backend<th class=number>Each moves<th "
-          "class=number>Each does",
-          report.limits ? "<th class=number>Each takes<th class=number>All take" : "",
-          "</tr></thead>\n");
+          " A place such as model.onnx:157 counts the nodes of the model.</p><div "
+          "class=scrolls><table><thead><tr><th class=number>Count",
+          report.limits ? "<th class=number>All take<th class=number>Each takes" : "",
+          "<th class=number>Each moves<th class=number>Each does<th>Backend</tr></thead>\n");
   for (const Group& group : groups) {
     const KernelReport& kernel = report.kernels[group.kernels[0]];
-    out +=
-        cat("<tbody><tr><td><b>", kernel.name, "</b> ", escaped(result_type(kernel)),
-            "<div class=note>", escaped(kernel.ops.back().source), "</div><td class=number>",
-            group.kernels.size(),
-            "<td><span class=backend style=\"background:", ir::backend_colour(kernel.backend),
-            "\">", kernel.backend, "</span>", listings.link(group.kernels[0]), "<div class=note>",
-            escaped(kernel.implementation), "</div><td class=number>", format_bytes(kernel.bytes),
-            "<td class=number>", format_count(static_cast<double>(kernel.flops)), "FLOP",
-            report.limits ? time_cells(report, group, total) : "", "</tr>",
-            details_row(report, group), "</tbody>\n");
+    out += cat("<tbody><tr><th colspan=6><b>", kernel.name, "</b> ", escaped(result_type(kernel)),
+               escaped(operand_types(report, group.kernels[0])), " <span class=note>",
+               escaped(kernel.ops.back().source), "</span></tr><tr><td class=number>",
+               group.kernels.size(), report.limits ? time_cells(report, group, total) : "",
+               "<td class=number>", format_bytes(kernel.bytes), "<td class=number>",
+               format_count(static_cast<double>(kernel.flops)), "FLOP",
+               "<td><span class=backend style=\"background:", ir::backend_colour(kernel.backend),
+               "\">", kernel.backend, "</span>", listings.link(group.kernels[0]),
+               "<div class=\"note implementation\">", escaped(kernel.implementation), "</div></tr>",
+               details_row(report, group), "</tbody>\n");
   }
   return out + "</table></div>";
 }
@@ -237,6 +251,8 @@ std::string kernel_table(const Report& report, Listings& listings) {
 std::string Report::html() const {
   std::string out = cat(kHead, "<main><h1>Plan for ", state_->device.name(), ": ", kernels.size(),
                         kernels.size() == 1 ? " kernel" : " kernels", "</h1><ul>");
+  if (const std::vector<std::string> inputs = input_lines(*this); !inputs.empty())
+    out += cat("<li>inputs: ", escaped(join(inputs, "; ")), '\n');
   for (const std::string& line : summary_lines(*this)) out += cat("<li>", escaped(line), '\n');
   Listings listings(*this);
   out += cat("</ul><h2>Memory over time</h2>", memory_chart(*this), "\n<h2>Kernels</h2>",

@@ -46,6 +46,8 @@ Shares shares_of(const KernelReport& kernel, const Report::Limits& limits);
 // The larger of the two, in words.
 std::string describe_share(const KernelReport& kernel, const Report::Limits& limits);
 
+// The names and types of the inputs.
+std::vector<std::string> input_lines(const Report& report);
 // The kernels of a report, without its summary.
 std::string describe_kernels(const Report& report);
 // Peak memory, time and the stages of compiling, a line each.

@@ -32,16 +32,7 @@ std::string heading(const Report& report) {
   std::string out =
       cat("plan for ", state.device.name(), ": ", count, count == 1 ? " kernel, " : " kernels, ",
           format_bytes(report.peak_bytes), " at its peak\n");
-  const ir::Graph& graph = state.executable->plan().graph;
-  const ir::Printer printer(graph, state.parameters);
-  for (ir::ValueId id = 0; id < graph.size(); ++id) {
-    const ir::Node& node = graph[id];
-    const bool is_weight =
-        node.op == ir::Op::Input && !state.parameters.empty() &&
-        state.parameters[node.attributes.parameter()].kind != ir::Parameter::Kind::Input;
-    if (is_leaf(node.op) && node.op != ir::Op::Constant && !is_weight)
-      out += cat("  ", printer.summary(id), '\n');
-  }
+  for (const std::string& line : input_lines(report)) out += cat("  ", line, '\n');
   return out;
 }
 
@@ -65,6 +56,22 @@ std::string frontend::describe_share(const KernelReport& kernel, const Report::L
   const Shares shares = shares_of(kernel, limits);
   return cat(std::lround(100 * std::max(shares.bandwidth, shares.flops)), "% of the ",
              shares.flops > shares.bandwidth ? "FLOP rate" : "bandwidth");
+}
+
+std::vector<std::string> frontend::input_lines(const Report& report) {
+  const ReportState& state = ReportState::of(report);
+  std::vector<std::string> lines;
+  const ir::Graph& graph = state.executable->plan().graph;
+  const ir::Printer printer(graph, state.parameters);
+  for (ir::ValueId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    const bool is_weight =
+        node.op == ir::Op::Input && !state.parameters.empty() &&
+        state.parameters[node.attributes.parameter()].kind != ir::Parameter::Kind::Input;
+    if (is_leaf(node.op) && node.op != ir::Op::Constant && !is_weight)
+      lines.push_back(printer.summary(id));
+  }
+  return lines;
 }
 
 std::string frontend::describe_kernels(const Report& report) {
@@ -101,8 +108,9 @@ std::vector<std::string> frontend::summary_lines(const Report& report) {
       cat("peak memory: ", format_bytes(report.peak_bytes), ", besides inputs and constants"));
   double total = 0;
   std::string stages;
+  for (const Report::Stage& stage : report.compile_stages) total += stage.seconds;
   for (const Report::Stage& stage : report.compile_stages) {
-    total += stage.seconds;
+    if (stage.seconds < total / 50) continue;
     stages += cat(stages.empty() ? " (" : ", ", stage.name, ' ', format_seconds(stage.seconds));
   }
   lines.push_back(cat("compile time: ", format_seconds(total), stages, stages.empty() ? "" : ")"));

@@ -105,6 +105,22 @@ TEST_F(Explain, ThePageGroupsEqualKernelsAndPutsTheSlowestFirst) {
   EXPECT_TRUE(has(first_row(1, 4), "<b>cumsum</b>"));
 }
 
+TEST_F(Explain, ThePictureHasEveryKernelWhenBandsReorderThem) {
+  const NDArray x = placeholder("x", {8, 200, 8});
+  const Report report = explain(Graph({x}, {attention(exp(x), sin(x), cumsum(x, 1))}));
+  ASSERT_TRUE(has(report.text(), "kept in the cache"));
+  const std::string page = report.html();
+  EXPECT_TRUE(has(page, "float32[8,200,8]\n<li>"));
+  for (std::size_t i = 0; i < report.kernels.size(); ++i)
+    EXPECT_TRUE(has(page, '>' + std::to_string(i) + ": " + report.kernels[i].name + '<'));
+}
+
+TEST_F(Explain, AdvisesToEvaluateBeforehandOnlyWhatNoInputChanges) {
+  const NDArray x = placeholder("x", {8, 8});
+  EXPECT_FALSE(has(explain(Graph({x}, {matmul(x, exp(x))})).text(), "beforehand"));
+  EXPECT_TRUE(has(explain(Graph({x}, {matmul(x, exp(noise(1, {8, 8})))})).text(), "beforehand"));
+}
+
 TEST_F(Explain, NoLimitIsBelowWhatAKernelReached) {
   const Report report = explain(layer, inputs);
   for (const auto& kernel :
