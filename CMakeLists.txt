@@ -41,9 +41,11 @@ add_library(lazuli_objects OBJECT
   ir/convolution.cpp
   ir/dtype.cpp
   ir/exchange.cpp
+  ir/fused_product.cpp
   ir/graph.cpp
   ir/graphviz.cpp
   ir/instr_builder.cpp
+  ir/loop_axes.cpp
   ir/numeric.cpp
   ir/op.cpp
   ir/op_table.cpp
@@ -63,21 +65,28 @@ add_library(lazuli_objects OBJECT
   passes/expand_convolution.cpp
   passes/find_activations.cpp
   passes/fuse_loops.cpp
+  passes/fuse_products.cpp
   passes/kernel_body.cpp
+  passes/kernel_set.cpp
   passes/legalize.cpp
   passes/lift_concats.cpp
   passes/merge_collectives.cpp
   passes/merge_kernels.cpp
   passes/one_pass_variance.cpp
   passes/pipeline.cpp
+  passes/plan/attention_writer.cpp
+  passes/plan/key_bounds.cpp
   passes/plan/loop_writer.cpp
   passes/plan/lower.cpp
   passes/plan/make_plan.cpp
   passes/plan/plan_memory.cpp
+  passes/plan/product_writer.cpp
   passes/plan/tile_bands.cpp
   passes/post_ops.cpp
   passes/schedule.cpp
+  passes/score_regions.cpp
   passes/simplify.cpp
+  passes/stream_attention.cpp
   passes/strided.cpp
   passes/unfuse.cpp
   passes/update_chains.cpp
@@ -99,15 +108,27 @@ add_library(lazuli_objects OBJECT
   runtime/scope.cpp
   runtime/storage.cpp
   runtime/team.cpp
+  backends/cpu/attention_kernel.cpp
   backends/cpu/axis_kernel.cpp
   backends/cpu/backend.cpp
   backends/cpu/copy_tile.cpp
+  backends/cpu/depthwise_kernel.cpp
   backends/cpu/epilogue_kernel.cpp
   backends/cpu/loop_kernel.cpp
-  backends/cpu/matmul_kernel.cpp
+  backends/cpu/multiplier.cpp
+  backends/cpu/packed_weights.cpp
+  backends/cpu/panels.cpp
+  backends/cpu/product_form.cpp
+  backends/cpu/product_kernel.cpp
+  backends/cpu/product_route.cpp
   backends/cpu/staging.cpp
   backends/cpu/stepwise_kernel.cpp
+  backends/cpu/tile_program.cpp
+  backends/cpu/tile_sums.cpp
   backends/cpu/tiling.cpp
+  backends/cpu/windows.cpp
+  backends/cpu/winograd_kernel.cpp
+  backends/cpu/winograd_transforms.cpp
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp
   backends/reference/scalar_ops.cpp
@@ -196,6 +217,9 @@ target_compile_options(lazuli_objects PRIVATE
   # GCC would clear small lists with `rep stos`, whose start costs a tenth of a tiny call.
   $<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=libcall>
   -ffp-contract=off) # The reference interpreter must round after every op.
+# Its rounding is not promised, and with FMAs it is both faster and more accurate.
+set_source_files_properties(backends/cpu/winograd_transforms.cpp PROPERTIES
+  COMPILE_OPTIONS -ffp-contract=fast SKIP_PRECOMPILE_HEADERS ON)
 set(backend_switches
   LAZULI_WITH_LLVM=$<BOOL:${LAZULI_WITH_LLVM}>
   LAZULI_WITH_ONEDNN=$<BOOL:${LAZULI_WITH_ONEDNN}>

@@ -1,5 +1,7 @@
 #include "backends/registry.hpp"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "backends/cpu/backend.hpp"
@@ -17,6 +19,9 @@ constexpr bool kWithLlvm = LAZULI_WITH_LLVM;
 constexpr bool kWithOneDnn = LAZULI_WITH_ONEDNN;
 constexpr bool kWithOpenCl = LAZULI_WITH_OPENCL;
 
+// In the order of cpu::Preference.
+constexpr auto kPreferenceNames = std::to_array<std::string_view>({"auto", "llvm", "onednn"});
+
 bool is_opencl(Device device) { return DeviceInternals::id(device) >= 0; }
 
 // Stands in for LLVM in a build without it, where graphs can still be optimised and drawn.
@@ -29,11 +34,13 @@ class NoGenerator final : public cpu::CodeGenerator {
   }
 
   [[nodiscard]] std::string_view name() const override { return "llvm"; }
-  [[nodiscard]] int vector_bytes() const override { refuse(); }
+  [[nodiscard]] int vector_bytes() const override { return 16; }
   [[nodiscard]] Code compile_stages(Stages) const override { refuse(); }
-  [[nodiscard]] Code compile_block(DType) const override { refuse(); }
+  [[nodiscard]] Code compile_blocks(const cpu::BlockSet&) const override { refuse(); }
   [[nodiscard]] std::string print_stages(Stages, runtime::CodeForm) const override { refuse(); }
-  [[nodiscard]] std::string print_block(DType, runtime::CodeForm) const override { refuse(); }
+  [[nodiscard]] std::string print_blocks(const cpu::BlockSet&, runtime::CodeForm) const override {
+    refuse();
+  }
 };
 
 const cpu::CodeGenerator& code_generator() {
@@ -50,12 +57,28 @@ const cpu::Library* library() {
 }  // namespace
 
 std::unique_ptr<runtime::Backend> backend_of([[maybe_unused]] Device device, int threads,
-                                             const ir::Thresholds& thresholds) {
+                                             const ir::Thresholds& thresholds,
+                                             cpu::Preference preference) {
   if constexpr (kWithOpenCl) {
     if (is_opencl(device)) return ocl::make_backend(DeviceInternals::id(device), thresholds);
     if (!kWithLlvm && device == Device::reference()) return ocl::make_backend(0, thresholds);
   }
-  return cpu::make_backend(code_generator(), library(), threads, thresholds);
+  return cpu::make_backend(code_generator(), library(), threads, thresholds, preference);
+}
+
+cpu::Preference preference_named(std::string_view what, std::string_view name) {
+  const auto* found = std::ranges::find(kPreferenceNames, name);
+  if (found == kPreferenceNames.end())
+    Site{what}.fail("there is no product backend \"", name,
+                    "\"; the names are auto, llvm and onednn");
+  const auto preference = static_cast<cpu::Preference>(found - kPreferenceNames.begin());
+  if (preference == cpu::Preference::Library && !kWithOneDnn)
+    Site{what}.fail("this lazuli was built without LAZULI_WITH_ONEDNN");
+  return preference;
+}
+
+std::string_view name_of(cpu::Preference preference) {
+  return kPreferenceNames[static_cast<std::size_t>(preference)];
 }
 
 runtime::Accelerator* place_of([[maybe_unused]] Device device) {

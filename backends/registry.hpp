@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cpu/preference.hpp"
 #include "lazuli/device.hpp"
 #include "runtime/backend.hpp"
 
@@ -26,7 +27,11 @@ inline int device_id(Device device) { return detail::DeviceInternals::id(device)
 
 // The reference runs no passes. For showing them, it has the backend of the first device.
 std::unique_ptr<runtime::Backend> backend_of(
-    Device device, int threads, const ir::Thresholds& thresholds = ir::kDefaultThresholds);
+    Device device, int threads, const ir::Thresholds& thresholds = ir::kDefaultThresholds,
+    cpu::Preference preference = cpu::Preference::Cheaper);
+// The error for a backend that is unknown, or that this build lacks, starts with `what`.
+cpu::Preference preference_named(std::string_view what, std::string_view name);
+std::string_view name_of(cpu::Preference preference);
 // Where its arrays lie. Null for the host's memory.
 runtime::Accelerator* place_of(Device device);
 // float64, unless the device has none.

@@ -20,6 +20,7 @@ struct Contraction {
   std::vector<PostOp> post_ops;
   std::vector<Layout> operands;  // Of the binary post-ops; each is row-major.
   std::optional<Convolution> convolution = std::nullopt;
+  bool shares_buffer = false;  // `a` and `b` are views of one value, as in `x @ x.T`.
 
   // Of a matmul.
   [[nodiscard]] std::int64_t rows() const { return shape[shape.size() - 2]; }

@@ -57,8 +57,8 @@ inline auto key_fields(const Convolution& geometry) {
 }
 
 inline auto key_fields(const Contraction& problem) {
-  const auto& [dtype, shape, a, b, post_ops, operands, convolution] = problem;
-  return std::tie(dtype, shape, a, b, post_ops, operands, convolution);
+  const auto& [dtype, shape, a, b, post_ops, operands, convolution, shares_buffer] = problem;
+  return std::tie(dtype, shape, a, b, post_ops, operands, convolution, shares_buffer);
 }
 
 inline auto key_fields(const LoopAxis& axis) {

@@ -22,12 +22,13 @@ class Printer {
   [[nodiscard]] std::string summary(ValueId id) const;
   // "add %2", for each of a matmul's post-ops.
   [[nodiscard]] std::vector<std::string> post_ops(ValueId id, bool shows_constants) const;
+  // " %1, %2".
+  [[nodiscard]] std::string operands(std::span<const ValueId> ids, bool shows_constants) const;
   // The whole file.
   [[nodiscard]] std::string text() const;
 
  private:
   [[nodiscard]] const Parameter* parameter(ValueId id) const;
-  [[nodiscard]] std::string operands(std::span<const ValueId> ids, bool shows_constants) const;
 
   const Graph& graph_;
   std::span<const Parameter> parameters_;

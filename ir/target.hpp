@@ -18,7 +18,8 @@ class Target {
   virtual ~Target() = default;
 
   // The cheapest way to run exactly this work: these types, strides and post-ops. A contraction may
-  // have none, and `legalize` then rewrites it. All other work has one.
+  // have none, and `legalize` then rewrites it. A FusedProduct or an Attention may have none, and
+  // its parts then stay apart. All other work has one.
   [[nodiscard]] virtual std::optional<Choice> choose(const Work& work) const = 0;
   // The same for work that one thread runs by itself, as a tile of a band.
   [[nodiscard]] virtual std::optional<Choice> choose_for_tile(const Work& /*work*/) const {
@@ -29,6 +30,8 @@ class Target {
   // Every method that those three can give. The random graphs must reach each one.
   [[nodiscard]] virtual std::vector<Method> methods() const = 0;
 
+  // Whether `choose` ever accepts a FusedProduct or an Attention.
+  [[nodiscard]] virtual bool fuses_products() const { return false; }
   [[nodiscard]] virtual bool has_fast_float64() const { return false; }
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }

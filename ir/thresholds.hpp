@@ -26,6 +26,18 @@ struct Thresholds {
   // Up to this depth, a post-op on a batch of matmuls costs nearly as much as the matmuls do.
   std::int64_t shallow_depth = 128;
 
+  // Attention is one kernel if its queries and values have at most this many features. With more,
+  // the products outweigh the scores, and run faster whole.
+  std::int64_t attention_features = 512;
+  // From this many keys on, it pays to look for those that masks hide.
+  std::int64_t skipped_keys = 128;
+
+  // A sum over this many elements may be cut in two, if the results are too few to share out.
+  std::int64_t split_depth = 4096;
+  // Winograd's method needs this many channels on each side, and this many of its tiles.
+  std::int64_t winograd_channels = 32;
+  std::int64_t winograd_tiles = 4;
+
   // The most ops and buffers of one fused loop. Compile time grows faster than a kernel's length,
   // and each buffer needs a register.
   int kernel_ops = 256;

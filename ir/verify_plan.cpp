@@ -36,6 +36,9 @@ class BoundsChecker {
     return all_fit && fits(buffer, Layout::row_major(problem.shape));
   }
 
+  bool operator()(const FusedProduct& work) const { return views_fit(work); }
+  bool operator()(const Attention& work) const { return views_fit(work); }
+
   bool operator()(const AxisProblem& problem) const {
     const Shape read{problem.outer, problem.length, problem.inner};
     const std::size_t count = problem.offsets.size();
@@ -50,6 +53,13 @@ class BoundsChecker {
   }
 
  private:
+  [[nodiscard]] bool views_fit(const auto& work) const {
+    bool all_fit = true;
+    for_each_view(work,
+                  [&](int buffer, const Layout& view) { all_fit = all_fit && fits(buffer, view); });
+    return all_fit;
+  }
+
   [[nodiscard]] bool fits(std::size_t buffer, const Layout& layout) const {
     if (buffer >= step_.buffers.size()) return false;
     std::int64_t lowest = layout.offset, highest = layout.offset;

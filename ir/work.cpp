@@ -25,6 +25,20 @@ double count(const Contraction& problem) {
          size_of(problem.b.shape);
 }
 
+double count(const FusedProduct& fused) {
+  const Contraction one{fused.dtype, fused.shape, fused.a.layout,   fused.b[0].layout,
+                        {},          {},          fused.convolution};
+  return count(one) * static_cast<double>(fused.b.size()) + count(fused.epilogue);
+}
+
+double count(const Attention& work) {
+  std::int64_t features = 0;
+  for (const Attention::Source& source : work.sources) features += source.a.layout.shape.back();
+  for (const Attention::Sink& sink : work.sinks) features += sink.shape.back();
+  return size_of({work.matrices, work.queries, work.keys}) * static_cast<double>(features) +
+         count(work.scores);
+}
+
 double count(const AxisProblem& problem) {
   return size_of({problem.outer, problem.length, problem.inner});
 }

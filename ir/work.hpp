@@ -4,14 +4,16 @@
 #include <string_view>
 #include <variant>
 
+#include "ir/attention.hpp"
 #include "ir/axis_problem.hpp"
 #include "ir/contraction.hpp"
 #include "ir/exchange.hpp"
+#include "ir/fused_product.hpp"
 #include "ir/loop_program.hpp"
 
 namespace lazuli::ir {
 
-using Work = std::variant<LoopProgram, Contraction, AxisProblem, Exchange>;
+using Work = std::variant<LoopProgram, Contraction, FusedProduct, Attention, AxisProblem, Exchange>;
 
 template <class... Cases>
 struct Overloaded : Cases... {
@@ -37,7 +39,24 @@ struct Choice {
   Method method = {};
   // An estimate of the time, in the unit of `operation_count`: one operation of a fused loop.
   double cost = 0;
+  // Why it was preferred, where another backend could have run the work. `explain` prints it.
+  std::string_view reason = {};
 };
+
+// Calls `read(buffer, layout)` for each view that a FusedProduct or an Attention has of a buffer.
+void for_each_view(const auto& work, auto read) {
+  const auto on_program = [&](const LoopProgram& program) {
+    for (const Access& access : program.accesses) {
+      if (access.buffer >= 0)
+        read(access.buffer, Layout{access.offset, program.extents(), access.strides});
+    }
+  };
+  work.for_each_part(
+      [&](const Factor& factor) {
+        factor.program ? on_program(*factor.program) : read(factor.buffer, factor.layout);
+      },
+      on_program);
+}
 
 // The elementary operations of the work, where a multiply-add is one. At least 1.
 double operation_count(const Work& work);

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "passes/kernel_body.hpp"
+#include "passes/kernel_set.hpp"
 #include "passes/passes.hpp"
 #include "passes/plan/lower.hpp"
-#include "passes/update_chains.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -20,8 +20,6 @@ using ir::Boundary;
 using ir::Graph;
 using ir::ValueId;
 
-// How many earlier readers of one value a kernel tries, which keeps the pass linear.
-constexpr int kMaxPartners = 4;
 // Kernels that share nothing save only a launch, which many more streams would cost again.
 constexpr std::size_t kMaxUnrelatedAccesses = 8;
 
@@ -52,19 +50,14 @@ std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>&
 class Merger {
  public:
   Merger(Graph& graph, const ir::Thresholds& limits)
-      : graph_(graph), limits_(limits), overwriters_(find_overwriters(graph)) {
-    for (std::vector<ValueId>& roots : ir::kernel_roots(graph)) {
-      kernels_.emplace_back();
-      install(static_cast<int>(kernels_.size() - 1), std::move(roots));
-    }
-  }
+      : graph_(graph), limits_(limits), kernels_(graph), summaries_(kernels_.size()) {}
 
   void run() {
     std::map<std::int64_t, int> last_of_size;
-    for (int later = 0; later < std::ssize(kernels_); ++later) {
+    for (int later = 0; later < kernels_.size(); ++later) {
       if (!can_merge(later)) continue;
       const std::int64_t size = graph_[kernels_[later].roots.back()].size();
-      std::set<int, std::greater<>> partners = related_kernels(later);
+      std::set<int, std::greater<>> partners = kernels_.related_kernels(later);
       if (const auto same = last_of_size.find(size); same != last_of_size.end()) {
         partners.insert(same->second);
       }
@@ -77,59 +70,16 @@ class Merger {
   }
 
  private:
-  struct Kernel {
-    std::vector<ValueId> roots;
-    std::vector<ValueId> reads;
-    std::int64_t ops = 0;
-    std::optional<Summary> summary;
-  };
-
-  void install(int number, std::vector<ValueId> roots) {
-    Kernel& kernel = kernels_[number];
-    for (const ValueId read : kernel.reads) readers_[read].erase(number);
-    for (const ValueId root : roots) graph_[root].kernel = number;
-    ir::KernelValues values = ir::kernel_values(graph_, roots);
-    std::erase_if(values.read, [&](ValueId id) { return is_number(graph_[id].op); });
-    for (const ValueId read : values.read) readers_[read].insert(number);
-    kernel = {std::move(roots), std::move(values.read), std::ssize(values.computed), std::nullopt};
-  }
-
-  // A loop that reads a version in a chain of updates must stay free to run before the next link.
   [[nodiscard]] bool can_merge(int number) const {
-    const Kernel& kernel = kernels_[number];
-    return !kernel.roots.empty() && is_single_loop(graph_[kernel.roots[0]]) &&
-           std::ranges::all_of(kernel.reads,
-                               [&](ValueId id) { return overwriters_[id] == ir::kNoValue; });
-  }
-
-  // The earlier kernels that write or read something that this one reads.
-  std::set<int, std::greater<>> related_kernels(int later) {
-    std::set<int, std::greater<>> related;
-    for (const ValueId read : kernels_[later].reads) {
-      if (graph_[read].is_stored()) related.insert(graph_[read].kernel);
-      const std::set<int>& readers = readers_[read];
-      auto reader = readers.find(later);
-      for (int i = 0; i < kMaxPartners && reader != readers.begin(); ++i) related.insert(*--reader);
-    }
-    return related;
-  }
-
-  // The number that the merged kernel can take, so that all still run after what they read.
-  std::optional<int> meeting_place(int earlier, int later) {
-    const bool can_hoist = std::ranges::all_of(
-        kernels_[later].reads, [&](ValueId read) { return graph_[read].kernel <= earlier; });
-    if (can_hoist) return earlier;
-    const bool can_sink = std::ranges::all_of(kernels_[earlier].roots, [&](ValueId root) {
-      return readers_[root].empty() || *readers_[root].begin() >= later;
-    });
-    return can_sink ? std::optional(later) : std::nullopt;
+    const std::vector<ValueId>& roots = kernels_[number].roots;
+    return !roots.empty() && is_single_loop(graph_[roots[0]]) && kernels_.can_move(number);
   }
 
   const Summary& summary_of(int number) {
-    Kernel& kernel = kernels_[number];
-    if (!kernel.summary) kernel.summary = summarize(graph_, kernel.roots);
-    if (!kernel.summary) internal_error("a kernel cannot be lowered");
-    return *kernel.summary;
+    std::optional<Summary>& summary = summaries_[number];
+    if (!summary) summary = summarize(graph_, kernels_[number].roots);
+    if (!summary) internal_error("a kernel cannot be lowered");
+    return *summary;
   }
 
   // Whether the value was stored only to get from one of these kernels to the other.
@@ -137,7 +87,7 @@ class Merger {
     const Boundary why = graph_[id].boundary;
     return (why == Boundary::Shared || why == Boundary::Repeated ||
             why == Boundary::ReductionShape || why == Boundary::KernelFull) &&
-           std::ranges::all_of(readers_[id], [&](int k) { return k == earlier || k == later; });
+           kernels_.is_read_only_by(id, earlier, later);
   }
 
   bool is_worthwhile(const Summary& merged, int earlier, int later) {
@@ -150,10 +100,9 @@ class Merger {
     if (earlier >= later || kernels_[earlier].ops + kernels_[later].ops > limits_.kernel_ops) {
       return std::nullopt;
     }
-    const std::optional<int> place = meeting_place(earlier, later);
+    const std::optional<int> place = kernels_.meeting_place(earlier, later);
     if (!place) return std::nullopt;
-    std::vector<ValueId> roots;
-    std::ranges::merge(kernels_[earlier].roots, kernels_[later].roots, std::back_inserter(roots));
+    std::vector<ValueId> roots = kernels_.joined_roots(earlier, later);
     // With every root still stored, success proves that none of them is computed twice: unless that
     // took rows which no reduction will bring back once a root is dropped.
     const std::optional<Summary> trial = summarize(graph_, roots);
@@ -173,17 +122,16 @@ class Merger {
       return std::nullopt;
     }
     for (const auto& [id, kernel] : dropped) graph_[id].boundary = Boundary::None;
-    install(*place == earlier ? later : earlier, {});
-    install(*place, std::move(roots));
-    kernels_[*place].summary = merged;
+    kernels_.install(*place == earlier ? later : earlier, {});
+    kernels_.install(*place, std::move(roots));
+    summaries_[*place] = merged;
     return place;
   }
 
   Graph& graph_;
   const ir::Thresholds& limits_;
-  std::vector<ValueId> overwriters_;
-  std::vector<Kernel> kernels_;
-  std::map<ValueId, std::set<int>> readers_;
+  KernelSet kernels_;
+  std::vector<std::optional<Summary>> summaries_;
 };
 
 }  // namespace

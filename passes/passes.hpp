@@ -25,6 +25,8 @@ ir::Graph remove_dead_code(ir::Graph graph, const Context& context);
 ir::Graph fuse_post_ops(ir::Graph graph, const Context& context);
 ir::Graph fuse_loops(ir::Graph graph, const Context& context);
 ir::Graph merge_kernels(ir::Graph graph, const Context& context);
+ir::Graph stream_attention(ir::Graph graph, const Context& context);
+ir::Graph fuse_products(ir::Graph graph, const Context& context);
 ir::Graph schedule(ir::Graph graph, const Context& context);
 
 }  // namespace lazuli::passes

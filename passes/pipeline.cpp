@@ -31,6 +31,10 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"post_ops", fuse_post_ops, Fuses},
     {"fuse_loops", fuse_loops, Fuses},
     {"merge_kernels", merge_kernels, Fuses},
+    // After loop fusion, since they merge whole kernels. Attention comes first, or its softmax
+    // would lose its elementwise start to the product before it.
+    {"attention", stream_attention, Fuses},
+    {"products", fuse_products, Fuses},
     {"schedule", schedule, Optimises},
 });
 

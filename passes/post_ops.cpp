@@ -6,12 +6,14 @@
 //   %5 = gelu %4
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "passes/builder.hpp"
 #include "passes/domain.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/score_regions.hpp"
 #include "passes/strided.hpp"
 
 namespace lazuli::passes {
@@ -57,9 +59,16 @@ class ChainFinder {
       for (const ValueId input : graph[id].inputs) consumer_[input] = id;
       if (class_of(graph[id].op) == ir::OpClass::Reduce) is_reduced_[graph[id].inputs[0]] = true;
     }
+    for (const ScoreRegion& region : find_score_regions(graph, target)) {
+      in_attention_.insert(region.sources.begin(), region.sources.end());
+      in_attention_.insert(region.sinks.begin(), region.sinks.end());
+      for (const ValueId id : region.scores) taken_[id] = true;
+    }
   }
 
   Chain find(ValueId product) {
+    // The `attention` pass takes these bare, and `products` then gives them their epilogues.
+    if (in_attention_.contains(product)) return {};
     Chain chain;
     for (ValueId last = product; chain.end == Boundary::None;) {
       chain.end = extend(chain, graph_[product], last);
@@ -78,6 +87,7 @@ class ChainFinder {
 
  private:
   static constexpr std::size_t kMaxLinks = 16;
+  static constexpr double kLoopCost = 40;  // For an element and an op, at most.
 
   // As for attention's scores: a batch of shallow products, on which a post-op costs nearly as much
   // as the product does.
@@ -134,11 +144,16 @@ class ChainFinder {
 
   [[nodiscard]] bool is_supported(const Node& product, const Chain& chain) const {
     ir::Contraction problem = contraction_of(graph_, product);
+    const std::optional<ir::Choice> bare = target_.choose(problem);
     for (const Link& link : chain.links) {
       problem.post_ops.insert(problem.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) problem.operands.push_back(link.layout);
     }
-    return target_.choose(std::move(problem)).has_value();
+    // Another backend may take the chain, but lose more on the product than a loop would cost.
+    const double loop =
+        kLoopCost * static_cast<double>(product.size() * (std::ssize(problem.post_ops) + 1));
+    const std::optional<ir::Choice> fused = target_.choose(std::move(problem));
+    return fused && (!bare || fused->cost <= bare->cost + loop);
   }
 
   // The first addend that is a temporary with no other use lends the result its buffer.
@@ -163,6 +178,7 @@ class ChainFinder {
   std::vector<ValueId> consumer_;
   std::vector<bool> taken_;
   std::vector<bool> is_reduced_;
+  std::set<ValueId> in_attention_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "passes/strided.hpp"
 
+#include <algorithm>
+
 #include "ir/message.hpp"
 #include "passes/domain.hpp"
 
@@ -40,12 +42,9 @@ Strided as_strided(const ir::Graph& graph, ir::ValueId id) {
 }
 
 ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node) {
-  ir::Contraction problem{node.dtype,
-                          node.shape,
-                          as_strided(graph, node.inputs[0]).layout,
-                          as_strided(graph, node.inputs[1]).layout,
-                          node.post_ops,
-                          {}};
+  const Strided a = as_strided(graph, node.inputs[0]), b = as_strided(graph, node.inputs[1]);
+  ir::Contraction problem{node.dtype, node.shape, a.layout, b.layout, node.post_ops, {}};
+  problem.shares_buffer = a.base == b.base;
   for (std::size_t i = 2; i < node.inputs.size(); ++i) {
     problem.operands.push_back(as_strided(graph, node.inputs[i]).layout);
   }
@@ -86,6 +85,20 @@ std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
     case ir::OpClass::Assemble: break;
   }
   return {};
+}
+
+ir::KernelValues kernel_values_and_bases(const ir::Graph& graph,
+                                         const std::vector<ir::ValueId>& roots) {
+  ir::KernelValues values = ir::kernel_values(graph, roots);
+  for (const ir::ValueId id : values.computed) {
+    for (const ir::ValueId operand : strided_operands(graph[id])) {
+      const ir::ValueId base = as_strided(graph, operand).base;
+      if (!std::ranges::binary_search(values.computed, base) &&
+          !std::ranges::binary_search(values.read, base))
+        values.read.insert(std::ranges::lower_bound(values.read, base), base);
+    }
+  }
+  return values;
 }
 
 }  // namespace lazuli::passes

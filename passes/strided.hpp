@@ -24,4 +24,9 @@ ir::Work call_of(const ir::Graph& graph, const ir::Node& node);
 // The operands that the op reads from memory, as strided views.
 std::span<const ir::ValueId> strided_operands(const ir::Node& node);
 
+// As ir::kernel_values, but it also reads the base of each such view. That is another value only if
+// the view is stored too, for some other reason.
+ir::KernelValues kernel_values_and_bases(const ir::Graph& graph,
+                                         const std::vector<ir::ValueId>& roots);
+
 }  // namespace lazuli::passes

@@ -30,18 +30,24 @@ bool is_borrowed(const ir::Slot& slot, std::span<const Binding> inputs) {
 // With its kernels, each of which keeps its work in about two more forms.
 std::size_t estimated_bytes(const ir::Plan& plan) {
   constexpr std::size_t kKernelBytes = 1536;
+  const auto loop_bytes = [](const ir::LoopProgram& program) {
+    return std::span(program.instrs).size_bytes() + std::span(program.accesses).size_bytes();
+  };
+  const auto part_bytes = [&](const auto& work) {
+    std::size_t sum = 0;
+    work.for_each_part([&](const ir::Factor&) { sum += kKernelBytes; },
+                       [&](const ir::LoopProgram& program) { sum += loop_bytes(program); });
+    return sum;
+  };
   std::size_t bytes = plan.graph.nodes.capacity() * (sizeof(ir::Node) + sizeof(ir::Slot));
   for (const ir::Step& step : plan.steps) {
     bytes += sizeof(step) + kKernelBytes;
     bytes +=
         3 * ir::match<std::size_t>(
-                step.work,
-                [](const ir::LoopProgram& program) {
-                  return std::span(program.instrs).size_bytes() +
-                         std::span(program.accesses).size_bytes();
-                },
-                [](const ir::Contraction&) { return 0; }, [](const ir::AxisProblem&) { return 0; },
-                [](const ir::Exchange&) { return 0; });
+                step.work, loop_bytes, [](const ir::Contraction&) { return kKernelBytes; },
+                [&](const ir::FusedProduct& work) { return part_bytes(work); },
+                [&](const ir::Attention& work) { return part_bytes(work); },
+                [](const ir::AxisProblem&) { return 0; }, [](const ir::Exchange&) { return 0; });
   }
   return bytes;
 }

@@ -81,6 +81,9 @@ class Storage : public std::enable_shared_from_this<Storage> {
   // A weight gives its memory back once it has a pack, unless something has read it in another way.
   // Such a read restores it for good.
   void mark_as_weight();
+  [[nodiscard]] bool is_weight() const {
+    return state_ == State::Weight || state_ == State::Released;
+  }
   void keep_contents() const {
     if (state_.load(std::memory_order_acquire) != State::Kept) restore_for_good();
   }

@@ -99,8 +99,10 @@ endif()
 
 if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   target_sources(lazuli_tests PRIVATE
+    backends/attention_test.cpp
     backends/llvm_math_test.cpp
     backends/onednn_test.cpp
+    backends/product_test.cpp
     backends/stepwise_test.cpp
     frontend/explain_test.cpp
     frontend/interop_test.cpp

@@ -38,10 +38,17 @@ void check_seed(std::uint64_t seed, const Check& check) {
                 << small.text();
 }
 
+void choose_product_backend(std::uint64_t seed) {
+  if (default_device() == Device::cpu())
+    set_product_backend(seed % 5 < 2 ? "onednn" : seed % 5 == 2 ? "llvm" : "auto");
+}
+
 // Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.
 void for_each_program(std::uint64_t first, const Check& check) {
   for_each_seed(first, default_device() == Device::cpu() ? 100 : 3, [&](std::uint64_t seed) {
     const ThresholdsGuard thresholds(kAllThresholds[seed % kAllThresholds.size()]);
+    const SettingsGuard settings;
+    choose_product_backend(seed);
     check_seed(seed, check);
   });
 }
@@ -64,6 +71,7 @@ TEST(RandomPrograms, WithSmallThresholdsAgreeAndReachEveryPassAndKindOfStep) {
   for_each_seed(7'000'000, 300, [](std::uint64_t seed) {
     const ThresholdsGuard thresholds(seed % 2 == 0 ? &kEagerThresholds : &kCrampedThresholds);
     set_thread_count(1 + static_cast<int>(seed % 3));  // A band needs three tiles for each.
+    choose_product_backend(seed);
     check_seed(seed, agrees_lazily_and_as_a_graph);
   });
   std::cout << coverage.table();

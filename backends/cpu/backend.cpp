@@ -13,29 +13,44 @@ using Choice = std::optional<ir::Choice>;
 
 constexpr ir::Method kAxisMethod{"host", "scan, sort or scatter"};
 
-// A multiply-add of the generated matmul, beside one of a fused loop. It works in whole blocks, so
-// with one row or one column the loop is cheaper.
-constexpr double kBlockCost = 0.3;
+constexpr double kAttentionCost = 0.2;  // Of a multiply-add, beside one of a fused loop.
+
+// Why a product runs on the backend that it does.
+constexpr std::string_view kCheaper = "this backend's estimated cost is the lower one";
+constexpr std::string_view kPreferred = "the product backend is set to this one";
+constexpr std::string_view kOnlyGenerated = "the library has no fast kernel for it";
+constexpr std::string_view kOnlyLibrary = "no generated kernel does this work";
+constexpr std::string_view kFused = "only generated code fuses this much";
 
 Choice cheaper(const Choice& a, const Choice& b) { return !a || (b && b->cost < a->cost) ? b : a; }
+
+const ir::Contraction* contraction_in(const ir::Work& work) {
+  return ir::match<const ir::Contraction*>(
+      work, [](const ir::LoopProgram&) { return nullptr; },
+      [](const ir::Contraction& product) { return &product; },
+      [](const ir::FusedProduct&) { return nullptr; }, [](const ir::Attention&) { return nullptr; },
+      [](const ir::AxisProblem&) { return nullptr; }, [](const ir::Exchange&) { return nullptr; });
+}
 
 class Backend final : public runtime::Backend {
  public:
   Backend(const CodeGenerator& generator, const Library* library, int thread_count,
-          const ir::Thresholds& sizes)
-      : runtime::Backend(thread_count, sizes), generator_(generator), library_(library) {}
+          const ir::Thresholds& sizes, Preference preference)
+      : runtime::Backend(thread_count, sizes),
+        generator_(generator),
+        library_(library),
+        preference_(preference) {}
 
   [[nodiscard]] Choice choose(const ir::Work& work) const override {
     return choose_on(threads, work);
   }
 
-  // A float32 band pays only at the library's speed.
   [[nodiscard]] Choice choose_for_tile(const ir::Work& work) const override {
     return ir::match<Choice>(
         work, [&](const ir::LoopProgram&) { return choose_on(1, work); },
-        [&](const ir::Contraction& product) {
-          return product.dtype == DType::Float32 ? by_library(product, 1) : choose_on(1, work);
-        },
+        [&](const ir::Contraction&) { return choose_on(1, work); },
+        [](const ir::FusedProduct&) { return std::nullopt; },
+        [](const ir::Attention&) { return std::nullopt; },
         [](const ir::AxisProblem&) { return std::nullopt; },
         [](const ir::Exchange&) { return std::nullopt; });
   }
@@ -49,28 +64,33 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] std::vector<ir::Method> methods() const override {
-    std::vector<ir::Method> all{loop_, stepwise_, matmul_, kAxisMethod, runtime::kExchangeMethod};
+    std::vector<ir::Method> all{loop_,     stepwise_,  product_,    depthwise_,
+                                winograd_, attention_, kAxisMethod, runtime::kExchangeMethod};
     if (library_ != nullptr) all.insert(all.end(), {whole_, with_epilogue_});
     return all;
   }
 
   [[nodiscard]] bool has_fast_float64() const override { return true; }
 
-  // A library would take a busy thread pool for a machine with one core, so only loops are compiled
-  // in parallel.
+  [[nodiscard]] bool fuses_products() const override { return preference_ != Preference::Library; }
+
+  // A library would take a busy thread pool for a machine with one core, so only generated code is
+  // compiled in parallel.
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
-    if (library_ != nullptr) library_->expect(contractions_of(plan));
     runtime::Kernels kernels(plan.steps.size());
-    std::vector<std::size_t> loops;
+    std::vector<std::size_t> generated, others;
+    std::vector<const ir::Contraction*> for_library;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      if (plan.steps[i].choice.method == loop_) {
-        loops.push_back(i);
-      } else {
-        kernels[i] = compile(plan.steps[i]);
-      }
+      const ir::Method& method = plan.steps[i].choice.method;
+      (method.backend == generator_.name() && method != stepwise_ ? generated : others)
+          .push_back(i);
+      if (method == whole_ || method == with_epilogue_)
+        for_library.push_back(contraction_in(plan.steps[i].work));
     }
-    runtime::parallel_for_each(std::ssize(loops), threads, [&](std::int64_t i, int /*worker*/) {
-      kernels[loops[i]] = compile(plan.steps[loops[i]]);
+    if (!for_library.empty()) library_->expect(for_library);
+    for (const std::size_t i : others) kernels[i] = compile(plan.steps[i]);
+    runtime::parallel_for_each(std::ssize(generated), threads, [&](std::int64_t i, int /*worker*/) {
+      kernels[generated[i]] = compile(plan.steps[generated[i]]);
     });
     return kernels;
   }
@@ -82,20 +102,58 @@ class Backend final : public runtime::Backend {
     };
     return ir::match<Choice>(
         work, [&](const ir::LoopProgram&) { return only(loop_); },
-        [&](const ir::Contraction& product) {
-          return cheaper(by_library(product, team), generated(product));
+        [&](const ir::Contraction& product) { return choose_backend(product, team); },
+        [&](const ir::FusedProduct& product) {
+          Choice choice = generated(product);
+          if (choice) choice->reason = kFused;
+          return choice;
+        },
+        [&](const ir::Attention&) {
+          return ir::Choice{attention_, kAttentionCost * ir::operation_count(work), kFused};
         },
         [&](const ir::AxisProblem&) { return only(kAxisMethod); },
         [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); });
   }
 
-  [[nodiscard]] Choice generated(const ir::Contraction& product) const {
-    if (product.convolution || itemsize(product.dtype) < 4 || !product.post_ops.empty())
+  [[nodiscard]] Choice choose_backend(const ir::Contraction& product, int team) const {
+    const auto because = [](Choice choice, std::string_view reason) {
+      if (choice) choice->reason = reason;
+      return choice;
+    };
+    const Choice own = generated(ir::fused_form(product));
+    if (library_ == nullptr) return own;
+    if (!own) return because(by_library(product, team), kOnlyLibrary);
+    if (preference_ == Preference::Generated) return because(own, kPreferred);
+    if (preference_ == Preference::Library) {
+      if (const Choice choice = by_library(product, team)) return because(choice, kPreferred);
+      // If it can run the bare product, the passes should copy an operand or drop a post-op.
+      ir::Contraction bare{product.dtype,
+                           product.shape,
+                           ir::Layout::row_major(product.a.shape),
+                           ir::Layout::row_major(product.b.shape),
+                           {},
+                           {},
+                           product.convolution};
+      return by_library(bare, team) ? std::nullopt : because(own, kOnlyGenerated);
+    }
+    // Asking the library takes far longer than planning all the rest.
+    if (own->cost <= library_->least_cost(product)) return because(own, kCheaper);
+    const Choice other = by_library(product, team);
+    return because(cheaper(own, other), other ? kCheaper : kOnlyGenerated);
+  }
+
+  [[nodiscard]] Choice generated(const ir::FusedProduct& product) const {
+    const std::optional<ir::Convolution>& geometry = product.convolution;
+    if (geometry && (geometry->is_transposed || geometry->gives_weights || product.a.program ||
+                     product.b[0].program))
       return std::nullopt;
-    // The narrowest block that any generator has, so that asking need not start one.
-    constexpr std::int64_t kBlockColumns = 4;
-    return ir::Choice{matmul_,
-                      kBlockCost * ir::padded_operation_count(product, kBlockRows, kBlockColumns)};
+    const int vector_bytes = generator_.vector_bytes();
+    Choice best = ir::Choice{product_, product_cost(ProductForm(product), vector_bytes)};
+    if (const auto cost = depthwise_cost(product, vector_bytes))
+      best = cheaper(best, ir::Choice{depthwise_, *cost});
+    if (const auto cost = winograd_cost(product, vector_bytes, thresholds))
+      best = cheaper(best, ir::Choice{winograd_, *cost});
+    return best;
   }
 
   [[nodiscard]] Choice by_library(const ir::Contraction& product, int team) const {
@@ -126,19 +184,17 @@ class Backend final : public runtime::Backend {
                  !program.has_lookup() && !program.has_rows() &&
                  ir::element_count(program.extents()) <= thresholds.stepwise_elements;
         },
-        [](const ir::Contraction&) { return false; }, [](const ir::AxisProblem&) { return false; },
+        [](const ir::Contraction&) { return false; }, [](const ir::FusedProduct&) { return false; },
+        [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
         [](const ir::Exchange&) { return false; });
   }
 
-  static std::vector<const ir::Contraction*> contractions_of(const ir::Plan& plan) {
-    std::vector<const ir::Contraction*> products;
-    for (const ir::Step& step : plan.steps) {
-      ir::match<void>(
-          step.work, [](const ir::LoopProgram&) {},
-          [&](const ir::Contraction& product) { products.push_back(&product); },
-          [](const ir::AxisProblem&) {}, [](const ir::Exchange&) {});
-    }
-    return products;
+  [[nodiscard]] KernelPtr generate(ir::FusedProduct product, const ir::Method& method,
+                                   int team) const {
+    const Machine machine{generator_.vector_bytes(), team, thresholds.split_depth};
+    if (method == depthwise_) return make_depthwise_kernel(std::move(product), generator_, team);
+    if (method == winograd_) return make_winograd_kernel(std::move(product), generator_, machine);
+    return make_product_kernel(std::move(product), generator_, machine);
   }
 
   [[nodiscard]] KernelPtr compile(const ir::Step& step) const {
@@ -153,10 +209,14 @@ class Backend final : public runtime::Backend {
               thresholds.compile_time_per_instr * std::ssize(program.instrs));
         },
         [&](const ir::Contraction& product) {
-          if (method == matmul_) return make_matmul_kernel(product, generator_, team);
           if (method == whole_) return library_->compile(product, team);
+          if (method != with_epilogue_) return generate(ir::fused_form(product), method, team);
           const ir::Contraction head = library_part(product);
           return add_epilogue(product, head, library_->compile(head, team), generator_, team);
+        },
+        [&](const ir::FusedProduct& product) { return generate(product, method, team); },
+        [&](const ir::Attention& attention) {
+          return make_attention_kernel(attention, generator_, team);
         },
         [&](const ir::AxisProblem& problem) { return make_axis_kernel(problem, team); },
         [](const ir::Exchange& exchange) { return runtime::make_exchange_kernel(exchange); });
@@ -164,9 +224,13 @@ class Backend final : public runtime::Backend {
 
   const CodeGenerator& generator_;
   const Library* library_;
+  Preference preference_;
   const ir::Method loop_{generator_.name(), "loop"};
   const ir::Method stepwise_{generator_.name(), "stepwise loop"};
-  const ir::Method matmul_{generator_.name(), "matmul"};
+  const ir::Method product_{generator_.name(), "product"};
+  const ir::Method depthwise_{generator_.name(), "depthwise convolution"};
+  const ir::Method winograd_{generator_.name(), "Winograd convolution"};
+  const ir::Method attention_{generator_.name(), "attention"};
   const ir::Method whole_{library_ != nullptr ? library_->name() : "", "contraction"};
   const ir::Method with_epilogue_{whole_.backend, "contraction with a generated epilogue"};
 };
@@ -175,8 +239,9 @@ class Backend final : public runtime::Backend {
 
 std::unique_ptr<runtime::Backend> make_backend(const CodeGenerator& generator,
                                                const Library* library, int threads,
-                                               const ir::Thresholds& thresholds) {
-  return std::make_unique<Backend>(generator, library, threads, thresholds);
+                                               const ir::Thresholds& thresholds,
+                                               Preference preference) {
+  return std::make_unique<Backend>(generator, library, threads, thresholds, preference);
 }
 
 }  // namespace lazuli::cpu

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cpu/block.hpp"
 #include "backends/cpu/stage.hpp"
 #include "runtime/cached.hpp"
 #include "runtime/kernel.hpp"
@@ -41,13 +42,14 @@ class CodeGenerator {
   // A StageFunction for each stage.
   [[nodiscard]] virtual std::shared_ptr<const Code> compile_stages(
       std::span<const Stage> stages) const = 0;
-  // One BlockFunction.
-  [[nodiscard]] virtual std::shared_ptr<const Code> compile_block(DType dtype) const = 0;
+  // A BlockFunction for each of `block_sizes`.
+  [[nodiscard]] virtual std::shared_ptr<const Code> compile_blocks(const BlockSet& set) const = 0;
 
   // The same functions as text; empty if they have no such form.
   [[nodiscard]] virtual std::string print_stages(std::span<const Stage> stages,
                                                  runtime::CodeForm form) const = 0;
-  [[nodiscard]] virtual std::string print_block(DType dtype, runtime::CodeForm form) const = 0;
+  [[nodiscard]] virtual std::string print_blocks(const BlockSet& set,
+                                                 runtime::CodeForm form) const = 0;
 };
 
 }  // namespace lazuli::cpu

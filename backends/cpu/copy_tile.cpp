@@ -1,5 +1,6 @@
 #include "backends/cpu/copy_tile.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -7,7 +8,7 @@
 namespace lazuli::cpu {
 namespace {
 
-using Quad = std::uint32_t __attribute__((vector_size(16)));
+using Vector = float __attribute__((vector_size(32)));  // Its lanes are only ever moved.
 
 template <std::int64_t Bytes>
 std::byte* at(const StridedTile& tile, std::int64_t row, std::int64_t column) {
@@ -43,13 +44,15 @@ bool copy_interleaved(std::byte* out, const std::byte* in, std::int64_t count, s
 
 template <std::int64_t Bytes>
 void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns) {
+  if (to.column_stride == 1 && from.column_stride == 1) {
+    copy_rows(to.data, to.row_stride * Bytes, from.data, from.row_stride * Bytes, rows,
+              columns * Bytes);
+    return;
+  }
   for (std::int64_t row = 0; row < rows; ++row) {
     std::byte* out = at<Bytes>(to, row, 0);
     const std::byte* in = at<Bytes>(from, row, 0);
-    if (to.column_stride == 1 && from.column_stride == 1) {
-      std::memcpy(out, in, columns * Bytes);
-      continue;
-    }
+
     if (to.column_stride == 1 && copy_interleaved(out, in, columns, Bytes, from.column_stride))
       continue;
 #pragma GCC unroll 4
@@ -60,42 +63,69 @@ void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int
   }
 }
 
-void transpose(std::array<Quad, 2>& v) {
-  v = {__builtin_shufflevector(v[0], v[1], 0, 1, 4, 5),
-       __builtin_shufflevector(v[0], v[1], 2, 3, 6, 7)};
+// Exchanges the upper half of each group of lanes in `a` with the lower half of that in `b`.
+template <int Lanes>
+[[gnu::always_inline]] inline void exchange(Vector& a, Vector& b) {
+  const Vector x = a, y = b;
+  if constexpr (Lanes == 1) {
+    a = __builtin_shufflevector(x, y, 0, 8, 2, 10, 4, 12, 6, 14);
+    b = __builtin_shufflevector(x, y, 1, 9, 3, 11, 5, 13, 7, 15);
+  } else if constexpr (Lanes == 2) {
+    a = __builtin_shufflevector(x, y, 0, 1, 8, 9, 4, 5, 12, 13);
+    b = __builtin_shufflevector(x, y, 2, 3, 10, 11, 6, 7, 14, 15);
+  } else {
+    a = __builtin_shufflevector(x, y, 0, 1, 2, 3, 8, 9, 10, 11);
+    b = __builtin_shufflevector(x, y, 4, 5, 6, 7, 12, 13, 14, 15);
+  }
 }
 
-void transpose(std::array<Quad, 4>& v) {
-  std::array low{__builtin_shufflevector(v[0], v[1], 0, 4, 1, 5),
-                 __builtin_shufflevector(v[2], v[3], 0, 4, 1, 5)};
-  std::array high{__builtin_shufflevector(v[0], v[1], 2, 6, 3, 7),
-                  __builtin_shufflevector(v[2], v[3], 2, 6, 3, 7)};
-  transpose(low);
-  transpose(high);
-  v = {low[0], low[1], high[0], high[1]};
+template <std::int64_t Bytes, int Lanes = Bytes / 4>
+[[gnu::always_inline]] inline void transpose(std::array<Vector, sizeof(Vector) / Bytes>& square) {
+  constexpr std::size_t kDistance = Lanes * 4 / Bytes;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < square.size(); ++i) {
+    if ((i & kDistance) == 0) exchange<Lanes>(square[i], square[i | kDistance]);
+  }
+  if constexpr (Lanes < 4) transpose<Bytes, 2 * Lanes>(square);
+}
+
+template <std::int64_t Bytes>
+[[gnu::always_inline]] inline void turn_squares(StridedTile to, StridedTile from, std::int64_t rows,
+                                                std::int64_t columns) {
+  constexpr std::int64_t kSide = sizeof(Vector) / Bytes;
+  for (std::int64_t column = 0; column < columns; column += kSide) {
+    for (std::int64_t row = 0; row < rows; row += kSide) {
+      // The columns are too short for the processor to see them coming.
+      for (std::int64_t i = 0; i < kSide && row * Bytes % 64 == 0; ++i)
+        __builtin_prefetch(at<Bytes>(from, row, column + kSide + i), 0, 2);
+      std::array<Vector, kSide> square;
+#pragma GCC unroll 8
+      for (std::int64_t i = 0; i < kSide; ++i)
+        std::memcpy(&square[i], at<Bytes>(from, row, column + i), sizeof(Vector));
+      transpose<Bytes>(square);
+#pragma GCC unroll 8
+      for (std::int64_t i = 0; i < kSide; ++i)
+        std::memcpy(at<Bytes>(to, row + i, column), &square[i], sizeof(Vector));
+    }
+  }
+}
+
+#ifndef __SANITIZE_THREAD__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+void turn_squares(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns,
+                  std::int64_t bytes) {
+  to.column_stride = from.row_stride = 1;  // As they are, but the compiler should know.
+  bytes == 4 ? turn_squares<4>(to, from, rows, columns) : turn_squares<8>(to, from, rows, columns);
 }
 
 // `to` is contiguous along rows, and `from` down columns. Squares are turned over in registers.
 template <std::int64_t Bytes>
 void copy_transposed(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns) {
-  constexpr std::int64_t kSide = sizeof(Quad) / Bytes;
+  constexpr std::int64_t kSide = sizeof(Vector) / Bytes;
   const std::int64_t whole_rows = rows / kSide * kSide;
   const std::int64_t whole_columns = columns / kSide * kSide;
-  for (std::int64_t column = 0; column < whole_columns; column += kSide) {
-    for (std::int64_t row = 0; row < whole_rows; row += kSide) {
-      // The columns are too short for the processor to see them coming.
-      for (std::int64_t i = 0; i < kSide && row * Bytes % 64 == 0; ++i)
-        __builtin_prefetch(at<Bytes>(from, row, column + 2 * kSide + i), 0, 2);
-      std::array<Quad, kSide> square{};
-      for (std::int64_t i = 0; i < kSide; ++i) {
-        std::memcpy(&square[i], at<Bytes>(from, row, column + i), sizeof(Quad));
-      }
-      transpose(square);
-      for (std::int64_t i = 0; i < kSide; ++i) {
-        std::memcpy(at<Bytes>(to, row + i, column), &square[i], sizeof(Quad));
-      }
-    }
-  }
+  turn_squares(to, from, whole_rows, whole_columns, Bytes);
   const auto copy_edge = [&](std::int64_t row, std::int64_t column, std::int64_t height) {
     if (height == 0 || column == columns) return;
     copy_elements<Bytes>({at<Bytes>(to, row, column), to.row_stride, to.column_stride},
@@ -123,6 +153,26 @@ void copy(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t colu
 }
 
 }  // namespace
+
+// A call of memcpy costs as much as a row of a few cache lines does.
+#ifndef __SANITIZE_THREAD__
+[[gnu::target_clones("avx512f", "avx2", "default")]]
+#endif
+void copy_rows(std::byte* to, std::int64_t to_stride, const std::byte* from,
+               std::int64_t from_stride, std::int64_t rows, std::int64_t bytes) {
+  constexpr std::int64_t kPiece = 64, kLongRow = 1024, kRowsAhead = 16;
+  for (; rows > 0; --rows, to += to_stride, from += from_stride) {
+    if (bytes < kPiece || bytes > kLongRow) {
+      std::memcpy(to, from, bytes);
+      continue;
+    }
+    for (std::int64_t next = 0; next < bytes; next += kPiece) {
+      const std::int64_t offset = std::min(next, bytes - kPiece);
+      __builtin_prefetch(from + kRowsAhead * from_stride + offset, 0, 2);
+      std::memcpy(to + offset, from + offset, kPiece);
+    }
+  }
+}
 
 void copy_tile(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns,
                std::size_t element_bytes) {

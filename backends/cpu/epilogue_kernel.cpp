@@ -36,17 +36,10 @@ ir::LoopProgram epilogue_program(const ir::Contraction& whole, const ir::Contrac
   }
 
   ir::InstrBuilder builder(program);
-  const auto load = [&](int access) {
-    return builder.add({ir::Instr::Kind::Load, whole.dtype, {}, {}, access});
-  };
   const int result = buffer - 2;
-  ir::InstrId value = load(result);
-  int operand = 0;
-  for (const ir::PostOp& post_op : std::span(whole.post_ops).subspan(head.post_ops.size())) {
-    detail::SmallVector<ir::InstrId, 3> args{value};
-    if (post_op.has_operand()) args.push_back(load(operand++));
-    value = builder.apply(post_op.op, whole.dtype, args);
-  }
+  const ir::InstrId value = builder.apply_post_ops(
+      builder.load(result, whole.dtype), std::span(whole.post_ops).subspan(head.post_ops.size()),
+      [&](int operand) { return builder.load(operand, whole.dtype); });
   program.stores.push_back({value, result + 1});
   return program;
 }

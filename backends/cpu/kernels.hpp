@@ -6,11 +6,19 @@
 #include <memory>
 
 #include "backends/cpu/code_generator.hpp"
+#include "backends/cpu/product_route.hpp"
+#include "ir/message.hpp"
+#include "ir/thresholds.hpp"
 #include "ir/work.hpp"
 
 namespace lazuli::cpu {
 
 using KernelPtr = std::unique_ptr<runtime::Kernel>;
+
+// The end of a kernel's description of itself.
+inline std::string describe_team(int threads) {
+  return cat(threads, threads == 1 ? " thread" : " threads");
+}
 
 KernelPtr make_loop_kernel(const ir::LoopProgram& program, const CodeGenerator& generator,
                            int threads);
@@ -20,9 +28,21 @@ KernelPtr make_loop_kernel(const ir::LoopProgram& program, const CodeGenerator& 
 KernelPtr make_stepwise_kernel(const ir::LoopProgram& program, const CodeGenerator& generator,
                                int threads, std::chrono::nanoseconds patience);
 
-// For a matmul of a 32-bit or 64-bit type, on any strides, without post-ops.
-KernelPtr make_matmul_kernel(const ir::Contraction& problem, const CodeGenerator& generator,
-                             int threads);
+// For any matmul, and any ordinary convolution whose factors have no programs.
+KernelPtr make_product_kernel(ir::FusedProduct product, const CodeGenerator& generator,
+                              const Machine& machine);
+
+// Each of these two runs some of those convolutions. Its cost is in the unit of ir::Choice, and is
+// nothing for the others.
+std::optional<double> depthwise_cost(const ir::FusedProduct& product, int vector_bytes);
+KernelPtr make_depthwise_kernel(ir::FusedProduct product, const CodeGenerator& generator,
+                                int threads);
+std::optional<double> winograd_cost(const ir::FusedProduct& product, int vector_bytes,
+                                    const ir::Thresholds& thresholds);
+KernelPtr make_winograd_kernel(ir::FusedProduct product, const CodeGenerator& generator,
+                               const Machine& machine);
+
+KernelPtr make_attention_kernel(ir::Attention work, const CodeGenerator& generator, int threads);
 
 // `product` runs `head`, which is `whole` without its last post-ops. None of those may accumulate.
 KernelPtr add_epilogue(const ir::Contraction& whole, const ir::Contraction& head, KernelPtr product,

@@ -19,6 +19,8 @@ class Library {
   // The backend's name in reports.
   [[nodiscard]] virtual std::string_view name() const = 0;
 
+  // What it would cost if it had a kernel. Unlike `cost`, this is quick.
+  [[nodiscard]] virtual double least_cost(const ir::Contraction& problem) const = 0;
   // In the unit of ir::Choice. Nothing if it has no fast kernel for exactly this problem.
   [[nodiscard]] virtual std::optional<double> cost(const ir::Contraction& problem,
                                                    int threads) const = 0;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <map>
 
 #include "backends/cpu/copy_tile.hpp"
 #include "backends/cpu/kernels.hpp"
@@ -21,7 +22,7 @@ using Space = OperandSource::Space;
 bool exceeds_cache(const ir::LoopProgram& program) {
   static const auto cache_bytes =
       static_cast<double>(std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), 8L << 20));
-  std::vector<double> footprints(program.accesses.size());
+  std::map<int, double> footprints;
   const auto add = [&](const ir::Access& access, DType dtype) {
     if (access.buffer == ir::kNoBuffer) return;
     const auto bytes = static_cast<double>(program.reach(access) * itemsize(dtype));
@@ -34,7 +35,7 @@ bool exceeds_cache(const ir::LoopProgram& program) {
     add(program.accesses[store.access], program.instrs[store.value].dtype);
   }
   double total = 0;
-  for (const double bytes : footprints) total += bytes;
+  for (const auto& [buffer, bytes] : footprints) total += bytes;
   return total > std::min(cache_bytes, 64e6) / 2;
 }
 
@@ -85,7 +86,7 @@ class LoopKernel final : public runtime::Kernel {
   [[nodiscard]] std::string implementation() const override {
     const auto passes = std::ranges::count(staging_.stages, false, &Stage::is_minor);
     return cat(passes, passes == 1 ? " pass" : " passes", " over tiles of ", tiling_.rows(), " x ",
-               tiling_.columns(), ", ", threads_, threads_ == 1 ? " thread" : " threads");
+               tiling_.columns(), ", ", describe_team(threads_));
   }
 
   [[nodiscard]] std::string code(runtime::CodeForm form) const override {

@@ -92,10 +92,4 @@ struct TileControl {
 using StageFunction = void (*)(const TileOperand* operands, std::int64_t rows, std::int64_t columns,
                                TileControl* control);
 
-// A matmul's innermost block, of kBlockRows by two vectors: c = a @ b, or c += a @ b if `add`.
-// Both operands are packed, with the depth as their outer axis.
-inline constexpr int kBlockRows = 6;
-using BlockFunction = void (*)(const std::byte* a, const std::byte* b, std::byte* c,
-                               std::int64_t c_row_stride, std::int64_t depth, std::int64_t add);
-
 }  // namespace lazuli::cpu

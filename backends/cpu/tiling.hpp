@@ -45,7 +45,7 @@ inline std::int64_t stride_along(const ir::Access& access, std::size_t axis) {
 // Whether a stage with vectors along `axis` needs the access copied to or from a dense tile.
 inline bool needs_packing(const ir::Access& access, std::size_t axis) {
   const std::int64_t stride = stride_along(access, axis);
-  return access.buffer != ir::kNoBuffer && access.lookup_extent == 0 && stride != 0 && stride != 1;
+  return access.buffer >= 0 && access.lookup_extent == 0 && stride != 0 && stride != 1;
 }
 
 }  // namespace lazuli::cpu

@@ -44,4 +44,31 @@ llvm::Value* counted_loop(VectorBuilder& builder, const char* name, llvm::Value*
   return carried.pop_back_val();
 }
 
+// The same from 0 to a count that is at least 1, in steps of 1. It has no test before the loop, and
+// no values to merge after it, which makes a loop with many values quicker to compile.
+template <class Body>
+void nonempty_loop(VectorBuilder& builder, const char* name, llvm::Value* count, Pack& carried,
+                   Body body) {
+  llvm::BasicBlock* before = builder.GetInsertBlock();
+  llvm::BasicBlock* loop = builder.new_block(name);
+  builder.CreateBr(loop);
+  builder.SetInsertPoint(loop);
+  carried.push_back(builder.getInt64(0));
+  const Pack phis = map(
+      [&](llvm::Value* initial) {
+        llvm::PHINode* phi = builder.CreatePHI(initial->getType(), 2);
+        phi->addIncoming(initial, before);
+        return phi;
+      },
+      carried);
+  carried.assign(phis.begin(), phis.end() - 1);
+  body(phis.back(), carried);
+  carried.push_back(builder.CreateNSWAdd(phis.back(), builder.getInt64(1)));
+  for (std::size_t i = 0; i < phis.size(); ++i)
+    llvm::cast<llvm::PHINode>(phis[i])->addIncoming(carried[i], builder.GetInsertBlock());
+  llvm::BasicBlock* after = builder.new_block((name + std::string("_done")).c_str());
+  builder.CreateCondBr(builder.CreateICmpSLT(carried.pop_back_val(), count), loop, after);
+  builder.SetInsertPoint(after);
+}
+
 }  // namespace lazuli::jit

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cpu/block.hpp"
 #include "backends/cpu/stage.hpp"
 
 namespace llvm {
@@ -13,7 +14,7 @@ class Module;
 namespace lazuli::jit {
 
 using cpu::Accumulation;
-using cpu::kBlockRows;
+
 using cpu::kMaxLanes;
 using cpu::Prefetch;
 using cpu::Stage;
@@ -32,6 +33,7 @@ struct Host {
 void emit_stage(llvm::Module& module, const Host& host, const std::string& name,
                 const Stage& stage);
 // A BlockFunction.
-void emit_block(llvm::Module& module, const Host& host, const std::string& name, DType dtype);
+void emit_block(llvm::Module& module, const Host& host, const std::string& name,
+                const cpu::BlockSet& set, cpu::BlockSize size);
 
 }  // namespace lazuli::jit

@@ -67,7 +67,7 @@ class LoadedCode final : public Code {
 
 // The functions of one kernel.
 struct Functions {
-  std::vector<std::string> names;  // They say what it does, but are not unique.
+  std::vector<std::string> names;  // They say what it does. Other kernels may have the same.
   std::function<void(llvm::Module& module, const Host& host, const std::string& name,
                      std::size_t number)>
       emit;
@@ -159,9 +159,7 @@ class Session {
     module.setTargetTriple(machine_->getTargetTriple().str());
     std::vector<std::string> symbols;
     for (std::size_t i = 0; i < functions.names.size(); ++i) {
-      const std::string stage = functions.names.size() > 1 ? cat("stage", i, '_') : "";
-      functions.emit(module, host_, symbols.emplace_back(cat("lazuli_", stage, functions.names[i])),
-                     i);
+      functions.emit(module, host_, symbols.emplace_back("lazuli_" + functions.names[i]), i);
     }
     return symbols;
   }
@@ -250,16 +248,24 @@ Functions functions_of(std::span<const Stage> stages) {
       if (instr.kind == ir::Instr::Kind::Lookup) ops.push_back(ir::Op::Gather);
     }
     for (const Accumulation& sum : stage.accumulations) ops.push_back(sum.reduction);
-    functions.names.push_back(ir::name_after_ops(ops));
+    const std::string number = stages.size() > 1 ? cat("stage", functions.names.size(), '_') : "";
+    functions.names.push_back(number + ir::name_after_ops(ops));
   }
   return functions;
 }
 
-Functions functions_of(DType dtype) {
-  return {{cat("matmul_", dtype)},
-          [dtype](llvm::Module& module, const Host& host, const std::string& name, std::size_t) {
-            emit_block(module, host, name, dtype);
-          }};
+Functions functions_of(const cpu::BlockSet& set) {
+  constexpr std::array kKinds{"matmul", "dot", "depthwise"};
+  const std::vector<cpu::BlockSize> sizes =
+      cpu::block_sizes(set.kind, session().host().vector_bytes);
+  Functions functions{
+      {},
+      [set, sizes](llvm::Module& module, const Host& host, const std::string& name,
+                   std::size_t number) { emit_block(module, host, name, set, sizes[number]); }};
+  for (const auto [rows, width] : sizes)
+    functions.names.push_back(
+        cat(kKinds[static_cast<std::size_t>(set.kind)], '_', set.b_dtype, '_', rows, 'x', width));
+  return functions;
 }
 
 class Generator final : public cpu::CodeGenerator {
@@ -275,9 +281,11 @@ class Generator final : public cpu::CodeGenerator {
   }
 
   // The key is shorter than that of any stage.
-  [[nodiscard]] std::shared_ptr<const Code> compile_block(DType dtype) const override {
-    return session().find_or_compile(runtime::Key{static_cast<std::int64_t>(dtype)},
-                                     [&] { return functions_of(dtype); });
+  [[nodiscard]] std::shared_ptr<const Code> compile_blocks(
+      const cpu::BlockSet& set) const override {
+    runtime::Key key;
+    ir::append_key(key, set);
+    return session().find_or_compile(key, [&] { return functions_of(set); });
   }
 
   [[nodiscard]] std::string print_stages(std::span<const Stage> stages,
@@ -285,8 +293,9 @@ class Generator final : public cpu::CodeGenerator {
     return session().print(functions_of(stages), form);
   }
 
-  [[nodiscard]] std::string print_block(DType dtype, runtime::CodeForm form) const override {
-    return session().print(functions_of(dtype), form);
+  [[nodiscard]] std::string print_blocks(const cpu::BlockSet& set,
+                                         runtime::CodeForm form) const override {
+    return session().print(functions_of(set), form);
   }
 };
 

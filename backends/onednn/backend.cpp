@@ -14,8 +14,15 @@
 namespace lazuli::onednn {
 namespace {
 
-// A multiply-add of oneDNN, beside one of a fused loop.
-constexpr double kMultiplyAddCost = 0.25;
+// A multiply-add of oneDNN, beside one of a fused loop. Instructions for bfloat16 do two at once,
+// and AMX many more.
+double multiply_add_cost(DType dtype) {
+  if (dtype != DType::BFloat16) return 0.25;
+  return has_isa(dnnl::cpu_isa::avx512_core_amx) ? 0.04 : 0.13;
+}
+
+// Each call binds its memory anew, and each shape needs a primitive.
+constexpr double kCallCost = 50000;
 
 constexpr std::size_t kMaxCachedBytes = std::size_t{8} << 20;
 
@@ -88,17 +95,32 @@ class OneDnn final : public cpu::Library {
  public:
   [[nodiscard]] std::string_view name() const override { return "onednn"; }
 
+  // It works in blocks too, and with few rows it waits for memory.
+  [[nodiscard]] double least_cost(const ir::Contraction& problem) const override {
+    constexpr std::int64_t kFewRows = 8, kFewColumns = 16;
+    const double operations = problem.convolution
+                                  ? ir::operation_count(problem)
+                                  : ir::padded_operation_count(problem, kFewRows, kFewColumns);
+    const auto results = static_cast<double>(ir::element_count(problem.shape));
+    double cost = multiply_add_cost(problem.dtype) * operations + kCallCost;
+    for (const ir::PostOp& post_op : problem.post_ops)
+      cost += results * (info(post_op.op).cost + 1);
+    return cost;
+  }
+
   // Its reference kernels are hundreds of times slower, and so count as none.
   [[nodiscard]] std::optional<double> cost(const ir::Contraction& problem,
                                            int threads) const override {
     if (!cached_setup(problem, threads)) return std::nullopt;
-    return kMultiplyAddCost * ir::operation_count(problem);
+    return least_cost(problem);
   }
 
   // With 16 vector registers, oneDNN works out these functions one vector at a time, and spills.
-  // Its gelu loses the negative tail, and so is never used.
+  // Its gelu loses the negative tail, and so is never used. In bfloat16 it would not round
+  // between the ops, as every other backend does.
   [[nodiscard]] std::size_t own_post_ops(const ir::Contraction& problem,
                                          bool is_large) const override {
+    if (ir::is_half(problem.dtype)) return 0;
     constexpr std::array kSlow{ir::Op::Gelu, ir::Op::Sigmoid, ir::Op::Silu, ir::Op::Tanh};
     const std::vector<ir::PostOp>& chain = problem.post_ops;
     const auto first_left = is_large && !has_isa(dnnl::cpu_isa::avx512_core)

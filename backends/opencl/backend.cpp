@@ -37,6 +37,8 @@ class Backend final : public runtime::Backend {
     return ir::match<Choice>(
         work, [&](const ir::LoopProgram&) { return only(kLoop); },
         [](const ir::Contraction& product) { return choose_contraction(product); },
+        [](const ir::FusedProduct&) { return std::nullopt; },
+        [](const ir::Attention&) { return std::nullopt; },
         [&](const ir::AxisProblem&) { return only(kAxis); },
         [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); });
   }

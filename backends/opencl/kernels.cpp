@@ -147,6 +147,8 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
       [&](const ir::Contraction& product) {
         return write_matmul(product, std::move(operands), traits);
       },
+      [](const ir::FusedProduct&) -> KernelCode { internal_error("OpenCL fuses no products"); },
+      [](const ir::Attention&) -> KernelCode { internal_error("OpenCL fuses no attention"); },
       [&](const ir::AxisProblem& problem) {
         return write_axis_ops(problem, std::move(operands), traits);
       },

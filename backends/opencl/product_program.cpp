@@ -83,20 +83,12 @@ ir::LoopProgram product_program(const ir::Contraction& problem) {
   add_access(problem.b.offset, space.b);
 
   ir::InstrBuilder builder(program);
-  ir::InstrId value = builder.constant(0, problem.dtype);
-  auto operand = problem.operands.begin();
-  for (const ir::PostOp& post_op : problem.post_ops) {
-    detail::SmallVector<ir::InstrId, 3> args{value};
-    if (post_op.has_operand()) {
-      args.push_back(builder.add({ir::Instr::Kind::Load,
-                                  problem.dtype,
-                                  {},
-                                  {},
-                                  add_access(operand->offset, result_strides(problem, *operand))}));
-      ++operand;
-    }
-    value = builder.apply(post_op.op, problem.dtype, args);
-  }
+  const ir::InstrId value =
+      builder.apply_post_ops(builder.constant(0, problem.dtype), problem.post_ops, [&](int number) {
+        const Layout& operand = problem.operands[number];
+        return builder.load(add_access(operand.offset, result_strides(problem, operand)),
+                            problem.dtype);
+      });
   program.stores.push_back(
       {value, add_access(0, result_strides(problem, Layout::row_major(problem.shape)))});
   if (problem.convolution) {

@@ -1,4 +1,4 @@
-"""Fetches three pretrained models, and compares lazuli with ONNX Runtime on real inputs."""
+"""Fetches six pretrained models, and compares lazuli with ONNX Runtime on real inputs."""
 
 from __future__ import annotations
 

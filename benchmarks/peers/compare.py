@@ -18,6 +18,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import products
 import scaling
 import startup
 from engines import ENGINES, MODEL_ENGINES, THREADS
@@ -29,14 +30,20 @@ from workers import Options, least, prepare, prepare_model, race, start_all
 from workloads import WORKLOADS, Workload
 
 BATCHES = (1, 8)
-PARTS = {"startup": startup.measure, "scaling": scaling.measure}
+PARTS = {
+    "grid": products.grid,
+    "causal": products.causal,
+    "loading": startup.models,
+    "startup": startup.measure,
+    "scaling": scaling.measure,
+}
 GROUPS = {
     "kernels": list(WORKLOADS),
     "programs": list(PROGRAMS),
     "models": list(MODELS),
     "training": list(LOSSES),
 }
-# ONNX Runtime and MLX have no such switch.
+# ONNX Runtime, OpenBLAS and MLX have no such switch.
 AVX2 = {
     "LAZULI_MAX_CPU_ISA": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",

@@ -194,6 +194,28 @@ def ort_model(_name: str, file: str, inputs: Arrays) -> Call:
     return partial(session.run, [session.get_outputs()[0].name], inputs)
 
 
+def openvino_call(model: str | bytes, inputs: Arrays) -> Call:
+    """For these shapes alone, and in float32 even where the processor has bfloat16."""
+    import openvino as ov
+
+    core = ov.Core()
+    graph = core.read_model(model)
+    graph.reshape({name: list(array.shape) for name, array in inputs.items()})
+    options = {
+        "INFERENCE_NUM_THREADS": THREADS,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = core.compile_model(graph, "CPU", options).create_infer_request()
+    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+
+def openvino_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
+    import onnx_trace
+
+    return openvino_call(onnx_trace.trace(work, inputs, weights).SerializeToString(), inputs)
+
+
 def compiled_model(name: str, _file: str, inputs: Arrays) -> Call:
     import torch
     import torch._inductor.config
@@ -209,6 +231,7 @@ def compiled_model(name: str, _file: str, inputs: Arrays) -> Call:
 MODEL_ENGINES: dict[str, Callable[[str, str, Arrays], Call]] = {
     "torch.compile": compiled_model,
     "ORT": ort_model,
+    "OpenVINO": lambda _name, file, inputs: openvino_call(file, inputs),
 }
 ENGINES: dict[str, Callable[[Workload, Arrays, Arrays], Call]] = {
     "NumPy": numpy_engine,
@@ -217,4 +240,5 @@ ENGINES: dict[str, Callable[[Workload, Arrays, Arrays], Call]] = {
     "JAX": jax_engine,
     "MLX": mlx_engine,
     "ORT": ort_engine,
+    "OpenVINO": openvino_engine,
 }

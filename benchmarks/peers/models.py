@@ -1,4 +1,4 @@
-"""Three pretrained models: each in PyTorch, as an ONNX file, and with real inputs.
+"""Pretrained models: each in PyTorch, as an ONNX file, and with real inputs.
 
 A function imports what it needs, so that a worker's memory holds only its own library.
 """
@@ -16,6 +16,7 @@ import numpy as np
 from workloads import Arrays
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lazuli" / "models"
+SIDE = 224  # Of an image.
 SENTENCES = [
     "The compiler fuses many small operations into one fast loop.",
     "Yes.",
@@ -74,7 +75,7 @@ def _minilm(_: Model) -> Any:
     return encoder
 
 
-def _resnet(model: Model) -> Any:
+def _timm(model: Model) -> Any:
     import timm
 
     return timm.create_model("hf-hub:" + model.repository, pretrained=True).eval()
@@ -93,6 +94,34 @@ def _gpt2(model: Model) -> Any:
             return self.network(input_ids, attention_mask=attention_mask, use_cache=False).logits
 
     return Logits().eval()
+
+
+def _dinov2(model: Model) -> Any:
+    import torch
+    from transformers import AutoModel
+
+    class Features(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = AutoModel.from_pretrained(model.repository)
+            # The positions are resized once, for the size of these images.
+            embeddings = self.network.embeddings
+            tokens = torch.zeros(1, 1 + (SIDE // embeddings.patch_size) ** 2, embeddings.cls_token.shape[-1])
+            positions = embeddings.interpolate_pos_encoding(tokens, SIDE, SIDE)
+            embeddings.position_embeddings = torch.nn.Parameter(positions.detach().contiguous())
+
+        def forward(self, x: Any) -> Any:
+            return self.network(x).last_hidden_state
+
+    return Features().eval()
+
+
+def _whisper(model: Model) -> Any:
+    from transformers import AutoModel
+
+    encoder = AutoModel.from_pretrained(model.repository).encoder.eval()
+    encoder.register_forward_hook(lambda _module, _inputs, result: result.last_hidden_state)
+    return encoder
 
 
 def _text(model: Model, batch: int, length: int | None) -> Arrays:
@@ -119,18 +148,36 @@ def _images(_: Model, batch: int, _length: int | None) -> Arrays:
 
     photographs = load_sample_images().images
     crops = [
-        Image.fromarray(photographs[i % 2]).resize((224, 224), box=(25 * i, 0, 25 * i + 427, 427))
+        Image.fromarray(photographs[i % 2]).resize((SIDE, SIDE), box=(25 * i, 0, 25 * i + 427, 427))
         for i in range(batch)
     ]
     pixels = (np.stack(crops) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     return {"x": np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)}
 
 
+def _sounds(model: Model, batch: int, _length: int | None) -> Arrays:
+    """The spectrograms of rising tones over noise, each 30 seconds long."""
+    from transformers import AutoFeatureExtractor
+
+    extractor = AutoFeatureExtractor.from_pretrained(model.repository)
+    rate, rng = extractor.sampling_rate, np.random.default_rng(0)
+    time = np.arange(30 * rate) / rate
+    sounds = [
+        0.3 * np.sin(2 * np.pi * (200 + 50 * i + 20 * time) * time) + rng.normal(0, 0.05, time.size)
+        for i in range(batch)
+    ]
+    features = extractor(sounds, sampling_rate=rate, return_tensors="np").input_features
+    return {"input_features": np.ascontiguousarray(features, np.float32)}
+
+
 MODELS = {
     model.name: model
     for model in (
         Model("minilm", "Xenova/all-MiniLM-L6-v2", _minilm, _text, "onnx/model.onnx"),
-        Model("resnet50", "timm/resnet50.a1_in1k", _resnet, _images),
+        Model("resnet50", "timm/resnet50.a1_in1k", _timm, _images),
         Model("distilgpt2", "distilbert/distilgpt2", _gpt2, _text),
+        Model("mobilenetv3", "timm/mobilenetv3_large_100.ra_in1k", _timm, _images),
+        Model("dinov2", "facebook/dinov2-small", _dinov2, _images),
+        Model("whisper", "openai/whisper-tiny", _whisper, _sounds),
     )
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 import statistics
 import tempfile
@@ -13,7 +14,7 @@ import onnx_trace
 from engines import numpy_engine
 from models import MODELS
 from report import milliseconds, print_head, print_row
-from workers import Options, check, prepare, start, write_model
+from workers import TOKENS, Options, check, prepare, start, write_model
 from workloads import WORKLOADS, Array, Namespace, Workload, normal
 
 NO_CACHE = "/dev/null"
@@ -51,6 +52,21 @@ def first_results(args: Options) -> None:
             )
         print_row(name, milliseconds(cold), milliseconds(jax), f"{ratios[-1]:.1f}", *later)
     print(f"\nMedian: {statistics.median(ratios):.1f}")
+
+
+def models(args: Options) -> None:
+    """Loading a model and its first result, each in a new process that has no compiled code."""
+    engines = ("lazuli", "ORT")
+    print_head("Load and first result, in ms", *engines, "ORT / lazuli")
+    for name, model in MODELS.items():
+        write_model(model.onnx_file(), model.inputs(model, 1, TOKENS), args.folder)
+        times: dict[str, list[float]] = {engine: [] for engine in engines}
+        for _, engine in itertools.product(range(args.rounds), engines):
+            with ExitStack() as stack:
+                worker = start(engine, args, stack, LAZULI_CACHE_DIR=NO_CACHE)
+                times[engine].append(worker.ask(f"model {name}"))
+        ours, theirs = map(statistics.median, times.values())
+        print_row(name, milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.2f}")
 
 
 def random_chain(length: int) -> Workload:

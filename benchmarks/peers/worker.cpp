@@ -46,6 +46,7 @@ class Worker {
   double answer(const std::string& command, const std::string& argument) {
     if (command == "time") return median_microseconds(call_, std::stod(argument));
     if (command == "model") return load_model();
+    if (command == "product") return load_product(argument);
     if (command == "train") return load_loss(workloads::named(argument, losses_));
     if (command != "ask") return load_workload(workloads::named(argument), command == "record");
     if (argument == "compiled") return static_cast<double>(lz::stats().kernels_compiled);
@@ -76,6 +77,23 @@ class Worker {
       return outputs;
     };
     call_ = records ? afresh : work.compile(inputs_, weights_);
+    return first_call(Clock::now());
+  }
+
+  // The operands are lent out, so lazuli keeps no packed copy of them, as a BLAS cannot.
+  double load_product(const std::string& form) {
+    inputs_.clear();
+    loans_.clear();
+    for (int i = 0; i < (form == "causal" ? 3 : 2); ++i) {
+      inputs_.push_back(lz::load_npy(folder_ / ("operand_" + std::to_string(i) + ".npy")));
+      loans_.push_back(lz::from_dlpack(lz::to_dlpack(inputs_.back())));
+    }
+    const auto function = lz::compile([form](const Arrays& x) {
+      if (form == "causal") return lz::attention(x[0], x[1], x[2], {.is_causal = true});
+      return lz::matmul(form[0] == 't' ? lz::transpose(x[0]) : x[0],
+                        form[1] == 't' ? lz::transpose(x[1]) : x[1]);
+    });
+    call_ = [this, function] { return Arrays{function(loans_)}; };
     return first_call(Clock::now());
   }
 
@@ -112,6 +130,7 @@ class Worker {
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;
+  Arrays loans_;
   std::function<Arrays()> call_;
 };
 

@@ -10,9 +10,12 @@ from pathlib import Path
 
 import numpy as np
 from engines import ENGINES, MODEL_ENGINES, Call
+from products import peer_call
 from programs import PROGRAMS
 from training import LOSSES, TRAINERS
 from workloads import WORKLOADS
+
+LIBRARIES = {"ORT": "onnxruntime", "OpenVINO": "openvino"}
 
 
 def load_workload(engine: str, name: str, folder: Path) -> Call:
@@ -54,9 +57,12 @@ def main() -> None:
             print(median_microseconds(call, float(argument)), flush=True)
             continue
         if command == "model":
-            importlib.import_module("onnxruntime" if engine == "ORT" else "torch")
+            importlib.import_module(LIBRARIES.get(engine, "torch"))
             start = time.perf_counter()
             call = load_model(engine, argument, Path(folder))
+        elif command == "product":
+            call = peer_call(engine, argument, Path(folder))
+            start = time.perf_counter()
         else:
             call = load_workload(engine, argument, Path(folder))
             start = time.perf_counter()

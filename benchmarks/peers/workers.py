@@ -7,6 +7,8 @@ A worker reads a command from each line, and answers with a number:
     train NAME      the same for a loss, of which each call is a step of training
     model NAME      the same for the model in onnx_file.txt, with the arrays in inputs/; the time
                     includes loading it
+    product FORM    the same for one product of operand_0.npy and so on: a matmul in a layout such
+                    as "nt", or "causal" attention. Nothing is kept from one call to the next
     time SECONDS    calls it for that long, and answers with the median call in microseconds
 
 lazuli's also knows:
@@ -147,9 +149,9 @@ def race(
     return take_turns(workers, args)
 
 
-def take_turns(workers: list[Worker], args: Options) -> list[float]:
-    """Returns each worker's microseconds: the median of its rounds."""
-    turn = (f"time {WARM_UP_SECONDS}", f"time {args.seconds}")
+def take_turns(workers: list[Worker], args: Options, share: float = 1) -> list[float]:
+    """Returns each worker's microseconds: the median of its rounds. `share` shortens the turns."""
+    turn = (f"time {share * WARM_UP_SECONDS}", f"time {share * args.seconds}")
     table = [[worker.ask(*turn) for worker in workers] for _ in range(args.rounds)]
     return [statistics.median(times) for times in zip(*table, strict=True)]
 

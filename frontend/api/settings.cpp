@@ -41,6 +41,11 @@ void set_thread_count(int count) {
 bool fusion_enabled() { return settings().fusion; }
 void set_fusion_enabled(bool enabled) { settings().fusion = enabled; }
 
+std::string product_backend() { return std::string(backends::name_of(settings().products.load())); }
+void set_product_backend(std::string_view name) {
+  settings().products = backends::preference_named("set_product_backend", name);
+}
+
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
   for (const passes::Pass& pass : passes::pipeline()) names.emplace_back(pass.name);

@@ -15,7 +15,7 @@ using runtime::Executable;
 constinit std::atomic<ObserverMaker> observer_maker = nullptr;
 
 std::unique_ptr<runtime::Backend> backend_for(Device device, const PlanSettings& settings) {
-  return backends::backend_of(device, settings.threads, *settings.thresholds);
+  return backends::backend_of(device, settings.threads, *settings.thresholds, settings.products);
 }
 
 // Names the user's first op on a type that the device lacks.

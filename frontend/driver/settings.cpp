@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "backends/registry.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lazuli::frontend {
@@ -18,16 +19,23 @@ int initial_thread_count() {
   return checked_thread_count("LAZULI_THREADS", end == text.end() ? count : 0, text);
 }
 
+cpu::Preference initial_preference() {
+  constexpr const char* kVariable = "LAZULI_PRODUCT_BACKEND";
+  const char* name = std::getenv(kVariable);
+  return backends::preference_named(kVariable, name != nullptr && *name != '\0' ? name : "auto");
+}
+
 }  // namespace
 
 Settings& Settings::of_process() {
-  static Settings settings{initial_thread_count()};
+  static Settings settings{initial_thread_count(), initial_preference()};
   return settings;
 }
 
 PlanSettings PlanSettings::current() {
   const Settings& set = Settings::of_process();
-  PlanSettings result{runtime::granted_threads(set.threads), set.disabled_passes, set.thresholds};
+  PlanSettings result{runtime::granted_threads(set.threads), set.disabled_passes, set.thresholds,
+                      set.products};
   if (set.fusion) return result;
   for (std::size_t i = 0; i < passes::pipeline().size(); ++i) {
     if (passes::pipeline()[i].role == passes::Pass::Role::Fuses)

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "backends/cpu/preference.hpp"
 #include "ir/message.hpp"
 #include "ir/thresholds.hpp"
 #include "passes/pipeline.hpp"
@@ -16,6 +17,7 @@ struct Settings {
   static Settings& of_process();
 
   std::atomic<int> threads;
+  std::atomic<cpu::Preference> products;
   std::atomic<bool> fusion{true};
   std::atomic<passes::PassSet> disabled_passes{0};
   // Only tests change these. Plans are cached by the address, so they must be static and constant.
@@ -29,12 +31,13 @@ struct PlanSettings {
   int threads = 1;
   passes::PassSet disabled = 0;
   const ir::Thresholds* thresholds = &ir::kDefaultThresholds;
+  cpu::Preference products = cpu::Preference::Cheaper;
 };
 
 // See ir/key.hpp.
 inline auto key_fields(const PlanSettings& settings) {
-  const auto& [threads, disabled, thresholds] = settings;
-  return std::tie(threads, disabled, thresholds);
+  const auto& [threads, disabled, thresholds, products] = settings;
+  return std::tie(threads, disabled, thresholds, products);
 }
 
 // Throws unless a plan can have this many threads. The error starts with `what`, and quotes

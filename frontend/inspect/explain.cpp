@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "backends/registry.hpp"
 #include "frontend/graph/graph_state.hpp"
@@ -79,12 +80,49 @@ Touched touched_by(const ir::Contraction& product) {
   return touched;
 }
 
+Touched touched_by_views(const auto& work, std::size_t buffers) {
+  Touched touched(buffers);
+  ir::for_each_view(work, [&](int buffer, const ir::Layout& view) {
+    std::int64_t reach = 1;
+    for (std::size_t i = 0; i < view.shape.size(); ++i)
+      reach *= view.strides[i] != 0 ? view.shape[i] : 1;
+    touched[buffer] += reach;
+  });
+  return touched;
+}
+
+// The elementwise ops that follow a product inside its kernel, whichever pass put them there.
+std::vector<std::string> post_ops_of(const ir::Graph& graph, const ir::Printer& printer,
+                                     const std::vector<ValueId>& computed) {
+  std::vector<std::string> texts;
+  std::set<ValueId> following;
+  for (const ValueId id : computed) {
+    const ir::Node& node = graph[id];
+    const auto follows = [&](ValueId input) { return following.contains(input); };
+    if (is_contraction(node.op)) {
+      // What lies between two products is no epilogue.
+      if (follows(node.inputs[0]) || follows(node.inputs[1])) texts.clear();
+      std::ranges::move(printer.post_ops(id, true), std::back_inserter(texts));
+    } else if (std::ranges::none_of(node.inputs, follows)) {
+      continue;
+    } else if (class_of(node.op) == ir::OpClass::Elementwise) {
+      std::vector<ValueId> others(node.inputs.begin(), node.inputs.end());
+      others.erase(std::ranges::find_if(others, follows));
+      texts.push_back(cat(info(node.op).name, printer.operands(others, true)));
+    }
+    following.insert(id);
+  }
+  return texts;
+}
+
 std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
   if (step.is_copy && plan.slots[step.buffers[0]] == plan.slots[step.buffers.back()]) return 0;
   const std::size_t count = step.buffers.size();
   const auto touched = ir::match<Touched>(
       step.work, [&](const ir::LoopProgram& program) { return touched_by(program, count); },
       [](const ir::Contraction& product) { return touched_by(product); },
+      [&](const ir::FusedProduct& work) { return touched_by_views(work, count); },
+      [&](const ir::Attention& work) { return touched_by_views(work, count); },
       [&](const ir::AxisProblem&) { return Touched(count, ir::kMaxElements); },
       [&](const ir::Exchange&) { return Touched(count, ir::kMaxElements); });
   std::uint64_t bytes = 0;
@@ -151,6 +189,15 @@ void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
   }
 }
 
+std::string implementation_of(const runtime::Executable& executable, std::size_t number) {
+  const ir::Step& step = executable.plan().steps[number];
+  return cat(executable.kernel(number).implementation(),
+             step.tile ? cat(", on each of ", ir::element_count(step.tile->parts[0].corners.shape),
+                             " tiles")
+                       : "",
+             step.choice.reason.empty() ? "" : "; ", step.choice.reason);
+}
+
 std::string code_of(const ReportState& state, std::size_t kernel, runtime::CodeForm form) {
   if (kernel >= state.kernel_numbers.size()) {
     Site{"Report"}.fail("there is no kernel ", kernel, " among its ", state.kernel_numbers.size());
@@ -194,11 +241,9 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       std::size_t last = i;  // Steps before it only fill in the base of a scatter or an update.
       while (last + 1 < plan.steps.size() && plan.steps[last + 1].kernel == number) ++last;
       kernel.backend = plan.steps[last].choice.method.backend;
-      kernel.implementation = state->executable->kernel(last).implementation();
-      if (const std::optional<ir::Tile>& tile = plan.steps[i].tile)
-        kernel.implementation +=
-            cat(", on each of ", ir::element_count(tile->parts[0].corners.shape), " tiles");
-      kernel.post_ops = printer.post_ops(roots[number][0], true);
+      kernel.implementation = implementation_of(*state->executable, last);
+      kernel.post_ops = post_ops_of(graph, printer, values[number].computed);
+
       for (const ValueId id : values[number].computed) {
         if (graph[ir::strip_reshapes(graph, id)].op == ir::Op::Constant)
           continue;  // Shown in place.
@@ -273,6 +318,11 @@ Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLoc
     add_compile_stages(report, recording);
   }
   time_kernels(report, bindings);
+  // A product knows only now whether its weights were packed.
+  const ReportState& plan = ReportState::of(report);
+  for (std::size_t step = 0; step < plan.kernel_of_step.size(); ++step)
+    report.kernels[plan.kernel_of_step[step]].implementation =
+        implementation_of(*plan.executable, step);
   const Device measured = device == Device::reference() ? backends::first_device() : device;
   report.limits = raised_to_reach(machine_limits(measured, settings.threads), report.kernels);
   return report;

@@ -46,7 +46,8 @@ std::string_view sentence(ir::Boundary boundary) {
              "reshape "
              "before you transpose, slice or broadcast.";
     case Strides:
-      return "there is no fast kernel for the layout of this view, so it is copied. A matmul needs "
+      return "there is no fast kernel for the layout of this view, so it is copied. In oneDNN, a "
+             "matmul needs "
              "one of "
              "the last two axes to be contiguous, and no axis reversed or broadcast. A convolution "
              "needs "
@@ -56,10 +57,10 @@ std::string_view sentence(ir::Boundary boundary) {
              "similar "
              "operands, stack them into one array and reduce over it.";
     case NoPostOp:
-      return "the next op cannot be fused into a matmul or a convolution. Those that can are +, -, "
-             "*, "
-             "division by another value, relu, gelu, silu, sigmoid, tanh, sqrt, abs, neg and "
-             "round.";
+      return "the next op cannot be fused into a matmul or a convolution. Generated code for the "
+             "CPU fuses any elementwise work that reads each element once, unless a reduction's "
+             "loop has taken that work. oneDNN and OpenCL fuse +, -, *, division by another value, "
+             "relu, gelu, silu, sigmoid, tanh, sqrt, abs, neg and round.";
     // It follows the list of the uses.
     case SeveralUses:
       return "so the ops that follow cannot be fused into the kernel that computes it.";
@@ -76,9 +77,8 @@ std::string_view sentence(ir::Boundary boundary) {
              "loop. There "
              "is nothing to change.";
     case Refused:
-      return "the backend has no fast kernel that includes the next op. oneDNN fuses float32 and "
-             "bfloat16 "
-             "ops whose other operand is a number, a row or a whole array.";
+      return "the backend has no fast kernel that includes the next op. oneDNN fuses float32 ops "
+             "whose other operand is a number, a row or a whole array.";
   }
   return "";
 }

@@ -28,6 +28,13 @@ bool fusion_enabled();
 /// With fusion off, each op is a kernel of its own. Views still copy nothing.
 void set_fusion_enabled(bool enabled);
 
+/// What runs matmuls and convolutions on the CPU: `LAZULI_PRODUCT_BACKEND`, or else "auto", which
+/// chooses for each by its estimated cost.
+std::string product_backend();
+/// Changes it, to "auto", "llvm" or "onednn". Work for which the named backend has no kernel still
+/// goes to the other.
+void set_product_backend(std::string_view name);
+
 /// The compiler's passes, in order. They are for looking into a plan, and may change.
 std::vector<std::string> pass_names();
 /// Leaves out a pass, or puts it back: a way to find the one that causes a fault or a slowdown.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/kernel_body.hpp"
+#include "passes/plan/attention_writer.hpp"
 #include "passes/plan/loop_writer.hpp"
 #include "passes/strided.hpp"
 
@@ -41,7 +42,7 @@ bool grow(const Graph& graph, KernelBody& body, const std::vector<ValueId>& root
     const bool stored = root != roots.rend() && *root == id;
     if (stored) {
       ++root;
-    } else if (is_leaf(node.op) || node.is_stored()) {
+    } else if (is_leaf(node.op) || node.is_stored() || is_contraction(node.op)) {
       continue;
     }
     if (class_of(node.op) == ir::OpClass::Gather && is_root(as_strided(graph, node.inputs[0]).base))
@@ -52,7 +53,7 @@ bool grow(const Graph& graph, KernelBody& body, const std::vector<ValueId>& root
 }
 
 [[noreturn]] void cannot_lower(const Node& root) {
-  internal_error(cat("kernel ", root.kernel, " is not one loop"));
+  internal_error(cat("kernel ", root.kernel, " is not one step"));
 }
 
 ir::Step lower_piece(const Graph& graph, ValueId whole, ValueId piece, const ir::Layout& window) {
@@ -77,15 +78,16 @@ ir::Step lower_call(const Graph& graph, ValueId id) {
   return step;
 }
 
-std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId>& roots) {
+std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId>& roots,
+                                   const ir::Thresholds& thresholds) {
   std::vector<ir::Step> steps;
   if (roots.empty()) return steps;
   const Node& node = graph[roots[0]];
   if (node.size() == 0 && !is_collective(node.op)) return steps;
-  if (is_fusible(node.op)) {
-    std::optional<Loop> loop = try_lower_loop(graph, roots);
-    if (!loop) cannot_lower(node);
-    steps.push_back(std::move(*loop).as_step());
+  if (is_fusible(node.op) || is_contraction(node.op)) {
+    std::optional<ir::Step> step = try_lower_step(graph, roots, thresholds);
+    if (!step) cannot_lower(node);
+    steps.push_back(std::move(*step));
     return steps;
   }
   const std::vector<ir::Layout> windows = ir::piece_layouts(graph, node);
@@ -112,10 +114,39 @@ std::optional<Loop> try_lower_loop(const Graph& graph, const std::vector<ValueId
   return write_loop(graph, body, results);
 }
 
-std::vector<ir::Step> lower(const Graph& graph) {
+std::optional<ir::Step> try_lower_step(const Graph& graph, const std::vector<ValueId>& roots,
+                                       const ir::Thresholds& thresholds) {
+  const ir::KernelValues values = kernel_values_and_bases(graph, roots);
+  std::vector<ValueId> products;
+  bool has_rows = false;
+  for (const ValueId id : values.computed) {
+    if (is_contraction(graph[id].op)) {
+      products.push_back(id);
+    } else if (!is_fusible(graph[id].op)) {
+      return std::nullopt;
+    }
+    has_rows = has_rows || graph[id].op == ir::Op::Exp || reduces_row(graph, graph[id]);
+  }
+  if (products.empty()) {
+    std::optional<Loop> loop = try_lower_loop(graph, roots);
+    return loop ? std::optional(std::move(*loop).as_step()) : std::nullopt;
+  }
+  const ProductWriter writer(graph, roots, values);
+  const auto is_in_memory = [&](ValueId id) {
+    return !writer.is_computed(as_strided(graph, id).base);
+  };
+  if (products == roots && roots.size() == 1 &&
+      std::ranges::all_of(graph[roots[0]].inputs, is_in_memory))
+    return lower_call(graph, roots[0]);
+  if (std::optional<ir::Step> step = try_lower_products(graph, writer, products, roots))
+    return step;
+  return has_rows ? try_lower_attention(graph, writer, values.computed, thresholds) : std::nullopt;
+}
+
+std::vector<ir::Step> lower(const Graph& graph, const ir::Thresholds& thresholds) {
   std::vector<ir::Step> steps;
   for (const std::vector<ValueId>& roots : ir::kernel_roots(graph)) {
-    for (ir::Step& step : lower_kernel(graph, roots)) {
+    for (ir::Step& step : lower_kernel(graph, roots, thresholds)) {
       step.kernel = graph[roots[0]].kernel;
       steps.push_back(std::move(step));
     }

@@ -5,17 +5,25 @@
 #include <vector>
 
 #include "ir/plan.hpp"
+#include "ir/thresholds.hpp"
 #include "passes/plan/loop_writer.hpp"
 
 namespace lazuli::passes {
 
 // The steps of every kernel, in order.
-std::vector<ir::Step> lower(const ir::Graph& graph);
+std::vector<ir::Step> lower(const ir::Graph& graph, const ir::Thresholds& thresholds);
+
+// The step that stores all of these ascending values, if loops and contractions compute them and
+// one step can.
+std::optional<ir::Step> try_lower_step(const ir::Graph& graph,
+                                       const std::vector<ir::ValueId>& roots,
+                                       const ir::Thresholds& thresholds);
 
 // Whether the kernel that stores this node is one loop, which could store other values too.
 bool is_single_loop(const ir::Node& root);
 
-// The loop that stores all of these ascending values, if one loop can.
+// The loop that stores all of these ascending values, if one loop can. It loads the
+// results of contractions, whether they are stored or not.
 std::optional<Loop> try_lower_loop(const ir::Graph& graph, const std::vector<ir::ValueId>& roots);
 
 }  // namespace lazuli::passes

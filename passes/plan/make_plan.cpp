@@ -1,5 +1,7 @@
 #include "passes/plan/make_plan.hpp"
 
+#include <algorithm>
+
 #include "ir/verify_plan.hpp"
 #include "passes/plan/lower.hpp"
 #include "passes/plan/plan_memory.hpp"
@@ -8,13 +10,26 @@
 
 namespace lazuli::passes {
 
+namespace {
+
+// Those are generated, as loops are.
+bool is_fused_product(const ir::Graph& graph, const std::vector<ir::ValueId>& roots) {
+  if (!is_contraction(graph[roots[0]].op)) return false;
+  return roots.size() > 1 || std::ranges::any_of(graph[roots[0]].inputs, [&](ir::ValueId input) {
+           const ir::Node& base = graph[as_strided(graph, input).base];
+           return !base.is_stored() && !is_leaf(base.op);
+         });
+}
+
+}  // namespace
+
 ir::Plan make_plan(ir::Graph graph, const ir::Target& target, bool forms_bands) {
   ir::Plan plan;
   plan.graph = std::move(graph);
   if (forms_bands) {
-    form_bands(plan, lower(plan.graph), target);
+    form_bands(plan, lower(plan.graph, target.thresholds), target);
   } else {
-    plan.set_steps(lower(plan.graph));
+    plan.set_steps(lower(plan.graph, target.thresholds));
   }
   for (ir::Step& step : plan.steps) {
     step.choice = (step.tile ? target.choose_for_tile(step.tile->work) : target.choose(step.work))
@@ -30,9 +45,9 @@ std::vector<std::string_view> kernel_backends(const ir::Graph& graph, const ir::
   std::vector<std::string_view> backends;
   for (const std::vector<ir::ValueId>& roots : ir::kernel_roots(graph)) {
     const ir::Node* root = roots.empty() ? nullptr : &graph[roots[0]];
-    const bool is_call = root != nullptr && !is_fusible(root->op) &&
-                         class_of(root->op) != ir::OpClass::Assemble &&
-                         (root->size() > 0 || is_collective(root->op));
+    const bool is_call =
+        root != nullptr && !is_fusible(root->op) && class_of(root->op) != ir::OpClass::Assemble &&
+        (root->size() > 0 || is_collective(root->op)) && !is_fused_product(graph, roots);
     const auto choice = is_call ? target.choose(call_of(graph, *root)) : std::nullopt;
     backends.push_back(choice ? choice->method.backend : loop_backend(target));
   }

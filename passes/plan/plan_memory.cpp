@@ -42,14 +42,26 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
         return is_addend(product, read) &&
                std::ranges::count(step.buffers, step.buffers[read]) == 1;
       },
-      [](const ir::AxisProblem&) { return false; }, [](const ir::Exchange&) { return false; });
+      [&](const ir::FusedProduct& fused) {
+        const auto is_read = [&](const ir::Access& access) {
+          return std::cmp_equal(access.buffer, read);
+        };
+        std::int64_t views = 0;  // All must be the epilogue's.
+        ir::for_each_view(
+            fused, [&](int buffer, const ir::Layout&) { views += std::cmp_equal(buffer, read); });
+        return views == std::ranges::count_if(fused.epilogue.accesses, is_read) &&
+               is_read_where_written(fused.epilogue, read, written);
+      },
+      [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
+      [](const ir::Exchange&) { return false; });
 }
 
 // On a bad index, or on ranks that disagree.
 bool may_fail(const Step& step) {
   return ir::match<bool>(
       step.work, [](const ir::LoopProgram& program) { return program.has_lookup(); },
-      [](const ir::Contraction&) { return false; }, [](const ir::AxisProblem&) { return false; },
+      [](const ir::Contraction&) { return false; }, [](const ir::FusedProduct&) { return false; },
+      [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
       [](const ir::Exchange&) { return true; });
 }
 

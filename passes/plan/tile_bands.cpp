@@ -50,6 +50,8 @@ class BandFinder {
     auto tile = ir::match<std::optional<Tile>>(
         step.work, [&](const ir::LoopProgram& program) { return cut(step, program); },
         [&](const ir::Contraction& product) { return cut(step, product); },
+        [](const ir::FusedProduct&) { return std::nullopt; },
+        [](const ir::Attention&) { return std::nullopt; },
         [](const ir::AxisProblem&) { return std::nullopt; },
         [](const ir::Exchange&) { return std::nullopt; });
     if (!tile || !is_local_ || !target_.choose_for_tile(tile->work)) return std::nullopt;
@@ -102,6 +104,7 @@ class BandFinder {
     for (Layout& operand : problem.operands) narrow(operand, true);
     narrow(result, true);
     problem.shape = result.shape;
+    problem.shares_buffer = false;  // Each has a corner of its own.
     tile.work = std::move(problem);
     return tile;
   }
@@ -201,6 +204,7 @@ std::int64_t count_tiles(const Step& step, const ir::Target& target) {
   return ir::match<std::int64_t>(
       step.work, [](const ir::LoopProgram&) { return 0; },
       [&](const ir::Contraction& product) { return count_tiles(product, target); },
+      [](const ir::FusedProduct&) { return 0; }, [](const ir::Attention&) { return 0; },
       [](const ir::AxisProblem&) { return 0; }, [](const ir::Exchange&) { return 0; });
 }
 

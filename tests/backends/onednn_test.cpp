@@ -1,13 +1,17 @@
 #include <omp.h>
 
-#include "tests/support/testing.hpp"
+#include "tests/support/products.hpp"
 
 namespace lazuli::testing {
 namespace {
 
 constexpr Tolerance kRounding{1e-4, 1e-4};
 
-TEST(OneDnn, EveryPostOpFusesAndAgreesWithTheReference) {
+class OneDnn : public ::testing::Test {
+  OneDnnGuard settings_;
+};
+
+TEST_F(OneDnn, EveryPostOpFusesAndAgreesWithTheReference) {
   const std::vector<NDArray> inputs{noise(1, {20, 30}), noise(2, {30, 40}), noise(3, {40}),
                                     noise(4, {20, 40})};
   const auto smooth = [](const auto& v) {
@@ -20,8 +24,15 @@ TEST(OneDnn, EveryPostOpFusesAndAgreesWithTheReference) {
   EXPECT_TRUE(holds(round(matmul(halves, evaluated(eye(3)))), {0, 2, -2}));
 }
 
+TEST_F(OneDnn, BFloat16RoundsAfterEachPostOp) {
+  const std::vector inputs{whole(1, {40, 130}, DType::BFloat16) * 0.75,
+                           whole(2, {130, 40}, DType::BFloat16) * 2.75};
+  EXPECT_TRUE(
+      agrees_with_reference([](const auto& v) { return 1.2 - matmul(v[0], v[1]); }, inputs));
+}
+
 // Without AVX-512, generated code takes over at the activation.
-TEST(OneDnn, ALargeResultKeepsItsWholeChainInOneLaunch) {
+TEST_F(OneDnn, ALargeResultKeepsItsWholeChainInOneLaunch) {
   for (int mask = 0; mask < 8; ++mask) {
     Shape shape{3, 101, 130};
     for (int axis = 0; axis < 3; ++axis) shape[axis] = (mask >> axis & 1) != 0 ? shape[axis] : 1;
@@ -41,7 +52,7 @@ TEST(OneDnn, ALargeResultKeepsItsWholeChainInOneLaunch) {
   EXPECT_TRUE(agrees_with_reference(gated, images, kRounding));
 }
 
-TEST(OneDnn, NoShapeOfOperandRunsAReferenceKernel) {
+TEST_F(OneDnn, NoShapeOfOperandRunsAReferenceKernel) {
   const Shape result{2, 3, 8, 16};
   for (const Shape& b_shape : {Shape{2, 3, 5, 16}, Shape{5, 16}}) {
     for (int mask = 0; mask < 16; ++mask) {
@@ -57,7 +68,7 @@ TEST(OneDnn, NoShapeOfOperandRunsAReferenceKernel) {
   }
 }
 
-TEST(OneDnn, StridedOperandsAreReadInPlaceOrCopied) {
+TEST_F(OneDnn, StridedOperandsAreReadInPlaceOrCopied) {
   const std::vector<NDArray> inputs{noise(1, {6, 4, 10}), noise(2, {6, 4, 10})};
   const auto heads = [](const auto& v) {
     return matmul(swapaxes(v[0], 0, 1), transpose(v[1], {1, 2, 0}));
@@ -71,12 +82,12 @@ TEST(OneDnn, StridedOperandsAreReadInPlaceOrCopied) {
   EXPECT_TRUE(agrees_with_reference(reversed, inputs, kRounding));
 }
 
-TEST(OneDnn, AChainContinuesThroughAReshape) {
+TEST_F(OneDnn, AChainContinuesThroughAReshape) {
   const NDArray w = noise(1, {30, 40});
   EXPECT_EQ(launches({relu(matmul(noise(2, {30}), w) + noise(3, {40}))}), 1);
 }
 
-TEST(OneDnn, ASecondProductAccumulatesOntoTheFirst) {
+TEST_F(OneDnn, ASecondProductAccumulatesOntoTheFirst) {
   const std::vector<NDArray> inputs{noise(1, {20, 700}), noise(2, {700, 20})};
   const auto both = [](const auto& v) {
     return relu(matmul(v[0], v[1]) + matmul(transpose(v[1]), v[1]));
@@ -88,13 +99,13 @@ TEST(OneDnn, ASecondProductAccumulatesOntoTheFirst) {
   EXPECT_TRUE(matches(evaluated(total) - addend, matmul(inputs[0], inputs[1]), {0, 1e-3}));
 }
 
-TEST(OneDnn, AScalarPostOpNeverGoesStale) {
+TEST_F(OneDnn, AScalarPostOpNeverGoesStale) {
   const NDArray identity = evaluated(eye(2));
   for (const double scale : {2.0, 5.0})
     EXPECT_TRUE(holds(sum(matmul(identity, identity) * scale), {2 * scale}));
 }
 
-TEST(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
+TEST_F(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
   const NDArray x = evaluated(ones({64, 512}));
   const auto before = stats().live_bytes;
   NDArray w = evaluated(ones({512, 512}));
@@ -110,7 +121,7 @@ TEST(OneDnn, WeightsArePackedOnceAndThePackDiesWithThem) {
     EXPECT_TRUE(all(evaluated(matmul(x, transpose(w))) == 1024).item<bool>());
 }
 
-TEST(OneDnn, TheFirstCallGivesTheSameBitsAsLaterOnes) {
+TEST_F(OneDnn, TheFirstCallGivesTheSameBitsAsLaterOnes) {
   for (const std::int64_t rows : {1, 2, 64}) {
     for (const Shape& shape : {Shape{384, 1536}, Shape{1536, 384}, Shape{4096, 100}}) {
       const NDArray x = noise(1, {rows, shape[0]}), w = noise(2, shape),
@@ -128,7 +139,7 @@ TEST(OneDnn, TheFirstCallGivesTheSameBitsAsLaterOnes) {
   }
 }
 
-TEST(OneDnn, PostOpsReadTheirOperandsRightlyForVectorsAndTransposes) {
+TEST_F(OneDnn, PostOpsReadTheirOperandsRightlyForVectorsAndTransposes) {
   for (const auto& [rows, columns] : {std::pair{8, 1}, {1, 8}, {1, 1}, {3, 8}}) {
     for (const Shape& operand :
          {Shape{2, 1, 1}, Shape{rows, 1}, Shape{columns}, Shape{2, rows, columns}}) {
@@ -140,7 +151,7 @@ TEST(OneDnn, PostOpsReadTheirOperandsRightlyForVectorsAndTransposes) {
   }
 }
 
-TEST(OneDnn, AWeightGradientRunsInsideTheProgramsOwnParallelRegion) {
+TEST_F(OneDnn, AWeightGradientRunsInsideTheProgramsOwnParallelRegion) {
   const NDArray x = ones({8, 16, 16, 16});
   const auto slope = compile(grad([&](const NDArray& w) { return sum(conv(x, w)); }));
   const NDArray w = evaluated(ones({16, 16, 3, 3})), expected = slope(w);
@@ -148,7 +159,7 @@ TEST(OneDnn, AWeightGradientRunsInsideTheProgramsOwnParallelRegion) {
   EXPECT_TRUE(matches(slope(w), expected));
 }
 
-TEST(OneDnn, IsRightWhenTheProgramTurnsParallelRegionsOff) {
+TEST_F(OneDnn, IsRightWhenTheProgramTurnsParallelRegionsOff) {
   const auto product = compile([](const NDArray& a, const NDArray& b) { return matmul(a, b); });
   const auto slope =
       compile(grad([](const NDArray& w, const NDArray& x) { return sum(conv(x, w)); }));
@@ -163,7 +174,7 @@ TEST(OneDnn, IsRightWhenTheProgramTurnsParallelRegionsOff) {
   omp_set_max_active_levels(levels);
 }
 
-TEST(OneDnn, LeavesAStepThatItCannotHoldToAMatmul) {
+TEST_F(OneDnn, LeavesAStepThatItCannotHoldToAMatmul) {
   for (int bits = 16; bits <= 30; bits += 2) {
     const ConvOptions options{.stride = {std::int64_t{1} << bits}};
     const auto loss = [&](const NDArray& w) { return sum(conv(ones({2, 16, 4, 4}), w, options)); };
@@ -171,7 +182,7 @@ TEST(OneDnn, LeavesAStepThatItCannotHoldToAMatmul) {
   }
 }
 
-TEST(OneDnn, PackedWeightsServeOtherBatchSizes) {
+TEST_F(OneDnn, PackedWeightsServeOtherBatchSizes) {
   const NDArray w = noise(1, {300, 200});
   for (const int rows : {1, 1, 5, 5, 130, 130, 1}) {
     EXPECT_TRUE(
@@ -180,7 +191,7 @@ TEST(OneDnn, PackedWeightsServeOtherBatchSizes) {
   }
 }
 
-TEST(OneDnn, EachPartOfABufferHasItsOwnPack) {
+TEST_F(OneDnn, EachPartOfABufferHasItsOwnPack) {
   const NDArray x = noise(1, {8, 200}), w = noise(2, {2, 200, 200});
   for (const int part : {0, 0, 1, 1, 0}) {
     EXPECT_TRUE(agrees_with_reference([&](const auto& v) { return matmul(v[0], v[1](part)); },
@@ -188,7 +199,7 @@ TEST(OneDnn, EachPartOfABufferHasItsOwnPack) {
   }
 }
 
-TEST(OneDnn, AnInfiniteCotangentTimesThePaddingIsNaN) {
+TEST_F(OneDnn, AnInfiniteCotangentTimesThePaddingIsNaN) {
   const auto slope = [](const std::vector<NDArray>& v) {
     return grad([&](const NDArray& w) { return sum(conv(v[0], w, {.padding = {1}}) * v[1]); })(
         ones_like(v[2]));

@@ -56,6 +56,11 @@ TEST_P(MiniLm, PaddingChangesNothing) {
 }
 
 TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
+  if (default_device() == Device::cpu()) {
+    // A layer is six projections, two norms, and attention, which joins the heads too.
+    EXPECT_EQ(explain(Graph::of({small_model()(ids(), mask())})).kernels.size(), 9 * kLayers + 3);
+    set_product_backend("onednn");
+  }
   const std::string plan = plan_text(small_model()(ids(), mask()));
   const int matmuls = count(plan, ", onednn (") + count(plan, " in registers)");
   EXPECT_EQ(matmuls, 8 * kLayers);

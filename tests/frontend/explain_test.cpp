@@ -26,7 +26,7 @@ TEST_F(Explain, GivesEachKernelsOpsLinesWorkAndReason) {
   const Report report = explain(layer);
   ASSERT_EQ(report.kernels.size(), 2U);
   const KernelReport& product = report.kernels[0];
-  EXPECT_EQ(product.backend, "onednn");
+  EXPECT_EQ(product.backend, "llvm");
   EXPECT_EQ(product.post_ops, (std::vector<std::string>{"mul 0.0625", "add %5", "tanh"}));
   EXPECT_EQ(product.ops.back().source, "layer.lz:8, layer.lz:9, layer.lz:10, layer.lz:11");
   EXPECT_EQ(product.flops, 512U * 128 * (2 * 256 + 3));
@@ -41,13 +41,15 @@ TEST_F(Explain, GivesEachKernelsOpsLinesWorkAndReason) {
   EXPECT_EQ(softmax.live_bytes, 4U * 512 * 128);  // In place.
   EXPECT_EQ(report.peak_bytes, 4U * 512 * 128);
   EXPECT_TRUE(has(report.text(), "peak memory: 256 KiB"));
-  EXPECT_EQ(report.llvm_ir(0).empty(), !has(product.implementation, "generated code"));
+  EXPECT_TRUE(has(report.llvm_ir(0), "define void @lazuli_matmul_float32_6x2("));
+  EXPECT_TRUE(has(report.llvm_ir(0), "define void @lazuli_mul_add_tanh("));
   EXPECT_TRUE(has(report.llvm_ir(1), "define void @lazuli_stage0_max("));
   EXPECT_TRUE(has(report.assembly(1), "lazuli_stage0_max:"));
   EXPECT_THROW((void)report.llvm_ir(2), Error);
 }
 
 TEST_F(Explain, AddsTimesAndSharesWhenItRuns) {
+  const OneDnnGuard settings;
   const ResourceScope scope(
       {.memory_limit = 1 << 20});  // Far less than measuring the machine takes.
   const Json report = Json::parse(explain(layer, inputs).json());
@@ -77,6 +79,7 @@ TEST_F(Explain, NamesStayText) {
 }
 
 TEST_F(Explain, ThePageIsSelfContainedAndKernelsAreColouredClusters) {
+  const OneDnnGuard settings;
   const std::string page = explain(layer).html();
   EXPECT_EQ(count(page, "<svg"), 2);
   EXPECT_TRUE(has(page, "id=\"kernel-1\""));
@@ -106,6 +109,7 @@ TEST_F(Explain, ThePageGroupsEqualKernelsAndPutsTheSlowestFirst) {
 }
 
 TEST_F(Explain, ThePictureHasEveryKernelWhenBandsReorderThem) {
+  const OneDnnGuard settings;
   const NDArray x = placeholder("x", {8, 200, 8});
   const Report report = explain(Graph({x}, {attention(exp(x), sin(x), cumsum(x, 1))}));
   ASSERT_TRUE(has(report.text(), "kept in the cache"));
@@ -117,8 +121,9 @@ TEST_F(Explain, ThePictureHasEveryKernelWhenBandsReorderThem) {
 
 TEST_F(Explain, AdvisesToEvaluateBeforehandOnlyWhatNoInputChanges) {
   const NDArray x = placeholder("x", {8, 8});
-  EXPECT_FALSE(has(explain(Graph({x}, {matmul(x, exp(x))})).text(), "beforehand"));
-  EXPECT_TRUE(has(explain(Graph({x}, {matmul(x, exp(noise(1, {8, 8})))})).text(), "beforehand"));
+  EXPECT_FALSE(has(explain(Graph({x}, {matmul(x, softmax(x))})).text(), "beforehand"));
+  EXPECT_TRUE(
+      has(explain(Graph({x}, {matmul(x, softmax(noise(1, {8, 8})))})).text(), "beforehand"));
 }
 
 TEST_F(Explain, NoLimitIsBelowWhatAKernelReached) {
@@ -186,10 +191,11 @@ TEST_F(Explain, TheDumpVariableWritesFilesThatRun) {
   for (const char* name : {"00-recorded.dot", "plan.txt", "plan.svg", "kernel0.ll", "kernel0.s"}) {
     EXPECT_GT(std::filesystem::file_size(plan / name), 0U) << name;
   }
-  EXPECT_TRUE(holds(Graph::load(plan / "15-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
+  EXPECT_TRUE(holds(Graph::load(plan / "17-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
 }
 
 TEST_F(Explain, TheProfilerWritesAChromeTrace) {
+  const OneDnnGuard settings;
   clear_caches();
   const Profiler profiler;
   const auto before = stats().library_kernels_created;

@@ -109,6 +109,8 @@ TEST(Passes, CanBeLeftOutOneByOne) {
   const SettingsGuard settings;
   const NDArray w = noise(1, {8, 8});
   EXPECT_EQ(launches({relu(matmul(w, w) + 1)}), 1);
+  set_pass_enabled("products", false);
+  EXPECT_EQ(launches({relu(matmul(w, w) + 1)}), 1);
   set_pass_enabled("post_ops", false);
   EXPECT_EQ(launches({relu(matmul(w, w) + 1)}), 2);
   set_pass_enabled("post_ops", true);

@@ -41,7 +41,7 @@ TEST_F(OnnxCommand, ChannelsLastLeavesAConvolutionOneKernel) {
   (void)folder.write(
       "c.onnx", onnx_bytes("g (float[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y) { y = Conv(x, w) }",
                            21, {{"w", noise(1, {8, 8, 3, 3})}}));
-  EXPECT_EQ(lazuli("bench c.onnx --json --seconds 0"), 0);
+  EXPECT_EQ(lazuli("bench c.onnx --json --seconds 0 --product-backend onednn"), 0);
   EXPECT_TRUE(has(out, "\"kernels\": 3,"));
   EXPECT_EQ(lazuli("bench c.onnx --json --seconds 0 --channels-last"), 0);
   EXPECT_TRUE(has(out, "\"kernels\": 1,"));

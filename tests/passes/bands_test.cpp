@@ -24,7 +24,8 @@ class Bands : public ::testing::Test {
   SettingsGuard settings_;
 };
 
-TEST_F(Bands, AttentionNeverStoresItsScores) {
+TEST_F(Bands, AttentionOnOneDnnNeverStoresItsScores) {
+  set_product_backend("onednn");
   for (const DType dtype : {DType::Float32, DType::Float64}) {
     for (const Shape& shape : {Shape{2, 4, 131, 8}, Shape{1, 1, 400, 8}}) {
       const Report plan =
@@ -37,6 +38,7 @@ TEST_F(Bands, AttentionNeverStoresItsScores) {
 }
 
 TEST_F(Bands, HeadsMayBeViewsAndOtherWorkMayComeBetween) {
+  set_product_backend("onednn");
   const auto layer = [](const std::vector<NDArray>& v) {
     const auto heads = [&](int i) {
       return swapaxes(reshape(matmul(v[0], v[1](i)), {2, 130, 4, 6}), 1, 2);

@@ -64,13 +64,15 @@ TEST_F(Fusion, EachBoundaryHasItsReason) {
   EXPECT_TRUE(
       has(plan_text(reshape(transpose(x), {-1})(Slice{1, 100})), "strides cannot describe"));
   EXPECT_TRUE(has(plan_text(take(exp(x), arange(3), 0)), "depend on data"));
-  EXPECT_TRUE(has(plan_text(matmul(exp(x), row)), "reads its operands from buffers"));
-  EXPECT_TRUE(has(plan_text(exp(transpose(matmul(x, transpose(y))))), "stored for the transpose"));
+  EXPECT_TRUE(has(plan_text(matmul(softmax(x), row)), "reads its operands from buffers"));
   EXPECT_TRUE(has(plan_text(concatenate({x, y}) * 2), "each of its pieces"));
-  EXPECT_TRUE(has(plan_text(cos(matmul(x, transpose(y)))), "the next op cannot be fused"));
+
   NDArray chain = x;
   for (int i = 0; i < 300; ++i) chain = chain + 1;
   EXPECT_TRUE(has(plan_text(chain), "reached its limit"));
+  const OneDnnGuard settings;
+  EXPECT_TRUE(has(plan_text(exp(transpose(matmul(x, transpose(y))))), "stored for the transpose"));
+  EXPECT_TRUE(has(plan_text(cos(matmul(x, transpose(y)))), "the next op cannot be fused"));
 }
 
 TEST_F(Fusion, ThePlanNamesTheUsersLines) {

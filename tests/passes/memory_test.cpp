@@ -68,7 +68,7 @@ TEST(MemoryPlan, ABadIndexLeavesDonatedInputsIntact) {
 
 TEST(LiveValues, OneThatIsStoredAnywayIsKept) {
   const NDArray w = noise(1, {32, 32});
-  const NDArray hidden = exp(w);
+  const NDArray hidden = softmax(w);
   eval(matmul(hidden, w));
   EXPECT_TRUE(hidden.is_evaluated());
 }

@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kMebibyte = 1 << 20;
 
 TEST(Caches, AreBoundedShownAndReturned) {
+  const OneDnnGuard settings;
   const NDArray w = noise(1, {256, 256});
   const auto serve = [&](int first, int last) {
     for (int rows = first; rows < last; ++rows) eval(relu(matmul(exp(ones({rows, 256})), w)));
@@ -48,6 +49,7 @@ TEST(Caches, TheNamesOfSourceFilesAreBounded) {
 }
 
 TEST(Caches, OnePrimitiveServesEveryOffset) {
+  const OneDnnGuard settings;
   const NDArray steps = noise(1, {50, 16, 128}), w = noise(2, {128, 128});
   const auto product = [&](int t) { return matmul(steps(t), w); };
   for (int t = 0; t < 3; ++t) eval(product(t));
@@ -62,6 +64,7 @@ TEST(Caches, ClearingDropsPackedWeights) {
   const NDArray x = noise(1, {1, 64, 16, 16}), filters = noise(2, {64, 64, 3, 3});
   const std::size_t before = stats().live_bytes;
   const Floats first = conv(x, filters).to_vector<float>();
+  eval(conv(x, filters));  // Only weights that are used again are worth a copy.
   EXPECT_GT(stats().live_bytes, before);
   clear_caches();
   EXPECT_EQ(stats().live_bytes, before);
@@ -233,6 +236,7 @@ TEST(LimitOnTheCpu, IsNotSpentOnTheArraysOfOtherThreads) {
 }
 
 TEST(LimitOnTheCpu, CountsPackedFilters) {
+  const OneDnnGuard settings;
   const NDArray x = noise(1, {1, 512, 7, 7}), filters = noise(2, {512, 512, 3, 3});
   const std::size_t before = stats().live_bytes;
   const ResourceScope scope({.memory_limit = 64 * kMebibyte});

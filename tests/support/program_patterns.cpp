@@ -1,5 +1,6 @@
 #include "tests/support/program_patterns.hpp"
 
+#include <cmath>
 #include <numbers>
 
 #include "frontend/api/bridge.hpp"
@@ -7,7 +8,10 @@
 namespace lazuli::testing {
 
 void PatternBuilder::pattern(Id x) {
-  switch (between(0, 7)) {
+  switch (between(0, 10)) {
+    case 8: return masked_attention();
+    case 9: return fused_products();
+    case 10: return special_convolution();
     case 0:
     case 1: return two_products();
     case 2:
@@ -81,6 +85,68 @@ void PatternBuilder::activated_product() {
         return is_gated ? z * v[gate] - v[bias] : z;
       },
       {a, b, bias, gate});
+}
+
+// Forwards, or the gradient by one of its operands.
+void PatternBuilder::masked_attention() {
+  const auto dtype = any_of<DType>({DType::Float32, DType::Float64});
+  const std::int64_t shared = between(1, 2), heads = shared * between(1, 2), depth = between(1, 6);
+  const std::int64_t queries = any_of<int>({1, 3, 7, 55}), keys = any_of<int>({5, 18, 70});
+  const Id q = finite_input({heads, queries, depth}, dtype);
+  const Id k = finite_input({shared, keys, depth}, dtype);
+  const Id w = finite_input({shared, keys, between(1, 9)}, dtype);
+  const Id mask = finite_input(broadcastable_to({heads, queries, keys}), dtype);
+  const int masking = between(0, 3), wanted = between(0, 5);
+  const bool is_causal = chance(0.5);
+  add_inexact(
+      [=](const Values& v) {
+        AttentionOptions options{.is_causal = is_causal, .scale = 0.125};
+        if (masking == 0) options.mask = v[mask] > 0;
+        if (masking == 1) options.mask = where(v[mask] > 0, v[mask], -HUGE_VAL);
+        const auto layer = [&](const Values& x) { return attention(x[0], x[1], x[2], options); };
+        const Values operands{v[q], v[k], v[w]};
+        if (wanted > 2) return layer(operands);
+        return grad([&](const Values& x) { return mean(square(layer(x))); })(operands)[wanted];
+      },
+      {q, k, w, mask});
+}
+
+// Exact work on both sides of products that share an operand.
+void PatternBuilder::fused_products() {
+  const auto dtype = any_of<DType>({DType::Float32, DType::Float64, DType::Int32});
+  const std::int64_t rows = between(1, 20), depth = between(1, 24), columns = between(1, 20) * 4;
+  const Id a = finite_input({between(1, 3), rows, depth}, dtype);
+  const Id b = finite_input({depth, columns}, chance(0.5) ? dtype : DType::Int8);
+  const Id c = finite_input({columns, depth}, dtype);
+  const Id x = chance(0.5) ? a : add([=](const Values& v) { return abs(v[a]) - 1; }, {a});
+  const Id y = add([=](const Values& v) { return matmul(v[x], v[b]); }, {x, b}, true);
+  const int choice = between(0, 3);
+  add(
+      [=](const Values& v) {
+        switch (choice) {
+          case 0: return clip(v[y], -2, 6) * matmul(v[x], transpose(v[c]));
+          case 1: return where(v[y] > 0, v[y], -v[y] * 2) + matmul(v[x], transpose(v[c]) * 2);
+          case 2: return swapaxes(reshape(v[y], {-1, rows, 2, columns / 2}), 1, 2) + 1;
+          default:
+            return matmul(transpose(v[b]).astype(dtype) + v[c],
+                          transpose(transpose(v[b]).astype(dtype) + v[c]));
+        }
+      },
+      {x, y, b, c}, true);
+}
+
+// For the depthwise kernel, and for Winograd's.
+void PatternBuilder::special_convolution() {
+  const bool is_depthwise = chance(0.5);
+  const std::int64_t channels = is_depthwise ? between(2, 20) : between(16, 18);
+  const std::int64_t window = is_depthwise ? between(1, 4) : 3,
+                     step = is_depthwise ? between(1, 2) : 1;
+  const Id x = finite_input({1, channels, between(11, 12), between(11, 16)}, DType::Float32);
+  const Id w = finite_input(
+      {is_depthwise ? channels : 16, is_depthwise ? 1 : channels, window, window}, DType::Float32);
+  const ConvOptions options{
+      .stride = {step}, .padding = {between(1, 2)}, .groups = is_depthwise ? channels : 1};
+  add_inexact([=](const Values& v) { return conv(v[x], v[w] / 64, options); }, {x, w});
 }
 
 void PatternBuilder::variance() {

@@ -16,6 +16,9 @@ class PatternBuilder : protected ProgramBuilder {
   Id finite_input(const Shape& shape, DType dtype);
   void two_products();
   void activated_product();
+  void masked_attention();
+  void fused_products();
+  void special_convolution();
   void variance();
   void stencil(Id x);
   void sums_over_ranks(Id x);

@@ -15,6 +15,7 @@ SettingsGuard::~SettingsGuard() {
   set_default_device(device_);
   set_thread_count(threads_);
   set_fusion_enabled(fusion_);
+  set_product_backend(product_backend_);
   for (const std::string& pass : pass_names()) set_pass_enabled(pass, true);
 }
 

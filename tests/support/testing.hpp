@@ -38,6 +38,13 @@ class SettingsGuard {
   Device device_ = default_device();
   int threads_ = thread_count();
   bool fusion_ = fusion_enabled();
+  std::string product_backend_ = product_backend();
+};
+
+// The same, and meanwhile oneDNN runs every product that it can.
+class OneDnnGuard : SettingsGuard {
+ public:
+  OneDnnGuard() { set_product_backend("onednn"); }
 };
 
 // Tests name their devices, so that listing them loads no driver. "opencl" is LAZULI_DEVICE if that

@@ -135,6 +135,10 @@ class Program {
           ->allow_extra_args(false);
     }
     command->add_flag("--no-fusion", no_fusion_, "Give each op a kernel of its own");
+    command
+        ->add_option("--product-backend", product_backend_,
+                     "What runs matmuls and convolutions on the CPU")
+        ->check(CLI::IsMember({"auto", "llvm", "onednn"}));
     command->add_option("--disable-pass", disabled_, "Leave out an optional pass; may be repeated")
         ->allow_extra_args(false)
         ->check(CLI::IsMember(lz::pass_names()));
@@ -155,6 +159,7 @@ class Program {
   void apply_settings() const {
     if (!device_.empty()) lz::set_default_device(lz::Device::from_name(device_));
     if (threads_ > 0) lz::set_thread_count(threads_);
+    if (!product_backend_.empty()) lz::set_product_backend(product_backend_);
     lz::set_fusion_enabled(!no_fusion_);
     for (const std::string& pass : disabled_) lz::set_pass_enabled(pass, false);
   }
@@ -163,6 +168,7 @@ class Program {
   Command chosen_ = nullptr;
   Options options_;
   std::string device_;
+  std::string product_backend_;
   int threads_ = 0;
   bool no_fusion_ = false;
   std::vector<std::string> disabled_;

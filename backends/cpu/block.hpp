@@ -1,0 +1,80 @@
+// The other thing that gets compiled. A block is the innermost part of a product: a few rows and
+// columns of sums, which stay in registers while it goes along the depth.
+//
+// Like a stage, it knows no size or stride, so one set of blocks serves every product of a type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <vector>
+
+#include "lazuli/dtype.hpp"
+
+namespace lazuli::cpu {
+
+enum class BlockKind : std::uint8_t {
+  Outer,      // Vectors run along the columns of b, and each element of a is broadcast.
+  Dot,        // Vectors run along the depth, which is contiguous in both operands.
+  Depthwise,  // As Outer, but each column has elements of a of its own, which are contiguous.
+};
+
+struct BlockSet {
+  BlockKind kind = BlockKind::Outer;
+  DType dtype = DType::Unknown;
+  DType b_dtype = DType::Unknown;  // It may be narrower, and is then converted in registers.
+};
+
+// See ir/key.hpp.
+inline auto key_fields(const BlockSet& set) {
+  const auto& [kind, dtype, b_dtype] = set;
+  return std::tie(kind, dtype, b_dtype);
+}
+
+struct BlockSize {
+  int rows = 0;
+  int width = 0;  // In vectors; for Dot, in columns.
+};
+
+// The functions of a set, in order: each height with each width, and the largest first. The sums of
+// that one fill the registers that its operands leave.
+inline std::vector<BlockSize> block_sizes(BlockKind kind, int vector_bytes) {
+  const bool has_32_registers = vector_bytes == 64;
+  std::vector<BlockSize> sizes;
+  for (const int rows : {6, 4, 2, 1}) {
+    for (const int width : {4, 2, 1}) {
+      const bool fits = kind == BlockKind::Dot ? rows <= (has_32_registers ? 4 : 2) && width != 2
+                                               : has_32_registers || width <= 2;
+      if (fits) sizes.push_back({rows, width});
+    }
+  }
+  return sizes;
+}
+
+// The calling convention. Strides and offsets count bytes.
+struct BlockCall {
+  // The depth is `runs` runs of `depth` elements. In a, each run starts at its own offset, as the
+  // rows of a convolution's window do. In b they follow each other. Dot has a single run.
+  const std::byte* a = nullptr;
+  std::int64_t a_row_stride = 0;
+  std::int64_t a_depth_stride = 0;
+  const std::int64_t* run_offsets = nullptr;
+  std::int64_t runs = 1;
+  std::int64_t depth = 0;
+
+  const std::byte* b = nullptr;
+  std::int64_t b_stride = 0;  // Along the depth; for Dot, from column to column.
+
+  std::byte* c = nullptr;
+  std::int64_t c_row_stride = 0;
+  std::int64_t adds = 0;     // Whether the sums are added to c, or replace it.
+  std::int64_t columns = 0;  // A block that is one vector wide touches only this many.
+
+  // With each step along the depth, the cache is asked for a little more of what is needed next.
+  const std::byte* ahead = nullptr;
+  std::int64_t ahead_stride = 0;
+};
+
+using BlockFunction = void (*)(const BlockCall* call);
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,228 @@
+// Runs a convolution in which each channel is a group of its own. Vectors run along the channels. A
+// task copies the part of the input that it needs, with its padding, so that every window is whole.
+#include <cstring>
+
+#include "backends/cpu/copy_tile.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/packed_weights.hpp"
+#include "ir/message.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lazuli::cpu {
+namespace {
+
+// Of the result, in one task.
+constexpr std::int64_t kFewestColumns = 18;
+constexpr std::int64_t kMostColumns = 120;
+
+constexpr std::int64_t kLargestPatch = std::int64_t{16} << 20;
+
+// One axis of space. A convolution with one axis gets a first axis of size 1.
+struct Axis {
+  Axis() = default;
+  Axis(const ir::FusedProduct& product, std::size_t axis)
+      : Axis(product, product.convolution.value(), axis) {}
+  Axis(const ir::FusedProduct& product, const ir::Convolution& geometry, std::size_t axis)
+      : input(product.a.layout.shape[axis + 1]),
+        result(product.shape[axis + 1]),
+        window(product.b[0].layout.shape[axis + 2]),
+        step(geometry.step[axis]),
+        dilation(geometry.dilation[axis]),
+        before(geometry.before[axis]) {}
+
+  // The padded input that this many results read.
+  [[nodiscard]] std::int64_t reach(std::int64_t results) const {
+    return (results - 1) * step + (window - 1) * dilation + 1;
+  }
+  [[nodiscard]] Range source(Range results) const {
+    return {results.first * step - before, reach(results.count)};
+  }
+
+  std::int64_t input = 1;
+  std::int64_t result = 1;
+  std::int64_t window = 1;
+  std::int64_t step = 1;
+  std::int64_t dilation = 1;
+  std::int64_t before = 0;
+};
+
+Axis first_axis(const ir::FusedProduct& product) {
+  return product.shape.size() == 4 ? Axis(product, 0) : Axis();
+}
+Axis last_axis(const ir::FusedProduct& product) { return {product, product.shape.size() - 3}; }
+
+// The channels are the lines of one matrix, and the taps are its depth.
+Side weights_side(const ir::FusedProduct& product) {
+  Side side = ProductForm(product).rights[0];
+  side.lines = side.matrices.shape[0];
+  side.line_stride = side.matrices.strides[0];
+  side.matrices = {side.matrices.offset, {}, {}};
+  return side;
+}
+
+class DepthwiseKernel final : public runtime::Kernel {
+ public:
+  DepthwiseKernel(ir::FusedProduct product, const CodeGenerator& generator, int threads)
+      : product_(std::move(product)),
+        y_(first_axis(product_)),
+        x_(last_axis(product_)),
+        channels_(product_.shape.back()),
+        bytes_(static_cast<std::int64_t>(itemsize(product_.dtype))),
+        threads_(runtime::threads_for(ir::operation_count(product_) / 8, threads)),
+        multiplier_(generator, {BlockKind::Depthwise, product_.dtype, product_.dtype}),
+        side_(weights_side(product_)),
+        weights_(side_, multiplier_.strip(), generator, 1),
+        epilogue_(product_.epilogue, product_.shape, {std::ssize(product_.shape) - 1, 1},
+                  generator) {
+    // A patch should have a few rows of results, or most of it would be copied several times.
+    const std::int64_t room = core_cache_bytes() / 4;
+    depth_ =
+        std::min(channels_, even_share(channels_, 2 * multiplier_.strip(), multiplier_.strip()));
+    const std::int64_t widest =
+        room / (depth_ * bytes_ * y_.reach(std::min<std::int64_t>(y_.result, 4))) / x_.step;
+    columns_ = std::min(
+        x_.result,
+        even_share(x_.result, std::clamp(widest, kFewestColumns, kMostColumns), kTallestBlock));
+    rows_ = even_share(
+        y_.result, (room / (x_.reach(columns_) * depth_ * bytes_) - y_.reach(1)) / y_.step + 1, 1);
+    while (threads_ > 1 && task_count() < 2 * threads_ && rows_ > 4)
+      rows_ = even_share(y_.result, rows_ / 2, 1);
+    pixel_pitch_ = ir::round_up<std::int64_t>(depth_ * bytes_, generator.vector_bytes());
+    line_pitch_ = x_.reach(columns_) * pixel_pitch_;
+    for (std::int64_t tap = 0; tap < y_.window; ++tap)
+      run_offsets_.push_back(tap * y_.dilation * line_pitch_);
+    patch_ = worker_.reserve(y_.reach(rows_) * line_pitch_);
+    sums_ = worker_.reserve(columns_ * pixel_pitch_);
+    epilogue_scratch_ = worker_.reserve(epilogue_.scratch_bytes());
+  }
+
+  void run(Buffers buffers, const runtime::Block& scratch) const override {
+    const std::shared_ptr<const runtime::Storage> kept = weights_.kept(buffers, false);
+    std::byte* pack = kept ? kept->data() : scratch.data() + threads_ * worker_.bytes();
+    if (!kept) {
+      if (runtime::Storage* storage = buffers[side_.buffer].storage) storage->keep_contents();
+      weights_.pack(buffers, pack);
+    }
+    runtime::parallel_for_each(task_count(), threads_, [&](std::int64_t task, int worker) {
+      run_task(buffers, pack, task, scratch.data() + worker * worker_.bytes());
+    });
+  }
+
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return threads_ * worker_.bytes() + weights_.bytes();
+  }
+  [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
+    return std::cmp_equal(buffer, side_.buffer) && is_only_packed(product_, buffer);
+  }
+  [[nodiscard]] std::string implementation() const override {
+    return cat("depthwise blocks of ", multiplier_.block_size(), " over tiles of ", rows_, " x ",
+               columns_, " x ", depth_, ", ", describe_team(threads_));
+  }
+  [[nodiscard]] std::string code(runtime::CodeForm form) const override {
+    return multiplier_.code(form) + epilogue_.code(form);
+  }
+
+ private:
+  [[nodiscard]] std::int64_t task_count() const {
+    return product_.shape[0] * ir::ceil_div(y_.result, rows_) * ir::ceil_div(x_.result, columns_) *
+           ir::ceil_div(channels_, depth_);
+  }
+
+  void copy_patch(const std::byte* image, Range rows, Range columns, Range channels,
+                  std::byte* to) const {
+    const std::int64_t first = std::clamp<std::int64_t>(-columns.first, 0, columns.count);
+    const std::int64_t end = std::clamp(x_.input - columns.first, first, columns.count);
+    for (std::int64_t y = rows.first; y < rows.end(); ++y, to += line_pitch_) {
+      if (y < 0 || y >= y_.input || first == end) {
+        std::memset(to, 0, columns.count * pixel_pitch_);
+        continue;
+      }
+      std::memset(to, 0, first * pixel_pitch_);
+      const std::byte* from =
+          image + ((y * x_.input + columns.first + first) * channels_ + channels.first) * bytes_;
+      copy_rows(to + first * pixel_pitch_, pixel_pitch_, from, channels_ * bytes_, end - first,
+                channels.count * bytes_);
+      std::memset(to + end * pixel_pitch_, 0, (columns.count - end) * pixel_pitch_);
+    }
+  }
+
+  void run_task(Buffers buffers, const std::byte* pack, std::int64_t task,
+                std::byte* scratch) const {
+    const auto take = [&](std::int64_t extent, std::int64_t size) {
+      const std::int64_t parts = ir::ceil_div(extent, size);
+      return part_of(extent, size, std::exchange(task, task / parts) % parts);
+    };
+    const Range channels = take(channels_, depth_);
+    const Range columns = take(x_.result, columns_);
+    const Range rows = take(y_.result, rows_);
+    const std::int64_t image = task;
+    const std::byte* input =
+        buffers[product_.a.buffer].data +
+        (product_.a.layout.offset + image * y_.input * x_.input * channels_) * bytes_;
+    copy_patch(input, y_.source(rows), x_.source(columns), channels, scratch + patch_);
+    const Strips weights = weights_.strips(pack, 0, channels.first, 0);
+    const Sums sums{scratch + sums_, pixel_pitch_};
+    for (std::int64_t row = 0; row < rows.count; ++row) {
+      const LeftRows windows{scratch + patch_ + row * y_.step * line_pitch_,
+                             x_.step * pixel_pitch_,
+                             x_.dilation * pixel_pitch_,
+                             x_.window,
+                             y_.window,
+                             run_offsets_.data()};
+      multiplier_.multiply(windows, columns.count, weights, channels.count, sums, false);
+      const std::int64_t pixel = (image * y_.result + rows.first + row) * x_.result + columns.first;
+      epilogue_.run(buffers, {pixel, columns.count}, channels, {sums}, scratch + epilogue_scratch_);
+    }
+  }
+
+  ir::FusedProduct product_;
+  Axis y_;
+  Axis x_;
+  std::int64_t channels_;
+  std::int64_t bytes_;
+  int threads_;
+  Multiplier multiplier_;
+  Side side_;
+  PackedWeights weights_;
+  TileProgram epilogue_;
+  std::int64_t rows_ = 0;  // These three are the size of a task.
+  std::int64_t columns_ = 0;
+  std::int64_t depth_ = 0;
+  std::int64_t pixel_pitch_ = 0;
+  std::int64_t line_pitch_ = 0;
+  std::vector<std::int64_t> run_offsets_;
+  ScratchLayout worker_;
+  std::size_t patch_ = 0;
+  std::size_t sums_ = 0;
+  std::size_t epilogue_scratch_ = 0;
+};
+
+}  // namespace
+
+std::optional<double> depthwise_cost(const ir::FusedProduct& product, int vector_bytes) {
+  constexpr double kMultiplyAdd = 0.22;
+  const Shape& weights = product.b[0].layout.shape;
+  if (!product.convolution || product.convolution->rank() > 2 || weights[0] == 1 ||
+      weights[1] != 1 || weights.back() != 1)
+    return std::nullopt;
+  const auto reach = [](const Axis& axis, std::int64_t results) {
+    return static_cast<double>(axis.reach(std::min(results, axis.result)));
+  };
+  if (reach(first_axis(product), 1) * reach(last_axis(product), kMostColumns) * 8 * vector_bytes >
+      kLargestPatch)
+    return std::nullopt;
+  const std::int64_t lanes = vector_bytes / static_cast<std::int64_t>(itemsize(product.dtype));
+  const std::int64_t pixels = ir::element_count(product.shape) / weights[0];
+  return kMultiplyAdd * static_cast<double>(pixels) *
+             static_cast<double>(ir::round_up(weights[0], lanes)) *
+             static_cast<double>(ir::element_count(weights) / weights[0]) +
+         (is_plain_store(product.epilogue, product.shape) ? 0
+                                                          : ir::operation_count(product.epilogue));
+}
+
+KernelPtr make_depthwise_kernel(ir::FusedProduct product, const CodeGenerator& generator,
+                                int threads) {
+  return std::make_unique<DepthwiseKernel>(std::move(product), generator, threads);
+}
+
+}  // namespace lazuli::cpu

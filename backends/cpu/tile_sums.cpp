@@ -1,0 +1,106 @@
+// For each slab, the panels of the right sides wait in the second-level cache. The rows of one
+// block stay in the first, and pass along all of the tile's columns.
+#include "backends/cpu/tile_sums.hpp"
+
+namespace lazuli::cpu {
+namespace {
+
+// The processor would not see the next rows coming, since each is a short run of its own.
+void prefetch_rows(const LeftRows& left, Range rows) {
+  const std::int64_t bytes = left.depth * left.depth_stride;
+  for (std::int64_t row = rows.first; row < rows.end(); ++row) {
+    for (std::int64_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes)
+      __builtin_prefetch(left.from(row).data + offset, 0, 2);
+  }
+}
+
+}  // namespace
+
+TileSums::TileSums(const ProductForm& form, const Route& route, const CodeGenerator& generator,
+                   ScratchLayout& scratch)
+    : form_(form), route_(route), multiplier_(generator, route.blocks) {
+  const std::int64_t slab = route.slabs.size;
+  if (form.has_windows) {
+    windows_.emplace(form, slab, scratch);
+  } else {
+    left_.emplace(form.left, route.blocks.dtype, route.blocks.kind, route.copies_left,
+                  PanelSize{route.tile_rows, slab}, generator, scratch);
+  }
+  for (const Side& side : form.rights) {
+    if (route.right == RightPlace::Packed) {
+      weights_.emplace_back(side, multiplier_.strip(), generator, route.threads);
+    } else {
+      rights_.emplace_back(side, route.blocks, route.right == RightPlace::Panels,
+                           PanelSize{route.tile_columns, slab}, generator, scratch);
+    }
+  }
+}
+
+void TileSums::forget(std::byte* scratch) const {
+  if (left_) left_->forget(scratch);
+  for (const RightPanel& panel : rights_) panel.forget(scratch);
+}
+
+void TileSums::sum(const ProductInputs& inputs, const ProductTile& tile, const Tiles& sums,
+                   std::byte* scratch, std::int64_t batch, const Finish& finish) const {
+  struct Right {
+    Strips strips;
+    Lookahead ahead = {};
+  };
+  const std::int64_t strip = multiplier_.strip(), rows = tile.rows.count;
+  const auto element_bytes = static_cast<std::int64_t>(itemsize(route_.blocks.dtype));
+  const bool prefetches_left = left_ && !left_->copies() && form_.left.depth_stride == 1 &&
+                               route_.blocks.kind == BlockKind::Outer;
+  for (std::int64_t slab = tile.slabs.first; slab < tile.slabs.end(); ++slab) {
+    const Range depth = route_.slabs[slab];
+    const bool is_last = slab + 1 == tile.slabs.end();
+    detail::SmallVector<Right, 2> rights;
+    for (const RightPanel& panel : rights_)
+      rights.push_back({panel.get(inputs.buffers, {tile.matrix, tile.columns, depth}, scratch)});
+    for (const PackedWeights& weights : weights_) {
+      const Strips whole =
+          weights.strips(inputs.packs[rights.size()], tile.matrix, tile.columns.first, 0);
+      const bool moves_on = !route_.columns_first || tile.rows.end() == form_.rows();
+      const Strips next =
+          is_last ? whole.from(moves_on ? ir::ceil_div(tile.columns.count, strip) : 0, 0)
+                  : whole.from(0, depth.end());
+      const Strips now = whole.from(0, depth.first);
+      rights.push_back({now, {now, next.data, now.depth_stride, rows}});
+    }
+    const LeftRows panel =
+        left_ ? left_->get(inputs.buffers, {tile.matrix, tile.rows, depth}, scratch) : LeftRows{};
+
+    std::int64_t finished = 0;
+    const bool reuses_rows = finish && tile.slabs.count == 1;
+    for (std::int64_t row = 0; row < rows;) {
+      const std::int64_t height = multiplier_.height(rows - row);
+      const LeftRows left = left_ ? panel.from(row)
+                                  : windows_->get(inputs.buffers, tile.matrix,
+                                                  {tile.rows.first + row, height}, depth, scratch);
+      if (prefetches_left)
+        prefetch_rows(panel, {row + height, std::min(height, rows - row - height)});
+      const std::int64_t skipped = tile.is_diagonal ? row / strip : 0;
+      const Tiles target =
+          sums.from(reuses_rows ? row - finished : row, skipped * strip * element_bytes);
+      for (std::size_t i = 0; i < rights.size(); ++i) {
+        auto& [strips, ahead] = rights[i];
+        multiplier_.multiply_block(
+            left, height, strips.from(skipped, 0), tile.columns.count - skipped * strip,
+            target[static_cast<std::int64_t>(i)], slab > tile.slabs.first, ahead);
+        ahead.pass(left);
+      }
+      row += height;
+      if (!finish || !is_last || (row - finished < batch && row < rows)) continue;
+      finish({tile.rows.first + finished, row - finished}, sums.from(reuses_rows ? 0 : finished));
+      finished = row;
+    }
+  }
+}
+
+std::string TileSums::code(runtime::CodeForm form) const {
+  std::string text = left_ ? left_->code(form) : "";
+  for (const RightPanel& panel : rights_) text += panel.code(form);
+  return text + multiplier_.code(form);
+}
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,87 @@
+#include "ir/loop_axes.hpp"
+
+namespace lazuli::ir {
+namespace {
+
+// Leaves `inner` points to the axis, and appends a new axis for the rest. False if they do not
+// divide it.
+bool split_axis(LoopProgram& program, std::size_t axis, std::int64_t inner) {
+  const LoopAxis whole = program.axes[axis];
+  if (whole.extent % inner != 0) return false;
+  if (whole.extent == inner) return true;
+  program.axes[axis].extent = inner;
+  program.axes.push_back({whole.extent / inner, whole.reduced});
+  for (Access& access : program.accesses) access.strides.push_back(access.strides[axis] * inner);
+  return true;
+}
+
+// The axis on which the access has this stride, which is split off a finer one if need be.
+std::optional<std::size_t> axis_with_stride(LoopProgram& program, int access, std::int64_t stride) {
+  for (std::size_t axis = 0; axis < program.axes.size(); ++axis) {
+    const std::int64_t own = program.accesses[access].strides[axis];
+    if (own <= 0 || own > stride || own * program.axes[axis].extent <= stride) continue;
+    if (own == stride) return axis;
+    if (stride % own != 0 || !split_axis(program, axis, stride / own)) break;
+    return program.axes.size() - 1;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+LoopProgram loop_over(const Shape& shape) {
+  LoopProgram program;
+  for (const std::int64_t extent : shape) {
+    if (extent != 1) program.axes.push_back({extent});
+  }
+  return program;
+}
+
+bool align_axes(LoopProgram& program, int access, const Layout& layout) {
+  if (program.accesses[access].offset != layout.offset) return false;
+  Dims order;
+  for (std::size_t i = layout.shape.size(); i-- > 0;) {
+    for (std::int64_t covered = 1; covered < layout.shape[i];) {
+      const auto axis = axis_with_stride(program, access, layout.strides[i] * covered);
+      if (!axis || contains(order, static_cast<std::int64_t>(*axis))) return false;
+      const std::int64_t missing = layout.shape[i] / covered;
+      const std::int64_t taken = std::min(program.axes[*axis].extent, missing);
+      if (missing % taken != 0 || !split_axis(program, *axis, taken)) return false;
+      order.insert(order.begin(), static_cast<std::int64_t>(*axis));
+      covered *= taken;
+    }
+  }
+  if (order.size() != program.axes.size()) return false;
+  const std::vector<LoopAxis> before = std::exchange(program.axes, {});
+  for (const std::int64_t axis : order) program.axes.push_back(before[axis]);
+  for (Access& each : program.accesses) each.strides = permuted(each.strides, order);
+  return element_count(program.extents()) == element_count(layout.shape);
+}
+
+Dims axis_origins(const LoopProgram& program, const Shape& shape) {
+  Dims origins;
+  std::int64_t origin = -1, missing = 1;
+  for (const LoopAxis& axis : program.axes) {
+    while (missing == 1) missing = shape[++origin];
+    origins.push_back(origin);
+    missing /= axis.extent;
+  }
+  return origins;
+}
+
+Dims strides_in(const LoopProgram& program, const Layout& layout, const Shape& shape) {
+  Dims steps = layout.moving_strides();
+  Dims strides = axis_origins(program, shape);
+  for (std::size_t i = strides.size(); i-- > 0;) {
+    std::int64_t& step = steps[strides[i]];
+    strides[i] = std::exchange(step, step * program.axes[i].extent);
+  }
+  return strides;
+}
+
+int add_access(LoopProgram& program, int buffer, const Layout& layout, const Shape& shape) {
+  program.accesses.push_back({buffer, layout.offset, strides_in(program, layout, shape)});
+  return static_cast<int>(program.accesses.size() - 1);
+}
+
+}  // namespace lazuli::ir

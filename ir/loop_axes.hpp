@@ -1,0 +1,26 @@
+// Relates the axes of a loop program to those of an array.
+//
+// A program's axes *refine* a shape if they are the shape's axes in order, without those of size 1,
+// and with any of them split into several. The program then visits the array in row-major order.
+#pragma once
+
+#include "ir/loop_program.hpp"
+
+namespace lazuli::ir {
+
+// A program with no instructions, whose axes refine the shape.
+LoopProgram loop_over(const Shape& shape);
+
+// Splits and reorders the axes so that they refine the layout's shape, and the access is that
+// layout. False if no such order exists; the program is then of no further use.
+[[nodiscard]] bool align_axes(LoopProgram& program, int access, const Layout& layout);
+
+// For each axis of a program that refines the shape, the axis of the shape that it is part of.
+Dims axis_origins(const LoopProgram& program, const Shape& shape);
+
+// The strides with which such a program reads a layout that broadcasts to the shape.
+Dims strides_in(const LoopProgram& program, const Layout& layout, const Shape& shape);
+// Adds that access, and returns its number.
+int add_access(LoopProgram& program, int buffer, const Layout& layout, const Shape& shape);
+
+}  // namespace lazuli::ir
