@@ -15,6 +15,12 @@ std::byte* at(const StridedTile& tile, std::int64_t row, std::int64_t column) {
   return tile.data + (row * tile.row_stride + column * tile.column_stride) * Bytes;
 }
 
+void swap_axes(StridedTile& to, StridedTile& from, std::int64_t& rows, std::int64_t& columns) {
+  std::swap(to.row_stride, to.column_stride);
+  std::swap(from.row_stride, from.column_stride);
+  std::swap(rows, columns);
+}
+
 template <std::int64_t Bytes, std::int64_t Stride>
 [[gnu::always_inline]] inline void copy_every(std::byte* out, const std::byte* in,
                                               std::int64_t count) {
@@ -49,6 +55,9 @@ void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int
               columns * Bytes);
     return;
   }
+  // The inner loop should be the long one, as when the colours of an image are interleaved.
+  if (constexpr std::int64_t kShortRow = 8; columns < kShortRow && rows > columns)
+    swap_axes(to, from, rows, columns);
   for (std::int64_t row = 0; row < rows; ++row) {
     std::byte* out = at<Bytes>(to, row, 0);
     const std::byte* in = at<Bytes>(from, row, 0);
@@ -139,11 +148,8 @@ void copy_transposed(StridedTile to, StridedTile from, std::int64_t rows, std::i
 template <std::int64_t Bytes>
 void copy(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns) {
   if constexpr (Bytes >= 4) {
-    if (to.row_stride == 1 && from.column_stride == 1 && to.column_stride != 1) {
-      std::swap(to.row_stride, to.column_stride);
-      std::swap(from.row_stride, from.column_stride);
-      std::swap(rows, columns);
-    }
+    if (to.row_stride == 1 && from.column_stride == 1 && to.column_stride != 1)
+      swap_axes(to, from, rows, columns);
     if (to.column_stride == 1 && from.row_stride == 1 && from.column_stride != 1) {
       copy_transposed<Bytes>(to, from, rows, columns);
       return;

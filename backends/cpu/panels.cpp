@@ -16,6 +16,16 @@ void for_each_run(const Side& side, const Section& section, std::byte* buffer, S
   const std::int64_t bytes = bytes_of(side.stored);
   const std::int64_t start =
       side.matrices.position(section.matrix) + section.lines.first * side.line_stride;
+  // Weights are usually stored with their taps innermost, and those then make the better rows.
+  if (!along_depth && side.depth_stride > 1 && side.run < side.depth() &&
+      section.depth.count == side.depth() && side.taps.is_row_major()) {
+    for (std::int64_t k = 0; k < side.run; ++k) {
+      visit({buffer + (start + k * side.depth_stride) * bytes, 1, side.line_stride},
+            {copy.from(k).data, side.run * copy.row_stride / bytes}, side.depth() / side.run,
+            section.lines.count);
+    }
+    return;
+  }
   for (std::int64_t done = 0; done < section.depth.count;) {
     const std::int64_t k = section.depth.first + done, within = k % side.run;
     const std::int64_t count = std::min(section.depth.count - done, side.run - within);

@@ -16,7 +16,7 @@ constexpr std::int64_t kSlabDepth = 512;
 constexpr std::int64_t kDotSlabBytes = 8192;
 // With few rows, a wide right operand is read in place, this many of its rows side by side.
 
-constexpr std::int64_t kStreamedRows = 8;
+constexpr std::int64_t kStreamedRows = 16;
 constexpr std::int64_t kMostTileColumns = 1024;
 // A result up to this size has too few tiles for many threads, so a long sum is cut into parts.
 constexpr std::int64_t kSmallResult = std::int64_t{1} << 16;
@@ -133,6 +133,7 @@ class RoutePlanner {
     // What is not copied must still come from a farther cache.
     const double fetch = real(bytes_of(dtype_)) / 64;
     double left = form_.has_windows ? 2 * fetch : fetch;
+    if (!form_.left.is_contiguous(true) && !is_compact(form_.left)) left = 10 * fetch;
     if (route_.copies_left)
       left = copy_cycles(form_.left, is_dot() || form_.left.runs_along_depth(), dtype_);
     double cycles = real(rows * form_.depth()) * left;
