@@ -213,9 +213,9 @@ std::optional<double> depthwise_cost(const ir::FusedProduct& product, int vector
     return std::nullopt;
   const std::int64_t lanes = vector_bytes / static_cast<std::int64_t>(itemsize(product.dtype));
   const std::int64_t pixels = ir::element_count(product.shape) / weights[0];
+  const std::int64_t taps = ir::element_count(weights) / weights[0];
   return kMultiplyAdd * static_cast<double>(pixels) *
-             static_cast<double>(ir::round_up(weights[0], lanes)) *
-             static_cast<double>(ir::element_count(weights) / weights[0]) +
+             static_cast<double>(ir::round_up(weights[0], lanes)) * static_cast<double>(taps) +
          (is_plain_store(product.epilogue, product.shape) ? 0
                                                           : ir::operation_count(product.epilogue));
 }

@@ -106,7 +106,9 @@ def _dinov2(model: Model) -> Any:
             self.network = AutoModel.from_pretrained(model.repository)
             # The positions are resized once, for the size of these images.
             embeddings = self.network.embeddings
-            tokens = torch.zeros(1, 1 + (SIDE // embeddings.patch_size) ** 2, embeddings.cls_token.shape[-1])
+            tokens = torch.zeros(
+                1, 1 + (SIDE // embeddings.patch_size) ** 2, embeddings.cls_token.shape[-1]
+            )
             positions = embeddings.interpolate_pos_encoding(tokens, SIDE, SIDE)
             embeddings.position_embeddings = torch.nn.Parameter(positions.detach().contiguous())
 

@@ -115,7 +115,9 @@ def _causal_in_float64(q: Array, k: Array, v: Array) -> Array:
 def causal(args: Options) -> None:
     """Each row has new processes, so that their peak memory is its own."""
     rng = np.random.default_rng(0)
-    print_head("Tokens", "lazuli, ms", "PyTorch, ms", "PyTorch / lazuli", "lazuli, MiB", "PyTorch, MiB")
+    print_head(
+        "Tokens", "lazuli, ms", "PyTorch, ms", "PyTorch / lazuli", "lazuli, MiB", "PyTorch, MiB"
+    )
     for length in LENGTHS:
         operands = [rng.normal(size=(1, HEADS, length, FEATURES)).astype("f") for _ in range(3)]
         _save(operands, args.folder)
@@ -127,4 +129,6 @@ def causal(args: Options) -> None:
                 check(worker.engine, expected, args.folder)
             memory = [f"{worker.peak_mebibytes():.0f}" for worker in workers]
             ours, theirs = take_turns(workers, args)
-        print_row(f"{length:,}", milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.2f}", *memory)
+        print_row(
+            f"{length:,}", milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.2f}", *memory
+        )
