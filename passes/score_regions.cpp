@@ -58,8 +58,7 @@ class RegionFinder {
   [[nodiscard]] Width width_of(const Node& node) const {
     if (node.size() == 0) return {};
     if (node.op == Op::Matmul) {
-      const bool fits = is_floating(node.dtype) && !ir::is_half(node.dtype) &&
-                        is_narrow(graph_[node.inputs[0]].shape.back()) &&
+      const bool fits = is_floating(node.dtype) && is_narrow(graph_[node.inputs[0]].shape.back()) &&
                         node.shape.back() > kMaxUnrolled;
       return fits ? Width{node.shape.back(), node.size() / node.shape.back()} : Width{};
     }
@@ -73,7 +72,10 @@ class RegionFinder {
             ir::contains(node.attributes.axes(), std::ssize(graph_[input].shape) - 1);
         return along_keys ? Width{keys, rows, true} : Width{};
       }
-      if (kind != OpClass::Elementwise && node.op != Op::Reshape && node.op != Op::Broadcast) break;
+      const bool keeps_keys_last =
+          node.op == Op::Reshape || node.op == Op::Broadcast ||
+          (node.op == Op::Transpose && node.attributes.axes().back() + 1 == std::ssize(node.shape));
+      if (kind != OpClass::Elementwise && !keeps_keys_last) break;
       if (node.size() == rows * keys && node.shape.back() == keys) return {keys, rows};
       if (node.size() == rows && is_row) return {keys, rows, true};
     }

@@ -25,6 +25,14 @@ struct Geometry {
   std::int64_t rows;   // The queries that are taken together.
 };
 
+// Where a task keeps its own work, and where the copies of its matrix's keys and values lie.
+template <class Part>
+struct Rooms {
+  Part own;
+  Part matrix;
+};
+using Scratch = Rooms<std::byte*>;
+
 // The matrix that some of all the rows lie in, and their place there.
 std::pair<std::int64_t, Range> locate(Range rows, std::int64_t in_matrix) {
   return {rows.first / in_matrix, {rows.first % in_matrix, rows.count}};
@@ -33,7 +41,7 @@ std::pair<std::int64_t, Range> locate(Range rows, std::int64_t in_matrix) {
 class Source {
  public:
   Source(const ir::Attention::Source& source, const Geometry& geometry,
-         const CodeGenerator& generator, ScratchLayout& scratch)
+         const CodeGenerator& generator, Rooms<ScratchLayout>& scratch)
       : geometry_(geometry),
         queries_(left_side(source.a, geometry.work.dtype, source.shape)),
         keys_(right_side(source.b, geometry.work.dtype, source.shape)),
@@ -42,21 +50,26 @@ class Source {
         multiplier_(generator, blocks_),
         left_(queries_, blocks_.dtype, blocks_.kind,
               !LeftPanel::is_readable(queries_, blocks_.dtype, blocks_.kind),
-              {geometry.rows, queries_.run}, generator, scratch),
+              {geometry.rows, queries_.run}, generator, scratch.own),
         right_(keys_, blocks_, !has_few_queries() || !RightPanel::is_readable(keys_, blocks_),
-               {keys_.lines, keys_.run}, generator, scratch) {}
+               {keys_.lines, keys_.run}, generator, scratch.matrix) {}
 
-  void forget(std::byte* scratch) const {
-    left_.forget(scratch);
-    right_.forget(scratch);
+  void forget(Scratch scratch) const {
+    left_.forget(scratch.own);
+    right_.forget(scratch.matrix);
+  }
+
+  // All the keys for the query in this row.
+  Strips keys_for(Buffers buffers, std::int64_t row, Scratch scratch) const {
+    return right_.get(buffers, {row / queries_.lines, {0, keys_.lines}, {0, keys_.run}},
+                      scratch.matrix);
   }
 
   // `scores` starts at the first of these keys, which starts a strip.
-  void run(Buffers buffers, Range rows, Range keys, Sums scores, std::byte* scratch) const {
+  void run(Buffers buffers, Range rows, Range keys, Sums scores, Scratch scratch) const {
     const auto [matrix, queries] = locate(rows, queries_.lines);
-    const Range depth{0, keys_.run};
-    const LeftRows left = left_.get(buffers, {matrix, queries, depth}, scratch);
-    const Strips right = right_.get(buffers, {matrix, {0, keys_.lines}, depth}, scratch);
+    const LeftRows left = left_.get(buffers, {matrix, queries, {0, keys_.run}}, scratch.own);
+    const Strips right = keys_for(buffers, rows.first, scratch);
     const std::int64_t strip = multiplier_.strip(),
                        step = blocks_.kind == BlockKind::Dot ? keys.count : strip;
     for (std::int64_t done = 0; done < keys.count; done += step) {
@@ -89,7 +102,7 @@ class Source {
 class Sink {
  public:
   Sink(const ir::Attention::Sink& sink, const Geometry& geometry, const CodeGenerator& generator,
-       ScratchLayout& scratch)
+       Rooms<ScratchLayout>& scratch)
       : sink_(sink),
         geometry_(geometry),
         values_(right_side(sink.b, geometry.work.dtype, sink.shape)),
@@ -98,32 +111,40 @@ class Sink {
         multiplier_(generator, blocks_),
         right_(values_, blocks_, copies_values(),
                {values_.lines, sink.sums_over_queries ? geometry.rows : values_.run}, generator,
-               scratch),
+               sink.sums_over_queries ? scratch.own : scratch.matrix),
         epilogue_(sink.epilogue, sink.shape, {std::ssize(sink.shape) - 1, 1}, generator),
         pitch_(ir::round_up<std::int64_t>(values_.lines * geometry.bytes, ir::kCacheLineBytes)),
-        epilogue_scratch_(scratch.reserve(epilogue_.scratch_bytes())) {}
+        epilogue_scratch_(scratch.own.reserve(epilogue_.scratch_bytes())) {}
 
   [[nodiscard]] bool sums_over_queries() const { return sink_.sums_over_queries; }
   // Of the sums that it holds: for some queries, or for all keys.
   [[nodiscard]] std::size_t sum_bytes() const {
     return (sums_over_queries() ? geometry_.work.keys : geometry_.rows) * pitch_;
   }
-  void forget(std::byte* scratch) const { right_.forget(scratch); }
+  void forget(Scratch scratch) const {
+    right_.forget(sums_over_queries() ? scratch.own : scratch.matrix);
+  }
+
+  // For a sum over keys: all the values for the query in this row.
+  Strips values_for(Buffers buffers, std::int64_t row, Scratch scratch) const {
+    const std::int64_t matrix = row / sink_.shape[sink_.shape.size() - 2];
+    return right_.get(buffers, {matrix, {0, values_.lines}, {0, values_.run}}, scratch.matrix);
+  }
 
   // `tiles` start at the first of these keys.
   void run(Buffers buffers, Range rows, Range keys, const Tiles& tiles, std::byte* sums,
-           std::byte* scratch) const {
+           Scratch scratch) const {
     const auto [matrix, queries] =
         locate(rows, sums_over_queries() ? values_.run : sink_.shape[sink_.shape.size() - 2]);
     const Sums weights = tiles[sink_.weights];
     const Range width{0, values_.lines};
     if (sums_over_queries()) {
       multiplier_.multiply({weights.data, geometry_.bytes, weights.row_stride, queries.count},
-                           keys.count, right_.get(buffers, {matrix, width, queries}, scratch),
+                           keys.count, right_.get(buffers, {matrix, width, queries}, scratch.own),
                            width.count, Sums{sums, pitch_}.from(keys.first), true);
       return;
     }
-    const Strips values = right_.get(buffers, {matrix, width, {0, values_.run}}, scratch);
+    const Strips values = values_for(buffers, rows.first, scratch);
     const std::int64_t slab = even_share(keys.count, kSlabKeys, 1);
     for (std::int64_t done = 0; done < keys.count; done += slab) {
       const Strips part = values.from(0, keys.first + done);
@@ -132,7 +153,7 @@ class Sink {
                            queries.count, part, width.count, {sums, pitch_}, done > 0,
                            {part, part.from(0, slab).data, part.depth_stride, queries.count});
     }
-    finish(buffers, matrix, queries, sums, scratch);
+    finish(buffers, matrix, queries, sums, scratch.own);
   }
 
   void add(std::byte* total, std::byte* part) const {
@@ -192,10 +213,11 @@ std::int64_t queries_together(const ir::Attention& work) {
   const std::int64_t row_bytes =
       tile_count(work) * work.keys * static_cast<std::int64_t>(itemsize(work.dtype));
   const bool has_room = sums_over_queries(work) && 2 * kUsual * row_bytes <= core_cache_bytes() / 4;
-  return std::min(
-      work.queries,
-      even_share(work.queries, std::min(has_room ? 2 * kUsual : kUsual, kMostBytes / row_bytes),
-                 kTallestBlock));
+  return std::min(work.queries, even_share(work.queries,
+                                           has_room                          ? 2 * kUsual
+                                           : kUsual * row_bytes > kMostBytes ? kUsual / 2
+                                                                             : kUsual,
+                                           kTallestBlock));
 }
 
 class AttentionKernel final : public runtime::Kernel {
@@ -213,15 +235,17 @@ class AttentionKernel final : public runtime::Kernel {
             runtime::threads_for(ir::operation_count(work_) / 16, threads), stacks_ * parts_))),
         pitch_(padded_row_bytes(work_.keys, work_.dtype)),
         alignment_(strip_width(BlockKind::Outer, work_.dtype, generator.vector_bytes())),
-        tiles_(worker_.reserve(tile_count(work_) * geometry_.rows * pitch_)),
-        scores_scratch_(worker_.reserve(scores_.scratch_bytes())) {
+        tiles_(rooms_.own.reserve(tile_count(work_) * geometry_.rows * pitch_)),
+        scores_scratch_(rooms_.own.reserve(scores_.scratch_bytes())) {
     for (const ir::Attention::Source& source : work_.sources)
-      sources_.emplace_back(source, geometry_, generator, worker_);
+      sources_.emplace_back(source, geometry_, generator, rooms_);
     for (const ir::Attention::Sink& sink : work_.sinks) {
-      const Sink& added = sinks_.emplace_back(sink, geometry_, generator, worker_);
-      sums_.push_back((is_shared(added) ? part_ : worker_).reserve(added.sum_bytes()));
+      const Sink& added = sinks_.emplace_back(sink, geometry_, generator, rooms_);
+      sums_.push_back((is_shared(added) ? part_ : rooms_.own).reserve(added.sum_bytes()));
     }
-    workers_ = whole_.reserve(threads_ * worker_.bytes());
+    workers_ = whole_.reserve(threads_ * rooms_.own.bytes());
+    copies_ =
+        whole_.reserve(std::min<std::int64_t>(threads_, work_.matrices) * rooms_.matrix.bytes());
     shared_ = whole_.reserve(stacks_ * parts_ * part_.bytes());
     if (!work_.bounds) return;
     // Its result becomes the first buffer, before those of the step.
@@ -244,9 +268,11 @@ class AttentionKernel final : public runtime::Kernel {
       find_bounds_->run(own, runtime::Block::borrow(scratch + bounds_scratch_));
     }
     for (int worker = 0; worker < threads_; ++worker) {
-      for (const Source& source : sources_) source.forget(own(scratch, worker));
-      for (const Sink& sink : sinks_) sink.forget(own(scratch, worker));
+      const Scratch rooms = rooms_of(scratch, worker, worker % work_.matrices);
+      for (const Source& source : sources_) source.forget(rooms);
+      for (const Sink& sink : sinks_) sink.forget(rooms);
     }
+    if (shares_copies()) copy_keys_and_values(buffers, scratch);
     runtime::parallel_for_each(stacks_ * parts_, threads_, [&](std::int64_t task, int worker) {
       run_task(buffers, task, scratch, worker);
     });
@@ -285,13 +311,31 @@ class AttentionKernel final : public runtime::Kernel {
     return sink.sums_over_queries() && parts_ > 1;
   }
   [[nodiscard]] std::byte* own(std::byte* scratch, int worker) const {
-    return scratch + workers_ + worker * worker_.bytes();
+    return scratch + workers_ + worker * rooms_.own.bytes();
   }
   [[nodiscard]] std::byte* sums_of(std::size_t sink, std::int64_t task, std::byte* scratch,
                                    int worker) const {
     return (is_shared(sinks_[sink]) ? scratch + shared_ + task * part_.bytes()
                                     : own(scratch, worker)) +
            sums_[sink];
+  }
+
+  // With many matrices, each worker copies the keys and values that it comes to. With few, that
+  // would be the same copy many times.
+  [[nodiscard]] bool shares_copies() const { return work_.matrices < threads_; }
+  [[nodiscard]] Scratch rooms_of(std::byte* scratch, int worker, std::int64_t matrix) const {
+    return {own(scratch, worker),
+            scratch + copies_ + (shares_copies() ? matrix : worker) * rooms_.matrix.bytes()};
+  }
+
+  void copy_keys_and_values(Buffers buffers, std::byte* scratch) const {
+    runtime::parallel_for_each(work_.matrices, threads_, [&](std::int64_t matrix, int worker) {
+      const Scratch rooms = rooms_of(scratch, worker, matrix);
+      for (const Source& source : sources_) source.keys_for(buffers, matrix * work_.queries, rooms);
+      for (const Sink& sink : sinks_) {
+        if (!sink.sums_over_queries()) sink.values_for(buffers, matrix * work_.queries, rooms);
+      }
+    });
   }
 
   // A query that sees no key gets them all, since the loop decides what becomes of it.
@@ -324,11 +368,12 @@ class AttentionKernel final : public runtime::Kernel {
       Range rows = part_of(work_.queries, geometry_.rows, group % in_matrix);
       rows.first += (stack * groups_ + group) / in_matrix * work_.queries;
       const Range keys = keys_seen(rows, scratch);
+      const Scratch rooms = rooms_of(scratch, worker, rows.first / work_.queries);
       for (std::int64_t i = 0; i < std::ssize(sources_); ++i)
-        sources_[i].run(buffers, rows, keys, tiles[i], mine);
+        sources_[i].run(buffers, rows, keys, tiles[i], rooms);
       scores_.run(buffers, rows, keys, tiles, mine + scores_scratch_);
       for (std::size_t i = 0; i < sinks_.size(); ++i)
-        sinks_[i].run(buffers, rows, keys, tiles, sums_of(i, task, scratch, worker), mine);
+        sinks_[i].run(buffers, rows, keys, tiles, sums_of(i, task, scratch, worker), rooms);
     }
     for (std::size_t i = 0; i < sinks_.size() && parts_ == 1; ++i) {
       if (sinks_[i].sums_over_queries())
@@ -345,11 +390,12 @@ class AttentionKernel final : public runtime::Kernel {
   int threads_;
   std::int64_t pitch_;
   std::int64_t alignment_;
-  // The whole scratch has a part for each worker, and one for each task's shared sums.
-  ScratchLayout whole_, worker_, part_;
+  // The whole scratch has rooms for the workers, and a part for each task's shared sums.
+  ScratchLayout whole_, part_;
+  Rooms<ScratchLayout> rooms_;
   std::size_t tiles_;
   std::size_t scores_scratch_;
-  std::size_t workers_ = 0, shared_ = 0, bounds_ = 0, bounds_scratch_ = 0;
+  std::size_t workers_ = 0, copies_ = 0, shared_ = 0, bounds_ = 0, bounds_scratch_ = 0;
   std::deque<Source> sources_;
   std::deque<Sink> sinks_;
   std::vector<std::size_t> sums_;  // For each sink.
@@ -357,6 +403,30 @@ class AttentionKernel final : public runtime::Kernel {
 };
 
 }  // namespace
+
+// It declines where keys and values outweigh the scores, as in a classifier over a vocabulary. The
+// kernel would save little memory there, and have too few tasks or too many copies of its sums.
+std::optional<double> attention_cost(const ir::Attention& work) {
+  constexpr double kMultiplyAdd = 0.2;
+  constexpr double kSmall = 1 << 22;  // Elements.
+  const std::int64_t stacked = stacked_matrices(work), stacks = work.matrices / stacked;
+  const std::int64_t queries = stacked * work.queries;
+  std::int64_t depth = 0, summed = 0;
+  for (const ir::Attention::Source& source : work.sources) depth += source.a.layout.shape.back();
+  for (const ir::Attention::Sink& sink : work.sinks)
+    summed += sink.sums_over_queries ? sink.shape.back() : 0;
+  const auto is_large = [&](std::int64_t features) {
+    return static_cast<double>(features) * static_cast<double>(work.keys) > kSmall;
+  };
+  const bool has_few_tasks =
+      stacks * ir::ceil_div(queries, queries_together(work)) < kEnoughTasks / 2;
+  if ((has_few_tasks && is_large(8 * depth)) ||
+      (stacks < kEnoughTasks && 2 * kEnoughTasks * summed > stacks * queries &&
+       is_large(kEnoughTasks * summed))) {
+    return std::nullopt;
+  }
+  return kMultiplyAdd * ir::operation_count(work);
+}
 
 KernelPtr make_attention_kernel(ir::Attention work, const CodeGenerator& generator, int threads) {
   return std::make_unique<AttentionKernel>(std::move(work), generator, threads);

@@ -13,8 +13,6 @@ using Choice = std::optional<ir::Choice>;
 
 constexpr ir::Method kAxisMethod{"host", "scan, sort or scatter"};
 
-constexpr double kAttentionCost = 0.2;  // Of a multiply-add, beside one of a fused loop.
-
 // Why a product runs on the backend that it does.
 constexpr std::string_view kCheaper = "this backend's estimated cost is the lower one";
 constexpr std::string_view kPreferred = "the product backend is set to this one";
@@ -108,8 +106,9 @@ class Backend final : public runtime::Backend {
           if (choice) choice->reason = kFused;
           return choice;
         },
-        [&](const ir::Attention&) {
-          return ir::Choice{attention_, kAttentionCost * ir::operation_count(work), kFused};
+        [&](const ir::Attention& attention) {
+          const std::optional<double> cost = attention_cost(attention);
+          return cost ? Choice({attention_, *cost, kFused}) : std::nullopt;
         },
         [&](const ir::AxisProblem&) { return only(kAxisMethod); },
         [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); });

@@ -46,10 +46,17 @@ struct Axis {
   std::int64_t before = 0;
 };
 
-Axis first_axis(const ir::FusedProduct& product) {
-  return product.shape.size() == 4 ? Axis(product, 0) : Axis();
+// Whether both axes count. A convolution along one axis is often exported with a second of size 1.
+bool is_planar(const ir::FusedProduct& product) {
+  if (product.shape.size() != 4) return false;
+  const Axis last(product, 1);
+  return last.input > 1 || last.result > 1 || last.window > 1 || last.before > 0;
 }
-Axis last_axis(const ir::FusedProduct& product) { return {product, product.shape.size() - 3}; }
+
+Axis first_axis(const ir::FusedProduct& product) {
+  return is_planar(product) ? Axis(product, 0) : Axis();
+}
+Axis last_axis(const ir::FusedProduct& product) { return {product, is_planar(product) ? 1U : 0U}; }
 
 // The channels are the lines of one matrix, and the taps are its depth.
 Side weights_side(const ir::FusedProduct& product) {
@@ -200,7 +207,7 @@ class DepthwiseKernel final : public runtime::Kernel {
 }  // namespace
 
 std::optional<double> depthwise_cost(const ir::FusedProduct& product, int vector_bytes) {
-  constexpr double kMultiplyAdd = 0.22;
+  constexpr double kMultiplyAdd = 0.2, kLine = 1500;
   const Shape& weights = product.b[0].layout.shape;
   if (!product.convolution || product.convolution->rank() > 2 || weights[0] == 1 ||
       weights[1] != 1 || weights.back() != 1)
@@ -213,9 +220,11 @@ std::optional<double> depthwise_cost(const ir::FusedProduct& product, int vector
     return std::nullopt;
   const std::int64_t lanes = vector_bytes / static_cast<std::int64_t>(itemsize(product.dtype));
   const std::int64_t pixels = ir::element_count(product.shape) / weights[0];
+  const std::int64_t lines = pixels / last_axis(product).result;
   const std::int64_t taps = ir::element_count(weights) / weights[0];
   return kMultiplyAdd * static_cast<double>(pixels) *
              static_cast<double>(ir::round_up(weights[0], lanes)) * static_cast<double>(taps) +
+         kLine * static_cast<double>(lines) +
          (is_plain_store(product.epilogue, product.shape) ? 0
                                                           : ir::operation_count(product.epilogue));
 }

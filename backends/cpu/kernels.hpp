@@ -42,6 +42,8 @@ std::optional<double> winograd_cost(const ir::FusedProduct& product, int vector_
 KernelPtr make_winograd_kernel(ir::FusedProduct product, const CodeGenerator& generator,
                                const Machine& machine);
 
+// Nothing if its parts are better run apart.
+std::optional<double> attention_cost(const ir::Attention& work);
 KernelPtr make_attention_kernel(ir::Attention work, const CodeGenerator& generator, int threads);
 
 // `product` runs `head`, which is `whole` without its last post-ops. None of those may accumulate.

@@ -116,7 +116,10 @@ void Panel::reserve(ScratchLayout& scratch, std::size_t copy_bytes) {
 bool Panel::must_copy(const Section& section, std::byte* scratch) const {
   const ir::Layout& places = side_.buffer != ir::kNoBuffer ? side_.matrices : side_.matrix_numbers;
   const Held wanted{places.position(section.matrix), section.lines, section.depth};
-  return std::exchange(*reinterpret_cast<Held*>(scratch + held_), wanted) != wanted;
+  Held& held = *reinterpret_cast<Held*>(scratch + held_);
+  if (held == wanted) return false;  // Without a write, so that threads can share a finished copy.
+  held = wanted;
+  return true;
 }
 
 const std::byte* Panel::in_place(Buffers buffers, const Section& section) const {

@@ -21,6 +21,27 @@ double multiply_add_cost(DType dtype) {
   return has_isa(dnnl::cpu_isa::avx512_core_amx) ? 0.04 : 0.13;
 }
 
+// The share of a convolution's taps that meet the input. oneDNN skips those in the padding.
+double share_inside(const ir::Contraction& problem) {
+  const ir::Convolution& geometry = *problem.convolution;
+  if (geometry.is_transposed || geometry.gives_weights) return 1;
+  double share = 1;
+  for (std::size_t axis = 0; axis < geometry.rank(); ++axis) {
+    const auto results = static_cast<double>(problem.shape[axis + 1]);
+    const std::int64_t taps = problem.b.shape[axis + 2], step = geometry.step[axis];
+    double inside = 0;
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      const std::int64_t first = tap * geometry.dilation[axis] - geometry.before[axis];
+      const std::int64_t last = first + (problem.shape[axis + 1] - 1) * step;
+      const std::int64_t outside = std::max<std::int64_t>(-first, 0) +
+                                   std::max<std::int64_t>(last + 1 - problem.a.shape[axis + 1], 0);
+      inside += std::max(results - static_cast<double>(outside) / static_cast<double>(step), 0.0);
+    }
+    share *= inside / (results * static_cast<double>(taps));
+  }
+  return share;
+}
+
 // Each call binds its memory anew, and each shape needs a primitive.
 constexpr double kCallCost = 50000;
 
@@ -99,7 +120,7 @@ class OneDnn final : public cpu::Library {
   [[nodiscard]] double least_cost(const ir::Contraction& problem) const override {
     constexpr std::int64_t kFewRows = 8, kFewColumns = 16;
     const double operations = problem.convolution
-                                  ? ir::operation_count(problem)
+                                  ? ir::operation_count(problem) * share_inside(problem)
                                   : ir::padded_operation_count(problem, kFewRows, kFewColumns);
     const auto results = static_cast<double>(ir::element_count(problem.shape));
     double cost = multiply_add_cost(problem.dtype) * operations + kCallCost;

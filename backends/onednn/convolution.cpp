@@ -34,6 +34,12 @@ bool has_usual_padding(const ir::Contraction& problem) {
   return true;
 }
 
+// Its bfloat16 kernels read channels in pairs. With an odd number they multiply a neighbour by
+// zero, which gives NaN if that is not finite.
+bool splits_pairs(const ir::Contraction& problem) {
+  return problem.dtype == DType::BFloat16 && problem.b.shape.back() % 2 != 0;
+}
+
 // Its kernels hold byte offsets in 32 bits: across one image, and of one step, which may be longer.
 bool is_within_limits(const ir::Convolution& geometry, const Shape& input, const Shape& result) {
   constexpr std::int64_t kMostElements = std::numeric_limits<std::int32_t>::max() / 4;
@@ -127,7 +133,7 @@ std::optional<ir::Layout> in_weight_order(const ir::Layout& given) {
 std::optional<Setup> choose_convolution(const ir::Contraction& problem) {
   const ir::Convolution& geometry = *problem.convolution;
   const std::optional<ir::Layout> weights = in_weight_order(problem.b);
-  if (!weights || !has_usual_padding(problem) ||
+  if (!weights || !has_usual_padding(problem) || splits_pairs(problem) ||
       !is_within_limits(geometry, problem.a.shape, problem.shape))
     return std::nullopt;
 

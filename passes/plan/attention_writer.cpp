@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "ir/instr_builder.hpp"
 #include "ir/loop_axes.hpp"
 #include "passes/plan/key_bounds.hpp"
 #include "passes/plan/lower.hpp"
@@ -22,6 +23,24 @@ int position_in(const Values& values, ValueId id) {
   return found == values.end() ? -1 : static_cast<int>(found - values.begin());
 }
 
+// Tiles have the type of the sums, whatever types the program has for their values.
+void convert_tiles(ir::LoopProgram& program, DType dtype) {
+  ir::InstrBuilder builder(program);
+  std::vector<ir::InstrId> renumbered;
+  for (ir::Instr& instr : std::exchange(program.instrs, {})) {
+    for (ir::InstrId& arg : instr.args) arg = renumbered[arg];
+    renumbered.push_back(
+        instr.access >= 0 && ir::is_tile(program.accesses[instr.access])
+            ? builder.apply(ir::Op::Cast, instr.dtype, {builder.load(instr.access, dtype)})
+            : builder.add(instr));
+  }
+  for (ir::Store& store : program.stores) {
+    store.value = renumbered[store.value];
+    if (ir::is_tile(program.accesses[store.access]))
+      store.value = builder.apply(ir::Op::Cast, dtype, {store.value});
+  }
+}
+
 class AttentionWriter {
  public:
   AttentionWriter(const ir::Graph& graph, const ProductWriter& kernel)
@@ -31,7 +50,7 @@ class AttentionWriter {
     if (!std::ranges::all_of(computed, [&](ValueId id) { return classify(id); }))
       return std::nullopt;
     const ir::Node& first = graph_[sources_[0]];
-    work_.dtype = first.dtype;
+    work_.dtype = ir::widen_half(first.dtype);
     work_.keys = first.shape.back();
     rows_ = work_.queries = first.size() / work_.keys;
     const bool fits = std::ranges::all_of(sources_, [&](ValueId id) { return add_source(id); }) &&
@@ -70,13 +89,10 @@ class AttentionWriter {
     return !kernel_.is_root(id) || is_score;
   }
 
-  // Whether the layout reads all the scores, in order. If so, its matrices count towards `queries`.
-  bool reads_scores(const Layout& layout) {
-    if (layout.offset != 0 || !layout.is_row_major() || layout.shape.back() != work_.keys ||
-        ir::element_count(layout.shape) != rows_ * work_.keys) {
-      return false;
-    }
-    work_.queries = std::gcd(work_.queries, layout.shape[layout.shape.size() - 2]);
+  // Whether the shape is that of all the scores. If so, its matrices count towards `queries`.
+  bool holds_scores(const Shape& shape) {
+    if (shape.back() != work_.keys || ir::element_count(shape) != rows_ * work_.keys) return false;
+    work_.queries = std::gcd(work_.queries, shape[shape.size() - 2]);
     return true;
   }
 
@@ -84,7 +100,7 @@ class AttentionWriter {
     const ir::Node& node = graph_[id];
     std::optional<ir::Factor> a = kernel_.factor(node.inputs[0], false);
     std::optional<ir::Factor> b = kernel_.factor(node.inputs[1], false);
-    if (!a || !b || node.dtype != work_.dtype || !reads_scores(Layout::row_major(node.shape)))
+    if (!a || !b || ir::widen_half(node.dtype) != work_.dtype || !holds_scores(node.shape))
       return false;
     work_.sources.push_back({node.shape, std::move(*a), std::move(*b)});
     return true;
@@ -100,12 +116,12 @@ class AttentionWriter {
     };
     const Strided weights = as_strided(graph_, node.inputs[is_flipped ? 1 : 0]);
     const Layout left = flipped(weights.layout), result = flipped(Layout::row_major(node.shape));
-    const bool sums_over_queries = !reads_scores(left);
+    const bool sums_over_queries = left.strides.back() != 1 || left.shape.back() != work_.keys;
+    const Layout by_rows = sums_over_queries ? transposed(left) : left;
     const std::size_t batch = left.shape.size() - 2;
     if (sums_over_queries && stacked_rows_ == 0) stacked_rows_ = left.shape.back();
-    if ((sums_over_queries &&
-         (!reads_scores(transposed(left)) || left.shape.back() != stacked_rows_)) ||
-        node.dtype != work_.dtype ||
+    if (!holds_scores(by_rows.shape) || (sums_over_queries && left.shape.back() != stacked_rows_) ||
+        ir::widen_half(node.dtype) != work_.dtype ||
         ir::part(left.shape, 0, batch) != ir::part(node.shape, 0, batch) ||
         is_contraction(graph_[weights.base].op) || kernel_.is_root(weights.base)) {
       return false;
@@ -114,6 +130,7 @@ class AttentionWriter {
     std::optional<ir::LoopProgram> epilogue = kernel_.epilogue({&id, 1}, results, result);
     if (!b || !epilogue) return false;
     if (position_in(weights_, weights.base) < 0) weights_.push_back(weights.base);
+    readings_.push_back({weights.base, by_rows});
     work_.sinks.push_back({result.shape, position_in(weights_, weights.base), sums_over_queries,
                            std::move(*b), std::move(*epilogue)});
     return true;
@@ -137,16 +154,27 @@ class AttentionWriter {
       return false;
     }
     const ir::Dims in_order = ir::strides_in(program, dense, dense.shape);
+    // Whether a product that sees the value through this layout sees it in the order of the tiles.
+    const auto is_in_order = [&](const ir::Access& access, const Layout& layout) {
+      if (access.offset != layout.offset) return false;
+      if (layout.is_row_major()) return access.strides == in_order;
+      return layout.shape == dense.shape &&
+             access.strides == ir::strides_in(program, layout, dense.shape);
+    };
     for (ir::Access& access : program.accesses) {
       if (access.buffer == ir::kNoBuffer) continue;
       const ValueId id = loop->buffers[access.buffer];
       const int tile = std::max(position_in(sources_, id), position_in(weights_, id));
-      if (tile >= 0 ? access.offset != 0 || access.strides != in_order
-                    : kernel_.is_root(id) && access.strides.back() != 0) {
+      if (position_in(sources_, id) >= 0 ? !is_in_order(access, dense)
+                                         : kernel_.is_root(id) && access.strides.back() != 0)
         return false;
+      for (const Strided& reading : readings_) {
+        if (reading.base == id && !is_in_order(access, reading.layout)) return false;
       }
+      if (tile >= 0) access.strides = in_order;
       access.buffer = tile >= 0 ? ir::tile_buffer(tile) : kernel_.buffer_of(id);
     }
+    convert_tiles(program, work_.dtype);
     return program.has_rows() || (row_results_.empty() && !sinks_.empty());
   }
 
@@ -157,6 +185,7 @@ class AttentionWriter {
   std::map<ValueId, ValueId> sink_of_;  // For what follows from a sink.
   std::map<ValueId, Values> sinks_;     // With the roots that follow from each.
   Values weights_;
+  std::vector<Strided> readings_;  // How each sink sees its weights, by rows.
   Values row_results_;
   std::int64_t rows_ = 0;          // Of all scores.
   std::int64_t stacked_rows_ = 0;  // The depth of the sums over queries.

@@ -3,6 +3,7 @@
 // of minus infinity? That is settled here, by running the instructions on kinds of number.
 #include "passes/plan/key_bounds.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -16,14 +17,20 @@ using ir::InstrId;
 using ir::LoopProgram;
 using ir::Op;
 
-// What is known of a value at a hidden key. Whatever does not follow from the masked score counts
-// as finite: if a row's maximum or sum is not, the keys that are seen give NaN too.
+// What is known of a value at a hidden key.
 enum class Known : std::uint8_t { Finite, MinusInfinity, Zero, True, Nothing };
 
-Known result_of(const Instr& instr, const std::vector<Known>& known) {
+// For an op on the masked score, or on what follows from it.
+Known result_of(const LoopProgram& program, const Instr& instr, const std::vector<Known>& known) {
   using enum Known;
   const auto is_plain = [](Known x) { return x == Finite || x == Zero; };
   const Known a = known[instr.args[0]], b = known[instr.args.back()];
+  // Any other number may be minus infinity too. A row's maximum is not, since the row has a seen
+  // key.
+  const auto is_maximum = [&](InstrId id) {
+    return program.instrs[id].kind == Instr::Kind::Reduce && program.instrs[id].op == Op::Max;
+  };
+  const bool is_below = a == MinusInfinity && is_maximum(instr.args.back());
   if (instr.op == Op::Where) {
     const Known chosen = known[instr.args[1]];
     if (a == True) return chosen;
@@ -44,32 +51,59 @@ Known result_of(const Instr& instr, const std::vector<Known>& known) {
     case Op::Mul: return is_plain(a) && is_plain(b) ? Zero : Nothing;
     case Op::Div: return a == Zero && b == Finite ? Zero : Nothing;
     case Op::Eq:
-      return (a == Finite || b == Finite) && (a == MinusInfinity || b == MinusInfinity) ? Zero
-                                                                                        : Nothing;
-    case Op::Lt: return a == MinusInfinity && b == Finite ? True : Nothing;
+      return is_below || (b == MinusInfinity && is_maximum(instr.args[0])) ? Zero : Nothing;
+    case Op::Lt: return is_below ? True : Nothing;
     case Op::Ne: return a == Zero && b == Zero ? Zero : Nothing;
     default: return Nothing;
   }
 }
 
+// What a value is computed from.
+struct Origin {
+  bool masked = false;   // The masked score, element by element.
+  bool product = false;  // A key or a value.
+  bool key = false;      // Anything else that differs from key to key.
+};
+
+// For any other instruction. A hidden key or value counts as finite. So does a number that is the
+// same along the row, because otherwise the keys that are seen give NaN too.
+Known unmasked(const LoopProgram& program, const Instr& instr, Origin origin,
+               const std::vector<Known>& known) {
+  if (instr.kind == Instr::Kind::Constant && instr.bits == 0) return Known::Zero;
+  if (!origin.key || !is_floating(instr.dtype)) return Known::Finite;
+  constexpr std::array kTame{Op::Cast, Op::Where, Op::Neg, Op::Add, Op::Sub, Op::Mul};
+  const bool is_tame = origin.product || std::ranges::count(kTame, instr.op) > 0 ||
+                       (instr.op == Op::Div && program.instrs[instr.args[1]].args.empty());
+  const auto is_unknown = [&](InstrId arg) { return known[arg] == Known::Nothing; };
+  return instr.kind == Instr::Kind::Apply && is_tame && std::ranges::none_of(instr.args, is_unknown)
+             ? Known::Finite
+             : Known::Nothing;
+}
+
 bool can_skip(const LoopProgram& program, InstrId masked) {
   std::vector<Known> known;
-  std::vector<bool> follows;  // From the masked score, element by element.
+  std::vector<Origin> origins;
   for (const Instr& instr : program.instrs) {
+    Origin origin;
     if (instr.kind == Instr::Kind::Reduce) {
       const Known neutral = instr.op == Op::Max ? Known::MinusInfinity : Known::Zero;
       if (known[instr.args[0]] != neutral || (instr.op != Op::Max && instr.op != Op::Sum))
         return false;
+    } else if (instr.access >= 0) {
+      origin.product = ir::is_tile(program.accesses[instr.access]);
+      origin.key = !origin.product && program.accesses[instr.access].strides.back() != 0;
+    } else {
+      for (const InstrId arg : instr.args) {
+        const auto [from_masked, product, key] = origins[arg];
+        origin = {origin.masked || from_masked, origin.product || product, origin.key || key};
+      }
     }
-    const bool is_zero = instr.kind == Instr::Kind::Constant && instr.bits == 0;
     const bool is_masked = std::ssize(known) == masked;
-    follows.push_back(is_masked ||
-                      (instr.kind == Instr::Kind::Apply &&
-                       std::ranges::any_of(instr.args, [&](InstrId arg) { return follows[arg]; })));
-    known.push_back(is_masked        ? Known::MinusInfinity
-                    : follows.back() ? result_of(instr, known)
-                    : is_zero        ? Known::Zero
-                                     : Known::Finite);
+    known.push_back(is_masked       ? Known::MinusInfinity
+                    : origin.masked ? result_of(program, instr, known)
+                                    : unmasked(program, instr, origin, known));
+    origin.masked = origin.masked || is_masked;
+    origins.push_back(origin);
   }
   return std::ranges::all_of(program.stores, [&](const ir::Store& store) {
     return !ir::is_tile(program.accesses[store.access]) || known[store.value] == Known::Zero;
@@ -150,6 +184,18 @@ class BoundsWriter {
     return *hidden_[id];
   }
 
+  // Where a value is hidden, and a bias that meets it is neither NaN nor the infinity that cancels
+  // it.
+  Condition hidden_beside(InstrId id, InstrId bias, double cancelling) {
+    const Condition own = hidden(id);
+    if (!own || !is_mask_[bias]) return own;
+    const InstrId value = copy(bias),
+                  limit = builder_.constant(cancelling, scores_.instrs[bias].dtype);
+    const InstrId is_harmless = builder_.apply(
+        Op::Lt, DType::Bool, {cancelling > 0 ? value : limit, cancelling > 0 ? limit : value});
+    return builder_.apply(Op::And, DType::Bool, {*own, is_harmless});
+  }
+
   Condition find_hidden(InstrId id) {
     const Instr& instr = scores_.instrs[id];
     if (!is_floating(instr.dtype)) return std::nullopt;
@@ -160,10 +206,11 @@ class BoundsWriter {
     if (instr.kind != Instr::Kind::Apply) return std::nullopt;
     InstrId a = instr.args[0], b = instr.args.back();
     switch (instr.op) {
-      case Op::Cast:
-      case Op::Sub: return hidden(a);
+      case Op::Cast: return hidden(a);
+      case Op::Sub: return hidden_beside(a, b, -HUGE_VAL);
       case Op::Add: {
-        const Condition first = hidden(a), second = hidden(b);
+        const Condition first = hidden_beside(a, b, HUGE_VAL),
+                        second = hidden_beside(b, a, HUGE_VAL);
         if (!first || !second) return first ? first : second;
         return builder_.apply(Op::Or, DType::Bool, {*first, *second});
       }

@@ -1,5 +1,6 @@
 // Attention on the CPU is one kernel, however it is written, and so is its gradient.
 #include <algorithm>
+#include <cmath>
 
 #include "tests/support/products.hpp"
 
@@ -44,10 +45,22 @@ TEST_F(Attention, IsOneKernelHoweverItIsWritten) {
           const NDArray e = exp(scores_of(v));
           return matmul(e / sum(e, -1, keepdims), v[2]);
         },
+        [](const Arrays& v) {
+          return matmul(swapaxes(softmax(swapaxes(scores_of(v), 1, 2)), 1, 2), v[2]);
+        },
         [](const Arrays& v) { return reshape(swapaxes(causal(v), 1, 2), {2, 53, 60}); }};
     for (std::size_t i = 0; i < spellings.size(); ++i)
       EXPECT_TRUE(runs_as(spellings[i], x, "attention on", kClose)) << i;
   }
+}
+
+TEST_F(Attention, MayBeWrittenInHalfPrecision) {
+  const auto by_hand = [](const Arrays& v) {
+    return matmul(softmax(where(lag(v) >= 0, scores_of(v), -kInf)), v[2]);
+  };
+  for (const DType dtype : {DType::BFloat16, DType::Float16})
+    EXPECT_TRUE(runs_as(by_hand, heads({2, 130, 8}, {2, 130, 8}, 4, dtype), "skipping",
+                        {2e-2, 2e-2, true}));
 }
 
 TEST_F(Attention, TakesAnyNumberOfQueriesAndSharedHeads) {
@@ -96,6 +109,23 @@ TEST_F(Attention, SkipsOnlyKeysThatFalseOrMinusInfinityHides) {
   EXPECT_TRUE(runs_as(smoothed, x, "attention on", kClose));
 }
 
+TEST_F(Attention, HiddenKeysThatStillMatterAreNotSkipped) {
+  Arrays x = heads({200, 4}, {200, 4}, 3);
+  x.push_back(evaluated(where(lag(x) >= -100, 0.5F, NAN)));
+  const auto masked = [](const Arrays& v) { return where(lag(v) >= 0, scores_of(v), -kInf); };
+  for (const Function& weights : std::vector<Function>{
+           [&](const Arrays& v) { return where(masked(v) == -kInf, 0.01, softmax(masked(v))); },
+           [&](const Arrays& v) { return where(masked(v) < -1e30, 0.01, softmax(masked(v))); },
+           [&](const Arrays& v) { return softmax(masked(v)) * exp(-0.6 * lag(v)); },
+           [&](const Arrays& v) { return softmax(masked(v)) * v[3]; },
+           [&](const Arrays& v) { return softmax(masked(v) - v[3]); },
+           [&](const Arrays& v) { return softmax(v[3] + masked(v)); }}) {
+    const auto function = [&](const Arrays& v) { return matmul(weights(v), v[2]); };
+    EXPECT_TRUE(agrees_with_reference(function, x, kClose));
+    EXPECT_TRUE(matches(compile(function)(x), function(x), kClose));
+  }
+}
+
 TEST_F(Attention, AQueryThatSeesNoKeyGivesWhatItsFormulaGives) {
   Arrays x = heads({150, 4}, {150, 4}, 3);
   x.push_back(evaluated(lag(x) > 60));
@@ -142,6 +172,24 @@ TEST_F(Attention, KeepsNoScoresAtAnyLength) {
   const ResourceScope scope;
   eval(grad([](const NDArray& q) { return sum(square(attention(q, q, q))); })(x));
   EXPECT_LT(scope.peak_bytes(), 64 << 20);
+}
+
+TEST_F(Attention, ThreadsShareTheKeysOfOneHead) {
+  const Arrays x = heads({400, 256}, {4096, 256}, 8);
+  set_thread_count(1);
+  const NDArray alone = evaluated(attention(x[0], x[1], x[2]));
+  set_thread_count(8);
+  const ResourceScope scope;
+  EXPECT_TRUE(matches(attention(x[0], x[1], x[2]), alone));
+  EXPECT_LT(scope.peak_bytes(), 12 << 20);  // The keys take 4 MiB.
+}
+
+TEST_F(Attention, AClassifierOverAVocabularyIsNotTakenForIt) {
+  const NDArray x = placeholder("x", {256, 512}), w = placeholder("w", {32000, 512});
+  const auto loss = [](const Arrays& v) {
+    return sum(square(log_softmax(matmul(v[0], transpose(v[1])))));
+  };
+  EXPECT_EQ(count(explain(Graph::of(grad(loss)(Arrays{x, w}))).text(), "attention on"), 0);
 }
 
 TEST_F(Attention, ScoresThatTheCallerWantsAreStored) {

@@ -31,6 +31,14 @@ TEST_F(OneDnn, BFloat16RoundsAfterEachPostOp) {
       agrees_with_reference([](const auto& v) { return 1.2 - matmul(v[0], v[1]); }, inputs));
 }
 
+TEST_F(OneDnn, AnOddNumberOfBFloat16ChannelsSpreadsNoNan) {
+  const auto layer = [](const auto& v) { return conv(v[0], v[1], {.dilation = {2}, .groups = 2}); };
+  const NDArray x =
+      whole(1, {1, 6, 9, 9}, DType::BFloat16).at(0, 0, 4, 4).set(kNan).at(0, 3, 3, 3).set(kInf);
+  EXPECT_TRUE(agrees_with_reference(layer, {evaluated(x), whole(2, {32, 3, 2, 2}, DType::BFloat16)},
+                                    kExact));
+}
+
 // Without AVX-512, generated code takes over at the activation.
 TEST_F(OneDnn, ALargeResultKeepsItsWholeChainInOneLaunch) {
   for (int mask = 0; mask < 8; ++mask) {

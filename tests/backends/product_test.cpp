@@ -196,11 +196,14 @@ TEST_F(Products, DepthwiseConvolutions) {
                         {whole(1, {2, 9, 14, 83}, dtype), whole(2, {83, 1, 3, 3}, dtype)},
                         "depthwise"));
     EXPECT_TRUE(
-        runs_as(convolution({.stride = {2, 3}, .padding = {4}, .dilation = {2, 1}, .groups = 5}),
-                {whole(1, {1, 9, 14, 5}, dtype), whole(2, {5, 1, 2, 3}, dtype)}, "depthwise"));
+        runs_as(convolution({.stride = {2, 3}, .padding = {4}, .dilation = {2, 1}, .groups = 15}),
+                {whole(1, {1, 9, 14, 15}, dtype), whole(2, {15, 1, 2, 3}, dtype)}, "depthwise"));
     EXPECT_TRUE(runs_as(convolution({.padding = {15}, .groups = 24}),
                         {whole(1, {1, 300, 24}, dtype), whole(2, {24, 1, 31}, dtype)},
                         "depthwise"));
+    EXPECT_TRUE(runs_as(convolution({.padding = {4, 0}, .groups = 24}),
+                        {whole(1, {2, 50, 1, 24}, dtype), whole(2, {24, 1, 9, 1}, dtype)},
+                        "tiles of 1 x 50 x 24"));
   }
 }
 
@@ -217,6 +220,19 @@ TEST_F(Products, WinogradIsAccurateAndKeepsWhatIsNotFinite) {
     EXPECT_TRUE(runs_as(layer, {evaluated(spoilt), w}, "Winograd", close));
     EXPECT_TRUE(runs_as(layer, {x, evaluated(w.at(69, 2, 0, 1).set(kInf))}, "Winograd", close));
   }
+}
+
+TEST_F(Products, OneDnnIsCheaperWhereBlocksWouldBeMostlyEmpty) {
+  set_product_backend("auto");
+  const auto backend = [](const Shape& weights, const ConvOptions& options) {
+    return explain(Graph::of({convolution(options)(
+                       {placeholder("x", {1, 16, 16, 128}), placeholder("w", weights)})}))
+        .kernels.at(0)
+        .backend;
+  };
+  EXPECT_EQ(backend({128, 128, 3, 3}, {.padding = {2}, .dilation = {2}}), "llvm");
+  EXPECT_EQ(backend({128, 128, 3, 3}, {.padding = {24}, .dilation = {24}}), "onednn");
+  EXPECT_EQ(backend({128, 2, 3, 3}, {.padding = {1}, .groups = 64}), "onednn");
 }
 
 TEST_F(Products, TheSettingChoosesTheBackendAndTheReportSaysWhy) {
