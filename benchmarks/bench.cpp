@@ -74,6 +74,17 @@ void cold_compile(benchmark::State& state, const Workload& work) {
                                  benchmark::Counter::kAvgIterations};
 }
 
+// One row times a transposed matrix of weights, as in a decoder.
+void one_row(benchmark::State& state, lz::DType weights_type, const char* backend) {
+  const lz::NDArray x = lz::random::normal(1, {1, 2048});
+  const lz::NDArray weights = lz::random::normal(2, {8192, 2048}).astype(weights_type);
+  lz::eval(x, weights);
+  const std::string before = lz::product_backend();
+  lz::set_product_backend(backend);
+  for ([[maybe_unused]] auto iteration : state) lz::eval(lz::matmul(x, lz::transpose(weights)));
+  lz::set_product_backend(before);
+}
+
 // A graph of 100,000 nodes, of several kinds.
 lz::Graph large_graph() {
   const lz::NDArray input = lz::placeholder("x", {8, 8});
@@ -112,6 +123,15 @@ int main(int argc, char** argv) {
     add("record", record)->UseRealTime();
     add("cache_hit", cache_hit)->UseRealTime();
     add("cold_compile", cold_compile)->UseManualTime()->Iterations(15);
+  }
+  for (const lz::DType dtype :
+       {lz::DType::Float32, lz::DType::BFloat16, lz::DType::Float16, lz::DType::Int8}) {
+    for (const char* backend : {"llvm", "onednn"}) {
+      const std::string name = "one_row/" + std::string(lz::dtype_name(dtype)) + "/" + backend;
+      benchmark::RegisterBenchmark(name, one_row, dtype, backend)
+          ->Unit(benchmark::kMicrosecond)
+          ->UseRealTime();
+    }
   }
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

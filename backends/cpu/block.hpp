@@ -51,6 +51,11 @@ inline std::vector<BlockSize> block_sizes(BlockKind kind, int vector_bytes) {
   return sizes;
 }
 
+// Masks cost nothing with AVX-512. Without it, only the narrowest blocks have one.
+inline bool masks_last_vector(BlockKind kind, int width, int vector_bytes) {
+  return kind != BlockKind::Dot && (width == 1 || vector_bytes == 64);
+}
+
 // The calling convention. Strides and offsets count bytes.
 struct BlockCall {
   // The depth is `runs` runs of `depth` elements. In a, each run starts at its own offset, as the
@@ -67,8 +72,8 @@ struct BlockCall {
 
   std::byte* c = nullptr;
   std::int64_t c_row_stride = 0;
-  std::int64_t adds = 0;     // Whether the sums are added to c, or replace it.
-  std::int64_t columns = 0;  // A block that is one vector wide touches only this many.
+  std::int64_t adds = 0;        // Whether the sums are added to c, or replace it.
+  std::int64_t last_lanes = 0;  // The columns of the last vector, in a block that masks it.
 
   // With each step along the depth, the cache is asked for a little more of what is needed next.
   const std::byte* ahead = nullptr;

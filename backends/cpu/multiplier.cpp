@@ -40,6 +40,10 @@ Multiplier::Multiplier(const CodeGenerator& generator, const BlockSet& set)
     blocks_[rows][width] = code_->function<BlockFunction>(number++);
     for (std::size_t left = rows; left < heights_.size(); ++left)
       heights_[left] = std::max<std::int64_t>(heights_[left], rows);
+    const bool is_masked = masks_last_vector(set.kind, width, generator.vector_bytes());
+    for (std::int64_t left = is_masked ? (width - 1) * unit_ + 1 : width * unit_; left < strip_;
+         ++left)
+      edge_widths_[left] = std::max(edge_widths_[left], static_cast<std::uint8_t>(width));
   }
   // Two rows cannot hide the latency of their sums, so eight are better as four and four.
   heights_[8] = std::min<std::int64_t>(heights_[8], 4);
@@ -70,15 +74,17 @@ inline void Multiplier::pass_along(BlockCall& call, std::int64_t height, const S
     call.c += count * element_bytes_;
     columns -= count;
   };
+  call.last_lanes = unit_;
   for (call.b = b.data; columns >= strip_; call.b += b.strip_stride) {
     call.ahead = call.b + distance;
     run(widest_, strip_);
   }
   call.ahead = call.b + distance;
-  for (; columns > 0; call.b += call.columns * b.column_stride) {
-    const std::int64_t width = columns >= 2 * unit_ && blocks[2] != nullptr ? 2 : 1;
-    call.columns = std::min(width * unit_, columns);
-    run(width, call.columns);
+  while (columns > 0) {
+    const std::int64_t width = edge_widths_[columns], count = std::min(width * unit_, columns);
+    call.last_lanes = count - (width - 1) * unit_;
+    run(width, count);
+    call.b += count * b.column_stride;
   }
 }
 

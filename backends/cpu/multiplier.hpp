@@ -112,6 +112,8 @@ class Multiplier {
   std::int64_t strip_;
   std::int64_t widest_;
   std::array<std::int64_t, kTallestBlock + 4> heights_{};
+  // The width of the next block, when less than a strip of columns is left.
+  std::array<std::uint8_t, std::size_t{kWidest} * kMaxLanes> edge_widths_{};
   std::array<std::array<BlockFunction, kWidest + 1>, kTallestBlock + 1> blocks_{};
 };
 

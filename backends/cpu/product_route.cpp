@@ -159,7 +159,12 @@ class RoutePlanner {
     const std::int64_t rows =
         even_share(form_.rows(), (route_.right == RightPlace::Panels ? 2 : 1) * room / row_bytes,
                    kTallestBlock);
-    route_.threads = runtime::threads_for(total_cycles(rows, columns, 1), machine_.threads);
+    // With few rows the blocks wait for memory, of which each core fetches about 12 bytes in a
+    // cycle.
+    const double waiting =
+        real(rights * form_.columns() * form_.depth() * bytes_of(route_.blocks.b_dtype)) / 12;
+    route_.threads =
+        runtime::threads_for(std::max(total_cycles(rows, columns, 1), waiting), machine_.threads);
     route_.cycles = HUGE_VAL;
     for (std::int64_t down = 1; down <= 4 * route_.threads - 3; down += (down + 1) / 2) {
       for (std::int64_t across = 1; across <= 4 * route_.threads - 3; across += (across + 1) / 2) {

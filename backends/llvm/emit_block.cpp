@@ -25,7 +25,8 @@ class BlockEmitter {
     if (set_.kind == BlockKind::Dot) {
       sum_along_lanes();
     } else {
-      if (width_ == 1) mask_ = first_lanes(number(offsetof(BlockCall, columns)));
+      if (cpu::masks_last_vector(set_.kind, width_, builder_.host().vector_bytes))
+        mask_ = first_lanes(number(offsetof(BlockCall, last_lanes)));
       sum_across_lanes();
     }
     store();
@@ -61,6 +62,8 @@ class BlockEmitter {
     return builder_.CreateICmpSLT(builder_.lane_numbers(word),
                                   builder_.splat(builder_.CreateTrunc(count, word)));
   }
+
+  [[nodiscard]] Value* mask_of(int vector) const { return vector + 1 == width_ ? mask_ : nullptr; }
 
   // As the type of the sums.
   Value* load(Value* address, DType dtype, Value* mask) {
@@ -101,7 +104,8 @@ class BlockEmitter {
       prefetch(state[ahead]);
       Pack right;
       for (int i = 0; i < width_; ++i)
-        right.push_back(load(moved(state[b], i * vector_bytes(set_.b_dtype)), set_.b_dtype, mask_));
+        right.push_back(
+            load(moved(state[b], i * vector_bytes(set_.b_dtype)), set_.b_dtype, mask_of(i)));
       for (int row = 0; row < rows_; ++row) {
         Value* address = moved(state[a], row_offsets[row]);
         Value* shared =
@@ -109,9 +113,9 @@ class BlockEmitter {
                 ? nullptr
                 : builder_.splat(builder_.CreateLoad(builder_.stored_type(set_.dtype), address));
         for (int i = 0; i < width_; ++i) {
-          Value* left = shared != nullptr
-                            ? shared
-                            : load(moved(address, i * vector_bytes(set_.dtype)), set_.dtype, mask_);
+          Value* left = shared != nullptr ? shared
+                                          : load(moved(address, i * vector_bytes(set_.dtype)),
+                                                 set_.dtype, mask_of(i));
           state[row * width_ + i] = multiply_add(left, right[i], state[row * width_ + i]);
         }
       }
@@ -209,13 +213,14 @@ class BlockEmitter {
         Value* address =
             moved(moved(c, row_offsets[i / in_row]), i % in_row * vector_bytes(set_.dtype));
         Value* sum = sums_[i];
+        Value* mask = mask_of(static_cast<int>(i % in_row));
         if (block == adding) {
-          sum = add(sum, mask_ != nullptr
-                             ? load(address, set_.dtype, mask_)
+          sum = add(sum, mask != nullptr
+                             ? load(address, set_.dtype, mask)
                              : builder_.CreateAlignedLoad(sum->getType(), address, alignment));
         }
-        if (mask_ != nullptr) {
-          builder_.CreateMaskedStore(sum, address, alignment, mask_);
+        if (mask != nullptr) {
+          builder_.CreateMaskedStore(sum, address, alignment, mask);
         } else {
           builder_.CreateAlignedStore(sum, address, alignment);
         }

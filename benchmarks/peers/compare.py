@@ -94,7 +94,8 @@ def compare_models(names: list[str], peers: list[str], args: Options) -> Ratios:
         expected = prepare_model(MODELS[name], batch, args.folder)
         with ExitStack() as stack:
             workers = start_all(peers, args, stack)
-            times = least(workers, race(workers, f"model {name}", expected, args))
+            turns = race(workers, f"model {name}", expected, args, MODELS[name].tolerance)
+            times = least(workers, turns)
             memory = least(workers, [worker.peak_mebibytes() for worker in workers]).values()
         label = f"{name}, batch {batch}"
         ratios[label] = print_times(label, times, *(f"{peak:.0f}" for peak in memory))

@@ -16,6 +16,8 @@ import numpy as np
 from workloads import Arrays
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lazuli" / "models"
+TOLERANCE = 1e-4  # Of a result, relative to float64's.
+LOOSE = 2e-3  # For models on which every engine is further off than that.
 SIDE = 224  # Of an image.
 SENTENCES = [
     "The compiler fuses many small operations into one fast loop.",
@@ -37,6 +39,7 @@ class Model:
     module: Callable[[Model], Any]  # In PyTorch. It takes the inputs by name, and gives one tensor.
     inputs: Callable[[Model, int, int | None], Arrays]  # For a batch size, and perhaps a length.
     published_file: str | None = None  # Otherwise PyTorch exports it.
+    tolerance: float = TOLERANCE
 
     def onnx_file(self) -> Path:
         """Downloads or exports it, once."""
@@ -179,7 +182,7 @@ MODELS = {
         Model("resnet50", "timm/resnet50.a1_in1k", _timm, _images),
         Model("distilgpt2", "distilbert/distilgpt2", _gpt2, _text),
         Model("mobilenetv3", "timm/mobilenetv3_large_100.ra_in1k", _timm, _images),
-        Model("dinov2", "facebook/dinov2-small", _dinov2, _images),
-        Model("whisper", "openai/whisper-tiny", _whisper, _sounds),
+        Model("dinov2", "facebook/dinov2-small", _dinov2, _images, tolerance=LOOSE),
+        Model("whisper", "openai/whisper-tiny", _whisper, _sounds, tolerance=LOOSE),
     )
 }

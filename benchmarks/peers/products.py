@@ -11,12 +11,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from time import sleep
 
 import numpy as np
 from engines import THREADS, Call
 from report import milliseconds, print_head, print_row
-from workers import Options, check, start, take_turns
+from workers import Options, check, settle, start, take_turns
 from workloads import Array
 
 BLAS = {"MKL": "libmkl_rt.so.2", "OpenBLAS": "libopenblas.so.0"}
@@ -31,7 +30,6 @@ SHAPES = [
     (64, 20000, 64),
 ]
 LAYOUTS = ("nn", "nt", "tn")  # Whether each operand is stored as it is, or transposed.
-SETTLING_SECONDS = 0.3  # After a product, this process's own BLAS threads spin for a while.
 HEADS, FEATURES = 8, 64
 LENGTHS = (512, 1024, 2048, 4096, 8192)
 
@@ -88,7 +86,7 @@ def grid(args: Options) -> None:
             a, b = (rng.normal(size=s).astype(dtype) for s in ((rows, depth), (depth, columns)))
             _save([a.T if layout[0] == "t" else a, b.T if layout[1] == "t" else b], args.folder)
             expected = [a.astype(np.float64) @ b]
-            sleep(SETTLING_SECONDS)
+            settle()
             workers = [ours, *([onednn] if dtype == "float32" else []), *libraries]
             for worker in workers:
                 worker.ask(f"product {layout}")

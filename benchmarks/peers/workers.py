@@ -28,17 +28,17 @@ import signal
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from engines import THREADS, numpy_engine
-from models import Model
+from models import TOLERANCE, Model
 from workloads import Arrays, Workload
 
 Options = argparse.Namespace
 
-TOLERANCE = 1e-4
 WARM_UP_SECONDS = 0.05
 TOKENS = 128
 TUNED_HEAP = (
@@ -127,7 +127,9 @@ def prepare_model(model: Model, batch: int, folder: Path) -> list[np.ndarray]:
         return [model.module(model).double()(**wide).numpy()]
 
 
-def check(engine: str, expected: list[np.ndarray], folder: Path) -> None:
+def check(
+    engine: str, expected: list[np.ndarray], folder: Path, tolerance: float = TOLERANCE
+) -> None:
     for i, want in enumerate(expected):
         file = folder / f"output_{i}.npy"
         got = np.load(file)
@@ -136,16 +138,26 @@ def check(engine: str, expected: list[np.ndarray], folder: Path) -> None:
         if got.shape != want.shape:
             sys.exit(f"{engine}: output {i} has the shape {got.shape}, not {want.shape}")
         error = np.max(np.abs(got - want) / np.maximum(size, size.mean()))
-        if not error <= TOLERANCE:
+        if not error <= tolerance:
             sys.exit(f"{engine}: output {i} is off by {error:.1e}")
 
 
+def settle() -> None:
+    """After working out a result, this process's own BLAS threads spin for a while."""
+    time.sleep(0.3)
+
+
 def race(
-    workers: list[Worker], load: str, expected: list[np.ndarray], args: Options
+    workers: list[Worker],
+    load: str,
+    expected: list[np.ndarray],
+    args: Options,
+    tolerance: float = TOLERANCE,
 ) -> list[float]:
+    settle()
     for worker in workers:
         worker.ask(load)
-        check(worker.engine, expected, args.folder)
+        check(worker.engine, expected, args.folder, tolerance)
     return take_turns(workers, args)
 
 

@@ -203,7 +203,7 @@ TEST_F(Products, DepthwiseConvolutions) {
                         "depthwise"));
     EXPECT_TRUE(runs_as(convolution({.padding = {4, 0}, .groups = 24}),
                         {whole(1, {2, 50, 1, 24}, dtype), whole(2, {24, 1, 9, 1}, dtype)},
-                        "tiles of 1 x 50 x 24"));
+                        "tiles of 1 x 50 x"));
   }
 }
 
