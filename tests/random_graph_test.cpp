@@ -39,8 +39,7 @@ void check_seed(std::uint64_t seed, const Check& check) {
 }
 
 void choose_product_backend(std::uint64_t seed) {
-  if (default_device() == Device::cpu())
-    set_product_backend(seed % 5 < 2 ? "onednn" : seed % 5 == 2 ? "llvm" : "auto");
+  if (has_onednn()) set_product_backend(seed % 5 < 2 ? "onednn" : seed % 5 == 2 ? "llvm" : "auto");
 }
 
 // Each test has its own range of seeds. A driver takes 100 times as long as LLVM to build a kernel.

@@ -17,7 +17,7 @@ from workloads import Arrays
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lazuli" / "models"
 TOLERANCE = 1e-4  # Of a result, relative to float64's.
-LOOSE = 2e-3  # For models on which every engine is further off than that.
+LOOSE = 1e-2  # For the models on which ONNX Runtime is up to 2e-3 off.
 SIDE = 224  # Of an image.
 SENTENCES = [
     "The compiler fuses many small operations into one fast loop.",

@@ -59,6 +59,7 @@ TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
   if (default_device() == Device::cpu()) {
     // A layer is six projections, two norms, and attention, which joins the heads too.
     EXPECT_EQ(explain(Graph::of({small_model()(ids(), mask())})).kernels.size(), 9 * kLayers + 3);
+    if (!has_onednn()) return;
     set_product_backend("onednn");
   }
   const std::string plan = plan_text(small_model()(ids(), mask()));

@@ -37,6 +37,8 @@ Device test_device(const std::string& name) {
   return Device::from_name(is_chosen ? chosen : name);
 }
 
+bool has_onednn() { return LAZULI_WITH_LLVM && LAZULI_WITH_ONEDNN; }
+
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
   if (LAZULI_WITH_LLVM) names.emplace_back("cpu");

@@ -53,6 +53,7 @@ Device test_device(const std::string& name);
 // That OpenCL device once more, with other traits.
 Device opencl_variant(const std::function<void(ocl::Traits&)>& change);
 void shape_as_gpu(ocl::Traits& traits);
+bool has_onednn();
 // Those of this build that run generated code; and the same with the reference.
 std::vector<std::string> backend_names();
 std::vector<std::string> device_names();
