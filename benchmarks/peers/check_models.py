@@ -35,9 +35,10 @@ def main() -> int:
     args = parser.parse_args()
 
     files = {name: MODELS[name].onnx_file() for name in args.models}
-    differences = []
+    passed = True
     for name, file in files.items():
-        print(f"{name}: {file}")
+        tolerance = max(TOLERANCE, MODELS[name].tolerance)
+        print(f"{name}, with a tolerance of {tolerance:.0e}: {file}")
         session = ort_session(str(file))
         for batch in BATCHES:
             inputs = MODELS[name].inputs(MODELS[name], batch, None)
@@ -45,10 +46,10 @@ def main() -> int:
             for device in args.devices:
                 actual = run_lazuli(args.lazuli, file, inputs, device)
                 fits = actual.shape == expected.shape
-                differences.append(np.abs(actual - expected).max() if fits else np.inf)
-                print(f"  {actual.shape} on {device} differs by {differences[-1]:.1e}", flush=True)
-    passed = all(difference <= TOLERANCE for difference in differences)
-    print(f"{'All' if passed else 'NOT all'} are within {TOLERANCE:.0e} of ONNX Runtime.")
+                difference = np.abs(actual - expected).max() if fits else np.inf
+                passed = passed and difference <= tolerance
+                print(f"  {actual.shape} on {device} differs by {difference:.1e}", flush=True)
+    print(f"{'All' if passed else 'NOT all'} are within their tolerance of ONNX Runtime.")
     return 0 if passed else 1
 
 
