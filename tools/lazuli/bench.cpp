@@ -1,6 +1,4 @@
 // `lazuli bench`: the first result, compile time by stage, and the steady state.
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <iomanip>
@@ -47,12 +45,17 @@ Json first_result(const Job& job) {
   const double seconds = timed_call(job);
   const std::size_t peak = scope.peak_bytes();
   Json stages = Json::object();
-  double compiling = 0;
-  for (const lz::Profiler::Event& event : profiler.events()) {
-    // Other threads compile at the same time as this, the main one.
-    if (event.category == "kernel" || event.thread != getpid()) continue;
-    stages[event.name] = stages.value(event.name, 0.0) + event.seconds * 1e3;
-    compiling += event.seconds;
+  std::vector<lz::Profiler::Event> events = profiler.events();
+  std::ranges::stable_sort(events, {}, &lz::Profiler::Event::start);
+  double compiling = 0, counted_until = 0;
+  for (const lz::Profiler::Event& event : events) {
+    if (event.category == "kernel") continue;
+    // Several threads compile at once, and each moment counts only once.
+    const double end = std::max(event.start + event.seconds, counted_until);
+    const double added = end - std::max(event.start, counted_until);
+    stages[event.name] = stages.value(event.name, 0.0) + added * 1e3;
+    compiling += added;
+    counted_until = end;
   }
   // Counted apart, since the first calls also work out a model's shapes and pack weights.
   timed_call(job);
