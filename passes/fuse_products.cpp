@@ -106,8 +106,7 @@ class ProductFuser {
       graph_[id].kernel = ir::kNotStored;
       graph_[id].boundary = ir::Boundary::None;
     }
-    kernels_.install(*place == earlier ? later : earlier, {});
-    kernels_.install(*place, std::move(roots));
+    kernels_.merge(earlier, later, *place, std::move(roots));
     costs_[*place] = merged;
     return place;
   }

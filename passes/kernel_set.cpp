@@ -35,6 +35,11 @@ void KernelSet::install(int number, std::vector<ValueId> roots) {
   kernel = {std::move(roots), std::move(values.read), std::move(values.computed), ops, reduces};
 }
 
+void KernelSet::merge(int earlier, int later, int place, std::vector<ValueId> roots) {
+  install(place == earlier ? later : earlier, {});
+  install(place, std::move(roots));
+}
+
 std::vector<ValueId> KernelSet::joined_roots(int one, int other) const {
   std::vector<ValueId> roots;
   std::ranges::merge(kernels_[one].roots, kernels_[other].roots, std::back_inserter(roots));

@@ -30,6 +30,8 @@ class KernelSet {
 
   // Makes the kernel store these values, in the graph too.
   void install(int number, std::vector<ir::ValueId> roots);
+  // Makes one kernel of the two, at `place`, which is either of them. The other is left empty.
+  void merge(int earlier, int later, int place, std::vector<ir::ValueId> roots);
   // The roots of both.
   [[nodiscard]] std::vector<ir::ValueId> joined_roots(int one, int other) const;
 

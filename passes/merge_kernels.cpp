@@ -122,8 +122,7 @@ class Merger {
       return std::nullopt;
     }
     for (const auto& [id, kernel] : dropped) graph_[id].boundary = Boundary::None;
-    kernels_.install(*place == earlier ? later : earlier, {});
-    kernels_.install(*place, std::move(roots));
+    kernels_.merge(earlier, later, *place, std::move(roots));
     summaries_[*place] = merged;
     return place;
   }

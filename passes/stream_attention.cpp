@@ -80,8 +80,7 @@ class AttentionFuser {
     const std::optional<int> place = kernels_.meeting_place(earlier, later);
     Values roots = kernels_.joined_roots(earlier, later);
     if (!place || !can_run(roots)) return std::nullopt;
-    kernels_.install(*place == earlier ? later : earlier, {});
-    kernels_.install(*place, std::move(roots));
+    kernels_.merge(earlier, later, *place, std::move(roots));
     return place;
   }
 
