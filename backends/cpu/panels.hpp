@@ -29,7 +29,6 @@ class SectionCopier {
   // The reverse of `copy`, for a factor without a program.
   static void copy_back(const Side& side, const Section& section, Sums from, std::byte* buffer);
 
-  [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] std::size_t scratch_bytes() const {
     return program_ ? program_->scratch_bytes() : 0;
   }
