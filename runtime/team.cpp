@@ -18,6 +18,9 @@ using Clock = Crowding::Clock;
 constexpr std::chrono::milliseconds kWindow{10};
 constexpr std::chrono::milliseconds kFirstPause{100};
 constexpr int kMostDoublings = 5;
+// The system's own threads take a core for a few milliseconds now and then, at times in two or
+// three windows in a row. A pause would cost far more than they do.
+constexpr int kStrikesToPause = 4;
 
 struct Watch {
   Crowding crowding;
@@ -49,12 +52,12 @@ int count_crowded(int threads, Clock::duration busy) {
 
 }  // namespace
 
-// Once is chance. After that, each retry that fails doubles the pause.
+// Each retry that fails doubles the pause.
 void Crowding::observe(int crowded, Clock::time_point now) {
-  strikes_ = crowded > 0 ? std::min(strikes_ + 1, kMostDoublings + 2) : 0;
-  if (strikes_ < 2) return;
+  strikes_ = crowded > 0 ? std::min(strikes_ + 1, kMostDoublings + kStrikesToPause) : 0;
+  if (strikes_ < kStrikesToPause) return;
   left_out_ = crowded;
-  until_ = now + kFirstPause * (1 << (strikes_ - 2));
+  until_ = now + kFirstPause * (1 << (strikes_ - kStrikesToPause));
 }
 
 Team::Team(int wanted) : wanted_(wanted), size_(wanted) {

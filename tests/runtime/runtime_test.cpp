@@ -50,7 +50,7 @@ TEST(Crowding, LeavesThreadsOutOnlyWhileTheyKeepWaiting) {
   using std::chrono::milliseconds;
   Crowding crowding;
   const Crowding::Clock::time_point start{std::chrono::hours(1)};
-  for (const int crowded : {1, 0, 1}) {
+  for (const int crowded : {1, 1, 1, 0, 1, 1, 1}) {
     crowding.observe(crowded, start);
     EXPECT_EQ(crowding.left_out(start), 0);
   }
