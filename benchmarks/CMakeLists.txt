@@ -8,7 +8,7 @@ target_link_libraries(lazuli_bench PRIVATE lazuli_workloads benchmark::benchmark
 
 if(LAZULI_WITH_ONNX)
   add_executable(lazuli_worker peers/worker.cpp)
-  target_link_libraries(lazuli_worker PRIVATE lazuli_workloads lazuli::onnx)
+  target_link_libraries(lazuli_worker PRIVATE lazuli_workloads lazuli::onnx dlpack::dlpack)
 endif()
 
 if(LAZULI_WITH_OPENCL)

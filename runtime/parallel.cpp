@@ -28,6 +28,18 @@ void prepare_for_fork() {
 }
 
 struct alignas(64) Share {
+  // Empty when nothing is left. Towards the end the ranges shrink, so that all workers finish at
+  // about the same time.
+  std::pair<std::int64_t, std::int64_t> take(std::int64_t most, std::int64_t grain) {
+    std::int64_t begin = next.load(), stop = 0;
+    do {
+      if (begin == end) return {end, end};
+      stop = begin + std::clamp<std::int64_t>((end - begin) / 2, 1, most);
+      if (stop % grain < stop - begin) stop -= stop % grain;
+    } while (!next.compare_exchange_weak(begin, stop));
+    return {begin, stop};
+  }
+
   std::atomic<std::int64_t> next;
   std::int64_t end = 0;
 };
@@ -48,11 +60,11 @@ int threads_for(double cycles, int available) {
   return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, available));
 }
 
-void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
+void run_in_parallel(std::int64_t count, int threads, const RangeBody& body, std::int64_t grain) {
   prepare_for_fork();
   const Team team(static_cast<int>(std::min<std::int64_t>(threads, count)));
   const int workers = team.size();
-  const std::int64_t step = std::max<std::int64_t>(count / (workers * kRangesPerWorker), 1);
+  const std::int64_t most = std::max(count / (workers * kRangesPerWorker), grain);
   std::vector<Share> shares(workers);
   for (int i = 0; i < workers; ++i) {
     shares[i].next = count * i / workers;
@@ -66,9 +78,10 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body) {
     const int worker = omp_get_thread_num();
     for (int i = 0; i < workers; ++i) {
       Share& share = shares[(worker + i) % workers];
-      for (std::int64_t begin = share.next.fetch_add(step); begin < share.end && !failed.test();
-           begin = share.next.fetch_add(step)) {
-        body(begin, std::min(begin + step, share.end), worker);
+      while (!failed.test()) {
+        const auto [begin, end] = share.take(most, grain);
+        if (begin == end) break;
+        body(begin, end, worker);
       }
     }
   } catch (...) {

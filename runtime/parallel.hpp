@@ -20,14 +20,15 @@ int threads_for(double cycles, int available);
 
 // Calls body(begin, end, worker) on ranges that cover [0, count), where worker < threads. Each
 // worker has a contiguous share, and takes from the others' when its own is done. The first
-// exception ends the work, and is thrown here.
+// exception ends the work, and is thrown here. Ranges hold whole multiples of `grain`, except near
+// the end of a share.
 using RangeBody = std::function<void(std::int64_t begin, std::int64_t end, int worker)>;
-void run_in_parallel(std::int64_t count, int threads, const RangeBody& body);
+void run_in_parallel(std::int64_t count, int threads, const RangeBody& body, std::int64_t grain);
 
 template <class Body>
-void parallel_for(std::int64_t count, int threads, const Body& body) {
+void parallel_for(std::int64_t count, int threads, const Body& body, std::int64_t grain = 1) {
   if (threads > 1 && count > 1) {
-    run_in_parallel(count, threads, std::cref(body));
+    run_in_parallel(count, threads, std::cref(body), grain);
   } else {
     body(0, count, 0);
   }

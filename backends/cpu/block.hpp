@@ -31,33 +31,37 @@ inline auto key_fields(const BlockSet& set) {
   return std::tie(kind, dtype, b_dtype);
 }
 
+inline constexpr std::int64_t kTallestBlock = 6;
+
 struct BlockSize {
   int rows = 0;
   int width = 0;  // In vectors; for Dot, in columns.
 };
 
-// The functions of a set, in order: each height with each width, and the largest first. The sums of
-// that one fill the registers that its operands leave.
+// The functions of a set, with the largest first. Its sums fill the registers that its operands
+// leave. Each takes about two milliseconds to compile, so there are few. One that is too large for
+// the edge of a matrix repeats the last row, and masks the columns that are not there.
 inline std::vector<BlockSize> block_sizes(BlockKind kind, int vector_bytes) {
+  using Sizes = std::vector<BlockSize>;
   const bool has_32_registers = vector_bytes == 64;
-  std::vector<BlockSize> sizes;
-  for (const int rows : {6, 4, 2, 1}) {
-    for (const int width : {4, 2, 1}) {
-      const bool fits = kind == BlockKind::Dot ? rows <= (has_32_registers ? 4 : 2) && width != 2
-                                               : has_32_registers || width <= 2;
-      if (fits) sizes.push_back({rows, width});
-    }
-  }
-  return sizes;
+  if (kind == BlockKind::Dot)
+    return has_32_registers ? Sizes{{4, 4}, {2, 4}, {1, 4}} : Sizes{{2, 4}, {1, 4}};
+  return has_32_registers ? Sizes{{6, 4}, {4, 4}, {2, 4}, {6, 3}, {6, 2}, {6, 1}}
+                          : Sizes{{6, 2}, {4, 2}, {2, 2}, {6, 1}};
 }
 
-// Masks cost nothing with AVX-512. Without it, only the narrowest blocks have one.
-inline bool masks_last_vector(BlockKind kind, int width, int vector_bytes) {
-  return kind != BlockKind::Dot && (width == 1 || vector_bytes == 64);
+// Masks cost nothing with AVX-512. Without it, the wide blocks have none in their loop.
+inline bool masks_columns(BlockKind kind, int width, int vector_bytes) {
+  return kind == BlockKind::Dot || width == 1 || vector_bytes == 64;
 }
 
 // The calling convention. Strides and offsets count bytes.
 struct BlockCall {
+  std::int64_t blocks = 1;  // Each lies below the one before it.
+  std::int64_t rows = 0;    // Of each.
+  // The columns of the last vector, in a block that masks them. For Dot, all columns.
+  std::int64_t last_columns = 0;
+
   // The depth is `runs` runs of `depth` elements. In a, each run starts at its own offset, as the
   // rows of a convolution's window do. In b they follow each other. Dot has a single run.
   const std::byte* a = nullptr;
@@ -72,10 +76,10 @@ struct BlockCall {
 
   std::byte* c = nullptr;
   std::int64_t c_row_stride = 0;
-  std::int64_t adds = 0;        // Whether the sums are added to c, or replace it.
-  std::int64_t last_lanes = 0;  // The columns of the last vector, in a block that masks it.
+  std::int64_t adds = 0;  // Whether the sums are added to c, or replace it.
 
-  // With each step along the depth, the cache is asked for a little more of what is needed next.
+  // With each step along the depth, the cache is asked for a little more of what is needed next:
+  // of the next block's rows of a, and of this run of memory.
   const std::byte* ahead = nullptr;
   std::int64_t ahead_stride = 0;
 };

@@ -9,7 +9,12 @@
 
 namespace lazuli::cpu {
 
-inline constexpr std::int64_t kTallestBlock = 6;
+// So few rows cannot hide the latency of their sums. At the end of a matrix, they and the block
+// before them make two blocks of four.
+inline constexpr std::int64_t kShortRest = 2;
+inline std::int64_t next_height(std::int64_t rows) {
+  return rows <= kTallestBlock ? rows : rows <= kTallestBlock + kShortRest ? 4 : kTallestBlock;
+}
 
 // In all three, strides count bytes.
 
@@ -64,8 +69,10 @@ struct Lookahead {
         stride(std::min<std::int64_t>(ir::ceil_div(bytes, ir::ceil_div(rows, kTallestBlock)),
                                       ir::kCacheLineBytes)) {}
 
-  // Moves on to the share of the next block.
-  void pass(const LeftRows& a) { distance += stride * a.depth * a.runs; }
+  // Moves on past the shares of these rows.
+  void pass(const LeftRows& a, std::int64_t rows) {
+    distance += stride * a.depth * a.runs * ir::ceil_div(rows, kTallestBlock);
+  }
 
   std::int64_t distance = 0;  // From a strip.
   std::int64_t stride = 0;
@@ -79,15 +86,8 @@ class Multiplier {
   Multiplier(const CodeGenerator& generator, const BlockSet& set);
 
   [[nodiscard]] std::int64_t strip() const { return strip_; }
-  // The rows of the next block, when this many are left.
-  [[nodiscard]] std::int64_t height(std::int64_t rows) const {
-    return heights_[std::min<std::int64_t>(rows, kTallestBlock + 3)];
-  }
 
-  // c = a @ b, or c += a @ b, for one block's height of rows. The depth is not 0.
-  void multiply_block(const LeftRows& a, std::int64_t height, const Strips& b, std::int64_t columns,
-                      Sums c, bool adds, Lookahead ahead = {}) const;
-  // The same for any number of rows.
+  // c = a @ b, or c += a @ b. The depth is not 0.
   void multiply(const LeftRows& a, std::int64_t rows, const Strips& b, std::int64_t columns, Sums c,
                 bool adds, Lookahead ahead = {}) const;
 
@@ -98,22 +98,19 @@ class Multiplier {
  private:
   static constexpr int kWidest = 4;
 
-  [[nodiscard]] BlockCall call_for(const LeftRows& a, const Strips& b, Sums c, bool adds,
-                                   Lookahead ahead) const;
-  // Calls the blocks along one row of them.
-  void pass_along(BlockCall& call, std::int64_t height, const Strips& b, std::int64_t columns,
+  // Calls the blocks along the columns, for the rows that `call` has.
+  void pass_along(BlockCall& call, const Strips& b, std::int64_t columns,
                   std::int64_t distance) const;
 
   const CodeGenerator& generator_;
   BlockSet set_;
   std::shared_ptr<const Code> code_;
   std::int64_t element_bytes_;
-  std::int64_t unit_;  // The columns of a block whose width is 1.
+  std::int64_t unit_;  // The columns of one vector; for Dot, those of a block.
   std::int64_t strip_;
-  std::int64_t widest_;
-  std::array<std::int64_t, kTallestBlock + 4> heights_{};
-  // The width of the next block, when less than a strip of columns is left.
-  std::array<std::uint8_t, std::size_t{kWidest} * kMaxLanes> edge_widths_{};
+  std::int64_t tallest_;
+  bool masks_every_width_;
+  // The least block that has so many rows and vectors.
   std::array<std::array<BlockFunction, kWidest + 1>, kTallestBlock + 1> blocks_{};
 };
 

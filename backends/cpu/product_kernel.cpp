@@ -13,7 +13,7 @@ namespace lazuli::cpu {
 namespace {
 
 // The epilogue is called on about this many sums at once, or on this many rows if it transposes.
-constexpr std::int64_t kEpilogueElements = 1536;
+constexpr std::int64_t kEpilogueElements = 3072;
 constexpr std::int64_t kTransposedRows = 48;
 // Smaller weights stay in the cache, where their layout hardly matters.
 constexpr std::size_t kSmallestKept = std::size_t{16} << 10;
@@ -21,6 +21,8 @@ constexpr std::size_t kSmallestKept = std::size_t{16} << 10;
 // work.
 constexpr std::size_t kLargestSecondCopy = std::size_t{32} << 20;
 constexpr std::int64_t kManyRows = 96;
+constexpr std::int64_t kPieceRows = 12;
+constexpr std::int64_t kMostPieces = 8;
 
 // A product on one route.
 class RoutedProduct {
@@ -47,8 +49,9 @@ class RoutedProduct {
     if (!finishes_whole_tiles) {
       batch_ = epilogue_->transposes()
                    ? kTransposedRows
-                   : std::max<std::int64_t>(kEpilogueElements / route.tile_columns, 1);
-      if (route.slabs.count() == 1) rows = std::min(rows, batch_ + kTallestBlock);
+                   : ir::round_up(std::max<std::int64_t>(kEpilogueElements / route.tile_columns, 1),
+                                  kTallestBlock);
+      if (route.slabs.count() == 1) rows = std::min(rows, batch_ + kShortRest);
     }
     pitch_ = padded_row_bytes(route.tile_columns, product_.dtype);
     spacing_ = rows * pitch_;
@@ -60,9 +63,12 @@ class RoutedProduct {
     for (int worker = 0; worker < route_.threads; ++worker) sums_.forget(own(worker));
     const std::int64_t tiles = form_.matrices * tiles_, parts = route_.parts;
     if (parts == 1) {
-      runtime::parallel_for_each(tiles, route_.threads, [&](std::int64_t number, int worker) {
-        run_tile(inputs, tile_at(number), own(worker));
-      });
+      runtime::parallel_for(
+          tiles * pieces_, route_.threads,
+          [&](std::int64_t begin, std::int64_t end, int worker) {
+            run_pieces(inputs, begin, end, own(worker));
+          },
+          pieces_);
       return;
     }
     const auto partial = [&](std::int64_t number, std::int64_t part) {
@@ -162,6 +168,21 @@ class RoutedProduct {
       finish(*mirrored_, buffers, tile, tile.rows, sums, scratch);
   }
 
+  void run_pieces(const ProductInputs& inputs, std::int64_t begin, std::int64_t end,
+                  std::byte* scratch) const {
+    for (std::int64_t number = begin / pieces_; number * pieces_ < end; ++number) {
+      ProductTile tile = tile_at(number);
+      const auto row_at = [&](std::int64_t piece) {
+        piece -= number * pieces_;
+        return piece >= pieces_ ? tile.rows.count
+                                : tile.rows.count / kTallestBlock *
+                                      std::max<std::int64_t>(piece, 0) / pieces_ * kTallestBlock;
+      };
+      tile.rows = {tile.rows.first + row_at(begin), row_at(end) - row_at(begin)};
+      if (tile.rows.count > 0) run_tile(inputs, tile, scratch);
+    }
+  }
+
   void run_tile(const ProductInputs& inputs, const ProductTile& tile, std::byte* scratch) const {
     if (!epilogue_) {
       const auto [rows, columns] = in_result(tile.matrix, tile.rows, tile.columns);
@@ -191,6 +212,12 @@ class RoutedProduct {
   std::int64_t across_;
   std::int64_t tiles_;  // In one matrix.
   std::int64_t slabs_ = route_.slabs.count();
+  // The last tiles of a thread are cut into pieces, some of which another thread may take. That is
+  // too dear if each piece would copy the right operand again.
+  std::int64_t pieces_ =
+      route_.is_triangular || (route_.right == RightPlace::Panels && slabs_ > 1)
+          ? 1
+          : std::clamp<std::int64_t>(route_.tile_rows / kPieceRows, 1, kMostPieces);
   std::optional<TileProgram> epilogue_;  // Without one, the blocks write the result themselves.
   std::optional<TileProgram> mirrored_;  // The same, for a tile's mirror image.
   std::int64_t batch_ = 0;

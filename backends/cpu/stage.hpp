@@ -89,6 +89,7 @@ struct TileControl {
   std::array<std::int64_t, kMaxLanes> bad_indices{};
 };
 
+// There is at least one row.
 using StageFunction = void (*)(const TileOperand* operands, std::int64_t rows, std::int64_t columns,
                                TileControl* control);
 

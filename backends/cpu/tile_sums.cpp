@@ -3,18 +3,6 @@
 #include "backends/cpu/tile_sums.hpp"
 
 namespace lazuli::cpu {
-namespace {
-
-// The processor would not see the next rows coming, since each is a short run of its own.
-void prefetch_rows(const LeftRows& left, Range rows) {
-  const std::int64_t bytes = left.depth * left.depth_stride;
-  for (std::int64_t row = rows.first; row < rows.end(); ++row) {
-    for (std::int64_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes)
-      __builtin_prefetch(left.from(row).data + offset, 0, 2);
-  }
-}
-
-}  // namespace
 
 TileSums::TileSums(const ProductForm& form, const Route& route, const CodeGenerator& generator,
                    ScratchLayout& scratch)
@@ -49,8 +37,6 @@ void TileSums::sum(const ProductInputs& inputs, const ProductTile& tile, const T
   };
   const std::int64_t strip = multiplier_.strip(), rows = tile.rows.count;
   const auto element_bytes = static_cast<std::int64_t>(itemsize(route_.blocks.dtype));
-  const bool prefetches_left = left_ && !left_->copies() && form_.left.depth_stride == 1 &&
-                               route_.blocks.kind == BlockKind::Outer;
   for (std::int64_t slab = tile.slabs.first; slab < tile.slabs.end(); ++slab) {
     const Range depth = route_.slabs[slab];
     const bool is_last = slab + 1 == tile.slabs.end();
@@ -73,21 +59,24 @@ void TileSums::sum(const ProductInputs& inputs, const ProductTile& tile, const T
     std::int64_t finished = 0;
     const bool reuses_rows = finish && tile.slabs.count == 1;
     for (std::int64_t row = 0; row < rows;) {
-      const std::int64_t height = multiplier_.height(rows - row);
-      const LeftRows left = left_ ? panel.from(row)
-                                  : windows_->get(inputs.buffers, tile.matrix,
-                                                  {tile.rows.first + row, height}, depth, scratch);
-      if (prefetches_left)
-        prefetch_rows(panel, {row + height, std::min(height, rows - row - height)});
+      // Several right sides share the rows of each block, and a diagonal moves on with them.
+      const std::int64_t step = rights.size() > 1 || tile.is_diagonal ? kTallestBlock
+                                : finish && is_last                   ? finished + batch - row
+                                                                      : rows;
+      const std::int64_t wanted = rows - row <= step + kShortRest ? rows - row : step;
+      const auto [left, height] =
+          left_ ? std::pair(panel.from(row), wanted)
+                : windows_->get(inputs.buffers, tile.matrix, {tile.rows.first + row, wanted}, depth,
+                                scratch);
       const std::int64_t skipped = tile.is_diagonal ? row / strip : 0;
       const Tiles target =
           sums.from(reuses_rows ? row - finished : row, skipped * strip * element_bytes);
       for (std::size_t i = 0; i < rights.size(); ++i) {
         auto& [strips, ahead] = rights[i];
-        multiplier_.multiply_block(
-            left, height, strips.from(skipped, 0), tile.columns.count - skipped * strip,
-            target[static_cast<std::int64_t>(i)], slab > tile.slabs.first, ahead);
-        ahead.pass(left);
+        multiplier_.multiply(left, height, strips.from(skipped, 0),
+                             tile.columns.count - skipped * strip,
+                             target[static_cast<std::int64_t>(i)], slab > tile.slabs.first, ahead);
+        ahead.pass(left, height);
       }
       row += height;
       if (!finish || !is_last || (row - finished < batch && row < rows)) continue;

@@ -52,16 +52,14 @@ void Windows::advance(Place& place) const {
   ++place.image;
 }
 
-bool Windows::is_inside(const Place& first, std::int64_t count) const {
+std::int64_t Windows::count_inside(const Place& first) const {
+  std::int64_t room = 0;
   for (std::size_t axis = 0; axis < rank_; ++axis) {
-    const std::int64_t last = first.point[axis] + (axis + 1 == rank_ ? count - 1 : 0);
-    const std::int64_t step = geometry_.step[axis], before = geometry_.before[axis];
-    if (last >= result_[axis] || first.point[axis] * step < before ||
-        last * step - before + (window_[axis] - 1) * geometry_.dilation[axis] >= input_[axis]) {
-      return false;
-    }
+    const std::int64_t start = first.point[axis] * geometry_.step[axis] - geometry_.before[axis];
+    room = input_[axis] - 1 - start - (window_[axis] - 1) * geometry_.dilation[axis];
+    if (start < 0 || room < 0) return 0;
   }
-  return true;
+  return std::min(room / geometry_.step.back() + 1, result_.back() - first.point.back());
 }
 
 std::int64_t Windows::corner_of(const Place& place) const {
@@ -99,23 +97,25 @@ void Windows::gather(const std::byte* input, const Place& place, Range depth, st
   }
 }
 
-LeftRows Windows::get(Buffers buffers, std::int64_t group, Range pixels, Range depth,
-                      std::byte* scratch) const {
+std::pair<LeftRows, std::int64_t> Windows::get(Buffers buffers, std::int64_t group, Range pixels,
+                                               Range depth, std::byte* scratch) const {
   const std::byte* input =
       buffers[side_.buffer].data + (side_.matrices.offset + group * side_.run) * element_bytes_;
   Place place = place_of(pixels.first);
-  if (is_inside(place, pixels.count)) {
+  const std::int64_t inside = count_inside(place);
+  if (const std::int64_t count =
+          inside >= pixels.count ? pixels.count : inside - inside % kTallestBlock;
+      count > 0) {
     const std::int64_t length = std::min(depth.count, run_);
-    return {input + corner_of(place) + depth.first % run_ * element_bytes_,
-            geometry_.step.back() * strides_[rank_],
-            element_bytes_,
-            length,
-            depth.count / length,
-            &run_offsets_[depth.first / run_]};
+    return {{input + corner_of(place) + depth.first % run_ * element_bytes_,
+             geometry_.step.back() * strides_[rank_], element_bytes_, length, depth.count / length,
+             &run_offsets_[depth.first / run_]},
+            count};
   }
-  for (std::int64_t row = 0; row < pixels.count; ++row, advance(place))
+  const std::int64_t count = next_height(pixels.count);
+  for (std::int64_t row = 0; row < count; ++row, advance(place))
     gather(input, place, depth, scratch + copy_ + row * pitch_);
-  return {scratch + copy_, pitch_, element_bytes_, depth.count};
+  return {{scratch + copy_, pitch_, element_bytes_, depth.count}, count};
 }
 
 }  // namespace lazuli::cpu

@@ -19,9 +19,11 @@ class Windows {
   // `slab` is the most depth that is asked for at once.
   Windows(const ProductForm& form, std::int64_t slab, ScratchLayout& scratch);
 
-  // The rows of one block. `depth` is either whole runs, or a part of one.
-  [[nodiscard]] LeftRows get(Buffers buffers, std::int64_t group, Range pixels, Range depth,
-                             std::byte* scratch) const;
+  // The rows of the first few of these pixels, and how many those are. `depth` is either whole
+  // runs, or a part of one.
+  [[nodiscard]] std::pair<LeftRows, std::int64_t> get(Buffers buffers, std::int64_t group,
+                                                      Range pixels, Range depth,
+                                                      std::byte* scratch) const;
 
  private:
   // A pixel of the result.
@@ -32,7 +34,8 @@ class Windows {
 
   [[nodiscard]] Place place_of(std::int64_t pixel) const;
   void advance(Place& place) const;
-  [[nodiscard]] bool is_inside(const Place& first, std::int64_t count) const;
+  // How many pixels of its line, from this one on, have windows that touch no padding.
+  [[nodiscard]] std::int64_t count_inside(const Place& first) const;
   // Of the window's first tap, which may lie in the padding. In bytes.
   [[nodiscard]] std::int64_t corner_of(const Place& place) const;
   void gather(const std::byte* input, const Place& place, Range depth, std::byte* to) const;

@@ -18,18 +18,26 @@ class BlockEmitter {
         rows_(size.rows),
         width_(size.width),
         builder_(module, host, host.vector_bytes / static_cast<int>(itemsize(set.dtype)), name,
-                 "p"),
-        sums_(static_cast<std::size_t>(rows_) * width_, builder_.constant(0, set.dtype)) {}
+                 "p") {}
 
   void emit() {
-    if (set_.kind == BlockKind::Dot) {
-      sum_along_lanes();
-    } else {
-      if (cpu::masks_last_vector(set_.kind, width_, builder_.host().vector_bytes))
-        mask_ = first_lanes(number(offsetof(BlockCall, last_lanes)));
-      sum_across_lanes();
+    Value* a_stride = number(offsetof(BlockCall, a_row_stride));
+    Value* c_stride = number(offsetof(BlockCall, c_row_stride));
+    a_rows_ = offsets(a_stride, rows_, offsetof(BlockCall, rows));
+    if (cpu::masks_columns(set_.kind, width_, builder_.host().vector_bytes)) {
+      mask_ = builder_.first_lanes(number(offsetof(BlockCall, last_columns)),
+                                   set_.kind == BlockKind::Dot ? width_ : builder_.lanes());
     }
-    store();
+    Pack starts{pointer(offsetof(BlockCall, a)), pointer(offsetof(BlockCall, c)),
+                pointer(offsetof(BlockCall, ahead))};
+    nonempty_loop(builder_, "block", number(offsetof(BlockCall, blocks)), starts,
+                  [&](Value* /*block*/, Pack& at) {
+                    store(set_.kind == BlockKind::Dot ? sum_along_lanes(at[0])
+                                                      : sum_across_lanes(at[0], at[2]),
+                          at[1], offsets(c_stride, rows_, offsetof(BlockCall, rows)));
+                    at[0] = moved(at[0], builder_.CreateMul(a_stride, builder_.getInt64(rows_)));
+                    at[1] = moved(at[1], builder_.CreateMul(c_stride, builder_.getInt64(rows_)));
+                  });
     builder_.CreateRetVoid();
   }
 
@@ -50,29 +58,27 @@ class BlockEmitter {
     return builder_.lanes() * itemsize(dtype);
   }
 
-  Pack multiples(Value* stride, int count) {
-    Pack offsets{builder_.getInt64(0)};
-    for (int i = 1; i < count; ++i)
-      offsets.push_back(builder_.CreateMul(stride, builder_.getInt64(i)));
-    return offsets;
+  // Multiples of the stride. Those past the number in this field repeat the last one.
+  Pack offsets(Value* stride, int count, std::size_t field) {
+    Value* last = builder_.CreateSub(number(field), builder_.getInt64(1));
+    Pack result{builder_.getInt64(0)};
+    for (int i = 1; i < count; ++i) {
+      result.push_back(builder_.CreateMul(
+          stride,
+          builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, last, builder_.getInt64(i))));
+    }
+    return result;
   }
 
-  Value* first_lanes(Value* count) {
-    llvm::Type* word = builder_.getInt32Ty();
-    return builder_.CreateICmpSLT(builder_.lane_numbers(word),
-                                  builder_.splat(builder_.CreateTrunc(count, word)));
+  [[nodiscard]] Pack zeros() {
+    return Pack(static_cast<std::size_t>(rows_) * width_, builder_.constant(0, set_.dtype));
   }
 
   [[nodiscard]] Value* mask_of(int vector) const { return vector + 1 == width_ ? mask_ : nullptr; }
 
   // As the type of the sums.
   Value* load(Value* address, DType dtype, Value* mask) {
-    llvm::Type* type = builder_.vector_of(builder_.stored_type(dtype));
-    const llvm::Align alignment(itemsize(dtype));
-    Value* stored = mask == nullptr
-                        ? static_cast<Value*>(builder_.CreateAlignedLoad(type, address, alignment))
-                        : builder_.CreateMaskedLoad(type, address, alignment, mask,
-                                                    llvm::Constant::getNullValue(type));
+    Value* stored = builder_.load(builder_.vector_of(builder_.stored_type(dtype)), address, mask);
     return builder_.cast({builder_.from_stored(stored, dtype)}, dtype, set_.dtype)[0];
   }
 
@@ -86,28 +92,25 @@ class BlockEmitter {
     return builder_.CreateIntrinsic(llvm::Intrinsic::fma, {sum->getType()}, {a, b, sum});
   }
 
-  // For reading, into the second-level cache, as data.
-  void prefetch(Value* address) {
-    builder_.CreateIntrinsic(
-        llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
-        {address, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
-  }
-
   // The loops carry the sums, and after them the addresses that move.
-  void sum_across_lanes() {
-    const std::size_t b = sums_.size(), ahead = b + 1, a = b + 2;
-    const Pack row_offsets = multiples(number(offsetof(BlockCall, a_row_stride)), rows_);
+  Pack sum_across_lanes(Value* first_row, Value*& next_ahead) {
+    Pack sums = zeros();
+    const std::size_t b = sums.size(), ahead = b + 1, a = b + 2;
     Value* a_stride = number(offsetof(BlockCall, a_depth_stride));
     Value* b_stride = number(offsetof(BlockCall, b_stride));
-    Value* ahead_stride = number(offsetof(BlockCall, ahead_stride));
-    const auto step = [&](Value* /*k*/, Pack& state) {
-      prefetch(state[ahead]);
+    const auto step = [&](Value* k, Pack& state) {
+      builder_.prefetch(state[ahead]);
+      if (set_.kind == BlockKind::Outer && rows_ == cpu::kTallestBlock) {
+        // The processor would not see the next rows coming. Each step asks for one of them.
+        Value* row = builder_.CreateAdd(builder_.CreateAnd(k, 7), builder_.getInt64(rows_));
+        builder_.prefetch(moved(state[a], builder_.CreateMul(row, a_rows_[1])));
+      }
       Pack right;
       for (int i = 0; i < width_; ++i)
         right.push_back(
             load(moved(state[b], i * vector_bytes(set_.b_dtype)), set_.b_dtype, mask_of(i)));
       for (int row = 0; row < rows_; ++row) {
-        Value* address = moved(state[a], row_offsets[row]);
+        Value* address = moved(state[a], a_rows_[row]);
         Value* shared =
             set_.kind == BlockKind::Depthwise
                 ? nullptr
@@ -121,37 +124,39 @@ class BlockEmitter {
       }
       state[a] = moved(state[a], a_stride);
       state[b] = moved(state[b], b_stride);
-      state[ahead] = moved(state[ahead], ahead_stride);
+      state[ahead] = moved(state[ahead], number(offsetof(BlockCall, ahead_stride)));
     };
-    sums_.append({pointer(offsetof(BlockCall, b)), pointer(offsetof(BlockCall, ahead))});
-    Value* zero = builder_.getInt64(0);
+    sums.append({pointer(offsetof(BlockCall, b)), next_ahead});
     nonempty_loop(
-        builder_, "run", number(offsetof(BlockCall, runs)), sums_, [&](Value* run, Pack& state) {
-          Value* offsets = pointer(offsetof(BlockCall, run_offsets));
-          Value* offset = builder_.CreateLoad(zero->getType(),
-                                              builder_.CreateGEP(zero->getType(), offsets, run));
-          state.push_back(moved(pointer(offsetof(BlockCall, a)), offset));
+        builder_, "run", number(offsetof(BlockCall, runs)), sums, [&](Value* run, Pack& state) {
+          llvm::Type* word = builder_.getInt64Ty();
+          Value* table = pointer(offsetof(BlockCall, run_offsets));
+          state.push_back(
+              moved(first_row, builder_.CreateLoad(word, builder_.CreateGEP(word, table, run))));
           nonempty_loop(builder_, "depth", number(offsetof(BlockCall, depth)), state, step);
           state.pop_back();
         });
-    sums_.resize(b);
+    next_ahead = sums[ahead];
+    sums.resize(b);
+    return sums;
   }
 
-  void sum_along_lanes() {
-    Pack rows = multiples(number(offsetof(BlockCall, a_row_stride)), rows_);
-    Pack columns = multiples(number(offsetof(BlockCall, b_stride)), width_);
-    for (Value*& row : rows) row = moved(pointer(offsetof(BlockCall, a)), row);
-    for (Value*& column : columns) column = moved(pointer(offsetof(BlockCall, b)), column);
-    Value* next_block =
-        builder_.CreateMul(number(offsetof(BlockCall, b_stride)), builder_.getInt64(width_));
+  // Gives one short vector for each row.
+  Pack sum_along_lanes(Value* first_row) {
+    Value* b_stride = number(offsetof(BlockCall, b_stride));
+    const Pack rows = map([&](Value* offset) { return moved(first_row, offset); }, a_rows_);
+    const Pack columns =
+        map([&](Value* offset) { return moved(pointer(offsetof(BlockCall, b)), offset); },
+            offsets(b_stride, width_, offsetof(BlockCall, last_columns)));
+    Value* next_block = builder_.CreateMul(b_stride, builder_.getInt64(width_));
     const auto step = [&](Value* k, Pack& sums, Value* mask) {
       const auto at = [&](Value* start, DType dtype) {
         return load(builder_.CreateGEP(builder_.stored_type(dtype), start, k), dtype, mask);
       };
       // The same place in the columns of the next block.
       for (std::size_t i = 0; mask == nullptr && i < columns.size(); ++i)
-        prefetch(moved(builder_.CreateGEP(builder_.stored_type(set_.b_dtype), columns[i], k),
-                       next_block));
+        builder_.prefetch(moved(
+            builder_.CreateGEP(builder_.stored_type(set_.b_dtype), columns[i], k), next_block));
       const Pack right = map([&](Value* column) { return at(column, set_.b_dtype); }, columns);
       for (int row = 0; row < rows_; ++row) {
         Value* left = at(rows[row], set_.dtype);
@@ -160,19 +165,20 @@ class BlockEmitter {
       }
     };
     const int lanes = builder_.lanes();
+    Pack sums = zeros();
     Value* depth = number(offsetof(BlockCall, depth));
     Value* done = counted_loop(builder_, "depth", builder_.getInt64(0),
-                               builder_.CreateSub(depth, builder_.getInt64(lanes - 1)), lanes,
-                               sums_, [&](Value* k, Pack& sums) { step(k, sums, nullptr); });
-    counted_loop(builder_, "tail", done, depth, lanes, sums_, [&](Value* k, Pack& sums) {
-      step(k, sums, first_lanes(builder_.CreateSub(depth, k)));
+                               builder_.CreateSub(depth, builder_.getInt64(lanes - 1)), lanes, sums,
+                               [&](Value* k, Pack& carried) { step(k, carried, nullptr); });
+    counted_loop(builder_, "tail", done, depth, lanes, sums, [&](Value* k, Pack& carried) {
+      step(k, carried, builder_.first_lanes(builder_.CreateSub(depth, k), lanes));
     });
     Pack totals;
     for (int row = 0; row < rows_; ++row) {
-      const auto* first = sums_.begin() + row * width_;
+      const auto* first = sums.begin() + row * width_;
       totals.push_back(add_lanes(Pack(first, first + width_)));
     }
-    sums_ = totals;
+    return totals;
   }
 
   // One vector with the total of each. It adds the halves of every part until the parts have one
@@ -197,44 +203,38 @@ class BlockEmitter {
     return vectors[0];
   }
 
-  void store() {
-    const Pack row_offsets = multiples(number(offsetof(BlockCall, c_row_stride)), rows_);
-    Value* c = pointer(offsetof(BlockCall, c));
-    const std::size_t in_row = sums_.size() / rows_;
-    const llvm::Align alignment(itemsize(set_.dtype));
+  // All loads come before any store, since a row may be repeated.
+  void store(Pack sums, Value* c, const Pack& row_offsets) {
+    const std::size_t in_row = sums.size() / rows_;
+    const auto address = [&](std::size_t i) {
+      return moved(moved(c, row_offsets[i / in_row]), i % in_row * vector_bytes(set_.dtype));
+    };
+    const auto mask = [&](std::size_t i) { return (i + 1) % in_row == 0 ? mask_ : nullptr; };
+    llvm::BasicBlock* summed = builder_.GetInsertBlock();
     llvm::BasicBlock* adding = builder_.new_block("add");
-    llvm::BasicBlock* replacing = builder_.new_block("replace");
-    llvm::BasicBlock* end = builder_.new_block("end");
+    llvm::BasicBlock* storing = builder_.new_block("store");
     builder_.CreateCondBr(builder_.CreateIsNotNull(number(offsetof(BlockCall, adds))), adding,
-                          replacing);
-    for (llvm::BasicBlock* block : {adding, replacing}) {
-      builder_.SetInsertPoint(block);
-      for (std::size_t i = 0; i < sums_.size(); ++i) {
-        Value* address =
-            moved(moved(c, row_offsets[i / in_row]), i % in_row * vector_bytes(set_.dtype));
-        Value* sum = sums_[i];
-        Value* mask = mask_of(static_cast<int>(i % in_row));
-        if (block == adding) {
-          sum = add(sum, mask != nullptr
-                             ? load(address, set_.dtype, mask)
-                             : builder_.CreateAlignedLoad(sum->getType(), address, alignment));
-        }
-        if (mask != nullptr) {
-          builder_.CreateMaskedStore(sum, address, alignment, mask);
-        } else {
-          builder_.CreateAlignedStore(sum, address, alignment);
-        }
-      }
-      builder_.CreateBr(end);
+                          storing);
+    builder_.SetInsertPoint(adding);
+    Pack totals;
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      totals.push_back(add(sums[i], builder_.load(sums[i]->getType(), address(i), mask(i))));
+    builder_.CreateBr(storing);
+    builder_.SetInsertPoint(storing);
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      llvm::PHINode* either = builder_.CreatePHI(sums[i]->getType(), 2);
+      either->addIncoming(sums[i], summed);
+      either->addIncoming(totals[i], adding);
+      sums[i] = either;
     }
-    builder_.SetInsertPoint(end);
+    for (std::size_t i = 0; i < sums.size(); ++i) builder_.store(sums[i], address(i), mask(i));
   }
 
   const cpu::BlockSet& set_;
   int rows_;
   int width_;
   VectorBuilder builder_;
-  Pack sums_;  // By rows.
+  Pack a_rows_;  // The offset of each.
   Value* mask_ = nullptr;
 };
 

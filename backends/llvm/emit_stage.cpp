@@ -3,7 +3,7 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include <cstddef>
-#include <optional>
+#include <ranges>
 
 #include "backends/llvm/counted_loop.hpp"
 
@@ -63,12 +63,17 @@ class StageEmitter {
       stream_ = builder_.CreateIsNotNull(builder_.CreateLoad(builder_.getInt64Ty(), control(0)));
     }
     compute(Variation::Uniform, {});
-    Pack nothing;
-    const bool goes_down = only_sums_columns();
-    counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1),
-                 goes_down ? kRowsInRegisters : 1, nothing, [&](Value* row, Pack& /*carried*/) {
-                   goes_down ? emit_rows(row) : emit_row(row);
-                 });
+    Pack starts;
+    if (only_sums_columns()) {
+      counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1), kRowsInRegisters,
+                   starts, [&](Value* row, Pack& /*carried*/) { emit_rows(row); });
+    } else {
+      for (const Operand& operand : operands_) {
+        if (operand.row_stride != nullptr) starts.push_back(operand.start);
+      }
+      nonempty_loop(builder_, "row", builder_.parameter(1), starts,
+                    [&](Value* /*row*/, Pack& carried) { emit_row(carried); });
+    }
     builder_.CreateRetVoid();
   }
 
@@ -144,10 +149,8 @@ class StageEmitter {
     }
     counted_loop(builder_, "tail", done, columns, builder_.lanes(), totals,
                  [&](Value* column, Pack& carried) {
-                   llvm::Type* word = builder_.getInt32Ty();  // A tile is far smaller than 2^31.
-                   Value* left = builder_.CreateTrunc(builder_.CreateSub(columns, column), word);
                    Value* mask =
-                       builder_.CreateICmpSLT(builder_.lane_numbers(word), builder_.splat(left));
+                       builder_.first_lanes(builder_.CreateSub(columns, column), builder_.lanes());
                    body(Span{column, 1, mask}, carried);
                  });
   }
@@ -200,8 +203,13 @@ class StageEmitter {
         });
   }
 
-  void emit_row(Value* row) {
-    move_to_row(row);
+  // Moves `starts`, which has those of the operands that have rows, on to the next row.
+  void emit_row(Pack& starts) {
+    auto moving = operands_ | std::views::filter([](const Operand& operand) {
+                    return operand.row_stride != nullptr;
+                  });
+    for (std::size_t i = 0; Operand& operand : moving) operand.start = starts[i++];
+    compute(Variation::PerRow, {});
     Pack totals;
     for (const Accumulation& sum : stage_.accumulations) {
       totals.push_back(builder_.constant(ir::identity(sum.reduction, sum.dtype), sum.dtype));
@@ -213,6 +221,8 @@ class StageEmitter {
       const Accumulation& sum = stage_.accumulations[i];
       if (stage_.operands[sum.operand] != Variation::Contiguous) finish_row(sum, totals[i]);
     }
+    for (std::size_t i = 0; const Operand& operand : moving)
+      starts[i++] = advance(operand, operand.start, operand.row_stride);
   }
 
   void emit_values(const Span& span) {
@@ -249,13 +259,8 @@ class StageEmitter {
       const Operand& operand = operands_[next.operand];
       Value* first = advance(operand, operand.start, span.column);
       const std::size_t bytes = span.vectors * builder_.lanes() * itemsize(next.dtype);
-      for (std::size_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes) {
-        // For reading, into the second-level cache, as data.
-        builder_.CreateIntrinsic(
-            llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
-            {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), first, offset), builder_.getInt32(0),
-             builder_.getInt32(2), builder_.getInt32(1)});
-      }
+      for (std::size_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes)
+        builder_.prefetch(builder_.CreateConstGEP1_64(builder_.getInt8Ty(), first, offset));
     }
   }
 
@@ -310,15 +315,9 @@ class StageEmitter {
           builder_.from_stored(builder_.splat(builder_.CreateLoad(element, start)), operand.dtype)};
     }
     llvm::Type* type = builder_.vector_of(element);
-    const llvm::Align alignment(itemsize(operand.dtype));
     Pack result;
     for (int i = 0; i < span.vectors; ++i) {
-      Value* address = advance(operand, start, column_of(span, i));
-      Value* stored =
-          span.mask == nullptr
-              ? static_cast<Value*>(builder_.CreateAlignedLoad(type, address, alignment))
-              : builder_.CreateMaskedLoad(type, address, alignment, span.mask,
-                                          llvm::Constant::getNullValue(type));
+      Value* stored = builder_.load(type, advance(operand, start, column_of(span, i)), span.mask);
       result.push_back(builder_.from_stored(stored, operand.dtype));
     }
     return result;
@@ -326,18 +325,13 @@ class StageEmitter {
 
   void write(int number, const Span& span, const Pack& value, bool streaming) {
     const Operand& operand = operands_[number];
-    const llvm::Align alignment(itemsize(operand.dtype));
     for (int i = 0; i < span.vectors; ++i) {
       Value* address = advance(operand, operand.start, column_of(span, i));
-      Value* stored = builder_.to_stored(value[i % value.size()], operand.dtype);
-      if (span.mask != nullptr) {
-        builder_.CreateMaskedStore(stored, address, alignment, span.mask);
-        continue;
-      }
-      llvm::StoreInst* store = builder_.CreateAlignedStore(stored, address, alignment);
+      llvm::Instruction* store = builder_.store(
+          builder_.to_stored(value[i % value.size()], operand.dtype), address, span.mask);
       const std::size_t bytes = builder_.lanes() * itemsize(operand.dtype);
       if (streaming && bytes >= 16) {
-        store->setAlignment(
+        llvm::cast<llvm::StoreInst>(store)->setAlignment(
             llvm::Align(std::min<std::size_t>(bytes, builder_.host().vector_bytes)));
         store->setMetadata(llvm::LLVMContext::MD_nontemporal,
                            llvm::MDNode::get(builder_.getContext(),

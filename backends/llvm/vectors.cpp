@@ -1,9 +1,11 @@
 #include "backends/llvm/vectors.hpp"
 
 #include <llvm/IR/Module.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace lazuli::jit {
 
@@ -53,6 +55,30 @@ llvm::FixedVectorType* VectorBuilder::vector_of(llvm::Type* element) const {
 
 llvm::FixedVectorType* VectorBuilder::register_type(DType dtype) {
   return vector_of(dtype == DType::Bool ? getInt1Ty() : stored_type(ir::widen_half(dtype)));
+}
+
+Value* VectorBuilder::first_lanes(Value* count, int lanes) {
+  llvm::SmallVector<std::uint32_t, cpu::kMaxLanes> numbers(lanes);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return CreateICmpSLT(llvm::ConstantDataVector::get(getContext(), numbers),
+                       CreateVectorSplat(lanes, CreateTrunc(count, getInt32Ty())));
+}
+
+Value* VectorBuilder::load(llvm::Type* type, Value* address, Value* mask) {
+  const llvm::Align alignment(type->getScalarSizeInBits() / 8);
+  if (mask == nullptr) return CreateAlignedLoad(type, address, alignment);
+  return CreateMaskedLoad(type, address, alignment, mask, llvm::Constant::getNullValue(type));
+}
+
+llvm::Instruction* VectorBuilder::store(Value* vector, Value* address, Value* mask) {
+  const llvm::Align alignment(vector->getType()->getScalarSizeInBits() / 8);
+  if (mask == nullptr) return CreateAlignedStore(vector, address, alignment);
+  return CreateMaskedStore(vector, address, alignment, mask);
+}
+
+void VectorBuilder::prefetch(Value* address) {
+  CreateIntrinsic(intrinsic::prefetch, {getPtrTy()},
+                  {address, getInt32(0), getInt32(2), getInt32(1)});
 }
 
 Value* VectorBuilder::from_stored(Value* stored, DType dtype) {
@@ -215,6 +241,9 @@ Value* VectorBuilder::real_op(Op op, Value* a, Value* b) {
     case Op::Copysign: return CreateCopySign(a, b);
     case Op::Maximum:
     case Op::Minimum: {
+      // A constant, such as a relu's zero, needs no test of its own.
+      if (llvm::PatternMatch::match(b, llvm::PatternMatch::m_NonNaN()))
+        return CreateSelect(op == Op::Maximum ? CreateFCmpUGT(a, b) : CreateFCmpULT(a, b), a, b);
       // The inner select is one instruction on x86, and passes on a NaN in b.
       Value* prefer_a = op == Op::Maximum ? CreateFCmpOGT(a, b) : CreateFCmpOLT(a, b);
       return CreateSelect(CreateFCmpUNO(a, a), a, CreateSelect(prefer_a, a, b));

@@ -42,6 +42,14 @@ class VectorBuilder : public llvm::IRBuilder<> {
   llvm::Value* splat(llvm::Value* scalar) { return CreateVectorSplat(lanes_, scalar); }
   // 0, 1, 2 and so on.
   llvm::Value* lane_numbers(llvm::Type* element);
+  // A mask of this many lanes, in which the first `count` are set. That is less than 2^31.
+  llvm::Value* first_lanes(llvm::Value* count, int lanes);
+
+  // Vectors that are aligned only as their elements are. Without a mask, all lanes count.
+  llvm::Value* load(llvm::Type* type, llvm::Value* address, llvm::Value* mask);
+  llvm::Instruction* store(llvm::Value* vector, llvm::Value* address, llvm::Value* mask);
+  // For reading, into the second-level cache.
+  void prefetch(llvm::Value* address);
 
   // `operand_type` is that of the last operand.
   Pack apply(ir::Op op, DType dtype, DType operand_type, std::span<const Pack> operands);

@@ -1,4 +1,6 @@
 // lazuli's side of the protocol that workers.py describes.
+#include <dlpack/dlpack.h>
+
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
@@ -80,20 +82,24 @@ class Worker {
     return first_call(Clock::now());
   }
 
-  // The operands are lent out, so lazuli keeps no packed copy of them, as a BLAS cannot.
+  // The operands are borrowed, so lazuli keeps no packed copy of them, as a BLAS cannot.
   double load_product(const std::string& form) {
     inputs_.clear();
-    loans_.clear();
+
     for (int i = 0; i < (form == "causal" ? 3 : 2); ++i) {
-      inputs_.push_back(lz::load_npy(folder_ / ("operand_" + std::to_string(i) + ".npy")));
-      loans_.push_back(lz::from_dlpack(lz::to_dlpack(inputs_.back())));
+      const lz::NDArray x = lz::load_npy(folder_ / ("operand_" + std::to_string(i) + ".npy"));
+      const std::shared_ptr<DLManagedTensorVersioned> loan(
+          lz::to_dlpack(x), [](DLManagedTensorVersioned* tensor) { tensor->deleter(tensor); });
+      const std::span bytes(static_cast<const std::byte*>(loan->dl_tensor.data),
+                            x.size() * lz::itemsize(x.dtype()));
+      inputs_.push_back(lz::borrow_bytes(bytes, x.shape(), x.dtype(), loan));
     }
     const auto function = lz::compile([form](const Arrays& x) {
       if (form == "causal") return lz::attention(x[0], x[1], x[2], {.is_causal = true});
       return lz::matmul(form[0] == 't' ? lz::transpose(x[0]) : x[0],
                         form[1] == 't' ? lz::transpose(x[1]) : x[1]);
     });
-    call_ = [this, function] { return Arrays{function(loans_)}; };
+    call_ = [this, function] { return Arrays{function(inputs_)}; };
     return first_call(Clock::now());
   }
 
@@ -130,7 +136,7 @@ class Worker {
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;
-  Arrays loans_;
+
   std::function<Arrays()> call_;
 };
 
