@@ -46,8 +46,11 @@ inline std::vector<BlockSize> block_sizes(BlockKind kind, int vector_bytes) {
   const bool has_32_registers = vector_bytes == 64;
   if (kind == BlockKind::Dot)
     return has_32_registers ? Sizes{{4, 4}, {2, 4}, {1, 4}} : Sizes{{2, 4}, {1, 4}};
-  return has_32_registers ? Sizes{{6, 4}, {4, 4}, {2, 4}, {6, 3}, {6, 2}, {6, 1}}
-                          : Sizes{{6, 2}, {4, 2}, {2, 2}, {6, 1}};
+  Sizes sizes = has_32_registers ? Sizes{{6, 4}, {4, 4}, {2, 4}, {6, 3}, {6, 2}, {6, 1}}
+                                 : Sizes{{6, 2}, {4, 2}, {2, 2}, {6, 1}};
+  // Six sums wait for each other, so two of the narrowest blocks go together where they can.
+  if (kind == BlockKind::Outer) sizes.push_back({2 * kTallestBlock, 1});
+  return sizes;
 }
 
 // Masks cost nothing with AVX-512. Without it, the wide blocks have none in their loop.

@@ -40,11 +40,28 @@ Multiplier::Multiplier(const CodeGenerator& generator, const BlockSet& set)
   tallest_ = sizes[0].rows;
   masks_every_width_ = masks_columns(set.kind, sizes[0].width, generator.vector_bytes());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i].rows > kTallestBlock) {
+      pair_ = code_->function<BlockFunction>(i);
+      continue;
+    }
     for (int rows = 1; rows <= sizes[i].rows; ++rows) {
       blocks_[rows][set.kind == BlockKind::Dot ? 1 : sizes[i].width] =
           code_->function<BlockFunction>(i);
     }
   }
+}
+
+void Multiplier::run_in_pairs(BlockCall call) const {
+  const std::int64_t blocks = call.blocks;
+  call.blocks = blocks / 2;
+  call.rows = 2 * kTallestBlock;
+  pair_(&call);
+  if (blocks % 2 == 0) return;
+  call.a += call.blocks * call.rows * call.a_row_stride;
+  call.c += call.blocks * call.rows * call.c_row_stride;
+  call.blocks = 1;
+  call.rows = kTallestBlock;
+  blocks_[kTallestBlock][1](&call);
 }
 
 inline void Multiplier::pass_along(BlockCall& call, const Strips& b, std::int64_t columns,
@@ -57,7 +74,11 @@ inline void Multiplier::pass_along(BlockCall& call, const Strips& b, std::int64_
     const std::int64_t others = (count - 1) >> std::countr_zero<std::uint64_t>(unit_);
     call.last_columns = count - others * unit_;
     call.ahead = call.b + distance;
-    blocks[others + 1](&call);
+    if (others == 0 && call.blocks > 1 && pair_ != nullptr) {
+      run_in_pairs(call);
+    } else {
+      blocks[others + 1](&call);
+    }
     call.a += count * a_column_stride;
     call.b += count == strip_ ? b.strip_stride : count * b.column_stride;
     call.c += count * element_bytes_;
@@ -89,9 +110,10 @@ void Multiplier::multiply(const LeftRows& a, std::int64_t rows, const Strips& b,
       columns <= strip_ || a.runs * a.depth * columns * element_bytes_ <= kNearBytes;
   for (std::int64_t row = 0; row < rows; row += call.blocks * call.rows) {
     const std::int64_t left = rows - row;
-    call.rows = std::min(next_height(left), tallest_);
+    call.rows = std::min(next_height(left), ahead.is_whole ? 4 : tallest_);
     const std::int64_t kept = left % kTallestBlock == 0 ? 0 : kShortRest + 1;
     call.blocks = goes_down && call.rows == kTallestBlock ? (left - kept) / kTallestBlock : 1;
+    call.ahead_stride = ahead.stride;
     call.a = a.from(row).data;
     call.c = c.from(row).data;
     pass_along(call, b, columns, ahead.distance);

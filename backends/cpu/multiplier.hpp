@@ -66,16 +66,30 @@ struct Lookahead {
   // The runs start at `next`, and have `bytes` for each step along the depth.
   Lookahead(const Strips& b, const std::byte* next, std::int64_t bytes, std::int64_t rows)
       : distance(next - b.data),
-        stride(std::min<std::int64_t>(ir::ceil_div(bytes, ir::ceil_div(rows, kTallestBlock)),
-                                      ir::kCacheLineBytes)) {}
+        stride(next_height(rows) < kTallestBlock
+                   ? bytes / ir::ceil_div(rows, kTallestBlock)
+                   : std::min<std::int64_t>(ir::ceil_div(bytes, ir::ceil_div(rows, kTallestBlock)),
+                                            ir::kCacheLineBytes)) {}
+
+  // Of an operand that is read in place: each step fetches the same columns, this much deeper. Only
+  // a low block fetches that much, so the first one is low, and does it all.
+  static Lookahead next_slab(const Strips& b, std::int64_t depth) {
+    Lookahead ahead;
+    ahead.distance = depth * b.depth_stride;
+    ahead.stride = b.depth_stride;
+    ahead.is_whole = true;
+    return ahead;
+  }
 
   // Moves on past the shares of these rows.
   void pass(const LeftRows& a, std::int64_t rows) {
+    if (is_whole) *this = {};
     distance += stride * a.depth * a.runs * ir::ceil_div(rows, kTallestBlock);
   }
 
   std::int64_t distance = 0;  // From a strip.
   std::int64_t stride = 0;
+  bool is_whole = false;
 };
 
 // In columns.
@@ -98,6 +112,7 @@ class Multiplier {
  private:
   static constexpr int kWidest = 4;
 
+  void run_in_pairs(BlockCall call) const;
   // Calls the blocks along the columns, for the rows that `call` has.
   void pass_along(BlockCall& call, const Strips& b, std::int64_t columns,
                   std::int64_t distance) const;
@@ -112,6 +127,7 @@ class Multiplier {
   bool masks_every_width_;
   // The least block that has so many rows and vectors.
   std::array<std::array<BlockFunction, kWidest + 1>, kTallestBlock + 1> blocks_{};
+  BlockFunction pair_ = nullptr;
 };
 
 // to += from, on `columns` elements in each row.

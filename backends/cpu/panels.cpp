@@ -133,7 +133,7 @@ LeftPanel::LeftPanel(const Side& side, DType dtype, BlockKind kind, bool copies,
                      const CodeGenerator& generator, ScratchLayout& scratch)
     : Panel(side),
       element_bytes_(bytes_of(dtype)),
-      along_depth_(kind == BlockKind::Dot || side.runs_along_depth()) {
+      along_depth_(copies_along_depth(side, dtype, kind)) {
   if (!copies) return;
   copier_.emplace(side, dtype, along_depth_, false, generator);
   pitch_ = padded_row_bytes(along_depth_ ? size.depth : size.lines, dtype);
@@ -143,6 +143,11 @@ LeftPanel::LeftPanel(const Side& side, DType dtype, BlockKind kind, bool copies,
 bool LeftPanel::is_readable(const Side& side, DType dtype, BlockKind kind) {
   return side.buffer != ir::kNoBuffer && side.stored == dtype &&
          (kind != BlockKind::Dot || side.is_contiguous(true));
+}
+
+// The blocks read fewer cache lines that way. Only a plain copy is quick to transpose.
+bool LeftPanel::copies_along_depth(const Side& side, DType dtype, BlockKind kind) {
+  return kind == BlockKind::Dot || side.runs_along_depth() || is_readable(side, dtype, kind);
 }
 
 LeftRows LeftPanel::get(Buffers buffers, const Section& section, std::byte* scratch) const {

@@ -80,6 +80,7 @@ class LeftPanel : public Panel {
             const CodeGenerator& generator, ScratchLayout& scratch);
   // Whether blocks of this kind could read it where it lies.
   static bool is_readable(const Side& side, DType dtype, BlockKind kind);
+  static bool copies_along_depth(const Side& side, DType dtype, BlockKind kind);
 
   [[nodiscard]] LeftRows get(Buffers buffers, const Section& section, std::byte* scratch) const;
 

@@ -15,8 +15,9 @@ namespace {
 constexpr std::int64_t kSlabDepth = 512;
 constexpr std::int64_t kDotSlabBytes = 8192;
 // With few rows, a wide right operand is read in place, this many of its rows side by side.
-
-constexpr std::int64_t kStreamedRows = 16;
+constexpr std::int64_t kStreamedRows = 32;
+// Up to this size it is likely in the last cache, where fetching ahead only gets in the way.
+constexpr std::int64_t kCachedBytes = std::int64_t{8} << 20;
 constexpr std::int64_t kMostTileColumns = 1024;
 // A result up to this size has too few tiles for many threads, so a long sum is cut into parts.
 constexpr std::int64_t kSmallResult = std::int64_t{1} << 16;
@@ -58,10 +59,12 @@ class RoutePlanner {
   }
 
   Route plan() {
-    choose_slabs();
-
     route_.copies_left =
         !LeftPanel::is_readable(form_.left, dtype_, route_.blocks.kind) || !is_near();
+    choose_slabs();
+    route_.fetches_right = is_streamed() && form_.matrices * form_.columns() * form_.depth() *
+                                                    bytes_of(route_.blocks.b_dtype) >
+                                                kCachedBytes;
     route_.is_triangular = form_.is_symmetric && !is_dot() && form_.rows() > strip_;
     const std::int64_t results = form_.matrices * form_.rows() * form_.columns();
     if (results <= kSmallResult && form_.columns() <= kMostTileColumns / 2 && !form_.has_windows) {
@@ -94,9 +97,11 @@ class RoutePlanner {
   void choose_slabs() {
     const std::int64_t depth = form_.depth();
     const std::int64_t run = form_.has_windows ? window_run(*form_.product) : depth;
+    // A shallower slab makes room for a wider tile, so a left operand is copied less often.
+    const std::int64_t deepest = route_.copies_left ? kSlabDepth / 2 : kSlabDepth;
     const std::int64_t most = is_dot()        ? kDotSlabBytes / bytes_of(dtype_)
                               : is_streamed() ? kStreamedRows
-                                              : std::min(kSlabDepth, machine_.split_depth / 2);
+                                              : std::min(deepest, machine_.split_depth / 2);
 
     route_.slabs = {depth, run,
                     run > most ? even_share(run, most, most >= lanes_ ? lanes_ : 1)
@@ -125,7 +130,8 @@ class RoutePlanner {
     }
     // Fewer than eight sums wait for each other.
     const std::int64_t vectors = ir::ceil_div(columns, lanes_);
-    const double sums = std::max(real(rows * vectors) * (vectors == 1 ? 1.4 : 1), 8 * calls);
+    const double sums = std::max(real(rows * vectors) * (vectors == 1 ? 1.15 : 1),
+                                 (vectors == 1 && rows > 2 * kTallestBlock ? 0 : 8) * calls);
     return sums * (depth / 2 + 2 * slabs) + kCallCycles * calls * slabs;
   }
 
@@ -135,7 +141,9 @@ class RoutePlanner {
     double left = form_.has_windows ? 2 * fetch : fetch;
     if (!form_.left.is_contiguous(true) && !is_compact(form_.left)) left = 10 * fetch;
     if (route_.copies_left)
-      left = copy_cycles(form_.left, is_dot() || form_.left.runs_along_depth(), dtype_);
+      left = copy_cycles(form_.left,
+                         LeftPanel::copies_along_depth(form_.left, dtype_, route_.blocks.kind),
+                         dtype_);
     double cycles = real(rows * form_.depth()) * left;
     for (const Side& side : form_.rights) {
       const double right = route_.right == RightPlace::Panels

@@ -39,6 +39,8 @@ struct Route {
   std::int64_t parts = 1;  // Of the depth, whose sums are added at the end.
   std::int64_t tile_rows = 0;
   std::int64_t tile_columns = 0;
+  bool fetches_right =
+      false;  // It is read in place, and from too far for the processor to keep up.
   bool is_triangular = false;  // The result is symmetric, and only its upper half is computed.
   bool columns_first = false;  // Neighbouring tasks share their columns, and not their rows.
   int threads = 1;

@@ -41,8 +41,11 @@ void TileSums::sum(const ProductInputs& inputs, const ProductTile& tile, const T
     const Range depth = route_.slabs[slab];
     const bool is_last = slab + 1 == tile.slabs.end();
     detail::SmallVector<Right, 2> rights;
-    for (const RightPanel& panel : rights_)
-      rights.push_back({panel.get(inputs.buffers, {tile.matrix, tile.columns, depth}, scratch)});
+    for (const RightPanel& panel : rights_) {
+      const Strips now = panel.get(inputs.buffers, {tile.matrix, tile.columns, depth}, scratch);
+      rights.push_back(
+          {now, route_.fetches_right ? Lookahead::next_slab(now, depth.count) : Lookahead()});
+    }
     for (const PackedWeights& weights : weights_) {
       const Strips whole =
           weights.strips(inputs.packs[rights.size()], tile.matrix, tile.columns.first, 0);

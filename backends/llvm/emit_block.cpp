@@ -1,4 +1,5 @@
 // The blocks of generated products. Each is a loop along the depth, with its sums in registers.
+#include <bit>
 #include <cstddef>
 
 #include "backends/llvm/counted_loop.hpp"
@@ -92,6 +93,24 @@ class BlockEmitter {
     return builder_.CreateIntrinsic(llvm::Intrinsic::fma, {sum->getType()}, {a, b, sum});
   }
 
+  void fetch_ahead(Value* k, Value* a, Value* ahead) {
+    // A low block takes its right operand so quickly that it needs a whole row of it in each step.
+    const std::size_t bytes = rows_ < cpu::kTallestBlock ? width_ * vector_bytes(set_.b_dtype) : 1;
+    for (std::size_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes)
+      builder_.prefetch(moved(ahead, offset));
+    if (set_.kind != BlockKind::Outer || rows_ < cpu::kTallestBlock) return;
+    // The processor would not see the next rows of a coming. Each step asks for one of them.
+    Value* row = builder_.CreateAdd(builder_.CreateAnd(k, std::bit_ceil<unsigned>(rows_) - 1),
+                                    builder_.getInt64(rows_));
+    builder_.prefetch(moved(a, builder_.CreateMul(row, a_rows_[1])));
+  }
+
+  // A pair of blocks has too many rows to keep all their offsets in registers.
+  Value* row_address(Value* a, int row) {
+    if (row >= cpu::kTallestBlock) a = moved(a, a_rows_[cpu::kTallestBlock]);
+    return moved(a, a_rows_[row % cpu::kTallestBlock]);
+  }
+
   // The loops carry the sums, and after them the addresses that move.
   Pack sum_across_lanes(Value* first_row, Value*& next_ahead) {
     Pack sums = zeros();
@@ -99,18 +118,13 @@ class BlockEmitter {
     Value* a_stride = number(offsetof(BlockCall, a_depth_stride));
     Value* b_stride = number(offsetof(BlockCall, b_stride));
     const auto step = [&](Value* k, Pack& state) {
-      builder_.prefetch(state[ahead]);
-      if (set_.kind == BlockKind::Outer && rows_ == cpu::kTallestBlock) {
-        // The processor would not see the next rows coming. Each step asks for one of them.
-        Value* row = builder_.CreateAdd(builder_.CreateAnd(k, 7), builder_.getInt64(rows_));
-        builder_.prefetch(moved(state[a], builder_.CreateMul(row, a_rows_[1])));
-      }
+      fetch_ahead(k, state[a], state[ahead]);
       Pack right;
       for (int i = 0; i < width_; ++i)
         right.push_back(
             load(moved(state[b], i * vector_bytes(set_.b_dtype)), set_.b_dtype, mask_of(i)));
       for (int row = 0; row < rows_; ++row) {
-        Value* address = moved(state[a], a_rows_[row]);
+        Value* address = row_address(state[a], row);
         Value* shared =
             set_.kind == BlockKind::Depthwise
                 ? nullptr
