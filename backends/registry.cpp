@@ -8,6 +8,7 @@
 #include "backends/llvm/jit.hpp"
 #include "backends/onednn/backend.hpp"
 #include "backends/opencl/backend.hpp"
+#include "runtime/float_mode.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::backends {
@@ -64,6 +65,15 @@ std::unique_ptr<runtime::Backend> backend_of([[maybe_unused]] Device device, int
     if (!kWithLlvm && device == Device::reference()) return ocl::make_backend(0, thresholds);
   }
   return cpu::make_backend(code_generator(), library(), threads, thresholds, preference);
+}
+
+void compile_blocks(bool with_depthwise) {
+  const runtime::DefaultFloatMode mode;
+  const auto compile = [](cpu::BlockKind kind) {
+    std::ignore = code_generator().compile_blocks({kind, DType::Float32, DType::Float32});
+  };
+  compile(cpu::BlockKind::Outer);
+  if (with_depthwise) compile(cpu::BlockKind::Depthwise);
 }
 
 cpu::Preference preference_named(std::string_view what, std::string_view name) {

@@ -50,6 +50,8 @@ std::string name_of(Device device);
 
 // The host's pool, and those of the devices that have been used.
 std::vector<runtime::Pool*> pools();
+// Those of float32 products on the CPU, into the cache of kernels.
+void compile_blocks(bool with_depthwise);
 // Code is freed once the plans that use it are gone too.
 void clear_kernel_caches();
 

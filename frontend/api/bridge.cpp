@@ -1,8 +1,10 @@
 #include "frontend/api/bridge.hpp"
 
+#include "backends/registry.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/lazy/record.hpp"
 #include "frontend/lazy/small_constants.hpp"
+#include "lazuli/settings.hpp"
 #include "runtime/communicator.hpp"
 
 namespace lazuli::detail {
@@ -12,6 +14,14 @@ NDArray as_weight(const NDArray& array) {
   Internals::handle(own)->scope = runtime::kNoScope;
   if (own.is_evaluated()) Internals::node(own)->storage->mark_as_weight();
   return own;
+}
+
+std::future<void> prepare_products(bool with_depthwise) {
+  if (thread_count() == 1 || default_device() != Device::cpu() || product_backend() == "onednn")
+    return {};
+  // If there is no thread, or this fails, the first plan compiles it and reports any error.
+  return std::async(std::launch::async | std::launch::deferred, backends::compile_blocks,
+                    with_depthwise);
 }
 
 void evaluate_small_constants_below(std::span<const NDArray> outputs) {

@@ -4,6 +4,7 @@
 // its own copy of `lazuli_common`.
 #pragma once
 
+#include <future>
 #include <span>
 #include <vector>
 
@@ -24,6 +25,9 @@ namespace lazuli::detail {
 
 // As a model keeps it: in no ResourceScope, and in memory only until a backend has packed it.
 NDArray as_weight(const NDArray& array);
+// On another thread, compiles the code that all float32 products share, if the settings would use
+// it. The future waits for that when it is destroyed.
+std::future<void> prepare_products(bool with_depthwise);
 // The ops of a graph, recorded and not run. Without inputs, they are on this device.
 std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& inputs,
                               Device device);

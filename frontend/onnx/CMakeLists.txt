@@ -6,6 +6,7 @@ add_library(lazuli_onnx_objects OBJECT
   graphs.cpp
   interpreter.cpp
   model.cpp
+  model_files.cpp
   operator.cpp
   operators/activations.cpp
   operators/attention.cpp

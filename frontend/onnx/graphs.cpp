@@ -5,8 +5,8 @@
 #include <ranges>
 #include <set>
 
+#include "frontend/onnx/model_files.hpp"
 #include "frontend/onnx/operator.hpp"
-#include "frontend/onnx/proto.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -32,18 +32,18 @@ void note_last_reads(Body& body) {
 class Converter {
  public:
   // The nodes of a function body pass for the node that calls it.
-  explicit Converter(const std::filesystem::path& file, const Node* caller = nullptr)
-      : path_(file), file_(intern(file)), caller_(caller) {}
+  explicit Converter(ModelFiles& files, const Node* caller = nullptr)
+      : files_(files), file_(intern(std::filesystem::absolute(files.model()))), caller_(caller) {}
 
   Body take(proto::GraphProto& graph) {
     Body body;
     for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
       const std::string name = tensor.name();
-      body.constants.emplace(name, take_tensor(tensor, path_));
+      body.constants.emplace(name, take_tensor(tensor, files_));
     }
     for (proto::SparseTensorProto& tensor : *graph.mutable_sparse_initializer()) {
       const std::string name = tensor.values().name();
-      body.constants.emplace(name, take_tensor(tensor, path_));
+      body.constants.emplace(name, take_tensor(tensor, files_));
     }
     for (const auto& input : graph.input()) body.inputs.push_back(input.name());
     for (const auto& output : graph.output()) {
@@ -87,14 +87,14 @@ class Converter {
       case Kind::FLOATS: return Reals(attribute.floats().begin(), attribute.floats().end());
       case Kind::STRING: return Names{attribute.s()};
       case Kind::STRINGS: return Names(attribute.strings().begin(), attribute.strings().end());
-      case Kind::TENSOR: return take_tensor(*attribute.mutable_t(), path_);
-      case Kind::SPARSE_TENSOR: return take_tensor(*attribute.mutable_sparse_tensor(), path_);
+      case Kind::TENSOR: return take_tensor(*attribute.mutable_t(), files_);
+      case Kind::SPARSE_TENSOR: return take_tensor(*attribute.mutable_sparse_tensor(), files_);
       case Kind::GRAPH: return std::make_shared<const Body>(take(*attribute.mutable_g()));
       default: fail("the attribute ", attribute.name(), " has a type that is not supported");
     }
   }
 
-  std::filesystem::path path_;
+  ModelFiles& files_;
   const char* file_;
   const Node* caller_;
 };
@@ -140,8 +140,8 @@ void add_default(proto::NodeProto& node, const proto::AttributeProto& attribute)
   if (std::ranges::none_of(node.attribute(), is_it)) *node.add_attribute() = attribute;
 }
 
-Body take_graph(proto::GraphProto& graph, const std::filesystem::path& file) {
-  return Converter(file).take(graph);
+Body take_graph(proto::GraphProto& graph, ModelFiles& files) {
+  return Converter(files).take(graph);
 }
 
 // The node becomes a model of its own with the standard's body as a local function, which the
@@ -173,7 +173,8 @@ Body function_body(const Node& node, std::span<const NDArray> inputs) {
     // A subgraph that the model gave the node has its marks already.
     if (origin_of(inner).number == 0) set_origin(inner, {.opset = opsets[inner.domain()]});
   });
-  return Converter(node.where.file(), &node).take(graph);
+  ModelFiles files(node.where.file());
+  return Converter(files, &node).take(graph);
 }
 
 }  // namespace lazuli::onnx

@@ -98,12 +98,14 @@ int onnx_type(DType dtype);
 std::string type_name(std::int64_t type);
 TensorInfo info_of(const proto::ValueInfoProto& value);
 
+class ModelFiles;
+
 // Empties the message as it goes, so that a model's weights are never all in memory twice.
-// `file` is the model's, beside which any external data lies.
-NDArray take_tensor(proto::TensorProto& tensor, const std::filesystem::path& file);
-NDArray take_tensor(proto::SparseTensorProto& tensor, const std::filesystem::path& file);
+
+NDArray take_tensor(proto::TensorProto& tensor, ModelFiles& files);
+NDArray take_tensor(proto::SparseTensorProto& tensor, ModelFiles& files);
 
 // The same for a graph and all that is in it.
-Body take_graph(proto::GraphProto& graph, const std::filesystem::path& file);
+Body take_graph(proto::GraphProto& graph, ModelFiles& files);
 
 }  // namespace lazuli::onnx

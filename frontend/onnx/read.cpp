@@ -1,22 +1,15 @@
 // Reads a model from its file, and checks it.
 #include <onnx/checker.h>
 
-#include <fstream>
+#include <future>
 
-#include "frontend/io/file.hpp"
-#include "frontend/onnx/proto.hpp"
+#include "frontend/onnx/model_files.hpp"
 
 namespace lazuli::onnx {
 namespace {
 
-// Protobuf reads the file as a stream, so that its bytes are not in memory twice.
-proto::ModelProto parse(const std::filesystem::path& path) {
-  if (frontend::FileReader(path).left() > INT32_MAX)
-    fail("a model may take at most 2 GiB; save its weights as external data");
-  std::ifstream file(path, std::ios::binary);
-  proto::ModelProto model;
-  if (!model.ParseFromIstream(&file))
-    fail("it is no ONNX model, or it is damaged or cut short: protobuf cannot parse it");
+proto::ModelProto parse(ModelFiles& files) {
+  proto::ModelProto model = files.parse();
   if (!model.has_graph()) fail("it is no ONNX model, or it is cut short: it has no graph");
   if (model.ir_version() > proto::IR_VERSION) {
     fail("its IR version is ", model.ir_version(), ", and the newest is ",
@@ -59,8 +52,31 @@ void check_nodes(proto::ModelProto& model) {
   });
 }
 
+// Reading a model keeps one core busy, so another compiles what its products will need. That ends
+// with the reading, since the caller may then fork.
+std::future<void> prepare_products(const proto::GraphProto& graph) {
+  const auto is_product = [](const proto::NodeProto& node) {
+    return node.op_type() == "MatMul" || node.op_type() == "Gemm" || node.op_type() == "Conv";
+  };
+  const auto is_grouped = [](const proto::NodeProto& node) {
+    return std::ranges::any_of(node.attribute(), [](const auto& attribute) {
+      return attribute.name() == "group" && attribute.i() > 1;
+    });
+  };
+  const auto is_weight = [](const proto::TensorProto& tensor) {
+    return tensor.data_type() == proto::TensorProto::FLOAT &&
+           tensor.data_location() == proto::TensorProto::EXTERNAL;
+  };
+  if (std::ranges::none_of(graph.node(), is_product) ||
+      std::ranges::none_of(graph.initializer(), is_weight))
+    return {};
+  return detail::prepare_products(std::ranges::any_of(graph.node(), is_grouped));
+}
+
 Program read(const std::filesystem::path& path) {
-  proto::ModelProto model = parse(path);
+  ModelFiles files(path);
+  proto::ModelProto model = parse(files);
+  const std::future<void> preparing = prepare_products(model.graph());
   tidy(model);
   Program program;
   for (const auto& input : model.graph().input()) program.inputs.push_back(info_of(input));
@@ -76,7 +92,7 @@ Program read(const std::filesystem::path& path) {
     inline_functions(model);
     check_nodes(model);
   }
-  program.body = take_graph(*model.mutable_graph(), std::filesystem::absolute(path));
+  program.body = take_graph(*model.mutable_graph(), files);
   return program;
 }
 

@@ -1,16 +1,12 @@
 // ONNX's element types, and its ways to store a tensor.
 #include <algorithm>
-#include <charconv>
 
-#include "frontend/io/file.hpp"
-#include "frontend/onnx/proto.hpp"
+#include "frontend/onnx/model_files.hpp"
 #include "ir/dims.hpp"
 #include "lazuli/lazuli.hpp"
 
 namespace lazuli::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 using Tensor = proto::TensorProto;
 
@@ -51,52 +47,6 @@ std::string take_bytes(Tensor& tensor, DType dtype) {
   }
 }
 
-// A model must not read whatever file it likes. With every link resolved, its data has to be a
-// plain file below the folder that the model was given in, or below the one that it really is in.
-// In a Hugging Face cache, the model and its data are links into one folder of blobs.
-fs::path find_data(const fs::path& model, const fs::path& location, const std::string& what) {
-  const auto refuse = [&](const auto&... cause) {
-    fail("the data of ", what, " is in \"", location.string(), "\"", cause...);
-  };
-  const auto resolved = [&](const fs::path& path) {
-    std::error_code error;
-    fs::path real = fs::canonical(path, error);
-    if (error) refuse(": ", error.message());
-    return real;
-  };
-  if (location.is_absolute()) refuse(", but an absolute path is not allowed");
-  const fs::path given_folder = resolved(model.parent_path());
-  const fs::path real_folder = resolved(model).parent_path();
-  std::error_code missing;
-  const bool is_in_given = fs::exists(fs::symlink_status(given_folder / location, missing));
-  fs::path data = resolved((is_in_given ? given_folder : real_folder) / location);
-  if (!frontend::lies_below(data, given_folder) && !frontend::lies_below(data, real_folder))
-    refuse(", which is outside the model's folder once every symbolic link is resolved");
-  if (!fs::is_regular_file(data, missing)) refuse(", which is not a plain file");
-  return data;
-}
-
-NDArray read_external(const Tensor& tensor, const Shape& shape, DType dtype,
-                      const fs::path& model) {
-  const std::string what = cat("the tensor \"", tensor.name(), '"');
-  const std::size_t bytes = ir::byte_count(shape, dtype);
-  std::map<std::string, std::string> keys{{"offset", "0"}, {"length", cat(bytes)}};
-  for (const auto& entry : tensor.external_data()) keys[entry.key()] = entry.value();
-  const auto number = [&](const std::string& key) {
-    const std::string_view text = keys[key];
-    std::uint64_t value = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-    if (error != std::errc() || end != text.end())
-      fail(what, " has the ", key, " \"", text, "\", which is no number of bytes");
-    return value;
-  };
-  if (number("length") != bytes)
-    fail(what, " of shape ", shape, " takes ", bytes, " bytes, not ", number("length"));
-  frontend::FileReader file(find_data(model, keys["location"], what));
-  file.skip(number("offset"), cat("what comes before ", what));
-  return file.read_array(shape, dtype, what);
-}
-
 }  // namespace
 
 DType find_dtype(std::int64_t type) {
@@ -133,13 +83,13 @@ TensorInfo info_of(const proto::ValueInfoProto& value) {
   return info;
 }
 
-NDArray take_tensor(Tensor& tensor, const fs::path& file) {
+NDArray take_tensor(Tensor& tensor, ModelFiles& files) {
   const frontend::DefaultDevice host(Device::reference());
   const DType dtype = dtype_from_onnx(tensor.data_type());
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   frontend::check_shape(shape);
   if (tensor.data_location() == Tensor::EXTERNAL)
-    return as_weight(read_external(tensor, shape, dtype, file));
+    return as_weight(files.read(tensor, shape, dtype));
   const std::string bytes = take_bytes(tensor, dtype);
   if (bytes.size() != ir::byte_count(shape, dtype)) {
     fail("the tensor \"", tensor.name(), "\" of shape ", shape, " takes ",
@@ -150,16 +100,16 @@ NDArray take_tensor(Tensor& tensor, const fs::path& file) {
 }
 
 // Each value has a flat position, or a row of coordinates. All other elements are 0.
-NDArray take_tensor(proto::SparseTensorProto& tensor, const fs::path& file) {
+NDArray take_tensor(proto::SparseTensorProto& tensor, ModelFiles& files) {
   const frontend::DefaultDevice host(Device::reference());
   const std::string what = cat("the sparse tensor \"", tensor.values().name(), '"');
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   frontend::check_shape(shape);
-  const NDArray values = take_tensor(*tensor.mutable_values(), file);
+  const NDArray values = take_tensor(*tensor.mutable_values(), files);
   const NDArray empty = zeros({ir::element_count(shape)}, values.dtype());
   if (values.size() == 0) return as_weight(reshape(empty, shape));
 
-  const NDArray indices = take_tensor(*tensor.mutable_indices(), file);
+  const NDArray indices = take_tensor(*tensor.mutable_indices(), files);
   const Shape bounds = indices.ndim() == 1 ? empty.shape() : shape;
   if (values.ndim() != 1 || !is_integer(indices.dtype()) ||
       (indices.shape() != values.shape() &&
