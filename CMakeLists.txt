@@ -88,6 +88,7 @@ add_library(lazuli_objects OBJECT
   passes/simplify.cpp
   passes/stream_attention.cpp
   passes/strided.cpp
+  passes/turned_scores.cpp
   passes/unfuse.cpp
   passes/update_chains.cpp
   runtime/account.cpp
@@ -112,8 +113,8 @@ add_library(lazuli_objects OBJECT
   backends/cpu/axis_kernel.cpp
   backends/cpu/backend.cpp
   backends/cpu/copy_tile.cpp
-  backends/cpu/depthwise_kernel.cpp
   backends/cpu/epilogue_kernel.cpp
+  backends/cpu/grouped_kernel.cpp
   backends/cpu/loop_kernel.cpp
   backends/cpu/multiplier.cpp
   backends/cpu/packed_weights.cpp

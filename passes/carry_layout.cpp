@@ -5,6 +5,8 @@
 //   %3 = transpose (conv ...)                 %4 = relu (conv ...)
 //   %4 = relu %3                     ->       %6 = conv %4, ...
 //   %6 = conv (transpose %4), ...
+//
+// It does the same for attention whose keys are not the last axis.
 #include <algorithm>
 #include <optional>
 #include <unordered_set>
@@ -12,6 +14,7 @@
 #include "passes/builder.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/turned_scores.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -58,13 +61,14 @@ ir::Attributes reordered_attributes(const Node& node, const Dims& order) {
 
 class LayoutCarrier {
  public:
-  ValueId add(Graph& graph, Node node) {
+  ValueId add(Graph& graph, Node node, bool is_turned_score) {
+    if (is_turned_score && node.op == Op::Matmul) return turn_product(graph, node);
     if (node.op == Op::Transpose && carried_.contains(node.inputs[0])) {
       const Node& inner = graph[node.inputs[0]];
       return carry(graph, inner.inputs[0],
                    ir::permuted(inner.attributes.axes(), node.attributes.axes()), node.where);
     }
-    if (node.op == Op::Transpose && is_convolution(graph[node.inputs[0]])) {
+    if (node.op == Op::Transpose && (is_turned_score || is_convolution(graph[node.inputs[0]]))) {
       return carry(graph, node.inputs[0], node.attributes.axes(), node.where);
     }
     const std::optional<Dims> order = order_to_carry(graph, node);
@@ -79,6 +83,22 @@ class LayoutCarrier {
                                 ir::Attributes::of_axes(order));
     carried_.insert(id);
     return id;
+  }
+
+  // a @ b is the transpose of b^T @ a^T.
+  ValueId turn_product(Graph& graph, const Node& node) {
+    Builder builder(graph, node.where);
+    const auto turned = [](std::size_t rank) {
+      Dims order = ir::counting(0, static_cast<std::int64_t>(rank));
+      std::swap(order[rank - 2], order[rank - 1]);
+      return order;
+    };
+    ir::Operands operands{node.inputs[1], node.inputs[0]};
+    for (ValueId& operand : operands)
+      operand = builder.transpose(operand, turned(builder.shape(operand).size()));
+    const Dims order = turned(node.shape.size());
+    return carry(graph, builder.add(Op::Matmul, ir::permuted(node.shape, order), operands), order,
+                 node.where);
   }
 
   // That of the operand whose layout the node should take over, if it can.
@@ -122,11 +142,13 @@ class LayoutCarrier {
 
 }  // namespace
 
-Graph carry_layout(Graph graph, const Context& /*context*/) {
-  if (std::ranges::none_of(graph.nodes, is_convolution)) return graph;
+Graph carry_layout(Graph graph, const Context& context) {
+  const auto turned =
+      context.target.fuses_products() ? find_turned_scores(graph) : std::unordered_set<ValueId>();
+  if (turned.empty() && std::ranges::none_of(graph.nodes, is_convolution)) return graph;
   LayoutCarrier carrier;
-  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) {
-    return carrier.add(result, std::move(node));
+  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId id) {
+    return carrier.add(result, std::move(node), turned.contains(id));
   });
 }
 

@@ -212,7 +212,8 @@ std::int64_t queries_together(const ir::Attention& work) {
   constexpr std::int64_t kUsual = 48, kMostBytes = std::int64_t{8} << 20;
   const std::int64_t row_bytes =
       tile_count(work) * work.keys * static_cast<std::int64_t>(itemsize(work.dtype));
-  const bool has_room = sums_over_queries(work) && 2 * kUsual * row_bytes <= core_cache_bytes() / 4;
+  const bool gains = sums_over_queries(work) || !work.bounds;
+  const bool has_room = gains && 2 * kUsual * row_bytes <= core_cache_bytes() / 4;
   return std::min(work.queries, even_share(work.queries,
                                            has_room                          ? 2 * kUsual
                                            : kUsual * row_bytes > kMostBytes ? kUsual / 2

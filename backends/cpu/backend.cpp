@@ -62,7 +62,7 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] std::vector<ir::Method> methods() const override {
-    std::vector<ir::Method> all{loop_,     stepwise_,  product_,    depthwise_,
+    std::vector<ir::Method> all{loop_,     stepwise_,  product_,    grouped_,
                                 winograd_, attention_, kAxisMethod, runtime::kExchangeMethod};
     if (library_ != nullptr) all.insert(all.end(), {whole_, with_epilogue_});
     return all;
@@ -148,8 +148,8 @@ class Backend final : public runtime::Backend {
       return std::nullopt;
     const int vector_bytes = generator_.vector_bytes();
     Choice best = ir::Choice{product_, product_cost(ProductForm(product), vector_bytes)};
-    if (const auto cost = depthwise_cost(product, vector_bytes))
-      best = cheaper(best, ir::Choice{depthwise_, *cost});
+    if (const auto cost = grouped_cost(product, vector_bytes))
+      best = cheaper(best, ir::Choice{grouped_, *cost});
     if (const auto cost = winograd_cost(product, vector_bytes, thresholds))
       best = cheaper(best, ir::Choice{winograd_, *cost});
     return best;
@@ -191,7 +191,7 @@ class Backend final : public runtime::Backend {
   [[nodiscard]] KernelPtr generate(ir::FusedProduct product, const ir::Method& method,
                                    int team) const {
     const Machine machine{generator_.vector_bytes(), team, thresholds.split_depth};
-    if (method == depthwise_) return make_depthwise_kernel(std::move(product), generator_, team);
+    if (method == grouped_) return make_grouped_kernel(std::move(product), generator_, team);
     if (method == winograd_) return make_winograd_kernel(std::move(product), generator_, machine);
     return make_product_kernel(std::move(product), generator_, machine);
   }
@@ -227,7 +227,7 @@ class Backend final : public runtime::Backend {
   const ir::Method loop_{generator_.name(), "loop"};
   const ir::Method stepwise_{generator_.name(), "stepwise loop"};
   const ir::Method product_{generator_.name(), "product"};
-  const ir::Method depthwise_{generator_.name(), "depthwise convolution"};
+  const ir::Method grouped_{generator_.name(), "grouped convolution"};
   const ir::Method winograd_{generator_.name(), "Winograd convolution"};
   const ir::Method attention_{generator_.name(), "attention"};
   const ir::Method whole_{library_ != nullptr ? library_->name() : "", "contraction"};

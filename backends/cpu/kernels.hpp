@@ -34,9 +34,9 @@ KernelPtr make_product_kernel(ir::FusedProduct product, const CodeGenerator& gen
 
 // Each of these two runs some of those convolutions. Its cost is in the unit of ir::Choice, and is
 // nothing for the others.
-std::optional<double> depthwise_cost(const ir::FusedProduct& product, int vector_bytes);
-KernelPtr make_depthwise_kernel(ir::FusedProduct product, const CodeGenerator& generator,
-                                int threads);
+std::optional<double> grouped_cost(const ir::FusedProduct& product, int vector_bytes);
+KernelPtr make_grouped_kernel(ir::FusedProduct product, const CodeGenerator& generator,
+                              int threads);
 std::optional<double> winograd_cost(const ir::FusedProduct& product, int vector_bytes,
                                     const ir::Thresholds& thresholds);
 KernelPtr make_winograd_kernel(ir::FusedProduct product, const CodeGenerator& generator,

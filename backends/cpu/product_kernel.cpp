@@ -109,6 +109,7 @@ class RoutedProduct {
                route_.parts > 1 ? cat(", summed in ", route_.parts, " parts") : "", ", the ",
                route_.is_swapped ? "left" : "right", " operand ",
                kPlaces[static_cast<std::size_t>(route_.right)],
+               route_.fetches_right ? " and fetched ahead" : "",
                narrow != product_.dtype ? cat(" as ", narrow) : "", ", ",
                describe_team(route_.threads));
   }

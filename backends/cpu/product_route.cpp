@@ -252,7 +252,7 @@ Route packed_route(const ProductForm& form, const Machine& machine) {
 }
 
 double product_cost(const ProductForm& form, int vector_bytes) {
-  constexpr double kMultiplyAdd = 0.2, kMatrix = 1500, kPiece = 1000;
+  constexpr double kMultiplyAdd = 0.2, kMatrix = 1500, kPiece = 1000, kTap = 30, kCopy = 3;
   const ir::FusedProduct& product = *form.product;
   const std::int64_t lanes = vector_bytes / bytes_of(product.dtype);
   const std::int64_t rows = form.rows(), columns = form.columns(), depth = form.depth();
@@ -266,6 +266,10 @@ double product_cost(const ProductForm& form, int vector_bytes) {
   }
   double cost = real(form.matrices) * kMultiplyAdd * padded * real(std::ssize(form.rights)) +
                 real(form.matrices - 1) * kMatrix;
+  // Each group copies for itself the windows that touch the padding, a tap at a time.
+  if (form.has_windows && form.matrices > 1)
+    cost += real(form.matrices) * real(rows) *
+            (kTap * real(depth) / real(form.left.run) + kCopy * real(depth));
   // A program runs once for each tile that needs it, and in pieces if its innermost axis is split.
   const auto add_program = [&](const ir::LoopProgram& program, double elements,
                                std::int64_t innermost) {

@@ -132,8 +132,12 @@ class OneDnn final : public cpu::Library {
   // Its reference kernels are hundreds of times slower, and so count as none.
   [[nodiscard]] std::optional<double> cost(const ir::Contraction& problem,
                                            int threads) const override {
-    if (!cached_setup(problem, threads)) return std::nullopt;
-    return least_cost(problem);
+    const std::shared_ptr<const Setup> setup = cached_setup(problem, threads);
+    if (!setup) return std::nullopt;
+    // Groups that do not fill its vectors get an older kernel, of half the speed at best.
+    const bool is_slow = problem.convolution && problem.b.shape[0] > 1 && setup->packed &&
+                         !setup->packed->implementation.starts_with("br");
+    return least_cost(problem) * (is_slow ? 2 : 1);
   }
 
   // With 16 vector registers, oneDNN works out these functions one vector at a time, and spills.

@@ -25,6 +25,11 @@ NDArray lag(const Arrays& x) {
 }
 NDArray causal(const Arrays& x) { return attention(x[0], x[1], x[2], {.is_causal = true}); }
 
+NDArray keys_first(const Arrays& x) {
+  return softmax(where(transpose(lag(x)) >= 0, matmul(x[1], swapaxes(x[0], -1, -2)) * 0.4, -kInf),
+                 -2);
+}
+
 class Attention : public ::testing::Test {
   SettingsGuard settings_{Device::cpu()};
 };
@@ -47,6 +52,16 @@ TEST_F(Attention, IsOneKernelHoweverItIsWritten) {
         },
         [](const Arrays& v) {
           return matmul(swapaxes(softmax(swapaxes(scores_of(v), 1, 2)), 1, 2), v[2]);
+        },
+        [](const Arrays& v) { return matmul(swapaxes(keys_first(v), -1, -2), v[2]); },
+        [](const Arrays& v) { return matmul(swapaxes(v[2], -1, -2), keys_first(v)); },
+        [](const Arrays& v) {
+          return einsum("bkhq,bhkd->bqhd",
+                        {softmax(einsum("bhqd,bhkd->bkhq", {v[0], v[1]}), 1), v[2]});
+        },
+        [](const Arrays& v) {
+          return einsum("bhkq,bhkd->bhqd",
+                        {softmax(einsum("bhkd,bhqd->bhkq", {v[1], v[0]}), 2), v[2]});
         },
         [](const Arrays& v) { return reshape(swapaxes(causal(v), 1, 2), {2, 53, 60}); }};
     for (std::size_t i = 0; i < spellings.size(); ++i)
@@ -141,10 +156,12 @@ TEST_F(Attention, ItsGradientIsOneMoreKernel) {
     const NDArray s = where(lag(v) >= 0, scores_of(v), -kInf), e = exp(s - max(s, -1, keepdims));
     return matmul(e / sum(e, -1, keepdims), v[2]);
   };
+  const auto turned = [](const Arrays& v) { return matmul(swapaxes(v[2], -1, -2), keys_first(v)); };
   for (const auto& [function, x] :
        std::vector<std::pair<Function, Arrays>>{{causal, heads({1, 230, 4}, {1, 230, 4}, 5)},
                                                 {causal, heads({8, 2, 9, 4}, {8, 1, 130, 4}, 3)},
-                                                {by_hand, heads({2, 130, 3}, {2, 130, 3}, 2)}}) {
+                                                {by_hand, heads({2, 130, 3}, {2, 130, 3}, 2)},
+                                                {turned, heads({2, 130, 3}, {2, 140, 3}, 2)}}) {
     const auto gradients = grad([&](const Arrays& v) { return sum(square(function(v))); });
     const Report report = explain(Graph::of(gradients(x)));
     const auto is_attention = [](const KernelReport& kernel) {

@@ -26,6 +26,9 @@ TEST_F(Products, EveryEdgeOfABlockInEveryLayout) {
          std::initializer_list<std::array<std::int64_t, 3>>{{1, 33, 70},
                                                             {3, 300, 41},
                                                             {7, 5, 129},
+                                                            {5, 20, 40},
+                                                            {31, 9, 10},
+                                                            {44, 70, 112},
                                                             {8, 1, 16},
                                                             {11, 400, 3},
                                                             {65, 17, 1},
@@ -49,6 +52,9 @@ TEST_F(Products, EachShapeTakesItsRoute) {
   EXPECT_TRUE(runs_as(linear, {whole(1, {1, 700}), whole(2, {90, 700})}, "dot products"));
   EXPECT_TRUE(
       runs_as(product, {whole(1, {2, 300}), whole(2, {300, 1100})}, "right operand in place"));
+  EXPECT_TRUE(runs_as(product,
+                      {whole(1, {7, 2100}, DType::Float64), whole(2, {2100, 520}, DType::Float64)},
+                      "fetched ahead"));
   EXPECT_TRUE(runs_as(product, {whole(1, {50, 400}), whole(2, {400, 150})}, "packed once"));
   EXPECT_TRUE(runs_as(linear, {whole(1, {2, 32, 400}), whole(2, {2, 300, 400})}, "left operand"));
   EXPECT_TRUE(runs_as(product, {whole(1, {9, 9000}), whole(2, {9000, 20})}, "summed in 4 parts"));
@@ -205,6 +211,24 @@ TEST_F(Products, DepthwiseConvolutions) {
                         {whole(1, {2, 50, 1, 24}, dtype), whole(2, {24, 1, 9, 1}, dtype)},
                         "tiles of 1 x 50 x"));
   }
+}
+
+TEST_F(Products, ConvolutionsWithSmallGroups) {
+  const auto runs = [](const Shape& image, const Shape& weights, ConvOptions options,
+                       DType dtype = DType::Float32) {
+    options.groups = image.back() / weights[1];
+    return runs_as(convolution(options), {whole(1, image, dtype), whole(2, weights, dtype)},
+                   "grouped");
+  };
+  EXPECT_TRUE(runs({2, 9, 14, 44}, {132, 4, 3, 3}, {.padding = {1}}));
+  EXPECT_TRUE(runs({1, 5, 131, 6}, {10, 3, 2, 3}, {.padding = {1, 2}}, DType::Float64));
+  EXPECT_TRUE(runs({1, 11, 13, 10}, {14, 5, 3, 2},
+                   {.stride = {2, 3}, .padding = {3}, .dilation = {2, 1}}));
+  EXPECT_TRUE(runs({3, 40, 7}, {14, 1, 5}, {.padding = {2}}));
+  // A value that is not finite stays in its group, and out of the padding between the lines.
+  const NDArray x = whole(1, {1, 8, 12, 8}).at(0, 3, 11, 1).set(kNan).at(0, 5, 0, 6).set(kInf);
+  EXPECT_TRUE(runs_as(convolution({.padding = {1}, .groups = 2}),
+                      {evaluated(x), whole(2, {8, 4, 3, 3})}, "grouped"));
 }
 
 TEST_F(Products, WinogradIsAccurateAndKeepsWhatIsNotFinite) {

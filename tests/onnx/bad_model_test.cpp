@@ -123,6 +123,25 @@ TEST_F(OnnxFile, EveryTruncationIsRefused) {
                          {"no ONNX model"}));
 }
 
+TEST_F(OnnxFile, LargeWeightsAreReadFromTheirPlaceInTheFile) {
+  const NDArray v = noise(1, {1500}), w = noise(2, {1500});
+  for (const int opset : {6, 21}) {
+    const std::string whole =
+        onnx_bytes("g (float[1500] x) => (float[1500] y) { t = Mul(x, v) y = Sub(t, w) }", opset,
+                   {{"v", v}, {"w", w}});
+    EXPECT_TRUE(matches(onnx::load(folder.write("m.onnx", whole))({w})[0], w * v - w)) << opset;
+    for (std::size_t size = 100; size < whole.size() - 20; size += 997) {
+      EXPECT_TRUE(fails_with([&] { onnx::load(folder.write("cut.onnx", whole.substr(0, size))); },
+                             {"cut short"}))
+          << size;
+    }
+  }
+  const auto lengthen = [](auto& /*model*/, auto& tensor) {
+    tensor.mutable_raw_data()->resize(8000);
+  };
+  EXPECT_TRUE(fails_with([&] { load_changed(lengthen); }, {"takes 8 bytes, not 8000"}));
+}
+
 TEST_F(OnnxFile, DamageIsRefusedWithItsCause) {
   const auto refused = [&](auto change, const std::string& cause) {
     return fails_with([&] { load_changed(change); }, {"m.onnx", cause});

@@ -7,7 +7,7 @@
 #include <set>
 #include <sstream>
 
-#include "frontend/onnx/proto.hpp"
+#include "frontend/onnx/model_files.hpp"
 #include "lazuli/lazuli.hpp"
 
 namespace lazuli::onnx {
@@ -57,7 +57,8 @@ Message parsed(const fs::path& path) {
 
 NDArray stored(const Case& test, const char* kind, std::size_t number) {
   auto tensor = parsed<proto::TensorProto>(cat(test.data, kind, number, ".pb"));
-  return take_tensor(tensor, {});
+  ModelFiles files(fs::path{});
+  return take_tensor(tensor, files);
 }
 
 // The light models come without an input. ONNX's runner makes a ramp.

@@ -243,6 +243,22 @@ TEST(Onnx, AWeightGivesWayToItsPackAndComesBackWhenItIsRead) {
   EXPECT_TRUE(matches(model.graph({x}).tensors().begin()->second, w));
 }
 
+TEST(Onnx, BlocksAreCompiledWhileAModelLoadsIfItWillUseThem) {
+  const SettingsGuard settings(Device::cpu());
+  const auto compiles = [](const std::string& op, int threads) {
+    const NDArray w = evaluated(noise(1, {40, 40}));
+    set_thread_count(threads);
+    clear_caches();
+    const double before = stats().compile_seconds;
+    std::ignore = onnx_model("g (float[40,40] x) => (float[40,40] y) { y = " + op + "(x, w) }",
+                             21, {{"w", w}});
+    return stats().compile_seconds > before;
+  };
+  EXPECT_TRUE(compiles("MatMul", 2));
+  EXPECT_FALSE(compiles("MatMul", 1));
+  EXPECT_FALSE(compiles("Add", 2));
+}
+
 TEST(Onnx, OutlivesTheScopeThatLoadedOrFirstCalledIt) {
   std::optional<onnx::Model> model;
   const NDArray w = noise(1, {100});

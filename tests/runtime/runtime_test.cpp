@@ -113,6 +113,17 @@ TEST(ParallelFor, VisitsEachIndexOnce) {
   }
 }
 
+TEST(ParallelFor, SplitsAGrainOnlyNearTheEndOfAShare) {
+  constexpr std::int64_t kGrain = 8, kShare = 10 * kGrain;
+  std::vector<std::int64_t> ends(2 * kShare);  // Of the range that starts there.
+  parallel_for(
+      std::ssize(ends), 2, [&](std::int64_t begin, std::int64_t end, int) { ends[begin] = end; },
+      kGrain);
+  for (std::int64_t begin = 0; begin < kShare - 2 * kGrain; begin += kGrain)
+    EXPECT_EQ(ends[begin], begin + kGrain);
+  EXPECT_EQ(ends.back(), std::ssize(ends));
+}
+
 TEST(Threads, ShareWeightsACompiledFunctionAndPendingWork) {
   const NDArray w = random::normal(1, {200, 200}) * 0.1;
   const auto layer = [&](const NDArray& x) { return softmax(matmul(x, w)); };

@@ -97,13 +97,18 @@ void PatternBuilder::masked_attention() {
   const Id w = finite_input({shared, keys, between(1, 9)}, dtype);
   const Id mask = finite_input(broadcastable_to({heads, queries, keys}), dtype);
   const int masking = between(0, 3), wanted = between(0, 5);
-  const bool is_causal = chance(0.5);
+  const bool is_causal = chance(0.5), has_keys_first = heads == shared && chance(0.4);
   add_inexact(
       [=](const Values& v) {
         AttentionOptions options{.is_causal = is_causal, .scale = 0.125};
         if (masking == 0) options.mask = v[mask] > 0;
         if (masking == 1) options.mask = where(v[mask] > 0, v[mask], -HUGE_VAL);
-        const auto layer = [&](const Values& x) { return attention(x[0], x[1], x[2], options); };
+        const auto layer = [&](const Values& x) {
+          if (!has_keys_first) return attention(x[0], x[1], x[2], options);
+          const NDArray bias = swapaxes(broadcast_to(v[mask], {heads, queries, keys}), 1, 2);
+          return matmul(swapaxes(x[2], 1, 2),
+                        softmax((matmul(x[1], swapaxes(x[0], 1, 2)) + bias) / 8, 1));
+        };
         const Values operands{v[q], v[k], v[w]};
         if (wanted > 2) return layer(operands);
         return grad([&](const Values& x) { return mean(square(layer(x))); })(operands)[wanted];
@@ -135,17 +140,19 @@ void PatternBuilder::fused_products() {
       {x, y, b, c}, true);
 }
 
-// For the depthwise kernel, and for Winograd's.
+// For the grouped kernel, and for Winograd's.
 void PatternBuilder::special_convolution() {
-  const bool is_depthwise = chance(0.5);
-  const std::int64_t channels = is_depthwise ? between(2, 20) : between(16, 18);
-  const std::int64_t window = is_depthwise ? between(1, 4) : 3,
-                     step = is_depthwise ? between(1, 2) : 1;
-  const Id x = finite_input({1, channels, between(11, 12), between(11, 16)}, DType::Float32);
+  const bool is_grouped = chance(0.5);
+  const std::int64_t channels = is_grouped ? between(2, 20) : between(16, 18);
+  const std::int64_t window = is_grouped ? between(1, 4) : 3, step = is_grouped ? between(1, 2) : 1;
+  const std::int64_t in_group = is_grouped && chance(0.3) ? between(2, 3) : 1;
+  const Id x =
+      finite_input({1, channels * in_group, between(11, 12), between(11, 16)}, DType::Float32);
   const Id w = finite_input(
-      {is_depthwise ? channels : 16, is_depthwise ? 1 : channels, window, window}, DType::Float32);
+      {is_grouped ? channels * in_group : 16, is_grouped ? in_group : channels, window, window},
+      DType::Float32);
   const ConvOptions options{
-      .stride = {step}, .padding = {between(1, 2)}, .groups = is_depthwise ? channels : 1};
+      .stride = {step}, .padding = {between(1, 2)}, .groups = is_grouped ? channels : 1};
   add_inexact([=](const Values& v) { return conv(v[x], v[w] / 64, options); }, {x, w});
 }
 
