@@ -119,6 +119,7 @@ add_library(lazuli_objects OBJECT
   backends/cpu/multiplier.cpp
   backends/cpu/packed_weights.cpp
   backends/cpu/panels.cpp
+  backends/cpu/patches.cpp
   backends/cpu/product_form.cpp
   backends/cpu/product_kernel.cpp
   backends/cpu/product_route.cpp

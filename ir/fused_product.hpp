@@ -4,6 +4,7 @@
 // product then exist only as tiles, which the program names in place of buffers.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -32,9 +33,11 @@ struct FusedProduct {
   std::vector<Factor> b;
   LoopProgram epilogue = {};
   std::optional<Convolution> convolution = std::nullopt;
+  // A convolution whose epilogue stores this one's input to tile 0. `a` then has only its layout.
+  std::shared_ptr<const FusedProduct> feeder = nullptr;
 
   void for_each_part(auto on_factor, auto on_program) const {
-    on_factor(a);
+    feeder ? feeder->for_each_part(on_factor, on_program) : on_factor(a);
     for (const Factor& factor : b) on_factor(factor);
     on_program(epilogue);
   }

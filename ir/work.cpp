@@ -28,7 +28,8 @@ double count(const Contraction& problem) {
 double count(const FusedProduct& fused) {
   const Contraction one{fused.dtype, fused.shape, fused.a.layout,   fused.b[0].layout,
                         {},          {},          fused.convolution};
-  return count(one) * static_cast<double>(fused.b.size()) + count(fused.epilogue);
+  return count(one) * static_cast<double>(fused.b.size()) + count(fused.epilogue) +
+         (fused.feeder ? count(*fused.feeder) : 0);
 }
 
 double count(const Attention& work) {

@@ -1,5 +1,5 @@
 // Merges a contraction with the loops before and after it, and with others that share its left
-// operand, wherever the target runs the whole more cheaply than the parts.
+// operand or give it its input, wherever the target runs the whole more cheaply than the parts.
 //
 //   kernel 0 stores w = cast(bits)
 //   kernel 1 stores g = x @ w
@@ -68,9 +68,11 @@ class ProductFuser {
     if (first.products.empty() != second.products.empty())
       return !(first.products.empty() ? first : second).reduces && !passed(earlier, later).empty();
     if (first.products.empty() || first.reduces || second.reduces) return false;
-    // Products with results of their own would only take each other's room in the cache.
     const ir::Node &one = graph_[first.products[0]], &other = graph_[second.products[0]];
-    return one.shape == other.shape && one.inputs[0] == other.inputs[0] &&
+    const bool may_feed =
+        one.op == ir::Op::Conv && other.op == ir::Op::Conv && graph_[other.inputs[1]].shape[0] > 1;
+    // Products with results of their own would only take each other's room in the cache.
+    return (may_feed || (one.shape == other.shape && one.inputs[0] == other.inputs[0])) &&
            !passed(earlier, later).empty();
   }
 

@@ -210,8 +210,7 @@ std::int64_t stacked_matrices(const ir::Attention& work) {
 // But a larger one has more scores for the cache to hold, and skips less under a causal mask.
 std::int64_t queries_together(const ir::Attention& work) {
   constexpr std::int64_t kUsual = 48, kMostBytes = std::int64_t{8} << 20;
-  const std::int64_t row_bytes =
-      tile_count(work) * work.keys * static_cast<std::int64_t>(itemsize(work.dtype));
+  const std::int64_t row_bytes = tile_count(work) * work.keys * bytes_of(work.dtype);
   const bool gains = sums_over_queries(work) || !work.bounds;
   const bool has_room = gains && 2 * kUsual * row_bytes <= core_cache_bytes() / 4;
   return std::min(work.queries, even_share(work.queries,
@@ -225,7 +224,7 @@ class AttentionKernel final : public runtime::Kernel {
  public:
   AttentionKernel(ir::Attention work, const CodeGenerator& generator, int threads)
       : work_(std::move(work)),
-        geometry_{work_, static_cast<std::int64_t>(itemsize(work_.dtype)), queries_together(work_)},
+        geometry_{work_, bytes_of(work_.dtype), queries_together(work_)},
         scores_(work_.scores, work_.sources[0].shape, {std::ssize(work_.sources[0].shape) - 1, 1},
                 generator),
         stacks_(work_.matrices / stacked_matrices(work_)),

@@ -30,6 +30,12 @@ const ir::Contraction* contraction_in(const ir::Work& work) {
       [](const ir::AxisProblem&) { return nullptr; }, [](const ir::Exchange&) { return nullptr; });
 }
 
+bool can_generate(const ir::FusedProduct& product) {
+  const std::optional<ir::Convolution>& geometry = product.convolution;
+  return !geometry || !(geometry->is_transposed || geometry->gives_weights || product.a.program ||
+                        product.b[0].program);
+}
+
 class Backend final : public runtime::Backend {
  public:
   Backend(const CodeGenerator& generator, const Library* library, int thread_count,
@@ -142,11 +148,13 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] Choice generated(const ir::FusedProduct& product) const {
-    const std::optional<ir::Convolution>& geometry = product.convolution;
-    if (geometry && (geometry->is_transposed || geometry->gives_weights || product.a.program ||
-                     product.b[0].program))
+    if (!can_generate(product) || (product.feeder && !can_generate(*product.feeder)))
       return std::nullopt;
     const int vector_bytes = generator_.vector_bytes();
+    if (product.feeder) {
+      const std::optional<double> cost = grouped_cost(product, vector_bytes);
+      return cost ? Choice({grouped_, *cost}) : std::nullopt;
+    }
     Choice best = ir::Choice{product_, product_cost(ProductForm(product), vector_bytes)};
     if (const auto cost = grouped_cost(product, vector_bytes))
       best = cheaper(best, ir::Choice{grouped_, *cost});

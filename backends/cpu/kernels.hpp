@@ -28,12 +28,13 @@ KernelPtr make_loop_kernel(const ir::LoopProgram& program, const CodeGenerator& 
 KernelPtr make_stepwise_kernel(const ir::LoopProgram& program, const CodeGenerator& generator,
                                int threads, std::chrono::nanoseconds patience);
 
-// For any matmul, and any ordinary convolution whose factors have no programs.
+// For any matmul, and any ordinary convolution that has no feeder, and whose factors have no
+// programs.
 KernelPtr make_product_kernel(ir::FusedProduct product, const CodeGenerator& generator,
                               const Machine& machine);
 
-// Each of these two runs some of those convolutions. Its cost is in the unit of ir::Choice, and is
-// nothing for the others.
+// Each of these two runs some of those convolutions, and the first also some with a feeder. Its
+// cost is in the unit of ir::Choice, and is nothing for the others.
 std::optional<double> grouped_cost(const ir::FusedProduct& product, int vector_bytes);
 KernelPtr make_grouped_kernel(ir::FusedProduct product, const CodeGenerator& generator,
                               int threads);

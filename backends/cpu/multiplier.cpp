@@ -25,7 +25,7 @@ void add_rows(Sums to, Sums from, std::int64_t rows, std::int64_t columns) {
 }  // namespace
 
 std::int64_t strip_width(BlockKind kind, DType dtype, int vector_bytes) {
-  const auto lanes = vector_bytes / static_cast<std::int64_t>(itemsize(dtype));
+  const auto lanes = vector_bytes / bytes_of(dtype);
   return block_sizes(kind, vector_bytes)[0].width * (kind == BlockKind::Dot ? 1 : lanes);
 }
 
@@ -33,7 +33,7 @@ Multiplier::Multiplier(const CodeGenerator& generator, const BlockSet& set)
     : generator_(generator),
       set_(set),
       code_(generator.compile_blocks(set)),
-      element_bytes_(static_cast<std::int64_t>(itemsize(set.dtype))),
+      element_bytes_(bytes_of(set.dtype)),
       strip_(strip_width(set.kind, set.dtype, generator.vector_bytes())) {
   const std::vector<BlockSize> sizes = block_sizes(set.kind, generator.vector_bytes());
   unit_ = set.kind == BlockKind::Dot ? strip_ : strip_ / sizes[0].width;

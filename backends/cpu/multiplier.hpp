@@ -9,6 +9,8 @@
 
 namespace lazuli::cpu {
 
+inline std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(itemsize(dtype)); }
+
 // So few rows cannot hide the latency of their sums. At the end of a matrix, they and the block
 // before them make two blocks of four.
 inline constexpr std::int64_t kShortRest = 2;
@@ -137,7 +139,7 @@ void add_sums(Sums to, Sums from, std::int64_t rows, std::int64_t columns, DType
 // that the rows do not compete for a few sets of the cache.
 inline std::int64_t padded_row_bytes(std::int64_t columns, DType dtype) {
   constexpr auto kLine = static_cast<std::int64_t>(ir::kCacheLineBytes);
-  return (ir::ceil_div(columns * static_cast<std::int64_t>(itemsize(dtype)), kLine) | 1) * kLine;
+  return (ir::ceil_div(columns * bytes_of(dtype), kLine) | 1) * kLine;
 }
 
 // Hands out the parts of a kernel's scratch.

@@ -80,9 +80,18 @@ std::shared_ptr<const runtime::Storage> PackedWeights::kept(Buffers buffers, boo
   });
 }
 
-bool is_only_packed(const ir::FusedProduct& product, std::size_t buffer) {
+std::shared_ptr<const std::byte> PackedWeights::kept_or_in(std::byte* room, Buffers buffers) const {
+  const runtime::Buffer& source = buffers[side_.buffer];
+  if (const auto copy = kept(buffers, source.is_constant)) return {copy, copy->data()};
+  if (source.storage != nullptr) source.storage->keep_contents();
+  pack(buffers, room);
+  return {std::shared_ptr<void>(), room};
+}
+
+bool PackedWeights::is_only_reader(const ir::FusedProduct& step, std::size_t buffer) const {
+  if (std::cmp_not_equal(buffer, side_.buffer)) return false;
   int views = 0;
-  ir::for_each_view(product,
+  ir::for_each_view(step,
                     [&](int read, const ir::Layout&) { views += std::cmp_equal(read, buffer); });
   return views == 1;
 }

@@ -18,7 +18,10 @@ class PackedWeights {
   // The copy that the storage keeps; null if it has none. Without `at_once`, only weights of a
   // model get one in their first run.
   [[nodiscard]] std::shared_ptr<const runtime::Storage> kept(Buffers buffers, bool at_once) const;
-  void pack(Buffers buffers, std::byte* to) const;
+  // The same, but failing that it packs them into `room`, for this run alone.
+  [[nodiscard]] std::shared_ptr<const std::byte> kept_or_in(std::byte* room, Buffers buffers) const;
+  // Whether a step reads this buffer only to pack it, so that its storage may give up the original.
+  [[nodiscard]] bool is_only_reader(const ir::FusedProduct& step, std::size_t buffer) const;
 
   // From the first line of a strip on.
   [[nodiscard]] Strips strips(const std::byte* pack, std::int64_t matrix, std::int64_t line,
@@ -28,6 +31,8 @@ class PackedWeights {
   }
 
  private:
+  void pack(Buffers buffers, std::byte* to) const;
+
   const Side& side_;
   SectionCopier copier_;
   std::int64_t width_;
@@ -37,8 +42,5 @@ class PackedWeights {
   Strips layout_;
   runtime::Key key_;
 };
-
-// Whether only its packed copy is ever read, so that the storage may give up the original.
-bool is_only_packed(const ir::FusedProduct& product, std::size_t buffer);
 
 }  // namespace lazuli::cpu

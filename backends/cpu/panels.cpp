@@ -7,8 +7,6 @@
 namespace lazuli::cpu {
 namespace {
 
-std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(itemsize(dtype)); }
-
 // Calls visit(in the buffer, in the copy, rows, columns) for each run of the section.
 template <class Visit>
 void for_each_run(const Side& side, const Section& section, std::byte* buffer, Sums copy,

@@ -32,7 +32,7 @@ class RoutedProduct {
         product_(*form.product),
         route_(route),
         sums_(form_, route_, generator, worker_),
-        element_bytes_(static_cast<std::int64_t>(itemsize(product_.dtype))),
+        element_bytes_(bytes_of(product_.dtype)),
         down_(ir::ceil_div(form_.rows(), route.tile_rows)),
         across_(ir::ceil_div(form_.columns(), route.tile_columns)),
         tiles_(route.is_triangular ? down_ * (down_ + 1) / 2 : down_ * across_) {
@@ -282,9 +282,9 @@ class ProductKernel final : public runtime::Kernel {
     return std::max(plain_.scratch_bytes(), packed_ ? packed_->scratch_bytes() : 0);
   }
   [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
-    return packed_ &&
-           std::ranges::count(form_.rights, static_cast<int>(buffer), &Side::buffer) == 1 &&
-           is_only_packed(product_, buffer);
+    return packed_ && std::ranges::any_of(packed_->weights(), [&](const PackedWeights& weights) {
+             return weights.is_only_reader(product_, buffer);
+           });
   }
   [[nodiscard]] std::string implementation() const override { return latest().implementation(); }
   [[nodiscard]] std::string code(runtime::CodeForm form) const override {

@@ -28,7 +28,6 @@ constexpr double kTaskCycles = 100;
 constexpr double kCyclesWorthOtherCode = 2000;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
-std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(itemsize(dtype)); }
 
 double program_operations(const ir::LoopProgram& program) {
   return ir::operation_count(program) / real(ir::element_count(program.extents()));

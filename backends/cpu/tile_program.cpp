@@ -112,7 +112,7 @@ TileProgram::TileProgram(const ir::LoopProgram& program, const Shape& shape, Ran
 
 TileProgram::Operand TileProgram::describe(const OperandSource& source) const {
   using enum Operand::Kind;
-  const auto bytes = static_cast<std::int64_t>(itemsize(source.dtype));
+  const auto bytes = bytes_of(source.dtype);
   if (source.space != Space::Program) {
     const std::size_t start = source.space == Space::Cache ? 0 : staging_.scratch_bytes;
     return {source.space == Space::Accumulator ? Accumulator : Scratch, 0, 0, bytes,

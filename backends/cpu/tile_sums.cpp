@@ -36,7 +36,7 @@ void TileSums::sum(const ProductInputs& inputs, const ProductTile& tile, const T
     Lookahead ahead = {};
   };
   const std::int64_t strip = multiplier_.strip(), rows = tile.rows.count;
-  const auto element_bytes = static_cast<std::int64_t>(itemsize(route_.blocks.dtype));
+  const auto element_bytes = bytes_of(route_.blocks.dtype);
   for (std::int64_t slab = tile.slabs.first; slab < tile.slabs.end(); ++slab) {
     const Range depth = route_.slabs[slab];
     const bool is_last = slab + 1 == tile.slabs.end();

@@ -19,7 +19,7 @@ Windows::Windows(const ProductForm& form, std::int64_t slab, ScratchLayout& scra
       result_(ir::part(form.product->shape, 1, rank_ + 1)),
       window_(form.rights[0].taps.shape),
       strides_(ir::row_major_strides(form.product->a.layout.shape)),
-      element_bytes_(static_cast<std::int64_t>(itemsize(side_.stored))),
+      element_bytes_(bytes_of(side_.stored)),
       run_(window_run(*form.product)),
       pitch_(padded_row_bytes(slab, side_.stored)),
       copy_(scratch.reserve(kTallestBlock * pitch_)) {

@@ -78,14 +78,8 @@ class WinogradKernel final : public runtime::Kernel {
 
   void run(Buffers buffers, const runtime::Block& scratch) const override {
     std::byte* shared = scratch.data() + threads_ * worker_.bytes();
-    const runtime::Buffer& source = buffers[form_.rights[0].buffer];
-    const std::shared_ptr<const runtime::Storage> kept =
-        weights().kept(buffers, source.is_constant);
-    std::byte* pack = kept ? kept->data() : shared + shared_bytes();
-    if (!kept) {
-      if (source.storage != nullptr) source.storage->keep_contents();
-      weights().pack(buffers, pack);
-    }
+    const auto kept = weights().kept_or_in(shared + shared_bytes(), buffers);
+    const std::byte* pack = kept.get();
     if (shares_weights_) {
       runtime::parallel_for_each(inputs_.count() * strips(), threads_,
                                  [&](std::int64_t part, int /*worker*/) {
@@ -110,7 +104,7 @@ class WinogradKernel final : public runtime::Kernel {
     return threads_ * worker_.bytes() + shared_bytes() + weights().bytes();
   }
   [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
-    return std::cmp_equal(buffer, form_.rights[0].buffer) && is_only_packed(product_, buffer);
+    return weights().is_only_reader(product_, buffer);
   }
   [[nodiscard]] std::string implementation() const override {
     return cat("Winograd F(4x4, 3x3) in blocks of ", multiplier_.block_size(), " over ", group_,

@@ -197,11 +197,12 @@ ir::Step ProductWriter::step(ir::Work work) const {
   return step;
 }
 
-std::optional<ir::Step> try_lower_products(const ir::Graph& graph, const ProductWriter& writer,
-                                           Values products, Values roots) {
+namespace {
+
+std::optional<ir::FusedProduct> fuse(const ir::Graph& graph, const ProductWriter& writer,
+                                     std::optional<ir::Factor> a, Values products, Values results) {
   const ir::Node& first = graph[products[0]];
-  std::optional<ir::Factor> a = writer.factor(first.inputs[0], false);
-  if (!a || (first.op != ir::Op::Matmul && products.size() > 1)) return std::nullopt;
+  if (!a) return std::nullopt;
   ir::FusedProduct fused{ir::at_least_32_bits(first.dtype), first.shape, std::move(*a), {}};
   if (first.op != ir::Op::Matmul) fused.convolution = first.convolution();
   for (const ValueId id : products) {
@@ -214,10 +215,46 @@ std::optional<ir::Step> try_lower_products(const ir::Graph& graph, const Product
     if (!b) return std::nullopt;
     fused.b.push_back(std::move(*b));
   }
-  auto epilogue = writer.epilogue(products, roots, ir::Layout::row_major(first.shape));
+  auto epilogue = writer.epilogue(products, results, ir::Layout::row_major(first.shape));
   if (!epilogue) return std::nullopt;
   fused.epilogue = std::move(*epilogue);
-  return writer.step(std::move(fused));
+  return fused;
+}
+
+std::optional<ir::FusedProduct> fuse_convolutions(const ir::Graph& graph,
+                                                  const ProductWriter& writer, ValueId first,
+                                                  ValueId second, Values roots) {
+  const auto [between, layout] = as_strided(graph, graph[second].inputs[0]);
+  if (graph[first].op != ir::Op::Conv || graph[second].op != ir::Op::Conv ||
+      graph[first].dtype != graph[second].dtype || !writer.is_computed(between) ||
+      writer.is_root(between) || layout.shape != graph[first].shape || layout.offset != 0 ||
+      !layout.is_row_major()) {
+    return std::nullopt;
+  }
+  auto feeder =
+      fuse(graph, writer, writer.factor(graph[first].inputs[0], false), {&first, 1}, {&between, 1});
+  auto fused = fuse(graph, writer, ir::Factor{ir::kNoBuffer, layout}, {&second, 1}, roots);
+  if (!feeder || !fused || feeder->dtype != graph[between].dtype) return std::nullopt;
+  LoopProgram& program = feeder->epilogue;
+  ir::Access& store = program.accesses[program.stores[0].access];
+  if (store.strides != ir::strides_in(program, layout, layout.shape)) return std::nullopt;
+  store.buffer = ir::tile_buffer(0);
+  fused->feeder = std::make_shared<const ir::FusedProduct>(std::move(*feeder));
+  return fused;
+}
+
+}  // namespace
+
+std::optional<ir::Step> try_lower_products(const ir::Graph& graph, const ProductWriter& writer,
+                                           Values products, Values roots) {
+  const ir::Node& first = graph[products[0]];
+  std::optional<ir::FusedProduct> fused;
+  if (first.op == ir::Op::Matmul || products.size() == 1) {
+    fused = fuse(graph, writer, writer.factor(first.inputs[0], false), products, roots);
+  } else if (products.size() == 2) {
+    fused = fuse_convolutions(graph, writer, products[0], products[1], roots);
+  }
+  return fused ? std::optional(writer.step(std::move(*fused))) : std::nullopt;
 }
 
 }  // namespace lazuli::passes

@@ -43,7 +43,8 @@ class ProductWriter {
 // The same view, with its last two axes exchanged.
 ir::Layout transposed(ir::Layout layout);
 
-// The step of a kernel whose products all share their left operand.
+// The step of a kernel whose products all share their left operand, or are two convolutions of
+// which the first feeds the second.
 std::optional<ir::Step> try_lower_products(const ir::Graph& graph, const ProductWriter& writer,
                                            std::span<const ir::ValueId> products,
                                            std::span<const ir::ValueId> roots);

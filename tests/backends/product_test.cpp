@@ -222,13 +222,47 @@ TEST_F(Products, ConvolutionsWithSmallGroups) {
   };
   EXPECT_TRUE(runs({2, 9, 14, 44}, {132, 4, 3, 3}, {.padding = {1}}));
   EXPECT_TRUE(runs({1, 5, 131, 6}, {10, 3, 2, 3}, {.padding = {1, 2}}, DType::Float64));
-  EXPECT_TRUE(runs({1, 11, 13, 10}, {14, 5, 3, 2},
-                   {.stride = {2, 3}, .padding = {3}, .dilation = {2, 1}}));
+  EXPECT_TRUE(
+      runs({1, 11, 13, 10}, {14, 5, 3, 2}, {.stride = {2, 3}, .padding = {3}, .dilation = {2, 1}}));
   EXPECT_TRUE(runs({3, 40, 7}, {14, 1, 5}, {.padding = {2}}));
   // A value that is not finite stays in its group, and out of the padding between the lines.
   const NDArray x = whole(1, {1, 8, 12, 8}).at(0, 3, 11, 1).set(kNan).at(0, 5, 0, 6).set(kInf);
   EXPECT_TRUE(runs_as(convolution({.padding = {1}, .groups = 2}),
                       {evaluated(x), whole(2, {8, 4, 3, 3})}, "grouped"));
+}
+
+TEST_F(Products, APointwiseConvolutionFeedsADepthwiseOne) {
+  const auto block = [](const ConvOptions& options) {
+    return [=](const Arrays& x) {
+      const NDArray wide = clip(convolution({})({x[0], x[1]}) + x[3], -6, 6);
+      return relu(convolution(options)({wide, x[2]}) - x[3]);
+    };
+  };
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    for (const std::int64_t channels : {24, 150}) {
+      const Arrays x{whole(1, {2, 19, 23, 5}, dtype), whole(2, {channels, 5, 1, 1}, dtype),
+                     whole(3, {channels, 1, 3, 5}, dtype), whole(4, {channels}, dtype)};
+      // The padding is zeros, whatever the first layer would make of a pixel of zeros.
+      EXPECT_TRUE(runs_as(block({.padding = {2}, .groups = channels}), x, "fed by"));
+      EXPECT_TRUE(
+          runs_as(block({.stride = {2}, .padding = {1}, .dilation = {2, 1}, .groups = channels}), x,
+                  "fed by"));
+    }
+  }
+  EXPECT_TRUE(
+      runs_as(block({.padding = {3}, .groups = 40}),
+              {whole(1, {1, 500, 9}), whole(2, {40, 9, 1}), whole(3, {40, 1, 7}), whole(4, {40})},
+              "fed by"));
+}
+
+TEST_F(Products, WhatFeedsAConvolutionIsStoredIfMoreReadsIt) {
+  const auto residual = [](const Arrays& x) {
+    const NDArray wide = relu(convolution({})({x[0], x[1]}));
+    return convolution({.padding = {1}, .groups = 32})({wide, x[2]}) + wide;
+  };
+  const Arrays x{whole(1, {1, 9, 9, 5}), whole(2, {32, 5, 1, 1}), whole(3, {32, 1, 3, 3})};
+  EXPECT_TRUE(agrees_with_reference(residual, x, kExact));
+  EXPECT_EQ(explain(Graph::of({residual(x)})).kernels.size(), 2);
 }
 
 TEST_F(Products, WinogradIsAccurateAndKeepsWhatIsNotFinite) {

@@ -153,7 +153,16 @@ void PatternBuilder::special_convolution() {
       DType::Float32);
   const ConvOptions options{
       .stride = {step}, .padding = {between(1, 2)}, .groups = is_grouped ? channels : 1};
-  add_inexact([=](const Values& v) { return conv(v[x], v[w] / 64, options); }, {x, w});
+  if (chance(0.5)) {
+    add_inexact([=](const Values& v) { return conv(v[x], v[w] / 64, options); }, {x, w});
+    return;
+  }
+  const Id mix = finite_input({channels * in_group, channels * in_group, 1, 1}, DType::Float32);
+  const bool has_work_before = chance(0.3);
+  const Id fed = add(
+      [=](const Values& v) { return minimum(conv(has_work_before ? abs(v[x]) : v[x], v[mix]), 6); },
+      {x, mix}, true);
+  add_inexact([=](const Values& v) { return conv(v[fed], v[w] / 64, options); }, {fed, w});
 }
 
 void PatternBuilder::variance() {
