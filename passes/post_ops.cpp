@@ -76,11 +76,14 @@ class ChainFinder {
     }
     if (is_cheaper_in_loop(graph_[product], chain)) return {{}, Boundary::CheaperInLoop};
     // Asking is slow, so try the whole chain first.
-    while (!chain.links.empty() && !is_supported(graph_[product], chain)) {
+    const std::optional<ir::Choice> bare =
+        chain.links.empty() ? std::nullopt
+                            : target_.choose(contraction_of(graph_, graph_[product]));
+    while (!chain.links.empty() && !is_supported(graph_[product], chain, bare)) {
       chain.links.pop_back();
       chain.end = Boundary::Refused;
     }
-    accumulate_in_place(graph_[product], chain);
+    accumulate_in_place(graph_[product], chain, bare);
     for (const Link& link : chain.links) taken_[link.node] = true;
     return chain;
   }
@@ -142,9 +145,10 @@ class ChainFinder {
     return layout;
   }
 
-  [[nodiscard]] bool is_supported(const Node& product, const Chain& chain) const {
+  [[nodiscard]] bool is_supported(const Node& product, const Chain& chain,
+                                  const std::optional<ir::Choice>& bare) const {
     ir::Contraction problem = contraction_of(graph_, product);
-    const std::optional<ir::Choice> bare = target_.choose(problem);
+
     for (const Link& link : chain.links) {
       problem.post_ops.insert(problem.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) problem.operands.push_back(link.layout);
@@ -157,7 +161,8 @@ class ChainFinder {
   }
 
   // The first addend that is a temporary with no other use lends the result its buffer.
-  void accumulate_in_place(const Node& product, Chain& chain) const {
+  void accumulate_in_place(const Node& product, Chain& chain,
+                           const std::optional<ir::Choice>& bare) const {
     for (Link& link : chain.links) {
       if (!link.operand || link.post_ops.back().op != Op::Add) continue;
       const ValueId addend = graph_[link.node].inputs[*link.operand];
@@ -167,7 +172,7 @@ class ChainFinder {
         continue;
       }
       link.post_ops.back().accumulates = true;
-      link.post_ops.back().accumulates = is_supported(product, chain);
+      link.post_ops.back().accumulates = is_supported(product, chain, bare);
       return;
     }
   }

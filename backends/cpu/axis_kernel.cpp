@@ -158,8 +158,7 @@ class AxisKernel final : public runtime::Kernel {
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return threads_ * worker_bytes(); }
   [[nodiscard]] std::string implementation() const override {
-    return cat("an axis of ", problem_.length, ", ", threads_,
-               threads_ == 1 ? " thread" : " threads");
+    return cat("an axis of ", problem_.length, ", ", describe_team(threads_));
   }
 
  private:

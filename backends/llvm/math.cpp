@@ -3,6 +3,7 @@
 // minimax fits, weighted for the relative error of the final result, with the lowest coefficient
 // first.
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -110,6 +111,21 @@ class Number {
     return (abs().punned() | (sign.punned() & of(-0.0).punned())).punned();
   }
 
+  // this * 2^n, for floats. Only AVX-512 has that as an instruction.
+  [[nodiscard]] bool can_scale() const {
+    return builder_->host().vector_bytes == 64 && builder_->lanes() == kMaxLanes;
+  }
+  [[nodiscard]] Number scaled(const Number& n) const {
+    constexpr int kCurrentRounding = 4;
+    return each(
+        [&](Value* x, Value* power) {
+          return builder_->CreateIntrinsic(
+              llvm::Intrinsic::x86_avx512_mask_scalef_ps_512, {},
+              {x, power, x, builder_->getInt16(UINT16_MAX), builder_->getInt32(kCurrentRounding)});
+        },
+        n);
+  }
+
   // The same bits as the other kind: an integer for a float, and the reverse.
   [[nodiscard]] Number punned() const {
     const std::size_t bytes = pack_[0]->getType()->getScalarSizeInBits() / 8;
@@ -147,16 +163,17 @@ class Number {
 // exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
 Number exp(const Number& input) {
   constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that n times it is exact.
-  // At the lower bound both halves below are 0. So a masked score does not underflow, which is
-  // slow.
-  const Number x = input.at_most(89).at_least(-176);
-  // The bias is added twice, since 2^n is applied in two halves: each is then a normal number, and
-  // the result can be subnormal, 0 or infinite.
+  // From here down the result is simply 0. So a masked score does not underflow, which is slow.
+  constexpr double kLowest = -176;
+  const Number x = input.can_scale() ? input.at_most(89) : input.at_most(89).at_least(kLowest);
+  // The bias is added twice, since 2^n may be applied in two halves: each is then a normal number,
+  // and the result can be subnormal, 0 or infinite.
   const Number rounded = x.fma(x.of(std::numbers::log2e), x.of(kRounder + 2 * 127));
   const Number n = rounded - (kRounder + 2 * 127);
   const Number r = n.fma(x.of(kLn2High - std::numbers::ln2), n.fma(x.of(-kLn2High), x));
   const Number near_one =
       r.polynomial({1, 1, 0.49999994, 0.16666521, 0.041668277, 0.008368687, 0.0013819825});
+  if (x.can_scale()) return x.is(Predicate::FCMP_UGT, kLowest).select(near_one.scaled(n), x.of(0));
   const Number half = (rounded.punned() >> 1) << kFractionBits;
   const Number rest = (rounded.punned() << kFractionBits) - half;
   return near_one * half.punned() * rest.punned();

@@ -118,14 +118,14 @@ std::optional<ir::Step> try_lower_step(const Graph& graph, const std::vector<Val
                                        const ir::Thresholds& thresholds) {
   const ir::KernelValues values = kernel_values_and_bases(graph, roots);
   std::vector<ValueId> products;
-  bool has_rows = false;
+  bool may_attend = false;
   for (const ValueId id : values.computed) {
     if (is_contraction(graph[id].op)) {
       products.push_back(id);
     } else if (!is_fusible(graph[id].op)) {
       return std::nullopt;
     }
-    has_rows = has_rows || graph[id].op == ir::Op::Exp || reduces_row(graph, graph[id]);
+    may_attend = may_attend || graph[id].op == ir::Op::Exp || reduces_row(graph, graph[id]);
   }
   if (products.empty()) {
     std::optional<Loop> loop = try_lower_loop(graph, roots);
@@ -140,7 +140,8 @@ std::optional<ir::Step> try_lower_step(const Graph& graph, const std::vector<Val
     return lower_call(graph, roots[0]);
   if (std::optional<ir::Step> step = try_lower_products(graph, writer, products, roots))
     return step;
-  return has_rows ? try_lower_attention(graph, writer, values.computed, thresholds) : std::nullopt;
+  return may_attend ? try_lower_attention(graph, writer, values.computed, thresholds)
+                    : std::nullopt;
 }
 
 std::vector<ir::Step> lower(const Graph& graph, const ir::Thresholds& thresholds) {
