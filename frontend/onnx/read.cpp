@@ -76,7 +76,7 @@ std::future<void> prepare_products(const proto::GraphProto& graph) {
 Program read(const std::filesystem::path& path) {
   ModelFiles files(path);
   proto::ModelProto model = parse(files);
-  const std::future<void> preparing = prepare_products(model.graph());
+  [[maybe_unused]] const std::future<void> preparing = prepare_products(model.graph());
   tidy(model);
   Program program;
   for (const auto& input : model.graph().input()) program.inputs.push_back(info_of(input));

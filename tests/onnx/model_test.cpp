@@ -250,8 +250,8 @@ TEST(Onnx, BlocksAreCompiledWhileAModelLoadsIfItWillUseThem) {
     set_thread_count(threads);
     clear_caches();
     const double before = stats().compile_seconds;
-    std::ignore = onnx_model("g (float[40,40] x) => (float[40,40] y) { y = " + op + "(x, w) }",
-                             21, {{"w", w}});
+    std::ignore = onnx_model("g (float[40,40] x) => (float[40,40] y) { y = " + op + "(x, w) }", 21,
+                             {{"w", w}});
     return stats().compile_seconds > before;
   };
   EXPECT_TRUE(compiles("MatMul", 2));
