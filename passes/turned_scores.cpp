@@ -42,6 +42,23 @@ KeyAxes follow_axis(const Graph& graph, const Users& users, ValueId start,
   return axes;
 }
 
+// Turned, the operands and the result are read across their layouts. Only large scores repay that.
+bool is_worth_turning(const Graph& graph, const Node& source) {
+  constexpr std::int64_t kShortest = 48, kKeysForEachFeature = 4;
+  const std::int64_t shorter = std::min(source.shape.back(), source.shape[source.shape.size() - 2]);
+  return shorter >= std::max(kShortest, kKeysForEachFeature * graph[source.inputs[0]].shape.back());
+}
+
+// Whether attention's kernel could do without storing the value.
+bool stays_inside(const Graph& graph, const Users& users, ValueId id) {
+  return std::ranges::count(graph.outputs, id) == 0 &&
+         std::ranges::all_of(users[id], [&](ValueId user) {
+           const Op op = graph[user].op;
+           return class_of(op) == OpClass::Elementwise || class_of(op) == OpClass::Reduce ||
+                  op == Op::Transpose || op == Op::Reshape || op == Op::Matmul;
+         });
+}
+
 }  // namespace
 
 std::unordered_set<ValueId> find_turned_scores(const Graph& graph) {
@@ -72,7 +89,8 @@ std::unordered_set<ValueId> find_turned_scores(const Graph& graph) {
       const std::int64_t from_end = std::ssize(node.shape) - axis;
       if (node.op == Op::Transpose || (node.op == Op::Matmul && from_end == 2)) found.push_back(id);
 
-      fits = fits && (node.op != Op::Matmul || from_end <= 2);
+      fits = fits && stays_inside(graph, users, id) &&
+             (node.op != Op::Matmul || (from_end <= 2 && is_worth_turning(graph, node)));
       has_sink = has_sink || std::ranges::any_of(users[id], [&](ValueId user) {
                    return graph[user].op == Op::Matmul;
                  });

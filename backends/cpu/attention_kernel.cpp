@@ -49,7 +49,8 @@ class Source {
                 geometry.work.dtype, has_few_queries() ? keys_.stored : geometry.work.dtype},
         multiplier_(generator, blocks_),
         left_(queries_, blocks_.dtype, blocks_.kind,
-              !LeftPanel::is_readable(queries_, blocks_.dtype, blocks_.kind),
+              !LeftPanel::is_readable(queries_, blocks_.dtype, blocks_.kind) ||
+                  !queries_.is_contiguous(true),
               {geometry.rows, queries_.run}, generator, scratch.own),
         right_(keys_, blocks_, !has_few_queries() || !RightPanel::is_readable(keys_, blocks_),
                {keys_.lines, keys_.run}, generator, scratch.matrix) {}

@@ -229,11 +229,12 @@ class GroupedKernel final : public runtime::Kernel {
   std::size_t own_room_ = 0, feeder_room_ = 0;  // For weights that are not kept packed.
 };
 
-// Nothing unless each pixel of its result is one short sum over the same pixel of its input.
+// Nothing unless each pixel of its result is one short sum over the same pixel of its input. It
+// goes a line at a time, so that must fill a block.
 std::optional<double> feeder_cost(const ir::FusedProduct& product, int vector_bytes) {
   const ProductForm form(*product.feeder);
   if (!is_depthwise(product.b[0].layout.shape) || form.has_windows || form.matrices > 1 ||
-      form.depth() > kDeepestSum)
+      form.depth() > kDeepestSum || SpaceAxis::last(product).input < kTallestBlock)
     return std::nullopt;
   return product_cost(form, vector_bytes) * Tasks(product, vector_bytes, 1).overlap();
 }

@@ -135,8 +135,9 @@ class OneDnn final : public cpu::Library {
     const std::shared_ptr<const Setup> setup = cached_setup(problem, threads);
     if (!setup) return std::nullopt;
     // Groups that do not fill its vectors get an older kernel, of half the speed at best.
-    const bool is_slow = problem.convolution && problem.b.shape[0] > 1 && setup->packed &&
-                         !setup->packed->implementation.starts_with("br");
+    const bool is_slow = problem.convolution && problem.b.shape[0] > 1 &&
+                         problem.b.shape[1] % (has_isa(dnnl::cpu_isa::avx512_core) ? 16 : 8) != 0 &&
+                         setup->packed && !setup->packed->implementation.starts_with("br");
     return least_cost(problem) * (is_slow ? 2 : 1);
   }
 
@@ -172,7 +173,7 @@ class OneDnn final : public cpu::Library {
       return setup ? calling_onednn([&] { return maker(setup, offsets_of(problem), team); })
                    : nullptr;
     };
-    if (threads == 1 || gives_weights(problem) || may_split_depth(problem, threads))
+    if (threads == 1 || problem.convolution || may_split_depth(problem, threads))
       return make(threads);
     return for_any_team(make, threads);
   }

@@ -101,7 +101,6 @@ TensorInfo info_of(const proto::ValueInfoProto& value);
 class ModelFiles;
 
 // Empties the message as it goes, so that a model's weights are never all in memory twice.
-
 NDArray take_tensor(proto::TensorProto& tensor, ModelFiles& files);
 NDArray take_tensor(proto::SparseTensorProto& tensor, ModelFiles& files);
 

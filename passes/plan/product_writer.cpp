@@ -46,7 +46,8 @@ class EpilogueWriter {
   [[nodiscard]] bool is_product(ValueId id) const { return std::ranges::count(products_, id) > 0; }
 
   bool lower_loop(Values results) {
-    std::vector<ValueId> roots(results.begin(), results.end());
+    std::vector<ValueId>& roots = loop_roots_;
+    roots.assign(results.begin(), results.end());
     for (const ValueId product : products_) {
       for (const ValueId operand : Values(graph_[product].inputs).subspan(2)) {
         const ValueId base = as_strided(graph_, operand).base;
@@ -58,6 +59,8 @@ class EpilogueWriter {
     roots.erase(std::ranges::unique(roots).begin(), roots.end());
     loop_.program = ir::loop_over(layout_.shape);
     if (roots.empty()) return true;
+    if (std::ranges::any_of(roots, [&](ValueId id) { return is_contraction(graph_[id].op); }))
+      return false;
     std::optional<Loop> loop = try_lower_loop(graph_, roots);
     if (!loop || !is_elementwise(loop->program)) return false;
     loop_ = std::move(*loop);
@@ -85,14 +88,14 @@ class EpilogueWriter {
     return static_cast<int>(program_.accesses.size() - 1);
   }
 
-  // A value of the kernel exists only at the current point.
+  // A value of the kernel exists only at the current point, and only if this part computes it.
   InstrId read(ValueId id, ir::Access access) {
     if (!kernel_.is_computed(id)) {
       access.buffer = kernel_.buffer_of(id);
       return builder_.load(add(std::move(access)), graph_[id].dtype);
     }
-    const bool is_other_product = is_contraction(graph_[id].op) && !is_product(id);
-    fits_ = fits_ && !is_other_product && access.offset == 0 &&
+    fits_ = fits_ && (is_product(id) || std::ranges::binary_search(loop_roots_, id)) &&
+            access.offset == 0 &&
             access.strides == (is_product(id) ? in_order_ : store_of(id).second.strides);
     return fits_ ? value_of(id) : builder_.constant(0, graph_[id].dtype);
   }
@@ -130,6 +133,7 @@ class EpilogueWriter {
   const ProductWriter& kernel_;
   Values products_;
   const ir::Layout& layout_;
+  std::vector<ValueId> loop_roots_;
   Loop loop_;
   LoopProgram program_;
   ir::InstrBuilder builder_{program_};

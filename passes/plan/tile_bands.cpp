@@ -20,6 +20,9 @@ using ir::ValueId;
 
 // How many steps after a matmul may join its band.
 constexpr std::size_t kLookAhead = 12;
+// The size of a tile decides the order of its sums, so it must not follow from the threads.
+constexpr std::int64_t kFewestTiles = 6;
+constexpr std::int64_t kEnoughTiles = 24;
 
 // How far past its offset a layout reaches. Nothing if it goes backwards.
 std::optional<std::int64_t> span_of(const Shape& shape, const ir::Dims& strides) {
@@ -190,13 +193,17 @@ std::int64_t count_tiles(const ir::Contraction& product, const ir::Target& targe
   const std::int64_t row_bytes =
       product.columns() * static_cast<std::int64_t>(itemsize(product.dtype));
   std::int64_t blocks = 1;
-  const auto are_enough = [&] { return matrices * blocks >= std::int64_t{3} * target.threads; };
-  const auto are_small = [&] { return rows / blocks * row_bytes <= sizes.band_tile_bytes; };
-  for (std::int64_t more = 2; more <= rows / sizes.band_tile_rows && !(are_small() && are_enough());
+  const auto is_done = [&] {
+    return rows / blocks * row_bytes <= sizes.band_tile_bytes && matrices * blocks >= kEnoughTiles;
+  };
+  const auto is_large = [&](std::int64_t count) {
+    return rows / count * product.columns() >= sizes.band_tile_elements;
+  };
+  for (std::int64_t more = 2; more <= rows / sizes.band_tile_rows && is_large(more) && !is_done();
        ++more) {
     if (rows % more == 0) blocks = more;
   }
-  const bool pays = are_enough() && rows / blocks * product.columns() >= sizes.band_tile_elements;
+  const bool pays = matrices * blocks >= kFewestTiles && is_large(blocks);
   return pays ? matrices * blocks : 0;
 }
 

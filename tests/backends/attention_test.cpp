@@ -69,6 +69,12 @@ TEST_F(Attention, IsOneKernelHoweverItIsWritten) {
   }
 }
 
+TEST_F(Attention, FewKeysThatComeFirstAreNotTurned) {
+  const Arrays x = heads({2, 300, 16}, {2, 19, 16}, 16);
+  const NDArray y = matmul(swapaxes(x[2], -1, -2), keys_first(x));
+  EXPECT_EQ(count(explain(Graph::of({y})).text(), "attention on"), 0);
+}
+
 TEST_F(Attention, MayBeWrittenInHalfPrecision) {
   const auto by_hand = [](const Arrays& v) {
     return matmul(softmax(where(lag(v) >= 0, scores_of(v), -kInf)), v[2]);

@@ -166,6 +166,19 @@ TEST_F(Products, BitsDependNeitherOnThreadsNorOnPacking) {
   }
 }
 
+TEST_F(Products, NorDoTheBitsOfABand) {
+  const Arrays x{evaluated(noise(1, {6, 150, 16})), evaluated(noise(2, {6, 16, 150})),
+                 evaluated(noise(3, {6, 150, 6}))};
+  const auto on = [&](int threads) {
+    set_thread_count(threads);
+    const NDArray y = matmul(relu(matmul(x[0], x[1])), x[2]);
+    EXPECT_TRUE(has(explain(Graph::of({y})).kernels.at(0).implementation, "on each of"));
+    return evaluated(y);
+  };
+  const NDArray alone = on(1);
+  for (const int threads : {2, 3, 7}) EXPECT_TRUE(matches(on(threads), alone)) << threads;
+}
+
 TEST_F(Products, OneSetOfBlocksServesEveryShape) {
   const auto layer = [](std::int64_t rows, std::int64_t columns) {
     const Arrays x{whole(1, {rows, 24}), whole(2, {24, columns}), whole(3, {columns})};
@@ -263,6 +276,15 @@ TEST_F(Products, WhatFeedsAConvolutionIsStoredIfMoreReadsIt) {
   const Arrays x{whole(1, {1, 9, 9, 5}), whole(2, {32, 5, 1, 1}), whole(3, {32, 1, 3, 3})};
   EXPECT_TRUE(agrees_with_reference(residual, x, kExact));
   EXPECT_EQ(explain(Graph::of({residual(x)})).kernels.size(), 2);
+  // Here a copy stands between the two, and the value before it has the other reader.
+  EXPECT_TRUE(agrees_with_reference(
+      [&](const Arrays& v) {
+        return vmap([&](const NDArray& image) {
+          const NDArray wide = clip(conv(image, v[1]), 0, 6);
+          return conv(wide, v[2], {.padding = {1}, .groups = 32}) * wide;
+        })(v[0]);
+      },
+      {whole(1, {2, 2, 5, 9, 9}), x[1], x[2]}, kExact));
 }
 
 TEST_F(Products, WinogradIsAccurateAndKeepsWhatIsNotFinite) {
