@@ -39,7 +39,7 @@ struct BlockSize {
 };
 
 // The functions of a set, with the largest first. Its sums fill the registers that its operands
-// leave. Each takes about two milliseconds to compile, so there are few. One that is too large for
+// leave. Each takes a few milliseconds to compile, so there are few. One that is too large for
 // the edge of a matrix repeats the last row, and masks the columns that are not there.
 inline std::vector<BlockSize> block_sizes(BlockKind kind, int vector_bytes) {
   using Sizes = std::vector<BlockSize>;
