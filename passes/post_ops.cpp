@@ -148,7 +148,6 @@ class ChainFinder {
   [[nodiscard]] bool is_supported(const Node& product, const Chain& chain,
                                   const std::optional<ir::Choice>& bare) const {
     ir::Contraction problem = contraction_of(graph_, product);
-
     for (const Link& link : chain.links) {
       problem.post_ops.insert(problem.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) problem.operands.push_back(link.layout);

@@ -24,11 +24,8 @@ constexpr std::size_t kMaxSources = 3;
 class RegionFinder {
  public:
   RegionFinder(const Graph& graph, const ir::Thresholds& limits)
-      : graph_(graph), limits_(limits), users_(graph.nodes.size()), width_(graph.nodes.size()) {
-    for (ValueId id = 0; id < graph.size(); ++id) {
-      for (const ValueId input : graph[id].inputs) users_[input].push_back(id);
-      width_[id] = width_of(graph[id]);
-    }
+      : graph_(graph), limits_(limits), users_(users_of(graph)), width_(graph.nodes.size()) {
+    for (ValueId id = 0; id < graph.size(); ++id) width_[id] = width_of(graph[id]);
     for (const ValueId output : graph.outputs) users_[output].push_back(ir::kNoValue);
   }
 
@@ -141,12 +138,20 @@ class RegionFinder {
 
   const Graph& graph_;
   const ir::Thresholds& limits_;
-  std::vector<std::vector<ValueId>> users_;  // kNoValue stands for the caller.
+  Users users_;  // kNoValue stands for the caller.
   std::vector<Width> width_;
   std::set<ValueId> seen_;
 };
 
 }  // namespace
+
+Users users_of(const Graph& graph) {
+  Users users(graph.nodes.size());
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    for (const ValueId input : graph[id].inputs) users[input].push_back(id);
+  }
+  return users;
+}
 
 std::vector<ScoreRegion> find_score_regions(const Graph& graph, const ir::Target& target) {
   const auto has = [&](Op op) { return std::ranges::count(graph.nodes, op, &Node::op) > 0; };

@@ -9,6 +9,10 @@
 
 namespace lazuli::passes {
 
+// For each value, the nodes that read it.
+using Users = std::vector<std::vector<ir::ValueId>>;
+Users users_of(const ir::Graph& graph);
+
 // Each list is ascending.
 struct ScoreRegion {
   std::vector<ir::ValueId> sources;

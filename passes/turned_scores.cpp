@@ -4,6 +4,8 @@
 #include <map>
 #include <vector>
 
+#include "passes/score_regions.hpp"
+
 namespace lazuli::passes {
 namespace {
 
@@ -13,7 +15,6 @@ using ir::Op;
 using ir::OpClass;
 using ir::ValueId;
 
-using Users = std::vector<std::vector<ValueId>>;
 using KeyAxes = std::map<ValueId, std::int64_t>;
 
 // Every value that elementwise ops and transposes join to this one, and where it has that axis.
@@ -68,10 +69,7 @@ std::unordered_set<ValueId> find_turned_scores(const Graph& graph) {
            node.attributes.axes()[0] + 1 < std::ssize(graph[node.inputs[0]].shape);
   };
   if (std::ranges::none_of(graph.nodes, sums_inner_exps)) return {};
-  Users users(graph.nodes.size());
-  for (ValueId id = 0; id < graph.size(); ++id) {
-    for (const ValueId input : graph[id].inputs) users[input].push_back(id);
-  }
+  const Users users = users_of(graph);
   std::unordered_set<ValueId> seen, turned;
   for (const Node& sum : graph.nodes) {
     if (!sums_inner_exps(sum) || seen.contains(sum.inputs[0])) continue;

@@ -298,7 +298,8 @@ class StageEmitter {
     Value* stride = stage_.operands[operand] == Variation::Contiguous
                         ? builder_.getInt64(1)
                         : field(operand, offsetof(TileOperand, column_stride));
-    Value* steps = builder_.CreateMul(builder_.lane_numbers(type), spread(stride));
+    Value* steps =
+        builder_.CreateMul(builder_.lane_numbers(type, builder_.lanes()), spread(stride));
     Pack result;
     for (int i = 0; i < span.vectors; ++i) {
       Value* first = builder_.CreateAdd(start, builder_.CreateMul(column_of(span, i), stride));

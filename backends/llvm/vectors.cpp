@@ -5,7 +5,6 @@
 
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 namespace lazuli::jit {
 
@@ -58,9 +57,7 @@ llvm::FixedVectorType* VectorBuilder::register_type(DType dtype) {
 }
 
 Value* VectorBuilder::first_lanes(Value* count, int lanes) {
-  llvm::SmallVector<std::uint32_t, cpu::kMaxLanes> numbers(lanes);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return CreateICmpSLT(llvm::ConstantDataVector::get(getContext(), numbers),
+  return CreateICmpSLT(lane_numbers(getInt32Ty(), lanes),
                        CreateVectorSplat(lanes, CreateTrunc(count, getInt32Ty())));
 }
 
@@ -128,9 +125,9 @@ Value* VectorBuilder::from_table(llvm::Constant* vector) {
   return load;
 }
 
-Value* VectorBuilder::lane_numbers(llvm::Type* element) {
+Value* VectorBuilder::lane_numbers(llvm::Type* element, int lanes) {
   llvm::SmallVector<llvm::Constant*, kMaxLanes> numbers;
-  for (int i = 0; i < lanes_; ++i) numbers.push_back(llvm::ConstantInt::get(element, i));
+  for (int i = 0; i < lanes; ++i) numbers.push_back(llvm::ConstantInt::get(element, i));
   return llvm::ConstantVector::get(numbers);
 }
 

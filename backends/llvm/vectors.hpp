@@ -41,7 +41,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   llvm::Value* from_table(llvm::Constant* vector);
   llvm::Value* splat(llvm::Value* scalar) { return CreateVectorSplat(lanes_, scalar); }
   // 0, 1, 2 and so on.
-  llvm::Value* lane_numbers(llvm::Type* element);
+  llvm::Value* lane_numbers(llvm::Type* element, int lanes);
   // A mask of this many lanes, in which the first `count` are set. That is less than 2^31.
   llvm::Value* first_lanes(llvm::Value* count, int lanes);
 

@@ -85,7 +85,6 @@ class Worker {
   // The operands are borrowed, so lazuli keeps no packed copy of them, as a BLAS cannot.
   double load_product(const std::string& form) {
     inputs_.clear();
-
     for (int i = 0; i < (form == "causal" ? 3 : 2); ++i) {
       const lz::NDArray x = lz::load_npy(folder_ / ("operand_" + std::to_string(i) + ".npy"));
       const std::shared_ptr<DLManagedTensorVersioned> loan(
@@ -136,7 +135,6 @@ class Worker {
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;
-
   std::function<Arrays()> call_;
 };
 
