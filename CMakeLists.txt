@@ -27,6 +27,7 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(libzip 1.10 REQUIRED CONFIG)
 find_package(dlpack REQUIRED CONFIG)
+find_package(hwy 1.2 REQUIRED CONFIG)
 find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
 # Code that shares no state, of which each of the shared libraries has a hidden copy.
@@ -66,6 +67,7 @@ add_library(lazuli_objects OBJECT
   passes/find_activations.cpp
   passes/fuse_loops.cpp
   passes/fuse_products.cpp
+  passes/joint_kernels.cpp
   passes/kernel_body.cpp
   passes/kernel_set.cpp
   passes/legalize.cpp
@@ -75,17 +77,22 @@ add_library(lazuli_objects OBJECT
   passes/one_pass_variance.cpp
   passes/pipeline.cpp
   passes/plan/attention_writer.cpp
+  passes/plan/bands.cpp
+  passes/plan/border.cpp
   passes/plan/key_bounds.cpp
+  passes/plan/loop_bands.cpp
   passes/plan/loop_writer.cpp
   passes/plan/lower.cpp
   passes/plan/make_plan.cpp
   passes/plan/plan_memory.cpp
+  passes/plan/product_bands.cpp
   passes/plan/product_writer.cpp
-  passes/plan/tile_bands.cpp
+  passes/plan/tile_nest.cpp
   passes/post_ops.cpp
   passes/schedule.cpp
   passes/score_regions.cpp
   passes/simplify.cpp
+  passes/small_powers.cpp
   passes/stream_attention.cpp
   passes/strided.cpp
   passes/turned_scores.cpp
@@ -115,6 +122,8 @@ add_library(lazuli_objects OBJECT
   backends/cpu/copy_tile.cpp
   backends/cpu/epilogue_kernel.cpp
   backends/cpu/grouped_kernel.cpp
+  backends/cpu/loop_cost.cpp
+  backends/cpu/loop_forms.cpp
   backends/cpu/loop_kernel.cpp
   backends/cpu/multiplier.cpp
   backends/cpu/packed_weights.cpp
@@ -123,11 +132,13 @@ add_library(lazuli_objects OBJECT
   backends/cpu/product_form.cpp
   backends/cpu/product_kernel.cpp
   backends/cpu/product_route.cpp
+  backends/cpu/reading.cpp
   backends/cpu/staging.cpp
   backends/cpu/stepwise_kernel.cpp
   backends/cpu/tile_program.cpp
   backends/cpu/tile_sums.cpp
   backends/cpu/tiling.cpp
+  backends/cpu/totals.cpp
   backends/cpu/windows.cpp
   backends/cpu/winograd_kernel.cpp
   backends/cpu/winograd_transforms.cpp
@@ -183,6 +194,7 @@ add_library(lazuli_objects OBJECT
   frontend/lazy/small_constants.cpp
   frontend/lazy/weak.cpp
   frontend/ops/collectives.cpp
+  frontend/ops/contraction_order.cpp
   frontend/ops/convolution.cpp
   frontend/ops/creation.cpp
   frontend/ops/einsum.cpp
@@ -230,7 +242,7 @@ set_source_files_properties(backends/registry.cpp PROPERTIES COMPILE_DEFINITIONS
 set_source_files_properties(runtime/disk_cache.cpp PROPERTIES COMPILE_DEFINITIONS LAZULI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lazuli_objects PRIVATE
   lazuli_common OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack
-  libzip::zip)
+  libzip::zip hwy::hwy hwy::hwy_contrib)
 
 # Drawing runs Graphviz: the one found here while it exists, and else the one on PATH.
 find_program(LAZULI_DOT_PROGRAM dot)
@@ -241,11 +253,14 @@ if(LAZULI_WITH_LLVM)
   find_package(LLVM 19.1 REQUIRED CONFIG)
   find_package(sleef REQUIRED CONFIG)
   target_sources(lazuli_objects PRIVATE
+    backends/llvm/accumulator.cpp
     backends/llvm/codegen.cpp
     backends/llvm/emit_block.cpp
     backends/llvm/emit_stage.cpp
     backends/llvm/jit.cpp
     backends/llvm/math.cpp
+    backends/llvm/sleef.cpp
+    backends/llvm/stage_operands.cpp
     backends/llvm/symbols.cpp
     backends/llvm/vectors.cpp)
   target_include_directories(lazuli_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -14,6 +14,7 @@ dependencies:
   - libxml2-devel=2.15
   - onednn=3.13.4=omp*
   - sleef=3.9
+  - libhwy=1.4  # For its vector quicksort.
   - ocl-icd=2.3
   - ocl-icd-system=1  # Lets that loader see the drivers of the system.
   - opencl-headers=2025.06.13

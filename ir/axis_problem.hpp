@@ -21,6 +21,11 @@ struct AxisProblem {
   std::int64_t result_length = 1;
   Dims offsets = {};        // Of each operand in its buffer.
   Dims index_strides = {};  // On the three axes; 0 where the indices are broadcast.
+  // A sort writes the values that its positions would gather.
+  bool gives_values = false;
+  // A scatter is one tile of its band, and has its corner in a buffer before its result. It leaves
+  // out the updates that the tile before it had too.
+  bool is_tile = false;
 };
 
 }  // namespace lazuli::ir

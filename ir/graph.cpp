@@ -1,6 +1,7 @@
 #include "ir/graph.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 namespace lazuli::ir {
@@ -79,22 +80,36 @@ Layout view_layout(const Node& view, const Shape& operand) {
   }
 }
 
-std::vector<Layout> piece_layouts(const Graph& graph, const Node& node) {
-  if (class_of(node.op) == OpClass::Scatter) return {Layout::row_major(node.shape)};
+std::vector<Piece> pieces_of(const Graph& graph, const Node& node,
+                             const std::function<bool(ValueId)>& is_opened) {
+  const Layout whole = Layout::row_major(node.shape);
+  if (class_of(node.op) == OpClass::Scatter) return {{node.inputs[0], whole}};
   if (class_of(node.op) != OpClass::Assemble) return {};
   if (node.op == Op::Update) {
-    return {Layout::row_major(node.shape),
-            window_layout(node.shape, graph[node.inputs[1]].shape, node.attributes.window())};
+    const ValueId patch = node.inputs[1];
+    return {{node.inputs[0], whole},
+            {patch, window_layout(node.shape, graph[patch].shape, node.attributes.window())}};
   }
-  const std::int64_t axis = node.attributes.axis();
-  const Dims strides = row_major_strides(node.shape);
-  std::vector<Layout> layouts;
-  std::int64_t start = 0;
-  for (const ValueId input : node.inputs) {
-    layouts.push_back({start * strides[axis], graph[input].shape, strides});
-    start += graph[input].shape[axis];
+  std::vector<Piece> pieces, open;
+  const auto add_inputs = [&](const Node& concat, std::int64_t offset) {
+    const std::int64_t axis = concat.attributes.axis();
+    std::int64_t start = concat.shape[axis];
+    for (const ValueId input : concat.inputs | std::views::reverse) {
+      start -= graph[input].shape[axis];
+      open.push_back(
+          {input, {offset + start * whole.strides[axis], graph[input].shape, whole.strides}});
+    }
+  };
+  for (add_inputs(node, 0); !open.empty();) {
+    Piece piece = std::move(open.back());
+    open.pop_back();
+    if (graph[piece.value].op == Op::Concat && is_opened(piece.value)) {
+      add_inputs(graph[piece.value], piece.window.offset);
+    } else {
+      pieces.push_back(std::move(piece));
+    }
   }
-  return layouts;
+  return pieces;
 }
 
 std::int64_t reduced_count(const Graph& graph, const Node& reduction) {

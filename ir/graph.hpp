@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "ir/boundary.hpp"
@@ -88,9 +89,15 @@ ValueId strip_reshapes(const Graph& graph, ValueId id);
 // The layout in which a view reads its operand.
 Layout view_layout(const Node& view, const Shape& operand);
 
-// The window of a concat or an update that each of its operands is written to. A scatter has one,
-// for its base, and other ops have none.
-std::vector<Layout> piece_layouts(const Graph& graph, const Node& node);
+// A value that is written to a window of a concatenation's, an update's or a scatter's result.
+struct Piece {
+  ValueId value = kNoValue;
+  Layout window;
+};
+
+// In order. A concatenation inside another gives its own pieces if it `is_opened`.
+std::vector<Piece> pieces_of(const Graph& graph, const Node& node,
+                             const std::function<bool(ValueId)>& is_opened);
 
 // How many elements of its operand a reduction combines into each result.
 std::int64_t reduced_count(const Graph& graph, const Node& reduction);

@@ -67,8 +67,10 @@ inline auto key_fields(const LoopAxis& axis) {
 }
 
 inline auto key_fields(const Access& access) {
-  const auto& [buffer, offset, strides, lookup_extent, lookup_stride, lookup, where] = access;
-  return std::tie(buffer, offset, strides, lookup_extent, lookup_stride, lookup);
+  const auto& [buffer, offset, strides, lookup_extent, lookup_stride, lookup, where, fold_extent,
+               fold_stride] = access;
+  return std::tie(buffer, offset, strides, lookup_extent, lookup_stride, lookup, fold_extent,
+                  fold_stride);
 }
 
 inline auto key_fields(const Instr& instr) {

@@ -1,19 +1,11 @@
 #include "ir/loop_axes.hpp"
 
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
 namespace lazuli::ir {
 namespace {
-
-// Leaves `inner` points to the axis, and appends a new axis for the rest. False if they do not
-// divide it.
-bool split_axis(LoopProgram& program, std::size_t axis, std::int64_t inner) {
-  const LoopAxis whole = program.axes[axis];
-  if (whole.extent % inner != 0) return false;
-  if (whole.extent == inner) return true;
-  program.axes[axis].extent = inner;
-  program.axes.push_back({whole.extent / inner, whole.reduced});
-  for (Access& access : program.accesses) access.strides.push_back(access.strides[axis] * inner);
-  return true;
-}
 
 // The axis on which the access has this stride, which is split off a finer one if need be.
 std::optional<std::size_t> axis_with_stride(LoopProgram& program, int access, std::int64_t stride) {
@@ -28,6 +20,60 @@ std::optional<std::size_t> axis_with_stride(LoopProgram& program, int access, st
 }
 
 }  // namespace
+
+bool split_axis(LoopProgram& program, std::size_t axis, std::int64_t inner) {
+  const LoopAxis whole = program.axes[axis];
+  if (whole.extent % inner != 0) return false;
+  if (whole.extent == inner) return true;
+  program.axes[axis].extent = inner;
+  program.axes.push_back({whole.extent / inner, whole.reduced});
+  for (Access& access : program.accesses) access.strides.push_back(access.strides[axis] * inner);
+  return true;
+}
+
+void simplify_axes(LoopProgram& program) {
+  auto& axes = program.axes;
+  for (bool joined = true; joined;) {
+    joined = false;
+    for (std::size_t outer = 0; outer < axes.size(); ++outer) {
+      for (std::size_t inner = 0; inner < axes.size(); ++inner) {
+        const auto contiguous = [&](const Access& access) {
+          return access.strides[outer] == access.strides[inner] * axes[inner].extent;
+        };
+        if (inner == outer || axes[outer].extent == 1 || axes[inner].extent == 1 ||
+            axes[outer].reduced != axes[inner].reduced ||
+            !std::ranges::all_of(program.accesses, contiguous)) {
+          continue;
+        }
+        axes[inner].extent *= std::exchange(axes[outer].extent, 1);
+        joined = true;
+      }
+    }
+  }
+
+  std::vector<std::size_t> order(axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](std::size_t i) { return axes[i].extent == 1; });
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) {
+    std::int64_t widest = 0;
+    for (const Access& access : program.accesses) {
+      widest = std::max(widest, std::abs(access.strides[i]));
+    }
+    return widest;
+  });
+  const auto reorder = [&]<class List>(List& list) {
+    List reordered;
+    for (const std::size_t i : order) reordered.push_back(list[i]);
+    list = std::move(reordered);
+  };
+  reorder(axes);
+  for (Access& access : program.accesses) reorder(access.strides);
+}
+
+void narrow_axis(LoopProgram& program, std::size_t axis, std::int64_t start, std::int64_t count) {
+  program.axes[axis].extent = count;
+  for (Access& access : program.accesses) access.offset += start * access.strides[axis];
+}
 
 LoopProgram loop_over(const Shape& shape) {
   LoopProgram program;

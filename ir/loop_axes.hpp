@@ -8,6 +8,15 @@
 
 namespace lazuli::ir {
 
+// Leaves `inner` points to the axis, and appends a new axis for the rest. False if they do not
+// divide it.
+[[nodiscard]] bool split_axis(LoopProgram& program, std::size_t axis, std::int64_t inner);
+// Keeps only these points of the axis.
+void narrow_axis(LoopProgram& program, std::size_t axis, std::int64_t start, std::int64_t count);
+// Drops axes of one point, joins those that are contiguous in every access, and puts the widest
+// strides first.
+void simplify_axes(LoopProgram& program);
+
 // A program with no instructions, whose axes refine the shape.
 LoopProgram loop_over(const Shape& shape);
 

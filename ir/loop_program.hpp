@@ -3,6 +3,10 @@
 // The iteration space is a list of axes. Fixing those that are not reduced selects a row. Each
 // instruction has a value at every point; a Reduce combines its operand over the row, and has that
 // one value all along the row. So a softmax is five instructions and one store.
+//
+// A Fold is a short reduction inside one point: a loop of its own, whose steps move some accesses
+// on. So the least of many sums, such as a nearest distance, is a Reduce of a Fold. Only a target
+// that estimates the cycles of loops is given those.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +18,11 @@
 #include "lazuli/source_location.hpp"
 
 namespace lazuli::ir {
+
+// A longer reduction always has rows of its own.
+inline constexpr std::int64_t kMaxFolded = 256;
+// Up to this many arrays that alternate element by element are split and joined in registers.
+inline constexpr std::int64_t kMaxInterleaved = 4;
 
 struct LoopAxis {
   std::int64_t extent = 1;
@@ -32,6 +41,9 @@ struct Access {
   std::int64_t lookup_stride = 0;
   Op lookup = Op::Gather;
   SourceLocation where = SourceLocation::unknown();
+  // Inside a Fold: its steps, and how far each moves the position.
+  std::int64_t fold_extent = 1;
+  std::int64_t fold_stride = 0;
 };
 
 struct Instr {
@@ -42,6 +54,8 @@ struct Instr {
     Lookup,    // The same, moved along one more axis by args[0], which is checked.
     Apply,     // An elementwise `op` on `args`.
     Reduce,    // A reduction `op` of args[0] over the row.
+    Fold,      // The same over the `fold_extent` steps of `access`. Folds do not nest.
+    Locate,    // The least args[0] at which the Reduce args[1] has its extreme. Only in a backend.
   };
 
   Kind kind = Kind::Constant;
@@ -76,9 +90,24 @@ struct LoopProgram {
     return std::ranges::count(instrs, Instr::Kind::Lookup, &Instr::kind) > 0;
   }
 
+  [[nodiscard]] bool has_fold() const {
+    return std::ranges::count(instrs, Instr::Kind::Fold, &Instr::kind) > 0;
+  }
+
+  // For each instruction, the steps of the Fold in which its value changes, or 1.
+  [[nodiscard]] Dims fold_steps() const {
+    Dims steps;
+    for (const Instr& instr : instrs) {
+      std::int64_t most = instr.access >= 0 ? accesses[instr.access].fold_extent : 1;
+      for (const InstrId arg : instr.args) most = std::max(most, steps[arg]);
+      steps.push_back(instr.kind == Instr::Kind::Fold ? 1 : most);
+    }
+    return steps;
+  }
+
   // How many positions the access has.
   [[nodiscard]] std::int64_t reach(const Access& access) const {
-    std::int64_t count = 1;
+    std::int64_t count = access.fold_extent;
     for (std::size_t i = 0; i < axes.size(); ++i) {
       if (access.strides[i] != 0) count *= axes[i].extent;
     }

@@ -94,7 +94,7 @@ constexpr auto kRows = std::to_array<OpInfo>({
     real_function(Op::Sin, "sin", 24, sin),
     real_function(Op::Cos, "cos", 24, cos),
     real_function(Op::Tan, "tan", 80, tan),
-    real_function(Op::Asin, "asin", 60, asin),
+    real_function(Op::Asin, "asin", 26, asin),
     real_function(Op::Acos, "acos", 60, acos),
     real_function(Op::Atan, "atan", 80, atan),
     real_function(Op::Sinh, "sinh", 100, sinh),

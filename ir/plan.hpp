@@ -1,7 +1,9 @@
 // A graph that is ready to run: its steps in order, and where each of their buffers lies.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -16,21 +18,34 @@ struct Tile {
   // One buffer of that work. Without a buffer of the step, it holds the corner itself, as an int64.
   struct Part {
     int buffer = kNoBuffer;
-    Layout corners;  // Where each tile starts.
+    Layout corners;  // Where a tile starts, for each point of the band that may be its first.
   };
 
   Work work;
   std::vector<Part> parts;
+  bool runs_once = false;      // It is the whole work, and comes before the first tile.
+  bool runs_in_order = false;  // On one tile after the other.
 };
 
 // Steps that run a tile at a time: one thread takes a tile through all of them.
 struct Band {
   int first = 0;
   int last = 0;
-  std::int64_t tiles = 0;
-  // What only its own steps read. Each thread has room for one tile of those, and no more exists.
-  std::vector<ValueId> private_values = {};
+  // Its points, and those of a tile. All tiles have one size: along an axis that they do not
+  // divide, the last one starts early, and so repeats some work.
+  Shape extents = {};
+  Shape block = {};
+  // What only its own steps read, with the bytes of one tile. Each thread has room for one tile of
+  // those, and no more exists.
+  std::map<ValueId, std::size_t> private_values = {};
   std::size_t private_bytes = 0;
+
+  [[nodiscard]] std::size_t tile_bytes(ValueId id) const { return private_values.at(id); }
+  [[nodiscard]] std::int64_t tiles() const {
+    std::int64_t count = 1;
+    for (std::size_t i = 0; i < extents.size(); ++i) count *= ceil_div(extents[i], block[i]);
+    return count;
+  }
 };
 
 // One launch. A kernel is one step, except that a concat or an update has one for each piece, and a
@@ -90,6 +105,11 @@ struct Plan {
     for (int i = 0; i < std::ssize(steps); ++i) {
       for (const ValueId id : steps[i].buffers) last_step[id] = i;
     }
+  }
+
+  // For one of its steps that has a tile.
+  [[nodiscard]] const Band& band_of(const Step& step) const {
+    return *std::ranges::lower_bound(bands, &step - steps.data(), {}, &Band::last);
   }
 
   Slot add_result(Result result) {

@@ -30,6 +30,13 @@ class Target {
   // Every method that those three can give. The random graphs must reach each one.
   [[nodiscard]] virtual std::vector<Method> methods() const = 0;
 
+  // About how many cycles one core needs for the loop, if its data is in the cache. A target that
+  // does not say is given no folds, and no bands of loops.
+  [[nodiscard]] virtual std::optional<double> cycles(const LoopProgram& /*program*/) const {
+    return std::nullopt;
+  }
+  // Whether it has sorts that give values, and not positions.
+  [[nodiscard]] virtual bool sorts_values() const { return false; }
   // Whether `choose` ever accepts a FusedProduct or an Attention.
   [[nodiscard]] virtual bool fuses_products() const { return false; }
   [[nodiscard]] virtual bool has_fast_float64() const { return false; }

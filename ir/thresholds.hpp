@@ -15,8 +15,9 @@ struct Thresholds {
   std::size_t variance_bytes = std::size_t{4} << 20;
   std::int64_t variance_reuse_distance = std::int64_t{1} << 17;
 
-  // `concats` needs this many elements. Fewer stay in the cache, and more launches cost more.
-  std::int64_t concat_elements = std::int64_t{1} << 16;
+  // `concats` needs this many elements, as an update does to write only the border of its base.
+  // Fewer stay in the cache, and more launches cost more.
+  std::int64_t concat_elements = std::int64_t{1} << 14;
 
   // `collectives` packs arrays up to the first size, into messages up to about the second. A larger
   // array costs more to copy than its own message does.
@@ -52,6 +53,11 @@ struct Thresholds {
   std::int64_t band_tile_rows = 48;
   std::int64_t band_tile_elements = 4096;
 
+  // Loops form a band if that keeps a value of this size out of memory, and if the work that its
+  // tiles repeat costs less than `cycles_to_store`.
+  std::size_t band_value_bytes = std::size_t{1} << 20;
+  double stored_cycles_per_byte = 0.1;
+
   // From this size on, generated code takes over the post-ops that are slow in a library.
   std::int64_t epilogue_elements = 1 << 15;
 
@@ -61,8 +67,14 @@ struct Thresholds {
   std::size_t stepwise_instrs = 128;
   // On more elements, the first run would already have paid for compiling.
   std::int64_t stepwise_elements = std::int64_t{1} << 18;
-  // A stepwise loop is compiled once it has run for about as long as that will take.
-  std::chrono::microseconds compile_time_per_instr{200};
+  // A stepwise loop is compiled once it, and all that have the same code, have run for about as
+  // long as that will take.
+  std::chrono::microseconds compile_time_per_instr{100};
+
+  // To write a value and read it again. Main memory is three times as slow as the last cache.
+  [[nodiscard]] double cycles_to_store(double bytes) const {
+    return stored_cycles_per_byte * bytes * (bytes > 16e6 ? 3 : 1);
+  }
 };
 
 inline constexpr Thresholds kDefaultThresholds;

@@ -25,6 +25,8 @@ class BoundsChecker {
         layout.shape.push_back(access.lookup_extent);
         layout.strides.push_back(access.lookup_stride);
       }
+      layout.shape.push_back(access.fold_extent);
+      layout.strides.push_back(access.fold_stride);
       return fits(access.buffer, layout);
     });
   }
@@ -104,7 +106,7 @@ class Memory {
       room = plan_.arenas[slot.arena];
     } else if (slot.kind == Slot::Kind::Private && band != nullptr) {
       place.block = band->first;
-      bytes /= band->tiles;
+      bytes = band->tile_bytes(id);
       room = band->private_bytes;
     }
     evict(place, bytes);

@@ -11,7 +11,9 @@ double positions_of(const Shape& shape) { return size_of(part(shape, 0, shape.si
 
 double count(const LoopProgram& program) {
   double operations = 0;
-  for (const Instr& instr : program.instrs) operations += info(instr.op).cost;
+  const Dims steps = program.fold_steps();
+  for (std::size_t i = 0; i < steps.size(); ++i)
+    operations += static_cast<double>(info(program.instrs[i].op).cost * steps[i]);
   for (const LoopAxis& axis : program.axes) operations *= static_cast<double>(axis.extent);
   return operations;
 }
@@ -47,6 +49,21 @@ double count(const AxisProblem& problem) {
 double count(const Exchange& exchange) { return static_cast<double>(exchange.count); }
 
 }  // namespace
+
+const LoopProgram* loop_in(const Work& work) {
+  return match<const LoopProgram*>(
+      work, [](const LoopProgram& program) { return &program; },
+      [](const Contraction&) { return nullptr; }, [](const FusedProduct&) { return nullptr; },
+      [](const Attention&) { return nullptr; }, [](const AxisProblem&) { return nullptr; },
+      [](const Exchange&) { return nullptr; });
+}
+
+const AxisProblem* fibers_in(const Work& work) {
+  return match<const AxisProblem*>(
+      work, [](const LoopProgram&) { return nullptr; }, [](const Contraction&) { return nullptr; },
+      [](const FusedProduct&) { return nullptr; }, [](const Attention&) { return nullptr; },
+      [](const AxisProblem& problem) { return &problem; }, [](const Exchange&) { return nullptr; });
+}
 
 double operation_count(const Work& work) {
   return std::max(std::visit([](const auto& kind) { return count(kind); }, work), 1.0);

@@ -27,6 +27,10 @@ Result match(const Work& work, Cases... cases) {
   return std::visit<Result>(Overloaded<Cases...>{cases...}, work);
 }
 
+// For code that has already dealt with the other kinds. Null for those.
+const LoopProgram* loop_in(const Work& work);
+const AxisProblem* fibers_in(const Work& work);
+
 // One way to run a kind of work.
 struct Method {
   std::string_view backend;  // Such as "llvm". Reports and pictures show it.

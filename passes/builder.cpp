@@ -15,6 +15,10 @@ ValueId Builder::add(Op op, Shape shape, ir::Operands inputs, ir::Attributes att
       {op, dtype, std::move(shape), std::move(inputs), std::move(attributes), where_});
 }
 
+ValueId Builder::compare(Op op, ValueId a, ValueId b) {
+  return graph_.add({op, DType::Bool, shape(a), {a, b}, {}, where_});
+}
+
 ValueId Builder::constant(ir::Bits bits, DType dtype) {
   return graph_.add({Op::Constant, dtype, {}, {}, ir::Attributes::of_bits(bits)});
 }

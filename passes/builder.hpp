@@ -12,6 +12,8 @@ class Builder {
 
   // It has the type of its last operand.
   ir::ValueId add(ir::Op op, Shape shape, ir::Operands inputs, ir::Attributes attributes = {});
+  // `b` is a number.
+  ir::ValueId compare(ir::Op op, ir::ValueId a, ir::ValueId b);
   ir::ValueId constant(ir::Bits bits, DType dtype);
   ir::ValueId filled(ir::Bits bits, DType dtype, const Shape& shape);
   ir::ValueId cast(ir::ValueId value, DType dtype);

@@ -41,7 +41,8 @@ bool Domain::split_for(const Affine& remainder, std::int64_t divisor) {
   for (std::size_t i = 0; can_split_ && i < axes_.size(); ++i) {
     const std::int64_t factor = divisor / std::gcd(divisor, remainder.coefficients[i]);
     const Axis whole = axes_[i];
-    if (factor == 1 || factor >= whole.extent || whole.extent % factor != 0) continue;
+    if (whole.is_fold || factor == 1 || factor >= whole.extent || whole.extent % factor != 0)
+      continue;
     axes_[i].extent = factor;
     axes_.push_back({{whole.extent / factor, whole.reduced}, static_cast<int>(i), factor});
     return true;
@@ -94,7 +95,7 @@ Affine Domain::number_points(bool reduced) const {
   const Affine origin = refreshed(origin_);
   ir::Dims order;
   for (std::int64_t i = 0; i < std::ssize(axes_); ++i) {
-    if (axes_[i].reduced == reduced) order.push_back(i);
+    if (axes_[i].reduced == reduced && !axes_[i].is_fold) order.push_back(i);
   }
   std::ranges::sort(order, {}, [&](std::int64_t i) { return origin.coefficients[i]; });
   Affine number{0, ir::Dims(axes_.size(), 0)};
@@ -108,24 +109,45 @@ Affine Domain::number_points(bool reduced) const {
 
 Affine Domain::row_number() const { return number_points(false); }
 
+Affine Domain::in_fold(std::int64_t length) {
+  const auto fits = [&](const Axis& axis) { return axis.is_fold && axis.extent == length; };
+  const auto axis = static_cast<std::size_t>(std::ranges::find_if(axes_, fits) - axes_.begin());
+  if (axis == axes_.size()) axes_.push_back({{length}, -1, 0, true});
+  Affine step{0, ir::Dims(axes_.size(), 0)};
+  step.coefficients[axis] = 1;
+  return step;
+}
+
+bool Domain::moves_in_fold(const Affine& index) const {
+  for (std::size_t i = 0; i < index.coefficients.size(); ++i) {
+    if (axes_[i].is_fold && index.coefficients[i] != 0) return true;
+  }
+  return false;
+}
+
 bool Domain::require_rows(const Affine& index, std::int64_t length) {
   const Affine current = refreshed(index);
+  if (moves_in_fold(current)) return false;
+  const auto is_ignored = [&](std::size_t i) {
+    return current.coefficients[i] == 0 && !axes_[i].is_fold;
+  };
   if (!has_rows()) {
     const std::int64_t ignored = size() / positions(current);
     if (ignored != 1 && ignored != length) return false;
-    for (std::size_t i = 0; i < axes_.size(); ++i) axes_[i].reduced = current.coefficients[i] == 0;
+    for (std::size_t i = 0; i < axes_.size(); ++i) axes_[i].reduced = is_ignored(i);
     if (ignored == 1) axes_.push_back({{length, true}});
     row_length_ = length;
     in_row_ = number_points(true);
     return true;
   }
   for (std::size_t i = 0; i < axes_.size(); ++i) {
-    if (axes_[i].reduced != (current.coefficients[i] == 0)) return false;
+    if (axes_[i].reduced != is_ignored(i)) return false;
   }
   return length == row_length_;
 }
 
 bool Domain::require_distinct(const Affine& index) {
+  if (moves_in_fold(index)) return false;
   const std::int64_t repeats = size() / positions(index);
   return repeats == 1 || require_rows(index, repeats);
 }
@@ -166,7 +188,7 @@ std::int64_t Domain::evaluations(const Affine& index) const {
 
 std::int64_t Domain::size() const {
   std::int64_t count = 1;
-  for (const Axis& axis : axes_) count *= axis.extent;
+  for (const Axis& axis : axes_) count *= axis.is_fold ? 1 : axis.extent;
   return count;
 }
 

@@ -50,6 +50,11 @@ class Domain {
   // The number of each point's row, in the order of `origin`.
   [[nodiscard]] Affine row_number() const;
 
+  // The number of each step of a fold of this length. Its axis adds no points, and is never split.
+  Affine in_fold(std::int64_t length);
+  [[nodiscard]] bool is_fold(std::size_t axis) const { return axes_[axis].is_fold; }
+  [[nodiscard]] bool moves_in_fold(const Affine& index) const;
+
   // Makes sure that `index` has one position for each point, or else for each row.
   bool require_distinct(const Affine& index);
 
@@ -66,6 +71,7 @@ class Domain {
     // This is the outer part of a split of axis `inner`, which kept `factor` points.
     int inner = -1;
     std::int64_t factor = 0;
+    bool is_fold = false;
   };
   struct Division {
     Affine quotient;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ir/message.hpp"
+#include "passes/joint_kernels.hpp"
 #include "passes/kernel_body.hpp"
 #include "passes/passes.hpp"
 #include "passes/strided.hpp"
@@ -30,10 +31,12 @@ constexpr int kCheap = 6;
 
 class LoopFuser {
  public:
-  LoopFuser(Graph& graph, bool fuse, const ir::Thresholds& limits)
+  LoopFuser(Graph& graph, bool fuse, const ir::Target& target)
       : graph_(graph),
-        limits_(limits),
+        limits_(target.thresholds),
         fuse_(fuse),
+        sorts_values_(fuse && target.sorts_values()),
+        uses_(ir::count_uses(graph)),
         values_(graph.nodes.size()),
         overwriters_(find_overwriters(graph)) {}
 
@@ -109,7 +112,12 @@ class LoopFuser {
         reason == Boundary::Output) {
       node.boundary = reason;
     }
-    if (!join_consumer(id)) start_kernel(id);
+    if (is_sort(id) || !join_consumer(id)) start_kernel(id);
+  }
+
+  // Whether it is sorted values, whose positions nothing else needs.
+  [[nodiscard]] bool is_sort(ValueId id) const {
+    return sorts_values_ && gathers_sorted(graph_, graph_[id]) && uses_[graph_[id].inputs[1]] == 1;
   }
 
   // Whether it copies a part of an array that an update may overwrite before the part is used.
@@ -132,7 +140,8 @@ class LoopFuser {
     if (!fuse_ && kind != OpClass::View) return Boundary::FusionOff;
     if (kind == OpClass::Contraction) return Boundary::NoPostOp;
     if (kind == OpClass::Assemble) return Boundary::Assembled;
-    if (kind == OpClass::AlongAxis || kind == OpClass::Scatter) return Boundary::AlongAxis;
+    if (kind == OpClass::AlongAxis || kind == OpClass::Scatter || is_sort(id))
+      return Boundary::AlongAxis;
     if (!is_fusible(node.op))
       internal_error(cat("no reason is given to store ", info(node.op).name));
 
@@ -195,6 +204,10 @@ class LoopFuser {
     Node& node = graph_[id];
     node.kernel = kernel_count_++;
     if (node.size() == 0 && !is_collective(node.op)) return;
+    if (is_sort(id)) {
+      read_strided(graph_[node.inputs[1]].inputs[0], node.kernel, Boundary::Operand);
+      return;
+    }
     if (is_fusible(node.op)) {
       expand(start_loop(id, node.kernel, true), id, true);
       return;
@@ -205,11 +218,21 @@ class LoopFuser {
   }
 
   void start_pieces(const Node& node) {
-    const std::vector<ir::Layout> windows = ir::piece_layouts(graph_, node);
-    for (std::size_t i = 0; i < windows.size(); ++i) {
-      if (graph_[node.inputs[i]].size() == 0) continue;
-      Domain& domain = loops_[start_loop(node.inputs[i], node.kernel, false)].body.domain();
-      domain.map(domain.origin(), windows[i]);
+    if (interleaves_pieces(graph_, node)) {
+      const int loop = start_loop(node.inputs[0], node.kernel, false);
+      for (const ValueId piece : node.inputs) {
+        loops_[loop].body.demand(piece, loops_[loop].body.domain().origin());
+        note_demand(piece, loop);
+      }
+      return;
+    }
+    const auto is_opened = [&](ValueId id) {
+      return fuse_ && uses_[id] == 1 && !interleaves_pieces(graph_, graph_[id]);
+    };
+    for (const auto& [piece, window] : ir::pieces_of(graph_, node, is_opened)) {
+      if (graph_[piece].size() == 0) continue;
+      Domain& domain = loops_[start_loop(piece, node.kernel, false)].body.domain();
+      domain.map(domain.origin(), window);
     }
     if (node.op != ir::Op::Update) return;
     // A patch that still had to read the old array would force a copy of all of it.
@@ -267,6 +290,8 @@ class LoopFuser {
   Graph& graph_;
   const ir::Thresholds& limits_;
   bool fuse_;
+  bool sorts_values_;
+  std::vector<int> uses_;
   std::vector<Value> values_;
   std::vector<ValueId> overwriters_;
   std::vector<Loop> loops_;
@@ -276,7 +301,7 @@ class LoopFuser {
 }  // namespace
 
 Graph fuse_loops(Graph graph, const Context& context) {
-  LoopFuser(graph, context.fuse, context.target.thresholds).run();
+  LoopFuser(graph, context.fuse, context.target).run();
   return graph;
 }
 

@@ -36,11 +36,14 @@ std::optional<KernelBody::Indices> KernelBody::reduction_indices(Domain& domain,
     part.strides.push_back(strides[i]);
   }
   const std::int64_t count = ir::element_count(reduced.shape);
-  if (count > kMaxUnrolled && !domain.require_rows(index, count)) return std::nullopt;
+  const bool folds = count > kMaxUnrolled && !domain.require_rows(index, count);
+  if (folds && (!may_fold_ || count > ir::kMaxFolded || domain.moves_in_fold(index)))
+    return std::nullopt;
   const std::optional<Affine> first = domain.map(index, kept);
   if (!first) return std::nullopt;
   if (count > kMaxUnrolled) {
-    const std::optional<Affine> along = domain.map(domain.in_row(), reduced);
+    const std::optional<Affine> along =
+        domain.map(folds ? domain.in_fold(count) : domain.in_row(), reduced);
     if (!along) return std::nullopt;
     return Indices{add_scaled(domain.refreshed(*first), *along, 1)};
   }
@@ -118,6 +121,8 @@ void KernelBody::expand(ValueId value, bool stored) {
   const Node& node = (*graph_)[value];
   if (stored) covers_once(domain_, value);
   for (const UseId id : uses_of(value)) {
+    uses_[id].is_fold = reduces_row(*graph_, node) &&
+                        !domain_.require_rows(uses_[id].index, ir::reduced_count(*graph_, node));
     const std::optional<Indices> indices = operand_indices(domain_, node, uses_[id].index);
     if (!indices) internal_error("a value does not fit the kernel that must compute it");
     detail::SmallVector<UseId, 4> operands;

@@ -29,11 +29,14 @@ class KernelBody {
     bool expanded = false;
     detail::SmallVector<UseId, 4> operands = {};
     Affine source = {};  // For a gather: the position in its source's buffer, at index 0.
+    bool is_fold = false;
   };
   using UseList = detail::SmallVector<UseId, 2>;
 
-  // A body with one point for each of `size` elements.
-  KernelBody(const ir::Graph& graph, std::int64_t size) : graph_(&graph), domain_(size) {}
+  // A body with one point for each of `size` elements. If it `may_fold`, a short reduction that
+  // does not fit its rows becomes a fold.
+  KernelBody(const ir::Graph& graph, std::int64_t size, bool may_fold = false)
+      : graph_(&graph), domain_(size), may_fold_(may_fold) {}
 
   // Asks for a value. An equal request is the same use.
   UseId demand(ir::ValueId value, const Affine& index);
@@ -66,6 +69,7 @@ class KernelBody {
 
   const ir::Graph* graph_;
   Domain domain_;
+  bool may_fold_;
   std::vector<Use> uses_;
   std::map<ir::ValueId, UseList> by_value_;
   int ops_ = 0;

@@ -30,7 +30,7 @@ class Lifter {
     survey(root);
   }
 
-  // Each axis that is cut costs one stored array, where each concatenation did.
+  // A cut on each of several axes gives many pieces, which must save more than one array.
   [[nodiscard]] bool pays() const {
     std::size_t pieces = 1;
     for (const auto& [axis, ends] : cuts_) pieces *= ends.size();

@@ -2,7 +2,10 @@
 //
 //   kernel 0 stores m = f(x) and a = g(m)
 //   kernel 1 stores b = h(m, x)             ->   one kernel stores a and b; m stays in registers
+//
+// So a short reduction also joins a reduction of its results, as a fold.
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <set>
@@ -28,10 +31,11 @@ struct Summary {
   std::size_t accesses = 0;
   bool has_rows = false;
   bool reduces = false;
+  ir::LoopProgram program = {};
 };
 
 std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>& roots) {
-  const std::optional<Loop> loop = try_lower_loop(graph, roots);
+  std::optional<Loop> loop = try_lower_loop(graph, roots, true);
   if (!loop) return std::nullopt;
   const ir::LoopProgram& program = loop->program;
   Summary summary;
@@ -44,13 +48,18 @@ std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>&
   summary.has_rows = program.has_rows();
   summary.reduces =
       std::ranges::count(program.instrs, ir::Instr::Kind::Reduce, &ir::Instr::kind) > 0;
+  summary.program = std::move(loop->program);
   return summary;
 }
 
 class Merger {
  public:
-  Merger(Graph& graph, const ir::Thresholds& limits)
-      : graph_(graph), limits_(limits), kernels_(graph), summaries_(kernels_.size()) {}
+  Merger(Graph& graph, const ir::Target& target)
+      : graph_(graph),
+        target_(target),
+        limits_(target.thresholds),
+        kernels_(graph),
+        summaries_(kernels_.size()) {}
 
   void run() {
     std::map<std::int64_t, int> last_of_size;
@@ -90,9 +99,19 @@ class Merger {
            kernels_.is_read_only_by(id, earlier, later);
   }
 
+  [[nodiscard]] double cycles_of(const Summary& kernel) const {
+    return target_.cycles(kernel.program).value_or(HUGE_VAL) +
+           limits_.cycles_to_store(kernel.traffic / 2);
+  }
+
   bool is_worthwhile(const Summary& merged, int earlier, int later) {
     if (std::cmp_greater(merged.accesses, limits_.kernel_loads)) return false;
     const double apart = summary_of(earlier).traffic + summary_of(later).traffic;
+    // A fold may need its operands turned, which can cost more than storing its results.
+    if (merged.program.has_fold()) {
+      return merged.traffic < apart &&
+             cycles_of(merged) < cycles_of(summary_of(earlier)) + cycles_of(summary_of(later));
+    }
     return merged.traffic < apart || (!merged.reduces && merged.accesses <= kMaxUnrelatedAccesses);
   }
 
@@ -128,6 +147,7 @@ class Merger {
   }
 
   Graph& graph_;
+  const ir::Target& target_;
   const ir::Thresholds& limits_;
   KernelSet kernels_;
   std::vector<std::optional<Summary>> summaries_;
@@ -136,7 +156,7 @@ class Merger {
 }  // namespace
 
 Graph merge_kernels(Graph graph, const Context& context) {
-  Merger(graph, context.target.thresholds).run();
+  Merger(graph, context.target).run();
   return graph;
 }
 

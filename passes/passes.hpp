@@ -12,6 +12,7 @@ struct Context {
 };
 
 ir::Graph unfuse(ir::Graph graph, const Context& context);
+ir::Graph expand_small_powers(ir::Graph graph, const Context& context);
 ir::Graph carry_layout(ir::Graph graph, const Context& context);
 ir::Graph simplify(ir::Graph graph, const Context& context);
 ir::Graph share_subexpressions(ir::Graph graph, const Context& context);

@@ -12,6 +12,7 @@ using enum Pass::Role;
 
 constexpr auto kPipeline = std::to_array<Pass>({
     {"unfuse", unfuse, Required},
+    {"powers", expand_small_powers, Required},
     // Before simplify, which merges the views that it leaves.
     {"layout", carry_layout, Optimises},
     {"simplify", simplify, Optimises},

@@ -27,6 +27,7 @@ requirements:
     - libxml2-devel
     - onednn 3.13.* omp*
     - sleef 3.9.*
+    - libhwy 1.4.*
     - ocl-icd
     - opencl-headers
     - libonnx 1.22.*

@@ -21,12 +21,14 @@ class BandRunner {
   std::vector<Interval> run(std::span<const Buffers> buffers, const Block& scratch) const;
 
  private:
-  void run_step(int number, const Buffers& whole, std::int64_t tile, std::byte* scratch) const;
+  void run_step(int number, const Buffers& whole, std::int64_t point, std::byte* scratch) const;
+  [[nodiscard]] ir::Dims tiles_of(std::int64_t item) const;
 
   const ir::Plan& plan_;
   const ir::Band& band_;
   const Kernels& kernels_;
   int threads_;
+  Shape items_;  // Of work, along each axis.
   std::size_t worker_bytes_ = 0;
 };
 

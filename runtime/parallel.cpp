@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <thread>
 #include <vector>
 
 #include "runtime/cpu_quota.hpp"
@@ -88,6 +89,27 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body, std
     if (!failed.test_and_set()) error = std::current_exception();
   }
   if (error) std::rethrow_exception(error);
+}
+
+void parallel_in_order(std::int64_t count, int threads, const OrderedBody& body) {
+  std::atomic<std::int64_t> next = 0, done = 0;
+  std::atomic<bool> failed = false;
+  parallel_for_each(threads, threads, [&](std::int64_t /*share*/, int worker) {
+    for (std::int64_t item = next++; item < count; item = next++) {
+      const auto wait = [&] {
+        while (done != item && !failed) std::this_thread::yield();
+        return !failed;
+      };
+      try {
+        body(item, worker, wait);
+      } catch (...) {
+        failed = true;
+        throw;
+      }
+      if (!wait()) return;
+      ++done;
+    }
+  });
 }
 
 LibraryThreads::LibraryThreads(int threads)

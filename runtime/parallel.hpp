@@ -42,6 +42,12 @@ void parallel_for_each(std::int64_t count, int threads, const Body& body) {
   });
 }
 
+// Hands out the items in order. The `wait` in body(item, worker, wait) returns once all earlier
+// items are done, or with false if one of them has failed.
+using OrderedBody =
+    std::function<void(std::int64_t item, int worker, const std::function<bool()>& wait)>;
+void parallel_in_order(std::int64_t count, int threads, const OrderedBody& body);
+
 // While it lives, a library that this thread calls uses this many OpenMP threads.
 class LibraryThreads {
  public:

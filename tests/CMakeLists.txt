@@ -18,6 +18,7 @@ add_executable(lazuli_tests
   backends/elementwise_test.cpp
   backends/gelu_test.cpp
   backends/loops_test.cpp
+  backends/sorts_test.cpp
   cases_test.cpp
   examples/minilm_test.cpp
   frontend/compile_test.cpp
@@ -28,6 +29,7 @@ add_executable(lazuli_tests
   frontend/layout_ops_test.cpp
   frontend/model_ops_test.cpp
   frontend/ops_test.cpp
+  frontend/powers_test.cpp
   frontend/random_test.cpp
   frontend/weak_floats_test.cpp
   ir/frozen_test.cpp
@@ -101,9 +103,11 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   target_sources(lazuli_tests PRIVATE
     backends/attention_test.cpp
     backends/llvm_math_test.cpp
+    backends/loop_forms_test.cpp
     backends/onednn_test.cpp
     backends/product_test.cpp
     backends/stepwise_test.cpp
+    frontend/einsum_order_test.cpp
     frontend/explain_test.cpp
     frontend/interop_test.cpp
     frontend/io_test.cpp
@@ -115,6 +119,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     ir/verify_test.cpp
     passes/bands_test.cpp
     passes/fusion_test.cpp
+    passes/loop_bands_test.cpp
     passes/memory_test.cpp
     passes/near_miss_test.cpp
     passes/rewrite_test.cpp
@@ -126,6 +131,12 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
   # Its long form runs on every float.
   set_source_files_properties(backends/llvm_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+  if(LAZULI_BUILD_BENCHMARKS)
+    add_executable(lazuli_cost_check cost_check.cpp ../benchmarks/programs.cpp ../benchmarks/workloads.cpp)
+    lazuli_compile_as_test(lazuli_cost_check)
+    target_link_libraries(lazuli_cost_check PRIVATE lazuli_objects)
+  endif()
 
   add_subdirectory(faults)
   add_subdirectory(numpy)

@@ -16,6 +16,9 @@ using ir::Op;
 constexpr std::int64_t kFibersPerTask = 256;
 // Each step of a scan waits for the last, so contiguous fibers are taken this many at a time.
 constexpr std::int64_t kScannedTogether = 4;
+constexpr std::int64_t kCachedBytes = 512 << 10, kUpdatesAhead = 24;
+// Narrower tasks would share cache lines.
+constexpr std::int64_t kFewestFibers = 32;
 
 // Fibers that lie side by side.
 struct Task {
@@ -28,8 +31,8 @@ struct Task {
 
   template <class T>
   [[nodiscard]] const T* values() const {
-    return reinterpret_cast<const T*>(buffers[buffers.size() - 2].data) + problem.offsets.back() +
-           outer * problem.length * problem.inner + inner;
+    return reinterpret_cast<const T*>(buffers[problem.offsets.size() - 1].data) +
+           problem.offsets.back() + outer * problem.length * problem.inner + inner;
   }
   template <class T>
   [[nodiscard]] T* result() const {
@@ -81,7 +84,27 @@ void scatter(const Task& task, Combine combine) {
   const std::int64_t stride = task.problem.inner, along = strides[1], length = task.problem.length,
                      count = task.count;
   const bool moves_rows = strides[2] == 0;
-  for (std::int64_t i = 0; i < length; ++i, from += stride, indices += along) {
+  std::int64_t done = 0;
+  if (task.problem.is_tile) {
+    const std::int64_t first =
+        *reinterpret_cast<const std::int64_t*>(task.buffers[2].data) / stride;
+    done = (length - first % length) % length;
+  }
+  from += done * stride;
+  indices += done * along;
+  // A large result misses the cache at each update, and the indices tell where it will.
+  const bool is_large =
+      task.problem.result_length * stride * std::int64_t{sizeof(T)} > kCachedBytes;
+  const std::int64_t last_to_fetch = is_large ? length - kUpdatesAhead : 0;
+  if (stride == 1) {
+    for (std::int64_t i = done; i < length; ++i, ++from, indices += along) {
+      if (i < last_to_fetch) __builtin_prefetch(to + indices[kUpdatesAhead * along], 1);
+      to[*indices] = combine(to[*indices], *from);
+    }
+    return;
+  }
+  for (std::int64_t i = done; i < length; ++i, from += stride, indices += along) {
+    if (i < last_to_fetch) __builtin_prefetch(to + indices[kUpdatesAhead * along] * stride, 1);
     if (moves_rows) {
       T* row = to + *indices * stride;
 #pragma omp simd
@@ -96,14 +119,32 @@ void scatter(const Task& task, Combine combine) {
 }
 
 template <class T>
+void sort(const Task& task, std::int64_t fiber, std::byte* scratch) {
+  const ir::AxisProblem& problem = task.problem;
+  const T* values = task.values<T>() + fiber;
+  if (sorts_keys_alone(problem))
+    return sort_values(problem, values, task.result<T>() + fiber, scratch);
+  T* picked = task.result<T>() + fiber;
+  std::int64_t* positions = task.result<std::int64_t>() + fiber;
+  sort_positions(problem, values, scratch,
+                 [&, stride = problem.inner, picks = problem.gives_values](std::int64_t i,
+                                                                           std::int64_t position) {
+                   if (picks) {
+                     picked[i * stride] = values[position * stride];
+                   } else {
+                     positions[i * stride] = position;
+                   }
+                 });
+}
+
+template <class T>
 void run_task(const Task& task, std::byte* scratch) {
   const ir::AxisProblem& problem = task.problem;
   using Bits = Unsigned<T>;
   if (problem.op == Op::Scatter)
     return scatter<Bits>(task, [](Bits, Bits update) { return update; });
   if (info(problem.op).types == ir::TypeRule::Order) {
-    for (std::int64_t k = 0; k < task.count; ++k)
-      sort_fiber(problem, task.values<T>() + k, task.result<std::int64_t>() + k, scratch);
+    for (std::int64_t k = 0; k < task.count; ++k) sort<T>(task, k, scratch);
   } else if constexpr (sizeof(T) >= 4) {
     using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, Bits>;
     switch (problem.op) {
@@ -125,9 +166,13 @@ class AxisKernel final : public runtime::Kernel {
   AxisKernel(ir::AxisProblem problem, int threads)
       : problem_(std::move(problem)),
         sorts_(info(problem_.op).types == ir::TypeRule::Order),
-        width_(sorts_
-                   ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads))
-                   : kFibersPerTask),
+        width_(
+            sorts_
+                ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads))
+                : std::min(kFibersPerTask,
+                           ir::round_up(ir::ceil_div(problem_.inner, ir::ceil_div<std::int64_t>(
+                                                                         threads, problem_.outer)),
+                                        kFewestFibers))),
         across_(ir::ceil_div(problem_.inner, width_)) {
     const bool scans = problem_.op == Op::Cumsum || problem_.op == Op::Cumprod;
     if (scans && problem_.inner == 1 && problem_.outer >= kScannedTogether * threads)
@@ -158,7 +203,8 @@ class AxisKernel final : public runtime::Kernel {
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return threads_ * worker_bytes(); }
   [[nodiscard]] std::string implementation() const override {
-    return cat("an axis of ", problem_.length, ", ", describe_team(threads_));
+    return cat(problem_.gives_values ? "values alone, on " : "", "an axis of ", problem_.length,
+               ", ", describe_team(threads_));
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "backends/cpu/backend.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "backends/cpu/kernels.hpp"
 #include "runtime/exchange_kernel.hpp"
@@ -55,7 +56,7 @@ class Backend final : public runtime::Backend {
         [&](const ir::Contraction&) { return choose_on(1, work); },
         [](const ir::FusedProduct&) { return std::nullopt; },
         [](const ir::Attention&) { return std::nullopt; },
-        [](const ir::AxisProblem&) { return std::nullopt; },
+        [&](const ir::AxisProblem&) { return choose_on(1, work); },
         [](const ir::Exchange&) { return std::nullopt; });
   }
 
@@ -73,6 +74,12 @@ class Backend final : public runtime::Backend {
     if (library_ != nullptr) all.insert(all.end(), {whole_, with_epilogue_});
     return all;
   }
+
+  [[nodiscard]] std::optional<double> cycles(const ir::LoopProgram& program) const override {
+    return design_loop(program, generator_.vector_bytes()).tiling.cycles;
+  }
+
+  [[nodiscard]] bool sorts_values() const override { return true; }
 
   [[nodiscard]] bool has_fast_float64() const override { return true; }
 
@@ -92,9 +99,9 @@ class Backend final : public runtime::Backend {
         for_library.push_back(contraction_in(plan.steps[i].work));
     }
     if (!for_library.empty()) library_->expect(for_library);
-    for (const std::size_t i : others) kernels[i] = compile(plan.steps[i]);
+    for (const std::size_t i : others) kernels[i] = compile(plan, plan.steps[i]);
     runtime::parallel_for_each(std::ssize(generated), threads, [&](std::int64_t i, int /*worker*/) {
-      kernels[generated[i]] = compile(plan.steps[generated[i]]);
+      kernels[generated[i]] = compile(plan, plan.steps[generated[i]]);
     });
     return kernels;
   }
@@ -188,7 +195,7 @@ class Backend final : public runtime::Backend {
         step.work,
         [&](const ir::LoopProgram& program) {
           return !step.tile && program.instrs.size() >= thresholds.stepwise_instrs &&
-                 !program.has_lookup() && !program.has_rows() &&
+                 !program.has_lookup() && !program.has_rows() && !program.has_fold() &&
                  ir::element_count(program.extents()) <= thresholds.stepwise_elements;
         },
         [](const ir::Contraction&) { return false; }, [](const ir::FusedProduct&) { return false; },
@@ -204,13 +211,42 @@ class Backend final : public runtime::Backend {
     return make_product_kernel(std::move(product), generator_, machine);
   }
 
-  [[nodiscard]] KernelPtr compile(const ir::Step& step) const {
+  // In a band, it is all the steps that push each other's data out of the cache.
+  static Spills spills_of(const ir::Plan& plan, const ir::Step& step) {
+    if (!step.tile) {
+      const bool is_large = exceeds_cache(footprint(*ir::loop_in(step.work)));
+      return {is_large, is_large};
+    }
+    const auto bytes_of = [&](const auto& values) {
+      double bytes = 0;
+      for (const ir::ValueId id : values) {
+        if (plan.slots[id].kind != ir::Slot::Kind::Private)
+          bytes += static_cast<double>(plan.graph[id].bytes());
+      }
+      return bytes;
+    };
+    const ir::Band& band = plan.band_of(step);
+    std::set<ir::ValueId> touched;
+    for (int i = band.first; i <= band.last; ++i)
+      touched.insert(plan.steps[i].buffers.begin(), plan.steps[i].buffers.end());
+    const double bytes = bytes_of(touched);
+    if (!exceeds_cache(bytes)) return {};
+    const std::span buffers(step.buffers);
+    return {8 * bytes_of(buffers.first(step.first_written)) > bytes,
+            std::ranges::none_of(buffers.subspan(step.first_written), [&](ir::ValueId id) {
+              return plan.slots[id].kind == ir::Slot::Kind::Private;
+            })};
+  }
+
+  [[nodiscard]] KernelPtr compile(const ir::Plan& plan, const ir::Step& step) const {
     const int team = step.tile ? 1 : threads;
     const ir::Method& method = step.choice.method;
     return ir::match<KernelPtr>(
         step.running_work(),
         [&](const ir::LoopProgram& program) {
-          if (method == loop_) return make_loop_kernel(program, generator_, team);
+          if (method == loop_)
+            return make_loop_kernel(design_loop(program, generator_.vector_bytes()), generator_,
+                                    team, spills_of(plan, step));
           return make_stepwise_kernel(
               program, generator_, team,
               thresholds.compile_time_per_instr * std::ssize(program.instrs));

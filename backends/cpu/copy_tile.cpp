@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -102,11 +103,17 @@ template <std::int64_t Bytes>
 [[gnu::always_inline]] inline void turn_squares(StridedTile to, StridedTile from, std::int64_t rows,
                                                 std::int64_t columns) {
   constexpr std::int64_t kSide = sizeof(Vector) / Bytes;
-  for (std::int64_t column = 0; column < columns; column += kSide) {
-    for (std::int64_t row = 0; row < rows; row += kSide) {
+  // Short columns that lie together are fetched further ahead.
+  const std::int64_t ahead =
+      kSide * std::max<std::int64_t>(1, 256 / Bytes / std::abs(from.column_stride | 1));
+  // The last square along each side overlaps the one before it.
+  for (std::int64_t left = 0; left < columns; left += kSide) {
+    const std::int64_t column = std::min(left, columns - kSide);
+    for (std::int64_t top = 0; top < rows; top += kSide) {
+      const std::int64_t row = std::min(top, rows - kSide);
       // The columns are too short for the processor to see them coming.
-      for (std::int64_t i = 0; i < kSide && row * Bytes % 64 == 0; ++i)
-        __builtin_prefetch(at<Bytes>(from, row, column + kSide + i), 0, 2);
+      for (std::int64_t i = 0; i < kSide && top * Bytes % 64 == 0; ++i)
+        __builtin_prefetch(at<Bytes>(from, row, column + ahead + i), 0, 2);
       std::array<Vector, kSide> square;
 #pragma GCC unroll 8
       for (std::int64_t i = 0; i < kSide; ++i)
@@ -128,21 +135,50 @@ void turn_squares(StridedTile to, StridedTile from, std::int64_t rows, std::int6
   bytes == 4 ? turn_squares<4>(to, from, rows, columns) : turn_squares<8>(to, from, rows, columns);
 }
 
+template <std::int64_t Bytes>
+[[gnu::always_inline]] inline void turn_low_squares(StridedTile to, StridedTile from,
+                                                    std::int64_t rows, std::int64_t columns) {
+  constexpr std::int64_t kSide = sizeof(Vector) / Bytes;
+  for (std::int64_t left = 0; left < columns; left += kSide) {
+    const std::int64_t column = std::min(left, columns - kSide);
+    std::array<Vector, kSide> square;
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < kSide; ++i)
+      std::memcpy(&square[i], at<Bytes>(from, 0, column + i), sizeof(Vector));
+    transpose<Bytes>(square);
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < kSide; ++i) {
+      if (i < rows) std::memcpy(at<Bytes>(to, i, column), &square[i], sizeof(Vector));
+    }
+  }
+}
+
+#ifndef __SANITIZE_THREAD__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+void turn_low_squares(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns,
+                      std::int64_t bytes) {
+  to.column_stride = from.row_stride = 1;
+  bytes == 4 ? turn_low_squares<4>(to, from, rows, columns)
+             : turn_low_squares<8>(to, from, rows, columns);
+}
+
 // `to` is contiguous along rows, and `from` down columns. Squares are turned over in registers.
 template <std::int64_t Bytes>
 void copy_transposed(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns) {
   constexpr std::int64_t kSide = sizeof(Vector) / Bytes;
-  const std::int64_t whole_rows = rows / kSide * kSide;
-  const std::int64_t whole_columns = columns / kSide * kSide;
-  turn_squares(to, from, whole_rows, whole_columns, Bytes);
-  const auto copy_edge = [&](std::int64_t row, std::int64_t column, std::int64_t height) {
-    if (height == 0 || column == columns) return;
-    copy_elements<Bytes>({at<Bytes>(to, row, column), to.row_stride, to.column_stride},
-                         {at<Bytes>(from, row, column), from.row_stride, from.column_stride},
-                         height, columns - column);
-  };
-  copy_edge(0, whole_columns, whole_rows);
-  copy_edge(whole_rows, 0, rows - whole_rows);
+  if (rows >= kSide && columns >= kSide) {
+    turn_squares(to, from, rows, columns, Bytes);
+    return;
+  }
+  // Columns that are a little too short, and lie together, are loaded with the start of the next.
+  std::int64_t done = 0;
+  if (2 * rows > kSide && from.column_stride == rows && columns > kSide) {
+    done = columns - 1;
+    turn_low_squares(to, from, rows, done, Bytes);
+  }
+  copy_elements<Bytes>({at<Bytes>(to, 0, done), to.row_stride, 1},
+                       {at<Bytes>(from, 0, done), 1, from.column_stride}, rows, columns - done);
 }
 
 template <std::int64_t Bytes>

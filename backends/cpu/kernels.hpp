@@ -7,6 +7,7 @@
 
 #include "backends/cpu/code_generator.hpp"
 #include "backends/cpu/product_route.hpp"
+#include "backends/cpu/staging.hpp"
 #include "ir/message.hpp"
 #include "ir/thresholds.hpp"
 #include "ir/work.hpp"
@@ -20,11 +21,19 @@ inline std::string describe_team(int threads) {
   return cat(threads, threads == 1 ? " thread" : " threads");
 }
 
+// Once a kernel moves about as much as the cache holds, its results will be gone before they are
+// read, and fetching the cache lines that they replace is wasted work.
+bool exceeds_cache(double bytes);
+// The bytes that it reads and writes.
+double footprint(const ir::LoopProgram& program);
+
 KernelPtr make_loop_kernel(const ir::LoopProgram& program, const CodeGenerator& generator,
                            int threads);
+KernelPtr make_loop_kernel(LoopDesign design, const CodeGenerator& generator, int threads,
+                           Spills spills);
 
-// Runs a program that has no rows and no lookups an op at a time. Once it has spent `patience` on
-// that, it compiles the whole program.
+// Runs a program that has no rows and no lookups an op at a time. Once all kernels with its code
+// have spent `patience` on that, it compiles the whole program.
 KernelPtr make_stepwise_kernel(const ir::LoopProgram& program, const CodeGenerator& generator,
                                int threads, std::chrono::nanoseconds patience);
 

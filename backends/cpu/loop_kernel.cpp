@@ -9,6 +9,7 @@
 #include "backends/cpu/copy_tile.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/staging.hpp"
+#include "backends/cpu/totals.hpp"
 #include "runtime/block.hpp"
 #include "runtime/parallel.hpp"
 
@@ -17,56 +18,19 @@ namespace {
 
 using Space = OperandSource::Space;
 
-// Once a kernel moves about as much as the cache holds, its results will be gone before they are
-// read, and fetching the cache lines that they replace is wasted work.
-bool exceeds_cache(const ir::LoopProgram& program) {
-  static const auto cache_bytes =
-      static_cast<double>(std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), 8L << 20));
-  std::map<int, double> footprints;
-  const auto add = [&](const ir::Access& access, DType dtype) {
-    if (access.buffer == ir::kNoBuffer) return;
-    const auto bytes = static_cast<double>(program.reach(access) * itemsize(dtype));
-    footprints[access.buffer] = std::max(footprints[access.buffer], bytes);
-  };
-  for (const ir::Instr& instr : program.instrs) {
-    if (instr.access >= 0) add(program.accesses[instr.access], instr.dtype);
-  }
-  for (const ir::Store& store : program.stores) {
-    add(program.accesses[store.access], program.instrs[store.value].dtype);
-  }
-  double total = 0;
-  for (const auto& [buffer, bytes] : footprints) total += bytes;
-  return total > std::min(cache_bytes, 64e6) / 2;
-}
-
-template <class T>
-T combine(ir::Op reduction, T a, T b) {
-  if constexpr (std::is_class_v<T>) {
-    return a;  // Half-precision values accumulate as float32.
-  } else {
-    using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, std::uint64_t>;
-    switch (reduction) {
-      case ir::Op::Sum: return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
-      case ir::Op::Prod: return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
-      case ir::Op::Max: return a > b || std::isnan(a) ? a : b;
-      default: return a < b || std::isnan(a) ? a : b;
-    }
-  }
-}
-
 class LoopKernel final : public runtime::Kernel {
  public:
-  LoopKernel(const ir::LoopProgram& program, const CodeGenerator& generator, int threads)
+  LoopKernel(LoopDesign design, const CodeGenerator& generator, int threads, Spills spills)
       : generator_(generator),
-        accesses_(program.accesses),
-        tiling_(choose_tiling(program, generator.vector_bytes())),
-        staging_(split_into_stages(program, tiling_)),
+        accesses_(design.program.accesses),
+        tiling_(std::move(design.tiling)),
+        staging_(split_into_stages(design.program, tiling_, spills)),
         code_(generator.compile_stages(staging_.stages)),
         threads_(runtime::threads_for(tiling_.cycles, threads)),
-        exceeds_cache_(exceeds_cache(program)) {}
+        streams_(spills.writes) {}
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
-    Launch launch{buffers, scratch.data(), exceeds_cache_ && !writes_in_place(buffers)};
+    Launch launch{buffers, scratch.data(), streams_ && !writes_in_place(buffers)};
     if (tiling_.chunks == 1) {
       run_whole_tasks(launch);
     } else {
@@ -85,8 +49,15 @@ class LoopKernel final : public runtime::Kernel {
 
   [[nodiscard]] std::string implementation() const override {
     const auto passes = std::ranges::count(staging_.stages, false, &Stage::is_minor);
+    const std::int64_t steps =
+        std::ranges::max(accesses_, {}, &ir::Access::fold_extent).fold_extent;
+    const bool interleaves = std::ranges::any_of(staging_.stages, [](const Stage& stage) {
+      return std::ranges::count(stage.operands, 1, &StageOperand::spacing) <
+             std::ssize(stage.operands);
+    });
     return cat(passes, passes == 1 ? " pass" : " passes", " over tiles of ", tiling_.rows(), " x ",
-               tiling_.columns(), ", ", describe_team(threads_));
+               tiling_.columns(), steps > 1 ? cat(", folding ", steps, " steps in registers") : "",
+               interleaves ? ", interleaving in registers" : "", ", ", describe_team(threads_));
   }
 
   [[nodiscard]] std::string code(runtime::CodeForm form) const override {
@@ -148,6 +119,8 @@ class LoopKernel final : public runtime::Kernel {
     });
   }
 
+  [[nodiscard]] std::int64_t task_rows() const { return tiling_.axes[tiling_.task_axis].block; }
+
   [[nodiscard]] std::byte* state(const Launch& launch, std::int64_t number) const {
     return launch.scratch + threads_ * staging_.scratch_bytes + number * staging_.state_bytes;
   }
@@ -185,28 +158,12 @@ class LoopKernel final : public runtime::Kernel {
       };
       runtime::parallel_for(tiling_.tasks * chunks, is_minor ? 1 : threads_, body);
       for (std::int64_t task = 0; task < tiling_.tasks; ++task) {
-        join_chunks(stage, state(launch, task * tiling_.chunks));
+        for (std::int64_t chunk = 1; chunk < chunks; ++chunk) {
+          join_totals(staging_.stages[stage], staging_.layouts[stage], task_rows(),
+                      state(launch, task * chunks), state(launch, task * chunks + chunk));
+        }
       }
     }
-  }
-
-  template <class Visit>
-  void for_each_accumulator(std::size_t stage, std::byte* state, Visit visit) const {
-    for (const Accumulation& sum : staging_.stages[stage].accumulations) {
-      std::byte* data = state + staging_.layouts[stage].sources[sum.operand].place;
-      ir::dispatch(sum.dtype, [&]<class T>(T) {
-        visit(sum, std::span(reinterpret_cast<T*>(data), tiling_.axes[tiling_.task_axis].block));
-      });
-    }
-  }
-
-  void join_chunks(std::size_t stage, std::byte* first) const {
-    for_each_accumulator(stage, first, [&]<class T>(const Accumulation& sum, std::span<T> totals) {
-      for (std::int64_t chunk = 1; chunk < tiling_.chunks; ++chunk) {
-        const T* parts = totals.data() + chunk * (staging_.state_bytes / sizeof(T));
-        for (T& total : totals) total = combine(sum.reduction, total, *parts++);
-      }
-    });
   }
 
   // Moves to a tile along the reduced axes, or along the others.
@@ -220,10 +177,7 @@ class LoopKernel final : public runtime::Kernel {
   }
 
   void run_stage(Cursor& cursor, std::size_t stage, std::int64_t begin, std::int64_t end) const {
-    for_each_accumulator(
-        stage, cursor.accumulators, []<class T>(const Accumulation& sum, std::span<T> totals) {
-          std::ranges::fill(totals, ir::from_bits<T>(ir::identity(sum.reduction, sum.dtype)));
-        });
+    start_totals(staging_.stages[stage], staging_.layouts[stage], task_rows(), cursor.accumulators);
     if (staging_.stages[stage].is_minor) end = begin + 1;
     for (std::int64_t tile = begin; tile < end; ++tile) {
       move_to(cursor, tile, true);
@@ -253,6 +207,8 @@ class LoopKernel final : public runtime::Kernel {
       }
       operand.lookup_extent = access.lookup_extent;
       operand.lookup_stride = access.lookup_stride;
+      operand.fold_extent = access.fold_extent;
+      operand.fold_stride = source.fold_stride;
     }
     return operand;
   }
@@ -264,44 +220,65 @@ class LoopKernel final : public runtime::Kernel {
     };
     const std::int64_t rows = length(layout.row_axis);
     const std::int64_t columns = length(layout.column_axis);
-    const auto repack = [&](const OperandSource& source, std::size_t packed_at) {
-      const ir::Access& access = accesses_[source.place];
-      const StridedTile spread{locate(cursor, source, tile).data,
-                               stride_along(access, layout.row_axis),
-                               stride_along(access, layout.column_axis)};
-      const StridedTile dense{cursor.scratch + packed_at, source.row_stride, 1};
-      copy_tile(source.is_written ? spread : dense, source.is_written ? dense : spread,
-                source.row_stride == 0 ? 1 : rows, columns, itemsize(source.dtype));
+    const auto repack = [&](const OperandSource& source) {
+      copy_packed(cursor, layout, source, tile, source.row_stride == 0 ? 1 : rows, columns);
     };
 
     detail::SmallVector<TileOperand, 12> operands;
-    cursor.control.stream = cursor.launch.streams;
     for (const OperandSource& source : layout.sources) {
       TileOperand operand = locate(cursor, source, tile);
       if (source.packed_at) {
-        if (!source.is_written &&
-            cursor.must_pack({*source.packed_at, operand.data, rows, columns}))
-          repack(source, *source.packed_at);
+        if (!source.is_written && cursor.must_pack({*source.packed_at, operand.data,
+                                                    source.row_stride == 0 ? 1 : rows, columns}))
+          repack(source);
         operand.data = cursor.scratch + *source.packed_at;
-      }
-      if (source.is_written && source.space == Space::Program &&
-          !can_stream_to(source, operand, rows)) {
-        cursor.control.stream = 0;
       }
       operands.push_back(operand);
     }
+    cursor.control.stream = cursor.launch.streams && can_stream(stage, operands, rows, columns);
     code_->function<StageFunction>(stage)(operands.data(), rows, columns, &cursor.control);
     for (const OperandSource& source : layout.sources) {
-      if (source.packed_at && source.is_written) repack(source, *source.packed_at);
+      if (source.packed_at && source.is_written) repack(source);
     }
     if (cursor.control.failed_operand >= 0) report_bad_index(cursor, layout);
   }
 
-  static bool can_stream_to(const OperandSource& source, const TileOperand& operand,
-                            std::int64_t rows) {
-    const std::size_t step = rows > 1 ? operand.row_stride * itemsize(source.dtype) : 0;
-    return !source.packed_at && itemsize(source.dtype) >= 4 &&
-           (reinterpret_cast<std::uintptr_t>(operand.data) | step) % ir::kCacheLineBytes == 0;
+  // To its dense copy, or from that if the stage writes it.
+  void copy_packed(const Cursor& cursor, const StageLayout& layout, const OperandSource& source,
+                   std::int64_t tile, std::int64_t rows, std::int64_t columns) const {
+    const ir::Access& access = accesses_[source.place];
+    const auto bytes = static_cast<std::int64_t>(itemsize(source.dtype));
+    const std::int64_t down = stride_along(access, layout.row_axis);
+    StridedTile spread{locate(cursor, source, tile).data, down,
+                       stride_along(access, layout.column_axis)};
+    StridedTile dense{cursor.scratch + source.packed_at.value_or(0), source.row_stride, 1};
+    if (access.fold_stride == 0) {
+      copy_tile(source.is_written ? spread : dense, source.is_written ? dense : spread, rows,
+                columns, bytes);
+      return;
+    }
+    spread.row_stride = access.fold_stride;
+    dense.row_stride = source.fold_stride;
+    for (; rows > 0; --rows, spread.data += down * bytes, dense.data += source.row_stride * bytes)
+      copy_tile(dense, spread, access.fold_extent, columns, bytes);
+  }
+
+  // All stores must start at a vector's boundary, or as far from one as each other.
+  [[nodiscard]] bool can_stream(std::size_t number, std::span<const TileOperand> operands,
+                                std::int64_t rows, std::int64_t columns) const {
+    const Stage& stage = staging_.stages[number];
+    std::optional<std::pair<std::uint64_t, std::uint64_t>> agreed;
+    if (!stage.aligns_rows || columns < kMaxLanes) agreed.emplace(0, 0);
+    return std::ranges::all_of(stage.stores, [&](const ir::Store& store) {
+      const OperandSource& source = staging_.layouts[number].sources[store.access];
+      const std::size_t bytes = itemsize(source.dtype);
+      const auto first = reinterpret_cast<std::uintptr_t>(operands[store.access].data) / bytes;
+      const std::pair<std::uint64_t, std::uint64_t> own(
+          first % kMaxLanes,
+          rows > 1 ? static_cast<std::uint64_t>(source.row_stride) % kMaxLanes : 0);
+      return source.space == Space::Program && !source.packed_at && bytes >= 4 &&
+             own == std::exchange(agreed, own).value_or(own);
+    });
   }
 
   void report_bad_index(Cursor& cursor, const StageLayout& layout) const {
@@ -319,14 +296,45 @@ class LoopKernel final : public runtime::Kernel {
   Staging staging_;
   std::shared_ptr<const Code> code_;
   int threads_;
-  bool exceeds_cache_;
+  bool streams_;
 };
 
 }  // namespace
 
+double footprint(const ir::LoopProgram& program) {
+  std::map<int, double> footprints;
+  const auto add = [&](const ir::Access& access, DType dtype) {
+    if (access.buffer == ir::kNoBuffer) return;
+    const auto bytes = static_cast<double>(program.reach(access) * itemsize(dtype));
+    footprints[access.buffer] = std::max(footprints[access.buffer], bytes);
+  };
+  for (const ir::Instr& instr : program.instrs) {
+    if (instr.access >= 0) add(program.accesses[instr.access], instr.dtype);
+  }
+  for (const ir::Store& store : program.stores) {
+    add(program.accesses[store.access], program.instrs[store.value].dtype);
+  }
+  double total = 0;
+  for (const auto& [buffer, bytes] : footprints) total += bytes;
+  return total;
+}
+
+bool exceeds_cache(double bytes) {
+  static const auto cache_bytes =
+      static_cast<double>(std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), 8L << 20));
+  return bytes > std::min(cache_bytes, 64e6) / 2;
+}
+
 KernelPtr make_loop_kernel(const ir::LoopProgram& program, const CodeGenerator& generator,
                            int threads) {
-  return std::make_unique<LoopKernel>(program, generator, threads);
+  const bool is_large = exceeds_cache(footprint(program));
+  return make_loop_kernel(design_loop(program, generator.vector_bytes()), generator, threads,
+                          {is_large, is_large});
+}
+
+KernelPtr make_loop_kernel(LoopDesign design, const CodeGenerator& generator, int threads,
+                           Spills spills) {
+  return std::make_unique<LoopKernel>(std::move(design), generator, threads, spills);
 }
 
 }  // namespace lazuli::cpu

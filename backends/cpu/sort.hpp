@@ -1,12 +1,12 @@
-// Sorts one fiber. Each value becomes an unsigned key in the same order, and travels with its
-// position.
+// Sorts one fiber. Each value becomes an unsigned key in the same order, for Highway's vector
+// quicksort.
 #pragma once
 
+#include <hwy/contrib/sort/vqsort.h>
+
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
-#include <numeric>
+#include <limits>
 #include <span>
 
 #include "ir/axis_problem.hpp"
@@ -21,12 +21,8 @@ using Unsigned = std::conditional_t<
     std::conditional_t<sizeof(T) == 2, std::uint16_t,
                        std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
 
-struct Keyed {
-  std::uint64_t key;
-  std::int64_t position;
-
-  friend auto operator<=>(const Keyed&, const Keyed&) = default;
-};
+// Highway sorts it by `hi`, which is the key, and then by `lo`, which is the position.
+using Keyed = hwy::uint128_t;
 
 // How many elements of a fiber are held at once. Where only the first few positions are wanted,
 // that does not depend on the fiber's length.
@@ -34,8 +30,22 @@ inline std::int64_t held_elements(const ir::AxisProblem& problem) {
   return std::min(problem.length, 2 * problem.result_length + 32);
 }
 
+inline bool packs_positions(const ir::AxisProblem& problem) {
+  return held_elements(problem) == problem.length && problem.length <= UINT32_MAX;
+}
+
+// In a very short fiber, narrow keys gain nothing.
+inline bool sorts_keys_alone(const ir::AxisProblem& problem) {
+  return problem.gives_values && problem.result_length == problem.length && problem.length > 16;
+}
+
 inline std::size_t sort_bytes(const ir::AxisProblem& problem) {
-  return 2 * held_elements(problem) * sizeof(Keyed);
+  const std::size_t value = itemsize(problem.dtype);
+
+  const std::size_t each = sorts_keys_alone(problem)  ? std::max<std::size_t>(value, 2)
+                           : packs_positions(problem) ? sizeof(std::uint64_t)
+                                                      : sizeof(Keyed);
+  return ir::round_up(held_elements(problem) * each, ir::kCacheLineBytes);
 }
 
 // Both zeros have one key, and every NaN has the largest.
@@ -44,8 +54,12 @@ auto key_of(T value) {
   using Key = Unsigned<T>;
   constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
   if constexpr (std::is_floating_point_v<T>) {
-    const auto bits = std::bit_cast<Key>(value + 0);
-    return std::isnan(value) ? ~Key{0} : (bits & kSign) != 0 ? ~bits : bits | kSign;
+    // Without a branch, so that it is vectorised.
+    const auto bits = std::bit_cast<Key>(value), size = bits & ~kSign;
+    const Key negative = Key{0} - (bits >> (8 * sizeof(T) - 1));
+    const Key is_nan = Key{0} - ((std::bit_cast<Key>(std::numeric_limits<T>::infinity()) - size) >>
+                                 (8 * sizeof(T) - 1));
+    return static_cast<Key>((((size ^ negative) - negative) ^ kSign) | is_nan);
   } else {
     return static_cast<Key>(std::bit_cast<Key>(value) ^ (std::is_signed_v<T> ? kSign : 0));
   }
@@ -58,19 +72,17 @@ std::uint16_t key_of(ir::Half<FractionBits> value) {
   return size > kInfinity ? UINT16_MAX : (value.bits & kSign) != 0 ? kSign - size : kSign + size;
 }
 
-// A byte at a time, from the lowest, skipping those that all keys share. Returns the sorted one of
-// the two.
-inline std::span<Keyed> radix_sort(std::span<Keyed> fiber, std::span<Keyed> spare,
-                                   std::size_t key_bytes) {
-  for (std::size_t shift = 0; shift < 8 * key_bytes; shift += 8) {
-    std::array<std::size_t, 256> places{};
-    for (const Keyed& item : fiber) ++places[item.key >> shift & 255];
-    if (places[fiber[0].key >> shift & 255] == fiber.size()) continue;
-    std::exclusive_scan(places.begin(), places.end(), places.begin(), std::size_t{0});
-    for (const Keyed& item : fiber) spare[places[item.key >> shift & 255]++] = item;
-    std::swap(fiber, spare);
+// The value with this key. A zero or a NaN may have had other bits.
+template <class T>
+T value_of(Unsigned<T> key) {
+  using Key = Unsigned<T>;
+  constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
+  if constexpr (!std::is_integral_v<T>) {
+    const Key number = key ^ kSign, negative = Key{0} - (number >> (8 * sizeof(T) - 1));
+    return std::bit_cast<T>(static_cast<Key>(((number ^ negative) - negative) | (number & kSign)));
+  } else {
+    return std::bit_cast<T>(static_cast<Key>(key ^ (std::is_signed_v<T> ? kSign : 0)));
   }
-  return fiber;
 }
 
 // Fills `room` with elements, and whenever it is full keeps only the `count` first. From then on,
@@ -82,45 +94,108 @@ std::span<Keyed> select_first(std::int64_t count, std::int64_t length, KeyAt key
   const auto cut = [&] {
     std::nth_element(room.begin(), room.begin() + count - 1, end);
     end = room.begin() + count;
-    return room[count - 1].key;
+    return room[count - 1].hi;
   };
   std::int64_t i = 0;
-  for (; end != room.end(); ++i) *end++ = {key_at(i), i};
+  for (; end != room.end(); ++i) *end++ = {static_cast<std::uint64_t>(i), key_at(i)};
   for (std::uint64_t bar = cut(); i < length; ++i) {
     const std::uint64_t key = key_at(i);
     if (key >= bar) continue;  // On a tie, the earlier element comes first.
-    *end++ = {key, i};
+    *end++ = {static_cast<std::uint64_t>(i), key};
     if (end == room.end()) bar = cut();
   }
   cut();
   return room.first(count);
 }
 
-template <class T>
-void sort_fiber(const ir::AxisProblem& problem, const T* values, std::int64_t* positions,
-                std::byte* scratch) {
-  constexpr std::int64_t kShortFiber = 64;
+// Sorts words that have a key above a position, and returns the mask of the position. Where a key
+// does not fit beside that, its lowest bits wait for a second sort, of the words that tie.
+template <class KeyAt>
+std::uint64_t sort_packed(std::span<std::uint64_t> words, std::size_t key_bytes, KeyAt key_at) {
+  const int position_bits = std::bit_width(words.size());
+  const std::uint64_t mask = (std::uint64_t{1} << position_bits) - 1;
+  std::uint64_t least = key_bytes < 8 ? 0 : UINT64_MAX, greatest = 0;
+  for (std::size_t i = 0; i < words.size() && key_bytes == 8; ++i) {
+    least = std::min(least, key_at(i));
+    greatest = std::max(greatest, key_at(i));
+  }
+  const int waiting = std::max<int>(std::bit_width(greatest - least) + position_bits - 64, 0);
+  for (std::size_t i = 0; i < words.size(); ++i)
+    words[i] = (key_at(i) - least) >> waiting << position_bits | i;
+  hwy::VQSort(words.data(), words.size(), hwy::SortAscending());
+  for (std::size_t first = 0, end = 1; waiting > 0 && first < words.size(); first = end++) {
+    while (end < words.size() && (words[end] ^ words[first]) <= mask) ++end;
+    if (end - first == 1) continue;
+    for (std::uint64_t& word : words.subspan(first, end - first))
+      word = (key_at(word & mask) - least) % (std::uint64_t{1} << waiting) << position_bits |
+             (word & mask);
+    hwy::VQSort(&words[first], end - first, hwy::SortAscending());
+  }
+  return mask;
+}
+
+// Calls `emit(i, position)` for each place of the result. Keys with their positions are all
+// different, so any sort of them is stable.
+template <class T, class Emit>
+void sort_positions(const ir::AxisProblem& problem, const T* values, std::byte* scratch,
+                    Emit emit) {
   const std::int64_t held = held_elements(problem);
-  const std::span both(reinterpret_cast<Keyed*>(scratch), 2 * held);
-  std::span fiber = both.first(held);
-  const auto key_at = [values, stride = problem.inner,
-                       ascends = problem.op == ir::Op::Argsort](std::int64_t i) -> std::uint64_t {
-    const auto key = key_of(values[i * stride]);
-    return ascends ? key : static_cast<decltype(key)>(~key);
+  const Unsigned<T> flip = problem.op == ir::Op::Argsort ? 0 : ~Unsigned<T>{0};
+  const auto key_at = [=, stride = problem.inner](std::int64_t i) -> std::uint64_t {
+    return key_of(values[i * stride]) ^ flip;
   };
+  if (packs_positions(problem)) {
+    const std::span both(reinterpret_cast<std::uint64_t*>(scratch), held);
+    const std::uint64_t mask = sort_packed(both, sizeof(T), key_at);
+    for (std::int64_t i = 0; i < problem.result_length; ++i) emit(i, both[i] & mask);
+    return;
+  }
+  std::span fiber(reinterpret_cast<Keyed*>(scratch), held);
   if (held < problem.length) {
     fiber = select_first(problem.result_length, problem.length, key_at, fiber);
-    std::sort(fiber.begin(), fiber.end());
   } else {
-    for (std::int64_t i = 0; i < held; ++i) fiber[i] = {key_at(i), i};
-    if (held <= kShortFiber) {
-      std::sort(fiber.begin(), fiber.end());
-    } else {
-      fiber = radix_sort(fiber, both.last(held), sizeof(T));
+    for (std::int64_t i = 0; i < held; ++i) fiber[i] = {static_cast<std::uint64_t>(i), key_at(i)};
+  }
+  hwy::VQSort(fiber.data(), fiber.size(), hwy::SortAscending());
+  for (std::int64_t i = 0; i < problem.result_length; ++i) emit(i, fiber[i].lo);
+}
+
+// Sorts the keys alone. Zeros and NaNs then get their own bits back, in their first order.
+template <class T>
+void sort_values(const ir::AxisProblem& problem, const T* values, T* sorted, std::byte* scratch) {
+  using Key = Unsigned<T>;
+  using Held = std::conditional_t<sizeof(T) == 1, std::uint16_t, Key>;
+  const std::int64_t length = problem.length, stride = problem.inner;
+  const Key flip = problem.op == ir::Op::Argsort ? 0 : ~Key{0};
+  Held* keys = reinterpret_cast<Held*>(scratch);
+  constexpr std::integral_constant<std::int64_t, 1> kDense;
+
+  const auto encode = [&](auto step) {
+    Key differs = 0;
+#pragma omp simd reduction(| : differs)
+
+    for (std::int64_t i = 0; i < length; ++i) {
+      const Key key = key_of(values[i * step]);
+      keys[i] = static_cast<Key>(key ^ flip);
+      differs |= std::bit_cast<Key>(value_of<T>(key)) ^ std::bit_cast<Key>(values[i * step]);
+    }
+    return differs != 0;
+  };
+  const auto decode = [&](auto step) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < length; ++i) sorted[i * step] = value_of<T>(keys[i] ^ flip);
+  };
+  const bool loses_bits = stride == 1 ? encode(kDense) : encode(stride);
+  hwy::VQSort(keys, length, hwy::SortAscending());
+  stride == 1 ? decode(kDense) : decode(stride);
+  if (!loses_bits) return;
+  for (const Key shared : {key_of(T{}), static_cast<Key>(~Key{0})}) {
+    std::int64_t place =
+        std::lower_bound(keys, keys + length, static_cast<Key>(shared ^ flip)) - keys;
+    for (std::int64_t i = 0; i < length; ++i) {
+      if (key_of(values[i * stride]) == shared) sorted[place++ * stride] = values[i * stride];
     }
   }
-  for (std::int64_t i = 0; i < problem.result_length; ++i)
-    positions[i * problem.inner] = fiber[i].position;
 }
 
 }  // namespace lazuli::cpu

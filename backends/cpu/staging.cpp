@@ -1,6 +1,9 @@
 #include "backends/cpu/staging.hpp"
 
 #include <algorithm>
+#include <map>
+
+#include "backends/cpu/loop_forms.hpp"
 
 namespace lazuli::cpu {
 namespace {
@@ -11,6 +14,12 @@ using Space = OperandSource::Space;
 
 // The cost from which a value is kept between passes, and not computed again.
 constexpr int kWorthCaching = 6;
+// From here on, a few runs repay the milliseconds that longer code takes to compile.
+constexpr double kMajorCycles = 4e6;
+constexpr std::int64_t kLongRow = 192;
+// A smaller operand may well be in the cache.
+constexpr std::size_t kFetchedBytes = 32 << 10;
+constexpr std::int64_t kBytesAhead = 4096;
 
 // Sums and products of floats gather in double, so that long ones do not drift.
 DType accumulator_type(const Instr& reduce) {
@@ -36,8 +45,13 @@ bool streams_slowly() {
 
 class Stager {
  public:
-  Stager(const ir::LoopProgram& program, const Tiling& tiling)
-      : program_(program), tiling_(tiling), values_(program.instrs.size()) {
+  Stager(const ir::LoopProgram& program, const Tiling& tiling, Spills spills)
+      : program_(program),
+        tiling_(tiling),
+        readings_(plan_readings(program, tiling.column_axis, tiling.may_interleave)),
+        fold_steps_(program.fold_steps()),
+        values_(program.instrs.size()),
+        spills_(spills) {
     has_rows_ = program.has_rows();
     result_.tile_pitch = pitch_for(tiling.columns());
     for (InstrId id = 0; id < std::ssize(values_); ++id) classify(id);
@@ -68,6 +82,7 @@ class Stager {
     int after = 0;         // The passes that must be complete before it can be computed.
     int first_pass = -1;   // The first that computes it.
     bool is_kept = false;  // It is saved by one stage, and loaded by later ones.
+    InstrId located_by = -1;
     std::optional<std::size_t> place = std::nullopt;  // Where, once a stage has saved it.
   };
 
@@ -95,14 +110,20 @@ class Stager {
       value.level = Level::Row;
       passes_ = std::max(passes_, ++value.after);
     }
+    if (instr.kind == Instr::Kind::Locate) {
+      value.level = Level::Row;
+      values_[instr.args[1]].located_by = id;
+    }
   }
 
   // With vectors along the row, a stage hoists a row's values by itself. With vectors across rows
   // it would compute them for every element, so a minor stage does that once.
   void export_row_value(InstrId id) {
     const Instr& instr = program_.instrs[id];
-    const bool computed = instr.kind == Instr::Kind::Apply || instr.kind == Instr::Kind::Lookup;
-    if (computed && values_[id].level == Level::Row && !tiling_.reduces_along_vectors()) {
+    const bool computed = instr.kind == Instr::Kind::Apply || instr.kind == Instr::Kind::Lookup ||
+                          instr.kind == Instr::Kind::Fold;
+    if (computed && fold_steps_[id] == 1 && values_[id].level == Level::Row &&
+        !tiling_.reduces_along_vectors()) {
       values_[id].is_kept = true;
     }
   }
@@ -127,9 +148,8 @@ class Stager {
     const Instr& instr = program_.instrs[id];
     if (values_[id].level != Level::Element) return 0;
     if (values_[id].is_kept) return 1;
-    if (instr.kind == Instr::Kind::Lookup ||
-        (instr.access >= 0 &&
-         needs_packing(program_.accesses[instr.access], tiling_.column_axis))) {
+    if (instr.kind == Instr::Kind::Lookup || instr.kind == Instr::Kind::Fold ||
+        (instr.access >= 0 && readings_[instr.access].way == Reading::Way::Packed)) {
       return kWorthCaching;
     }
     int cost = std::max(info(instr.op).cost, 1);
@@ -142,7 +162,7 @@ class Stager {
   void plan_caching(InstrId id, int pass) {
     Value& value = values_[id];
     if (value.level != Level::Element || value.first_pass == pass || value.is_kept) return;
-    if (value.first_pass >= 0) {
+    if (value.first_pass >= 0 && fold_steps_[id] == 1) {
       value.is_kept = tiling_.caches_values && cost_to_repeat(id, kWorthCaching) >= kWorthCaching;
       return;
     }
@@ -152,6 +172,8 @@ class Stager {
 
   void begin_stage(bool is_minor) {
     result_.stages.emplace_back().is_minor = is_minor;
+    result_.stages.back().is_major = !is_minor && tiling_.cycles >= kMajorCycles;
+    interleaved_.clear();
     const std::size_t unit_axis = program_.axes.size();
     result_.layouts.push_back({{},
                                is_minor ? unit_axis : tiling_.row_axis,
@@ -169,7 +191,7 @@ class Stager {
                                 : source.column_stride != 0                ? Variation::Strided
                                 : source.row_stride != 0                   ? Variation::PerRow
                                                                            : Variation::Uniform;
-    result_.stages.back().operands.push_back(variation);
+    result_.stages.back().operands.push_back({variation, 1, source.fold_stride != 0});
     result_.layouts.back().sources.push_back(source);
     return static_cast<int>(result_.layouts.back().sources.size() - 1);
   }
@@ -183,14 +205,43 @@ class Stager {
                          is_written,
                          stride_along(access, layout.row_axis),
                          stride_along(access, layout.column_axis)};
-    if (needs_packing(access, layout.column_axis)) {
+    source.fold_stride = access.fold_stride;
+    if (is_interleaved(number)) {
+      source.place = readings_[number].first;
+      const auto [known, is_new] = interleaved_.try_emplace(readings_[number].first);
+      if (!is_new) return known->second;
+      known->second = add_operand(source, true);
+      result_.stages.back().operands.back().spacing = static_cast<int>(source.column_stride);
+      return known->second;
+    }
+    if (is_strided(access, layout.column_axis)) {
+      // Each row of the copy has a line for each step of a fold.
       const std::int64_t pitch = pitch_for(tiling_.axes[layout.column_axis].block);
       const std::int64_t rows = source.row_stride == 0 ? 1 : tiling_.axes[layout.row_axis].block;
-      source.packed_at = reserve(result_.scratch_bytes, rows * pitch, dtype);
-      source.row_stride = source.row_stride == 0 ? 0 : pitch;
+      source.packed_at = reserve(result_.scratch_bytes, rows * access.fold_extent * pitch, dtype);
+      source.row_stride = source.row_stride == 0 ? 0 : access.fold_extent * pitch;
+      source.fold_stride = source.fold_stride == 0 ? 0 : pitch;
       source.column_stride = 1;
     }
     return add_operand(source, is_written);
+  }
+
+  [[nodiscard]] bool is_interleaved(int access) const {
+    return readings_[access].way == Reading::Way::Interleaved &&
+           result_.layouts.back().column_axis == tiling_.column_axis;
+  }
+
+  // Which of the interleaved arrays it is.
+  [[nodiscard]] std::int64_t phase_of(int access) const {
+    if (!is_interleaved(access)) return 0;
+    return program_.accesses[access].offset - program_.accesses[readings_[access].first].offset;
+  }
+
+  [[nodiscard]] FoldKind kind_of(const Instr& fold) const {
+    if (stops_when_found(program_, fold)) return kSearch;
+    const bool is_long = program_.accesses[fold.access].fold_extent > kAddedNarrow;
+    return is_long && fold.op == ir::Op::Sum && fold.dtype == DType::Float32 ? kLongFold
+                                                                             : kShortFold;
   }
 
   // The operand in which a value is saved, or accumulated.
@@ -228,6 +279,10 @@ class Stager {
     if (in_stage_[id] >= 0) return in_stage_[id];
     if (values_[id].place) return in_stage_[id] = load_saved(id);
     Instr instr = program_.instrs[id];
+    if (instr.kind == Instr::Kind::Fold) instr.bits = kind_of(instr);
+    if (instr.kind == Instr::Kind::Lookup)
+      instr.bits = program_.accesses[instr.access].lookup_stride == 0;
+    if (instr.kind == Instr::Kind::Load) instr.bits = phase_of(instr.access);
     for (InstrId& arg : instr.args) arg = include(arg);
     if (instr.access >= 0) instr.access = program_operand(instr.access, instr.dtype, false);
     return in_stage_[id] = add_instr(std::move(instr));
@@ -239,10 +294,16 @@ class Stager {
         {value, saved_operand(id, space, program_.instrs[id].dtype, true)});
   }
 
-  void add_store(const ir::Store& store) {
-    const InstrId value = include(store.value);
-    result_.stages.back().stores.push_back(
-        {value, program_operand(store.access, program_.instrs[store.value].dtype, true)});
+  void add_stores(bool per_element) {
+    std::vector<ir::Store> stores = program_.stores;
+    std::ranges::stable_sort(stores, {},
+                             [&](const ir::Store& store) { return phase_of(store.access); });
+    for (const ir::Store& store : stores) {
+      if (is_per_element(store) != per_element) continue;
+      const InstrId value = include(store.value);
+      result_.stages.back().stores.push_back(
+          {value, program_operand(store.access, program_.instrs[store.value].dtype, true)});
+    }
   }
 
   void add_row_exports(int pass) {
@@ -263,15 +324,76 @@ class Stager {
       if (!is_reduced_in(id, pass)) continue;
       const InstrId value = include(instr.args[0]);
       const DType dtype = accumulator_type(instr);
-      result_.stages.back().accumulations.push_back(
-          {value, instr.op, dtype, saved_operand(id, Space::Accumulator, dtype, true)});
+      Accumulation sum{value, instr.op, dtype, saved_operand(id, Space::Accumulator, dtype, true)};
+      if (const InstrId locate = values_[id].located_by; locate >= 0) {
+        sum.position = include(program_.instrs[locate].args[0]);
+        sum.position_operand =
+            saved_operand(locate, Space::Accumulator, program_.instrs[locate].dtype, true);
+      }
+      result_.stages.back().accumulations.push_back(sum);
     }
     if (pass == 1) add_prefetches();
+    if (spills_.reads && (pass == 0 || !tiling_.caches_values)) prefetch_ahead();
     if (pass < passes_ - 1) return;
+    add_stores(true);
+    Stage& stage = result_.stages.back();
+    stage.can_stream = !stage.stores.empty() && !fetches_results_;
+    stage.aligns_rows = spills_.writes && stage.can_stream && should_align(stage);
+  }
+
+  // The columns before the first boundary must be few beside the rest, and the order of a sum must
+  // not depend on them.
+  [[nodiscard]] bool should_align(const Stage& stage) const {
+    bool is_aligned = true;
     for (const ir::Store& store : program_.stores) {
-      if (is_per_element(store)) add_store(store);
+      if (!is_per_element(store)) continue;
+      const ir::Access& access = program_.accesses[store.access];
+      if (access.strides[tiling_.column_axis] != 1) return false;
+      is_aligned = is_aligned && access.offset % kMaxLanes == 0 &&
+                   std::ranges::all_of(access.strides,
+                                       [](std::int64_t s) { return s == 1 || s % kMaxLanes == 0; });
     }
-    result_.stages.back().can_stream = !result_.stages.back().stores.empty() && !fetches_results_;
+    return !is_aligned && stage.accumulations.empty() && tiling_.columns() >= kLongRow;
+  }
+
+  // On a single stream, a core's own prefetcher keeps too few lines on their way. And it
+  // does not foresee a stage that goes down a few rows, and then on to the right.
+  void prefetch_ahead() {
+    const bool goes_down =
+        tiling_.axes[tiling_.row_axis].reduced && !tiling_.reduces_along_vectors();
+    std::map<int, OperandSource> leaders;  // For each buffer, the operand that reaches new lines.
+    for (const OperandSource& source : result_.layouts.back().sources) {
+      if (!is_worth_fetching(source)) continue;
+      const ir::Access& access = program_.accesses[source.place];
+      if (program_.reach(access) * itemsize(source.dtype) < kFetchedBytes) continue;
+      OperandSource& leader = leaders.try_emplace(access.buffer, source).first->second;
+      if (access.offset > program_.accesses[leader.place].offset) leader = source;
+    }
+    if (leaders.size() > 1 && !goes_down) return;
+    for (auto& [buffer, source] : leaders) {
+      source.ahead = kBytesAhead / static_cast<std::int64_t>(itemsize(source.dtype));
+      const std::int64_t row = tiling_.axes[tiling_.column_axis].extent * source.column_stride;
+      if (goes_down) {
+        source.ahead = std::min(tiling_.rows(), 4 * kAddedNarrow) * source.row_stride;
+      } else if (source.row_stride > row + kMaxLanes && row < 4 * source.ahead) {
+        source.ahead = ir::ceil_div(source.ahead, row) * source.row_stride;  // Over the gaps.
+      }
+      add_prefetch(source);
+    }
+  }
+
+  void add_prefetch(const OperandSource& source) {
+    Stage& stage = result_.stages.back();
+    stage.prefetches.push_back({add_operand(source, true), source.dtype});
+    stage.operands.back().spacing = static_cast<int>(source.column_stride);
+  }
+
+  [[nodiscard]] bool is_worth_fetching(const OperandSource& source) const {
+    if (source.space != Space::Program || source.packed_at || source.column_stride == 0 ||
+        source.is_written || source.fold_stride != 0)
+      return false;
+    const ir::Access& access = program_.accesses[source.place];
+    return access.buffer != ir::kNoBuffer && access.lookup_extent == 0;
   }
 
   // Only a task's first pass reads from memory, which would stand idle during the others. So the
@@ -279,17 +401,14 @@ class Stager {
   void add_prefetches() {
     if (tiling_.task_axis != tiling_.row_axis || !tiling_.caches_values) return;
     for (OperandSource source : result_.layouts.front().sources) {
-      if (source.space != Space::Program || source.packed_at || source.column_stride != 1) continue;
-      const ir::Access& access = program_.accesses[source.place];
-      if (access.buffer == ir::kNoBuffer || access.lookup_extent > 0 || source.row_stride == 0)
-        continue;
+      if (!is_worth_fetching(source) || source.row_stride == 0) continue;
       source.ahead = tiling_.rows() * source.row_stride;
-      result_.stages.back().prefetches.push_back({add_operand(source, true), source.dtype});
+      add_prefetch(source);
     }
     if (passes_ < 3 || !streams_slowly()) return;
     for (const ir::Store& store : program_.stores) {
       if (!is_per_element(store) ||
-          needs_packing(program_.accesses[store.access], tiling_.column_axis))
+          is_strided(program_.accesses[store.access], tiling_.column_axis))
         continue;
       const DType dtype = program_.instrs[store.value].dtype;
       result_.stages.back().prefetches.push_back(
@@ -299,28 +418,30 @@ class Stager {
   }
 
   void add_row_stores() {
-    bool begun = false;
-    for (const ir::Store& store : program_.stores) {
-      if (is_per_element(store)) continue;
-      if (!std::exchange(begun, true)) begin_stage(true);
-      add_store(store);
-    }
+    const auto is_per_row = [&](const ir::Store& store) { return !is_per_element(store); };
+    if (std::ranges::none_of(program_.stores, is_per_row)) return;
+    begin_stage(true);
+    add_stores(false);
   }
 
   const ir::LoopProgram& program_;
   const Tiling& tiling_;
+  std::vector<Reading> readings_;
+  ir::Dims fold_steps_;
   std::vector<Value> values_;
+  Spills spills_;
   bool has_rows_ = false;
   bool fetches_results_ = false;
   int passes_ = 0;
   Staging result_;
   std::vector<InstrId> in_stage_;
+  std::map<int, int> interleaved_;  // The stage's operand for the first access of each group.
 };
 
 }  // namespace
 
-Staging split_into_stages(const ir::LoopProgram& program, const Tiling& tiling) {
-  return Stager(program, tiling).run();
+Staging split_into_stages(const ir::LoopProgram& program, const Tiling& tiling, Spills spills) {
+  return Stager(program, tiling, spills).run();
 }
 
 }  // namespace lazuli::cpu

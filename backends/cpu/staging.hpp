@@ -30,7 +30,8 @@ struct OperandSource {
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
   std::optional<std::size_t> packed_at = std::nullopt;  // In the worker's scratch.
-  std::int64_t ahead = 0;  // Elements from this tile to the one that is prefetched.
+  std::int64_t ahead = 0;        // Elements from this tile to the one that is prefetched.
+  std::int64_t fold_stride = 0;  // As the stage is told.
 };
 
 struct StageLayout {
@@ -47,6 +48,12 @@ struct Staging {
   std::int64_t tile_pitch = 0;    // Elements from row to row of a cached tile.
 };
 
-Staging split_into_stages(const ir::LoopProgram& program, const Tiling& tiling);
+// Whether a loop's operands come from main memory, and whether its results go there.
+struct Spills {
+  bool reads = false;
+  bool writes = false;
+};
+
+Staging split_into_stages(const ir::LoopProgram& program, const Tiling& tiling, Spills spills = {});
 
 }  // namespace lazuli::cpu

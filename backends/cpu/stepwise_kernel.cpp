@@ -9,6 +9,8 @@
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/staging.hpp"
 #include "ir/key.hpp"
+#include "runtime/cache.hpp"
+#include "runtime/immortal.hpp"
 
 namespace lazuli::cpu {
 namespace {
@@ -23,6 +25,20 @@ std::size_t largest_value(const ir::LoopProgram& program) {
   return ir::round_up(ir::byte_count(program.extents(), widest.dtype), ir::kCacheLineBytes);
 }
 
+struct Spent {
+  mutable std::atomic<runtime::Clock::rep> ticks{0};
+};
+
+// The steps of a lazy loop give many kernels, in many plans, that one compilation would serve.
+std::shared_ptr<const Spent> time_spent_without(std::span<const Stage> code) {
+  static runtime::Immortal<runtime::Cache<Spent>> all(4096, std::size_t{1} << 20);
+  runtime::Key key;
+  ir::append_key(key, code);
+  // Two codes with one digest would only be compiled a little sooner.
+  return all.value.find_or_make(runtime::Key{static_cast<std::int64_t>(ir::hash_words(key))},
+                                [] { return std::make_shared<Spent>(); });
+}
+
 class StepwiseKernel final : public runtime::Kernel {
  public:
   StepwiseKernel(const ir::LoopProgram& program, const CodeGenerator& generator, int threads,
@@ -32,15 +48,16 @@ class StepwiseKernel final : public runtime::Kernel {
         threads_(threads),
         patience_(patience),
         strides_(ir::row_major_strides(program.extents())),
-        slot_bytes_(largest_value(program)),
-        inner_scratch_(threads *
-                       split_into_stages(program, choose_tiling(program, generator.vector_bytes()))
-                           .scratch_bytes) {
+        slot_bytes_(largest_value(program)) {
+    const LoopDesign design = design_loop(program, generator.vector_bytes());
+    const Staging staging = split_into_stages(design.program, design.tiling);
+    inner_scratch_ = threads * staging.scratch_bytes;
+    spent_ = time_spent_without(staging.stages);
     add_steps();
   }
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
-    if (runtime::Clock::duration(spent_) > patience_) {
+    if (runtime::Clock::duration(spent_->ticks) > patience_) {
       std::call_once(compiling_, [&] {
         fused_ = make_loop_kernel(program_, generator_, threads_);
         is_compiled_ = true;
@@ -54,7 +71,7 @@ class StepwiseKernel final : public runtime::Kernel {
       for (const Place& place : step.places) operands.push_back({address(place, buffers, scratch)});
       step.kernel->run(operands, scratch);
     }
-    spent_ += (runtime::Clock::now() - start).count();
+    spent_->ticks += (runtime::Clock::now() - start).count();
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
@@ -167,12 +184,12 @@ class StepwiseKernel final : public runtime::Kernel {
   std::chrono::nanoseconds patience_;
   ir::Dims strides_;  // Of a slot.
   std::size_t slot_bytes_;
-  std::size_t inner_scratch_;
+  std::size_t inner_scratch_ = 0;
   int slots_ = 0;
   std::map<std::vector<std::int64_t>, KernelPtr> kernels_;
   std::vector<Step> steps_;
 
-  mutable std::atomic<runtime::Clock::rep> spent_{0};
+  std::shared_ptr<const Spent> spent_;
   mutable std::once_flag compiling_;
   mutable KernelPtr fused_;
   mutable std::atomic<bool> is_compiled_{false};

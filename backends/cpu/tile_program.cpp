@@ -78,7 +78,7 @@ TileProgram::TileProgram(const ir::LoopProgram& program, const Shape& shape, Ran
     // A tile's row stride comes with each call.
     flat.accesses[i].strides =
         ir::is_tile(accesses_[i]) ? ir::Dims{1, 1} : ir::Dims{down_.strides[i], across_.strides[i]};
-    transposes_ = transposes_ || needs_packing(flat.accesses[i], kColumnAxis);
+    transposes_ = transposes_ || is_strided(flat.accesses[i], kColumnAxis);
   }
   if (program.has_rows()) {
     most_rows_ = std::max<std::int64_t>(kMultiPassElements / across_.extent, 1);

@@ -1,8 +1,10 @@
 #include "backends/cpu/tiling.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <limits>
+#include <optional>
+
+#include "backends/cpu/loop_cost.hpp"
+#include "backends/cpu/loop_forms.hpp"
 
 namespace lazuli::cpu {
 namespace {
@@ -10,9 +12,11 @@ namespace {
 // Elements in a tile that is read once, and in a task that is read several times and should stay in
 // the first-level cache.
 constexpr std::int64_t kTileElements = 8192;
-constexpr std::int64_t kMultiPassElements = 2048;
+constexpr std::int64_t kMultiPassElements = 4096;
 // A task up to this size can keep a value for each element in the second-level cache.
 constexpr std::int64_t kMaxCachedElements = std::int64_t{1} << 16;
+// Up to this size, keeping a costly value in the third level still beats computing it again.
+constexpr std::int64_t kMaxKeptElements = std::int64_t{1} << 19;
 // A transposed tile is large, so that both its rows and its columns are runs of several cache
 // lines.
 constexpr std::int64_t kTransposedElements = 65536;
@@ -20,174 +24,170 @@ constexpr std::int64_t kTransposedRows = 64;
 // Columns in a tile that has packed operands, and in one that has an accumulator for each.
 constexpr std::int64_t kPackedColumns = 128;
 constexpr std::int64_t kAccumulatedColumns = 1024;
+// A copy of this size leaves room in the first-level cache.
+constexpr std::int64_t kPackedElements = 4096;
+constexpr std::int64_t kColumnUnit = 64;
 constexpr std::int64_t kEnoughTasks = 8;
 constexpr std::int64_t kMaxChunks = 64;
-constexpr double kCyclesWorthOtherCode = 10000;
+constexpr std::int64_t kShortestChunk = 64;  // Of a row. Each has a total that must be joined.
+constexpr double kCyclesWorthOtherCode = 3000;
 
-class TilingChooser {
+// Other axes or another form mean other code. A small kernel keeps the usual ones unless they are
+// far worse, and so does any kernel in a close call.
+bool is_worth_changing(double usual, double other) {
+  return other < 0.98 * usual && (usual - other >= kCyclesWorthOtherCode || 3 * other <= usual);
+}
+
+class Tiler {
  public:
-  TilingChooser(const ir::LoopProgram& program, int vector_bytes)
-      : program_(program), lanes_(vector_bytes / 4) {
-    for (const ir::LoopAxis& axis : program.axes) tiling_.axes.push_back({axis});
-    tiling_.axes.resize(program.axes.size() + 2);
+  Tiler(const ir::LoopProgram& program, int vector_bytes)
+      : program_(program), cost_(program, vector_bytes), floats_(vector_bytes / 4) {
     for (const ir::LoopAxis& axis : program.axes) {
       (axis.reduced ? row_length_ : row_count_) *= axis.extent;
     }
-    std::vector<bool> after_reduction;
-    for (const ir::Instr& instr : program.instrs) {
-      const bool reduces = instr.kind == ir::Instr::Kind::Reduce;
-      const bool waits =
-          std::ranges::any_of(instr.args, [&](auto arg) { return after_reduction[arg]; });
-      after_reduction.push_back(reduces || waits);
-      if (reduces) ++reductions_;
-      if (reduces && waits) several_passes_ = true;
-      if (instr.kind != ir::Instr::Kind::Constant) vector_cost_ += std::max(info(instr.op).cost, 1);
-    }
-    for (const ir::Store& store : program.stores) {
-      if (after_reduction[store.value] && program.moves_in_row(program.accesses[store.access])) {
-        several_passes_ = true;
-      }
-    }
   }
 
-  Tiling choose() {
-    choose_axes();
-    choose_blocks();
-    for (TiledAxis& axis : tiling_.axes) {
-      axis.tiles = ir::ceil_div(axis.extent, axis.block);
-      (axis.reduced ? tiling_.tiles_per_task : tiling_.tasks) *= axis.tiles;
+  // From the innermost axes out.
+  [[nodiscard]] std::vector<Tiling> all() const {
+    const std::size_t rank = program_.axes.size();
+    std::vector<Tiling> tilings;
+    const auto add = [&](std::size_t row, std::size_t column) {
+      const std::vector<Reading> readings = plan_readings(program_, column, true);
+      if (std::ranges::count(readings, Reading::Way::Interleaved, &Reading::way) > 0)
+        tilings.push_back(tiled(row, column, true));
+      tilings.push_back(tiled(row, column, false));
+    };
+    if (rank < 2) add(rank, rank == 0 ? 1 : 0);
+    for (std::size_t column = rank; column-- > 0;) {
+      for (std::size_t row = rank; row-- > 0;) {
+        const bool reduces = program_.axes[row].reduced || program_.axes[column].reduced;
+        if (row != column && reduces == (row_length_ > 1)) add(row, column);
+      }
     }
-    const std::int64_t task_elements = tiling_.tiles_per_task * tiling_.rows() * tiling_.columns();
-    if (tiling_.tasks < kEnoughTasks) {
-      tiling_.chunks = std::clamp(task_elements / (4 * kTileElements), std::int64_t{1},
-                                  std::min(kMaxChunks, tiling_.tiles_per_task));
-    }
-    tiling_.caches_values = tiling_.chunks == 1 && task_elements <= kMaxCachedElements;
-    return tiling_;
+    return tilings;
   }
 
  private:
-  [[nodiscard]] bool is_one_tile(const ir::Access& access, std::size_t row,
-                                 std::size_t column) const {
-    for (std::size_t i = 0; i < access.strides.size(); ++i) {
-      if (i != row && i != column && access.strides[i] != 0) return false;
+  [[nodiscard]] Tiling tiled(std::size_t row, std::size_t column, bool interleaves) const {
+    Tiling tiling{
+        .axes = {}, .row_axis = row, .column_axis = column, .may_interleave = interleaves};
+    for (const ir::LoopAxis& axis : program_.axes) tiling.axes.push_back({axis});
+    tiling.axes.resize(program_.axes.size() + 2);
+    tiling.task_axis = !tiling.reduces_along_vectors() ? column
+                       : !tiling.axes[row].reduced     ? row
+                                                       : program_.axes.size();
+    choose_blocks(tiling);
+    for (TiledAxis& axis : tiling.axes) {
+      axis.tiles = ir::ceil_div(axis.extent, axis.block);
+      (axis.reduced ? tiling.tiles_per_task : tiling.tasks) *= axis.tiles;
     }
-    const std::int64_t elements = tiling_.axes[row].extent * tiling_.axes[column].extent;
-    return elements <= kTileElements && 16 * elements <= row_count_ * row_length_;
+    const std::int64_t task_elements = tiling.tiles_per_task * tiling.rows() * tiling.columns();
+    if (tiling.tasks < kEnoughTasks) {
+      tiling.chunks =
+          std::clamp(std::min(task_elements / (4 * kTileElements), row_length_ / kShortestChunk),
+                     std::int64_t{1}, std::min(kMaxChunks, tiling.tiles_per_task));
+    }
+    tiling.caches_values =
+        tiling.chunks == 1 &&
+        task_elements <= (tiling.reduces_along_vectors() ? kMaxKeptElements : kMaxCachedElements);
+    tiling.cycles = cost_.cycles(tiling);
+    return tiling;
   }
 
-  // Cycles for one element, roughly, with vectors along `column` and tiles stacked along `row`.
-  [[nodiscard]] double cost(std::size_t row, std::size_t column) const {
-    const TiledAxis& across = tiling_.axes[column];
-    const auto width = static_cast<double>(across.extent);
-    const auto height = static_cast<double>(tiling_.axes[row].extent);
-    const auto vectors = static_cast<double>(ir::ceil_div(across.extent, lanes_));
-    double cycles = vectors * vector_cost_ / 2 / width;
-    // Starting and ending a row, and then a tile.
-    cycles += (16 + (across.reduced ? 12.0 * reductions_ : 0)) / width + 100 / (width * height);
-    if (!across.reduced) cycles += 0.25 * reductions_ / std::min(height, 4.0);
-    for (const ir::Access& access : program_.accesses) {
-      const std::int64_t along = std::abs(stride_along(access, column));
-      const std::int64_t down = std::abs(stride_along(access, row));
-      if (access.lookup_extent > 0 && along != 1) cycles += 2;
-      if (!needs_packing(access, column)) {
-        // Short rows far apart defeat the prefetcher.
-        if (along == 1 && access.buffer != ir::kNoBuffer && down > 16 * across.extent)
-          cycles += 8 / width;
-      } else if (is_one_tile(access, row, column)) {
-        continue;  // Packed once for all tiles.
-      } else if (down == 0 && height > 1) {
-        cycles += 1 / std::min(height, 32.0);  // Packed once for all rows.
-      } else {
-        cycles += down == 1 && height >= 4 ? 0.5 : along < 16 ? 1 : 4;
-      }
+  void choose_blocks(Tiling& tiling) const {
+    TiledAxis& down = tiling.axes[tiling.row_axis];
+    TiledAxis& across = tiling.axes[tiling.column_axis];
+    bool packs = false, transposes = false;
+    // The most steps of a fold for which a column, and a whole tile, has elements to keep.
+    std::int64_t column_steps = 1, tile_steps = 1;
+    const std::vector<Reading> readings =
+        plan_readings(program_, tiling.column_axis, tiling.may_interleave);
+    for (std::size_t i = 0; i < readings.size(); ++i) {
+      const ir::Access& access = program_.accesses[i];
+      const bool has_rows = stride_along(access, tiling.row_axis) != 0;
+      if (stride_along(access, tiling.column_axis) != 0)
+        column_steps = std::max(column_steps, access.fold_extent);
+      if (readings[i].way != Reading::Way::Packed) continue;
+      packs = true;
+      transposes = transposes || has_rows;
+      if (has_rows) tile_steps = std::max(tile_steps, access.fold_extent);
     }
-    return cycles;
-  }
-
-  void choose_axes() {
-    const std::size_t rank = program_.axes.size();
-    tiling_.row_axis = rank;
-    tiling_.column_axis = rank + 1;
-    double best = std::numeric_limits<double>::infinity();
-    // From the innermost axes out, so that those win a close call.
-    for (std::size_t column = rank; column-- > 0;) {
-      for (std::size_t row = rank; row-- > 0;) {
-        const std::size_t other = rank == 1 ? rank : row;
-        const bool reduces = tiling_.axes[other].reduced || tiling_.axes[column].reduced;
-        if (other == column || reduces != (row_length_ > 1)) continue;
-        const double cycles = cost(other, column);
-        // Other axes mean other code. A small kernel keeps the usual ones unless they are far
-        // worse.
-        const double saved = (best - cycles) * static_cast<double>(row_count_ * row_length_);
-        if (cycles >= 0.95 * best || (saved < kCyclesWorthOtherCode && 3 * cycles > best)) continue;
-        best = cycles;
-        tiling_.row_axis = other;
-        tiling_.column_axis = column;
-      }
-    }
-    tiling_.task_axis = !tiling_.reduces_along_vectors()          ? tiling_.column_axis
-                        : !tiling_.axes[tiling_.row_axis].reduced ? tiling_.row_axis
-                                                                  : rank;
-    if (rank > 0) {
-      const double memory = 0.25 * static_cast<double>(program_.accesses.size());
-      tiling_.cycles = (best + memory) * static_cast<double>(row_count_ * row_length_);
-    }
-  }
-
-  void choose_blocks() {
-    TiledAxis& down = tiling_.axes[tiling_.row_axis];
-    TiledAxis& across = tiling_.axes[tiling_.column_axis];
-    const auto transposes = [&](const ir::Access& access) {
-      return needs_packing(access, tiling_.column_axis) &&
-             stride_along(access, tiling_.row_axis) != 0;
-    };
-    const auto packs = [&](const ir::Access& access) {
-      return needs_packing(access, tiling_.column_axis);
-    };
+    const bool several_passes = cost_.passes() > 1;
+    // So many of the program's elements take as much room as this many floats.
+    const auto fitting = [&](std::int64_t floats) { return floats * cost_.lanes() / floats_; };
 
     std::int64_t elements = kTileElements;
     std::int64_t columns = kTileElements;
-    if (std::ranges::any_of(program_.accesses, transposes)) {
-      columns = std::max(kPackedColumns, kTileElements / down.extent);
+    if (transposes && down.extent <= kTransposedRows) {
+      columns = fitting(kPackedElements) / down.extent;
+    } else if (transposes) {
+      columns = kPackedColumns;
       if (row_length_ == 1) {
-        elements = std::clamp(row_count_ / kEnoughTasks, kTileElements, kTransposedElements);
+        elements =
+            std::clamp(row_count_ / kEnoughTasks, kTileElements, fitting(kTransposedElements));
         columns = std::max(columns, elements / kTransposedRows);
       }
-    } else if (std::ranges::any_of(program_.accesses, packs)) {
+    } else if (packs) {
       columns = std::max(4 * kPackedColumns, kTileElements / down.extent);
     }
     if (down.reduced && !across.reduced) {
       columns = std::min(columns, kAccumulatedColumns);
       // Narrower tasks stay in the cache between passes, if they can be wide enough at all.
-      if (several_passes_ && row_length_ * kPackedColumns <= kMaxCachedElements) {
-        columns = std::clamp(kTileElements / row_length_, kPackedColumns, columns);
-      }
+      if (several_passes && row_length_ * kPackedColumns <= kMaxCachedElements)
+        columns = std::min(std::max(kTileElements / row_length_, kPackedColumns), columns);
     }
+    // What every row of a tile folds over should stay in the first-level cache.
+    if (column_steps > 1) columns = std::min(columns, fitting(kPackedElements) / column_steps);
     // Whole cache lines, so that each tile is aligned if the first is.
-    across.block = std::min(across.extent, ir::round_up(columns, std::int64_t{64}));
+    across.block =
+        std::min(across.extent, std::max(columns / kColumnUnit, std::int64_t{1}) * kColumnUnit);
 
-    std::int64_t rows = elements / across.block;
-    if (across.reduced && !down.reduced && !std::ranges::any_of(program_.accesses, packs)) {
-      rows = (several_passes_ ? kMultiPassElements : kTileElements) / row_length_;
+    std::int64_t rows = elements / across.block / tile_steps;
+    if (across.reduced && !down.reduced && !packs) {
+      rows = (several_passes ? fitting(kMultiPassElements) : kTileElements) / row_length_;
     }
     down.block = std::clamp<std::int64_t>(rows, 1, down.extent);
   }
 
   const ir::LoopProgram& program_;
-  std::int64_t lanes_;
-  Tiling tiling_;
+  LoopCost cost_;
+  std::int64_t floats_;  // In a vector.
   std::int64_t row_length_ = 1;
   std::int64_t row_count_ = 1;
-  int reductions_ = 0;
-  int vector_cost_ = 0;
-  bool several_passes_ = false;
 };
+
+std::vector<ir::LoopProgram> forms_of(const ir::LoopProgram& program) {
+  std::vector<ir::LoopProgram> forms{with_extremes_located(program).value_or(program)};
+  for (const auto other_form : {with_rows_folded, with_short_axes_unrolled}) {
+    if (std::optional<ir::LoopProgram> form = other_form(program))
+      forms.push_back(std::move(*form));
+  }
+  return forms;
+}
 
 }  // namespace
 
-Tiling choose_tiling(const ir::LoopProgram& program, int vector_bytes) {
-  return TilingChooser(program, vector_bytes).choose();
+std::vector<LoopDesign> loop_designs(const ir::LoopProgram& program, int vector_bytes) {
+  std::vector<LoopDesign> designs;
+  for (const ir::LoopProgram& form : forms_of(program)) {
+    for (Tiling& tiling : Tiler(form, vector_bytes).all())
+      designs.push_back({form, std::move(tiling)});
+  }
+  return designs;
+}
+
+LoopDesign design_loop(const ir::LoopProgram& program, int vector_bytes) {
+  std::vector<ir::LoopProgram> forms = forms_of(program);
+  Tiling best;
+  ir::LoopProgram* best_form = nullptr;
+  for (ir::LoopProgram& form : forms) {
+    for (Tiling& tiling : Tiler(form, vector_bytes).all()) {
+      if (best_form != nullptr && !is_worth_changing(best.cycles, tiling.cycles)) continue;
+      best = std::move(tiling);
+      best_form = &form;
+    }
+  }
+  return {std::move(*best_form), std::move(best)};
 }
 
 }  // namespace lazuli::cpu

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backends/cpu/reading.hpp"
 #include "ir/loop_program.hpp"
 
 namespace lazuli::cpu {
@@ -28,24 +29,22 @@ struct Tiling {
   std::int64_t chunks = 1;
   // Whether a task is small enough to keep values from one pass over it to the next.
   bool caches_values = false;
-  double cycles = 0;  // A rough estimate, for the whole program.
+  bool may_interleave = false;
+  double cycles = 0;  // The cost model's estimate, for the whole program.
 
   [[nodiscard]] std::int64_t rows() const { return axes[row_axis].block; }
   [[nodiscard]] std::int64_t columns() const { return axes[column_axis].block; }
   [[nodiscard]] bool reduces_along_vectors() const { return axes[column_axis].reduced; }
 };
 
-Tiling choose_tiling(const ir::LoopProgram& program, int vector_bytes);
+// The form of a program, and its tiling, that the cost model finds cheapest.
+struct LoopDesign {
+  ir::LoopProgram program;
+  Tiling tiling;
+};
 
-// An access's stride along any axis of a tiling.
-inline std::int64_t stride_along(const ir::Access& access, std::size_t axis) {
-  return axis < access.strides.size() ? access.strides[axis] : 0;
-}
-
-// Whether a stage with vectors along `axis` needs the access copied to or from a dense tile.
-inline bool needs_packing(const ir::Access& access, std::size_t axis) {
-  const std::int64_t stride = stride_along(access, axis);
-  return access.buffer >= 0 && access.lookup_extent == 0 && stride != 0 && stride != 1;
-}
+LoopDesign design_loop(const ir::LoopProgram& program, int vector_bytes);
+// All that it chooses from, with the usual one first.
+std::vector<LoopDesign> loop_designs(const ir::LoopProgram& program, int vector_bytes);
 
 }  // namespace lazuli::cpu

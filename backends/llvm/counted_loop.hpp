@@ -45,7 +45,8 @@ llvm::Value* counted_loop(VectorBuilder& builder, const char* name, llvm::Value*
 }
 
 // The same from 0 to a count that is at least 1, in steps of 1. It has no test before the loop, and
-// no values to merge after it, which makes a loop with many values quicker to compile.
+// no values to merge after it, which makes a loop with many values quicker to compile. The body may
+// return a further condition for going on.
 template <class Body>
 void nonempty_loop(VectorBuilder& builder, const char* name, llvm::Value* count, Pack& carried,
                    Body body) {
@@ -62,12 +63,18 @@ void nonempty_loop(VectorBuilder& builder, const char* name, llvm::Value* count,
       },
       carried);
   carried.assign(phis.begin(), phis.end() - 1);
-  body(phis.back(), carried);
+  llvm::Value* goes_on = nullptr;
+  if constexpr (std::is_void_v<decltype(body(phis.back(), carried))>) {
+    body(phis.back(), carried);
+  } else {
+    goes_on = body(phis.back(), carried);
+  }
   carried.push_back(builder.CreateNSWAdd(phis.back(), builder.getInt64(1)));
   for (std::size_t i = 0; i < phis.size(); ++i)
     llvm::cast<llvm::PHINode>(phis[i])->addIncoming(carried[i], builder.GetInsertBlock());
   llvm::BasicBlock* after = builder.new_block((name + std::string("_done")).c_str());
-  builder.CreateCondBr(builder.CreateICmpSLT(carried.pop_back_val(), count), loop, after);
+  llvm::Value* has_more = builder.CreateICmpSLT(carried.pop_back_val(), count);
+  builder.CreateCondBr(goes_on ? builder.CreateAnd(has_more, goes_on) : has_more, loop, after);
   builder.SetInsertPoint(after);
 }
 

@@ -1,21 +1,18 @@
 // A stage as explicit vector code: uniform work first, then for each row its own invariants, a main
 // loop over several vectors at a time, and a loop over the rest, one masked vector at a time.
-#include <llvm/IR/MDBuilder.h>
-
 #include <cstddef>
-#include <ranges>
+#include <map>
 
+#include "backends/llvm/accumulator.hpp"
 #include "backends/llvm/counted_loop.hpp"
 
 namespace lazuli::jit {
 namespace {
 
+using cpu::kAddedNarrow;
 using ir::Instr;
 using ir::InstrId;
 using llvm::Value;
-
-// So many float32 values are added before they are widened, at no real cost in accuracy.
-constexpr std::int64_t kRowsInRegisters = 16;
 
 // Lanes fill a register at 32 bits, unless every value that is not a bool has 64.
 int choose_lanes(const Host& host, const Stage& stage, const std::vector<Variation>& variations) {
@@ -33,11 +30,23 @@ int choose_lanes(const Host& host, const Stage& stage, const std::vector<Variati
 std::vector<Variation> find_variations(const Stage& stage) {
   std::vector<Variation> variations;
   for (const Instr& instr : stage.instrs) {
-    Variation variation = instr.access < 0 ? Variation::Uniform : stage.operands[instr.access];
+    Variation variation =
+        instr.access < 0 ? Variation::Uniform : stage.operands[instr.access].variation;
     for (const InstrId arg : instr.args) variation = std::max(variation, variations[arg]);
     variations.push_back(std::min(variation, Variation::Contiguous));
   }
   return variations;
+}
+
+// Which values change with the steps of a fold, and so are computed inside it.
+std::vector<bool> find_stepping(const Stage& stage) {
+  std::vector<bool> steps;
+  for (const Instr& instr : stage.instrs) {
+    steps.push_back(instr.kind != Instr::Kind::Fold &&
+                    ((instr.access >= 0 && stage.operands[instr.access].steps) ||
+                     std::ranges::any_of(instr.args, [&](InstrId arg) { return steps[arg]; })));
+  }
+  return steps;
 }
 
 class StageEmitter {
@@ -45,32 +54,29 @@ class StageEmitter {
   StageEmitter(llvm::Module& module, const Host& host, const std::string& name, const Stage& stage)
       : stage_(stage),
         variations_(find_variations(stage)),
+        stepping_(find_stepping(stage)),
         builder_(module, host, choose_lanes(host, stage, variations_), name, "piip"),
         values_(stage.instrs.size()),
-        operands_(stage.operands.size()) {}
+        operands_(builder_, stage) {
+    for (const Accumulation& sum : stage.accumulations)
+      sums_.emplace_back(builder_, operands_, stage, sum);
+    for (int i = 0; i < std::ssize(stage.operands); ++i) {
+      if (operands_.row_stride(i) != nullptr) with_rows_.push_back(i);
+    }
+  }
 
   void emit() {
-    for (const Instr& instr : stage_.instrs) {
-      if (instr.access >= 0)
-        describe(instr.access, instr.dtype, instr.kind == Instr::Kind::Position);
-    }
-    for (const ir::Store& store : stage_.stores) {
-      describe(store.access, stage_.instrs[store.value].dtype, false);
-    }
-    for (const Accumulation& sum : stage_.accumulations) describe(sum.operand, sum.dtype, false);
-    for (const Prefetch& next : stage_.prefetches) describe(next.operand, next.dtype, false);
     if (stage_.can_stream) {
-      stream_ = builder_.CreateIsNotNull(builder_.CreateLoad(builder_.getInt64Ty(), control(0)));
+      stream_ = builder_.CreateIsNotNull(
+          builder_.CreateLoad(builder_.getInt64Ty(), operands_.control(0)));
     }
     compute(Variation::Uniform, {});
     Pack starts;
-    if (only_sums_columns()) {
-      counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1), kRowsInRegisters,
+    if (stage_.stores.empty() && !sums_.empty() && sums_[0].has_columns()) {
+      counted_loop(builder_, "row", builder_.getInt64(0), builder_.parameter(1), kAddedNarrow,
                    starts, [&](Value* row, Pack& /*carried*/) { emit_rows(row); });
     } else {
-      for (const Operand& operand : operands_) {
-        if (operand.row_stride != nullptr) starts.push_back(operand.start);
-      }
+      for (const int operand : with_rows_) starts.push_back(operands_.starts[operand]);
       nonempty_loop(builder_, "row", builder_.parameter(1), starts,
                     [&](Value* /*row*/, Pack& carried) { emit_row(carried); });
     }
@@ -78,165 +84,173 @@ class StageEmitter {
   }
 
  private:
-  struct Operand {
-    DType dtype = DType::Unknown;
-    Value* start = nullptr;  // An address or a position: of the tile, and then of the row.
-    Value* row_stride = nullptr;
-  };
-  // The part of a row that code is being emitted for. Hoisted code has no column.
-  struct Span {
-    Value* column = nullptr;
-    int vectors = 1;
-    Value* mask = nullptr;
-  };
-
-  Value* field(int operand, std::size_t offset, llvm::Type* type) {
-    return builder_.CreateLoad(
-        type, builder_.CreateConstGEP1_64(builder_.getInt8Ty(), builder_.parameter(0),
-                                          operand * sizeof(TileOperand) + offset));
-  }
-  Value* field(int operand, std::size_t offset) {
-    return field(operand, offset, builder_.getInt64Ty());
-  }
-  Value* control(std::size_t offset) {
-    return builder_.CreateConstGEP1_64(builder_.getInt8Ty(), builder_.parameter(3), offset);
-  }
-
-  void describe(int number, DType dtype, bool is_position) {
-    Operand& operand = operands_[number];
-    operand.dtype = dtype;
-    operand.start = is_position ? field(number, 0) : field(number, 0, builder_.getPtrTy());
-    if (stage_.operands[number] != Variation::Uniform) {
-      operand.row_stride = field(number, offsetof(TileOperand, row_stride));
-    }
-  }
-
-  Value* advance(const Operand& operand, Value* start, Value* elements) {
-    if (!start->getType()->isPointerTy()) return builder_.CreateAdd(start, elements);
-    return builder_.CreateGEP(builder_.stored_type(operand.dtype), start, elements);
-  }
-
-  // More vectors at a time hide more latency, but take longer to compile.
+  // More vectors at a time hide more latency, but take longer to compile. The processor overlaps
+  // short bodies by itself, and so it does the independent parts of a long one.
   [[nodiscard]] int choose_interleave() const {
     int cost = 0;
+    std::vector<int> chains(stage_.instrs.size());
     for (std::size_t i = 0; i < stage_.instrs.size(); ++i) {
       const Instr& instr = stage_.instrs[i];
       if (variations_[i] < Variation::Contiguous) continue;
-      if (instr.kind == Instr::Kind::Lookup) return 1;
-      cost += instr.kind == Instr::Kind::Apply ? info(instr.op).cost : 1;
+      if (instr.kind == Instr::Kind::Lookup ||
+          (instr.kind == Instr::Kind::Fold && instr.bits == cpu::kSearch))
+        return 1;
+      const int own = instr.kind == Instr::Kind::Apply ? info(instr.op).cost
+                      : instr.access >= 0              ? stage_.operands[instr.access].spacing *
+                                                             stage_.operands[instr.access].spacing
+                                                       : 1;
+      cost += own;
+      for (const InstrId arg : instr.args) chains[i] = std::max(chains[i], chains[arg]);
+      chains[i] += own;
     }
-    return cost <= 48 ? 4 : cost <= 200 ? 2 : 1;
+    const bool is_one_chain = cost > 0 && 4 * std::ranges::max(chains) > 3 * cost;
+    if (stage_.is_major && is_one_chain) return cost <= 400 ? 4 : 2;
+    return cost <= 48 ? 4 : cost <= (stage_.is_major || is_one_chain ? 400 : 200) ? 2 : 1;
   }
 
-  void move_to_row(Value* row) {
-    for (Operand& operand : operands_) {
-      if (operand.row_stride == nullptr) continue;
-      operand.start = advance(operand, operand.start, builder_.CreateMul(row, operand.row_stride));
-    }
-    compute(Variation::PerRow, {});
-  }
-
-  // The main loop, and then the tail.
+  // Loops that carry totals. `body(index)` adds to them.
   template <class Body>
-  void for_each_span(int vectors, Pack& totals, Body body) {
-    Value* columns = builder_.parameter(2);
-    Value* done = builder_.getInt64(0);
-    if (!stage_.is_minor) {
-      const int step = vectors * builder_.lanes();
-      done = counted_loop(
-          builder_, "main", done, builder_.CreateSub(columns, builder_.getInt64(step - 1)), step,
-          totals, [&](Value* column, Pack& carried) { body(Span{column, vectors}, carried); });
-    }
-    counted_loop(builder_, "tail", done, columns, builder_.lanes(), totals,
-                 [&](Value* column, Pack& carried) {
-                   Value* mask =
-                       builder_.first_lanes(builder_.CreateSub(columns, column), builder_.lanes());
-                   body(Span{column, 1, mask}, carried);
-                 });
+  Value* loop_with(std::span<Totals> totals, const char* name, Value* begin, Value* end,
+                   std::int64_t step, Body body) {
+    Pack list;
+    const auto gather = [&](Pack& into) {
+      into.clear();
+      for (const Totals& each : totals) each.append_to(into);
+    };
+    const auto spread = [&](std::span<Value* const> from) {
+      for (Totals& each : totals) each.take_from(from);
+    };
+    gather(list);
+    Value* done =
+        counted_loop(builder_, name, begin, end, step, list, [&](Value* index, Pack& carried) {
+          spread(carried);
+          body(index);
+          gather(carried);
+        });
+    spread(list);
+    return done;
   }
 
-  [[nodiscard]] bool only_sums_columns() const {
-    return stage_.stores.empty() && !stage_.accumulations.empty() &&
-           stage_.operands[stage_.accumulations[0].operand] == Variation::Contiguous;
+  // Returns the first column that it leaves.
+  template <class Body>
+  Value* main_loop(Value* begin, int vectors, std::span<Totals> totals, Body body) {
+    if (stage_.is_minor) return begin;
+    const int step = vectors * builder_.lanes();
+    return loop_with(totals, "main", begin,
+                     builder_.CreateSub(builder_.parameter(2), builder_.getInt64(step - 1)), step,
+                     [&](Value* column) { body(Span{column, vectors}); });
+  }
+
+  template <class Body>
+  void masked_loop(Value* begin, Value* end, std::span<Totals> totals, Body body) {
+    loop_with(totals, "tail", begin, end, builder_.lanes(), [&](Value* column) {
+      Value* left = builder_.CreateSub(end, column);
+      body(Span{column, 1, builder_.first_lanes(left, builder_.lanes()), left});
+    });
+  }
+
+  template <class Body>
+  void for_each_span(int vectors, std::span<Totals> totals, Body body) {
+    masked_loop(main_loop(builder_.getInt64(0), vectors, totals, body), builder_.parameter(2),
+                totals, body);
+  }
+
+  // To stream, a row starts with the columns up to a vector's boundary. The masked loop runs those
+  // too, so that its code is there only once.
+  template <class Body>
+  void for_each_aligned_span(int vectors, Body body) {
+    const ir::Store& store = stage_.stores[0];
+    Value *columns = builder_.parameter(2), *zero = builder_.getInt64(0);
+    Value* first = builder_.CreateUDiv(
+        builder_.CreatePtrToInt(operands_.starts[store.access], builder_.getInt64Ty()),
+        builder_.getInt64(itemsize(stage_.instrs[store.value].dtype)));
+    Value* head = builder_.CreateSelect(
+        stream_, builder_.CreateAnd(builder_.CreateNeg(first), builder_.lanes() - 1), zero);
+    llvm::BasicBlock* before = builder_.GetInsertBlock();
+    llvm::BasicBlock* ends = builder_.new_block("ends");
+    builder_.CreateBr(ends);
+    builder_.SetInsertPoint(ends);
+    llvm::PHINode* begin = builder_.CreatePHI(zero->getType(), 2);
+    llvm::PHINode* end = builder_.CreatePHI(zero->getType(), 2);
+    begin->addIncoming(zero, before);
+    end->addIncoming(head, before);
+    masked_loop(begin, end, {}, body);
+    llvm::BasicBlock* middle = builder_.new_block("middle");
+    llvm::BasicBlock* done = llvm::BasicBlock::Create(builder_.getContext(), "columns_done");
+    builder_.CreateCondBr(builder_.CreateICmpEQ(end, columns), done, middle);
+    builder_.SetInsertPoint(middle);
+    Value* rest = main_loop(end, vectors, {}, body);
+    begin->addIncoming(rest, builder_.GetInsertBlock());
+    end->addIncoming(columns, builder_.GetInsertBlock());
+    builder_.CreateBr(ends);
+    done->insertInto(ends->getParent());
+    builder_.SetInsertPoint(done);
   }
 
   // Goes down several rows for each span, so that the totals of its columns stay in registers.
   void emit_rows(Value* first) {
-    const std::vector<Accumulation>& sums = stage_.accumulations;
-    const auto partial_type = [&](const Accumulation& sum) {
-      return sum.reduction == ir::Op::Prod ? sum.dtype : stage_.instrs[sum.value].dtype;
-    };
-    Value* end = builder_.CreateBinaryIntrinsic(
-        llvm::Intrinsic::smin, builder_.parameter(1),
-        builder_.CreateAdd(first, builder_.getInt64(kRowsInRegisters)));
-    const std::vector<Operand> at_top = operands_;
-    Pack nothing;
+    Value* end =
+        builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, builder_.parameter(1),
+                                       builder_.CreateAdd(first, builder_.getInt64(kAddedNarrow)));
+    const StageOperands::Starts at_top = operands_.starts;
     for_each_span(
-        std::min(choose_interleave(), sums.size() > 1 ? 2 : 4), nothing,
-        [&](const Span& span, Pack& /*carried*/) {
-          Pack partials;
-          for (const Accumulation& sum : sums)
-            partials.append(span.vectors,
-                            builder_.constant(ir::identity(sum.reduction, partial_type(sum)),
-                                              partial_type(sum)));
-          const auto share = [&](Pack& all, std::size_t i) {
-            return std::span(all).subspan(i * span.vectors, span.vectors);
-          };
-          counted_loop(builder_, "down", first, end, 1, partials, [&](Value* row, Pack& carried) {
-            move_to_row(row);
-            emit_values(span);
-            for (std::size_t i = 0; i < sums.size(); ++i) {
-              const DType dtype = partial_type(sums[i]);
-              const Pack parts =
-                  builder_.cast(values_[sums[i].value], stage_.instrs[sums[i].value].dtype, dtype);
-              const std::span<Value*> own = share(carried, i);
-              std::ranges::copy(builder_.apply(ir::combiner(sums[i].reduction), dtype,
-                                               Pack(own.begin(), own.end()), parts),
-                                own.begin());
+        std::min(choose_interleave(), sums_.size() > 1 ? 2 : 4), {}, [&](const Span& span) {
+          std::vector<Totals> totals;
+          for (Accumulator& sum : sums_) totals.push_back(sum.start(span.vectors, true));
+          loop_with(totals, "down", first, end, 1, [&](Value* row) {
+            for (const int i : with_rows_) {
+              operands_.starts[i] =
+                  operands_.advance(i, at_top[i], builder_.CreateMul(row, operands_.row_stride(i)));
             }
+            compute(Variation::PerRow, {});
+            emit_values(span);
+            for (std::size_t i = 0; i < sums_.size(); ++i)
+              sums_[i].add(totals[i], sums_[i].parts(values_));
           });
-          operands_ = at_top;
-          for (std::size_t i = 0; i < sums.size(); ++i) {
-            const std::span<Value*> own = share(partials, i);
-            accumulate_columns(sums[i], span, Pack(own.begin(), own.end()), partial_type(sums[i]));
-          }
+          operands_.starts = at_top;
+          for (std::size_t i = 0; i < sums_.size(); ++i) sums_[i].store_columns(totals[i], span);
         });
   }
 
   // Moves `starts`, which has those of the operands that have rows, on to the next row.
   void emit_row(Pack& starts) {
-    auto moving = operands_ | std::views::filter([](const Operand& operand) {
-                    return operand.row_stride != nullptr;
-                  });
-    for (std::size_t i = 0; Operand& operand : moving) operand.start = starts[i++];
+    for (std::size_t i = 0; i < starts.size(); ++i) operands_.starts[with_rows_[i]] = starts[i];
     compute(Variation::PerRow, {});
-    Pack totals;
-    for (const Accumulation& sum : stage_.accumulations) {
-      totals.push_back(builder_.constant(ir::identity(sum.reduction, sum.dtype), sum.dtype));
+    std::vector<Totals> totals;
+    for (Accumulator& sum : sums_) {
+      if (!sum.has_columns()) totals.push_back(sum.start(1, false));
     }
-
-    for_each_span(choose_interleave(), totals,
-                  [&](const Span& span, Pack& carried) { emit_span(span, carried); });
-    for (std::size_t i = 0; i < totals.size(); ++i) {
-      const Accumulation& sum = stage_.accumulations[i];
-      if (stage_.operands[sum.operand] != Variation::Contiguous) finish_row(sum, totals[i]);
+    const auto body = [&](const Span& span) { emit_span(span, totals); };
+    if (stage_.aligns_rows) {
+      for_each_aligned_span(choose_interleave(), body);
+    } else {
+      for_each_span(choose_interleave(), totals, body);
     }
-    for (std::size_t i = 0; const Operand& operand : moving)
-      starts[i++] = advance(operand, operand.start, operand.row_stride);
+    for (std::size_t i = 0; i < totals.size(); ++i) sums_[i].store_row(totals[i]);
+    for (std::size_t i = 0; i < starts.size(); ++i)
+      starts[i] = operands_.advance(with_rows_[i], starts[i], operands_.row_stride(with_rows_[i]));
   }
 
   void emit_values(const Span& span) {
-    if (span.mask == nullptr) prefetch(span);
+    for (const Prefetch& next : stage_.prefetches) operands_.prefetch(next.operand, span);
     compute(Variation::Contiguous, span);
   }
 
-  void emit_span(const Span& span, Pack& totals) {
+  void emit_span(const Span& span, std::span<Totals> totals) {
     emit_values(span);
-    for (std::size_t i = 0; i < totals.size(); ++i)
-      accumulate(stage_.accumulations[i], span, totals[i]);
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      if (sums_[i].has_columns()) {
+        sums_[i].store_columns(sums_[i].parts(values_), span);
+      } else {
+        sums_[i].add_along_row(totals[i], sums_[i].parts(values_), span);
+      }
+    }
+    std::map<int, llvm::SmallVector<Pack, 1>> stores;
+    for (const ir::Store& store : stage_.stores)
+      stores[store.access].push_back(values_[store.value]);
     const auto store_all = [&](bool streaming) {
-      for (const ir::Store& store : stage_.stores)
-        write(store.access, span, values_[store.value], streaming);
+      for (const auto& [operand, values] : stores)
+        operands_.write(operand, span, values, streaming);
     };
     if (stream_ == nullptr || span.mask != nullptr) {
       store_all(false);
@@ -254,28 +268,22 @@ class StageEmitter {
     builder_.SetInsertPoint(next);
   }
 
-  void prefetch(const Span& span) {
-    for (const Prefetch& next : stage_.prefetches) {
-      const Operand& operand = operands_[next.operand];
-      Value* first = advance(operand, operand.start, span.column);
-      const std::size_t bytes = span.vectors * builder_.lanes() * itemsize(next.dtype);
-      for (std::size_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes)
-        builder_.prefetch(builder_.CreateConstGEP1_64(builder_.getInt8Ty(), first, offset));
-    }
-  }
-
   void compute(Variation variation, const Span& span) {
-    for (std::size_t i = 0; i < stage_.instrs.size(); ++i) {
-      if (variations_[i] == variation) values_[i] = value_of(stage_.instrs[i], span);
+    for (InstrId id = 0; id < std::ssize(values_); ++id) {
+      if (variations_[id] != variation || stepping_[id]) continue;
+      const Instr& instr = stage_.instrs[id];
+      values_[id] = instr.kind == Instr::Kind::Fold ? fold(id, span) : value_of(instr, span);
     }
   }
 
   Pack value_of(const Instr& instr, const Span& span) {
     switch (instr.kind) {
       case Instr::Kind::Constant: return {builder_.constant(instr.bits, instr.dtype)};
-      case Instr::Kind::Position: return positions(instr.access, span, instr.dtype, true);
-      case Instr::Kind::Load: return read(instr.access, operands_[instr.access].start, span);
-      case Instr::Kind::Lookup: return look_up(instr, span);
+      case Instr::Kind::Position: return operands_.positions(instr.access, span, instr.dtype, true);
+      case Instr::Kind::Load: return operands_.load(instr, span);
+      case Instr::Kind::Lookup:
+        return operands_.look_up(instr, values_[instr.args[0]][0],
+                                 variations_[instr.args[0]] < Variation::Contiguous, span);
       default: {
         llvm::SmallVector<Pack, 3> args;
         for (const InstrId arg : instr.args) args.push_back(values_[arg]);
@@ -284,160 +292,77 @@ class StageEmitter {
     }
   }
 
-  Value* column_of(const Span& span, int vector) {
-    return builder_.CreateAdd(span.column,
-                              builder_.getInt64(std::int64_t{vector} * builder_.lanes()));
-  }
-
-  // Each lane's distance from the start of the row, plus that start itself if `absolute`.
-  Pack positions(int operand, const Span& span, DType dtype, bool absolute) {
-    llvm::Type* type = builder_.stored_type(dtype);
-    const auto spread = [&](Value* x) { return builder_.splat(builder_.CreateTrunc(x, type)); };
-    Value* start = absolute ? operands_[operand].start : builder_.getInt64(0);
-    if (stage_.operands[operand] < Variation::Contiguous) return {spread(start)};
-    Value* stride = stage_.operands[operand] == Variation::Contiguous
-                        ? builder_.getInt64(1)
-                        : field(operand, offsetof(TileOperand, column_stride));
-    Value* steps =
-        builder_.CreateMul(builder_.lane_numbers(type, builder_.lanes()), spread(stride));
-    Pack result;
-    for (int i = 0; i < span.vectors; ++i) {
-      Value* first = builder_.CreateAdd(start, builder_.CreateMul(column_of(span, i), stride));
-      result.push_back(builder_.CreateAdd(spread(first), steps));
+  // The operand of a fold at one of its steps.
+  Pack step_of(const Instr& fold, Value* step, const Span& span) {
+    std::vector<bool> is_inside(fold.args[0] + 1);
+    is_inside.back() = true;
+    for (InstrId id = fold.args[0]; id >= 0; --id) {
+      is_inside[id] = is_inside[id] && stepping_[id];
+      for (const InstrId arg : stage_.instrs[id].args)
+        is_inside[arg] = is_inside[arg] || is_inside[id];
     }
-    return result;
-  }
-
-  Pack read(int number, Value* start, const Span& span) {
-    const Operand& operand = operands_[number];
-    llvm::Type* element = builder_.stored_type(operand.dtype);
-    if (stage_.operands[number] < Variation::Contiguous) {
-      return {
-          builder_.from_stored(builder_.splat(builder_.CreateLoad(element, start)), operand.dtype)};
-    }
-    llvm::Type* type = builder_.vector_of(element);
-    Pack result;
-    for (int i = 0; i < span.vectors; ++i) {
-      Value* stored = builder_.load(type, advance(operand, start, column_of(span, i)), span.mask);
-      result.push_back(builder_.from_stored(stored, operand.dtype));
-    }
-    return result;
-  }
-
-  void write(int number, const Span& span, const Pack& value, bool streaming) {
-    const Operand& operand = operands_[number];
-    for (int i = 0; i < span.vectors; ++i) {
-      Value* address = advance(operand, operand.start, column_of(span, i));
-      llvm::Instruction* store = builder_.store(
-          builder_.to_stored(value[i % value.size()], operand.dtype), address, span.mask);
-      const std::size_t bytes = builder_.lanes() * itemsize(operand.dtype);
-      if (streaming && bytes >= 16) {
-        llvm::cast<llvm::StoreInst>(store)->setAlignment(
-            llvm::Align(std::min<std::size_t>(bytes, builder_.host().vector_bytes)));
-        store->setMetadata(llvm::LLVMContext::MD_nontemporal,
-                           llvm::MDNode::get(builder_.getContext(),
-                                             llvm::ConstantAsMetadata::get(builder_.getInt32(1))));
+    const StageOperands::Starts outside = operands_.starts;
+    for (InstrId id = 0; id <= fold.args[0]; ++id) {
+      if (!is_inside[id]) continue;
+      if (const int i = stage_.instrs[id].access; i >= 0 && stage_.operands[i].steps) {
+        Value* stride = operands_.field(i, offsetof(TileOperand, fold_stride));
+        operands_.starts[i] = operands_.advance(i, outside[i], builder_.CreateMul(step, stride));
       }
+      values_[id] = value_of(stage_.instrs[id], span);
     }
+    operands_.starts = outside;
+    return values_[fold.args[0]];
   }
 
-  // Wraps negative indices, reports any that is still out of range, and puts 0 in its place.
-  Value* checked_indices(int operand, Value* given, Value* mask) {
-    Value* zero = builder_.constant(0, DType::Int64);
-    Value* extent = builder_.splat(field(operand, offsetof(TileOperand, lookup_extent)));
-    if (mask != nullptr) given = builder_.CreateSelect(mask, given, zero);
-    Value* index =
-        builder_.CreateAdd(given, builder_.CreateSelect(builder_.CreateIsNeg(given), extent, zero));
-    Value* bad = builder_.CreateICmpUGE(index, extent);
-    llvm::BasicBlock* report = builder_.new_block("bad_index");
-    llvm::BasicBlock* next = builder_.new_block("checked");
-    builder_.CreateCondBr(builder_.CreateOrReduce(bad), report, next,
-                          llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
-    builder_.SetInsertPoint(report);
-    builder_.CreateStore(builder_.getInt64(operand),
-                         control(offsetof(TileControl, failed_operand)));
-    builder_.CreateAlignedStore(builder_.CreateSelect(bad, given, zero),
-                                control(offsetof(TileControl, bad_indices)), llvm::Align(8));
-    builder_.CreateBr(next);
-    builder_.SetInsertPoint(next);
-    return builder_.CreateSelect(bad, zero, index);
-  }
-
-  Pack look_up(const Instr& instr, const Span& span) {
-    const int number = instr.access;
-    const Operand& operand = operands_[number];
-    const bool one_index = variations_[instr.args[0]] < Variation::Contiguous;
-    Value* given = values_[instr.args[0]][0];
-    Value* stride = field(number, offsetof(TileOperand, lookup_stride));
-    if (one_index && stage_.operands[number] != Variation::Strided) {  // As in an embedding.
-      Value* index =
-          builder_.CreateExtractElement(checked_indices(number, given, nullptr), std::uint64_t{0});
-      return read(number, advance(operand, operand.start, builder_.CreateMul(index, stride)), span);
-    }
-    Value* offsets = builder_.CreateAdd(
-        builder_.CreateMul(checked_indices(number, given, span.mask), builder_.splat(stride)),
-        positions(number, span, DType::Int64, false)[0]);
-    llvm::Type* type = builder_.vector_of(builder_.stored_type(operand.dtype));
-    Value* stored = builder_.CreateMaskedGather(type, advance(operand, operand.start, offsets),
-                                                llvm::Align(itemsize(operand.dtype)), span.mask,
-                                                llvm::Constant::getNullValue(type));
-    return {builder_.from_stored(stored, operand.dtype)};
-  }
-
-  void accumulate_columns(const Accumulation& sum, const Span& span, const Pack& parts,
-                          DType dtype) {
-    const Pack old = read(sum.operand, operands_[sum.operand].start, span);
-    write(sum.operand, span,
-          builder_.apply(ir::combiner(sum.reduction), sum.dtype, old,
-                         builder_.cast(parts, dtype, sum.dtype)),
-          false);
-  }
-
-  void accumulate(const Accumulation& sum, const Span& span, Value*& total) {
-    const ir::Op combine = ir::combiner(sum.reduction);
-    DType dtype = stage_.instrs[sum.value].dtype;
-    Pack parts = values_[sum.value];
-    if (stage_.operands[sum.operand] == Variation::Contiguous) {
-      accumulate_columns(sum, span, parts, dtype);
-      return;
-    }
-    // A few floats can be added before they are widened, at no real cost in accuracy. A product
-    // could overflow that way.
-    if (sum.reduction == ir::Op::Prod)
-      parts = builder_.cast(parts, std::exchange(dtype, sum.dtype), sum.dtype);
-    parts.resize(span.vectors, parts[0]);
-    while (parts.size() > 1) {
-      const auto middle = parts.begin() + parts.size() / 2;
-      parts =
-          builder_.apply(combine, dtype, Pack(parts.begin(), middle), Pack(middle, parts.end()));
-    }
-    if (span.mask != nullptr) {
-      parts[0] = builder_.CreateSelect(
-          span.mask, parts[0], builder_.constant(ir::identity(sum.reduction, dtype), dtype));
-    }
-    total = builder_.apply(combine, sum.dtype, {total}, builder_.cast(parts, dtype, sum.dtype))[0];
-  }
-
-  // Combines the lanes of a row's total, and then that with what the operand already holds.
-  void finish_row(const Accumulation& sum, Value* total) {
-    const auto combine = [&](Value* a, Value* b) {
-      return builder_.apply(ir::combiner(sum.reduction), sum.dtype, {a}, {b})[0];
+  // It rounds as a Reduce does whose vectors lie across its rows.
+  Pack fold(InstrId id, const Span& span) {
+    const Instr& instr = stage_.instrs[id];
+    const int vectors = variations_[id] == Variation::Contiguous ? span.vectors : 1;
+    const auto start = [&](DType dtype) {
+      return Pack(vectors, builder_.constant(ir::identity(instr.op, dtype), dtype));
     };
-    for (int distance = builder_.lanes() / 2; distance > 0; distance /= 2) {
-      llvm::SmallVector<int, kMaxLanes> upper(builder_.lanes(), llvm::PoisonMaskElem);
-      for (int lane = 0; lane < distance; ++lane) upper[lane] = lane + distance;
-      total = combine(total, builder_.CreateShuffleVector(total, upper));
-    }
-    Value* address = operands_[sum.operand].start;
-    total = builder_.to_stored(combine(read(sum.operand, address, {})[0], total), sum.dtype);
-    builder_.CreateStore(builder_.CreateExtractElement(total, std::uint64_t{0}), address);
+    const auto add = [&](Pack& total, DType dtype, const Pack& parts) {
+      total = builder_.apply(ir::combiner(instr.op), dtype, total,
+                             builder_.cast(parts, instr.dtype, dtype));
+    };
+    const auto over = [&](Value* first, Value* count) {
+      const bool widens = instr.op == ir::Op::Prod && instr.dtype == DType::Float32;
+      const DType dtype = widens ? DType::Float64 : instr.dtype;
+      Pack total = start(dtype);
+      nonempty_loop(builder_, "fold", count, total, [&](Value* step, Pack& carried) {
+        add(carried, dtype, step_of(instr, builder_.CreateAdd(first, step), span));
+        return instr.bits == cpu::kSearch ? is_still_searching(instr, carried[0]) : nullptr;
+      });
+      return builder_.cast(total, dtype, instr.dtype);
+    };
+    Value* steps = operands_.field(instr.access, offsetof(TileOperand, fold_extent));
+    if (instr.bits != cpu::kLongFold) return over(builder_.getInt64(0), steps);
+    Pack total = start(DType::Float64);
+    counted_loop(builder_, "folds", builder_.getInt64(0), steps, kAddedNarrow, total,
+                 [&](Value* first, Pack& carried) {
+                   Value* count = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin,
+                                                                 builder_.CreateSub(steps, first),
+                                                                 builder_.getInt64(kAddedNarrow));
+                   add(carried, DType::Float64, over(first, count));
+                 });
+    return builder_.cast(total, DType::Float64, instr.dtype);
+  }
+
+  // Whether some lane has nothing below the constant that stands for no position.
+  Value* is_still_searching(const Instr& fold, Value* least) {
+    const Pack& none = values_[stage_.instrs[fold.args[0]].args[2]];
+    return builder_.CreateOrReduce(
+        builder_.apply(ir::Op::Le, DType::Bool, fold.dtype, std::array{none, Pack{least}})[0]);
   }
 
   const Stage& stage_;
   std::vector<Variation> variations_;
+  std::vector<bool> stepping_;
   VectorBuilder builder_;
   std::vector<Pack> values_;
-  std::vector<Operand> operands_;
+  StageOperands operands_;
+  std::vector<Accumulator> sums_;
+  std::vector<int> with_rows_;  // The operands that move from row to row.
   Value* stream_ = nullptr;
 };
 

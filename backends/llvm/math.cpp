@@ -1,17 +1,13 @@
-// Functions of real numbers. float32 exp, log, tanh, erf, sin and cos are inlined, and within 4 ulp
-// of the true value for every input, as gelu is within 8; the rest call SLEEF. The polynomials are
-// minimax fits, weighted for the relative error of the final result, with the lowest coefficient
-// first.
-#include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsX86.h>
+// Functions of real numbers. exp, log, tanh, erf, sin, cos and asin are inlined, and within 4 ulp
+// of the true value, as gelu is within 8; the rest call SLEEF. The polynomials are minimax fits,
+// weighted for the relative error of the final result, with the lowest coefficient first.
 #include <llvm/IR/MDBuilder.h>
-#include <llvm/IR/Module.h>
 
 #include <array>
 #include <limits>
 #include <numbers>
 
-#include "backends/llvm/vectors.hpp"
+#include "backends/llvm/sleef.hpp"
 #include "ir/gelu.hpp"
 
 namespace lazuli::jit {
@@ -19,146 +15,23 @@ namespace {
 
 using ir::Op;
 using llvm::Value;
-using Predicate = llvm::CmpInst::Predicate;
-using Opcode = llvm::Instruction::BinaryOps;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The logarithm of 0, of a negative number, of infinity and of NaN.
+Number with_special_logs(const Number& x, const Number& finite) {
+  const Number not_positive =
+      x.is(Predicate::FCMP_OEQ, 0)
+          .select(x.of(-kInfinity), x.of(std::numeric_limits<double>::quiet_NaN()));
+  return x.is(Predicate::FCMP_OGT, 0)
+      .select(x.is(Predicate::FCMP_OLT, kInfinity).select(finite, x), not_positive);
+}
+
+namespace narrow {
+
 constexpr int kFractionBits = 23;
 // Adding this to a small float rounds it to an integer, which is then in the sum's low bits.
 constexpr double kRounder = 0x1.8p23;
-
-// A pack of float or integer vectors, with the operators that make the formulas below readable.
-class Number {
- public:
-  Number(VectorBuilder& builder, Pack pack) : builder_(&builder), pack_(std::move(pack)) {}
-
-  [[nodiscard]] const Pack& pack() const { return pack_; }
-  [[nodiscard]] bool is_real() const { return pack_[0]->getType()->isFPOrFPVectorTy(); }
-
-  // A constant of the same type.
-  [[nodiscard]] Number of(double value) const {
-    llvm::Type* type = pack_[0]->getType();
-    return with({builder_->from_table(
-        is_real() ? llvm::ConstantFP::get(type, value)
-                  : llvm::ConstantInt::get(type, static_cast<std::int64_t>(value), true))});
-  }
-
-  Number operator+(const Number& b) const { return binary(Opcode::FAdd, Opcode::Add, b); }
-  Number operator-(const Number& b) const { return binary(Opcode::FSub, Opcode::Sub, b); }
-  Number operator*(const Number& b) const { return binary(Opcode::FMul, Opcode::Mul, b); }
-  Number operator/(const Number& b) const { return binary(Opcode::FDiv, Opcode::SDiv, b); }
-  Number operator-() const {
-    return each([&](Value* x) { return builder_->CreateFNeg(x); });
-  }
-  Number operator+(double b) const { return *this + of(b); }
-  Number operator-(double b) const { return *this - of(b); }
-  Number operator*(double b) const { return *this * of(b); }
-  Number operator&(const Number& b) const { return binary(Opcode::And, Opcode::And, b); }
-  Number operator|(const Number& b) const { return binary(Opcode::Or, Opcode::Or, b); }
-  Number operator^(const Number& b) const { return binary(Opcode::Xor, Opcode::Xor, b); }
-  Number operator<<(int count) const {
-    return each([&](Value* x) { return builder_->CreateShl(x, count); });
-  }
-  Number operator>>(int count) const {
-    return each([&](Value* x) { return builder_->CreateAShr(x, count); });
-  }
-
-  [[nodiscard]] Number is(Predicate predicate, const Number& other) const {
-    return each([&](Value* a, Value* b) { return builder_->CreateCmp(predicate, a, b); }, other);
-  }
-  [[nodiscard]] Number is(Predicate predicate, double value) const {
-    return is(predicate, of(value));
-  }
-  [[nodiscard]] Number select(const Number& yes, const Number& no) const {
-    return each([&](Value* c, Value* a, Value* b) { return builder_->CreateSelect(c, a, b); }, yes,
-                no);
-  }
-  // Both leave NaN as it is.
-  [[nodiscard]] Number at_most(double bound) const {
-    const Number limit = of(bound);
-    return is(Predicate::FCMP_OGT, limit).select(limit, *this);
-  }
-  [[nodiscard]] Number at_least(double bound) const {
-    const Number limit = of(bound);
-    return is(Predicate::FCMP_OLT, limit).select(limit, *this);
-  }
-
-  // this * b + c, rounded once if the CPU can.
-  [[nodiscard]] Number fma(const Number& b, const Number& c) const {
-    if (!builder_->host().has_fma) return *this * b + c;
-    return each(
-        [&](Value* x, Value* y, Value* z) {
-          return builder_->CreateIntrinsic(llvm::Intrinsic::fma, {x->getType()}, {x, y, z});
-        },
-        b, c);
-  }
-  [[nodiscard]] Number polynomial(std::initializer_list<double> coefficients) const {
-    auto next = std::rbegin(coefficients);
-    Number sum = of(*next);
-    while (++next != std::rend(coefficients)) sum = sum.fma(*this, of(*next));
-    return sum;
-  }
-  // With these coefficients, lowest first, and then `top`. A top of 1 saves a multiplication.
-  [[nodiscard]] Number polynomial(std::span<const float> lower, float top) const {
-    auto next = lower.rbegin();
-    Number sum = top == 1 ? *this + *next : fma(of(top), of(*next));
-    while (++next != lower.rend()) sum = sum.fma(*this, of(*next));
-    return sum;
-  }
-  // As bit masks from the table, which LLVM's own fabs and copysign would not use.
-  [[nodiscard]] Number abs() const { return (punned() & magnitude_mask()).punned(); }
-  [[nodiscard]] Number with_sign_of(const Number& sign) const {
-    return (abs().punned() | (sign.punned() & of(-0.0).punned())).punned();
-  }
-
-  // this * 2^n, for floats. Only AVX-512 has that as an instruction.
-  [[nodiscard]] bool can_scale() const {
-    return builder_->host().vector_bytes == 64 && builder_->lanes() == kMaxLanes;
-  }
-  [[nodiscard]] Number scaled(const Number& n) const {
-    constexpr int kCurrentRounding = 4;
-    return each(
-        [&](Value* x, Value* power) {
-          return builder_->CreateIntrinsic(
-              llvm::Intrinsic::x86_avx512_mask_scalef_ps_512, {},
-              {x, power, x, builder_->getInt16(UINT16_MAX), builder_->getInt32(kCurrentRounding)});
-        },
-        n);
-  }
-
-  // The same bits as the other kind: an integer for a float, and the reverse.
-  [[nodiscard]] Number punned() const {
-    const std::size_t bytes = pack_[0]->getType()->getScalarSizeInBits() / 8;
-    llvm::Type* type = builder_->register_type(
-        ir::find_dtype(is_real() ? ir::TypeKind::Signed : ir::TypeKind::Float, bytes));
-    return each([&](Value* x) { return builder_->CreateBitCast(x, type); });
-  }
-  [[nodiscard]] Number to_real() const {
-    return with(builder_->cast(pack_, DType::Int32, DType::Float32));
-  }
-
- private:
-  [[nodiscard]] Number with(Pack pack) const { return {*builder_, std::move(pack)}; }
-
-  [[nodiscard]] Number magnitude_mask() const {
-    auto* type = llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(pack_[0]->getType()));
-    return with({builder_->from_table(llvm::ConstantInt::get(
-        type, llvm::APInt::getSignedMaxValue(type->getScalarSizeInBits())))});
-  }
-
-  template <class Function, class... Others>
-  [[nodiscard]] Number each(Function function, const Others&... others) const {
-    return with(map(function, pack_, others.pack_...));
-  }
-
-  [[nodiscard]] Number binary(Opcode for_reals, Opcode for_integers, const Number& other) const {
-    const Opcode opcode = is_real() ? for_reals : for_integers;
-    return each([&](Value* a, Value* b) { return builder_->CreateBinOp(opcode, a, b); }, other);
-  }
-
-  VectorBuilder* builder_;
-  Pack pack_;
-};
 
 // exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
 Number exp(const Number& input) {
@@ -225,116 +98,157 @@ Number log(const Number& x) {
   const Number e = exponent.to_real() - subnormal.select(x.of(23), x.of(0));
   const Number tail = f.polynomial({-0.4999999, 0.33333948, -0.25001782, 0.19962135, -0.16570063,
                                     0.14917144, -0.1431008, 0.08739753});
-  const Number finite = e.fma(x.of(std::numbers::ln2), (f * f).fma(tail, f));
-  const Number not_positive =
-      x.is(Predicate::FCMP_OEQ, 0)
-          .select(x.of(-kInfinity), x.of(std::numeric_limits<double>::quiet_NaN()));
-  return x.is(Predicate::FCMP_OGT, 0)
-      .select(x.is(Predicate::FCMP_OLT, kInfinity).select(finite, x), not_positive);
+  return with_special_logs(x, e.fma(x.of(std::numbers::ln2), (f * f).fma(tail, f)));
 }
 
-struct SleefFunction {
-  std::string_view name;
-  std::string_view accuracy;  // In tenths of an ulp.
-  int arity = 1;
-};
+}  // namespace narrow
 
-// The most accurate form that SLEEF has.
-SleefFunction sleef_function(std::string_view name, int arity) {
-  const bool is_half_ulp = name == "hypot" || name.ends_with("pi");
-  return {name, is_half_ulp ? "_u05" : name == "erfc" ? "_u15" : "_u10", arity};
+// The same methods in float64.
+namespace wide {
+
+constexpr int kFractionBits = 52;
+constexpr double kRounder = 0x1.8p52, kBias = 1023;
+constexpr double kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
+
+// exp(x - n ln(2)) - 1.
+Number reduced_exp(const Number& x, const Number& n) {
+  const Number r = n.fma(x.of(-kLn2Low), n.fma(x.of(-kLn2High), x));
+  return (r * r).fma(
+      r.polynomial({0.5000000000000006, 0.16666666666666682, 0.041666666666572566,
+                    0.008333333333316347, 0.0013888888932708514, 0.00019841269899206112,
+                    2.4801504055897938e-05, 2.7557231377393455e-06, 2.7626481545192486e-07,
+                    2.511339010414604e-08}),
+      r);
 }
 
-SleefFunction sleef_function(Op op) { return sleef_function(info(op).name, info(op).arity); }
-
-// The "finz" and "cinz" forms give a lane the same result whatever its neighbours hold, so that
-// fusing cannot change it.
-Pack call_sleef(VectorBuilder& builder, const SleefFunction& function, const Pack& a,
-                const Pack& b) {
-  llvm::Type* element = a[0]->getType()->getScalarType();
-  const Host& host = builder.host();
-  const int lanes = host.vector_bytes / (element->isFloatTy() ? 4 : 8);
-  const std::string name = cat(host.sleef_suffix.empty() ? "Sleef_"
-                               : host.has_fma            ? "Sleef_finz_"
-                                                         : "Sleef_cinz_",
-                               function.name, element->isFloatTy() ? 'f' : 'd', lanes,
-                               function.accuracy, host.sleef_suffix);
-  llvm::Type* type = llvm::FixedVectorType::get(element, lanes);
-  const llvm::SmallVector<llvm::Type*, 2> parameters(function.arity, type);
-  const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
-      name, llvm::FunctionType::get(type, parameters, false));
-  const auto call = [&](Value* x, Value* y) {
-    Pack pieces;  // Doubles take two calls in a kernel whose lanes were counted for floats.
-    for (int first = 0; first < builder.lanes(); first += lanes) {
-      const auto mask = llvm::createSequentialMask(first, lanes, 0);
-      Pack arguments{builder.CreateShuffleVector(x, mask)};
-      if (parameters.size() == 2) arguments.push_back(builder.CreateShuffleVector(y, mask));
-      pieces.push_back(builder.CreateCall(callee, arguments));
-    }
-    return pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(builder, pieces);
-  };
-  return map(call, a, b);
+Number exp(const Number& input) {
+  constexpr double kLowest = -1418.1;
+  const Number x = input.can_scale() ? input.at_most(710) : input.at_most(710).at_least(kLowest);
+  const Number rounded = x.fma(x.of(std::numbers::log2e), x.of(kRounder + 2 * kBias));
+  const Number n = rounded - (kRounder + 2 * kBias);
+  const Number near_one = reduced_exp(x, n) + 1;
+  if (x.can_scale()) return x.is(Predicate::FCMP_UGT, kLowest).select(near_one.scaled(n), x.of(0));
+  const Number half = (rounded.punned() >> 1) << kFractionBits;
+  const Number rest = (rounded.punned() << kFractionBits) - half;
+  return near_one * half.punned() * rest.punned();
 }
 
-// In float64, t Q(t) = t erfc(z) / 2 with z = t / sqrt(2). Rounding z by d changes erfc(z) by a
-// factor of about 1 + 2 z d, which is taken out again.
-Number wide_gelu(VectorBuilder& builder, const Number& x) {
-  using namespace ir::gelu;
-  const Number t = x.abs().at_most(kLargestWide);
-  const Number z = t * kSqrtHalf;
-  const Number lost = t.fma(x.of(kSqrtHalfRest), t.fma(x.of(kSqrtHalf), -z));
-  const Number tail(builder, call_sleef(builder, sleef_function("erfc", 1), z.pack(), z.pack()));
-  return (t * (z * lost - 0.5)).fma(tail, x.at_least(-0.0));
+// For |x| < 700.
+Number exp_minus_one(const Number& x) {
+  const Number rounded = x.fma(x.of(std::numbers::log2e), x.of(kRounder + kBias));
+  const Number scale = (rounded.punned() << kFractionBits).punned();
+  return reduced_exp(x, rounded - (kRounder + kBias)).fma(scale, scale - 1);
 }
 
-// A few of SLEEF's functions overflow inside, well before their results do.
-Number extend_range(VectorBuilder& builder, Op op, const Number& x, const Number& result) {
-  const auto call = [&](Op other, const Number& operand) {
-    return Number(builder, real_function(builder, other, operand.pack(), operand.pack()));
-  };
-  const bool is_float = x.pack()[0]->getType()->getScalarType()->isFloatTy();
-  switch (op) {
-    case Op::Sinh:
-    case Op::Cosh: {
-      const Number root = call(Op::Exp, x.abs() * 0.5);
-      const Number large = root * 0.5 * root;
-      return x.abs()
-          .is(Predicate::FCMP_OGT, is_float ? 88 : 709)
-          .select(op == Op::Sinh ? large.with_sign_of(x) : large, result);
-    }
-    case Op::Asinh:
-    case Op::Acosh: {
-      const Number size = op == Op::Asinh ? x.abs() : x;
-      const Number large = call(Op::Log, size) + std::numbers::ln2;
-      return size.is(Predicate::FCMP_OGT, 1e18).select(large.with_sign_of(x), result);
-    }
-    case Op::Log1p: return x.is(Predicate::FCMP_OGT, 1e30).select(call(Op::Log, x), result);
-    default: return result;
-  }
+Number tanh(const Number& x) {
+  const Number grown = exp_minus_one(x.abs().at_most(20) * 2);
+  return (grown / (grown + 2)).with_sign_of(x);
 }
 
-// With x = n pi/2 + r, either is the sine or the cosine of r, by Taylor's series. Three floats hold
-// enough of pi for arguments up to the limit. SLEEF takes the others, in a branch that is seldom
-// taken.
+Number erf(const Number& x) {
+  const Number size = x.abs().at_most(6);
+  const Number q =
+      size.polynomial({-1.1283791670955126,     -0.6366197723675978,     -0.10277260330089438,
+                       0.019128446982932718,    0.00020919498241094733,  -0.001696208654684773,
+                       0.0005901374244519438,   -2.5922251902716405e-05, -6.437443430996906e-05,
+                       2.94860070644801e-05,    -3.035746734376104e-06,  -3.288750420334813e-06,
+                       2.1798417727680427e-06,  -6.741698853928382e-07,  7.147485273931472e-08,
+                       3.829598973252818e-08,   -2.4605200038003224e-08, 7.921002926125315e-09,
+                       -1.7287872164029346e-09, 2.700453464566226e-10,   -3.000447635700966e-11,
+                       2.2641468696112156e-12,  -1.0429435516783346e-13, 2.215886762557208e-15});
+  return exp_minus_one(size * q).with_sign_of(x);
+}
+
+// The tail Q(t) is exp(-t^2 / 2) p(u) / (t + 5), and u = (t - 5) / (t + 5) stays between -1 and 1.
+// What rounding takes from t^2 is put back, since exp would magnify that.
+Number gelu(const Number& x) {
+  const Number t = x.abs().at_most(ir::gelu::kLargestWide);
+  const Number share = t / (t + 5), square = t * t;
+  const Number p =
+      share.fma(x.of(2), x.of(-1)).polynomial({0.769193049750063,      -0.6653825028900566,
+                                               0.49530561596997724,    -0.31353315667131826,
+                                               0.16502036617034935,    -0.06911863870587712,
+                                               0.020795066800488347,   -0.0029933767766807517,
+                                               -0.000797869404079944,  0.0005448991127021627,
+                                               -5.937569506965123e-05, -4.976303710707768e-05,
+                                               1.6681082023105693e-05, 3.981550990068699e-06,
+                                               -2.768902458372919e-06, -3.378094517599252e-07,
+                                               4.32459994614161e-07,   4.3624672993695415e-08,
+                                               -6.513310955629445e-08, -1.0168757360718876e-08,
+                                               7.116402076475231e-09,  1.985463804784643e-09});
+  const Number ratio = share * p, lost = t.fma(t, -square);
+  return (-(lost * -0.5).fma(ratio, ratio)).fma(exp(square * -0.5), x.at_least(-0.0));
+}
+
+// log(1 + f) = 2 atanh(s), with s = f / (2 + f). It is written as f less a small correction.
+Number log(const Number& x) {
+  const Number subnormal = x.is(Predicate::FCMP_OLT, 0x1p-1022);
+  const Number bits = subnormal.select(x * 0x1p52, x).punned();
+  const Number exponent = (bits - x.of(std::numbers::sqrt2 / 2).punned()) >> kFractionBits;
+  const Number f = (bits - (exponent << kFractionBits)).punned() - 1;
+  const Number e = (exponent + x.of(kRounder).punned()).punned() -
+                   subnormal.select(x.of(kRounder + kFractionBits), x.of(kRounder));
+  const Number s = f / (f + 2), z = s * s;
+  const Number shortfall =
+      (-z).fma(z.polynomial({0.6666666666666735, 0.39999999999411046, 0.28571428743271776,
+                             0.22222198475173563, 0.18183569777529277, 0.15313902368984286,
+                             0.14797515802511715}),
+               f);
+  return with_special_logs(x, e.fma(x.of(kLn2High), f - s.fma(shortfall, e * -kLn2Low)));
+}
+
+}  // namespace wide
+
+// A polynomial up to 1/2. Beyond, asin(x) = pi/2 - 2 asin(sqrt((1 - x) / 2)).
+Number asin(const Number& x) {
+  const Number size = x.abs(), is_small = size.is(Predicate::FCMP_OLT, 0.5);
+  const Number z = is_small.select(x * x, size.fma(x.of(-0.5), x.of(0.5)));
+  const Number s = is_small.select(size, z.sqrt());
+  const Number tail =
+      x.is_wide() ? z.polynomial({0.16666666666665383, 0.07500000000343046, 0.044642856823488467,
+                                  0.03038195933079632, 0.022371753538013104, 0.017359770843835932,
+                                  0.013884601345886234, 0.012173259299789876, 0.006510942776823625,
+                                  0.019573656910079548, -0.01629367886630017, 0.03195869415258967})
+                  : z.polynomial({0.16666754, 0.07495242, 0.04547709, 0.024147668, 0.04221844});
+  const Number angle = (s * z).fma(tail, s);
+  return is_small.select(angle, angle.fma(x.of(-2), x.of(std::numbers::pi / 2))).with_sign_of(x);
+}
+
+// With x = n pi/2 + r, either is the sine or the cosine of r. Three numbers hold enough of pi for
+// arguments up to the limit. SLEEF takes the others, in a branch that is seldom taken.
 Pack sine(VectorBuilder& builder, Op op, const Number& x) {
-  constexpr double kLimit = 0x1p15;
-  constexpr std::array kHalfPi{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50};
+  const bool is_wide = x.is_wide();
+  const double limit = is_wide ? 0x1p30 : 0x1p15;
+  const double rounder = is_wide ? wide::kRounder : narrow::kRounder;
+  const std::array half_pi =
+      is_wide ? std::array{0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110}
+              : std::array{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50};
   const Number size = x.abs();
-  const Number start = x.of(op == Op::Sin ? kRounder : kRounder + 1);  // A cosine is a quadrant on.
+  const Number start = x.of(op == Op::Sin ? rounder : rounder + 1);  // A cosine is a quadrant on.
   const Number quadrant = size.fma(x.of(2 * std::numbers::inv_pi), start);
   const Number n = quadrant - start;
   Number r = size;
-  for (const double part : kHalfPi) r = n.fma(x.of(-part), r);
+  for (const double part : half_pi) r = n.fma(x.of(-part), r);
   const Number square = r * r;
   const Number odd =
-      (square * r).fma(square.polynomial({-1. / 6, 1. / 120, -1. / 5040, 1. / 362880}), r);
-  const Number even = square.polynomial({1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320});
-  const Number is_even = (quadrant.punned() << 31).is(Predicate::ICMP_SLT, 0);
-  const Number turned = quadrant.punned() << 30;
+      (square * r)
+          .fma(is_wide ? square.polynomial({-0.16666666666666632, 0.008333333333322314,
+                                            -0.00019841269829724568, 2.7557313661868027e-06,
+                                            -2.5050753238371368e-08, 1.5896503583278854e-10})
+                       : square.polynomial({-1. / 6, 1. / 120, -1. / 5040, 1. / 362880}),
+               r);
+  const Number even = is_wide
+                          ? square.polynomial({1, -0.5, 0.0416666666666666, -0.0013888888888873988,
+                                               2.4801587289393727e-05, -2.7557314325716957e-07,
+                                               2.0875719519598637e-09, -1.1359446803925559e-11})
+                          : square.polynomial({1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320});
+  const int sign_bit = is_wide ? 63 : 31;
+  const Number is_even = (quadrant.punned() << sign_bit).is(Predicate::ICMP_SLT, 0);
+  const Number turned = quadrant.punned() << (sign_bit - 1);
   const Number sign = (op == Op::Sin ? turned ^ x.punned() : turned) & x.of(-0.0).punned();
   const Number inlined = (is_even.select(even, odd).punned() ^ sign).punned();
 
-  const Number is_large = size.is(Predicate::FCMP_OGT, kLimit);
+  const Number is_large = size.is(Predicate::FCMP_OGT, limit);
   Value* any = builder.CreateOrReduce(builder.CreateOr(is_large.pack()));
   llvm::BasicBlock* before = builder.GetInsertBlock();
   llvm::BasicBlock* large = builder.new_block("large_angle");
@@ -342,8 +256,7 @@ Pack sine(VectorBuilder& builder, Op op, const Number& x) {
   builder.CreateCondBr(any, large, after,
                        llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
   builder.SetInsertPoint(large);
-  const Number mixed = is_large.select(
-      Number(builder, call_sleef(builder, sleef_function(op), x.pack(), x.pack())), inlined);
+  const Number mixed = is_large.select(call_sleef(builder, op, x, x), inlined);
   builder.CreateBr(after);
   builder.SetInsertPoint(after);
   const auto either = [&](Value* usual, Value* rare) -> Value* {
@@ -359,17 +272,22 @@ Pack sine(VectorBuilder& builder, Op op, const Number& x) {
 
 Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
   const Number x(builder, a);
-  if (a[0]->getType()->getScalarType()->isFloatTy()) {
-    if (op == Op::Exp) return exp(x).pack();
-    if (op == Op::Log) return log(x).pack();
-    if (op == Op::Tanh) return tanh(x).pack();
-    if (op == Op::Erf) return erf(x).pack();
-    if (op == Op::Gelu) return gelu(x).pack();
-    if ((op == Op::Sin || op == Op::Cos) && builder.host().has_fma) return sine(builder, op, x);
+  const auto either = [&](auto in_float32, auto in_float64) {
+    return (x.is_wide() ? in_float64(x) : in_float32(x)).pack();
+  };
+  switch (op) {
+    case Op::Exp: return either(narrow::exp, wide::exp);
+    case Op::Log: return either(narrow::log, wide::log);
+    case Op::Tanh: return either(narrow::tanh, wide::tanh);
+    case Op::Erf: return either(narrow::erf, wide::erf);
+    case Op::Gelu: return either(narrow::gelu, wide::gelu);
+    case Op::Asin: return asin(x).pack();
+    case Op::Sin:
+    case Op::Cos:
+      if (builder.host().has_fma) return sine(builder, op, x);
+      [[fallthrough]];
+    default: return call_sleef(builder, op, x, {builder, b}).pack();
   }
-  if (op == Op::Gelu) return wide_gelu(builder, x).pack();
-  const Number result(builder, call_sleef(builder, sleef_function(op), a, b));
-  return extend_range(builder, op, x, result).pack();
 }
 
 }  // namespace lazuli::jit

@@ -263,7 +263,9 @@ std::string LoopCode::value_of(const Instr& instr, const Lanes& lanes) {
       return instr.op == ir::Op::Cast ? vectors_.cast(operands[0], from, instr.dtype)
                                       : vectors_.apply(instr.op, from, operands);
     }
-    case Instr::Kind::Reduce: break;
+    case Instr::Kind::Reduce:
+    case Instr::Kind::Fold:
+    case Instr::Kind::Locate: break;
   }
   internal_error("a reduction is needed before its pass");
 }

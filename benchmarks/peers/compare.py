@@ -18,6 +18,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import many_shapes
 import products
 import scaling
 import startup
@@ -123,13 +124,14 @@ def parse_arguments() -> Options:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parts = [*GROUPS, *PARTS]
+    parts = [*GROUPS, "shapes", *PARTS]
     names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS, *LOSSES]
     parser.add_argument("--lazuli", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument(
         "--only", nargs="+", choices=names, default=parts, metavar="NAME", help=" ".join(names)
     )
+    parser.add_argument("--seed", type=int, default=0, help="from which other shapes are drawn")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.1, help="the length of one turn")
     parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
@@ -151,6 +153,11 @@ def main() -> None:
         args.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if args.busy:
             stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
+        if "shapes" in args.only:
+            # Beside the names of workloads, it measures those alone.
+            named = [name for name in (*WORKLOADS, *PROGRAMS) if name in args.only]
+            large = [name for name in (*WORKLOADS, *PROGRAMS) if name != "tiny_chain"]
+            many_shapes.measure(named or large, args)
         ratios = compare_workloads([WORKLOADS[name] for name in kernels], args.peers, args)
         peers = [peer for peer in args.peers if peer in PROGRAM_PEERS]
         ratios |= compare_workloads([PROGRAMS[name] for name in programs], peers, args)

@@ -106,7 +106,8 @@ def torch_engine(work: Workload, inputs: Arrays, weights: Arrays, compiled: bool
     if not compiled:
         return partial(function, **arguments)
     torch.compiler.reset()
-    torch._inductor.config.freezing = bool(weights)
+    # It cannot pack weights in float64.
+    torch._inductor.config.freezing = any(x.dtype == np.float32 for x in weights.values())
     return partial(torch.compile(function, fullgraph=True, dynamic=False), **arguments)
 
 
@@ -184,8 +185,12 @@ def ort_session(model: str | bytes) -> Any:
 
 def ort_engine(work: Workload, inputs: Arrays, weights: Arrays) -> Call:
     import onnx_trace
+    from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-    session = ort_session(onnx_trace.trace(work, inputs, weights).SerializeToString())
+    try:
+        session = ort_session(onnx_trace.trace(work, inputs, weights).SerializeToString())
+    except NoKernel as error:
+        raise NotImplementedError from error
     return partial(session.run, [output.name for output in session.get_outputs()], inputs)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from workloads import Array, Maker, Namespace, Workload, normal, uniform
+import numpy as np
+from workloads import Array, Namespace, Values, Workload, normal, uniform
 
 PROGRAM_PEERS = ("NumPy", "PyTorch", "torch.compile", "JAX")
 Results = tuple[Array, ...]
@@ -76,10 +77,7 @@ def asian_option(xp: Namespace, shocks: Array) -> Results:
     return (xp.mean(paths, 1),)
 
 
-def _degrees() -> Maker:
-    return lambda rng: rng.uniform(-80, 80, 1000003)  # In float64.
-
-
+_DEGREES = Values(-80, 80, (1000003,), np.float64)
 PROGRAMS = {
     body.__name__: Workload(body.__name__, body, inputs)
     for body, inputs in (
@@ -94,7 +92,7 @@ PROGRAMS = {
             logistic_gradient,
             {"x": normal(100000, 60), "y": uniform(0, 1, 100000), "w": normal(60, scale=0.2)},
         ),
-        (haversine, {name: _degrees() for name in ("lat1", "lon1", "lat2", "lon2")}),
+        (haversine, dict.fromkeys(("lat1", "lon1", "lat2", "lon2"), _DEGREES)),
         (asian_option, {"shocks": normal(10000, 252)}),
     )
 }

@@ -64,7 +64,11 @@ def main() -> None:
             call = peer_call(engine, argument, Path(folder))
             start = time.perf_counter()
         else:
-            call = load_workload(engine, argument, Path(folder))
+            try:
+                call = load_workload(engine, argument, Path(folder))
+            except NotImplementedError:
+                print("inf", flush=True)
+                continue
             start = time.perf_counter()
         print(first_call(call, start, Path(folder)), flush=True)
 

@@ -3,7 +3,8 @@
 A worker reads a command from each line, and answers with a number:
 
     load NAME       reads the workload's arrays from the folder, calls it once, and writes
-                    output_N.npy there; the answer is that first call in microseconds
+                    output_N.npy there; the answer is that first call in microseconds, or inf if
+                    the engine has no kernel for those types
     train NAME      the same for a loss, of which each call is a step of training
     model NAME      the same for the model in onnx_file.txt, with the arrays in inputs/; the time
                     includes loading it
@@ -21,6 +22,7 @@ lazuli's also knows:
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import re
 import shutil
@@ -127,19 +129,28 @@ def prepare_model(model: Model, batch: int, folder: Path) -> list[np.ndarray]:
         return [model.module(model).double()(**wide).numpy()]
 
 
-def check(
-    engine: str, expected: list[np.ndarray], folder: Path, tolerance: float = TOLERANCE
-) -> None:
+def error_of(engine: str, expected: list[np.ndarray], folder: Path) -> float:
+    """The largest relative error. Of positions, a near tie may decide one in 10,000 either way."""
+    errors = []
     for i, want in enumerate(expected):
         file = folder / f"output_{i}.npy"
         got = np.load(file)
         file.unlink()
-        size = np.abs(want)
         if got.shape != want.shape:
             sys.exit(f"{engine}: output {i} has the shape {got.shape}, not {want.shape}")
-        error = np.max(np.abs(got - want) / np.maximum(size, size.mean()))
-        if not error <= tolerance:
-            sys.exit(f"{engine}: output {i} is off by {error:.1e}")
+        if want.dtype.kind == "i":
+            errors.append(float(np.sum(got != want) > math.ceil(want.size / 10_000)))
+        else:
+            size = np.abs(want)
+            errors.append(np.max(np.abs(got - want) / np.maximum(size, size.mean())))
+    return float(np.max(errors))
+
+
+def check(
+    engine: str, expected: list[np.ndarray], folder: Path, tolerance: float = TOLERANCE
+) -> None:
+    if not (error := error_of(engine, expected, folder)) <= tolerance:
+        sys.exit(f"{engine}: an output is off by {error:.1e}")
 
 
 def settle() -> None:

@@ -10,8 +10,8 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,10 +19,26 @@ Array = Any  # An array of the engine under test.
 Namespace = Any  # See engines.py for the operations.
 Arrays = dict[str, np.ndarray]
 Maker = Callable[[np.random.Generator], np.ndarray]
+Shapes = dict[str, tuple[int, ...]]
 Body = Callable[..., tuple[Array, ...]]
 
 M = 1 << 20
 EPS = 1e-5
+
+
+@dataclass(frozen=True)
+class Values:
+    """Makes a random array: normal with the scale `high` if there is no `low`, or else uniform."""
+
+    low: float | None
+    high: float
+    shape: tuple[int, ...]
+    dtype: type[np.floating] = np.float32
+
+    def __call__(self, rng: np.random.Generator) -> np.ndarray:
+        if self.low is None:
+            return (rng.standard_normal(self.shape) * self.high).astype(self.dtype)
+        return rng.uniform(self.low, self.high, self.shape).astype(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -32,10 +48,13 @@ class Workload:
     inputs: dict[str, Maker]
     weights: dict[str, Maker] = field(default_factory=dict)  # Constants to the engine.
 
-    def make(self) -> Arrays:
-        """Returns the inputs and the weights, the same on every call."""
+    def make(self, shapes: Shapes | None = None, dtype: type[np.floating] = np.float32) -> Arrays:
+        """Returns the inputs and the weights, the same on every call. `dtype` goes with `shapes`."""
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))
-        return {name: make(rng) for name, make in (self.inputs | self.weights).items()}
+        makers = self.inputs | self.weights
+        for name, shape in (shapes or {}).items():
+            makers[name] = replace(cast(Values, makers[name]), shape=shape, dtype=dtype)
+        return {name: make(rng) for name, make in makers.items()}
 
 
 WORKLOADS: dict[str, Workload] = {}
@@ -50,11 +69,11 @@ def workload(inputs: dict[str, Maker], **options: Any) -> Callable[[Body], Body]
 
 
 def normal(*shape: int, scale: float = 1.0) -> Maker:
-    return lambda rng: rng.standard_normal(shape, dtype=np.float32) * np.float32(scale)
+    return Values(None, scale, shape)
 
 
 def uniform(low: float, high: float, *shape: int) -> Maker:
-    return lambda rng: rng.uniform(low, high, shape).astype(np.float32)
+    return Values(low, high, shape)
 
 
 @workload({name: normal(16 * M) for name in "xyz"})

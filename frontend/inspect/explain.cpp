@@ -191,10 +191,11 @@ void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
 
 std::string implementation_of(const runtime::Executable& executable, std::size_t number) {
   const ir::Step& step = executable.plan().steps[number];
+
   return cat(executable.kernel(number).implementation(),
-             step.tile ? cat(", on each of ", ir::element_count(step.tile->parts[0].corners.shape),
-                             " tiles")
-                       : "",
+             step.tile && !step.tile->runs_once
+                 ? cat(", on each of ", executable.plan().band_of(step).tiles(), " tiles")
+                 : "",
              step.choice.reason.empty() ? "" : "; ", step.choice.reason);
 }
 

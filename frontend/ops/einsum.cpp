@@ -1,11 +1,10 @@
-// Contracts two operands at a time, as a batched matmul, and always the pair with the smallest
-// result.
+// Contracts two operands at a time, as a batched matmul, in the order that takes the least work.
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <map>
 
 #include "frontend/lazy/record.hpp"
+#include "frontend/ops/contraction_order.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/linalg.hpp"
 #include "lazuli/manipulation.hpp"
@@ -109,14 +108,11 @@ class Contraction {
 
   NDArray result() {
     for (Term& term : terms_) term = summed(term);
-    while (terms_.size() > 1) {
-      std::tuple best(HUGE_VAL, std::size_t{0}, std::size_t{1});
-      for (std::size_t second = 1; second < terms_.size(); ++second) {
-        for (std::size_t first = 0; first < second; ++first)
-          best =
-              std::min(best, std::tuple(size_after(terms_[first], terms_[second]), first, second));
-      }
-      const auto [size, first, second] = best;
+    std::vector<LetterSet> operands;
+    for (const Term& term : terms_) operands.push_back(set_of(term.labels));
+    std::vector<double> sizes;
+    for (const auto& [label, size] : sizes_) sizes.push_back(static_cast<double>(size));
+    for (const auto& [first, second] : order_contractions(operands, set_of(output_), sizes)) {
       terms_[first] = contracted(terms_[first], terms_[second]);
       terms_.erase(terms_.begin() + second);
     }
@@ -172,13 +168,11 @@ class Contraction {
             chosen(term.labels, [&](std::int64_t label) { return is_needed(label, term, term); })};
   }
 
-  [[nodiscard]] double size_after(const Term& a, const Term& b) const {
-    double size = 1;
-    for (const auto& [label, extent] : sizes_) {
-      if ((contains(a.labels, label) || contains(b.labels, label)) && is_needed(label, a, b))
-        size *= static_cast<double>(extent);
-    }
-    return size;
+  [[nodiscard]] LetterSet set_of(const Labels& labels) const {
+    LetterSet letters;
+    for (const std::int64_t label : labels)
+      letters.set(std::distance(sizes_.begin(), sizes_.find(label)));
+    return letters;
   }
 
   [[nodiscard]] Term contracted(const Term& a, const Term& b) const {

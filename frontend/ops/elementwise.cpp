@@ -5,6 +5,7 @@
 
 #include "frontend/lazy/weak.hpp"
 #include "frontend/ops/primitives.hpp"
+#include "ir/powers.hpp"
 #include "lazuli/reductions.hpp"
 #include "lazuli/transforms.hpp"
 
@@ -129,9 +130,15 @@ NDArray frontend::rounded(std::string_view name, Op op, Operand x) {
 NDArray power(Operand a, Operand b) {
   const Operation operation("power", a, b);
   const Common common = common_type({&a, &b});
-  if (b.is_scalar() && !common.is_traced_number && !Internals::parameter(b) &&
-      std::visit([](auto exponent) { return static_cast<double>(exponent) == 2; }, b.scalar())) {
-    return square(as_array(a, common));
+  if (b.is_scalar() && !common.is_traced_number && !Internals::parameter(b)) {
+    const double exponent = std::visit([](auto n) { return static_cast<double>(n); }, b.scalar());
+    if (exponent == 2) return square(as_array(a, common));
+    if (ir::is_small_power(exponent, common.dtype) && common.dtype != DType::Bool) {
+      const auto raised = [&](const NDArray& x) {
+        return binary("power", Op::Pow, x, literal(exponent, x));
+      };
+      return composed(common, common.dtype, raised, a);
+    }
   }
   return binary("power", Op::Pow, a, b);
 }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "frontend/lazy/record.hpp"
+#include "ir/powers.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/nn.hpp"
 
@@ -148,7 +149,12 @@ std::optional<NDArray> frontend::binary_derivative(Op op, bool is_first, const N
     case Op::Div: return is_first ? g / b : g / b * -y;
     case Op::Rem:
     case Op::Fmod: return is_first ? g : g * round((y - a) / b);
-    case Op::Pow:  // Both are 0 where the plain forms would give 0 times infinity or NaN.
+    case Op::Pow:
+      if (const NodePtr& exponent = Internals::node(b); is_first && exponent->op == Op::Constant) {
+        const auto number = ir::decode<double>(exponent->attributes.bits(), b.dtype());
+        if (ir::is_small_power(number, b.dtype())) return g * (b * power(a, number - 1));
+      }
+      // Both are 0 where the plain forms would give 0 times infinity or NaN.
       return g * (is_first ? b * power(a, where(b == 0 && !isfinite(1 / a), 0, b - 1))
                            : y * log(where(a == 0, 1, a)));
     case Op::Atan2: {

@@ -63,7 +63,10 @@ class Draw {
   }
 
   [[nodiscard]] NDArray bits(Stream stream) const {
-    const NDArray position = positions(shape_, common_.device).astype(DType::UInt64);
+    NDArray position = positions(shape_, common_.device).astype(DType::UInt64);
+    if (chosen_)
+      position =
+          position * literal(chosen_->tries, position) + chosen_->which.astype(DType::UInt64);
     const NDArray counter =
         position | literal(std::ldexp(static_cast<int>(stream), kStreamShift), position);
     return Internals::wrap(
@@ -106,25 +109,45 @@ class Draw {
     return tries;
   }
 
+  // The draws of just one of those candidates for each element.
+  [[nodiscard]] Draw one_of(std::int64_t tries, const NDArray& which) const {
+    Draw one = *this;
+    one.chosen_ = {static_cast<double>(tries), which};
+    return one;
+  }
+
   [[nodiscard]] Device device() const { return common_.device; }
   // For results that are not floats.
   void work_in(DType dtype) { common_.dtype = dtype; }
 
  private:
+  struct Chosen {
+    double tries;
+    NDArray which;
+  };
+
+  std::optional<Chosen> chosen_;
   Shape shape_;
   Common common_;
   NodePtr key_;
 };
 
-// A kernel cannot loop until a candidate is accepted, so it draws so many that all are refused for
-// fewer than one element in 10^9. Such an element gets `otherwise`.
-NDArray first_accepted(const NDArray& candidates, const NDArray& is_accepted,
-                       const NDArray& otherwise) {
-  const NDArray tries = positions({candidates.shape(-1)}, candidates.device());
-  const NDArray none = literal(HUGE_VAL, tries);
-  const NDArray first = min(where(is_accepted, tries, none), -1, keepdims);
-  return where(squeeze(first, -1) == none, otherwise,
-               sum(where(tries == first, candidates, literal(0, candidates)), -1));
+struct Candidate {
+  NDArray value;
+  NDArray is_accepted;
+};
+
+// Each element has so many candidates that all are refused for fewer than one in 10^9. Such an
+// element gets `otherwise`. A search for the first that is accepted stops there, on the CPU, and
+// that one is then drawn again. `propose` takes a draw, and `parameter` in a shape to match.
+template <class Propose>
+NDArray first_accepted(const Draw& draw, std::int64_t count, const NDArray& parameter,
+                       const NDArray& otherwise, Propose propose) {
+  const NDArray is_accepted =
+      propose(draw.with_tries(count), expand_dims(parameter, -1)).is_accepted;
+  const NDArray tries = positions({count}, draw.device()), none = literal(HUGE_VAL, tries);
+  const NDArray first = min(where(is_accepted, tries, none), -1);
+  return where(first == none, otherwise, propose(draw.one_of(count, first), parameter).value);
 }
 
 constexpr double kLargeRate = 10;
@@ -155,15 +178,25 @@ NDArray log_poisson(const NDArray& k, const NDArray& rate) {
 }
 
 // Hoermann's transformed rejection, which accepts three in four or more.
-NDArray large_poisson(const Draw& draw, const NDArray& rates) {
-  const Draw tries = draw.with_tries(16);
-  const NDArray rate = expand_dims(rates, -1);
+Candidate propose_poisson(const Draw& draw, const NDArray& rate) {
   const NDArray b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
-  const NDArray u = tries.unit(Stream::Integer) - 0.5, margin = 0.5 - abs(u);
+  const NDArray u = draw.unit(Stream::Integer) - 0.5, margin = 0.5 - abs(u);
   const NDArray k = floor((2 * a / margin + b) * u + rate + 0.43);
-  const NDArray height = tries.positive_unit(Stream::Acceptance) * (1.1239 + 1.1328 / (b - 3.4)) /
+  const NDArray height = draw.positive_unit(Stream::Acceptance) * (1.1239 + 1.1328 / (b - 3.4)) /
                          (a / (margin * margin) + b);
-  return first_accepted(k, k >= 0 && log(height) <= log_poisson(k, rate), round(rates));
+  return {k, k >= 0 && log(height) <= log_poisson(k, rate)};
+}
+
+NDArray large_poisson(const Draw& draw, const NDArray& rates) {
+  return first_accepted(draw, 16, rates, round(rates), propose_poisson);
+}
+
+// Marsaglia and Tsang's method, which accepts 95% or more. `d` is the concentration less a third.
+Candidate propose_gamma(const Draw& draw, const NDArray& d) {
+  const NDArray x = draw.standard_normal(), step = x / sqrt(9 * d);
+  const NDArray growth = step * (3 + step * (3 + step));  // (1 + step)^3 - 1.
+  return {d * (1 + step) * square(1 + step), log(draw.positive_unit(Stream::Acceptance)) <
+                                                 0.5 * x * x + d * (3 * log1p(step) - growth)};
 }
 
 // Its value, if it is a number that has one already.
@@ -277,30 +310,25 @@ NDArray exponential(const NDArrayOrScalar& key, const Shape& shape, const NDArra
       .astype(draw.dtype());
 }
 
-// Marsaglia and Tsang's method, which accepts 95% or more. It needs a concentration of at least 1,
-// so a smaller one is raised by 1, and the result scaled by a power of a uniform draw.
+// The method needs a concentration of at least 1, so a smaller one is raised by 1, and the result
+// scaled by a power of a uniform draw.
 NDArray gamma(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& concentration,
               const NDArrayOrScalar& scale, DType dtype) {
   const Operation operation("random::gamma", key, concentration);
   const Draw draw(key, shape, concentration, scale, dtype);
-  const Draw tries = draw.with_tries(8);
   const NDArray given = draw.parameter(concentration);
   const NDArray raised = where(given < 1, given + 1, given), centre = raised - 1.0 / 3;
-  const NDArray d = expand_dims(centre, -1);
-  const NDArray x = tries.standard_normal(), step = x / sqrt(9 * d);
-  const NDArray growth = step * (3 + step * (3 + step));  // (1 + step)^3 - 1.
-  const NDArray is_accepted =
-      log(tries.positive_unit(Stream::Acceptance)) < 0.5 * x * x + d * (3 * log1p(step) - growth);
-  const NDArray value = with_implicit_derivatives(
-      first_accepted(d * (1 + step) * square(1 + step), is_accepted, centre), raised);
+  const NDArray value =
+      with_implicit_derivatives(first_accepted(draw, 8, centre, centre, propose_gamma), raised);
+  const NDArray factor = where(given < 0, NAN, checked_scale(draw, scale));
+  if (known(concentration).value_or(0) >= 1) return (value * factor).astype(draw.dtype());
   const NDArray logarithm = log(value) + log(draw.positive_unit(Stream::Boost)) / given;
   // A sample that would underflow is raised to the smallest normal number, so that it has a
   // logarithm, and keeps that logarithm's derivative.
   const double least = value.dtype() == DType::Float64 ? -708.39 : -87.33;
   const NDArray kept = where(logarithm < least && isfinite(logarithm),
                              least + (logarithm - stop_gradient(logarithm)), logarithm);
-  return (where(given < 1, exp(kept), value) * where(given < 0, NAN, checked_scale(draw, scale)))
-      .astype(draw.dtype());
+  return (where(given < 1, exp(kept), value) * factor).astype(draw.dtype());
 }
 
 NDArray poisson(const NDArrayOrScalar& key, const Shape& shape, const NDArrayOrScalar& rate,

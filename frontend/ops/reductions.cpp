@@ -1,6 +1,7 @@
 #include "lazuli/reductions.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "frontend/lazy/weak.hpp"
 #include "frontend/ops/compose.hpp"
@@ -57,14 +58,15 @@ NDArray extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
   return reduce(op, x, ir::widen_half(x.dtype()), axes, keep).astype(x.dtype());
 }
 
-// Two passes of one kernel: the extreme value, and then the first position that has it.
+// The extreme value, and then the first position that has it. The CPU finds both in one pass.
 NDArray find_extreme(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
   NDArray found = x == extreme(op, x, axes, keepdims);
   if (is_floating(x.dtype())) found = found | isnan(x);
   const NDArray places = positions(reduced_part(x.shape(), axes), x.device());
-  // Some element is always found. The last position for the others keeps the result in range by
-  // construction, so that it needs no check as an index.
-  return min(where(found, places, places.size() - 1), axes, keep).astype(DType::Int64);
+  const NDArray first = min(where(found, places, literal(HUGE_VAL, places)), axes, keep);
+  // Some element is always found. The bound says so, and then the result needs no check as an
+  // index.
+  return minimum(first, places.size() - 1).astype(DType::Int64);
 }
 
 }  // namespace

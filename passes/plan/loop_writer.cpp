@@ -1,10 +1,10 @@
 #include "passes/plan/loop_writer.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "ir/instr_builder.hpp"
+#include "ir/loop_axes.hpp"
 #include "passes/strided.hpp"
 
 namespace lazuli::passes {
@@ -17,46 +17,6 @@ using ir::Node;
 using ir::Op;
 using ir::ValueId;
 
-// Joins axes that are contiguous in every access, and puts the widest strides first.
-void simplify_axes(LoopProgram& program) {
-  auto& axes = program.axes;
-  for (bool joined = true; joined;) {
-    joined = false;
-    for (std::size_t outer = 0; outer < axes.size(); ++outer) {
-      for (std::size_t inner = 0; inner < axes.size(); ++inner) {
-        const auto contiguous = [&](const ir::Access& access) {
-          return access.strides[outer] == access.strides[inner] * axes[inner].extent;
-        };
-        if (inner == outer || axes[outer].extent == 1 || axes[inner].extent == 1 ||
-            axes[outer].reduced != axes[inner].reduced ||
-            !std::ranges::all_of(program.accesses, contiguous)) {
-          continue;
-        }
-        axes[inner].extent *= std::exchange(axes[outer].extent, 1);
-        joined = true;
-      }
-    }
-  }
-
-  std::vector<std::size_t> order(axes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::erase_if(order, [&](std::size_t i) { return axes[i].extent == 1; });
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) {
-    std::int64_t widest = 0;
-    for (const ir::Access& access : program.accesses) {
-      widest = std::max(widest, std::abs(access.strides[i]));
-    }
-    return widest;
-  });
-  const auto reorder = [&]<class List>(List& list) {
-    List reordered;
-    for (const std::size_t i : order) reordered.push_back(list[i]);
-    list = std::move(reordered);
-  };
-  reorder(axes);
-  for (ir::Access& access : program.accesses) reorder(access.strides);
-}
-
 class LoopWriter {
  public:
   LoopWriter(const ir::Graph& graph, const KernelBody& body)
@@ -64,7 +24,9 @@ class LoopWriter {
 
   Loop write(const std::vector<LoopResult>& results) {
     const Domain& domain = body_.domain();
-    for (std::size_t i = 0; i < domain.rank(); ++i) program_.axes.push_back(domain.axis(i));
+    for (std::size_t i = 0; i < domain.rank(); ++i) {
+      if (!domain.is_fold(i)) program_.axes.push_back(domain.axis(i));
+    }
     for (const auto& [value, uses] : body_.values()) {
       for (const KernelBody::UseId use : uses) instr_of_[use] = write_use(body_.use(use));
     }
@@ -72,7 +34,7 @@ class LoopWriter {
     for (const LoopResult& result : results) {
       program_.stores.push_back({instr_of_[result.use], access(result.target, result.position)});
     }
-    simplify_axes(program_);
+    ir::simplify_axes(program_);
     return {std::move(program_), std::move(buffers_), first_written};
   }
 
@@ -83,8 +45,18 @@ class LoopWriter {
       buffer = static_cast<int>(std::ranges::find(buffers_, value) - buffers_.begin());
       if (buffer == std::ssize(buffers_)) buffers_.push_back(value);
     }
-    program_.accesses.push_back(
-        {buffer, index.offset, body_.domain().refreshed(index).coefficients});
+    const Domain& domain = body_.domain();
+    ir::Access& added = program_.accesses.emplace_back(buffer, index.offset);
+    const Affine current = domain.refreshed(index);
+    for (std::size_t axis = 0; axis < domain.rank(); ++axis) {
+      const std::int64_t stride = current.coefficients[axis];
+      if (!domain.is_fold(axis)) {
+        added.strides.push_back(stride);
+      } else if (stride != 0) {
+        added.fold_extent = domain.axis(axis).extent;
+        added.fold_stride = stride;
+      }
+    }
     return static_cast<int>(program_.accesses.size() - 1);
   }
 
@@ -108,6 +80,11 @@ class LoopWriter {
       case ir::OpClass::Gather:
         return builder.add({Instr::Kind::Lookup, node.dtype, {}, args, lookup(node, use.source)});
       case ir::OpClass::Reduce: {
+        if (use.is_fold) {
+          const int steps = access(ir::kNoValue, {0, ir::Dims(body_.domain().rank(), 0)});
+          program_.accesses[steps].fold_extent = ir::reduced_count(graph_, node);
+          return builder.add({Instr::Kind::Fold, node.dtype, node.op, args, steps});
+        }
         if (reduces_row(graph_, node)) {
           return builder.add({Instr::Kind::Reduce, node.dtype, node.op, args});
         }

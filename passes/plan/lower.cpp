@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "passes/joint_kernels.hpp"
 #include "passes/kernel_body.hpp"
 #include "passes/plan/attention_writer.hpp"
+#include "passes/plan/border.hpp"
 #include "passes/plan/loop_writer.hpp"
 #include "passes/strided.hpp"
 
@@ -68,6 +70,26 @@ ir::Step lower_piece(const Graph& graph, ValueId whole, ValueId piece, const ir:
   return step;
 }
 
+ir::Step lower_interleaved(const Graph& graph, ValueId whole) {
+  const ir::Operands& pieces = graph[whole].inputs;
+  KernelBody body(graph, graph[pieces[0]].size());
+  std::vector<LoopResult> results;
+  for (const ValueId piece : pieces) {
+    results.push_back({body.demand(piece, body.domain().origin()),
+                       whole,
+                       {std::ssize(results), {std::ssize(pieces)}}});
+  }
+  if (!grow(graph, body, {})) cannot_lower(graph[whole]);
+  return write_loop(graph, body, results).as_step();
+}
+
+ir::Step lower_sort(const Graph& graph, ValueId gather) {
+  const Node& order = graph[graph[gather].inputs[1]];
+  ir::AxisProblem problem = *ir::fibers_in(call_of(graph, order));
+  problem.gives_values = true;
+  return {0, problem, {as_strided(graph, order.inputs[0]).base, gather}, 1};
+}
+
 ir::Step lower_call(const Graph& graph, ValueId id) {
   const Node& node = graph[id];
   ir::Step step{0, call_of(graph, node), {}};
@@ -84,27 +106,35 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
   if (roots.empty()) return steps;
   const Node& node = graph[roots[0]];
   if (node.size() == 0 && !is_collective(node.op)) return steps;
+  if (is_sort_of_values(graph, node)) return {lower_sort(graph, roots[0])};
+  if (interleaves_pieces(graph, node)) return {lower_interleaved(graph, roots[0])};
   if (is_fusible(node.op) || is_contraction(node.op)) {
     std::optional<ir::Step> step = try_lower_step(graph, roots, thresholds);
     if (!step) cannot_lower(node);
     steps.push_back(std::move(*step));
     return steps;
   }
-  const std::vector<ir::Layout> windows = ir::piece_layouts(graph, node);
-  for (std::size_t i = 0; i < windows.size(); ++i) {
-    if (graph[node.inputs[i]].size() == 0) continue;
-    steps.push_back(lower_piece(graph, roots[0], node.inputs[i], windows[i]));
+  const auto is_opened = [&](ValueId id) { return !graph[id].is_stored(); };
+  for (const auto& [piece, window] : ir::pieces_of(graph, node, is_opened)) {
+    if (graph[piece].size() > 0) steps.push_back(lower_piece(graph, roots[0], piece, window));
   }
+  if (node.op == ir::Op::Update && node.size() >= thresholds.concat_elements)
+    keep_to_border(graph, node, steps);
   if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots[0]));
   return steps;
 }
 
 }  // namespace
 
+bool is_sort_of_values(const Graph& graph, const Node& root) {
+  return gathers_sorted(graph, root) && !graph[root.inputs[1]].is_stored();
+}
+
 bool is_single_loop(const Node& root) { return root.size() > 0 && is_fusible(root.op); }
 
-std::optional<Loop> try_lower_loop(const Graph& graph, const std::vector<ValueId>& roots) {
-  KernelBody body(graph, graph[roots.back()].size());
+std::optional<Loop> try_lower_loop(const Graph& graph, const std::vector<ValueId>& roots,
+                                   bool may_fold) {
+  KernelBody body(graph, graph[roots.back()].size(), may_fold);
   if (!grow(graph, body, roots)) return std::nullopt;
   std::vector<LoopResult> results;
   for (const ValueId root : roots) {
@@ -128,7 +158,7 @@ std::optional<ir::Step> try_lower_step(const Graph& graph, const std::vector<Val
     may_attend = may_attend || graph[id].op == ir::Op::Exp || reduces_row(graph, graph[id]);
   }
   if (products.empty()) {
-    std::optional<Loop> loop = try_lower_loop(graph, roots);
+    std::optional<Loop> loop = try_lower_loop(graph, roots, true);
     return loop ? std::optional(std::move(*loop).as_step()) : std::nullopt;
   }
   const ProductWriter writer(graph, roots, values);

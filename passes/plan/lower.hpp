@@ -19,11 +19,15 @@ std::optional<ir::Step> try_lower_step(const ir::Graph& graph,
                                        const std::vector<ir::ValueId>& roots,
                                        const ir::Thresholds& thresholds);
 
+// Whether the kernel that stores this node is a sort that stores no positions.
+bool is_sort_of_values(const ir::Graph& graph, const ir::Node& root);
+
 // Whether the kernel that stores this node is one loop, which could store other values too.
 bool is_single_loop(const ir::Node& root);
 
 // The loop that stores all of these ascending values, if one loop can. It loads the
 // results of contractions, whether they are stored or not.
-std::optional<Loop> try_lower_loop(const ir::Graph& graph, const std::vector<ir::ValueId>& roots);
+std::optional<Loop> try_lower_loop(const ir::Graph& graph, const std::vector<ir::ValueId>& roots,
+                                   bool may_fold = false);
 
 }  // namespace lazuli::passes

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ir/verify_plan.hpp"
+#include "passes/plan/bands.hpp"
 #include "passes/plan/lower.hpp"
 #include "passes/plan/plan_memory.hpp"
-#include "passes/plan/tile_bands.hpp"
 #include "passes/strided.hpp"
 
 namespace lazuli::passes {
@@ -27,7 +27,8 @@ ir::Plan make_plan(ir::Graph graph, const ir::Target& target, bool forms_bands) 
   ir::Plan plan;
   plan.graph = std::move(graph);
   if (forms_bands) {
-    form_bands(plan, lower(plan.graph, target.thresholds), target);
+    form_product_bands(plan, lower(plan.graph, target.thresholds), target);
+    form_loop_bands(plan, target);
   } else {
     plan.set_steps(lower(plan.graph, target.thresholds));
   }
@@ -45,6 +46,7 @@ std::vector<std::string_view> kernel_backends(const ir::Graph& graph, const ir::
   std::vector<std::string_view> backends;
   for (const std::vector<ir::ValueId>& roots : ir::kernel_roots(graph)) {
     const ir::Node* root = roots.empty() ? nullptr : &graph[roots[0]];
+    if (root != nullptr && is_sort_of_values(graph, *root)) root = &graph[root->inputs[1]];
     const bool is_call =
         root != nullptr && !is_fusible(root->op) && class_of(root->op) != ir::OpClass::Assemble &&
         (root->size() > 0 || is_collective(root->op)) && !is_fused_product(graph, roots);

@@ -28,7 +28,7 @@ bool is_read_where_written(const ir::LoopProgram& program, std::size_t read, std
       *std::ranges::find(program.accesses, static_cast<int>(written), &ir::Access::buffer);
   return std::ranges::all_of(program.accesses, [&](const ir::Access& load) {
     return load.buffer != static_cast<int>(read) ||
-           (load.lookup_extent == 0 && load.offset == store.offset &&
+           (load.lookup_extent == 0 && load.fold_stride == 0 && load.offset == store.offset &&
             load.strides == store.strides);
   });
 }
@@ -146,7 +146,7 @@ class MemoryPlanner {
     }
     for (ir::Band& band : plan_.bands) {
       std::fill(band_of_.begin() + band.first, band_of_.begin() + band.last + 1, &band);
-      for (const ValueId id : band.private_values) values_[id] = {.private_to = &band};
+      for (const auto& [id, bytes] : band.private_values) values_[id] = {.private_to = &band};
     }
   }
 
@@ -168,7 +168,8 @@ class MemoryPlanner {
       }
       // The steps of a band run by turns, so each may still need what any of them reads.
       if (step.tile &&
-          (value.private_to == nullptr || values_[step.buffers[written]].private_to == nullptr))
+          (value.private_to == nullptr || values_[step.buffers[written]].private_to == nullptr ||
+           value.private_to->tile_bytes(id) != value.private_to->tile_bytes(step.buffers[written])))
         continue;
       if (node.is_stored() && !temporary) temporary = id;
       // A bad index must find every input intact.
@@ -195,6 +196,7 @@ class MemoryPlanner {
       Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(),
                                                band_of_[step] ? band_of_[step]->first : step);
       added.private_to = value.private_to;
+      if (value.private_to != nullptr) added.bytes = value.private_to->tile_bytes(id);
       if (vacancy) added.donor = graph_[*vacancy].attributes.parameter();
     }
     const int last = plan_.last_step[id];
@@ -208,8 +210,7 @@ class MemoryPlanner {
     for (Tenancy& tenancy : tenancies_) {
       if (ir::Band* band = tenancy.private_to) {
         tenancy.slot = {Slot::Kind::Private, band->private_bytes};
-        band->private_bytes +=
-            ir::round_up<std::size_t>(tenancy.bytes / band->tiles, ir::kCacheLineBytes);
+        band->private_bytes += ir::round_up(tenancy.bytes, ir::kCacheLineBytes);
         continue;
       }
       if (tenancy.escapes) {

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstdlib>
 #include <iostream>
+#include <numbers>
+#include <random>
 
 #include "tests/support/testing.hpp"
 
@@ -15,15 +17,20 @@ struct InlineFunction {
   const char* name;
   Unary ours;
   double (*exact)(double);
+  long double (*more_exact)(long double);
+  double range;  // Of the inputs at which it does its work.
 };
 
 class InlineMaths : public ::testing::TestWithParam<InlineFunction> {};
-INSTANTIATE_TEST_SUITE_P(
-    , InlineMaths,
-    ::testing::Values(InlineFunction{"exp", exp, std::exp}, InlineFunction{"log", log, std::log},
-                      InlineFunction{"tanh", tanh, std::tanh}, InlineFunction{"sin", sin, std::sin},
-                      InlineFunction{"cos", cos, std::cos}, InlineFunction{"erf", erf, std::erf}),
-    [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(, InlineMaths,
+                         ::testing::Values(InlineFunction{"exp", exp, std::exp, std::exp, 750},
+                                           InlineFunction{"log", log, std::log, std::log, 4},
+                                           InlineFunction{"tanh", tanh, std::tanh, std::tanh, 21},
+                                           InlineFunction{"sin", sin, std::sin, std::sin, 4e9},
+                                           InlineFunction{"cos", cos, std::cos, std::cos, 4e9},
+                                           InlineFunction{"erf", erf, std::erf, std::erf, 6.5},
+                                           InlineFunction{"asin", arcsin, std::asin, std::asin, 1}),
+                         [](const auto& test) { return test.param.name; });
 
 // The distance between floats near `x`: 2^-23 of the power of two at or below it.
 double ulp_at(double x) {
@@ -52,6 +59,36 @@ TEST_P(InlineMaths, IsWithinFourUlp) {
       ASSERT_LE(error, 4) << "at " << inputs[i];
       worst = error;
     }
+  }
+  std::cout << "at most " << worst << " ulp\n";
+}
+
+// Any bits, the function's own range at every scale, and the neighbours of multiples of pi / 2.
+TEST_P(InlineMaths, IsWithinFourUlpInFloat64) {
+  const char* given = std::getenv("LAZULI_TEST_FLOAT_STEP");
+  const int samples = 100'000'000 / (given != nullptr ? std::max(std::stoi(given), 10) : 1021);
+  const InlineFunction function = GetParam();
+  std::mt19937_64 bits(1);
+  std::uniform_real_distribution<double> unit(-1, 1);
+  Doubles inputs{0.0, -0.0, 1, -1, kInf, -kInf, kNan, 0x1p-1074, -0x1p-1022};
+  for (int i = 0; i < samples; ++i) {
+    inputs.insert(inputs.end(), {std::bit_cast<double>(bits()), function.range * unit(bits),
+                                 std::ldexp(function.range * unit(bits), -(i % 40)),
+                                 i * std::numbers::pi / 2, 1 - std::ldexp(unit(bits), -(i % 53))});
+  }
+  const Doubles results = function.ours(array(inputs)).to_vector<double>();
+  long double worst = 0;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const long double exact = function.more_exact(inputs[i]);
+    const auto rounded = static_cast<double>(exact);
+    if (std::bit_cast<std::uint64_t>(rounded) == std::bit_cast<std::uint64_t>(results[i]) ||
+        (std::isnan(rounded) && std::isnan(results[i])))
+      continue;
+    ASSERT_EQ(std::signbit(results[i]), std::signbit(rounded)) << "at " << inputs[i];
+    const long double ulp = std::ldexp(1.0L, std::max(std::ilogb(exact), -1022) - 52);
+    const long double error = std::abs(results[i] - exact) / ulp;
+    ASSERT_LE(error, 4) << "at " << inputs[i];
+    worst = std::max(worst, error);
   }
   std::cout << "at most " << worst << " ulp\n";
 }

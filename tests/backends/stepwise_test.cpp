@@ -57,7 +57,7 @@ TEST(Stepwise, GivesTheSameBitsBeforeAndAfterItIsCompiled) {
   frontend::exchange_observer_maker(before);
   const auto plan = std::exchange(last_plan, nullptr);
   ASSERT_NE(plan, nullptr);
-  EXPECT_GE(stepwise_kernels(*plan), kImpatient.stepwise_loops);
+  EXPECT_GT(stepwise_kernels(*plan), 0);
   const std::vector<NDArray> later = f(x, y);
   EXPECT_EQ(stepwise_kernels(*plan), 0);
 
@@ -68,6 +68,22 @@ TEST(Stepwise, GivesTheSameBitsBeforeAndAfterItIsCompiled) {
     EXPECT_TRUE(matches(first[i], unfused[i]));
     EXPECT_TRUE(matches(later[i], unfused[i]));
   }
+}
+
+// Here the first kernel spends the patience of all that are like it.
+TEST(Stepwise, KernelsWithTheSameCodeCountTheirTimeTogether) {
+  static constexpr ir::Thresholds kImpatient{.compile_time_per_instr = {}};
+  const ThresholdsGuard thresholds(&kImpatient);
+  const NDArray start = noise(1, {50});
+  NDArray x = start;
+  for (int i = 0; i < 2048; ++i) x = minimum(x * start, start);
+  const frontend::ObserverMaker before = frontend::exchange_observer_maker(KeepsThePlan::make);
+  eval(x);
+  frontend::exchange_observer_maker(before);
+  const auto plan = std::exchange(last_plan, nullptr);
+  ASSERT_NE(plan, nullptr);
+  EXPECT_GE(plan->plan().steps.size(), 8U);
+  EXPECT_LE(stepwise_kernels(*plan), 2);
 }
 
 TEST(Stepwise, CopiesAnOperandBeforeAResultReplacesIt) {

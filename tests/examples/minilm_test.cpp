@@ -56,9 +56,13 @@ TEST_P(MiniLm, PaddingChangesNothing) {
 }
 
 TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
+  // The embeddings with their norm, the pooling and the normalisation. The CPU folds so short a
+  // pooling into the normalisation.
+  const int around = default_device() == Device::cpu() ? 2 : 3;
   if (default_device() == Device::cpu()) {
     // A layer is six projections, two norms, and attention, which joins the heads too.
-    EXPECT_EQ(explain(Graph::of({small_model()(ids(), mask())})).kernels.size(), 9 * kLayers + 3);
+    EXPECT_EQ(explain(Graph::of({small_model()(ids(), mask())})).kernels.size(),
+              9 * kLayers + around);
     if (!has_onednn()) return;
     set_product_backend("onednn");
   }
@@ -67,11 +71,10 @@ TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
   EXPECT_EQ(matmuls, 8 * kLayers);
   EXPECT_EQ(count(plan, "| gelu"), kLayers);
   EXPECT_EQ(count(plan, "| add"), (6 + 2) * kLayers);  // Biases and residuals.
-  // In a layer: a softmax with its mask, two norms, and a copy that joins the heads. Around the
-  // layers: the embeddings with their norm, the pooling and the normalisation.
+  // In a layer: a softmax with its mask, two norms, and a copy that joins the heads.
   EXPECT_EQ(
       count(plan, ", llvm (") + count(plan, ", onednn (") + count(plan, ", opencl (") - matmuls,
-      4 * kLayers + 3)
+      4 * kLayers + around)
       << plan;
 }
 

@@ -10,6 +10,9 @@ namespace lazuli::testing {
 namespace {
 
 constexpr const char* kBand = "step: in a band";
+constexpr const char* kScanInBand = "step: a scan or a sort in a band";
+constexpr const char* kScatterInBand = "step: a scatter in a band";
+constexpr const char* kFold = "step: with a fold";
 
 std::string name_of(const passes::Pass& pass) { return cat("pass: ", pass.name); }
 std::string name_of(const ir::Method& method) {
@@ -46,6 +49,11 @@ class Coverage::Watcher final : public frontend::Observer {
     for (const ir::Step& step : executable->plan().steps) {
       ++active->counts_.at(name_of(step.choice.method));
       if (step.tile) ++active->counts_.at(kBand);
+      const ir::LoopProgram* loop = ir::loop_in(step.work);
+      const ir::AxisProblem* fibers = ir::fibers_in(step.work);
+      if (loop != nullptr && loop->has_fold()) ++active->counts_.at(kFold);
+      if (fibers != nullptr && step.tile)
+        ++active->counts_.at(step.tile->runs_in_order ? kScatterInBand : kScanInBand);
     }
   }
 
@@ -54,7 +62,8 @@ class Coverage::Watcher final : public frontend::Observer {
 };
 
 Coverage::Coverage(Device device)
-    : counts_{{kBand, 0}}, before_(frontend::exchange_observer_maker(Watcher::make)) {
+    : counts_{{kBand, 0}, {kScanInBand, 0}, {kScatterInBand, 0}, {kFold, 0}},
+      before_(frontend::exchange_observer_maker(Watcher::make)) {
   active = this;
   for (const passes::Pass& pass : passes::pipeline()) counts_[name_of(pass)] = 0;
   const auto backend = backends::backend_of(device, 1);

@@ -104,6 +104,13 @@ class Generator : PatternBuilder {
   }
 
   void function(Id x) {
+    if (chance(0.08)) {
+      const auto exponent = any_of<double>({3, 4, 7, 0.5, 1.5, -1, -2, -0.5});
+      const Id a = with_plain_signs(summable(x));
+      if (!is_floating(arrays_[a].dtype())) return;
+      add_inexact([=](const Values& v) { return power(v[a], exponent); }, {a});
+      return;
+    }
     if (chance(0.2)) {
       const auto op = any_of<Binary>({power, arctan2, hypot});
       const Id a = with_plain_signs(summable(x));

@@ -8,7 +8,11 @@
 namespace lazuli::testing {
 
 void PatternBuilder::pattern(Id x) {
-  switch (between(0, 10)) {
+  switch (between(0, 14)) {
+    case 11:
+    case 12: return stages();
+    case 13: return nested_reductions();
+    case 14: return interleaved();
     case 8: return masked_attention();
     case 9: return fused_products();
     case 10: return special_convolution();
@@ -185,6 +189,75 @@ void PatternBuilder::stencil(Id x) {
         return (roll(v[x], shift, first) + roll(v[x], -1, first)) * v[y] - roll(v[x], 1, second);
       },
       {x, y});
+}
+
+// Steps that each read windows of the one before, with enough work to be stored: for bands.
+void PatternBuilder::stages() {
+  const auto dtype = any_of<DType>({DType::Float32, DType::Float64, DType::Int64});
+  Shape shape{between(9, 30), between(9, 40)};
+  if (chance(0.3)) shape.insert(shape.begin() + between(0, 2), between(1, 9));
+  Id x = finite_input(shape, dtype);
+  for (int count = between(2, 4); count > 0; --count) {
+    const int axis = between(0, arrays_[x].ndim() - 1), kind = between(0, 8);
+    const std::int64_t length = arrays_[x].shape(axis);
+    const std::int64_t reach = std::min<std::int64_t>(between(1, 2), (length - 1) / 2);
+    const std::int64_t step = chance(0.2) ? 2 : 1;
+    x = add(
+        [=](const Values& v) {
+          const NDArray y = clip(abs(v[x] * 3 - 1) - v[x] * v[x], -9, 9);
+          const auto window = [&](std::int64_t i) {
+            std::vector<Index> index(axis, Slice{});
+            index.emplace_back(Slice{i * reach, length - (2 - i) * reach, step});
+            return y(index);
+          };
+          switch (kind) {
+            case 0: return cumsum(y, axis);
+            case 1: return sort(y, axis) + arange(y.shape(-1));
+            case 2: return y - max(y, axis, keepdims);
+            case 3: return swapaxes(window(0) - window(2), 0, axis);
+            case 4: {
+              const NDArray places = reshape(y, {-1}).astype(DType::Int64);
+              return scatter_add(zeros({9}, dtype), clip(places, -9, 8), reshape(v[x], {-1}) * 2);
+            }
+            default: return window(0) + window(1) * 2 - window(2);
+          }
+        },
+        {x}, true);
+  }
+}
+
+// For folds.
+void PatternBuilder::nested_reductions() {
+  const auto dtype = any_of<DType>({DType::Float32, DType::Float32, DType::Float64, DType::Int64});
+  const std::int64_t depth = any_of<int>({5, 7, 16, 17, 35});
+  const Id a = finite_input({between(2, 70), 1, depth}, dtype);
+  const Id b = finite_input({between(5, 40), depth}, dtype);
+  const int inner = between(0, 2), outer = between(0, 3), axis = between(0, 1);
+  add(
+      [=](const Values& v) {
+        const NDArray d = abs(v[a] - v[b]);
+        const NDArray middle = inner == 0 ? sum(d, 2) : inner == 1 ? max(d, 2) : argmax(d, 2);
+        return outer == 0   ? argmin(middle, axis)
+               : outer == 1 ? sum(middle, axis)
+               : outer == 2 ? middle - min(middle, axis, keepdims)
+                            : max(middle);
+      },
+      {a, b}, true);
+}
+
+// The colours of pixels, split and joined again.
+void PatternBuilder::interleaved() {
+  const auto dtype = any_of<DType>({DType::Float32, DType::Float64, DType::UInt8, DType::Int16});
+  const int colours = between(2, 4), first = between(0, colours - 1), count = between(2, 4);
+  const Id x = add_input({between(1, 3), between(2, 90), colours}, dtype);
+  add(
+      [=](const Values& v) {
+        std::vector<NDArray> planes;
+        for (int i = 0; i < count; ++i)
+          planes.push_back(v[x](ellipsis, first) - v[x](ellipsis, i % colours) * i);
+        return stack(planes, -1);
+      },
+      {x});
 }
 
 // Several that can share a message.

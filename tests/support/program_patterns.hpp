@@ -20,6 +20,9 @@ class PatternBuilder : protected ProgramBuilder {
   void fused_products();
   void special_convolution();
   void variance();
+  void stages();
+  void nested_reductions();
+  void interleaved();
   void stencil(Id x);
   void sums_over_ranks(Id x);
   void update_chain(Id x);

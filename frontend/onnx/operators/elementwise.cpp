@@ -44,9 +44,8 @@ NDArray raise(Call& call) {
   const Value& exponent = call.value(1);
   if (exponent.stage == Stage::Load && exponent.tensor().size() == 1 &&
       exponent.tensor().ndim() <= x.ndim()) {
-    // Exporters write squares and cubes this way, and the general power is far slower.
-    if (call.real(1) == 2) return x * x;
-    if (call.real(1) == 3) return (square(widened(x)) * x).astype(x.dtype());
+    // As a number, a small exponent becomes multiplications.
+    if (is_floating(x.dtype())) return power(widened(x), call.real(1)).astype(x.dtype());
   }
   const NDArray y = aligned(call, 1);
   if (is_floating(x.dtype())) return power(widened(x), y).astype(x.dtype());

@@ -4,11 +4,11 @@
 //   scores = q @ k                     for each head, and each block of queries:
 //   weights = softmax(scores)    ->      the three steps, on that block
 //   out = weights @ v
-#include "passes/plan/tile_bands.hpp"
-
 #include <algorithm>
 #include <map>
 #include <set>
+
+#include "passes/plan/bands.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -116,63 +116,30 @@ class BandFinder {
   std::optional<Tile> cut(const Step& step, ir::LoopProgram program) {
     const ir::Access result = program.accesses[program.stores[0].access];
     const std::int64_t part = graph_[step.buffers[result.buffer]].size() / tiles_;
-    if (program.has_lookup() || part == 0) return std::nullopt;
+    if (program.has_lookup() || program.has_fold() || part == 0) return std::nullopt;
     ir::Dims order = ir::counting(0, std::ssize(program.axes));
     std::ranges::stable_sort(order, std::greater(),
                              [&](std::int64_t i) { return result.strides[i]; });
-    Tile tile;
-    for (const ir::Access& access : program.accesses) tile.parts.push_back({access.buffer, {}});
+    std::vector<Layout> corners(program.accesses.size());
     for (const std::int64_t i : order) {
       ir::LoopAxis& axis = program.axes[i];
       if (result.strides[i] * axis.extent <= part) continue;
       const std::int64_t inner = std::max<std::int64_t>(part / result.strides[i], 1);
       if (axis.reduced || axis.extent % inner != 0) return std::nullopt;
-      for (std::size_t k = 0; k < program.accesses.size(); ++k) {
-        tile.parts[k].corners.shape.push_back(axis.extent / inner);
-        tile.parts[k].corners.strides.push_back(program.accesses[k].strides[i] * inner);
+      for (std::size_t k = 0; k < corners.size(); ++k) {
+        corners[k].shape.push_back(axis.extent / inner);
+        corners[k].strides.push_back(program.accesses[k].strides[i] * inner);
       }
       axis.extent = inner;
     }
-    if (ir::element_count(tile.parts[0].corners.shape) != tiles_) return std::nullopt;
-    drop_unit_axes(program);
-    const Shape extents = program.extents();
-    for (int k = 0; k < std::ssize(program.accesses); ++k) {
-      ir::Access& access = program.accesses[k];
+    if (ir::element_count(corners[0].shape) != tiles_) return std::nullopt;
+    for (std::size_t k = 0; k < corners.size(); ++k) {
+      const ir::Access& access = program.accesses[k];
       if (access.buffer == ir::kNoBuffer) continue;
-      check_locality(step.buffers[access.buffer], tile.parts[k].corners,
-                     {access.offset, extents, access.strides});
-      access.buffer = k;
+      check_locality(step.buffers[access.buffer], corners[k],
+                     {access.offset, program.extents(), access.strides});
     }
-    tile.work = with_moving_positions(std::move(program));
-    return tile;
-  }
-
-  static void drop_unit_axes(ir::LoopProgram& program) {
-    for (std::size_t i = program.axes.size(); i-- > 0;) {
-      if (program.axes[i].extent > 1) continue;
-      program.axes.erase(program.axes.begin() + i);
-      for (ir::Access& access : program.accesses) access.strides.erase(access.strides.begin() + i);
-    }
-  }
-
-  // A position within the tile, plus that of the tile, which is given as a number in memory.
-  static ir::LoopProgram with_moving_positions(ir::LoopProgram program) {
-    using Kind = ir::Instr::Kind;
-    std::vector<ir::InstrId> renumbered;
-    for (ir::Instr& instr : std::exchange(program.instrs, {})) {
-      for (ir::InstrId& arg : instr.args) arg = renumbered[arg];
-      const auto id = static_cast<ir::InstrId>(program.instrs.size());
-      program.instrs.push_back(instr);
-      if (instr.kind == Kind::Position) {
-        program.instrs.push_back(
-            {Kind::Load, instr.dtype, {}, {}, static_cast<int>(program.accesses.size())});
-        program.accesses.push_back({instr.access, 0, ir::Dims(program.axes.size(), 0)});
-        program.instrs.push_back({Kind::Apply, instr.dtype, ir::Op::Add, {id, id + 1}});
-      }
-      renumbered.push_back(static_cast<ir::InstrId>(program.instrs.size() - 1));
-    }
-    for (ir::Store& store : program.stores) store.value = renumbered[store.value];
-    return program;
+    return as_tile(std::move(program), corners);
   }
 
   const ir::Graph& graph_;
@@ -218,11 +185,10 @@ std::int64_t count_tiles(const Step& step, const ir::Target& target) {
 class Bander {
  public:
   Bander(ir::Plan& plan, std::vector<Step> steps, const ir::Target& target)
-      : plan_(plan), steps_(std::move(steps)), target_(target), readers_(plan.graph.nodes.size()) {
-    for (const Step& step : steps_) count_reads(step, [&](ValueId id) { ++readers_[id]; });
-    for (const ValueId output : plan.graph.outputs)
-      ++readers_[ir::strip_reshapes(plan.graph, output)];
-  }
+      : plan_(plan),
+        steps_(std::move(steps)),
+        target_(target),
+        readers_(count_readers(plan.graph, steps_)) {}
 
   void run() {
     for (std::size_t first = 0; first < steps_.size(); ++first) {
@@ -252,14 +218,14 @@ class Bander {
     std::map<ValueId, int> inner_reads;
     for (const auto& [i, tile] : members)
       count_reads(steps_[i], [&](ValueId id) { ++inner_reads[id]; });
-    ir::Band band{.tiles = tiles};
+    ir::Band band{.extents = {tiles}, .block = {1}};
     for (const auto& [i, tile] : members) {
       for (const ValueId id : std::span(steps_[i].buffers).subspan(steps_[i].first_written)) {
-        if (inner_reads[id] == readers_[id]) band.private_values.push_back(id);
+        if (inner_reads[id] == readers_[id])
+          band.private_values[id] = plan_.graph[id].bytes() / tiles;
       }
     }
-    if (band.private_values.empty() || band.private_values[0] != steps_[first].buffers.back())
-      return first;
+    if (!band.private_values.contains(steps_[first].buffers.back())) return first;
 
     const std::size_t end = members.rbegin()->first + 1;
     for (auto& [i, tile] : members) steps_[i].tile = std::move(tile);
@@ -279,7 +245,7 @@ class Bander {
 
 }  // namespace
 
-void form_bands(ir::Plan& plan, std::vector<Step> steps, const ir::Target& target) {
+void form_product_bands(ir::Plan& plan, std::vector<Step> steps, const ir::Target& target) {
   Bander(plan, std::move(steps), target).run();
 }
 
