@@ -18,6 +18,8 @@ struct Thresholds {
   // `concats` needs this many elements, as an update does to write only the border of its base.
   // Fewer stay in the cache, and more launches cost more.
   std::int64_t concat_elements = std::int64_t{1} << 14;
+  // For that, the patch's rows must also be this long.
+  std::size_t border_row_bytes = 384;
 
   // `collectives` packs arrays up to the first size, into messages up to about the second. A larger
   // array costs more to copy than its own message does.
@@ -56,7 +58,7 @@ struct Thresholds {
   // Loops form a band if that keeps a value of this size out of memory, and if the work that its
   // tiles repeat costs less than `cycles_to_store`.
   std::size_t band_value_bytes = std::size_t{1} << 20;
-  double stored_cycles_per_byte = 0.1;
+  double stored_cycles_per_byte = 0.04;
 
   // From this size on, generated code takes over the post-ops that are slow in a library.
   std::int64_t epilogue_elements = 1 << 15;
@@ -71,9 +73,9 @@ struct Thresholds {
   // long as that will take.
   std::chrono::microseconds compile_time_per_instr{100};
 
-  // To write a value and read it again. Main memory is three times as slow as the last cache.
+  // To write a value and read it again. Main memory is far slower than the last cache.
   [[nodiscard]] double cycles_to_store(double bytes) const {
-    return stored_cycles_per_byte * bytes * (bytes > 16e6 ? 3 : 1);
+    return stored_cycles_per_byte * bytes * (bytes > 8e6 ? 8 : 1);
   }
 };
 

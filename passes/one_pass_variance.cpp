@@ -5,6 +5,11 @@
 //
 // Since c is one of the elements, the terms are at most about n times the result. So for float32
 // the cancellation costs less than the rounding of x - m did.
+//
+// float64 has no wider type. There each block of a few elements gets its own mean as c, which
+// leaves nothing to cancel, and is read again while it is in the cache.
+#include <map>
+
 #include "passes/builder.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
@@ -21,22 +26,25 @@ using ir::ValueId;
 // On a longer row, the cancellation could cost more than float32 has to spare.
 constexpr std::int64_t kLongestRow = std::int64_t{1} << 26;
 
-bool is_mean_of(const Graph& graph, ValueId mean, ValueId x) {
+constexpr std::int64_t kBlock = 32;
+
+// The sum of x, if the value is that times or over something.
+std::optional<ValueId> sum_under(const Graph& graph, ValueId mean, ValueId x) {
   const Node& scaled = graph[ir::strip_reshapes(graph, mean)];
-  if (scaled.op != Op::Div && scaled.op != Op::Mul) return false;
-  const Node& sum = graph[ir::strip_reshapes(graph, scaled.inputs[0])];
-  return sum.op == Op::Sum && sum.inputs[0] == x;
+  if (scaled.op != Op::Div && scaled.op != Op::Mul) return std::nullopt;
+  const ValueId sum = ir::strip_reshapes(graph, scaled.inputs[0]);
+  return graph[sum].op == Op::Sum && graph[sum].inputs[0] == x ? std::optional(sum) : std::nullopt;
 }
 
 // The subtraction, if this is such a sum.
 std::optional<Node> deviation_in(const Graph& graph, const Node& sum, const ir::Thresholds& sizes) {
-  if (sum.op != Op::Sum || sum.dtype != DType::Float32) return std::nullopt;
+  if (sum.op != Op::Sum || !is_floating(sum.dtype)) return std::nullopt;
   const Node& square = graph[sum.inputs[0]];
   if (square.op != Op::Mul || square.inputs[0] != square.inputs[1] ||
       square.bytes() < sizes.variance_bytes)
     return std::nullopt;
   const Node& deviation = graph[square.inputs[0]];
-  if (deviation.op != Op::Sub || !is_mean_of(graph, deviation.inputs[1], deviation.inputs[0]))
+  if (deviation.op != Op::Sub || !sum_under(graph, deviation.inputs[1], deviation.inputs[0]))
     return std::nullopt;
 
   const Shape& shape = graph[deviation.inputs[0]].shape;
@@ -79,12 +87,107 @@ ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
   return builder.reshape(builder.cast(result, DType::Float32), sum.shape);
 }
 
+// An array, cut along one axis into whole blocks and the rest.
+class Blocks {
+ public:
+  Blocks(Graph& graph, const Node& sum)
+      : builder_(graph, sum.where),
+        axis_(sum.attributes.axis()),
+        whole_(graph[sum.inputs[0]].shape) {
+    const std::int64_t count = whole_[axis_] / kBlock;
+    Shape shape = with_length(count);
+    shape.insert(shape.begin() + axis_ + 1, kBlock);
+    blocks_ = builder_.reshape(part(sum.inputs[0], 0, count * kBlock), shape);
+    rest_ = part(sum.inputs[0], count * kBlock, whole_[axis_] % kBlock);
+    sums_ = sum_along(blocks_, axis_ + 1);
+    const ValueId centres = apply(Op::Mul, sums_, number(1.0 / kBlock));
+    const ValueId d = apply(Op::Sub, blocks_, centres);
+    residues_ = sum_along(d, axis_ + 1);
+    squares_ = sum_along(apply(Op::Mul, d, d), axis_ + 1);
+  }
+
+  ValueId total() { return joined(sums_, rest_); }
+
+  ValueId squares_about(ValueId mean) {
+    mean = builder_.reshape(mean, with_length(1));
+    Shape beside = with_length(1);
+    beside.insert(beside.begin() + axis_, 1);
+    const ValueId less =
+        apply(Op::Sub, apply(Op::Mul, sums_, number(1.0 / kBlock)), builder_.reshape(mean, beside));
+    const ValueId slope =
+        apply(Op::Add, apply(Op::Mul, less, number(kBlock)), apply(Op::Add, residues_, residues_));
+    const ValueId d = apply(Op::Sub, rest_, mean);
+    return joined(apply(Op::Add, squares_, apply(Op::Mul, less, slope)), apply(Op::Mul, d, d));
+  }
+
+ private:
+  [[nodiscard]] Shape with_length(std::int64_t length) const {
+    Shape shape = whole_;
+    shape[axis_] = length;
+    return shape;
+  }
+  ValueId number(double value) {
+    return builder_.constant(ir::encode(value, DType::Float64), DType::Float64);
+  }
+  // It has the shape of `a`.
+  ValueId apply(Op op, ValueId a, ValueId b) { return builder_.add(op, builder_.shape(a), {a, b}); }
+
+  ValueId part(ValueId x, std::int64_t first, std::int64_t length) {
+    ir::Dims start(whole_.size(), 0);
+    start[axis_] = length > 0 ? first : 0;
+    return builder_.add(Op::Slice, with_length(length), {x},
+                        ir::Attributes::of_window({start, ir::Dims(whole_.size(), 1)}));
+  }
+  ValueId sum_along(ValueId x, std::int64_t axis) {
+    return builder_.add(Op::Sum, ir::reduced_shape(builder_.shape(x), {axis}, KeepDims::Yes), {x},
+                        ir::Attributes::of_axis(axis));
+  }
+  ValueId joined(ValueId of_blocks, ValueId of_rest) {
+    const ValueId most = builder_.reshape(sum_along(of_blocks, axis_), with_length(1));
+    return whole_[axis_] % kBlock == 0 ? most : apply(Op::Add, most, sum_along(of_rest, axis_));
+  }
+
+  Builder builder_;
+  std::int64_t axis_;
+  Shape whole_;
+  ValueId blocks_, rest_;
+  ValueId sums_, residues_, squares_;  // Of each block: of x, of x - c, and of its square.
+};
+
+// For each float64 variance that is worth blocks, the sum under its mean.
+std::map<ValueId, ValueId> find_wide(const Graph& graph, const ir::Thresholds& sizes) {
+  std::map<ValueId, ValueId> found;
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const Node& sum = graph[id];
+    const auto deviation =
+        sum.dtype == DType::Float64 ? deviation_in(graph, sum, sizes) : std::nullopt;
+    if (!deviation || sum.attributes.axes().size() != 1 ||
+        deviation->shape.size() >= ir::kMaxRank || ir::reduced_count(graph, sum) < kBlock)
+      continue;
+    const ValueId under = sum_under(graph, deviation->inputs[1], deviation->inputs[0]).value_or(id);
+    if (graph[under].attributes.axes() == sum.attributes.axes()) found[id] = under;
+  }
+  return found;
+}
+
 }  // namespace
 
 Graph one_pass_variance(Graph graph, const Context& context) {
   if (!context.target.has_fast_float64()) return graph;
-  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId /*id*/) {
-    const std::optional<Node> deviation = deviation_in(result, node, context.target.thresholds);
+  const ir::Thresholds& sizes = context.target.thresholds;
+  const std::map<ValueId, ValueId> wide = find_wide(graph, sizes);
+  std::map<ValueId, std::optional<Blocks>> blocks;
+  for (const auto& [variance, under] : wide) blocks[under];
+  return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId id) {
+    Builder builder(result, node.where);
+    if (const auto own = blocks.find(id); own != blocks.end())
+      return builder.reshape(own->second.emplace(result, node).total(), node.shape);
+    if (const auto variance = wide.find(id); variance != wide.end()) {
+      const ValueId mean = result[result[node.inputs[0]].inputs[0]].inputs[1];
+      return builder.reshape(blocks.at(variance->second).value().squares_about(mean), node.shape);
+    }
+    const auto deviation =
+        node.dtype == DType::Float32 ? deviation_in(result, node, sizes) : std::nullopt;
     return deviation ? add_expanded(result, node, *deviation) : result.add(std::move(node));
   });
 }

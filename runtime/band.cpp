@@ -62,7 +62,7 @@ std::vector<Interval> BandRunner::run(std::span<const Buffers> buffers,
                                       const Block& scratch) const {
   std::vector<Clock::duration> spent(buffers.size());  // By the first worker.
   Clock::time_point start = Clock::now();
-  const auto run_steps = [&](std::int64_t point, int worker, bool once, auto wait_for_turn) {
+  const auto run_steps = [&](std::int64_t point, int worker, bool once, const auto& wait_for_turn) {
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       const int number = band_.first + static_cast<int>(i);
       const ir::Tile& tile = plan_.steps[number].tile.value();

@@ -84,6 +84,7 @@ void scatter(const Task& task, Combine combine) {
   const std::int64_t stride = task.problem.inner, along = strides[1], length = task.problem.length,
                      count = task.count;
   const bool moves_rows = strides[2] == 0;
+  // Tiles start at multiples of their length, except the last, which overlaps the one before it.
   std::int64_t done = 0;
   if (task.problem.is_tile) {
     const std::int64_t first =

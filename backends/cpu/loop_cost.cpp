@@ -27,6 +27,8 @@ constexpr double kPerRun = 6;  // Of addresses, which the prefetcher has to find
 // To pack an element: in squares that are turned in registers, or else by itself.
 constexpr double kTurnedPerByte = 0.075, kPicked = 1.5, kPerPacking = 60;
 constexpr double kWaitPerByte = 0.08, kCachedBytes = 2 << 20;
+// A task that folds over more than this fetches it again for each pass.
+constexpr double kKeptBytes = 256 << 10;
 // The main loop takes this many vectors together. Those that are left over wait for their latency.
 constexpr std::int64_t kTogether = 4;
 constexpr double kByItself = 1.4;
@@ -212,7 +214,11 @@ double LoopCost::traffic(const Tiling& tiling) const {
       cycles += points_of(tiling) / real(lanes_) *
                 (kPerShuffle * (spacing - 1) + kPerInstruction * spacing / real(sharing));
     }
-    cycles += fetches * each * (tiling.caches_values ? 1 : passes_);
+    const double task_bytes =
+        points_of(tiling) / real(tiling.tasks) * real(access.fold_extent) * bytes;
+    const bool is_kept =
+        tiling.caches_values && (access.fold_extent == 1 || task_bytes <= kKeptBytes);
+    cycles += fetches * each * (is_kept ? 1 : passes_);
   }
   return cycles;
 }

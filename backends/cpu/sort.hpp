@@ -145,9 +145,9 @@ void sort_positions(const ir::AxisProblem& problem, const T* values, std::byte* 
     return key_of(values[i * stride]) ^ flip;
   };
   if (packs_positions(problem)) {
-    const std::span both(reinterpret_cast<std::uint64_t*>(scratch), held);
-    const std::uint64_t mask = sort_packed(both, sizeof(T), key_at);
-    for (std::int64_t i = 0; i < problem.result_length; ++i) emit(i, both[i] & mask);
+    const std::span words(reinterpret_cast<std::uint64_t*>(scratch), held);
+    const std::uint64_t mask = sort_packed(words, sizeof(T), key_at);
+    for (std::int64_t i = 0; i < problem.result_length; ++i) emit(i, words[i] & mask);
     return;
   }
   std::span fiber(reinterpret_cast<Keyed*>(scratch), held);
@@ -173,7 +173,6 @@ void sort_values(const ir::AxisProblem& problem, const T* values, T* sorted, std
   const auto encode = [&](auto step) {
     Key differs = 0;
 #pragma omp simd reduction(| : differs)
-
     for (std::int64_t i = 0; i < length; ++i) {
       const Key key = key_of(values[i * step]);
       keys[i] = static_cast<Key>(key ^ flip);

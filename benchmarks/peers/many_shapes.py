@@ -95,7 +95,8 @@ def summarize(results: list[Result]) -> None:
         f"median {statistics.median(ratios):.2f}, least {min(ratios):.2f}, "
         f"{sum(ratio < 0.9 for ratio in ratios)} under 0.9."
     )
-    if shares := [r.share for r in results if r.case.work.name in STREAMING and not r.case.in_cache]:
+    bound = [r for r in results if r.case.work.name in STREAMING and not r.case.in_cache]
+    if shares := [result.share for result in bound]:
         print(
             f"Of {len(shares)} that memory bounds: median {statistics.median(shares):.0%} of the "
             f"limit, least {min(shares):.0%}, {sum(share < 0.8 for share in shares)} under 80%."

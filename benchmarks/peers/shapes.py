@@ -91,7 +91,7 @@ def mlp(_work: Workload, draw: Draw) -> Shapes:
 def attention(_work: Workload, draw: Draw) -> Shapes:
     heads, features = draw.short(2, 16), draw.short(16)
     queries, keys = draw.matrix(draw.elements() / heads, least=8)
-    return {"q": (1, heads, queries, features)} | dict.fromkeys("kv", (1, heads, keys, features))
+    return {n: (1, heads, queries if n == "q" else keys, features) for n in "qkv"}
 
 
 def conv_block(work: Workload, draw: Draw) -> Shapes:
@@ -120,6 +120,10 @@ def correlation(_work: Workload, draw: Draw) -> Shapes:
 def logistic_gradient(_work: Workload, draw: Draw) -> Shapes:
     rows, columns = draw.matrix()
     return {"x": (rows, columns), "y": (rows,), "w": (columns,)}
+
+
+def one_matrix(work: Workload, draw: Draw) -> Shapes:
+    return alike(work, draw.matrix())
 
 
 RULES: dict[str, Callable[[Workload, Draw], Shapes]] = {
@@ -159,7 +163,7 @@ def draw_cases(work: Workload, seed: int) -> list[Case]:
     aspects = ["thin", "square", "tall"]
     aspects.append(source.choice(aspects))
     halves = [source.sample([False, False, True, True], 4) for _ in range(3)]
-    rule = RULES.get(work.name, lambda work, draw: alike(work, draw.matrix()))
+    rule = RULES.get(work.name, one_matrix)
     cases = []
     for aspect, in_cache, is_round, is_wide in zip(aspects, *halves, strict=True):
         draw = Draw(source, aspect, in_cache, is_round, np.float64 if is_wide else np.float32)

@@ -49,7 +49,7 @@ class Workload:
     weights: dict[str, Maker] = field(default_factory=dict)  # Constants to the engine.
 
     def make(self, shapes: Shapes | None = None, dtype: type[np.floating] = np.float32) -> Arrays:
-        """Returns the inputs and the weights, the same on every call. `dtype` goes with `shapes`."""
+        """The inputs and the weights, the same on every call. `dtype` goes with `shapes`."""
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))
         makers = self.inputs | self.weights
         for name, shape in (shapes or {}).items():

@@ -40,7 +40,8 @@ std::string_view sentence(ir::Boundary boundary) {
     case ReductionShape:
       return "it is a reduction, and it is not read once for each row. A reduction fuses with an "
              "op that "
-             "has the shape of its result, or that broadcasts it back over the reduced axes.";
+             "has the shape of its result, or that broadcasts it back over the reduced axes. On "
+             "the CPU, a short one also fuses with another reduction, where that is faster.";
     case Reshape:
       return "it is reshaped or sliced in a way that strides cannot describe. To avoid the copy, "
              "reshape "

@@ -10,8 +10,9 @@ namespace {
 
 using Order = std::vector<std::pair<std::size_t, std::size_t>>;
 
-// A search of all orders takes 3^n steps.
+// A search of all orders takes 3^n steps, each as long as so many multiply-adds.
 constexpr std::size_t kMostSearched = 10;
+constexpr double kCostOfStep = 500;
 // Storing an element, and loading it again, takes as long as this many multiply-adds.
 constexpr double kCostOfElement = 16;
 
@@ -72,9 +73,10 @@ class Search {
   std::vector<unsigned> list_;  // The subset in each place.
 };
 
-// The pair that shrinks the operands most, among those that share a letter if any do.
-void contract_greedily(std::vector<LetterSet>& operands, const LetterSet& result,
-                       std::span<const double> sizes, Order& order) {
+// The pair that shrinks the operands most, among those that share a letter if any do. Returns its
+// multiply-adds.
+double contract_greedily(std::vector<LetterSet>& operands, const LetterSet& result,
+                         std::span<const double> sizes, Order& order) {
   LetterSet once = result, twice, thrice;
   for (const LetterSet& letters : operands) {
     thrice |= twice & letters;
@@ -96,6 +98,7 @@ void contract_greedily(std::vector<LetterSet>& operands, const LetterSet& result
   const auto [first, second] = order.emplace_back(std::get<3>(best), std::get<4>(best));
   operands[first] = kept(operands[first], operands[second]);
   operands.erase(operands.begin() + static_cast<std::ptrdiff_t>(second));
+  return std::get<2>(best);
 }
 
 }  // namespace
@@ -103,6 +106,11 @@ void contract_greedily(std::vector<LetterSet>& operands, const LetterSet& result
 Order order_contractions(std::vector<LetterSet> operands, const LetterSet& result,
                          std::span<const double> sizes) {
   Order order;
+  double work = 0;
+  for (std::vector<LetterSet> left = operands; left.size() > 1;)
+    work += contract_greedily(left, result, sizes, order);
+  if (work < kCostOfStep * std::pow(3, std::min(operands.size(), kMostSearched))) return order;
+  order.clear();
   while (operands.size() > kMostSearched) contract_greedily(operands, result, sizes, order);
   Search(operands, result, sizes).append_to(order);
   return order;

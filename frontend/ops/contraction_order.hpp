@@ -14,7 +14,8 @@ namespace lazuli::frontend {
 using LetterSet = std::bitset<52 + ir::kMaxRank>;
 
 // Pairs of places in the list of operands. Their result takes the first place, and the second is
-// removed. Up to ten operands get the cheapest of all orders.
+// removed. Up to ten operands get the cheapest of all orders, unless finding it would take longer
+// than the work.
 std::vector<std::pair<std::size_t, std::size_t>> order_contractions(std::vector<LetterSet> operands,
                                                                     const LetterSet& result,
                                                                     std::span<const double> sizes);

@@ -14,7 +14,7 @@ namespace lazuli {
 [[nodiscard]] NDArray matmul(const NDArray& a, const NDArray& b, SourceLocation where = {});
 
 /// NumPy's `einsum`: `einsum("bij,bjk->bik", {a, b})`. It takes ellipses, repeated letters and an
-/// implicit result, and contracts a pair at a time, as matmuls, with the smallest result first.
+/// implicit result, and contracts a pair at a time, as matmuls, in the order of least work.
 [[nodiscard]] NDArray einsum(std::string_view subscripts, const std::vector<NDArray>& operands,
                              SourceLocation where = {});
 

@@ -6,12 +6,21 @@
 
 namespace lazuli::passes {
 
-void keep_to_border(const ir::Graph& graph, const ir::Node& update, std::vector<ir::Step>& steps) {
+void keep_to_border(const ir::Graph& graph, const ir::Node& update,
+                    const ir::Thresholds& thresholds, std::vector<ir::Step>& steps) {
   const ir::Node& patch = graph[update.inputs[1]];
   const ir::Window window = update.attributes.window();
-  if (steps.size() != 2 || 2 * patch.size() < update.size() || patch.size() == update.size() ||
+  if (update.size() < thresholds.concat_elements || steps.size() != 2 ||
+      2 * patch.size() < update.size() || patch.size() == update.size() ||
       std::ranges::count(window.step, 1) < std::ssize(window.step))
     return;
+  // Beside short rows, the border is in nearly every cache line.
+  std::size_t run = itemsize(patch.dtype);
+  for (std::size_t dim = patch.shape.size(); dim-- > 0;) {
+    run *= patch.shape[dim];
+    if (patch.shape[dim] < update.shape[dim]) break;
+  }
+  if (run < thresholds.border_row_bytes) return;
   // A copy may be free, unless the patch still needs what it copies.
   if (steps[0].is_copy && std::ranges::count(steps[1].buffers, steps[0].buffers[0]) == 0) return;
 

@@ -5,10 +5,12 @@
 #include <vector>
 
 #include "ir/plan.hpp"
+#include "ir/thresholds.hpp"
 
 namespace lazuli::passes {
 
 // Replaces the first of the update's steps with one for each side of the patch, if that pays.
-void keep_to_border(const ir::Graph& graph, const ir::Node& update, std::vector<ir::Step>& steps);
+void keep_to_border(const ir::Graph& graph, const ir::Node& update,
+                    const ir::Thresholds& thresholds, std::vector<ir::Step>& steps);
 
 }  // namespace lazuli::passes

@@ -45,7 +45,7 @@ class LoopBander {
   struct Cut {
     ir::Band band;
     double cycles = HUGE_VAL;  // Of all its steps, on all tiles.
-    double run_cycles = 0;
+    double run_cycles = 0;     // For starting all their stretches of addresses.
   };
 
   [[nodiscard]] std::span<const ValueId> results(int step) const {
@@ -80,9 +80,10 @@ class LoopBander {
     return members;
   }
 
-  [[nodiscard]] double cycles_of(const Step& step, double points) const {
-    const ir::LoopProgram* program = ir::loop_in(step.work);
-    return program ? target_.cycles(*program).value_or(0) : points * kCyclesPerFiberElement;
+  [[nodiscard]] double cycles_of(const ir::Work& work) const {
+    const ir::LoopProgram* program = ir::loop_in(work);
+    return program ? target_.cycles(*program).value_or(0)
+                   : ir::operation_count(work) * kCyclesPerFiberElement;
   }
 
   static Cut estimate(const TileNest& nest, const std::vector<double>& cycles, ir::Band band) {
@@ -103,12 +104,17 @@ class LoopBander {
     return static_cast<std::int64_t>(total);
   }
 
-  // Halves the tile, each time along the axis where that costs least, until it fits the cache.
-  [[nodiscard]] Cut choose_cut(const TileNest& nest, const std::vector<double>& cycles,
-                               bool only_one_axis) const {
+  static ir::Band uncut(const TileNest& nest) {
     ir::Band whole;
     for (const ir::LoopAxis& axis : nest.axes()) whole.extents.push_back(axis.extent);
     whole.block = whole.extents;
+    return whole;
+  }
+
+  // Halves the tile, each time along the axis where that costs least, until it fits the cache.
+  [[nodiscard]] Cut choose_cut(const TileNest& nest, const std::vector<double>& cycles,
+                               bool only_one_axis) const {
+    const ir::Band whole = uncut(nest);
     Cut cut = estimate(nest, cycles, whole);
     while (std::isfinite(cut.cycles) && (tile_bytes(cut) > target_.thresholds.band_tile_bytes ||
                                          cut.band.tiles() < kEnoughTiles)) {
@@ -134,27 +140,38 @@ class LoopBander {
     const ir::Thresholds& sizes = target_.thresholds;
     std::vector<const Step*> steps;
     std::size_t inner_bytes = 0;
+    double saved = 0;
     for (const int step : members) {
       steps.push_back(&plan_.steps[step]);
       if (step == members.back()) break;
-      for (const ValueId id : results(step)) inner_bytes += plan_.graph[id].bytes();
+      for (const ValueId id : results(step)) {
+        inner_bytes += plan_.graph[id].bytes();
+        saved += sizes.cycles_to_store(static_cast<double>(plan_.graph[id].bytes()));
+      }
     }
     if (inner_bytes < sizes.band_value_bytes) return false;
     const std::optional<TileNest> nest = TileNest::of(plan_.graph, steps);
     if (!nest) return false;
     std::vector<double> cycles;
-    for (const Step* step : steps) cycles.push_back(cycles_of(*step, nest->points(cycles.size())));
+    for (const Step* step : steps) cycles.push_back(cycles_of(step->work));
     const ir::AxisProblem* fibers = ir::fibers_in(steps.back()->work);
     const bool scatters = fibers != nullptr && takes_indices(fibers->op);
     Cut cut = choose_cut(*nest, cycles, scatters);
-    const double repeated = cut.cycles - std::reduce(cycles.begin(), cycles.end());
-    if (!(repeated < sizes.cycles_to_store(static_cast<double>(inner_bytes))) ||
-        cut.band.tiles() < kFewestTiles || tile_bytes(cut) > 4 * sizes.band_tile_bytes)
+    if (!std::isfinite(cut.cycles) || cut.band.tiles() < kFewestTiles ||
+        tile_bytes(cut) > 4 * sizes.band_tile_bytes)
       return false;
 
+    // Tiles repeat some work, and their rows may be too short to run fast.
     std::vector<ir::Tile> tiles = nest->tiles(cut.band.block);
+    const auto count = static_cast<double>(cut.band.tiles());
+    double extra = cut.run_cycles - estimate(*nest, cycles, uncut(*nest)).run_cycles;
+    for (std::size_t i = 0; i < tiles.size(); ++i)
+      extra += count * cycles_of(tiles[i].work) - cycles[i];
+    if (extra >= saved) return false;
+
     for (std::size_t i = 0; i < tiles.size(); ++i)
       plan_.steps[members[i]].tile = std::move(tiles[i]);
+    // A scatter's copy of its base lies between it and its producers.
     if (Step& base = plan_.steps[members.back() - 1]; !base.tile) {
       base.tile = ir::Tile{base.work, {}, true};
       for (int i = 0; i < std::ssize(base.buffers); ++i) base.tile->parts.push_back({i, {}});
@@ -173,7 +190,8 @@ class LoopBander {
 }  // namespace
 
 void form_loop_bands(ir::Plan& plan, const ir::Target& target) {
-  if (target.cycles(ir::LoopProgram{})) LoopBander(plan, target).run();
+  const bool estimates_loops = target.cycles(ir::LoopProgram{}).has_value();
+  if (estimates_loops) LoopBander(plan, target).run();
 }
 
 }  // namespace lazuli::passes

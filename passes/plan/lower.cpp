@@ -118,8 +118,7 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
   for (const auto& [piece, window] : ir::pieces_of(graph, node, is_opened)) {
     if (graph[piece].size() > 0) steps.push_back(lower_piece(graph, roots[0], piece, window));
   }
-  if (node.op == ir::Op::Update && node.size() >= thresholds.concat_elements)
-    keep_to_border(graph, node, steps);
+  if (node.op == ir::Op::Update) keep_to_border(graph, node, thresholds, steps);
   if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots[0]));
   return steps;
 }

@@ -19,6 +19,14 @@ TEST(EinsumOrder, AFourIndexTransformTakesFourProductsOfTheFifthPower) {
   EXPECT_TRUE(matches(result, stepwise, {1e-4, 1e-3}));
 }
 
+TEST(EinsumOrder, IsTheCheapestWhereTheWorkRepaysASearch) {
+  const NDArray a = placeholder("a", {100, 400}), b = placeholder("b", {400, 500}),
+                c = placeholder("c", {500, 90});
+  const Report plan = explain(Graph({a, b, c}, {einsum("ij,jk,kl->il", {a, b, c})}));
+  ASSERT_EQ(plan.kernels.size(), 2U);
+  EXPECT_EQ(plan.kernels[0].flops + plan.kernels[1].flops, 2U * (400 * 500 * 90 + 100 * 400 * 90));
+}
+
 TEST(EinsumOrder, ALongChainThatEndsInAVectorMultipliesNoTwoMatrices) {
   const NDArray m = noise(1, {30, 30}) / 3, v = noise(2, {30});
   std::vector<NDArray> operands(12, m);

@@ -134,6 +134,15 @@ TEST_F(Fusion, ALargeVarianceTakesOnePassAndLosesNoAccuracy) {
   EXPECT_TRUE(agrees_with_reference(variance, {x}, {1e-5}));
 }
 
+TEST_F(Fusion, ALargeFloat64VarianceIsTakenInBlocksAndLosesNoAccuracy) {
+  const Function variance = [](const auto& v) { return var(v[0], 0); };
+  NDArray x = noise(1, {4100, 130}, DType::Float64) + 1e6;
+  x = x.at(0, 0).set(1e15).at(7, 1).set(kInf).at(4099, 2).set(-kInf).at(9, 3).set(kNan);
+  x = evaluated(x.at(Slice{}, 4).set(5));
+  EXPECT_TRUE(has(plan_text(variance({x})), "[128,32,130]"));
+  EXPECT_TRUE(agrees_with_reference(variance, {x}, {1e-12}));
+}
+
 TEST_F(Fusion, WorkOnAConcatenationIsNeitherRepeatedNorCutIntoManyPieces) {
   const NDArray piece = placeholder("piece", {1 << 16});
   const auto exponentials = [&](const std::vector<NDArray>& results) {

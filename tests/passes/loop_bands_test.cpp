@@ -59,6 +59,12 @@ TEST_F(LoopBands, AScanSharesItsTilesWithTheLoopsAroundIt) {
   EXPECT_EQ(count(plan.text(), kKept), 2) << plan.text();
 }
 
+TEST_F(LoopBands, NoneIsFormedWhoseTilesWouldBeAFewColumnsWide) {
+  const auto down = [](const auto& v) { return cumsum(v[0] * 2, 0) * 0.5; };
+  for (const Shape& shape : {Shape{30000, 64}, Shape{6000, 90}})
+    EXPECT_EQ(count(checked(down, {noise(1, shape)}).text(), kKept), 0);
+}
+
 TEST_F(LoopBands, AScatterTakesItsUpdatesInOrderAndStoresNone) {
   for (const Combine combine : {Combine::Add, Combine::Replace}) {
     const auto binned = [&](const auto& v) {

@@ -170,7 +170,8 @@ void PatternBuilder::special_convolution() {
 }
 
 void PatternBuilder::variance() {
-  const Id x = summable(add_input({between(1, 6), between(2, 9), between(2, 40)}, DType::Float32));
+  const Id x = summable(add_input({between(1, 6), between(2, 9), between(2, 70)},
+                                  any_of<DType>({DType::Float32, DType::Float64})));
   const std::vector<int> axes = random_axes(x);
   const KeepDims keep = chance(0.5) ? keepdims : KeepDims::No;
   const bool is_of_view = chance(0.3);
