@@ -26,7 +26,7 @@ using ir::ValueId;
 // On a longer row, the cancellation could cost more than float32 has to spare.
 constexpr std::int64_t kLongestRow = std::int64_t{1} << 26;
 
-constexpr std::int64_t kBlock = 32;
+constexpr std::int64_t kBlock = 32, kSideBySide = 8;
 
 // The sum of x, if the value is that times or over something.
 std::optional<ValueId> sum_under(const Graph& graph, ValueId mean, ValueId x) {
@@ -163,6 +163,10 @@ std::map<ValueId, ValueId> find_wide(const Graph& graph, const ir::Thresholds& s
         sum.dtype == DType::Float64 ? deviation_in(graph, sum, sizes) : std::nullopt;
     if (!deviation || sum.attributes.axes().size() != 1 ||
         deviation->shape.size() >= ir::kMaxRank || ir::reduced_count(graph, sum) < kBlock)
+      continue;
+    // Along a contiguous axis, such short blocks cost more than a second pass does.
+    const Shape& shape = deviation->shape;
+    if (ir::element_count(ir::part(shape, sum.attributes.axis() + 1, shape.size())) < kSideBySide)
       continue;
     const ValueId under = sum_under(graph, deviation->inputs[1], deviation->inputs[0]).value_or(id);
     if (graph[under].attributes.axes() == sum.attributes.axes()) found[id] = under;

@@ -29,8 +29,7 @@ constexpr double kTurnedPerByte = 0.075, kPicked = 1.5, kPerPacking = 60;
 constexpr double kWaitPerByte = 0.08, kCachedBytes = 2 << 20;
 // A task that folds over more than this fetches it again for each pass.
 constexpr double kKeptBytes = 256 << 10;
-// The main loop takes this many vectors together. Those that are left over wait for their latency.
-constexpr std::int64_t kTogether = 4;
+// A vector that the main loop leaves over is masked, and waits for its latency.
 constexpr double kByItself = 1.4;
 // A fold that stops early takes about this many steps.
 constexpr double kStepsToFind = 2;
@@ -110,7 +109,7 @@ double LoopCost::arithmetic(const Tiling& tiling) const {
   const double rows = points_of(tiling) / real(across.extent);
   const std::int64_t rest = across.extent % across.block;
   const auto vectors_in = [&](std::int64_t columns) {
-    const std::int64_t together = columns / (kTogether * lanes_) * kTogether;
+    const std::int64_t together = columns / (tiling.most_vectors * lanes_) * tiling.most_vectors;
     return real(together) + kByItself * real(ir::ceil_div(columns, lanes_) - together);
   };
   const double vectors =

@@ -61,6 +61,8 @@ struct Prefetch {
   DType dtype = DType::Unknown;
 };
 
+inline constexpr int kMostVectors = 4;
+
 struct Stage {
   std::vector<StageOperand> operands;
   std::vector<ir::Instr> instrs;  // No Reduce or Locate. `access` is an operand's number.
@@ -71,6 +73,7 @@ struct Stage {
   bool can_stream = false;   // It obeys TileControl::stream.
   bool aligns_rows = false;  // It does so for rows that start anywhere.
   bool is_major = false;     // It has so much work that longer code pays.
+  int most_vectors = kMostVectors;  // That its main loop may take at a time.
 };
 
 // Generated code depends on nothing but these. See ir/key.hpp.
@@ -91,9 +94,9 @@ inline auto key_fields(const Prefetch& prefetch) {
 
 inline auto key_fields(const Stage& stage) {
   const auto& [operands, instrs, stores, accumulations, prefetches, is_minor, can_stream,
-               aligns_rows, is_major] = stage;
+               aligns_rows, is_major, most_vectors] = stage;
   return std::tie(operands, instrs, stores, accumulations, prefetches, is_minor, can_stream,
-                  aligns_rows, is_major);
+                  aligns_rows, is_major, most_vectors);
 }
 
 // The calling convention. Generated code reads both structs as arrays of 64-bit words.

@@ -173,6 +173,7 @@ class Stager {
   void begin_stage(bool is_minor) {
     result_.stages.emplace_back().is_minor = is_minor;
     result_.stages.back().is_major = !is_minor && tiling_.cycles >= kMajorCycles;
+    if (!is_minor) result_.stages.back().most_vectors = tiling_.most_vectors;
     interleaved_.clear();
     const std::size_t unit_axis = program_.axes.size();
     result_.layouts.push_back({{},

@@ -31,6 +31,7 @@ constexpr std::int64_t kEnoughTasks = 8;
 constexpr std::int64_t kMaxChunks = 64;
 constexpr std::int64_t kShortestChunk = 64;  // Of a row. Each has a total that must be joined.
 constexpr double kCyclesWorthOtherCode = 3000;
+constexpr std::int64_t kElementsWorthOtherCode = 1 << 14;
 
 // Other axes or another form mean other code. A small kernel keeps the usual ones unless they are
 // far worse, and so does any kernel in a close call.
@@ -90,6 +91,11 @@ class Tiler {
     tiling.caches_values =
         tiling.chunks == 1 &&
         task_elements <= (tiling.reduces_along_vectors() ? kMaxKeptElements : kMaxCachedElements);
+    // What the main loop leaves of a short row runs masked, which is slow on data from memory.
+    const std::int64_t together = kMostVectors * cost_.lanes();
+    if (row_count_ * row_length_ >= kElementsWorthOtherCode && tiling.columns() < 3 * together &&
+        tiling.columns() % together > together / 2)
+      tiling.most_vectors = kMostVectors / 2;
     tiling.cycles = cost_.cycles(tiling);
     return tiling;
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/reading.hpp"
+#include "backends/cpu/stage.hpp"
 #include "ir/loop_program.hpp"
 
 namespace lazuli::cpu {
@@ -30,7 +31,8 @@ struct Tiling {
   // Whether a task is small enough to keep values from one pass over it to the next.
   bool caches_values = false;
   bool may_interleave = false;
-  double cycles = 0;  // The cost model's estimate, for the whole program.
+  int most_vectors = kMostVectors;  // That the main loop of a stage takes at a time.
+  double cycles = 0;                // The cost model's estimate, for the whole program.
 
   [[nodiscard]] std::int64_t rows() const { return axes[row_axis].block; }
   [[nodiscard]] std::int64_t columns() const { return axes[column_axis].block; }

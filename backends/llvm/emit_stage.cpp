@@ -1,5 +1,6 @@
 // A stage as explicit vector code: uniform work first, then for each row its own invariants, a main
 // loop over several vectors at a time, and a loop over the rest, one masked vector at a time.
+#include <climits>
 #include <cstddef>
 #include <map>
 
@@ -104,8 +105,11 @@ class StageEmitter {
       chains[i] += own;
     }
     const bool is_one_chain = cost > 0 && 4 * std::ranges::max(chains) > 3 * cost;
-    if (stage_.is_major && is_one_chain) return cost <= 400 ? 4 : 2;
-    return cost <= 48 ? 4 : cost <= (stage_.is_major || is_one_chain ? 400 : 200) ? 2 : 1;
+    // The costs up to which it takes four vectors, and two.
+    const auto [four, two] = stage_.is_major && is_one_chain   ? std::pair(400, INT_MAX)
+                             : stage_.is_major || is_one_chain ? std::pair(48, 400)
+                                                               : std::pair(48, 200);
+    return std::min(cost <= four ? 4 : cost <= two ? 2 : 1, stage_.most_vectors);
   }
 
   // Loops that carry totals. `body(index)` adds to them.

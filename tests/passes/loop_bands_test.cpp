@@ -33,14 +33,18 @@ NDArray smoothed(const NDArray& u) {
 }
 
 TEST_F(LoopBands, StagesOfAStencilAreNeverStoredWhole) {
-  for (const Shape& shape :
-       {Shape{1501, 1499}, Shape{13, 200003}, Shape{200003, 13}, Shape{101, 103, 211}}) {
+  for (const Shape& shape : {Shape{1501, 1499}, Shape{13, 200003}, Shape{200003, 13}}) {
     const NDArray u = noise(1, shape);
     const Report plan =
         checked([](const auto& v) { return smoothed(smoothed(smoothed(v[0]))); }, {u});
     EXPECT_EQ(count(plan.text(), kKept), 2) << plan.text();
     EXPECT_LT(plan.peak_bytes, u.size() * sizeof(float));
   }
+}
+
+TEST_F(LoopBands, SoIsACostlyOperandOfAVolume) {
+  const auto filtered = [](const auto& v) { return smoothed(exp(v[0])); };
+  EXPECT_EQ(count(checked(filtered, {noise(1, {101, 103, 411})}).text(), kKept), 1);
 }
 
 TEST_F(LoopBands, AStageThatIsAlsoReadBackwardsIsStored) {

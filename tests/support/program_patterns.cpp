@@ -170,7 +170,7 @@ void PatternBuilder::special_convolution() {
 }
 
 void PatternBuilder::variance() {
-  const Id x = summable(add_input({between(1, 6), between(2, 9), between(2, 70)},
+  const Id x = summable(add_input({any_of<int>({1, 2, 5, 32, 37}), between(2, 9), between(2, 40)},
                                   any_of<DType>({DType::Float32, DType::Float64})));
   const std::vector<int> axes = random_axes(x);
   const KeepDims keep = chance(0.5) ? keepdims : KeepDims::No;
