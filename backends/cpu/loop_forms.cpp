@@ -218,6 +218,14 @@ std::optional<LoopProgram> with_short_axes_unrolled(const LoopProgram& program) 
   return Unroller(program, axes).run();
 }
 
+bool is_below_maximum(const LoopProgram& program, InstrId id) {
+  const Instr& difference = program.instrs[id];
+  if (!applies(difference, Op::Sub) || ir::is_half(difference.dtype)) return false;
+  const Instr& maximum = program.instrs[difference.args[1]];
+  return maximum.kind == Kind::Reduce && maximum.op == Op::Max &&
+         maximum.args[0] == difference.args[0];
+}
+
 bool stops_when_found(const LoopProgram& program, const Instr& fold) {
   const auto search = as_search(program, fold);
   return search && program.accesses[program.instrs[search->second].access].fold_stride > 0;

@@ -19,6 +19,9 @@ std::optional<ir::LoopProgram> with_rows_folded(const ir::LoopProgram& program);
 // accesses are then interleaved ones along the axis before it. So do the axes of a small window.
 std::optional<ir::LoopProgram> with_short_axes_unrolled(const ir::LoopProgram& program);
 
+// Whether it is `x - max(x)` in float32 or float64, which is never positive.
+bool is_below_maximum(const ir::LoopProgram& program, ir::InstrId id);
+
 // Whether a Fold takes the least of `where(condition, position, constant)` while the position
 // rises. No step after the first true condition can change it.
 bool stops_when_found(const ir::LoopProgram& program, const ir::Instr& fold);

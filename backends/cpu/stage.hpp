@@ -33,8 +33,9 @@ struct StageOperand {
   bool steps = false;  // It moves on with each step of a Fold.
 };
 
-// The `bits` of a stage's Lookup are 1 if all indices give the same element, and so it only checks
-// them. Those of its Fold are one of these.
+// In a stage, an instruction's `bits` say what more is known of it. For an `exp`, 1 means that its
+// operand is not positive. For a Lookup it means that all indices give the same element, so that it
+// only checks them. For a Fold they are one of these.
 enum FoldKind : std::uint8_t {
   kShortFold,
   kLongFold,  // A float32 sum of more than kAddedNarrow elements.

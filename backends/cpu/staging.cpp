@@ -283,6 +283,7 @@ class Stager {
     if (instr.kind == Instr::Kind::Fold) instr.bits = kind_of(instr);
     if (instr.kind == Instr::Kind::Lookup)
       instr.bits = program_.accesses[instr.access].lookup_stride == 0;
+    if (instr.op == ir::Op::Exp) instr.bits = is_below_maximum(program_, instr.args[0]);
     if (instr.kind == Instr::Kind::Load) instr.bits = phase_of(instr.access);
     for (InstrId& arg : instr.args) arg = include(arg);
     if (instr.access >= 0) instr.access = program_operand(instr.access, instr.dtype, false);

@@ -99,14 +99,36 @@ void Accumulator::store_columns(const Totals& totals, const Span& span) {
   if (sum_.position >= 0) operands_.write(sum_.position_operand, span, {&all.positions, 1}, false);
 }
 
-void Accumulator::store_row(Totals total) {
+// The first lane of the result has all lanes combined.
+Totals Accumulator::across_lanes(Totals total) {
+  // Looking for a NaN once, and not in each step, makes the chain of a maximum a third as long.
+  const bool is_max = sum_.reduction == ir::Op::Max;
+  const bool skips_nans =
+      is_floating(total.dtype) && sum_.position < 0 && (is_max || sum_.reduction == ir::Op::Min);
+  Value* const given = total.values[0];
   for (int distance = builder_.lanes() / 2; distance > 0; distance /= 2) {
     llvm::SmallVector<int, kMaxLanes> upper(builder_.lanes(), llvm::PoisonMaskElem);
     for (int lane = 0; lane < distance; ++lane) upper[lane] = lane + distance;
     const auto moved = [&](Value* x) { return builder_.CreateShuffleVector(x, upper); };
-    total = combined(total, {total.dtype, map(moved, total.values), map(moved, total.positions)},
-                     false);
+    const Totals other{total.dtype, map(moved, total.values), map(moved, total.positions)};
+    if (!skips_nans) {
+      total = combined(total, other, false);
+      continue;
+    }
+    Value *a = total.values[0], *b = other.values[0];
+    total.values[0] = builder_.CreateSelect(
+        is_max ? builder_.CreateFCmpOGT(a, b) : builder_.CreateFCmpOLT(a, b), a, b);
   }
+  if (skips_nans) {
+    total.values[0] = builder_.CreateSelect(
+        builder_.splat(builder_.CreateOrReduce(builder_.CreateFCmpUNO(given, given))),
+        llvm::ConstantFP::getNaN(given->getType()), total.values[0]);
+  }
+  return total;
+}
+
+void Accumulator::store_row(Totals total) {
+  total = across_lanes(std::move(total));
   total = combined(held({}), total, false);
   operands_.write_one(sum_.operand, total.values[0]);
   if (sum_.position >= 0) operands_.write_one(sum_.position_operand, total.positions[0]);

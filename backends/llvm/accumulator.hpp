@@ -44,6 +44,7 @@ class Accumulator {
   Totals widened(Totals totals, DType dtype);
   Totals combined(const Totals& a, const Totals& b, bool is_in_order);
   llvm::Value* is_beyond(llvm::Value* a, llvm::Value* b, DType dtype);
+  Totals across_lanes(Totals total);
   Totals held(const Span& span);
 
   VectorBuilder& builder_;

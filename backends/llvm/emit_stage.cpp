@@ -289,6 +289,8 @@ class StageEmitter {
         return operands_.look_up(instr, values_[instr.args[0]][0],
                                  variations_[instr.args[0]] < Variation::Contiguous, span);
       default: {
+        if (instr.op == ir::Op::Exp && instr.bits != 0)
+          return exp_of_nonpositive(builder_, values_[instr.args[0]]);
         llvm::SmallVector<Pack, 3> args;
         for (const InstrId arg : instr.args) args.push_back(values_[arg]);
         return builder_.apply(instr.op, instr.dtype, stage_.instrs[instr.args.back()].dtype, args);

@@ -33,12 +33,12 @@ constexpr int kFractionBits = 23;
 // Adding this to a small float rounds it to an integer, which is then in the sum's low bits.
 constexpr double kRounder = 0x1.8p23;
 
-// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
-Number exp(const Number& input) {
+// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2. x is at most a little beyond where that overflows.
+Number bounded_exp(const Number& input) {
   constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that n times it is exact.
   // From here down the result is simply 0. So a masked score does not underflow, which is slow.
   constexpr double kLowest = -176;
-  const Number x = input.can_scale() ? input.at_most(89) : input.at_most(89).at_least(kLowest);
+  const Number x = input.can_scale() ? input : input.at_least(kLowest);
   // The bias is added twice, since 2^n may be applied in two halves: each is then a normal number,
   // and the result can be subnormal, 0 or infinite.
   const Number rounded = x.fma(x.of(std::numbers::log2e), x.of(kRounder + 2 * 127));
@@ -51,6 +51,8 @@ Number exp(const Number& input) {
   const Number rest = (rounded.punned() << kFractionBits) - half;
   return near_one * half.punned() * rest.punned();
 }
+
+Number exp(const Number& x) { return bounded_exp(x.at_most(89)); }
 
 // 2^(a b) - 1, for |a b| < 100. It keeps its relative accuracy near 0.
 Number exp2_minus_one(const Number& a, const Number& b) {
@@ -121,9 +123,9 @@ Number reduced_exp(const Number& x, const Number& n) {
       r);
 }
 
-Number exp(const Number& input) {
+Number bounded_exp(const Number& input) {
   constexpr double kLowest = -1418.1;
-  const Number x = input.can_scale() ? input.at_most(710) : input.at_most(710).at_least(kLowest);
+  const Number x = input.can_scale() ? input : input.at_least(kLowest);
   const Number rounded = x.fma(x.of(std::numbers::log2e), x.of(kRounder + 2 * kBias));
   const Number n = rounded - (kRounder + 2 * kBias);
   const Number near_one = reduced_exp(x, n) + 1;
@@ -132,6 +134,8 @@ Number exp(const Number& input) {
   const Number rest = (rounded.punned() << kFractionBits) - half;
   return near_one * half.punned() * rest.punned();
 }
+
+Number exp(const Number& x) { return bounded_exp(x.at_most(710)); }
 
 // For |x| < 700.
 Number exp_minus_one(const Number& x) {
@@ -177,7 +181,7 @@ Number gelu(const Number& x) {
                                                -6.513310955629445e-08, -1.0168757360718876e-08,
                                                7.116402076475231e-09,  1.985463804784643e-09});
   const Number ratio = share * p, lost = t.fma(t, -square);
-  return (-(lost * -0.5).fma(ratio, ratio)).fma(exp(square * -0.5), x.at_least(-0.0));
+  return (-(lost * -0.5).fma(ratio, ratio)).fma(bounded_exp(square * -0.5), x.at_least(-0.0));
 }
 
 // log(1 + f) = 2 atanh(s), with s = f / (2 + f). It is written as f less a small correction.
@@ -269,6 +273,11 @@ Pack sine(VectorBuilder& builder, Op op, const Number& x) {
 }
 
 }  // namespace
+
+Pack exp_of_nonpositive(VectorBuilder& builder, const Pack& a) {
+  const Number x(builder, a);
+  return (x.is_wide() ? wide::bounded_exp(x) : narrow::bounded_exp(x)).pack();
+}
 
 Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) {
   const Number x(builder, a);

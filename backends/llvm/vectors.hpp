@@ -86,5 +86,7 @@ Pack map(Function function, const Packs&... packs) {
 
 // exp, sin, pow and their kind, on float32 or float64. A unary op ignores `b`.
 Pack real_function(VectorBuilder& builder, ir::Op op, const Pack& a, const Pack& b);
+// It gives the same bits as `exp`, in fewer instructions.
+Pack exp_of_nonpositive(VectorBuilder& builder, const Pack& a);
 
 }  // namespace lazuli::jit

@@ -128,6 +128,18 @@ TEST(Extremes, AreLocatedInOnePassWithTiesNansAndInfinities) {
   }
 }
 
+TEST(Softmax, HasAnExpThatNeverTestsForOverflow) {
+  const NDArray x =
+      evaluated((noise(1, {9, 100}) * 60).at(1, 70).set(kInf).at(2, 3).set(kNan).at(3).set(-kInf));
+  const auto tests_for_overflow = [](const NDArray& result) {
+    return has(explain(Graph::of({result})).llvm_ir(0), "8.900000e+01");
+  };
+  EXPECT_FALSE(tests_for_overflow(softmax(x)));
+  EXPECT_TRUE(tests_for_overflow(exp(x - min(x, 1, keepdims))));
+  const NDArray largest = evaluated(max(x, 1, keepdims));
+  EXPECT_TRUE(matches(exp(x - max(x, 1, keepdims)), exp(x - largest)));
+}
+
 TEST(Interleaving, SplitsAndJoinsColoursInOneLoop) {
   for (const DType dtype : {DType::UInt8, DType::Float16, DType::Float32, DType::Float64}) {
     for (const int colours : {2, 3, 4}) {
