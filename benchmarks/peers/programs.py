@@ -77,7 +77,7 @@ def asian_option(xp: Namespace, shocks: Array) -> Results:
     return (xp.mean(paths, 1),)
 
 
-_DEGREES: Maker =  Values(-80, 80, (1000003,), np.float64)
+_DEGREES: Maker = Values(-80, 80, (1000003,), np.float64)
 PROGRAMS = {
     body.__name__: Workload(body.__name__, body, inputs)
     for body, inputs in (
