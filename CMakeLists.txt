@@ -32,7 +32,8 @@ find_path(LAZULI_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
 
 # Code that shares no state, of which each of the shared libraries has a hidden copy.
 add_library(lazuli_common STATIC
-  frontend/lazy/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp runtime/draft.cpp)
+  frontend/lazy/checks.cpp frontend/io/file.cpp ir/dims.cpp ir/message.cpp ir/size_program.cpp
+  runtime/draft.cpp)
 lazuli_compile_as_library(lazuli_common)
 
 # The library's objects. Tests of its inner parts link these; all else links the shared library.
@@ -54,6 +55,7 @@ add_library(lazuli_objects OBJECT
   ir/print.cpp
   ir/scanner.cpp
   ir/shape_rules.cpp
+  ir/target.cpp
   ir/threefry.cpp
   ir/verify.cpp
   ir/verify_plan.cpp
@@ -79,6 +81,7 @@ add_library(lazuli_objects OBJECT
   passes/plan/attention_writer.cpp
   passes/plan/bands.cpp
   passes/plan/border.cpp
+  passes/plan/growth.cpp
   passes/plan/key_bounds.cpp
   passes/plan/loop_bands.cpp
   passes/plan/loop_writer.cpp
@@ -91,11 +94,13 @@ add_library(lazuli_objects OBJECT
   passes/post_ops.cpp
   passes/schedule.cpp
   passes/score_regions.cpp
+  passes/share_heads.cpp
   passes/simplify.cpp
   passes/small_powers.cpp
   passes/stream_attention.cpp
   passes/strided.cpp
   passes/turned_scores.cpp
+  passes/turn_caches.cpp
   passes/unfuse.cpp
   passes/update_chains.cpp
   runtime/account.cpp
@@ -153,12 +158,18 @@ add_library(lazuli_objects OBJECT
   frontend/api/resource.cpp
   frontend/api/scope.cpp
   frontend/api/settings.cpp
+  frontend/driver/assembler.cpp
   frontend/driver/compiler.cpp
+  frontend/driver/family.cpp
+  frontend/driver/outline.cpp
+  frontend/driver/reuse.cpp
   frontend/driver/settings.cpp
   frontend/graph/bridge.cpp
   frontend/graph/graph.cpp
   frontend/graph/graph_files.cpp
   frontend/graph/graph_rules.cpp
+  frontend/graph/lesson.cpp
+  frontend/graph/resizer.cpp
   frontend/inspect/check.cpp
   frontend/inspect/draw.cpp
   frontend/inspect/dump.cpp
@@ -186,6 +197,7 @@ add_library(lazuli_objects OBJECT
   frontend/lazy/ledger.cpp
   frontend/lazy/node.cpp
   frontend/lazy/operation.cpp
+  frontend/lazy/origins.cpp
   frontend/lazy/overrides.cpp
   frontend/lazy/plan_cache.cpp
   frontend/lazy/pressure.cpp

@@ -7,8 +7,8 @@ add_executable(lazuli_bench bench.cpp)
 target_link_libraries(lazuli_bench PRIVATE lazuli_workloads benchmark::benchmark)
 
 if(LAZULI_WITH_ONNX)
-  add_executable(lazuli_worker peers/worker.cpp)
-  target_link_libraries(lazuli_worker PRIVATE lazuli_workloads lazuli::onnx dlpack::dlpack)
+  add_executable(lazuli_worker peers/worker.cpp serving.cpp)
+  target_link_libraries(lazuli_worker PRIVATE lazuli_workloads lazuli::onnx dlpack::dlpack Threads::Threads)
 endif()
 
 if(LAZULI_WITH_OPENCL)

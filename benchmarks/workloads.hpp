@@ -1,6 +1,7 @@
 // The benchmark workloads, written as a user would. peers/workloads.py has the same for the peers.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <lazuli/lazuli.hpp>
 #include <string>
@@ -39,6 +40,9 @@ const std::vector<Workload>& all();
 std::vector<Workload> losses();
 // Throws for an unknown name.
 const Workload& named(const std::string& name, const std::vector<Workload>& among = all());
+
+// Answers the requests of server.npz in the folder, as peers/serving.py does.
+double serve(const std::filesystem::path& folder);
 
 Arrays make_up(const std::vector<Operand>& operands);
 

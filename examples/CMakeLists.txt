@@ -3,6 +3,7 @@ foreach(example IN ITEMS demo layer)
   target_link_libraries(${example} PRIVATE lazuli::lazuli)
 endforeach()
 
+add_subdirectory(chat)
 add_subdirectory(minilm)
 if(LAZULI_WITH_MPI)
   add_subdirectory(digits)

@@ -28,13 +28,13 @@ struct Attention {
   // stack several matrices of `queries` rows into one. The sums over queries all stack equally
   // many.
   struct Source {
-    Shape shape;
+    Sizes shape;
     Factor a;
     Factor b;
   };
   // A tile of weights, or its transpose, times `b`.
   struct Sink {
-    Shape shape;
+    Sizes shape;
     int weights = 0;
     bool sums_over_queries = false;
     Factor b;
@@ -42,9 +42,9 @@ struct Attention {
   };
 
   DType dtype = DType::Unknown;
-  std::int64_t matrices = 0;
-  std::int64_t queries = 0;
-  std::int64_t keys = 0;
+  Size matrices = 0;
+  Size queries = 0;
+  Size keys = 0;
   std::vector<Source> sources = {};
   // It loads the sources as tiles, and stores the weights as tiles. It may also store a value for
   // each row to a buffer. Its axes refine the first source's shape, and the last runs over the

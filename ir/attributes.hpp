@@ -25,7 +25,7 @@ enum class AttributeKind : std::uint8_t {
 
 // The part of an array that a slice reads or an update writes. Both lists cover every axis.
 struct Window {
-  Dims start;
+  Sizes start;
   Dims step;
 };
 
@@ -47,8 +47,12 @@ class Attributes {
   static Attributes of_axis(std::int64_t axis) { return of_words({axis}); }
   static Attributes of_axes(Dims axes) { return of_words(std::move(axes)); }
   static Attributes of_window(const Window& window) {
-    return of_words(joined({window.start, window.step}));
+    Dims start;
+    for (const Size size : window.start) start.push_back(size.word());
+    return of_words(joined({start, window.step}));
   }
+  // For a Scalar that stands for a constant, while that is a size which varies.
+  static Attributes of_count(Size count) { return of_words({kCount, count.word()}); }
   static Attributes of_sliding(const Sliding& sliding) {
     return of_words(joined({sliding.axes, sliding.step, sliding.dilation}));
   }
@@ -56,6 +60,8 @@ class Attributes {
   static Attributes of_parts(Dims parts) { return of_words(std::move(parts)); }
 
   [[nodiscard]] std::int64_t parameter() const { return words_[0]; }
+  [[nodiscard]] bool is_count() const { return words_[0] == kCount; }
+  [[nodiscard]] Size count() const { return words_[1]; }
   [[nodiscard]] Bits bits() const { return static_cast<Bits>(words_[0]); }
   // Of an op that has exactly one.
   [[nodiscard]] std::int64_t axis() const { return words_[0]; }
@@ -68,6 +74,12 @@ class Attributes {
   // The stored form.
   static Attributes of_words(Dims words) { return Attributes(std::move(words)); }
   [[nodiscard]] const Dims& words() const { return words_; }
+  // Where the words of its Sizes start, and how many there are.
+  [[nodiscard]] std::pair<std::size_t, std::size_t> size_words(AttributeKind kind) const {
+    if (kind == AttributeKind::Parameter) return {1, is_count() ? 1 : 0};
+    return {0, kind == AttributeKind::Window ? words_.size() / 2 : 0};
+  }
+  void set_word(std::size_t number, std::int64_t word) { words_[number] = word; }
   // List `number` out of `count`.
   [[nodiscard]] Dims list(std::size_t number, std::size_t count) const {
     const std::size_t length = words_.size() / count;
@@ -77,6 +89,8 @@ class Attributes {
   friend bool operator==(const Attributes&, const Attributes&) = default;
 
  private:
+  static constexpr std::int64_t kCount = -1;
+
   explicit Attributes(Dims words) : words_(std::move(words)) {}
 
   Dims words_;

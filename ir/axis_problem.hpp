@@ -15,12 +15,12 @@ namespace lazuli::ir {
 struct AxisProblem {
   Op op = Op::Cumsum;
   DType dtype = DType::Unknown;  // Of the operand, or of the updates.
-  std::int64_t outer = 1;
-  std::int64_t inner = 1;
-  std::int64_t length = 1;  // Of a fiber that is read.
-  std::int64_t result_length = 1;
-  Dims offsets = {};        // Of each operand in its buffer.
-  Dims index_strides = {};  // On the three axes; 0 where the indices are broadcast.
+  Size outer = 1;
+  Size inner = 1;
+  Size length = 1;  // Of a fiber that is read.
+  Size result_length = 1;
+  Sizes offsets = {};        // Of each operand in its buffer.
+  Sizes index_strides = {};  // On the three axes; 0 where the indices are broadcast.
   // A sort writes the values that its positions would gather.
   bool gives_values = false;
   // A scatter is one tile of its band, and has its corner in a buffer before its result. It leaves

@@ -25,6 +25,7 @@ enum class Boundary : std::uint8_t {
   Reshape,
   Strides,
   KernelFull,
+  Cache,
   // Why a contraction's chain of post-ops ends.
   NoPostOp,
   SeveralUses,
@@ -35,12 +36,15 @@ enum class Boundary : std::uint8_t {
 };
 
 // They are part of the `.lz` format.
-inline constexpr auto kBoundaryNames = std::to_array<std::string_view>(
-    {"none",       "output",          "fusion_off", "operand",        "lines",
-     "exchanged",  "gather_source",   "assembled",  "patch",          "shared",
-     "repeated",   "reduction_shape", "reshape",    "strides",        "kernel_full",
-     "no_post_op", "several_uses",    "enlarged",   "operand_layout", "cheaper_in_loop",
-     "refused"});
+inline constexpr auto kBoundaryNames =
+    std::to_array<std::string_view>({"none",          "output",         "fusion_off",
+                                     "operand",       "lines",          "exchanged",
+                                     "gather_source", "assembled",      "patch",
+                                     "shared",        "repeated",       "reduction_shape",
+                                     "reshape",       "strides",        "kernel_full",
+                                     "cache",         "no_post_op",     "several_uses",
+                                     "enlarged",      "operand_layout", "cheaper_in_loop",
+                                     "refused"});
 static_assert(kBoundaryNames.size() == static_cast<std::size_t>(Boundary::Refused) + 1);
 
 }  // namespace lazuli::ir

@@ -14,7 +14,7 @@ namespace lazuli::ir {
 // convolution. Every shape has the result's rank, except the weights of a convolution.
 struct Contraction {
   DType dtype = DType::Unknown;
-  Shape shape;
+  Sizes shape;
   Layout a;
   Layout b;
   std::vector<PostOp> post_ops;
@@ -23,9 +23,9 @@ struct Contraction {
   bool shares_buffer = false;  // `a` and `b` are views of one value, as in `x @ x.T`.
 
   // Of a matmul.
-  [[nodiscard]] std::int64_t rows() const { return shape[shape.size() - 2]; }
-  [[nodiscard]] std::int64_t columns() const { return shape.back(); }
-  [[nodiscard]] std::int64_t depth() const { return a.shape.back(); }
+  [[nodiscard]] Size rows() const { return shape[shape.size() - 2]; }
+  [[nodiscard]] Size columns() const { return shape.back(); }
+  [[nodiscard]] Size depth() const { return a.shape.back(); }
 };
 
 }  // namespace lazuli::ir

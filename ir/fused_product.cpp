@@ -7,7 +7,7 @@ namespace lazuli::ir {
 
 Factor converted(Factor factor, DType from, DType to) {
   if (from == to) return factor;
-  const Shape shape = factor.layout.shape;
+  const Sizes shape = factor.layout.shape;
   if (!factor.program) {
     LoopProgram& copy = factor.program.emplace(loop_over(shape));
     const int source = add_access(copy, factor.buffer, factor.layout, shape);

@@ -28,7 +28,7 @@ struct Factor {
 // `a` times each of `b`. The epilogue loads those products as its tiles, and stores all results.
 struct FusedProduct {
   DType dtype = DType::Unknown;  // Of the factors and the sums. It has 32 or 64 bits.
-  Shape shape;                   // Of each product. The epilogue's axes refine it.
+  Sizes shape;                   // Of each product. The epilogue's axes refine it.
   Factor a;
   std::vector<Factor> b;
   LoopProgram epilogue = {};

@@ -7,7 +7,7 @@
 namespace lazuli::ir {
 namespace {
 
-Layout window_layout(const Shape& whole, const Shape& part, const Window& window) {
+Layout window_layout(const Sizes& whole, const Sizes& part, const Window& window) {
   Layout layout{0, part, row_major_strides(whole)};
   for (std::size_t i = 0; i < part.size(); ++i) {
     layout.offset += window.start[i] * layout.strides[i];
@@ -17,6 +17,12 @@ Layout window_layout(const Shape& whole, const Shape& part, const Window& window
 }
 
 }  // namespace
+
+void set_count(Node& node, Size count) {
+  node.op = count.varies() ? Op::Scalar : Op::Constant;
+  node.attributes = count.varies() ? Attributes::of_count(count)
+                                   : Attributes::of_bits(encode(count.word(), node.dtype));
+}
 
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
@@ -60,7 +66,14 @@ ValueId strip_reshapes(const Graph& graph, ValueId id) {
   return id;
 }
 
-Layout view_layout(const Node& view, const Shape& operand) {
+ValueId stored_form(const Graph& graph, ValueId id) {
+  const Node& node = graph[id];
+  const bool turns_back = node.op == Op::Transpose && !node.is_stored() &&
+                          graph[node.inputs[0]].boundary == Boundary::Cache;
+  return turns_back ? node.inputs[0] : strip_reshapes(graph, id);
+}
+
+Layout view_layout(const Node& view, const Sizes& operand) {
   switch (view.op) {
     case Op::Reshape: return Layout::row_major(view.shape);
     case Op::Broadcast: return {0, view.shape, broadcast_strides(operand, view.shape)};
@@ -91,9 +104,9 @@ std::vector<Piece> pieces_of(const Graph& graph, const Node& node,
             {patch, window_layout(node.shape, graph[patch].shape, node.attributes.window())}};
   }
   std::vector<Piece> pieces, open;
-  const auto add_inputs = [&](const Node& concat, std::int64_t offset) {
+  const auto add_inputs = [&](const Node& concat, Size offset) {
     const std::int64_t axis = concat.attributes.axis();
-    std::int64_t start = concat.shape[axis];
+    Size start = concat.shape[axis];
     for (const ValueId input : concat.inputs | std::views::reverse) {
       start -= graph[input].shape[axis];
       open.push_back(
@@ -112,8 +125,8 @@ std::vector<Piece> pieces_of(const Graph& graph, const Node& node,
   return pieces;
 }
 
-std::int64_t reduced_count(const Graph& graph, const Node& reduction) {
-  std::int64_t count = 1;
+Size reduced_count(const Graph& graph, const Node& reduction) {
+  Size count = 1;
   for (const std::int64_t axis : reduction.attributes.axes()) {
     count *= graph[reduction.inputs[0]].shape[axis];
   }

@@ -9,6 +9,7 @@
 #include "ir/convolution.hpp"
 #include "ir/dims.hpp"
 #include "ir/op.hpp"
+#include "ir/turn.hpp"
 #include "lazuli/source_location.hpp"
 
 namespace lazuli::ir {
@@ -37,7 +38,7 @@ inline constexpr int kNotStored = -1;
 struct Node {
   Op op = Op::Input;
   DType dtype = DType::Unknown;
-  Shape shape = {};
+  Sizes shape = {};
   Operands inputs = {};
   Attributes attributes = {};
   SourceLocation where = SourceLocation::unknown();
@@ -49,8 +50,8 @@ struct Node {
   Boundary boundary = Boundary::None;
 
   [[nodiscard]] bool is_stored() const { return kernel != kNotStored; }
-  [[nodiscard]] std::int64_t size() const { return element_count(shape); }
-  [[nodiscard]] std::size_t bytes() const { return byte_count(shape, dtype); }
+  [[nodiscard]] Size size() const { return element_count(shape); }
+  [[nodiscard]] Size bytes() const { return size() * itemsize(dtype); }
   [[nodiscard]] Convolution convolution() const { return Convolution::of(op, attributes); }
 };
 
@@ -70,6 +71,10 @@ struct Graph {
   [[nodiscard]] const Node& operator[](ValueId id) const { return nodes[id]; }
 };
 
+// Makes the node a constant of this value. If that varies, passes and kernels must not know it, so
+// the node is a Scalar until it is given its number.
+void set_count(Node& node, Size count);
+
 // How often each value is an operand or an output.
 std::vector<int> count_uses(const Graph& graph);
 
@@ -86,8 +91,16 @@ KernelValues kernel_values(const Graph& graph, const std::vector<ValueId>& roots
 // The value that has the same bytes as `id`, below any reshapes.
 ValueId strip_reshapes(const Graph& graph, ValueId id);
 
+// The value whose buffer a result is: below any reshapes, and below the transpose of a cache.
+ValueId stored_form(const Graph& graph, ValueId id);
+
+// Whether a concatenation adds so little to its first piece that it should not copy that.
+inline bool mostly_keeps(const Node& concat, const Node& head) {
+  return head.size() > 0 && 3 * head.size() >= 2 * concat.size();
+}
+
 // The layout in which a view reads its operand.
-Layout view_layout(const Node& view, const Shape& operand);
+Layout view_layout(const Node& view, const Sizes& operand);
 
 // A value that is written to a window of a concatenation's, an update's or a scatter's result.
 struct Piece {
@@ -100,6 +113,6 @@ std::vector<Piece> pieces_of(const Graph& graph, const Node& node,
                              const std::function<bool(ValueId)>& is_opened);
 
 // How many elements of its operand a reduction combines into each result.
-std::int64_t reduced_count(const Graph& graph, const Node& reduction);
+Size reduced_count(const Graph& graph, const Node& reduction);
 
 }  // namespace lazuli::ir

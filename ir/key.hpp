@@ -19,13 +19,18 @@ template <class Key, class T>
 void append_key(Key& key, const T& value) {
   if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     key.push_back(static_cast<std::int64_t>(value));
+  } else if constexpr (std::is_same_v<T, Size>) {
+    key.push_back(value.word());
+  } else if constexpr (std::is_same_v<T, Work>) {
+    key.push_back(static_cast<std::int64_t>(value.index()));
+    std::visit([&](const auto& kind) { append_key(key, kind); }, value);
   } else if constexpr (std::is_pointer_v<T>) {
     key.push_back(reinterpret_cast<std::intptr_t>(value));
   } else if constexpr (std::ranges::range<T>) {
     key.push_back(std::ssize(value));
     for (const auto& element : value) append_key(key, element);
-  } else if constexpr (requires { value.has_value(); }) {
-    key.push_back(value.has_value());
+  } else if constexpr (requires { *value; }) {
+    key.push_back(value ? 1 : 0);
     if (value) append_key(key, *value);
   } else {
     std::apply([&](const auto&... fields) { (append_key(key, fields), ...); }, key_fields(value));
@@ -86,6 +91,48 @@ inline auto key_fields(const Store& store) {
 inline auto key_fields(const LoopProgram& program) {
   const auto& [axes, accesses, instrs, stores] = program;
   return std::tie(axes, accesses, instrs, stores);
+}
+
+inline auto key_fields(const Factor& factor) {
+  const auto& [buffer, layout, program] = factor;
+  return std::tie(buffer, layout, program);
+}
+
+inline auto key_fields(const FusedProduct& product) {
+  const auto& [dtype, shape, a, b, epilogue, convolution, feeder] = product;
+  return std::tie(dtype, shape, a, b, epilogue, convolution, feeder);
+}
+
+inline auto key_fields(const KeyBounds& bounds) {
+  const auto& [program, rows] = bounds;
+  return std::tie(program, rows);
+}
+
+inline auto key_fields(const Attention::Source& source) {
+  const auto& [shape, a, b] = source;
+  return std::tie(shape, a, b);
+}
+
+inline auto key_fields(const Attention::Sink& sink) {
+  const auto& [shape, weights, sums_over_queries, b, epilogue] = sink;
+  return std::tie(shape, weights, sums_over_queries, b, epilogue);
+}
+
+inline auto key_fields(const Attention& work) {
+  const auto& [dtype, matrices, queries, keys, sources, scores, sinks, bounds] = work;
+  return std::tie(dtype, matrices, queries, keys, sources, scores, sinks, bounds);
+}
+
+inline auto key_fields(const AxisProblem& problem) {
+  const auto& [op, dtype, outer, inner, length, result_length, offsets, index_strides, gives_values,
+               is_tile] = problem;
+  return std::tie(op, dtype, outer, inner, length, result_length, offsets, index_strides,
+                  gives_values, is_tile);
+}
+
+inline auto key_fields(const Exchange& exchange) {
+  const auto& [op, dtype, count, offset, ranks, root, summary, where] = exchange;
+  return std::tie(op, dtype, count, offset, ranks, root, summary);
 }
 
 }  // namespace lazuli::ir

@@ -1,16 +1,15 @@
 #include "ir/loop_axes.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 namespace lazuli::ir {
 namespace {
 
 // The axis on which the access has this stride, which is split off a finer one if need be.
-std::optional<std::size_t> axis_with_stride(LoopProgram& program, int access, std::int64_t stride) {
+std::optional<std::size_t> axis_with_stride(LoopProgram& program, int access, Size stride) {
   for (std::size_t axis = 0; axis < program.axes.size(); ++axis) {
-    const std::int64_t own = program.accesses[access].strides[axis];
+    const Size own = program.accesses[access].strides[axis];
     if (own <= 0 || own > stride || own * program.axes[axis].extent <= stride) continue;
     if (own == stride) return axis;
     if (stride % own != 0 || !split_axis(program, axis, stride / own)) break;
@@ -21,7 +20,7 @@ std::optional<std::size_t> axis_with_stride(LoopProgram& program, int access, st
 
 }  // namespace
 
-bool split_axis(LoopProgram& program, std::size_t axis, std::int64_t inner) {
+bool split_axis(LoopProgram& program, std::size_t axis, Size inner) {
   const LoopAxis whole = program.axes[axis];
   if (whole.extent % inner != 0) return false;
   if (whole.extent == inner) return true;
@@ -55,9 +54,9 @@ void simplify_axes(LoopProgram& program) {
   std::iota(order.begin(), order.end(), 0);
   std::erase_if(order, [&](std::size_t i) { return axes[i].extent == 1; });
   std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) {
-    std::int64_t widest = 0;
+    Size widest = 0;
     for (const Access& access : program.accesses) {
-      widest = std::max(widest, std::abs(access.strides[i]));
+      widest = greatest(widest, magnitude(access.strides[i]));
     }
     return widest;
   });
@@ -70,14 +69,14 @@ void simplify_axes(LoopProgram& program) {
   for (Access& access : program.accesses) reorder(access.strides);
 }
 
-void narrow_axis(LoopProgram& program, std::size_t axis, std::int64_t start, std::int64_t count) {
+void narrow_axis(LoopProgram& program, std::size_t axis, Size start, Size count) {
   program.axes[axis].extent = count;
   for (Access& access : program.accesses) access.offset += start * access.strides[axis];
 }
 
-LoopProgram loop_over(const Shape& shape) {
+LoopProgram loop_over(const Sizes& shape) {
   LoopProgram program;
-  for (const std::int64_t extent : shape) {
+  for (const Size extent : shape) {
     if (extent != 1) program.axes.push_back({extent});
   }
   return program;
@@ -87,11 +86,11 @@ bool align_axes(LoopProgram& program, int access, const Layout& layout) {
   if (program.accesses[access].offset != layout.offset) return false;
   Dims order;
   for (std::size_t i = layout.shape.size(); i-- > 0;) {
-    for (std::int64_t covered = 1; covered < layout.shape[i];) {
+    for (Size covered = 1; covered < layout.shape[i];) {
       const auto axis = axis_with_stride(program, access, layout.strides[i] * covered);
       if (!axis || contains(order, static_cast<std::int64_t>(*axis))) return false;
-      const std::int64_t missing = layout.shape[i] / covered;
-      const std::int64_t taken = std::min(program.axes[*axis].extent, missing);
+      const Size missing = layout.shape[i] / covered;
+      const Size taken = least(program.axes[*axis].extent, missing);
       if (missing % taken != 0 || !split_axis(program, *axis, taken)) return false;
       order.insert(order.begin(), static_cast<std::int64_t>(*axis));
       covered *= taken;
@@ -104,9 +103,10 @@ bool align_axes(LoopProgram& program, int access, const Layout& layout) {
   return element_count(program.extents()) == element_count(layout.shape);
 }
 
-Dims axis_origins(const LoopProgram& program, const Shape& shape) {
+Dims axis_origins(const LoopProgram& program, const Sizes& shape) {
   Dims origins;
-  std::int64_t origin = -1, missing = 1;
+  std::int64_t origin = -1;
+  Size missing = 1;
   for (const LoopAxis& axis : program.axes) {
     while (missing == 1) missing = shape[++origin];
     origins.push_back(origin);
@@ -115,17 +115,17 @@ Dims axis_origins(const LoopProgram& program, const Shape& shape) {
   return origins;
 }
 
-Dims strides_in(const LoopProgram& program, const Layout& layout, const Shape& shape) {
-  Dims steps = layout.moving_strides();
-  Dims strides = axis_origins(program, shape);
+Sizes strides_in(const LoopProgram& program, const Layout& layout, const Sizes& shape) {
+  Sizes steps = layout.moving_strides();
+  Sizes strides = axis_origins(program, shape);
   for (std::size_t i = strides.size(); i-- > 0;) {
-    std::int64_t& step = steps[strides[i]];
+    Size& step = steps[strides[i]];
     strides[i] = std::exchange(step, step * program.axes[i].extent);
   }
   return strides;
 }
 
-int add_access(LoopProgram& program, int buffer, const Layout& layout, const Shape& shape) {
+int add_access(LoopProgram& program, int buffer, const Layout& layout, const Sizes& shape) {
   program.accesses.push_back({buffer, layout.offset, strides_in(program, layout, shape)});
   return static_cast<int>(program.accesses.size() - 1);
 }

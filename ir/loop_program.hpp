@@ -25,7 +25,7 @@ inline constexpr std::int64_t kMaxFolded = 256;
 inline constexpr std::int64_t kMaxInterleaved = 4;
 
 struct LoopAxis {
-  std::int64_t extent = 1;
+  Size extent = 1;
   bool reduced = false;
 };
 
@@ -34,16 +34,16 @@ inline constexpr int kNoBuffer = -1;
 // The position `offset + sum(index[axis] * strides[axis])`.
 struct Access {
   int buffer = kNoBuffer;  // Among the buffers of the step.
-  std::int64_t offset = 0;
-  Dims strides = {};
+  Size offset = 0;
+  Sizes strides = {};
   // For a Lookup: the axis that its operand indexes, and the call to blame for a bad index.
-  std::int64_t lookup_extent = 0;
-  std::int64_t lookup_stride = 0;
+  Size lookup_extent = 0;
+  Size lookup_stride = 0;
   Op lookup = Op::Gather;
   SourceLocation where = SourceLocation::unknown();
   // Inside a Fold: its steps, and how far each moves the position.
-  std::int64_t fold_extent = 1;
-  std::int64_t fold_stride = 0;
+  Size fold_extent = 1;
+  Size fold_stride = 0;
 };
 
 struct Instr {
@@ -80,8 +80,8 @@ struct LoopProgram {
   std::vector<Instr> instrs;  // Operands come first.
   std::vector<Store> stores;
 
-  [[nodiscard]] Shape extents() const {
-    Shape list;
+  [[nodiscard]] Sizes extents() const {
+    Sizes list;
     for (const LoopAxis& axis : axes) list.push_back(axis.extent);
     return list;
   }
@@ -98,7 +98,7 @@ struct LoopProgram {
   [[nodiscard]] Dims fold_steps() const {
     Dims steps;
     for (const Instr& instr : instrs) {
-      std::int64_t most = instr.access >= 0 ? accesses[instr.access].fold_extent : 1;
+      std::int64_t most = instr.access >= 0 ? accesses[instr.access].fold_extent : Size(1);
       for (const InstrId arg : instr.args) most = std::max(most, steps[arg]);
       steps.push_back(instr.kind == Instr::Kind::Fold ? 1 : most);
     }
@@ -106,8 +106,8 @@ struct LoopProgram {
   }
 
   // How many positions the access has.
-  [[nodiscard]] std::int64_t reach(const Access& access) const {
-    std::int64_t count = access.fold_extent;
+  [[nodiscard]] Size reach(const Access& access) const {
+    Size count = access.fold_extent;
     for (std::size_t i = 0; i < axes.size(); ++i) {
       if (access.strides[i] != 0) count *= axes[i].extent;
     }

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "ir/size.hpp"
 #include "lazuli/dtype.hpp"
 #include "lazuli/shape.hpp"
 #include "lazuli/source_location.hpp"
@@ -32,6 +33,11 @@ void append(std::string& out, T value) {
     char digits[32];
     out.append(digits, std::to_chars(digits, digits + sizeof(digits), value).ptr);
   }
+}
+
+template <std::same_as<ir::Size> T>
+void append(std::string& out, T size) {
+  append(out, static_cast<std::int64_t>(size));
 }
 
 template <class... Parts>

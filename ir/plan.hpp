@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -48,11 +49,27 @@ struct Band {
   }
 };
 
+// Steps that do equal work, as the layers of a model do, may share it. They then share a kernel
+// too.
+class SharedWork {
+ public:
+  SharedWork() : SharedWork(Work()) {}
+  template <class Kind>
+    requires(!std::same_as<Kind, SharedWork> && std::convertible_to<Kind, Work>)
+  SharedWork(Kind work) : work_(std::make_shared<const Work>(std::move(work))) {}
+
+  operator const Work&() const { return *work_; }
+  [[nodiscard]] const Work* get() const { return work_.get(); }
+
+ private:
+  std::shared_ptr<const Work> work_;
+};
+
 // One launch. A kernel is one step, except that a concat or an update has one for each piece, and a
 // scatter first copies its base.
 struct Step {
   int kernel = 0;
-  Work work;
+  SharedWork work;
   // What it reads, and then what it writes. A contraction reads a, b and its post-ops' operands.
   std::vector<ValueId> buffers;
   std::size_t first_written = 0;
@@ -60,8 +77,9 @@ struct Step {
   bool is_copy = false;
   std::optional<Tile> tile = std::nullopt;  // In a band, this is what runs.
   Choice choice = {};                       // How it runs.
+  bool copies_head = false;  // It copies what its result grows from, unless that is there already.
 
-  [[nodiscard]] const Work& running_work() const { return tile ? tile->work : work; }
+  [[nodiscard]] const Work& running_work() const { return tile ? tile->work : *work.get(); }
 };
 
 struct Slot {
@@ -82,11 +100,18 @@ struct Slot {
   friend bool operator==(const Slot&, const Slot&) = default;
 };
 
+// A result starts with the elements of this input, in this order.
+struct Growth {
+  std::size_t input = 0;
+  Turn turn;
+};
+
 // A buffer that outlives the run.
 struct Result {
   std::size_t bytes = 0;
   // An input whose buffer may serve, if the caller has no more use for it.
   std::optional<std::size_t> donor;
+  std::optional<Growth> growth = std::nullopt;
 };
 
 struct Plan {

@@ -8,7 +8,7 @@
 namespace lazuli::ir {
 namespace {
 
-std::string list(std::span<const std::int64_t> values) {
+std::string list(const Dims& values) {
   std::string out = "[";
   for (const std::int64_t value : values) out += cat(out.size() > 1 ? "," : "", value);
   return out + ']';

@@ -39,9 +39,19 @@ class Target {
   [[nodiscard]] virtual bool sorts_values() const { return false; }
   // Whether `choose` ever accepts a FusedProduct or an Attention.
   [[nodiscard]] virtual bool fuses_products() const { return false; }
+  // Whether its results are in the host's memory, where they can be put in order when asked for.
+  [[nodiscard]] virtual bool turns_results() const { return false; }
   [[nodiscard]] virtual bool has_fast_float64() const { return false; }
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }
+
+  // A pass asks through these two, so that a plan for other sizes asks again. An estimate is
+  // rounded, and is kNever for what cannot be done.
+  static constexpr std::int64_t kNever = std::int64_t{1} << 60;
+  using Estimator = double (*)(const Target& target, const Work& work, std::int64_t argument);
+  [[nodiscard]] Size estimate(Estimator estimator, const Work& work, Size argument = 0) const;
+  // That of `choose`.
+  [[nodiscard]] Size cost(const Work& work) const;
 
   const int threads;  // Of the host, that run a plan.
   const Thresholds thresholds;

@@ -38,8 +38,10 @@ class NodeChecker {
     if (check_operands() || !can_infer_type(node_.op)) return std::nullopt;
     if (node_.op == Op::Update) return input(0).shape;
     if (!attributes_fit()) return std::nullopt;
+    detail::SmallVector<Shape, 3> plain;
+    for (const ValueId operand : node_.inputs) plain.push_back(graph_[operand].shape);
     detail::SmallVector<const Shape*, 3> shapes;
-    for (const ValueId operand : node_.inputs) shapes.push_back(&graph_[operand].shape);
+    for (const Shape& shape : plain) shapes.push_back(&shape);
     RuledShape result = result_shape(node_.op, shapes, node_.attributes);
     if (!result.fault.empty()) return std::nullopt;
     return std::move(result.shape);

@@ -159,7 +159,7 @@ bool is_in_place(const Plan& plan, ValueId read, ValueId written) {
 Fault check_step(const Plan& plan, const Step& step, const Band* band, Memory& memory) {
   if (step.choice.method.backend.empty()) return "it has no backend";
   if (step.tile.has_value() != (band != nullptr)) return "only a step of a band has a tile";
-  if (!std::visit(BoundsChecker(plan.graph, step), step.work)) return "it leaves a buffer";
+  if (!std::visit(BoundsChecker(plan.graph, step), *step.work.get())) return "it leaves a buffer";
   for (const ValueId id : reads_of(step)) {
     if (!memory.holds(id)) return cat("it reads %", id, ", which is not in memory then");
   }
@@ -202,7 +202,8 @@ std::optional<std::string> check_plan(const Plan& plan) {
   }
   for (const ValueId id : plan.graph.outputs) {
     const Slot::Kind kind = plan.slots[id].kind;
-    if (!memory.holds(id) || kind == Slot::Kind::Temporary || kind == Slot::Kind::Private)
+    if (!memory.holds(stored_form(plan.graph, id)) || kind == Slot::Kind::Temporary ||
+        kind == Slot::Kind::Private)
       return cat("the output %", id, " does not outlive the run");
   }
   return std::nullopt;

@@ -5,9 +5,9 @@
 namespace lazuli::ir {
 namespace {
 
-double size_of(const Shape& shape) { return static_cast<double>(element_count(shape)); }
+double size_of(const Sizes& shape) { return static_cast<double>(element_count(shape)); }
 
-double positions_of(const Shape& shape) { return size_of(part(shape, 0, shape.size() - 1)); }
+double positions_of(const Sizes& shape) { return size_of(part(shape, 0, shape.size() - 1)); }
 
 double count(const LoopProgram& program) {
   double operations = 0;
@@ -63,6 +63,14 @@ const AxisProblem* fibers_in(const Work& work) {
       work, [](const LoopProgram&) { return nullptr; }, [](const Contraction&) { return nullptr; },
       [](const FusedProduct&) { return nullptr; }, [](const Attention&) { return nullptr; },
       [](const AxisProblem& problem) { return &problem; }, [](const Exchange&) { return nullptr; });
+}
+
+bool may_fail(const Work& work) {
+  return match<bool>(
+      work, [](const LoopProgram& program) { return program.has_lookup(); },
+      [](const Contraction&) { return false; }, [](const FusedProduct&) { return false; },
+      [](const Attention&) { return false; }, [](const AxisProblem&) { return false; },
+      [](const Exchange&) { return true; });
 }
 
 double operation_count(const Work& work) {

@@ -31,6 +31,9 @@ Result match(const Work& work, Cases... cases) {
 const LoopProgram* loop_in(const Work& work);
 const AxisProblem* fibers_in(const Work& work);
 
+// On a bad index, or on ranks that disagree.
+bool may_fail(const Work& work);
+
 // One way to run a kind of work.
 struct Method {
   std::string_view backend;  // Such as "llvm". Reports and pictures show it.

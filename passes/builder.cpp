@@ -9,7 +9,7 @@ namespace lazuli::passes {
 using ir::Op;
 using ir::ValueId;
 
-ValueId Builder::add(Op op, Shape shape, ir::Operands inputs, ir::Attributes attributes) {
+ValueId Builder::add(Op op, Sizes shape, ir::Operands inputs, ir::Attributes attributes) {
   const DType dtype = graph_[inputs.back()].dtype;
   return graph_.add(
       {op, dtype, std::move(shape), std::move(inputs), std::move(attributes), where_});
@@ -23,7 +23,13 @@ ValueId Builder::constant(ir::Bits bits, DType dtype) {
   return graph_.add({Op::Constant, dtype, {}, {}, ir::Attributes::of_bits(bits)});
 }
 
-ValueId Builder::filled(ir::Bits bits, DType dtype, const Shape& shape) {
+ValueId Builder::count(Size size, DType dtype) {
+  const ValueId id = constant(0, dtype);
+  ir::set_count(graph_[id], size);
+  return id;
+}
+
+ValueId Builder::filled(ir::Bits bits, DType dtype, const Sizes& shape) {
   return broadcast(constant(bits, dtype), shape);
 }
 
@@ -39,16 +45,16 @@ ValueId Builder::row_major(ValueId value) {
   return layout.is_row_major() && !is_number(graph_[base].op) ? value : copy(value);
 }
 
-ValueId Builder::reshape(ValueId value, const Shape& shape) {
+ValueId Builder::reshape(ValueId value, const Sizes& shape) {
   return graph_[value].shape == shape ? value : add(Op::Reshape, shape, {value});
 }
 
-ValueId Builder::broadcast(ValueId value, const Shape& shape) {
+ValueId Builder::broadcast(ValueId value, const Sizes& shape) {
   return graph_[value].shape == shape ? value : add(Op::Broadcast, shape, {value});
 }
 
 ValueId Builder::transpose(ValueId value, ir::Dims order) {
-  const Shape result = ir::permuted(shape(value), order);
+  const Sizes result = ir::permuted(shape(value), order);
   if (graph_[value].op == Op::Broadcast) {
     const ValueId small = graph_[value].inputs[0];
     if (shape(small).empty()) return broadcast(small, result);

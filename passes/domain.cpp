@@ -1,12 +1,10 @@
 #include "passes/domain.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <numeric>
 
 namespace lazuli::passes {
 
-Affine add_scaled(Affine a, const Affine& b, std::int64_t factor) {
+Affine add_scaled(Affine a, const Affine& b, Size factor) {
   a.offset += factor * b.offset;
   for (std::size_t i = 0; i < a.coefficients.size(); ++i) {
     a.coefficients[i] += factor * b.coefficients[i];
@@ -14,15 +12,15 @@ Affine add_scaled(Affine a, const Affine& b, std::int64_t factor) {
   return a;
 }
 
-Domain::Domain(std::int64_t size) {
+Domain::Domain(Size size) {
   if (size == 1) return;
   axes_.push_back({{size}});
   origin_.coefficients = {1};
 }
 
-Domain Domain::fixed(const Shape& shape) {
+Domain Domain::fixed(const Sizes& shape) {
   Domain domain;
-  for (const std::int64_t extent : shape) domain.axes_.push_back({{extent}});
+  for (const Size extent : shape) domain.axes_.push_back({{extent}});
   domain.origin_.coefficients = ir::broadcast_strides(shape, shape);
   domain.can_split_ = false;
   return domain;
@@ -31,15 +29,16 @@ Domain Domain::fixed(const Shape& shape) {
 Affine Domain::refreshed(Affine index) const {
   for (std::size_t i = index.coefficients.size(); i < axes_.size(); ++i) {
     const Axis& axis = axes_[i];
-    index.coefficients.push_back(axis.inner < 0 ? 0 : index.coefficients[axis.inner] * axis.factor);
+    index.coefficients.push_back(axis.inner < 0 ? Size(0)
+                                                : index.coefficients[axis.inner] * axis.factor);
   }
   return index;
 }
 
 // Splits an axis that runs past the end of a block of `divisor`, where it reaches that end.
-bool Domain::split_for(const Affine& remainder, std::int64_t divisor) {
+bool Domain::split_for(const Affine& remainder, Size divisor) {
   for (std::size_t i = 0; can_split_ && i < axes_.size(); ++i) {
-    const std::int64_t factor = divisor / std::gcd(divisor, remainder.coefficients[i]);
+    const Size factor = divisor / ir::common_factor(divisor, remainder.coefficients[i]);
     const Axis whole = axes_[i];
     if (whole.is_fold || factor == 1 || factor >= whole.extent || whole.extent % factor != 0)
       continue;
@@ -50,18 +49,19 @@ bool Domain::split_for(const Affine& remainder, std::int64_t divisor) {
   return false;
 }
 
-std::optional<Domain::Division> Domain::divide(const Affine& index, std::int64_t divisor) {
+std::optional<Domain::Division> Domain::divide(const Affine& index, Size divisor) {
   while (true) {
     Division parts{refreshed(index), refreshed(index)};
     parts.quotient.offset /= divisor;
     parts.remainder.offset %= divisor;
-    std::int64_t lowest = parts.remainder.offset;
-    std::int64_t highest = lowest;
+    Size lowest = parts.remainder.offset;
+    Size highest = lowest;
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       parts.quotient.coefficients[i] /= divisor;
       parts.remainder.coefficients[i] %= divisor;
-      const std::int64_t reach = parts.remainder.coefficients[i] * (axes_[i].extent - 1);
-      (reach < 0 ? lowest : highest) += reach;
+      const Size reach = parts.remainder.coefficients[i] * (axes_[i].extent - 1);
+      lowest += ir::least(reach, 0);
+      highest += ir::greatest(reach, 0);
     }
     // Dividing term by term is right exactly when the remainder never wraps around.
     if (lowest >= 0 && highest < divisor) return parts;
@@ -73,8 +73,8 @@ std::optional<Affine> Domain::map(const Affine& index, const ir::Layout& layout)
   Affine result{layout.offset};
   Affine rest = index;
   // Axes that are contiguous with each other form one run, and need no division between them.
-  std::int64_t run_length = 1;
-  std::int64_t run_stride = 0;
+  Size run_length = 1;
+  Size run_stride = 0;
   for (std::size_t i = layout.shape.size(); i-- > 0;) {
     if (layout.shape[i] == 1) continue;
     if (run_length > 1 && layout.strides[i] != run_stride * run_length) {
@@ -98,8 +98,8 @@ Affine Domain::number_points(bool reduced) const {
     if (axes_[i].reduced == reduced && !axes_[i].is_fold) order.push_back(i);
   }
   std::ranges::sort(order, {}, [&](std::int64_t i) { return origin.coefficients[i]; });
-  Affine number{0, ir::Dims(axes_.size(), 0)};
-  std::int64_t stride = 1;
+  Affine number{0, Sizes(axes_.size(), 0)};
+  Size stride = 1;
   for (const std::int64_t i : order) {
     number.coefficients[i] = stride;
     stride *= axes_[i].extent;
@@ -109,11 +109,11 @@ Affine Domain::number_points(bool reduced) const {
 
 Affine Domain::row_number() const { return number_points(false); }
 
-Affine Domain::in_fold(std::int64_t length) {
+Affine Domain::in_fold(Size length) {
   const auto fits = [&](const Axis& axis) { return axis.is_fold && axis.extent == length; };
   const auto axis = static_cast<std::size_t>(std::ranges::find_if(axes_, fits) - axes_.begin());
   if (axis == axes_.size()) axes_.push_back({{length}, -1, 0, true});
-  Affine step{0, ir::Dims(axes_.size(), 0)};
+  Affine step{0, Sizes(axes_.size(), 0)};
   step.coefficients[axis] = 1;
   return step;
 }
@@ -125,14 +125,14 @@ bool Domain::moves_in_fold(const Affine& index) const {
   return false;
 }
 
-bool Domain::require_rows(const Affine& index, std::int64_t length) {
+bool Domain::require_rows(const Affine& index, Size length) {
   const Affine current = refreshed(index);
   if (moves_in_fold(current)) return false;
   const auto is_ignored = [&](std::size_t i) {
     return current.coefficients[i] == 0 && !axes_[i].is_fold;
   };
   if (!has_rows()) {
-    const std::int64_t ignored = size() / positions(current);
+    const Size ignored = size() / positions(current);
     if (ignored != 1 && ignored != length) return false;
     for (std::size_t i = 0; i < axes_.size(); ++i) axes_[i].reduced = is_ignored(i);
     if (ignored == 1) axes_.push_back({{length, true}});
@@ -148,7 +148,7 @@ bool Domain::require_rows(const Affine& index, std::int64_t length) {
 
 bool Domain::require_distinct(const Affine& index) {
   if (moves_in_fold(index)) return false;
-  const std::int64_t repeats = size() / positions(index);
+  const Size repeats = size() / positions(index);
   return repeats == 1 || require_rows(index, repeats);
 }
 
@@ -156,26 +156,27 @@ bool Domain::require_distinct(const Affine& index) {
 bool Domain::overlaps(const Affine& index) const {
   const Affine current = refreshed(index);
   ir::Dims order = ir::counting(0, std::ssize(axes_));
-  std::ranges::sort(order, {}, [&](std::int64_t i) { return std::abs(current.coefficients[i]); });
-  std::int64_t reach = 0;
+  std::ranges::sort(order, {},
+                    [&](std::int64_t i) { return ir::magnitude(current.coefficients[i]); });
+  Size reach = 0;
   for (const std::int64_t i : order) {
-    const std::int64_t step = std::abs(current.coefficients[i]);
+    const Size step = ir::magnitude(current.coefficients[i]);
     if (step != 0 && step <= reach) return true;
     reach += step * (axes_[i].extent - 1);
   }
   return false;
 }
 
-std::int64_t Domain::positions(const Affine& index) const {
+Size Domain::positions(const Affine& index) const {
   const Affine current = refreshed(index);
-  std::int64_t count = 1;
+  Size count = 1;
   for (std::size_t i = 0; i < axes_.size(); ++i) {
     if (current.coefficients[i] != 0) count *= axes_[i].extent;
   }
   return count;
 }
 
-std::int64_t Domain::evaluations(const Affine& index) const {
+Size Domain::evaluations(const Affine& index) const {
   const Affine current = refreshed(index);
   bool moves = false;
   for (std::size_t i = 0; i < axes_.size(); ++i) {
@@ -183,12 +184,12 @@ std::int64_t Domain::evaluations(const Affine& index) const {
     if (axes_[i].reduced) return size();
     moves = true;
   }
-  return moves ? size() / row_length_ : 1;
+  return moves ? size() / row_length_ : Size(1);
 }
 
-std::int64_t Domain::size() const {
-  std::int64_t count = 1;
-  for (const Axis& axis : axes_) count *= axis.is_fold ? 1 : axis.extent;
+Size Domain::size() const {
+  Size count = 1;
+  for (const Axis& axis : axes_) count *= axis.is_fold ? Size(1) : axis.extent;
   return count;
 }
 

@@ -6,18 +6,18 @@
 // affine too.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "ir/dims.hpp"
 #include "ir/loop_program.hpp"
+#include "passes/sizes.hpp"
 
 namespace lazuli::passes {
 
 // offset + sum(point[axis] * coefficients[axis]).
 struct Affine {
-  std::int64_t offset = 0;
-  ir::Dims coefficients = {};
+  Size offset = 0;
+  Sizes coefficients = {};
 
   friend bool operator==(const Affine&, const Affine&) = default;
 };
@@ -25,9 +25,9 @@ struct Affine {
 class Domain {
  public:
   // One axis of this many points.
-  explicit Domain(std::int64_t size);
+  explicit Domain(Size size);
   // The axes of this shape, which are never split.
-  static Domain fixed(const Shape& shape);
+  static Domain fixed(const Sizes& shape);
 
   // The position of each point in the value that the domain was made for.
   [[nodiscard]] const Affine& origin() const { return origin_; }
@@ -43,7 +43,7 @@ class Domain {
 
   // Makes sure that the domain has rows of `length` points, and that `index` has one position for
   // each row. The first such call chooses the rows: the axes that `index` ignores, or a new one.
-  bool require_rows(const Affine& index, std::int64_t length);
+  bool require_rows(const Affine& index, Size length);
   [[nodiscard]] bool has_rows() const { return row_length_ > 1; }
   // Each point's position in its row.
   [[nodiscard]] const Affine& in_row() const { return in_row_; }
@@ -51,7 +51,7 @@ class Domain {
   [[nodiscard]] Affine row_number() const;
 
   // The number of each step of a fold of this length. Its axis adds no points, and is never split.
-  Affine in_fold(std::int64_t length);
+  Affine in_fold(Size length);
   [[nodiscard]] bool is_fold(std::size_t axis) const { return axes_[axis].is_fold; }
   [[nodiscard]] bool moves_in_fold(const Affine& index) const;
 
@@ -61,16 +61,16 @@ class Domain {
   // Whether two points that differ along an axis that `index` moves on can have one position.
   [[nodiscard]] bool overlaps(const Affine& index) const;
   // How many positions `index` reaches, and how often a value is computed to serve it.
-  [[nodiscard]] std::int64_t positions(const Affine& index) const;
-  [[nodiscard]] std::int64_t evaluations(const Affine& index) const;
-  [[nodiscard]] std::int64_t size() const;
-  [[nodiscard]] std::int64_t row_length() const { return row_length_; }
+  [[nodiscard]] Size positions(const Affine& index) const;
+  [[nodiscard]] Size evaluations(const Affine& index) const;
+  [[nodiscard]] Size size() const;
+  [[nodiscard]] Size row_length() const { return row_length_; }
 
  private:
   struct Axis : ir::LoopAxis {
     // This is the outer part of a split of axis `inner`, which kept `factor` points.
     int inner = -1;
-    std::int64_t factor = 0;
+    Size factor = 0;
     bool is_fold = false;
   };
   struct Division {
@@ -79,18 +79,18 @@ class Domain {
   };
 
   Domain() = default;
-  std::optional<Division> divide(const Affine& index, std::int64_t divisor);
-  bool split_for(const Affine& remainder, std::int64_t divisor);
+  std::optional<Division> divide(const Affine& index, Size divisor);
+  bool split_for(const Affine& remainder, Size divisor);
   [[nodiscard]] Affine number_points(bool reduced) const;
 
   detail::SmallVector<Axis, 6> axes_;
   Affine origin_;
   Affine in_row_;
-  std::int64_t row_length_ = 1;
+  Size row_length_ = 1;
   bool can_split_ = true;
 };
 
 // a + factor * b, where both are over the same axes.
-Affine add_scaled(Affine a, const Affine& b, std::int64_t factor);
+Affine add_scaled(Affine a, const Affine& b, Size factor);
 
 }  // namespace lazuli::passes

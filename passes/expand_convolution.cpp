@@ -22,9 +22,9 @@ Dims over_all_axes(const Dims& space, std::int64_t otherwise) {
 // The input `step` apart, among zeros. Negative padding cuts it instead.
 ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const Dims& before,
                const Dims& after) {
-  const Shape given = builder.shape(x);
-  Shape padded = given;
-  Shape kept = given;
+  const Sizes given = builder.shape(x);
+  Sizes padded = given;
+  Sizes kept = given;
   Dims start = before;
   Dims skipped = before;
   Dims steps = step;
@@ -32,9 +32,9 @@ ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const
     if (given[i + 1] == 1) steps[i] = 1;
     start[i] = std::max<std::int64_t>(before[i], 0);
     skipped[i] = start[i] - before[i];
-    const std::int64_t span = (given[i + 1] - 1) * step[i] + 1;
+    const Size span = (given[i + 1] - 1) * step[i] + 1;
     kept[i + 1] = span + before[i] + after[i];
-    padded[i + 1] = std::max(start[i] + span, skipped[i] + kept[i + 1]);
+    padded[i + 1] = ir::greatest(start[i] + span, skipped[i] + kept[i + 1]);
   }
   if (padded != given) {
     x = builder.add(Op::Update, padded, {builder.filled(0, dtype, padded), x},
@@ -46,13 +46,13 @@ ValueId spread(Builder& builder, ValueId x, DType dtype, const Dims& step, const
 }
 
 // (places..., groups, 1, inputs, window...), for a convolution with these weights and this result.
-ValueId unfolded(Builder& builder, const ir::Node& convolution, const Shape& weights,
-                 const Shape& result) {
+ValueId unfolded(Builder& builder, const ir::Node& convolution, const Sizes& weights,
+                 const Sizes& result) {
   ir::Convolution geometry = convolution.convolution();
   const auto rank = static_cast<std::int64_t>(geometry.rank());
-  const Shape channels{weights[0], 1, weights.back()};
-  const Shape window = ir::part(weights, 2, rank + 2);
-  const Shape places = ir::part(result, 0, rank + 1);
+  const Sizes channels{weights[0], 1, weights.back()};
+  const Sizes window = ir::part(weights, 2, rank + 2);
+  const Sizes places = ir::part(result, 0, rank + 1);
   for (std::int64_t i = 0; i < rank; ++i) {
     if (places[i + 1] == 1) geometry.step[i] = 1;
     if (window[i] == 1) geometry.dilation[i] = 1;
@@ -67,7 +67,7 @@ ValueId unfolded(Builder& builder, const ir::Node& convolution, const Shape& wei
 
 // Those windows as (groups, places, taps and inputs).
 ValueId as_matrices(Builder& builder, ValueId windows) {
-  const Shape shape = builder.shape(windows);
+  const Sizes shape = builder.shape(windows);
   const std::int64_t rank = std::ssize(shape) / 2 - 2;
   const ValueId ordered = builder.transpose(windows, joined({{rank + 1, rank + 2},
                                                              ir::counting(0, rank + 1),
@@ -83,7 +83,7 @@ ValueId as_matrices(Builder& builder, ValueId windows) {
 ir::Node as_ordinary_convolution(ir::Graph& graph, const ir::Node& transposed) {
   Builder builder(graph, transposed.where);
   const ir::Convolution given = transposed.convolution();
-  const Shape weights = builder.shape(transposed.inputs[1]);
+  const Sizes weights = builder.shape(transposed.inputs[1]);
   const Dims none(given.rank(), 0);
   Dims before, after;
   Dims start(weights.size(), 0);
@@ -107,10 +107,10 @@ ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution,
                             const std::function<ValueId(ir::Node)>& add_matmul) {
   Builder builder(graph, convolution.where);
   const std::int64_t rank = std::ssize(convolution.shape) - 2;
-  const Shape weights = builder.shape(convolution.inputs[1]);
+  const Sizes weights = builder.shape(convolution.inputs[1]);
   const std::int64_t groups = weights[0], outputs = weights[1], inputs = weights.back();
-  const Shape window = ir::part(weights, 2, rank + 2);
-  const Shape places = ir::part(convolution.shape, 0, rank + 1);
+  const Sizes window = ir::part(weights, 2, rank + 2);
+  const Sizes places = ir::part(convolution.shape, 0, rank + 1);
   const ValueId x = unfolded(builder, convolution, weights, convolution.shape);
   const Dims window_axes = ir::counting(rank + 4, 2 * rank + 4);
 
@@ -123,7 +123,7 @@ ValueId add_window_products(ir::Graph& graph, const ir::Node& convolution,
                                        ir::Attributes::of_axes(joined({{rank + 3}, window_axes}))),
                            convolution.shape);
   }
-  const std::int64_t rows = ir::element_count(places);
+  const Size rows = ir::element_count(places);
   const std::int64_t depth = ir::element_count(window) * inputs;
   const ir::Operands factors{
       as_matrices(builder, x),
@@ -149,7 +149,7 @@ ValueId add_weight_products(ir::Graph& graph, const ir::Node& gradient,
   Builder builder(graph, gradient.where);
   const ValueId windows = as_matrices(
       builder, unfolded(builder, gradient, gradient.shape, builder.shape(gradient.inputs[1])));
-  const Shape sizes = builder.shape(windows);
+  const Sizes sizes = builder.shape(windows);
   const std::int64_t groups = sizes[0], outputs = gradient.shape[1];
   const ValueId cotangent = builder.transpose(
       builder.reshape(gradient.inputs[1], {sizes[1], groups, outputs}), {1, 2, 0});

@@ -49,7 +49,8 @@ class LoopFuser {
     }
     for (ValueId id = 0; id < graph_.size(); ++id) estimate(id);
     for (const ValueId output : graph_.outputs) {
-      values_[ir::strip_reshapes(graph_, output)].must_store = Boundary::Output;
+      const ValueId id = ir::stored_form(graph_, output);
+      values_[id].must_store = is_cache(id) ? Boundary::Cache : Boundary::Output;
     }
     for (ValueId id = graph_.size(); id-- > 0;) place(id);
     for (Node& node : graph_.nodes) {
@@ -59,9 +60,9 @@ class LoopFuser {
 
  private:
   struct Value {
-    int cost = 0;                 // Of its whole expression, down to values that are stored.
-    std::int64_t row_length = 0;  // Of a reduction that it follows from, element by element.
-    std::int64_t sliced = 0;      // The elements that slices take from it, counting each time.
+    int cost = 0;         // Of its whole expression, down to values that are stored.
+    Size row_length = 0;  // Of a reduction that it follows from, element by element.
+    Size sliced = 0;      // The elements that slices take from it, counting each time.
     Boundary must_store = Boundary::None;
     int read_by = ir::kNotStored;            // The first kernel to run that reads it from memory.
     detail::SmallVector<int, 2> loops = {};  // Those that have asked for it.
@@ -88,7 +89,7 @@ class LoopFuser {
           values_[input].cost > kCheap && values_[input].sliced / 2 >= graph_[input].size();
       cost += is_load ? 1 : values_[input].cost;
       if (graph_[input].size() == node.size()) {
-        value.row_length = std::max(value.row_length, values_[input].row_length);
+        value.row_length = ir::greatest(value.row_length, values_[input].row_length);
       }
     }
     if (kind == OpClass::Reduce) cost *= ir::reduced_count(graph_, node);
@@ -114,6 +115,8 @@ class LoopFuser {
     }
     if (is_sort(id) || !join_consumer(id)) start_kernel(id);
   }
+
+  [[nodiscard]] bool is_cache(ValueId id) const { return graph_[id].boundary == Boundary::Cache; }
 
   // Whether it is sorted values, whose positions nothing else needs.
   [[nodiscard]] bool is_sort(ValueId id) const {
@@ -163,7 +166,7 @@ class LoopFuser {
 
   // Whether computing it inside its consumers would do more work than computing it once.
   [[nodiscard]] bool is_recomputed(ValueId id) const {
-    std::int64_t evaluations = 0;
+    Size evaluations = 0;
     for (const int loop : values_[id].loops) {
       const KernelBody& body = loops_[loop].body;
       for (const KernelBody::UseId use : body.uses_of(id)) {

@@ -19,14 +19,14 @@ using ir::Graph;
 using ir::ValueId;
 
 // In the unit of ir::Choice: an element's way to memory and back, and the start of a step.
-constexpr double kRoundTripCost = 12;
-constexpr double kLaunchCost = 20000;
+constexpr std::int64_t kRoundTripCost = 12;
+constexpr std::int64_t kLaunchCost = 20000;
 
 class ProductFuser {
  public:
   ProductFuser(Graph& graph, const ir::Target& target)
       : graph_(graph), target_(target), kernels_(graph), costs_(kernels_.size()) {
-    for (const ValueId output : graph.outputs) outputs_.insert(ir::strip_reshapes(graph, output));
+    for (const ValueId output : graph.outputs) outputs_.insert(ir::stored_form(graph, output));
   }
 
   void run() {
@@ -76,13 +76,13 @@ class ProductFuser {
            !passed(earlier, later).empty();
   }
 
-  [[nodiscard]] std::optional<double> cost_of(const std::vector<ValueId>& roots) const {
+  [[nodiscard]] std::optional<Size> cost_of(const std::vector<ValueId>& roots) const {
     const std::optional<ir::Step> step = try_lower_step(graph_, roots, target_.thresholds);
-    const auto choice = step ? target_.choose(step->work) : std::nullopt;
-    return choice ? std::optional(choice->cost) : std::nullopt;
+    const Size cost = step ? target_.cost(step->work) : Size(ir::Target::kNever);
+    return cost != ir::Target::kNever ? std::optional(cost) : std::nullopt;
   }
 
-  double cost_of(int number) {
+  Size cost_of(int number) {
     if (!costs_[number]) costs_[number] = cost_of(kernels_[number].roots);
     return costs_[number].value_or(0);
   }
@@ -92,15 +92,15 @@ class ProductFuser {
     if (!place) return std::nullopt;
     std::vector<ValueId> roots = kernels_.joined_roots(earlier, later);
     std::vector<ValueId> dropped;
-    double saved = kLaunchCost;
+    Size saved = kLaunchCost;
     for (const ValueId id : passed(earlier, later)) {
-      saved += kRoundTripCost * static_cast<double>(graph_[id].size());
+      saved += kRoundTripCost * graph_[id].size();
       if (outputs_.contains(id) || !kernels_.is_read_only_by(id, earlier, later)) continue;
       dropped.push_back(id);
       std::erase(roots, id);
     }
     for (const ValueId id : dropped) graph_[id].kernel = ir::kNotStored;
-    const std::optional<double> merged = cost_of(roots);
+    const std::optional<Size> merged = cost_of(roots);
     for (const ValueId id : dropped) graph_[id].kernel = earlier;
     if (!merged || *merged > cost_of(earlier) + cost_of(later) + saved) return std::nullopt;
 
@@ -116,7 +116,7 @@ class ProductFuser {
   Graph& graph_;
   const ir::Target& target_;
   KernelSet kernels_;
-  std::vector<std::optional<double>> costs_;
+  std::vector<std::optional<Size>> costs_;
   std::set<ValueId> outputs_;
 };
 

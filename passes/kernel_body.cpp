@@ -26,8 +26,8 @@ KernelBody::UseId KernelBody::demand(ValueId value, const Affine& index) {
 
 std::optional<KernelBody::Indices> KernelBody::reduction_indices(Domain& domain, const Node& node,
                                                                  const Affine& index) const {
-  const Shape& shape = (*graph_)[node.inputs[0]].shape;
-  const ir::Dims strides = ir::row_major_strides(shape);
+  const Sizes& shape = (*graph_)[node.inputs[0]].shape;
+  const Sizes strides = ir::row_major_strides(shape);
   ir::Layout kept;
   ir::Layout reduced;
   for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
@@ -35,7 +35,7 @@ std::optional<KernelBody::Indices> KernelBody::reduction_indices(Domain& domain,
     part.shape.push_back(shape[i]);
     part.strides.push_back(strides[i]);
   }
-  const std::int64_t count = ir::element_count(reduced.shape);
+  const Size count = ir::element_count(reduced.shape);
   const bool folds = count > kMaxUnrolled && !domain.require_rows(index, count);
   if (folds && (!may_fold_ || count > ir::kMaxFolded || domain.moves_in_fold(index)))
     return std::nullopt;
@@ -56,17 +56,17 @@ std::optional<KernelBody::Indices> KernelBody::reduction_indices(Domain& domain,
 std::optional<KernelBody::Indices> KernelBody::gather_indices(Domain& domain, const Node& node,
                                                               const Affine& index) const {
   const ir::Layout source = as_strided(*graph_, node.inputs[0]).layout;
-  const ir::Dims picks = ir::row_major_strides((*graph_)[node.inputs[1]].shape);
+  const Sizes picks = ir::row_major_strides((*graph_)[node.inputs[1]].shape);
   ir::Layout in_indices{0, node.shape, {}};
   ir::Layout in_source{source.offset, node.shape, {}};
   for (std::int64_t axis = 0; axis < std::ssize(source.shape); ++axis) {
     const bool picked = axis == node.attributes.axis();
-    const ir::Dims steps = node.op == ir::Op::GatherAlong ? ir::Dims{picks[axis]}
-                           : picked                       ? picks
-                                                          : ir::Dims{0};
-    for (const std::int64_t stride : steps) {
+    const Sizes steps = node.op == ir::Op::GatherAlong ? Sizes{picks[axis]}
+                        : picked                       ? picks
+                                                       : Sizes{0};
+    for (const Size stride : steps) {
       in_indices.strides.push_back(stride);
-      in_source.strides.push_back(picked ? 0 : source.strides[axis]);
+      in_source.strides.push_back(picked ? Size(0) : source.strides[axis]);
     }
   }
   const std::optional<Affine> first = domain.map(index, in_indices);
@@ -83,7 +83,7 @@ std::optional<KernelBody::Indices> KernelBody::operand_indices(Domain& domain, c
   if (!is_fusible(node.op)) return std::nullopt;
   Indices indices;
   for (const ValueId input : node.inputs) {
-    const Shape& shape = (*graph_)[input].shape;
+    const Sizes& shape = (*graph_)[input].shape;
     std::optional<Affine> mapped;
     if (kind == OpClass::View) {
       mapped = domain.map(index, ir::view_layout(node, shape));
@@ -91,7 +91,7 @@ std::optional<KernelBody::Indices> KernelBody::operand_indices(Domain& domain, c
       mapped = index;
     } else if (shape.empty()) {
       mapped = Affine{};
-      mapped->coefficients = ir::Dims(domain.rank(), 0);
+      mapped->coefficients = Sizes(domain.rank(), 0);
     } else {
       mapped = domain.map(index, {0, node.shape, ir::broadcast_strides(shape, node.shape)});
     }

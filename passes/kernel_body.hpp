@@ -35,7 +35,7 @@ class KernelBody {
 
   // A body with one point for each of `size` elements. If it `may_fold`, a short reduction that
   // does not fit its rows becomes a fold.
-  KernelBody(const ir::Graph& graph, std::int64_t size, bool may_fold = false)
+  KernelBody(const ir::Graph& graph, Size size, bool may_fold = false)
       : graph_(&graph), domain_(size), may_fold_(may_fold) {}
 
   // Asks for a value. An equal request is the same use.

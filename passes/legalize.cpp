@@ -6,7 +6,6 @@
 //   a thin matmul that a loop would run faster                      ->  sum(a * b), which fuses
 //   a convolution that has no kernel                                ->  windows times weights
 //   the indices of a scatter                                        ->  checked, and not negative
-#include <limits>
 #include <unordered_map>
 
 #include "passes/builder.hpp"
@@ -25,7 +24,7 @@ using ir::OpClass;
 using ir::ValueId;
 
 // The cost of a contraction that the target cannot run.
-constexpr double kNoKernel = std::numeric_limits<double>::infinity();
+constexpr std::int64_t kNoKernel = ir::Target::kNever;
 
 // Of the views that convolutions read. Their later uses read the copy too, so that a residual sum
 // can be a post-op.
@@ -63,12 +62,17 @@ class Legalizer {
 
  private:
   // What the contraction would cost, if these operands were row-major copies.
-  [[nodiscard]] double cost_after(const Node& node, bool copy_a, bool copy_b) const {
+  [[nodiscard]] Size cost_after(const Node& node, bool copy_a, bool copy_b) const {
     ir::Contraction problem = contraction_of(graph_, node);
     if (copy_a) problem.a = ir::Layout::row_major(problem.a.shape);
     if (copy_b) problem.b = ir::Layout::row_major(problem.b.shape);
-    const std::optional<ir::Choice> choice = target_.choose(std::move(problem));
-    return choice ? choice->cost : kNoKernel;
+    return target_.cost(std::move(problem));
+  }
+
+  [[nodiscard]] Size cost_as_loop(const Node& matmul) const {
+    return target_.estimate([](const ir::Target&, const ir::Work& work,
+                               std::int64_t) { return ir::operation_count(work); },
+                            contraction_of(graph_, matmul));
   }
 
   // Integers wrap the same way in a wider type, and half-precision sums round once.
@@ -82,9 +86,9 @@ class Legalizer {
   // (..., M, K, 1) * (..., 1, K, N), summed over K.
   ValueId add_product_and_sum(const Node& matmul) {
     const std::size_t rank = matmul.shape.size();
-    Shape left = builder_.shape(matmul.inputs[0]);
-    Shape right = builder_.shape(matmul.inputs[1]);
-    Shape both = matmul.shape;
+    Sizes left = builder_.shape(matmul.inputs[0]);
+    Sizes right = builder_.shape(matmul.inputs[1]);
+    Sizes both = matmul.shape;
     left.push_back(1);
     right.push_back(right.back());
     both.push_back(both.back());
@@ -97,7 +101,7 @@ class Legalizer {
   }
 
   ValueId add_matmul(Node node) {
-    const double best = cost_after(node, true, true);
+    const Size best = cost_after(node, true, true);
     if (best == kNoKernel) {
       if (itemsize(node.dtype) >= 4 || !node.post_ops.empty()) {
         Site{"matmul", node.where}.fail("this device has no ", node.dtype, " kernel for it");
@@ -105,9 +109,8 @@ class Legalizer {
       return add_widened(std::move(node));
     }
     const bool is_thin = node.shape.back() == 1 || node.shape[node.shape.size() - 2] == 1;
-    if (is_thin && best > ir::operation_count(contraction_of(graph_, node)) &&
-        node.post_ops.empty() && allows(ir::TypeRule::Accumulate, node.dtype) &&
-        node.shape.size() < ir::kMaxRank) {
+    if (is_thin && best > cost_as_loop(node) && node.post_ops.empty() &&
+        allows(ir::TypeRule::Accumulate, node.dtype) && node.shape.size() < ir::kMaxRank) {
       return add_product_and_sum(node);
     }
     if (cost_after(node, false, false) > best) {
@@ -120,7 +123,7 @@ class Legalizer {
   }
 
   ValueId add_convolution(Node node) {
-    const double best = cost_after(node, true, true);
+    const Size best = cost_after(node, true, true);
     if (best == kNoKernel) {
       if (itemsize(node.dtype) < 4) return add_widened(std::move(node));
       if (node.op == Op::ConvTranspose) return add(as_ordinary_convolution(graph_, node));
@@ -146,17 +149,17 @@ class Legalizer {
   // A kernel of its own checks the indices, by looking them up in zeros. So the scatter can trust
   // them, and may overwrite its base.
   ValueId add_scatter(Node node) {
-    const Shape updates = builder_.shape(node.inputs[2]);
+    const Sizes updates = builder_.shape(node.inputs[2]);
     if (ir::element_count(updates) == 0) return node.inputs[0];
     const auto axis = static_cast<std::size_t>(node.attributes.axis());
     // The axes before the fiber are all broadcast or none is, and so are those after it.
-    const Shape given = builder_.shape(node.inputs[1]);
+    const Sizes given = builder_.shape(node.inputs[1]);
     const auto side = [&](std::size_t first, std::size_t last) {
       return ir::part(ir::element_count(ir::part(given, first, last)) == 1 ? given : updates, first,
                       last);
     };
-    const Shape shape = ir::joined({side(0, axis), {updates[axis]}, side(axis + 1, given.size())});
-    Shape fibers = shape;
+    const Sizes shape = ir::joined({side(0, axis), {updates[axis]}, side(axis + 1, given.size())});
+    Sizes fibers = shape;
     fibers[axis] = node.shape[axis];
 
     const ValueId indices = builder_.broadcast(node.inputs[1], shape);
@@ -166,7 +169,7 @@ class Legalizer {
     const ValueId sign =
         builder_.add(Op::Shr, shape, {indices, builder_.constant(63, DType::Int64)});
     const ValueId turn =
-        builder_.add(Op::And, shape, {sign, builder_.constant(fibers[axis], DType::Int64)});
+        builder_.add(Op::And, shape, {sign, builder_.count(fibers[axis], DType::Int64)});
     node.inputs[1] =
         builder_.add(Op::Add, shape, {builder_.add(Op::Add, shape, {indices, turn}), zeros});
     node.inputs[2] = builder_.row_major(node.inputs[2]);

@@ -38,13 +38,13 @@ class Lifter {
            (cuts_.size() == 1 || concats_ > cuts_.size());
   }
 
-  ValueId lift() { return join(cuts_.begin(), {ir::Dims(root_.shape.size(), 0), root_.shape}); }
+  ValueId lift() { return join(cuts_.begin(), {Sizes(root_.shape.size(), 0), root_.shape}); }
 
  private:
-  using Cuts = std::map<std::int64_t, std::set<std::int64_t>>;
+  using Cuts = std::map<std::int64_t, std::set<Size>>;
   struct Box {
-    ir::Dims start;
-    Shape shape;
+    Sizes start;
+    Sizes shape;
   };
 
   void survey(const Node& node) {
@@ -56,7 +56,7 @@ class Lifter {
     }
     ++concats_;
     const std::int64_t axis = node.attributes.axis();
-    for (std::int64_t end = 0; const ValueId piece : node.inputs) {
+    for (Size end = 0; const ValueId piece : node.inputs) {
       if (graph_[piece].size() > 0) cuts_[axis].insert(end += graph_[piece].shape[axis]);
     }
   }
@@ -66,7 +66,7 @@ class Lifter {
     const std::int64_t axis = cut->first;
     ir::Operands pieces;
     Box part = box;
-    for (const std::int64_t end : cut->second) {
+    for (const Size end : cut->second) {
       part.shape[axis] = end - part.start[axis];
       pieces.push_back(join(std::next(cut), part));
       part.start[axis] = end;
@@ -90,10 +90,10 @@ class Lifter {
 
   // The part of a value that broadcasts to the box.
   ValueId window(ValueId value, const Box& box) {
-    const Shape whole = builder_.shape(value);
+    const Sizes whole = builder_.shape(value);
     const std::size_t skipped = box.shape.size() - whole.size();
-    Shape shape = whole;
-    ir::Dims start(whole.size(), 0);
+    Sizes shape = whole;
+    Sizes start(whole.size(), 0);
     for (std::size_t i = 0; i < whole.size(); ++i) {
       if (whole[i] == 1) continue;
       shape[i] = box.shape[skipped + i];

@@ -71,7 +71,7 @@ class Merger {
       const Node& member = given_[id];
       pieces.push_back(builder.reshape(member.inputs[0], {member.size()}));
       const ir::Dims own = member.attributes.parts().empty()
-                               ? ir::joined({{std::ssize(member.shape)}, member.shape})
+                               ? ir::joined<ir::Dims>({{std::ssize(member.shape)}, member.shape})
                                : member.attributes.parts();
       std::ranges::copy(own, std::back_inserter(parts));
       total += member.size();

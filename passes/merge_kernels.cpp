@@ -27,7 +27,7 @@ using ir::ValueId;
 constexpr std::size_t kMaxUnrelatedAccesses = 8;
 
 struct Summary {
-  double traffic = 0;  // Bytes loaded and stored.
+  Size traffic = 0;  // Bytes loaded and stored.
   std::size_t accesses = 0;
   bool has_rows = false;
   bool reduces = false;
@@ -41,8 +41,7 @@ std::optional<Summary> summarize(const Graph& graph, const std::vector<ValueId>&
   Summary summary;
   for (const ir::Access& access : program.accesses) {
     if (access.buffer == ir::kNoBuffer || graph[loop->buffers[access.buffer]].size() == 1) continue;
-    summary.traffic += static_cast<double>(program.reach(access) *
-                                           itemsize(graph[loop->buffers[access.buffer]].dtype));
+    summary.traffic += program.reach(access) * itemsize(graph[loop->buffers[access.buffer]].dtype);
     ++summary.accesses;
   }
   summary.has_rows = program.has_rows();
@@ -62,10 +61,11 @@ class Merger {
         summaries_(kernels_.size()) {}
 
   void run() {
+    // Sizes that are equal only by chance need not meet, so they are looked up by their samples.
     std::map<std::int64_t, int> last_of_size;
     for (int later = 0; later < kernels_.size(); ++later) {
       if (!can_merge(later)) continue;
-      const std::int64_t size = graph_[kernels_[later].roots.back()].size();
+      const std::int64_t size = graph_[kernels_[later].roots.back()].size().sample();
       std::set<int, std::greater<>> partners = kernels_.related_kernels(later);
       if (const auto same = last_of_size.find(size); same != last_of_size.end()) {
         partners.insert(same->second);
@@ -99,17 +99,21 @@ class Merger {
            kernels_.is_read_only_by(id, earlier, later);
   }
 
-  [[nodiscard]] double cycles_of(const Summary& kernel) const {
-    return target_.cycles(kernel.program).value_or(HUGE_VAL) +
-           limits_.cycles_to_store(kernel.traffic / 2);
+  [[nodiscard]] Size cycles_of(const Summary& kernel) const {
+    return target_.estimate(
+        [](const ir::Target& target, const ir::Work& loop, std::int64_t traffic) {
+          return target.cycles(*ir::loop_in(loop)).value_or(HUGE_VAL) +
+                 target.thresholds.cycles_to_store(static_cast<double>(traffic) / 2);
+        },
+        kernel.program, kernel.traffic);
   }
 
   bool is_worthwhile(const Summary& merged, int earlier, int later) {
     if (std::cmp_greater(merged.accesses, limits_.kernel_loads)) return false;
-    const double apart = summary_of(earlier).traffic + summary_of(later).traffic;
+    const Size apart = summary_of(earlier).traffic + summary_of(later).traffic;
     // A fold may need its operands turned, which can cost more than storing its results.
     if (merged.program.has_fold()) {
-      return merged.traffic < apart &&
+      return merged.traffic < apart && cycles_of(merged) != ir::Target::kNever &&
              cycles_of(merged) < cycles_of(summary_of(earlier)) + cycles_of(summary_of(later));
     }
     return merged.traffic < apart || (!merged.reduces && merged.accesses <= kMaxUnrelatedAccesses);

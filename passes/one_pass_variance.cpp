@@ -47,16 +47,16 @@ std::optional<Node> deviation_in(const Graph& graph, const Node& sum, const ir::
   if (deviation.op != Op::Sub || !sum_under(graph, deviation.inputs[1], deviation.inputs[0]))
     return std::nullopt;
 
-  const Shape& shape = graph[deviation.inputs[0]].shape;
-  const std::int64_t count = ir::reduced_count(graph, sum);
+  const Sizes& shape = graph[deviation.inputs[0]].shape;
+  const Size count = ir::reduced_count(graph, sum);
   const Op source = graph[as_strided(graph, deviation.inputs[0]).base].op;
   const bool fits = shape == square.shape && (source == Op::Input || !is_fusible(source)) &&
                     ir::with_rank(graph[deviation.inputs[1]].shape, shape.size()) ==
                         ir::reduced_shape(shape, sum.attributes.axes(), KeepDims::Yes);
   if (!fits || count <= 1 || count > kLongestRow) return std::nullopt;
-  const std::int64_t side_by_side =
+  const Size side_by_side =
       ir::element_count(ir::part(shape, sum.attributes.axes().back() + 1, shape.size()));
-  return count * std::min<std::int64_t>(side_by_side, 128) > sizes.variance_reuse_distance
+  return count * ir::least(side_by_side, 128) > sizes.variance_reuse_distance
              ? std::optional(deviation)
              : std::nullopt;
 }
@@ -64,14 +64,10 @@ std::optional<Node> deviation_in(const Graph& graph, const Node& sum, const ir::
 ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
   Builder builder(graph, sum.where);
   const ValueId x = deviation.inputs[0];
-  const Shape all = deviation.shape,
+  const Sizes all = deviation.shape,
               rows = ir::reduced_shape(all, sum.attributes.axes(), KeepDims::Yes);
   const auto wide = [&](ValueId id) { return builder.cast(id, DType::Float64); };
-  const auto number = [&](double value) {
-    return builder.constant(ir::encode(value, DType::Float64), DType::Float64);
-  };
   const auto per_row = [&](Op op, ValueId a, ValueId b) { return builder.add(op, rows, {a, b}); };
-  const auto count = static_cast<double>(ir::reduced_count(graph, sum));
 
   const ValueId c = wide(
       builder.add(Op::Slice, rows, {x},
@@ -81,7 +77,8 @@ ValueId add_expanded(Graph& graph, const Node& sum, const Node& deviation) {
   const ValueId squares =
       builder.add(Op::Sum, rows, {builder.add(Op::Mul, all, {d, d})}, sum.attributes);
   const ValueId e = per_row(Op::Sub, wide(deviation.inputs[1]), c);
-  const ValueId scaled = per_row(Op::Mul, e, number(count));
+  const ValueId scaled =
+      per_row(Op::Mul, e, builder.count(ir::reduced_count(graph, sum), DType::Float64));
   const ValueId slope = per_row(Op::Sub, scaled, per_row(Op::Add, total, total));
   const ValueId result = per_row(Op::Add, squares, per_row(Op::Mul, e, slope));
   return builder.reshape(builder.cast(result, DType::Float32), sum.shape);
@@ -94,8 +91,8 @@ class Blocks {
       : builder_(graph, sum.where),
         axis_(sum.attributes.axis()),
         whole_(graph[sum.inputs[0]].shape) {
-    const std::int64_t count = whole_[axis_] / kBlock;
-    Shape shape = with_length(count);
+    const Size count = whole_[axis_] / kBlock;
+    Sizes shape = with_length(count);
     shape.insert(shape.begin() + axis_ + 1, kBlock);
     blocks_ = builder_.reshape(part(sum.inputs[0], 0, count * kBlock), shape);
     rest_ = part(sum.inputs[0], count * kBlock, whole_[axis_] % kBlock);
@@ -110,7 +107,7 @@ class Blocks {
 
   ValueId squares_about(ValueId mean) {
     mean = builder_.reshape(mean, with_length(1));
-    Shape beside = with_length(1);
+    Sizes beside = with_length(1);
     beside.insert(beside.begin() + axis_, 1);
     const ValueId less =
         apply(Op::Sub, apply(Op::Mul, sums_, number(1.0 / kBlock)), builder_.reshape(mean, beside));
@@ -121,8 +118,8 @@ class Blocks {
   }
 
  private:
-  [[nodiscard]] Shape with_length(std::int64_t length) const {
-    Shape shape = whole_;
+  [[nodiscard]] Sizes with_length(Size length) const {
+    Sizes shape = whole_;
     shape[axis_] = length;
     return shape;
   }
@@ -132,9 +129,9 @@ class Blocks {
   // It has the shape of `a`.
   ValueId apply(Op op, ValueId a, ValueId b) { return builder_.add(op, builder_.shape(a), {a, b}); }
 
-  ValueId part(ValueId x, std::int64_t first, std::int64_t length) {
-    ir::Dims start(whole_.size(), 0);
-    start[axis_] = length > 0 ? first : 0;
+  ValueId part(ValueId x, Size first, Size length) {
+    Sizes start(whole_.size(), 0);
+    start[axis_] = length > 0 ? first : Size(0);
     return builder_.add(Op::Slice, with_length(length), {x},
                         ir::Attributes::of_window({start, ir::Dims(whole_.size(), 1)}));
   }
@@ -149,7 +146,7 @@ class Blocks {
 
   Builder builder_;
   std::int64_t axis_;
-  Shape whole_;
+  Sizes whole_;
   ValueId blocks_, rest_;
   ValueId sums_, residues_, squares_;  // Of each block: of x, of x - c, and of its square.
 };
@@ -165,7 +162,7 @@ std::map<ValueId, ValueId> find_wide(const Graph& graph, const ir::Thresholds& s
         deviation->shape.size() >= ir::kMaxRank || ir::reduced_count(graph, sum) < kBlock)
       continue;
     // Along a contiguous axis, such short blocks cost more than a second pass does.
-    const Shape& shape = deviation->shape;
+    const Sizes& shape = deviation->shape;
     if (ir::element_count(ir::part(shape, sum.attributes.axis() + 1, shape.size())) < kSideBySide)
       continue;
     const ValueId under = sum_under(graph, deviation->inputs[1], deviation->inputs[0]).value_or(id);

@@ -3,6 +3,7 @@
 
 #include "ir/graph.hpp"
 #include "ir/target.hpp"
+#include "passes/sizes.hpp"
 
 namespace lazuli::passes {
 
@@ -17,8 +18,10 @@ ir::Graph carry_layout(ir::Graph graph, const Context& context);
 ir::Graph simplify(ir::Graph graph, const Context& context);
 ir::Graph share_subexpressions(ir::Graph graph, const Context& context);
 ir::Graph find_activations(ir::Graph graph, const Context& context);
+ir::Graph share_heads(ir::Graph graph, const Context& context);
 ir::Graph one_pass_variance(ir::Graph graph, const Context& context);
 ir::Graph lift_concats(ir::Graph graph, const Context& context);
+ir::Graph turn_caches(ir::Graph graph, const Context& context);
 ir::Graph merge_collectives(ir::Graph graph, const Context& context);
 ir::Graph copy_overwritten_parts(ir::Graph graph, const Context& context);
 ir::Graph legalize(ir::Graph graph, const Context& context);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/size_program.hpp"
 #include "ir/verify.hpp"
 
 namespace lazuli::passes {
@@ -19,8 +20,10 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"cse", share_subexpressions, Optimises},
     // After cse, since both uses of the operand must be one value.
     {"activations", find_activations, Fuses},
+    {"heads", share_heads, Fuses},
     {"variance", one_pass_variance, Fuses},
     {"concats", lift_concats, Fuses},
+    {"caches", turn_caches, Fuses},
     {"collectives", merge_collectives, Optimises},
     // Before legalize, since a matmul reads a copy on other strides.
     {"updates", copy_overwritten_parts, Optimises},
@@ -39,7 +42,9 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"schedule", schedule, Optimises},
 });
 
+// A graph whose sizes vary is verified once it has numbers, or each check would become a condition.
 void verify(const ir::Graph& graph, std::string_view stage) {
+  if (ir::SizeRecorder::current() != nullptr) return;
   if (const auto fault = ir::check_graph(graph)) internal_error(cat("after ", stage, ", ", *fault));
 }
 

@@ -76,9 +76,8 @@ class ChainFinder {
     }
     if (is_cheaper_in_loop(graph_[product], chain)) return {{}, Boundary::CheaperInLoop};
     // Asking is slow, so try the whole chain first.
-    const std::optional<ir::Choice> bare =
-        chain.links.empty() ? std::nullopt
-                            : target_.choose(contraction_of(graph_, graph_[product]));
+    if (chain.links.empty()) return chain;
+    const Size bare = target_.cost(contraction_of(graph_, graph_[product]));
     while (!chain.links.empty() && !is_supported(graph_[product], chain, bare)) {
       chain.links.pop_back();
       chain.end = Boundary::Refused;
@@ -90,14 +89,14 @@ class ChainFinder {
 
  private:
   static constexpr std::size_t kMaxLinks = 16;
-  static constexpr double kLoopCost = 40;  // For an element and an op, at most.
+  static constexpr std::int64_t kLoopCost = 40;  // For an element and an op, at most.
 
   // As for attention's scores: a batch of shallow products, on which a post-op costs nearly as much
   // as the product does.
   [[nodiscard]] bool is_cheaper_in_loop(const Node& product, const Chain& chain) const {
     if (product.op != Op::Matmul || chain.links.empty() || !is_reduced_[chain.links.back().node])
       return false;
-    const std::int64_t depth = graph_[product.inputs[0]].shape.back();
+    const Size depth = graph_[product.inputs[0]].shape.back();
     return depth <= target_.thresholds.shallow_depth &&
            graph_[product.inputs[1]].size() > depth * product.shape.back();
   }
@@ -145,23 +144,20 @@ class ChainFinder {
     return layout;
   }
 
-  [[nodiscard]] bool is_supported(const Node& product, const Chain& chain,
-                                  const std::optional<ir::Choice>& bare) const {
+  [[nodiscard]] bool is_supported(const Node& product, const Chain& chain, Size bare) const {
     ir::Contraction problem = contraction_of(graph_, product);
     for (const Link& link : chain.links) {
       problem.post_ops.insert(problem.post_ops.end(), link.post_ops.begin(), link.post_ops.end());
       if (link.operand) problem.operands.push_back(link.layout);
     }
     // Another backend may take the chain, but lose more on the product than a loop would cost.
-    const double loop =
-        kLoopCost * static_cast<double>(product.size() * (std::ssize(problem.post_ops) + 1));
-    const std::optional<ir::Choice> fused = target_.choose(std::move(problem));
-    return fused && (!bare || fused->cost <= bare->cost + loop);
+    const std::int64_t each = kLoopCost * (std::ssize(problem.post_ops) + 1);
+    const Size fused = target_.cost(std::move(problem));
+    return fused != ir::Target::kNever && (fused - bare) / each <= product.size();
   }
 
   // The first addend that is a temporary with no other use lends the result its buffer.
-  void accumulate_in_place(const Node& product, Chain& chain,
-                           const std::optional<ir::Choice>& bare) const {
+  void accumulate_in_place(const Node& product, Chain& chain, Size bare) const {
     for (Link& link : chain.links) {
       if (!link.operand || link.post_ops.back().op != Op::Add) continue;
       const ValueId addend = graph_[link.node].inputs[*link.operand];

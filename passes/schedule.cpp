@@ -10,6 +10,7 @@
 #include <boost/range/iterator_range_core.hpp>
 #include <climits>
 #include <map>
+#include <numeric>
 #include <vector>
 
 #include "passes/passes.hpp"
@@ -25,14 +26,14 @@ using Needs = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
 std::vector<bool> find_small_results(const ir::Graph& graph,
                                      const std::vector<std::vector<ir::ValueId>>& roots) {
   constexpr std::size_t kRatio = 64;
-  std::vector<std::size_t> bytes(roots.size() + 1);
+  std::vector<Size> bytes(roots.size() + 1);
   for (std::size_t kernel = 0; kernel < roots.size(); ++kernel) {
     for (const ir::ValueId root : roots[kernel]) bytes[kernel + 1] += graph[root].bytes();
   }
-  const std::size_t most = std::ranges::max(bytes);
+  const Size most = std::accumulate(bytes.begin(), bytes.end(), Size(0), ir::greatest);
   std::vector<bool> is_small;
   is_small.reserve(bytes.size());
-  for (const std::size_t own : bytes) is_small.push_back(own <= most / kRatio);
+  for (const Size own : bytes) is_small.push_back(own <= most / kRatio);
   return is_small;
 }
 
@@ -91,7 +92,7 @@ ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
   const auto connect = [&](std::size_t vertex, const std::vector<ir::ValueId>& values) {
     std::vector<int> producers;
     for (const ir::ValueId value : values) {
-      const ir::Node& node = graph[ir::strip_reshapes(graph, value)];
+      const ir::Node& node = graph[ir::stored_form(graph, value)];
       if (node.is_stored()) producers.push_back(node.kernel + 1);
     }
     std::ranges::stable_sort(producers, std::greater(), [&](int other) { return depth[other]; });

@@ -43,12 +43,12 @@ class RegionFinder {
  private:
   // How a value follows from a source. It does not if `keys` is 0.
   struct Width {
-    std::int64_t keys = 0;
-    std::int64_t rows = 0;
+    Size keys = 0;
+    Size rows = 0;
     bool is_row = false;
   };
 
-  [[nodiscard]] bool is_narrow(std::int64_t features) const {
+  [[nodiscard]] bool is_narrow(Size features) const {
     return features <= limits_.attention_features;
   }
 

@@ -113,7 +113,7 @@ void bypass_broadcasts(const Graph& graph, Node& node) {
   node.shape = {};
   for (ValueId& input : node.inputs) {
     if (is_broadcast(input)) input = graph[input].inputs[0];
-    node.shape = ir::broadcast_shapes(node.shape, graph[input].shape).value_or(Shape{});
+    node.shape = ir::broadcast_shapes(node.shape, graph[input].shape).value_or(Sizes{});
   }
 }
 
@@ -154,7 +154,7 @@ ValueId add_simplified(Graph& graph, Node node) {
 
 Graph simplify(Graph graph, const Context& /*context*/) {
   return rewrite(std::move(graph), [](Graph& result, Node node, ValueId /*id*/) {
-    const Shape shape = node.shape;
+    const Sizes shape = node.shape;
     const SourceLocation where = node.where;
     if (class_of(node.op) == ir::OpClass::Elementwise) bypass_broadcasts(result, node);
     return Builder(result, where).broadcast(add_simplified(result, std::move(node)), shape);

@@ -58,7 +58,7 @@ class PowerWriter {
   }
 
   Builder builder_;
-  Shape shape_;
+  Sizes shape_;
   DType dtype_;
 };
 

@@ -25,7 +25,7 @@ class AttentionFuser {
  public:
   AttentionFuser(Graph& graph, const ir::Target& target)
       : graph_(graph), target_(target), kernels_(graph) {
-    for (const ValueId output : graph.outputs) outputs_.insert(ir::strip_reshapes(graph, output));
+    for (const ValueId output : graph.outputs) outputs_.insert(ir::stored_form(graph, output));
   }
 
   // Changes nothing unless every kernel that it touches can still run.
@@ -73,7 +73,7 @@ class AttentionFuser {
   [[nodiscard]] bool can_run(const Values& roots) const {
     if (roots.empty()) return true;
     const std::optional<ir::Step> step = try_lower_step(graph_, roots, target_.thresholds);
-    return step && target_.choose(step->work);
+    return step && target_.cost(step->work) != ir::Target::kNever;
   }
 
   std::optional<int> try_merge(int earlier, int later) {

@@ -10,12 +10,12 @@ namespace {
 
 ir::AxisProblem axis_problem(const ir::Graph& graph, const ir::Node& node) {
   const auto axis = static_cast<std::size_t>(node.attributes.axis());
-  const auto three_axes = [&](const Shape& shape) {
-    return Shape{ir::element_count(ir::part(shape, 0, axis)), shape[axis],
+  const auto three_axes = [&](const Sizes& shape) {
+    return Sizes{ir::element_count(ir::part(shape, 0, axis)), shape[axis],
                  ir::element_count(ir::part(shape, axis + 1, shape.size()))};
   };
   const ir::Node& values = graph[node.inputs.back()];
-  const Shape fibers = three_axes(values.shape);
+  const Sizes fibers = three_axes(values.shape);
   ir::AxisProblem problem{node.op, values.dtype, fibers[0], fibers[2], fibers[1], node.shape[axis]};
   for (const ir::ValueId input : strided_operands(node))
     problem.offsets.push_back(as_strided(graph, input).layout.offset);
@@ -27,7 +27,7 @@ ir::AxisProblem axis_problem(const ir::Graph& graph, const ir::Node& node) {
 }  // namespace
 
 Strided as_strided(const ir::Graph& graph, ir::ValueId id) {
-  const Shape& shape = graph[id].shape;
+  const Sizes& shape = graph[id].shape;
   Domain domain = Domain::fixed(shape);
   Affine index = domain.origin();
   while (class_of(graph[id].op) == ir::OpClass::View && graph[id].size() > 0) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "passes/score_regions.hpp"
+#include "passes/sizes.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -46,8 +47,9 @@ KeyAxes follow_axis(const Graph& graph, const Users& users, ValueId start,
 // Turned, the operands and the result are read across their layouts. Only large scores repay that.
 bool is_worth_turning(const Graph& graph, const Node& source) {
   constexpr std::int64_t kShortest = 48, kKeysForEachFeature = 4;
-  const std::int64_t shorter = std::min(source.shape.back(), source.shape[source.shape.size() - 2]);
-  return shorter >= std::max(kShortest, kKeysForEachFeature * graph[source.inputs[0]].shape.back());
+  const Size shorter = ir::least(source.shape.back(), source.shape[source.shape.size() - 2]);
+  return shorter >=
+         ir::greatest(kShortest, kKeysForEachFeature * graph[source.inputs[0]].shape.back());
 }
 
 // Whether attention's kernel could do without storing the value.

@@ -11,8 +11,9 @@ class Backend : public ir::Target {
  public:
   using Target::Target;
 
-  // A kernel for each step, by the method that the step records.
-  [[nodiscard]] virtual Kernels compile(const ir::Plan& plan) const = 0;
+  // A kernel for each of these steps, by the method that the step records.
+  [[nodiscard]] virtual Kernels compile(const ir::Plan& plan,
+                                        std::span<const std::size_t> steps) const = 0;
 };
 
 }  // namespace lazuli::runtime

@@ -36,19 +36,10 @@ class Cache {
 
   // Returns the value that another thread put in first, if one did.
   std::shared_ptr<const Value> insert(KeyView key, std::shared_ptr<const Value> value) {
-    std::size_t bytes = key.size_bytes();
-    if constexpr (requires { value->cached_bytes(); }) bytes += value->cached_bytes();
-    Entries evicted;  // Destroyed after the lock is released.
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = index_.find(key); found != index_.end()) return found->second->value;
-    Entries fresh;  // It joins the others once nothing can throw.
-    fresh.push_front({Key(key.begin(), key.end()), value, bytes});
-    index_.emplace(fresh.front().key, fresh.begin());
-    entries_.splice(entries_.begin(), fresh);
-    bytes_ += bytes;
-    while (entries_.size() > 1 && (entries_.size() > max_entries_ || bytes_ > max_bytes_))
-      evict(std::prev(entries_.end()), evicted);
-    return value;
+    return put(key, std::move(value), false);
+  }
+  void replace(KeyView key, std::shared_ptr<const Value> value) {
+    put(key, std::move(value), true);
   }
 
   template <class Make>
@@ -93,6 +84,25 @@ class Cache {
   struct Equal {
     bool operator()(KeyView a, KeyView b) const { return std::ranges::equal(a, b); }
   };
+
+  std::shared_ptr<const Value> put(KeyView key, std::shared_ptr<const Value> value, bool replaces) {
+    std::size_t bytes = key.size_bytes();
+    if constexpr (requires { value->cached_bytes(); }) bytes += value->cached_bytes();
+    Entries evicted;  // Destroyed after the lock is released.
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = index_.find(key); found != index_.end()) {
+      if (!replaces) return found->second->value;
+      evict(found->second, evicted);
+    }
+    Entries fresh;  // It joins the others once nothing can throw.
+    fresh.push_front({Key(key.begin(), key.end()), value, bytes});
+    index_.emplace(fresh.front().key, fresh.begin());
+    entries_.splice(entries_.begin(), fresh);
+    bytes_ += bytes;
+    while (entries_.size() > 1 && (entries_.size() > max_entries_ || bytes_ > max_bytes_))
+      evict(std::prev(entries_.end()), evicted);
+    return value;
+  }
 
   void evict(Entries::iterator entry, Entries& evicted) {
     index_.erase(entry->key);

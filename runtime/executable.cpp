@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <ranges>
+#include <set>
 
 #include "ir/print.hpp"
 #include "runtime/attempt.hpp"
@@ -11,6 +12,7 @@
 #include "runtime/float_mode.hpp"
 #include "runtime/requirement.hpp"
 #include "runtime/scope.hpp"
+#include "runtime/team.hpp"
 
 namespace lazuli::runtime {
 namespace {
@@ -19,7 +21,8 @@ using Kind = ir::Slot::Kind;
 
 const Binding* donation(const ir::Result& result, std::span<const Binding> inputs) {
   const Binding* donor = result.donor ? &inputs[*result.donor] : nullptr;
-  return donor != nullptr && donor->donated && !donor->storage->is_borrowed() ? donor : nullptr;
+  return donor != nullptr && donor->donated && donor->storage->can_be_overwritten() ? donor
+                                                                                    : nullptr;
 }
 
 // Whether the value turned out to be an input, whose owner may change it after the run.
@@ -27,43 +30,31 @@ bool is_borrowed(const ir::Slot& slot, std::span<const Binding> inputs) {
   return slot.kind == Kind::Input && inputs[slot.index].storage->is_borrowed();
 }
 
-// With its kernels, each of which keeps its work in about two more forms.
-std::size_t estimated_bytes(const ir::Plan& plan) {
-  constexpr std::size_t kKernelBytes = 1536;
-  const auto loop_bytes = [](const ir::LoopProgram& program) {
-    return std::span(program.instrs).size_bytes() + std::span(program.accesses).size_bytes();
-  };
-  const auto part_bytes = [&](const auto& work) {
-    std::size_t sum = 0;
-    work.for_each_part([&](const ir::Factor&) { sum += kKernelBytes; },
-                       [&](const ir::LoopProgram& program) { sum += loop_bytes(program); });
-    return sum;
-  };
-  std::size_t bytes = plan.graph.nodes.capacity() * (sizeof(ir::Node) + sizeof(ir::Slot));
-  for (const ir::Step& step : plan.steps) {
-    bytes += sizeof(step) + kKernelBytes;
-    bytes +=
-        3 * ir::match<std::size_t>(
-                step.work, loop_bytes, [](const ir::Contraction&) { return kKernelBytes; },
-                [&](const ir::FusedProduct& work) { return part_bytes(work); },
-                [&](const ir::Attention& work) { return part_bytes(work); },
-                [](const ir::AxisProblem&) { return 0; }, [](const ir::Exchange&) { return 0; });
-  }
-  return bytes;
-}
-
 // The memory of one run.
 class Frame {
  public:
   Frame(const ir::Plan& plan, std::span<const Binding> inputs, std::span<const ir::Bits> scalars,
-        Accelerator* place)
+        Accelerator* place, bool may_share)
       : plan_(plan), inputs_(inputs), scalars_(scalars), place_(place) {
     for (const ir::Result& result : plan.results) {
+      if (result.growth && may_share) {
+        auto [storage, has_head] =
+            inputs[result.growth->input].storage->longer(result.bytes, result.growth->turn);
+        has_head_.resize(plan.results.size());
+        has_head_[results_.size()] = has_head;
+        results_.push_back(std::move(storage));
+        continue;
+      }
       const Binding* donor = donation(result, inputs);
       results_.push_back(donor ? donor->storage : std::make_shared<Storage>(result.bytes, place));
     }
     for (const std::size_t bytes : plan.arenas)
       arenas_.push_back(std::make_unique<Storage>(bytes, place));
+  }
+
+  [[nodiscard]] bool has_nothing_to_do(const ir::Step& step) const {
+    return step.copies_head && !has_head_.empty() &&
+           has_head_[plan_.slots[step.buffers.back()].index];
   }
 
   [[nodiscard]] Buffers buffers(const ir::Step& step, const Kernel& kernel) const {
@@ -83,6 +74,10 @@ class Frame {
     switch (kind) {
       case Kind::Input: {
         Storage* storage = inputs_[index].storage.get();
+        if (const std::size_t offset = inputs_[index].offset; offset > 0) {
+          storage->keep_contents();
+          return within(*storage, offset);
+        }
         const Block& block = storage->block_as_it_is();
         return {block.data(), &block, 0, block.is_borrowed() ? nullptr : storage,
                 inputs_[index].is_constant};
@@ -101,7 +96,13 @@ class Frame {
     const auto [kind, index, arena] = plan_.slots[value];
     if (kind == Kind::Input && !inputs_[index].storage->is_borrowed())
       return inputs_[index].storage;
-    if (kind == Kind::Result) return results_[index];
+    if (kind == Kind::Result) {
+      const ir::Node& node = plan_.graph[value];
+      if (node.op != ir::Op::Transpose || node.is_stored()) return results_[index];
+      const auto axis =
+          std::ranges::find(node.attributes.axes(), 0) - node.attributes.axes().begin();
+      return turned(index, ir::Turn::of(node.shape, axis, node.dtype));
+    }
     // A number, or borrowed memory.
     auto copy = std::make_shared<Storage>(plan_.graph[value].bytes(), place_);
     copy->block().write(0, copy->bytes(), [&](std::span<std::byte> bytes) {
@@ -111,6 +112,13 @@ class Frame {
   }
 
  private:
+  // A cache may be several of the outputs.
+  [[nodiscard]] std::shared_ptr<Storage> turned(std::size_t result, ir::Turn turn) const {
+    turned_.resize(plan_.results.size());
+    if (!turned_[result]) turned_[result] = std::make_shared<Storage>(results_[result], turn);
+    return turned_[result];
+  }
+
   static Buffer within(const Storage& storage, std::size_t offset) {
     const Block& block = storage.block_as_it_is();
     std::byte* data = block.data();
@@ -126,10 +134,40 @@ class Frame {
   std::span<const ir::Bits> scalars_;
   Accelerator* place_;
   Results results_;
+  std::vector<bool> has_head_;
+  mutable std::vector<std::shared_ptr<Storage>> turned_;
   detail::SmallVector<std::unique_ptr<Storage>, 1> arenas_;
 };
 
 }  // namespace
+
+// A kernel keeps its work in about two more forms.
+std::size_t estimated_bytes(const ir::Graph& graph, std::span<const ir::Step> steps) {
+  constexpr std::size_t kKernelBytes = 1536;
+  const auto loop_bytes = [](const ir::LoopProgram& program) {
+    return std::span(program.instrs).size_bytes() + std::span(program.accesses).size_bytes();
+  };
+  const auto part_bytes = [&](const auto& work) {
+    std::size_t sum = 0;
+    work.for_each_part([&](const ir::Factor&) { sum += kKernelBytes; },
+                       [&](const ir::LoopProgram& program) { sum += loop_bytes(program); });
+    return sum;
+  };
+  std::size_t bytes = graph.nodes.capacity() * (sizeof(ir::Node) + sizeof(ir::Slot));
+  std::set<const ir::Work*> counted;
+  for (const ir::Step& step : steps) {
+    bytes += sizeof(step) + std::span(step.buffers).size_bytes();
+    if (!counted.insert(&step.running_work()).second) continue;
+    bytes += kKernelBytes;
+    bytes +=
+        3 * ir::match<std::size_t>(
+                step.work, loop_bytes, [](const ir::Contraction&) { return kKernelBytes; },
+                [&](const ir::FusedProduct& work) { return part_bytes(work); },
+                [&](const ir::Attention& work) { return part_bytes(work); },
+                [](const ir::AxisProblem&) { return 0; }, [](const ir::Exchange&) { return 0; });
+  }
+  return bytes;
+}
 
 void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
   const Attempt attempt;
@@ -140,7 +178,7 @@ void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceL
 }
 
 Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int threads)
-    : Cached(estimated_bytes(plan)),
+    : Cached(estimated_bytes(plan.graph, plan.steps)),
       plan_(std::move(plan)),
       kernels_(std::move(kernels)),
       place_(place),
@@ -190,7 +228,8 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
   if (const Scope* scope = Scope::innermost()) {
     Account::require_room(scope->account().get(), bytes_needed(inputs));
   }
-  const Frame frame(plan_, inputs, scalars, place_);
+  const Frame frame(plan_, inputs, scalars, place_, !after_step);
+  const Running running(threads_);
   std::optional<Storage> scratch_storage;
   const Block none;
   const Block& scratch =
@@ -223,6 +262,7 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
   };
   const auto run_step = [&](std::size_t i) {
     const ir::Step& step = plan_.steps[i];
+    if (frame.has_nothing_to_do(step)) return;
     const Buffers buffers = frame.buffers(step, *kernels_[i]);
     if (step.is_copy && buffers[0].block == buffers[1].block &&
         buffers[0].offset == buffers[1].offset) {

@@ -20,6 +20,8 @@ struct Binding {
   bool donated = false;
   // It is part of a function or of a model, and not an argument.
   bool is_constant = false;
+  // The plan sees the buffer from this byte on.
+  std::size_t offset = 0;
 };
 
 using Results = detail::SmallVector<std::shared_ptr<Storage>, 4>;
@@ -27,6 +29,9 @@ using Results = detail::SmallVector<std::shared_ptr<Storage>, 4>;
 // Told of each step that has been started: its number, its buffers and its time.
 using AfterStep =
     std::function<void(std::size_t step, std::span<const Buffer> buffers, const Timing& timing)>;
+
+// With their kernels.
+std::size_t estimated_bytes(const ir::Graph& graph, std::span<const ir::Step> steps);
 
 class Executable : public Cached {
  public:
@@ -45,6 +50,7 @@ class Executable : public Cached {
 
   [[nodiscard]] const ir::Plan& plan() const { return plan_; }
   [[nodiscard]] const Kernel& kernel(std::size_t step) const { return *kernels_[step]; }
+  [[nodiscard]] const Kernels& kernels() const { return kernels_; }
   // After a failure: the inputs that this many steps may have overwritten.
   void mark_donors_as_lost(std::span<const Binding> inputs, std::size_t steps) const;
 

@@ -52,7 +52,8 @@ class Kernel {
   [[nodiscard]] virtual std::string code(CodeForm /*form*/) const { return ""; }
 };
 
-using Kernels = std::vector<std::unique_ptr<Kernel>>;
+using SharedKernel = std::shared_ptr<const Kernel>;
+using Kernels = std::vector<SharedKernel>;
 
 [[noreturn]] void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent,
                                   SourceLocation where);

@@ -31,13 +31,55 @@ Storage::Storage(std::size_t bytes, Accelerator* place)
 Storage::Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account)
     : bytes_(bytes), account_(std::move(account)) {
   Account::require_room(account_.get(), bytes);
-  block_ = Block(bytes, place, account_ ? account_->room() - bytes : SIZE_MAX);
+  own_ = Block(bytes, place, account_ ? account_->room() - bytes : SIZE_MAX);
   Account::charge(account_.get(), bytes);
 }
 
 Storage::Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner)
-    : bytes_(bytes.size()), block_(Block::borrow(bytes.data())), owner_(std::move(owner)) {
+    : bytes_(bytes.size()), own_(Block::borrow(bytes.data())), owner_(std::move(owner)) {
   borrowed_bytes += freed_bytes();
+}
+
+Storage::Storage(std::shared_ptr<Storage> turned, ir::Turn turn)
+    : bytes_(turned->bytes_),
+      account_(turned->account_),
+      own_(bytes_),
+      turned_(std::move(turned)),
+      turn_(turn),
+      state_(State::Turned) {}
+
+// Each array in a reserve is charged in full, so no limit depends on whether they share it.
+Storage::Storage(std::size_t bytes, std::shared_ptr<Reserve> reserve)
+    : bytes_(bytes), account_(Scope::current_account()), reserve_(std::move(reserve)) {
+  Account::charge(account_.get(), bytes);
+}
+
+Storage::Longer Storage::longer(std::size_t bytes, ir::Turn turn) {
+  const std::shared_ptr<Storage> head = [&] {
+    const std::scoped_lock lock(mutex_);
+    if (state_ == State::Turned) return turn == turn_ ? turned_ : nullptr;
+    return turn == ir::Turn() && !may_change() ? shared_from_this() : nullptr;
+  }();
+  const auto within = [&](std::shared_ptr<Reserve> reserve) {
+    return std::shared_ptr<Storage>(new Storage(bytes, std::move(reserve)));
+  };
+  const bool has_grown = head && head->reserve_;
+  if (has_grown) {
+    Reserve& reserve = *head->reserve_;
+    const std::scoped_lock lock(reserve.mutex);
+    if (bytes <= reserve.capacity &&
+        (reserve.taken == head->bytes_ || head->reserve_.use_count() == 1)) {
+      std::atomic_thread_fence(std::memory_order_acquire);  // A longer array may just have gone.
+      Longer shared{within(head->reserve_), true};
+      reserve.taken = bytes;
+      return shared;
+    }
+  }
+  // An array that grows for the first time may never do so again.
+  const bool spares = (has_grown || turn != ir::Turn()) && may_pack();
+  const std::size_t capacity = spares ? bytes + bytes / 2 : bytes;
+  Account::require_room(Scope::current_account().get(), bytes);
+  return {within(std::make_shared<Reserve>(Block(capacity, place()), capacity, bytes))};
 }
 
 Storage::~Storage() {
@@ -47,7 +89,7 @@ Storage::~Storage() {
   }
   if (is_borrowed()) {
     borrowed_bytes -= freed_bytes();
-  } else if (state_ != State::Released) {
+  } else if (state_ != State::Released && state_ != State::Turned) {
     Account::refund(account_.get(), bytes_);
   }
 }
@@ -80,7 +122,7 @@ std::shared_ptr<const Storage> Storage::packed(KeyView key, bool at_once,
     if (packs_.size() == kMaxPacks) packs_.erase(packs_.begin());
     found = packs_.insert(packs_.end(), {Key(key.begin(), key.end()), nullptr});
     if (stand_in_.copy && std::ranges::equal(stand_in_key_, key)) found->second = stand_in_.copy;
-    if (!at_once && state_ == State::Kept) return found->second;
+    if (!at_once && !is_weight()) return found->second;
   }
   if (found->second || !may_pack()) return found->second;
   restore();
@@ -132,11 +174,13 @@ void Storage::clear_packs() {
 }
 
 void Storage::mark_as_weight() {
-  if (place() == nullptr && !is_borrowed() && state_ == State::Kept) state_ = State::Weight;
+  if (place() == nullptr && !is_borrowed() && !reserve_ && state_ == State::Kept)
+    state_ = State::Weight;
 }
 
 void Storage::mark_as_lost() {
-  if (state_ == State::Released) return;  // Nothing has touched it, or it would be restored.
+  if (state_ == State::Released || state_ == State::Turned)
+    return;  // Nothing has touched it, or it would be restored.
   forget_packs();
   state_ = State::Lost;
 }
@@ -150,6 +194,18 @@ void Storage::refuse_if_lost() const {
 
 void Storage::restore() const {
   refuse_if_lost();
+  if (state_ == State::Turned) {
+    const std::size_t run = turn_.run_bytes, length = bytes_ / run / turn_.outer;
+    const std::byte* from = turned_->data();
+    for (std::size_t i = 0; i < length; ++i) {
+      for (std::size_t outer = 0; outer < turn_.outer; ++outer, from += run)
+        std::copy_n(from, run, block_.data() + (outer * length + i) * run);
+    }
+    // Its share of the account passes from the one to the other, so a read cannot fail.
+    turned_->state_ = State::Released;
+    turned_.reset();
+    state_.store(State::Kept, std::memory_order_release);
+  }
   if (state_ != State::Released) return;
   stand_in_.unpack(block_.data());
   Account::charge(account_.get(), bytes_);

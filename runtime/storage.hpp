@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "ir/turn.hpp"
 #include "runtime/account.hpp"
 #include "runtime/block.hpp"
 #include "runtime/cache.hpp"
@@ -24,6 +25,9 @@ class Storage : public std::enable_shared_from_this<Storage> {
   // Memory of the host that belongs to `owner`. It counts against no limit. Its owner may read or
   // change it between evaluations, so it is never overwritten, never packed, and never a result.
   Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner);
+  // The elements of `turned`, in their proper order. They are only put there once something reads
+  // them.
+  Storage(std::shared_ptr<Storage> turned, ir::Turn turn);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
@@ -53,6 +57,18 @@ class Storage : public std::enable_shared_from_this<Storage> {
 
   // Takes the contents of a storage of the same size, in any place.
   void copy_from(const Storage& source);
+
+  // The buffer of an array that starts with these contents, in this order, and has `bytes` in all.
+  // If they lie in a block with room, and no other array has taken that, both share the block.
+  struct Longer {
+    std::shared_ptr<Storage> storage;
+    bool has_head = false;  // Otherwise all of it is yet to be written.
+  };
+  Longer longer(std::size_t bytes, ir::Turn turn);
+  // Whether a write to its block changes these contents, and no others.
+  [[nodiscard]] bool can_be_overwritten() const {
+    return !is_borrowed() && state_ != State::Turned && reserve_.use_count() <= 1;
+  }
 
   // A backend's copy of the contents, in another layout.
   struct Pack {
@@ -93,7 +109,17 @@ class Storage : public std::enable_shared_from_this<Storage> {
  private:
   static constexpr std::size_t kMaxPacks = 64;
 
-  enum class State : std::uint8_t { Kept, Weight, Released, Lost };
+  enum class State : std::uint8_t { Kept, Weight, Released, Turned, Lost };
+
+  // A block with room to grow. Each array in it is the start of every longer one.
+  struct Reserve {
+    Block block;
+    std::size_t capacity = 0;
+    std::size_t taken = 0;
+    std::mutex mutex = {};
+  };
+
+  Storage(std::size_t bytes, std::shared_ptr<Reserve> reserve);
 
   void restore_for_good() const;
   void restore() const;
@@ -102,7 +128,11 @@ class Storage : public std::enable_shared_from_this<Storage> {
 
   std::size_t bytes_;
   std::shared_ptr<Account> account_;
-  Block block_;
+  Block own_;
+  std::shared_ptr<Reserve> reserve_;
+  const Block& block_ = reserve_ ? reserve_->block : own_;
+  mutable std::shared_ptr<Storage> turned_;  // While that is its state. Nothing else has it.
+  ir::Turn turn_;
   std::shared_ptr<const void> owner_;
   mutable std::mutex mutex_;
   mutable std::atomic<State> state_{State::Kept};

@@ -1,14 +1,18 @@
 #include "runtime/team.hpp"
 
 #include <fcntl.h>
+#include <omp.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
+
+#include "runtime/cpu_quota.hpp"
 
 namespace lazuli::runtime {
 namespace {
@@ -28,6 +32,13 @@ struct Watch {
   bool has_paused = false;
 };
 constinit thread_local Watch watch;
+constinit std::atomic<int> runs = 0;
+
+int share_of_cores(int wanted) {
+  static const int cores = cpu_quota().value_or(omp_get_num_procs());
+  const int others = runs.load(std::memory_order_relaxed);
+  return others > 1 ? std::clamp(cores / others, 1, wanted) : wanted;
+}
 
 // How long this thread has been ready to run without a core, since it last asked. That is the
 // second number of its schedstat. It must not throw or allocate, since it runs inside a region.
@@ -60,12 +71,21 @@ void Crowding::observe(int crowded, Clock::time_point now) {
   until_ = now + kFirstPause * (1 << (strikes_ - kStrikesToPause));
 }
 
-Team::Team(int wanted) : wanted_(wanted), size_(wanted) {
-  if (wanted == 1) return;
+Running::Running(int threads) : counts_(threads > 1) {
+  if (counts_) runs.fetch_add(1, std::memory_order_relaxed);
+}
+
+Running::~Running() {
+  if (counts_) runs.fetch_sub(1, std::memory_order_relaxed);
+}
+
+Team::Team(int wanted) : wanted_(share_of_cores(wanted)), size_(wanted_) {
+  if (wanted_ == 1) return;
   start_ = Clock::now();
-  size_ = std::max(wanted - watch.crowding.left_out(start_), 1);
+  size_ = std::max(wanted_ - watch.crowding.left_out(start_), 1);
   // What threads waited during a pause says nothing about the whole team.
-  if (std::exchange(watch.has_paused, size_ < wanted) && size_ == wanted) count_crowded(size_, {});
+  if (std::exchange(watch.has_paused, size_ < wanted_) && size_ == wanted_)
+    count_crowded(size_, {});
 }
 
 Team::~Team() {

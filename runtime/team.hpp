@@ -24,6 +24,19 @@ class Crowding {
   Clock::time_point until_;
 };
 
+// Lives as long as one run of a plan that may use this many threads. Runs on several of the
+// program's threads, as in a server, share the cores out.
+class Running {
+ public:
+  explicit Running(int threads);
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running();
+
+ private:
+  bool counts_;
+};
+
 // Lives as long as one region.
 class Team {
  public:

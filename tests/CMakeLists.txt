@@ -20,13 +20,16 @@ add_executable(lazuli_tests
   backends/loops_test.cpp
   backends/sorts_test.cpp
   cases_test.cpp
+  examples/chat_test.cpp
   examples/minilm_test.cpp
   frontend/compile_test.cpp
   frontend/errors_test.cpp
   frontend/float_mode_test.cpp
   frontend/graph_test.cpp
+  frontend/growing_test.cpp
   frontend/index_checks_test.cpp
   frontend/layout_ops_test.cpp
+  frontend/many_sizes_test.cpp
   frontend/model_ops_test.cpp
   frontend/ops_test.cpp
   frontend/powers_test.cpp
@@ -34,6 +37,7 @@ add_executable(lazuli_tests
   frontend/weak_floats_test.cpp
   ir/frozen_test.cpp
   random_graph_test.cpp
+  random_sizes_test.cpp
   runtime/disk_cache_test.cpp
   support/coverage.cpp
   support/program_generator.cpp
@@ -48,6 +52,7 @@ add_executable(lazuli_tests
   transforms/smooth_program.cpp
   transforms/transforms_test.cpp
   transforms/update_chains_test.cpp
+  ${PROJECT_SOURCE_DIR}/examples/chat/model.cpp
   ${PROJECT_SOURCE_DIR}/examples/minilm/model.cpp)
 lazuli_compile_as_test(lazuli_tests)
 lazuli_precompile(lazuli_tests ${test_headers})
@@ -114,6 +119,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     frontend/tensor_files_test.cpp
     frontend/types_test.cpp
     ir/key_test.cpp
+    ir/size_test.cpp
     ir/text_test.cpp
     ir/verify_plan_test.cpp
     ir/verify_test.cpp

@@ -161,9 +161,10 @@ TEST_P(LargeCases, NewScalarsAndSizesStopCompiling) {
   for (int length = 1; length <= 50000; ++length) run(length);
   EXPECT_EQ(stats().kernels_compiled, before.kernels_compiled);
   EXPECT_EQ(stats().live_bytes, before.live_bytes);
-  const auto plans = stats().plans_built;
-  run(3);  // Its plan is long gone, because the cache of plans is bounded.
-  EXPECT_EQ(stats().plans_built, plans + 1);
+  EXPECT_LE(stats().plans_built, before.plans_built + 2);
+  const Profiler profiler;
+  run(3);  // Its numbers are long gone, because the cache of plans is bounded.
+  EXPECT_EQ(std::ranges::count(profiler.events(), "fit", &Profiler::Event::name), 1);
 }
 
 TEST_P(Cases, DeepGraphsNeedNoStack) {

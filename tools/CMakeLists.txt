@@ -1,6 +1,7 @@
 find_package(CLI11 2 REQUIRED CONFIG)
 
-add_executable(lazuli_cli lazuli/bench.cpp lazuli/commands.cpp lazuli/inputs.cpp lazuli/job.cpp lazuli/main.cpp lazuli/progress.cpp)
+add_executable(lazuli_cli lazuli/bench.cpp lazuli/commands.cpp lazuli/inputs.cpp lazuli/job.cpp lazuli/main.cpp lazuli/progress.cpp
+  lazuli/ranges.cpp)
 target_link_libraries(lazuli_cli PRIVATE lazuli::lazuli CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 if(LAZULI_WITH_ONNX)
   target_link_libraries(lazuli_cli PRIVATE lazuli::onnx)
@@ -8,8 +9,8 @@ endif()
 target_compile_definitions(lazuli_cli PRIVATE
   LAZULI_VERSION="${PROJECT_VERSION}" LAZULI_WITH_ONNX=$<BOOL:${LAZULI_WITH_ONNX}>)
 target_compile_options(lazuli_cli PRIVATE -Wall -Wextra -Wshadow)
-# It only parses the arguments, and CLI11 is slow to optimise.
-set_source_files_properties(lazuli/main.cpp PROPERTIES COMPILE_OPTIONS -O1)
+# They only parse the arguments, and CLI11 and <regex> are slow to optimise.
+set_source_files_properties(lazuli/main.cpp lazuli/ranges.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_target_properties(lazuli_cli PROPERTIES
   OUTPUT_NAME lazuli
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin

@@ -120,7 +120,7 @@ class Sink {
   [[nodiscard]] bool sums_over_queries() const { return sink_.sums_over_queries; }
   // Of the sums that it holds: for some queries, or for all keys.
   [[nodiscard]] std::size_t sum_bytes() const {
-    return (sums_over_queries() ? geometry_.work.keys : geometry_.rows) * pitch_;
+    return (sums_over_queries() ? std::int64_t{geometry_.work.keys} : geometry_.rows) * pitch_;
   }
   void forget(Scratch scratch) const {
     right_.forget(sums_over_queries() ? scratch.own : scratch.matrix);
@@ -136,7 +136,8 @@ class Sink {
   void run(Buffers buffers, Range rows, Range keys, const Tiles& tiles, std::byte* sums,
            Scratch scratch) const {
     const auto [matrix, queries] =
-        locate(rows, sums_over_queries() ? values_.run : sink_.shape[sink_.shape.size() - 2]);
+        locate(rows, sums_over_queries() ? values_.run
+                                         : std::int64_t{sink_.shape[sink_.shape.size() - 2]});
     const Sums weights = tiles[sink_.weights];
     const Range width{0, values_.lines};
     if (sums_over_queries()) {
@@ -204,7 +205,8 @@ bool sums_over_queries(const ir::Attention& work) {
 // The matrices that one sum over queries covers.
 std::int64_t stacked_matrices(const ir::Attention& work) {
   const auto sink = std::ranges::find_if(work.sinks, &ir::Attention::Sink::sums_over_queries);
-  return sink == work.sinks.end() ? 1 : sink->b.layout.shape[sink->shape.size() - 2] / work.queries;
+  if (sink == work.sinks.end()) return 1;
+  return sink->b.layout.shape[sink->shape.size() - 2] / work.queries;
 }
 
 // Each group of queries reads all keys and values, and is the whole depth of a sum over queries.
@@ -214,11 +216,11 @@ std::int64_t queries_together(const ir::Attention& work) {
   const std::int64_t row_bytes = tile_count(work) * work.keys * bytes_of(work.dtype);
   const bool gains = sums_over_queries(work) || !work.bounds;
   const bool has_room = gains && 2 * kUsual * row_bytes <= core_cache_bytes() / 4;
-  return std::min(work.queries, even_share(work.queries,
-                                           has_room                          ? 2 * kUsual
-                                           : kUsual * row_bytes > kMostBytes ? kUsual / 2
-                                                                             : kUsual,
-                                           kTallestBlock));
+  return ir::least(work.queries, even_share(work.queries,
+                                            has_room                          ? 2 * kUsual
+                                            : kUsual * row_bytes > kMostBytes ? kUsual / 2
+                                                                              : kUsual,
+                                            kTallestBlock));
 }
 
 class AttentionKernel final : public runtime::Kernel {
@@ -351,7 +353,7 @@ class AttentionKernel final : public runtime::Kernel {
       end = std::max<std::int64_t>(end, pair[1]);
     }
     first -= first % alignment_;
-    return {first, std::min(ir::round_up<std::int64_t>(end, kMaxLanes), work_.keys) - first};
+    return {first, ir::least(ir::round_up(end, kMaxLanes), work_.keys) - first};
   }
 
   // The parts of a stack take its groups of queries by turns, so that a causal mask leaves each as
@@ -414,8 +416,9 @@ std::optional<double> attention_cost(const ir::Attention& work) {
   const std::int64_t queries = stacked * work.queries;
   std::int64_t depth = 0, summed = 0;
   for (const ir::Attention::Source& source : work.sources) depth += source.a.layout.shape.back();
-  for (const ir::Attention::Sink& sink : work.sinks)
-    summed += sink.sums_over_queries ? sink.shape.back() : 0;
+  for (const ir::Attention::Sink& sink : work.sinks) {
+    if (sink.sums_over_queries) summed += sink.shape.back();
+  }
   const auto is_large = [&](std::int64_t features) {
     return static_cast<double>(features) * static_cast<double>(work.keys) > kSmall;
   };

@@ -75,7 +75,7 @@ void scan(const Task& task, int identity, Combine combine) {
 
 template <class T, class Combine>
 void scatter(const Task& task, Combine combine) {
-  const ir::Dims& strides = task.problem.index_strides;
+  const ir::Sizes& strides = task.problem.index_strides;
   const std::int64_t* indices = reinterpret_cast<const std::int64_t*>(task.buffers[0].data) +
                                 task.problem.offsets[0] + task.outer * strides[0] +
                                 task.inner * strides[2];
@@ -128,8 +128,8 @@ void sort(const Task& task, std::int64_t fiber, std::byte* scratch) {
   T* picked = task.result<T>() + fiber;
   std::int64_t* positions = task.result<std::int64_t>() + fiber;
   sort_positions(problem, values, scratch,
-                 [&, stride = problem.inner, picks = problem.gives_values](std::int64_t i,
-                                                                           std::int64_t position) {
+                 [&, stride = std::int64_t{problem.inner}, picks = problem.gives_values](
+                     std::int64_t i, std::int64_t position) {
                    if (picks) {
                      picked[i * stride] = values[position * stride];
                    } else {
@@ -167,13 +167,13 @@ class AxisKernel final : public runtime::Kernel {
   AxisKernel(ir::AxisProblem problem, int threads)
       : problem_(std::move(problem)),
         sorts_(info(problem_.op).types == ir::TypeRule::Order),
-        width_(
-            sorts_
-                ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads))
-                : std::min(kFibersPerTask,
-                           ir::round_up(ir::ceil_div(problem_.inner, ir::ceil_div<std::int64_t>(
-                                                                         threads, problem_.outer)),
-                                        kFewestFibers))),
+        width_(sorts_
+                   ? std::min<std::int64_t>(8, ir::ceil_div<std::int64_t>(problem_.inner, threads))
+                   : std::min<std::int64_t>(
+                         kFibersPerTask,
+                         ir::round_up(ir::ceil_div(problem_.inner, ir::ceil_div<std::int64_t>(
+                                                                       threads, problem_.outer)),
+                                      kFewestFibers))),
         across_(ir::ceil_div(problem_.inner, width_)) {
     const bool scans = problem_.op == Op::Cumsum || problem_.op == Op::Cumprod;
     if (scans && problem_.inner == 1 && problem_.outer >= kScannedTogether * threads)
@@ -193,8 +193,8 @@ class AxisKernel final : public runtime::Kernel {
                                               buffers,
                                               outer,
                                               inner,
-                                              std::min(width_, problem_.inner - inner),
-                                              std::min(height_, problem_.outer - outer)};
+                                              ir::least(width_, problem_.inner - inner),
+                                              ir::least(height_, problem_.outer - outer)};
                               ir::dispatch(problem_.dtype, [&]<class T>(T) {
                                 run_task<T>(task, scratch.data() + worker * worker_bytes());
                               });

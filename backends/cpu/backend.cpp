@@ -81,27 +81,31 @@ class Backend final : public runtime::Backend {
 
   [[nodiscard]] bool sorts_values() const override { return true; }
 
+  [[nodiscard]] bool turns_results() const override { return true; }
+
   [[nodiscard]] bool has_fast_float64() const override { return true; }
 
   [[nodiscard]] bool fuses_products() const override { return preference_ != Preference::Library; }
 
   // A library would take a busy thread pool for a machine with one core, so only generated code is
   // compiled in parallel.
-  [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
-    runtime::Kernels kernels(plan.steps.size());
+  [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan,
+                                         std::span<const std::size_t> steps) const override {
+    runtime::Kernels kernels(steps.size());
+    const auto step = [&](std::size_t i) -> const ir::Step& { return plan.steps[steps[i]]; };
     std::vector<std::size_t> generated, others;
     std::vector<const ir::Contraction*> for_library;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      const ir::Method& method = plan.steps[i].choice.method;
+      const ir::Method& method = step(i).choice.method;
       (method.backend == generator_.name() && method != stepwise_ ? generated : others)
           .push_back(i);
       if (method == whole_ || method == with_epilogue_)
-        for_library.push_back(contraction_in(plan.steps[i].work));
+        for_library.push_back(contraction_in(step(i).work));
     }
     if (!for_library.empty()) library_->expect(for_library);
-    for (const std::size_t i : others) kernels[i] = compile(plan, plan.steps[i]);
+    for (const std::size_t i : others) kernels[i] = compile(plan, step(i));
     runtime::parallel_for_each(std::ssize(generated), threads, [&](std::int64_t i, int /*worker*/) {
-      kernels[generated[i]] = compile(plan, plan.steps[generated[i]]);
+      kernels[generated[i]] = compile(plan, step(generated[i]));
     });
     return kernels;
   }

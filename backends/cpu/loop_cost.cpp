@@ -161,8 +161,8 @@ double LoopCost::packing(const Tiling& tiling, int number) const {
   const double rows = down == 0 ? 1 : real(tiling.rows());
   const double copies = folds ? rows : 1, height = folds ? real(access.fold_extent) : rows;
   const bool is_dense = real(stride_along(access, tiling.column_axis)) == height;
-  const bool turns = bytes >= 4 && (folds ? access.fold_stride : down) == 1 && columns >= side &&
-                     (height >= side || (is_dense && !is_written));
+  const bool turns = bytes >= 4 && (folds ? std::int64_t{access.fold_stride} : down) == 1 &&
+                     columns >= side && (height >= side || (is_dense && !is_written));
   const double each =
       turns ? kTurnedPerByte * bytes * side * std::ceil(height / side) : kPicked * height;
   const double waiting = real(program_.reach(access)) * bytes > kCachedBytes

@@ -216,7 +216,8 @@ class LoopKernel final : public runtime::Kernel {
   void run_tile(Cursor& cursor, std::size_t stage, std::int64_t tile) const {
     const StageLayout& layout = staging_.layouts[stage];
     const auto length = [&](std::size_t axis) {
-      return std::min(tiling_.axes[axis].block, tiling_.axes[axis].extent - cursor.corner[axis]);
+      return std::min<std::int64_t>(tiling_.axes[axis].block,
+                                    tiling_.axes[axis].extent - cursor.corner[axis]);
     };
     const std::int64_t rows = length(layout.row_axis);
     const std::int64_t columns = length(layout.column_axis);

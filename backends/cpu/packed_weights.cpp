@@ -22,7 +22,7 @@ bool covers(const ir::Layout& view, std::size_t elements) {
   std::ranges::sort(order, std::greater(), [&](std::int64_t axis) { return view.strides[axis]; });
   return ir::Layout{0, ir::permuted(view.shape, order), ir::permuted(view.strides, order)}
              .is_row_major() &&
-         std::cmp_equal(ir::element_count(view.shape), elements);
+         ir::element_count(view.shape) == elements;
 }
 
 Section section_of(const Side& side, std::int64_t width, std::int64_t strip) {

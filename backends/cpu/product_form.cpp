@@ -21,7 +21,7 @@ Source source_of(const ir::Factor& factor, DType dtype) {
   const ir::LoopProgram& program = *factor.program;
   Source source{ir::kNoBuffer, dtype, factor.layout};
   const auto reach = [&](const ir::Access& access) {
-    return access.buffer >= 0 ? program.reach(access) : 0;
+    return access.buffer >= 0 ? program.reach(access) : ir::Size(0);
   };
   const ir::Access& largest = *std::ranges::max_element(program.accesses, {}, reach);
   if (largest.buffer < 0) return source;

@@ -272,7 +272,8 @@ double product_cost(const ProductForm& form, int vector_bytes) {
   // A program runs once for each tile that needs it, and in pieces if its innermost axis is split.
   const auto add_program = [&](const ir::LoopProgram& program, double elements,
                                std::int64_t innermost) {
-    const std::int64_t piece = program.axes.empty() ? innermost : program.axes.back().extent;
+    const std::int64_t piece =
+        program.axes.empty() ? ir::Size(innermost) : program.axes.back().extent;
     cost += elements * (program_operations(program) +
                         (piece < innermost ? kPiece / real(kTallestBlock * piece) : 0));
   };

@@ -10,7 +10,7 @@ namespace lazuli::cpu {
 
 // An access's stride along any axis of a tiling.
 inline std::int64_t stride_along(const ir::Access& access, std::size_t axis) {
-  return axis < access.strides.size() ? access.strides[axis] : 0;
+  return axis < access.strides.size() ? access.strides[axis] : ir::Size(0);
 }
 
 // Whether its elements along the axis are neither the same one nor neighbours.

@@ -141,13 +141,13 @@ void sort_positions(const ir::AxisProblem& problem, const T* values, std::byte* 
                     Emit emit) {
   const std::int64_t held = held_elements(problem);
   const Unsigned<T> flip = problem.op == ir::Op::Argsort ? 0 : ~Unsigned<T>{0};
-  const auto key_at = [=, stride = problem.inner](std::int64_t i) -> std::uint64_t {
+  const auto key_at = [=, stride = std::int64_t{problem.inner}](std::int64_t i) -> std::uint64_t {
     return key_of(values[i * stride]) ^ flip;
   };
   if (packs_positions(problem)) {
     const std::span words(reinterpret_cast<std::uint64_t*>(scratch), held);
     const std::uint64_t mask = sort_packed(words, sizeof(T), key_at);
-    for (std::int64_t i = 0; i < problem.result_length; ++i) emit(i, words[i] & mask);
+    for (std::int64_t i = 0, end = problem.result_length; i < end; ++i) emit(i, words[i] & mask);
     return;
   }
   std::span fiber(reinterpret_cast<Keyed*>(scratch), held);
@@ -157,7 +157,7 @@ void sort_positions(const ir::AxisProblem& problem, const T* values, std::byte* 
     for (std::int64_t i = 0; i < held; ++i) fiber[i] = {static_cast<std::uint64_t>(i), key_at(i)};
   }
   hwy::VQSort(fiber.data(), fiber.size(), hwy::SortAscending());
-  for (std::int64_t i = 0; i < problem.result_length; ++i) emit(i, fiber[i].lo);
+  for (std::int64_t i = 0, end = problem.result_length; i < end; ++i) emit(i, fiber[i].lo);
 }
 
 // Sorts the keys alone. Zeros and NaNs then get their own bits back, in their first order.

@@ -220,7 +220,7 @@ class Stager {
       const std::int64_t pitch = pitch_for(tiling_.axes[layout.column_axis].block);
       const std::int64_t rows = source.row_stride == 0 ? 1 : tiling_.axes[layout.row_axis].block;
       source.packed_at = reserve(result_.scratch_bytes, rows * access.fold_extent * pitch, dtype);
-      source.row_stride = source.row_stride == 0 ? 0 : access.fold_extent * pitch;
+      source.row_stride = source.row_stride == 0 ? 0 : std::int64_t{access.fold_extent} * pitch;
       source.fold_stride = source.fold_stride == 0 ? 0 : pitch;
       source.column_stride = 1;
     }

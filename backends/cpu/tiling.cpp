@@ -112,11 +112,11 @@ class Tiler {
       const ir::Access& access = program_.accesses[i];
       const bool has_rows = stride_along(access, tiling.row_axis) != 0;
       if (stride_along(access, tiling.column_axis) != 0)
-        column_steps = std::max(column_steps, access.fold_extent);
+        column_steps = ir::greatest(column_steps, access.fold_extent);
       if (readings[i].way != Reading::Way::Packed) continue;
       packs = true;
       transposes = transposes || has_rows;
-      if (has_rows) tile_steps = std::max(tile_steps, access.fold_extent);
+      if (has_rows) tile_steps = ir::greatest(tile_steps, access.fold_extent);
     }
     const bool several_passes = cost_.passes() > 1;
     // So many of the program's elements take as much room as this many floats.
@@ -134,7 +134,7 @@ class Tiler {
         columns = std::max(columns, elements / kTransposedRows);
       }
     } else if (packs) {
-      columns = std::max(4 * kPackedColumns, kTileElements / down.extent);
+      columns = ir::greatest(4 * kPackedColumns, kTileElements / down.extent);
     }
     if (down.reduced && !across.reduced) {
       columns = std::min(columns, kAccumulatedColumns);
@@ -146,7 +146,7 @@ class Tiler {
     if (column_steps > 1) columns = std::min(columns, fitting(kPackedElements) / column_steps);
     // Whole cache lines, so that each tile is aligned if the first is.
     across.block =
-        std::min(across.extent, std::max(columns / kColumnUnit, std::int64_t{1}) * kColumnUnit);
+        ir::least(across.extent, std::max(columns / kColumnUnit, std::int64_t{1}) * kColumnUnit);
 
     std::int64_t rows = elements / across.block / tile_steps;
     if (across.reduced && !down.reduced && !packs) {

@@ -75,7 +75,7 @@ bool settle_strides(ir::Layout& layout) {
   span = 1;
   for (std::size_t i = last + 1; i-- > 0;) {
     if (layout.shape[i] == 1 && i + 1 < last) layout.strides[i] = span;
-    span = std::max(span, layout.strides[i] * layout.shape[i]);
+    span = ir::greatest(span, layout.strides[i] * layout.shape[i]);
   }
   return layout.strides[last] == 1 || layout.strides[last - 1] == 1;
 }

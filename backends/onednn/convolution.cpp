@@ -119,7 +119,7 @@ std::optional<ir::Layout> in_weight_order(const ir::Layout& given) {
   }
   ir::Dims order = ir::counting(0, std::ssize(weights.shape));
   std::ranges::sort(order, {}, [&](std::int64_t i) {
-    return weights.shape[i] == 1 ? INT64_MAX : weights.strides[i];
+    return weights.shape[i] == 1 ? INT64_MAX : std::int64_t{weights.strides[i]};
   });
   std::int64_t span = 1;
   for (const std::int64_t i : order) {

@@ -35,12 +35,12 @@ class PrimitiveKernel final : public runtime::Kernel {
                         (!setup_->plain || blocked.get_size() <= kLargestScratchPack);
     // Other plans share the copy if they read the same window in the same blocks.
     const ir::Dims window =
-        ir::joined({{offsets_[kWeights], static_cast<std::int64_t>(problem_.dtype)},
-                    problem_.b.shape,
-                    problem_.b.strides,
-                    blocked.get_strides(),
-                    blocked.get_inner_blks(),
-                    blocked.get_inner_idxs()});
+        ir::joined<ir::Dims>({{offsets_[kWeights], static_cast<std::int64_t>(problem_.dtype)},
+                              problem_.b.shape,
+                              problem_.b.strides,
+                              blocked.get_strides(),
+                              blocked.get_inner_blks(),
+                              blocked.get_inner_idxs()});
     pack_key_.assign(window.begin(), window.end());
   }
 

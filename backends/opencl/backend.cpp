@@ -51,8 +51,9 @@ class Backend final : public runtime::Backend {
     return traits(device_).max_allocation;
   }
 
-  [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan) const override {
-    return ocl::compile(plan, device_);
+  [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan,
+                                         std::span<const std::size_t> steps) const override {
+    return ocl::compile(plan, steps, device_);
   }
 
  private:

@@ -205,18 +205,18 @@ std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
 
 }  // namespace
 
-runtime::Kernels compile(const ir::Plan& plan, int device) {
+runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> wanted, int device) {
   Context& opened = context(device);
-  runtime::Kernels kernels(plan.steps.size());
+  runtime::Kernels kernels(wanted.size());
   std::vector<KernelCode> codes;
   std::vector<std::size_t> steps;
-  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
     const auto add_code = [&](const auto& /*work*/) {
       steps.push_back(i);
-      codes.push_back(generate(plan, plan.steps[i], opened.traits()));
+      codes.push_back(generate(plan, plan.steps[wanted[i]], opened.traits()));
     };
     // `generate` lists the other kinds.
-    ir::match<void>(plan.steps[i].work, add_code, [&](const ir::Exchange& exchange) {
+    ir::match<void>(plan.steps[wanted[i]].work, add_code, [&](const ir::Exchange& exchange) {
       kernels[i] = runtime::make_exchange_kernel(exchange);
     });
   }
@@ -226,7 +226,7 @@ runtime::Kernels compile(const ir::Plan& plan, int device) {
     // Only the driver's compiler knows whether a group has enough registers.
     for (Traits smaller = opened.traits(); !compiled[i]->fits && smaller.max_group > 1;) {
       smaller.max_group /= 2;
-      codes[i] = generate(plan, plan.steps[steps[i]], smaller);
+      codes[i] = generate(plan, plan.steps[wanted[steps[i]]], smaller);
       compiled[i] = compile_all(opened, {&codes[i], 1})[0];
     }
     kernels[steps[i]] = std::make_unique<GeneratedKernel>(opened, std::move(codes[i]), compiled[i]);

@@ -7,6 +7,6 @@
 namespace lazuli::ocl {
 
 // A kernel for each step.
-runtime::Kernels compile(const ir::Plan& plan, int device);
+runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> wanted, int device);
 
 }  // namespace lazuli::ocl

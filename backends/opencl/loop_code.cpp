@@ -49,7 +49,8 @@ std::vector<std::uint64_t> find_variation(const ir::LoopProgram& program) {
 // For each point, in units of a contiguous load from memory.
 double cost_along(const ir::LoopProgram& program, int axis, const Traits& traits) {
   std::int64_t largest = 1;
-  for (const Access& access : program.accesses) largest = std::max(largest, program.reach(access));
+  for (const Access& access : program.accesses)
+    largest = ir::greatest(largest, program.reach(access));
   double cost = 0.1 * static_cast<double>(program.instrs.size());
   for (std::size_t i = 0; i < program.accesses.size(); ++i) {
     const Access& access = program.accesses[i];

@@ -48,7 +48,7 @@ Dims result_strides(const ir::Contraction& problem, const Layout& layout) {
   const std::int64_t channel = layout.shape.back() > 1 ? 1 : 0;
   return ir::joined({{channel * problem.b.shape[1]},
                      Dims(problem.convolution->rank(), 0),
-                     {pixels(layout.shape) > 1 ? layout.shape.back() : 0, channel, 0}});
+                     {pixels(layout.shape) > 1 ? layout.shape.back() : ir::Size(0), channel, 0}});
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ class AxisWriter {
   // float product stays whole, since a chunk of it may overflow where the running product does not.
   KernelCode write_scan() {
     const bool can_cut = problem_.op == Op::Cumsum || !is_floating(problem_.dtype);
-    const auto even = static_cast<std::int64_t>(std::sqrt(problem_.length));
+    const auto even = static_cast<std::int64_t>(std::sqrt(static_cast<double>(problem_.length)));
     const std::int64_t chunks = can_cut && even >= 32 ? std::min(most_parts_, even) : 1;
     const Accumulator total{vectors_, problem_.op, problem_.dtype};
     const auto chunk_total = [&](std::string_view chunk) {
@@ -129,7 +129,7 @@ class AxisWriter {
   // A work-item owns a part of a fiber of the result, and applies in order the updates that fall
   // there.
   KernelCode write_scatter() {
-    const std::int64_t parts = std::min(
+    const std::int64_t parts = std::min<std::int64_t>(
         {most_parts_, problem_.result_length, ir::ceil_div<std::int64_t>(problem_.length, 64)});
     begin("parts", parts);
     declare_share(problem_.result_length, parts);

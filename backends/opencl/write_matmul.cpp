@@ -58,7 +58,7 @@ Tiles choose_tiles(const ir::LoopProgram& program, DType dtype, const Traits& tr
   const std::int64_t rows = program.axes.end()[-3].extent, columns = program.axes.end()[-2].extent;
   std::int64_t batch = 1;
   for (const ir::LoopAxis& axis : std::span(program.axes).first(program.axes.size() - 3))
-    batch *= axis.reduced ? 1 : axis.extent;
+    batch *= axis.reduced ? ir::Size(1) : axis.extent;
   std::vector<Tiles> allowed;
   for (Tiles& tiles : candidates) {
     if (program.axes.back().extent <= tiles.width) tiles.depth = tiles.width;

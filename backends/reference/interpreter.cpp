@@ -62,12 +62,13 @@ std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
   step.first_written = step.buffers.size();
   for (const ValueId output : plan.graph.outputs) {
     if (plan.slots[output].kind != ir::Slot::Kind::None) continue;
-    plan.slots[output] = plan.add_result({plan.graph[output].bytes(), std::nullopt});
+    plan.slots[output] =
+        plan.add_result({static_cast<std::size_t>(plan.graph[output].bytes()), std::nullopt});
     plan.graph[output].kernel = 0;
     plan.graph[output].boundary = ir::Boundary::Output;
     step.buffers.push_back(output);
   }
-  std::vector<std::unique_ptr<runtime::Kernel>> kernels;
+  runtime::Kernels kernels;
   if (step.buffers.size() > step.first_written ||
       std::ranges::any_of(plan.graph.nodes, ir::is_collective, &ir::Node::op)) {
     kernels.push_back(std::make_unique<Interpreter>(plan.graph, step.buffers));

@@ -21,6 +21,7 @@ from pathlib import Path
 import many_shapes
 import products
 import scaling
+import sizes
 import startup
 from engines import ENGINES, MODEL_ENGINES, THREADS
 from models import MODELS
@@ -37,6 +38,7 @@ PARTS = {
     "loading": startup.models,
     "startup": startup.measure,
     "scaling": scaling.measure,
+    **sizes.PARTS,
 }
 GROUPS = {
     "kernels": list(WORKLOADS),
@@ -97,7 +99,7 @@ def compare_models(names: list[str], peers: list[str], args: Options) -> Ratios:
             workers = start_all(peers, args, stack)
             turns = race(workers, f"model {name}", expected, args, MODELS[name].tolerance)
             times = least(workers, turns)
-            memory = least(workers, [worker.peak_mebibytes() for worker in workers]).values()
+            memory = least(workers, [worker.mebibytes("VmHWM") for worker in workers]).values()
         label = f"{name}, batch {batch}"
         ratios[label] = print_times(label, times, *(f"{peak:.0f}" for peak in memory))
     print_mean(ratios)
@@ -127,6 +129,7 @@ def parse_arguments() -> Options:
     parts = [*GROUPS, "shapes", *PARTS]
     names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS, *LOSSES]
     parser.add_argument("--lazuli", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--chat", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument(
         "--only", nargs="+", choices=names, default=parts, metavar="NAME", help=" ".join(names)

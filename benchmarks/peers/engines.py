@@ -199,13 +199,13 @@ def ort_model(_name: str, file: str, inputs: Arrays) -> Call:
     return partial(session.run, [session.get_outputs()[0].name], inputs)
 
 
-def openvino_call(model: str | bytes, inputs: Arrays) -> Call:
-    """For these shapes alone, and in float32 even where the processor has bfloat16."""
+def openvino_call(model: str | bytes, inputs: Arrays, any_shape: bool = False) -> Call:
+    """By default for these shapes alone. It is in float32 even where the processor has bfloat16."""
     import openvino as ov
 
     core = ov.Core()
     graph = core.read_model(model)
-    graph.reshape({name: list(array.shape) for name, array in inputs.items()})
+    graph.reshape({name: [1, -1] if any_shape else list(x.shape) for name, x in inputs.items()})
     options = {
         "INFERENCE_NUM_THREADS": THREADS,
         "INFERENCE_PRECISION_HINT": "f32",

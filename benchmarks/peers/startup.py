@@ -18,8 +18,6 @@ from workers import TOKENS, Options, check, prepare, start, write_model
 from workloads import WORKLOADS, Array, Namespace, Workload, normal
 
 NO_CACHE = "/dev/null"
-LENGTHS = 50
-FIRST_FEW = 5
 
 
 def first_results(args: Options) -> None:
@@ -109,23 +107,6 @@ def chains(args: Options) -> None:
         print_row(f"{length:,} ops", *cells)
 
 
-def lengths(args: Options) -> None:
-    model = MODELS["minilm"]
-    file, tokens = model.onnx_file(), model.inputs(model, 1, 256)
-    counts = []
-    with ExitStack() as stack:
-        worker = start("lazuli", args, stack, LAZULI_CACHE_DIR=NO_CACHE)
-        for length in random.Random(0).sample(range(3, 257), LENGTHS):
-            write_model(file, {name: x[:, :length] for name, x in tokens.items()}, args.folder)
-            counts.append(int(worker.ask("model minilm", "ask compiled")))
-    early = counts[FIRST_FEW - 1]
-    print(
-        f"\nMiniLM at {LENGTHS} lengths compiles {counts[0]} kernels for the first, "
-        f"{early - counts[0]} for the next {FIRST_FEW - 1}, and {counts[-1] - early} for the rest."
-    )
-
-
 def measure(args: Options) -> None:
     first_results(args)
     chains(args)
-    lengths(args)

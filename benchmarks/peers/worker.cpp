@@ -10,6 +10,7 @@
 #include <string>
 
 #include "../workloads.hpp"
+#include "decoder.hpp"
 
 namespace lz = lazuli;
 using workloads::Arrays;
@@ -47,21 +48,57 @@ class Worker {
 
   double answer(const std::string& command, const std::string& argument) {
     if (command == "time") return median_microseconds(call_, std::stod(argument));
-    if (command == "model") return load_model();
+    if (command == "model" || command == "any_length") return load_model();
+    if (command == "cut") return call_on_first(std::stoll(argument));
+    if (command == "decoder") return load_decoder();
+    if (command == "step") return step(argument == "keep");
+    if (command == "save") return save_result();
+    if (command == "serve") return workloads::serve(folder_);
     if (command == "product") return load_product(argument);
     if (command == "train") return load_loss(workloads::named(argument, losses_));
     if (command != "ask") return load_workload(workloads::named(argument), command == "record");
     if (argument == "compiled") return static_cast<double>(lz::stats().kernels_compiled);
+    if (argument == "plans") return static_cast<double>(lz::stats().plans_built);
     if (argument == "peak") return static_cast<double>(lz::stats().peak_bytes);
     return 1e6 * (argument == "onednn" ? lz::stats().library_setup_seconds : floor_seconds());
   }
 
  private:
-  double load_model() {
-    const Clock::time_point start = Clock::now();
+  [[nodiscard]] lz::onnx::Model open_model() const {
     std::string file;
     std::getline(std::ifstream(folder_ / "onnx_file.txt"), file);
-    const lz::onnx::Model model = lz::onnx::load(file);
+    return lz::onnx::load(file);
+  }
+
+  double call_on_first(std::int64_t length) {
+    if (whole_.empty()) whole_ = inputs_;
+    const Clock::time_point start = Clock::now();
+    for (std::size_t i = 0; i < whole_.size(); ++i)
+      inputs_[i] = whole_[i](lz::Slice{}, lz::Slice{0, length});
+    result_ = call_()[0];
+    return microseconds_since(start);
+  }
+
+  double load_decoder() {
+    generator_ = std::make_unique<Generator>(
+        open_model(), lz::load_npy(folder_ / "inputs" / "prompt.npy").to_vector<std::int64_t>());
+    return step(true);
+  }
+
+  double step(bool keeps) {
+    const Clock::time_point start = Clock::now();
+    generator_->step(keeps);
+    return microseconds_since(start);
+  }
+
+  double save_result() {
+    lz::save_npy(folder_ / "output_0.npy", generator_ ? lz::array(generator_->written) : result_);
+    return 0;
+  }
+
+  double load_model() {
+    const Clock::time_point start = Clock::now();
+    const lz::onnx::Model model = open_model();
     inputs_.clear();
     for (const lz::onnx::TensorInfo& input : model.inputs())
       inputs_.push_back(lz::load_npy(folder_ / "inputs" / (input.name + ".npy")));
@@ -135,6 +172,9 @@ class Worker {
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;
+  Arrays whole_;  // The inputs, before they are cut.
+  lz::NDArray result_;
+  std::unique_ptr<Generator> generator_;
   std::function<Arrays()> call_;
 };
 

@@ -7,11 +7,14 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from engines import ENGINES, MODEL_ENGINES, Call
+from decoder import Generator
+from engines import ENGINES, MODEL_ENGINES, Call, openvino_call, ort_model, ort_session
 from products import peer_call
 from programs import PROGRAMS
+from serving import serve
 from training import LOSSES, TRAINERS
 from workloads import WORKLOADS
 
@@ -48,13 +51,60 @@ def median_microseconds(call: Call, seconds: float) -> float:
     return statistics.median(times)
 
 
+class Changing:
+    """The commands for work whose size changes."""
+
+    def __init__(self, engine: str, folder: Path) -> None:
+        self.engine, self.folder = engine, folder
+        self.inputs: dict[str, np.ndarray] = {}  # What the call reads.
+        self.result: list[Any] = []
+
+    def file(self) -> str:
+        return (self.folder / "onnx_file.txt").read_text()
+
+    def any_length(self, name: str) -> None:
+        self.whole = {file.stem: np.load(file) for file in (self.folder / "inputs").iterdir()}
+        self.inputs |= self.whole
+        if self.engine == "ORT":
+            self.call = ort_model(name, self.file(), self.inputs)
+        else:
+            self.call = openvino_call(self.file(), self.inputs, any_shape=True)
+        self.call()
+
+    def cut(self, length: str) -> None:
+        self.inputs |= {name: x[:, : int(length)] for name, x in self.whole.items()}
+        self.result = self.call()[0]
+
+    def decoder(self, _name: str) -> None:
+        prompt = np.load(self.folder / "inputs" / "prompt.npy")
+        self.generator = Generator(ort_session(self.file()), prompt)
+        self.step("keep")
+
+    def step(self, keeps: str) -> None:
+        self.generator.step(keeps == "keep")
+        if keeps == "keep":
+            self.result.append(self.generator.tokens.item())
+
+    def save(self, number: str) -> None:
+        np.save(self.folder / f"output_{number}.npy", self.result)
+
+
 def main() -> None:
     engine, folder = sys.argv[1:]
     call: Call = tuple
+    changing = Changing(engine, Path(folder))
     for line in sys.stdin:
         command, argument = line.split()
         if command == "time":
             print(median_microseconds(call, float(argument)), flush=True)
+            continue
+        if command == "serve":
+            print(serve(Path(folder)), flush=True)
+            continue
+        if hasattr(changing, command):
+            start = time.perf_counter()
+            getattr(changing, command)(argument)
+            print((time.perf_counter() - start) * 1e6, flush=True)
             continue
         if command == "model":
             importlib.import_module(LIBRARIES.get(engine, "torch"))

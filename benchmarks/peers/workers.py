@@ -12,10 +12,20 @@ A worker reads a command from each line, and answers with a number:
                     as "nt", or "causal" attention. Nothing is kept from one call to the next
     time SECONDS    calls it for that long, and answers with the median call in microseconds
 
+For work whose size changes, these answer with the microseconds of one call:
+
+    any_length NAME as model, but not prepared for these shapes alone
+    cut LENGTH      calls it on the first tokens of its inputs
+    decoder NAME    loads the decoder in onnx_file.txt, and gives it inputs/prompt.npy
+    step keep|drop  computes the next token, and goes on from there or not
+    save 0          writes the last result, or all tokens, to output_0.npy
+    serve all       answers the requests of server.npz: see serving.py
+
 lazuli's also knows:
 
     record NAME     as load, but each call records the ops and evaluates them
-    ask FIGURE      compiled (kernels so far), peak (bytes), onednn (microseconds of its set-up so
+    ask FIGURE      compiled (kernels so far), plans (so far),
+                    peak (bytes), onednn (microseconds of its set-up so
                     far), or floor (the least that the machine's limits allow the last workload)
 """
 
@@ -31,6 +41,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -59,19 +70,24 @@ class Worker:
         )
 
     def ask(self, *commands: str) -> float:
+        return self.ask_each(commands)[-1]
+
+    def ask_each(self, commands: Sequence[str]) -> list[float]:
         assert self.process.stdin and self.process.stdout
         self.process.send_signal(signal.SIGCONT)
+        answers = []
         for command in commands:
             print(command, file=self.process.stdin, flush=True)
             if not (answer := self.process.stdout.readline()):
                 sys.exit(f"{self.engine} failed on '{command}'")
+            answers.append(float(answer))
         self.process.send_signal(signal.SIGSTOP)
-        return float(answer)
+        return answers
 
-    def peak_mebibytes(self) -> float:
-        """The most memory that the whole process has had resident."""
+    def mebibytes(self, figure: str) -> float:
+        """The memory that the whole process has resident: VmRSS now, and VmHWM at most."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+        return int(re.findall(rf"{figure}:\s*(\d+)", status)[0]) / 1024
 
     def close(self) -> None:
         self.process.send_signal(signal.SIGCONT)

@@ -4,7 +4,9 @@
 // its own copy of `lazuli_common`.
 #pragma once
 
+#include <functional>
 #include <future>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -35,6 +37,28 @@ std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& in
 std::size_t own_bytes(const Graph& graph);
 // See frontend/lazy/small_constants.hpp.
 void evaluate_small_constants_below(std::span<const NDArray> outputs);
+
+// Makes a graph for new sizes from its sketch, which is a smaller graph that has all of its numbers
+// and constants that depend on the sizes. Copies share what they have learnt.
+class Resizer {
+ public:
+  struct Resized {
+    // It takes at least one input, and does not check their shapes.
+    std::function<std::vector<NDArray>(const std::vector<NDArray>&)> call;
+    std::size_t bytes = 0;
+
+    [[nodiscard]] std::size_t cached_bytes() const { return bytes; }
+  };
+
+  Resizer();
+  void learn(const Graph& sketch, const Graph& whole) const;
+  // Nothing if the examples so far do not show how.
+  [[nodiscard]] std::optional<Resized> resize(const Graph& sketch, Device device) const;
+
+ private:
+  class __attribute__((visibility("hidden"))) Lessons;
+  std::shared_ptr<Lessons> lessons_;
+};
 
 // It must live for as long as the process does.
 void use_communicator(runtime::Communicator& communicator);

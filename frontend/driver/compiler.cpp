@@ -3,6 +3,8 @@
 #include <atomic>
 
 #include "backends/reference/reference.hpp"
+#include "frontend/driver/assembler.hpp"
+#include "passes/plan/lower.hpp"
 #include "passes/plan/make_plan.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
@@ -13,10 +15,6 @@ namespace {
 using runtime::Executable;
 
 constinit std::atomic<ObserverMaker> observer_maker = nullptr;
-
-std::unique_ptr<runtime::Backend> backend_for(Device device, const PlanSettings& settings) {
-  return backends::backend_of(device, settings.threads, *settings.thresholds, settings.products);
-}
 
 // Names the user's first op on a type that the device lacks.
 void check_types(const ir::Graph& graph, Device device) {
@@ -30,20 +28,26 @@ void check_types(const ir::Graph& graph, Device device) {
 
 std::shared_ptr<const Executable> compile_fused(ir::Graph graph, Device device,
                                                 const PlanSettings& settings) {
-  const std::unique_ptr<runtime::Backend> backend = backend_for(device, settings);
-  ir::Plan plan = [&] {
+  const Assembler assembler(device, settings);
+  return assembler.executable([&] {
     const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
-    return passes::make_plan(std::move(graph), *backend, passes::fuses_loops(settings.disabled));
-  }();
-  runtime::Kernels kernels = backend->compile(plan);
-  return std::make_shared<Executable>(std::move(plan), std::move(kernels),
-                                      backends::place_of(device), settings.threads);
+    std::vector<ir::Step> steps = passes::lower(graph, *settings.thresholds);
+    ir::Plan plan = assembler.plan(std::move(graph), std::move(steps));
+    verify(plan);
+    return plan;
+  }());
 }
 
 }  // namespace
 
 ObserverMaker exchange_observer_maker(ObserverMaker maker) {
   return observer_maker.exchange(maker);
+}
+
+std::unique_ptr<Observer> observer_for(const ir::Graph& graph,
+                                       std::span<const ir::Parameter> parameters, Device device) {
+  const ObserverMaker make = observer_maker.load();
+  return make != nullptr ? make(graph, parameters, device) : nullptr;
 }
 
 ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings,
@@ -56,16 +60,17 @@ ir::Graph optimise(ir::Graph graph, Device device, const PlanSettings& settings,
     after_pass(pass, result);
     start = runtime::Clock::now();
   };
-  return passes::run_passes(std::move(graph), *backend_for(device, settings),
+  return passes::run_passes(std::move(graph), Assembler(device, settings).target(),
                             {settings.disabled, timed});
 }
 
 ir::Graph without_fusion(ir::Graph graph) {
-  return passes::unfuse(std::move(graph), {*backend_for(Device::cpu(), {})});
+  return passes::unfuse(std::move(graph), {Assembler(Device::cpu(), {}).target()});
 }
 
 std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device) {
-  const auto names = passes::kernel_backends(graph, *backend_for(device, PlanSettings::current()));
+  const auto names =
+      passes::kernel_backends(graph, Assembler(device, PlanSettings::current()).target());
   return {names.begin(), names.end()};
 }
 
@@ -85,16 +90,6 @@ std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
   }
   if (observer != nullptr) observer->after_build(executable);
   return executable;
-}
-
-std::shared_ptr<const Executable> build_executable(ir::Graph graph, Device device,
-                                                   const PlanSettings& settings,
-                                                   std::span<const ir::Parameter> parameters) {
-  // The interpreter has no passes or kernels to show, and works out every imported model's shapes.
-  const ObserverMaker make = device == Device::reference() ? nullptr : observer_maker.load();
-  const std::unique_ptr<Observer> observer =
-      make != nullptr ? make(graph, parameters, device) : nullptr;
-  return compile_graph(std::move(graph), device, settings, observer.get());
 }
 
 }  // namespace lazuli::frontend

@@ -29,11 +29,6 @@ std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device);
 std::shared_ptr<const runtime::Executable> compile_graph(ir::Graph graph, Device device,
                                                          const PlanSettings& settings,
                                                          Observer* observer = nullptr);
-// The same for a plan that the user's program will run, which the process's observer therefore
-// sees.
-std::shared_ptr<const runtime::Executable> build_executable(
-    ir::Graph graph, Device device, const PlanSettings& settings,
-    std::span<const ir::Parameter> parameters = {});
 
 // Appends all that a plan depends on, other than its graph.
 template <class Key>

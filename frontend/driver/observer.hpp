@@ -30,5 +30,8 @@ using ObserverMaker = std::unique_ptr<Observer> (*)(const ir::Graph& graph,
 
 // The process has one maker, or none. Returns the one before.
 ObserverMaker exchange_observer_maker(ObserverMaker maker);
+// What that gives.
+std::unique_ptr<Observer> observer_for(const ir::Graph& graph,
+                                       std::span<const ir::Parameter> parameters, Device device);
 
 }  // namespace lazuli::frontend

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/registry.hpp"
+#include "frontend/driver/reuse.hpp"
 #include "frontend/graph/graph_state.hpp"
 #include "frontend/lazy/collectives.hpp"
 #include "frontend/lazy/evaluate.hpp"
@@ -232,12 +233,28 @@ std::vector<NodePtr> GraphState::checked(const std::vector<NDArray>& given) cons
   return nodes;
 }
 
+void GraphState::move_to(Constants& constants, Device device) {
+  runtime::Accelerator* place = backends::place_of(device);
+  for (auto& constant : constants) {
+    if (constant && constant->place() != place) constant = shared_copy(constant, place);
+  }
+}
+
+std::vector<runtime::Binding> GraphState::bindings(const Constants& constants,
+                                                   const std::vector<NodePtr>& inputs) {
+  std::vector<runtime::Binding> all;
+  all.reserve(constants.size());
+  auto next = inputs.begin();
+  for (const auto& constant : constants)
+    all.push_back(
+        {.storage = constant ? constant : (*next++)->storage, .is_constant = constant != nullptr});
+  return all;
+}
+
 std::shared_ptr<const GraphState::Constants> GraphState::constants_on(Device device) const {
   return copies.find_or_make(ir::Dims{backends::device_id(device)}, [&] {
     auto placed = std::make_shared<Constants>(constants);
-    for (auto& constant : *placed) {
-      if (constant) constant = shared_copy(constant, backends::place_of(device));
-    }
+    move_to(*placed, device);
     return placed;
   });
 }
@@ -245,13 +262,8 @@ std::shared_ptr<const GraphState::Constants> GraphState::constants_on(Device dev
 GraphState::Arguments GraphState::bind(const std::vector<NDArray>& given) const {
   const std::vector<NodePtr> nodes = checked(given);
   evaluate(nodes);
-  Arguments arguments{nodes.empty() ? default_device() : nodes[0]->device, {}};
-  auto next = nodes.begin();
-  const auto placed = constants_on(arguments.device);
-  for (const auto& constant : *placed)
-    arguments.bindings.push_back(
-        {.storage = constant ? constant : (*next++)->storage, .is_constant = constant != nullptr});
-  return arguments;
+  const Device device = nodes.empty() ? default_device() : nodes[0]->device;
+  return {device, bindings(*constants_on(device), nodes)};
 }
 
 Graph::Graph(const std::vector<NDArray>& inputs, const std::vector<NDArray>& outputs,

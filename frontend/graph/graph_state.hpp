@@ -31,6 +31,10 @@ struct GraphState {
   [[nodiscard]] std::vector<frontend::NodePtr> checked(const std::vector<NDArray>& inputs) const;
   [[nodiscard]] Arguments bind(const std::vector<NDArray>& inputs) const;
 
+  static std::vector<runtime::Binding> bindings(const Constants& constants,
+                                                const std::vector<frontend::NodePtr>& inputs);
+
+  static void move_to(Constants& constants, Device device);
   // A graph belongs to no device, so its constants are copied to each that it runs on, once.
   [[nodiscard]] std::shared_ptr<const Constants> constants_on(Device device) const;
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "backends/registry.hpp"
+#include "frontend/driver/reuse.hpp"
 #include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/machine.hpp"
 #include "frontend/inspect/reasons.hpp"
@@ -38,7 +39,7 @@ std::string source_lines(const ir::Node& node) {
 
 std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
   switch (class_of(node.op)) {
-    case ir::OpClass::Elementwise: return node.op == ir::Op::Copy ? 0 : node.size();
+    case ir::OpClass::Elementwise: return node.op == ir::Op::Copy ? ir::Size(0) : node.size();
     case ir::OpClass::Reduce:
     case ir::OpClass::AlongAxis:
     case ir::OpClass::Scatter: return graph[node.inputs.back()].size();
@@ -85,7 +86,7 @@ Touched touched_by_views(const auto& work, std::size_t buffers) {
   ir::for_each_view(work, [&](int buffer, const ir::Layout& view) {
     std::int64_t reach = 1;
     for (std::size_t i = 0; i < view.shape.size(); ++i)
-      reach *= view.strides[i] != 0 ? view.shape[i] : 1;
+      reach *= view.strides[i] != 0 ? view.shape[i] : ir::Size(1);
     touched[buffer] += reach;
   });
   return touched;
@@ -129,7 +130,7 @@ std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
   for (std::size_t i = 0; i < touched.size(); ++i) {
     const ir::Node& node = plan.graph[step.buffers[i]];
     if (plan.slots[step.buffers[i]].kind == ir::Slot::Kind::Private) continue;
-    bytes += std::min(touched[i], node.size()) * itemsize(node.dtype);
+    bytes += ir::least(touched[i], node.size()) * itemsize(node.dtype);
   }
   return bytes;
 }
@@ -278,12 +279,13 @@ void frontend::add_compile_stages(Report& report, const runtime::Recording& reco
     stage_named(passes::loop_backend(*backends::backend_of(device, 1)));
 }
 
-Report ReportState::compile(ir::Graph graph, std::vector<ir::Parameter> parameters, Device device,
-                            const PlanSettings& settings) {
-  const runtime::Recording recording;
-  Report report =
-      describe(compile_graph(std::move(graph), device, settings), std::move(parameters), device);
-  add_compile_stages(report, recording);
+Report ReportState::compile(const ir::Graph& graph, const std::vector<ir::Parameter>& parameters,
+                            Device device, const PlanSettings& settings) {
+  std::optional<runtime::Recording> recording(std::in_place);
+  Report report = describe(compile_graph(graph, device, settings), parameters, device);
+  add_compile_stages(report, *recording);
+  recording.reset();
+  report.sizes = served_sizes(graph, device, settings, parameters);
   return report;
 }
 

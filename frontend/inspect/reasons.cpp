@@ -57,6 +57,9 @@ std::string_view sentence(ir::Boundary boundary) {
       return "the kernel that reads it has reached its limit of ops or buffers. If there are many "
              "similar "
              "operands, stack them into one array and reduce over it.";
+    case Cache:
+      return "it is a cache, and an output. It is kept with its growing axis first, so that the "
+             "next call can add to it in place.";
     case NoPostOp:
       return "the next op cannot be fused into a matmul or a convolution. Generated code for the "
              "CPU fuses any elementwise work that reads each element once, unless a reduction's "
@@ -136,8 +139,7 @@ Reasons::Reasons(const ir::Plan& plan, const ir::Printer& printer,
     for (const ValueId input : graph[id].inputs)
       users_[ir::strip_reshapes(graph, input)].push_back(id);
   }
-  for (const ValueId id : graph.outputs)
-    users_[ir::strip_reshapes(graph, id)].push_back(ir::kNoValue);
+  for (const ValueId id : graph.outputs) users_[ir::stored_form(graph, id)].push_back(ir::kNoValue);
 }
 
 std::string Reasons::why_stored(ValueId value) const {

@@ -33,6 +33,7 @@ std::string Report::json() const {
   Json report{{"device", state_->device.name()},
               {"kernels", std::move(list)},
               {"peak_bytes", peak_bytes},
+              {"sizes", sizes},
               {"compile_stages_ms", std::move(stages)}};
   if (limits)
     report["limits"] = {{"bytes_per_second", limits->bytes_per_second},

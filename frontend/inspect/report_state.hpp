@@ -13,8 +13,8 @@ namespace lazuli::detail {
 
 struct ReportState {
   // Compiles the graph afresh, since a cached plan has the source lines of whoever needed it first.
-  static Report compile(ir::Graph graph, std::vector<ir::Parameter> parameters, Device device,
-                        const frontend::PlanSettings& settings);
+  static Report compile(const ir::Graph& graph, const std::vector<ir::Parameter>& parameters,
+                        Device device, const frontend::PlanSettings& settings);
   static Report describe(std::shared_ptr<const runtime::Executable> executable,
                          std::vector<ir::Parameter> parameters, Device device);
   static const ReportState& of(const Report& report) { return *report.state_; }

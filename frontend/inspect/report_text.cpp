@@ -106,6 +106,7 @@ std::vector<std::string> frontend::summary_lines(const Report& report) {
   }
   lines.push_back(
       cat("peak memory: ", format_bytes(report.peak_bytes), ", besides inputs and constants"));
+  if (!report.sizes.empty()) lines.push_back(cat("serves: ", report.sizes));
   double total = 0;
   std::string stages;
   for (const Report::Stage& stage : report.compile_stages) total += stage.seconds;
@@ -132,9 +133,8 @@ std::string detail::plan_text(std::span<const NDArray> arrays) {
     const Device device = pending[0]->device;
     const auto others = std::ranges::stable_partition(
         pending, [&](const NodePtr& node) { return node->device == device; });
-    ir::Graph graph = Capture(std::span(pending.begin(), others.begin())).graph();
-    const Report report =
-        ReportState::compile(std::move(graph), {}, device, PlanSettings::current());
+    const ir::Graph graph = Capture(std::span(pending.begin(), others.begin())).graph();
+    const Report report = ReportState::compile(graph, {}, device, PlanSettings::current());
     out += heading(report) + describe_kernels(report);
     pending.erase(pending.begin(), others.begin());
   }

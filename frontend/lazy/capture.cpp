@@ -32,13 +32,21 @@ struct PlannedNode {
   const SourceLocation& where;
 };
 
-PlannedNode planned(const Capture::Entry& entry, std::span<const ir::ValueId> inputs) {
+// The result may refer to `moved`.
+PlannedNode planned(const Capture& capture, const Capture::Entry& entry, ir::Attributes& moved) {
   const Node& node = *entry.node;
+  const std::span<const ir::ValueId> inputs = capture.inputs_of(entry);
+  const auto origin = inputs.empty() ? capture.origins.end() : capture.origins.find(inputs[0]);
+  if (origin != capture.origins.end()) {
+    ir::Window window = node.attributes.window();
+    for (std::size_t i = 0; i < window.start.size(); ++i) window.start[i] -= origin->second[i];
+    moved = ir::Attributes::of_window(window);
+  }
   return {entry.is_buffer ? ir::Op::Input : node.op,
           node.dtype,
           node.shape,
           inputs,
-          node.attributes,
+          origin != capture.origins.end() ? moved : node.attributes,
           node.where};
 }
 
@@ -119,8 +127,9 @@ void Capture::append_key(runtime::Key& key) const {
   };
   put_list(outputs);
   put_list(wanted);
+  ir::Attributes moved;
   for (const Entry& entry : entries_) {
-    const auto [op, dtype, shape, inputs, attributes, where] = planned(entry, inputs_of(entry));
+    const auto [op, dtype, shape, inputs, attributes, where] = planned(*this, entry, moved);
     key.push_back(static_cast<std::int64_t>(inputs.size() << 24 | shape.size() << 16 |
                                             static_cast<std::size_t>(dtype) << 8 |
                                             static_cast<std::size_t>(op)));
@@ -141,8 +150,9 @@ void Capture::append_key(runtime::Key& key) const {
 ir::Graph Capture::graph() const {
   ir::Graph graph{{}, outputs, wanted};
   graph.nodes.reserve(entries_.size());
+  ir::Attributes moved;
   for (const Entry& entry : entries_) {
-    const auto [op, dtype, shape, inputs, attributes, where] = planned(entry, inputs_of(entry));
+    const auto [op, dtype, shape, inputs, attributes, where] = planned(*this, entry, moved);
     graph.add({op, dtype, shape, {inputs.begin(), inputs.end()}, attributes, where});
   }
   for (const auto* parameters : {&buffers, &scalars}) {

@@ -2,6 +2,7 @@
 // thread that needs any of them waits, and then usually finds it evaluated.
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -49,6 +50,8 @@ class Capture {
   std::vector<ir::ValueId> wanted;
   std::vector<ir::ValueId> buffers;
   std::vector<ir::ValueId> scalars;
+  // The slices of these buffers count from these coordinates. See origins.hpp.
+  std::map<ir::ValueId, ir::Dims> origins;
 
  private:
   bool try_walk(std::span<const NodePtr> roots);

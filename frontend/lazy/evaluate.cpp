@@ -8,6 +8,7 @@
 
 #include "backends/registry.hpp"
 #include "frontend/lazy/capture.hpp"
+#include "frontend/lazy/origins.hpp"
 #include "frontend/lazy/plan_cache.hpp"
 #include "frontend/lazy/pressure.hpp"
 #include "frontend/lazy/record.hpp"
@@ -111,6 +112,10 @@ std::vector<Binding> bind_buffers(const Capture& capture, const Executable* exec
     // The storage's owners are its node and the binding.
     bindings[i].donated =
         is_reachable[capture.buffers[i]] == 0 && bindings[i].storage.use_count() == 2;
+    const auto origin = capture.origins.find(capture.buffers[i]);
+    if (origin == capture.origins.end()) continue;
+    bindings[i].donated = false;
+    bindings[i].offset = bytes_before(origin->second, *entries[origin->first].node);
   }
   std::atomic_thread_fence(
       std::memory_order_acquire);  // The last other owner has finished reading.
@@ -148,6 +153,7 @@ Advice try_evaluate(std::span<const NodePtr> roots, Terms terms) {
   if (const std::size_t size = terms.may_grow ? size_of_hoarded_values(capture) : 0)
     return {.hoarded = size};
   const Device device = roots[0]->device;
+  capture.origins = find_origins(capture, device);
   std::shared_ptr<const Executable> executable = find_executable(capture, device);
   std::vector<Binding> bindings = bind_buffers(capture, executable.get());
 

@@ -1,6 +1,6 @@
 #include "frontend/lazy/plan_cache.hpp"
 
-#include "frontend/driver/compiler.hpp"
+#include "frontend/driver/reuse.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/immortal.hpp"
 
@@ -31,6 +31,9 @@ std::shared_ptr<const Executable> find_executable(const Capture& capture, Device
   return plans().insert(key, build_executable(capture.graph(), device, settings));
 }
 
-void clear_plans() { plans().clear(); }
+void clear_plans() {
+  plans().clear();
+  clear_families();
+}
 
 }  // namespace lazuli::frontend

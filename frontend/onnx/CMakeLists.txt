@@ -26,6 +26,7 @@ add_library(lazuli_onnx_objects OBJECT
   order.cpp
   origin.cpp
   read.cpp
+  sketch.cpp
   survey.cpp
   tensors.cpp
   tidy.cpp

@@ -132,8 +132,15 @@ Values run_body(const Body& body, Values inputs, const Data& data, const Frame* 
   for (const auto& [name, constant] : body.constants) frame.define(name, {constant});
   for (std::size_t i = 0; i < inputs.size(); ++i)
     frame.define(body.inputs[i], std::move(inputs[i]));
+  const auto show = [&](const Names& names) {
+    for (const std::string& name : names) {
+      if (!name.empty() && outer == nullptr && data.watch) data.watch(name, frame.at(name));
+    }
+  };
+  show(body.inputs);
   for (const Node& node : body.nodes) {
     frame.run(node);
+    show(node.outputs);
     // An array that a variable still holds might be stored.
     for (const std::string& name : node.last_reads) frame.forget(name);
   }

@@ -44,6 +44,8 @@ struct Data {
   Device device = Device::reference();
   // Evaluates one, if they depend on placeholders.
   std::function<NDArray(const NDArray&)> resolve = nullptr;
+  // Told of each input of the model, and each output of its own nodes.
+  std::function<void(const std::string& name, const Value& value)> watch = nullptr;
 
   // Any tensor, with elements that can be read.
   [[nodiscard]] NDArray contents(const Value& value) const;

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "frontend/onnx/interpreter.hpp"
+#include "frontend/onnx/sketch.hpp"
 #include "lazuli/lazuli.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/clearable.hpp"
@@ -12,11 +12,21 @@ namespace lazuli::onnx {
 namespace {
 
 using frontend::Operation;
+using Resized = detail::Resizer::Resized;
 
 // Each read of a value runs all that leads to it, so a loop that asks at every step must not trace.
 constexpr int kMaxReads = 64;
 constexpr std::size_t kMaxGraphs = 256;
 constexpr std::size_t kMaxGraphBytes = std::size_t{48} << 20;
+
+// These are quick to make again.
+constexpr std::size_t kMaxResizedBytes = std::size_t{16} << 20;
+
+struct Shortcut {
+  Sketch sketch;
+  detail::Resizer resizer = {};
+  bool works = false;
+};
 
 struct CachedGraph {
   Graph graph;
@@ -74,7 +84,7 @@ class Model::State {
     const bool records = detail::is_tracing() || std::ranges::any_of(inputs, detail::is_symbolic);
     if (records || !depends_on_data_) {
       try {
-        return find_graph(inputs, records)->graph(inputs, SourceLocation::unknown());
+        return call_graph(inputs, records);
       } catch (const DependsOnData&) {
         depends_on_data_ = true;
       }
@@ -104,16 +114,49 @@ class Model::State {
   const Program program;
 
  private:
-  std::shared_ptr<const CachedGraph> find_graph(const Arrays& inputs, bool may_run_much) {
-    std::vector<bool> decides = [&] {
-      const std::scoped_lock lock(mutex_);
-      return decides_;
-    }();
-    if (auto found = graphs_.find(key(inputs, decides))) return found;
-    auto graph = std::make_shared<const CachedGraph>(trace(inputs, decides, may_run_much));
-    const std::scoped_lock lock(mutex_);
+  Arrays call_graph(const Arrays& inputs, bool records) {
+    std::unique_lock lock(mutex_);
+    std::vector<bool> decides = decides_;
+    const std::shared_ptr<const Shortcut> shortcut = shortcut_;
+    lock.unlock();
+    const runtime::Key shapes = key(inputs, decides);
+    if (auto found = graphs_.find(shapes)) return found->graph(inputs, SourceLocation::unknown());
+    std::optional<Graph> sketch;
+    if (!records && shortcut && shortcut->works) {
+      // Its constants are on one device.
+      runtime::Key placed = shapes;
+      std::ranges::copy(device_of(inputs).name(), std::back_inserter(placed));
+      if (auto found = resized_.find(placed)) return found->call(inputs);
+      sketch = shortcut->sketch.trace(inputs);
+      if (auto made = sketch ? shortcut->resizer.resize(*sketch, device_of(inputs)) : std::nullopt)
+        return resized_.insert(placed, std::make_shared<Resized>(std::move(*made)))->call(inputs);
+    }
+
+    // A model that only ever has one set of shapes needs no sketch.
+    std::optional<Sketch::Survey> survey;
+    if (!records && !sketch && has_traced_.exchange(true) && (!shortcut || shortcut->works))
+      survey.emplace(shortcut ? &shortcut->sketch : nullptr);
+    auto graph = std::make_shared<const CachedGraph>(
+        trace(inputs, decides, records, survey ? &*survey : nullptr));
+    lock.lock();
     for (std::size_t i = 0; i < decides.size(); ++i) decides_[i] = decides_[i] || decides[i];
-    return graphs_.insert(key(inputs, decides_), std::move(graph));
+    decides = decides_;
+    const bool reads_data = std::ranges::count(decides, true) > 0;
+    if (reads_data) shortcut_.reset();
+    lock.unlock();
+    if (!reads_data && sketch) shortcut->resizer.learn(*sketch, graph->graph);
+    if (!reads_data && survey) start_shortcut(std::move(survey->kinds), inputs, graph->graph);
+    return graphs_.insert(key(inputs, decides), std::move(graph))
+        ->graph(inputs, SourceLocation::unknown());
+  }
+
+  void start_shortcut(Sketch::Kinds kinds, const Arrays& inputs, const Graph& whole) {
+    auto shortcut = std::make_shared<Shortcut>(Sketch(program.body, std::move(kinds)));
+    const auto sketch = shortcut->sketch.pays() ? shortcut->sketch.trace(inputs) : std::nullopt;
+    if (sketch) shortcut->resizer.learn(*sketch, whole);
+    shortcut->works = sketch.has_value();
+    const std::scoped_lock lock(mutex_);
+    shortcut_ = std::move(shortcut);
   }
 
   runtime::Key key(const Arrays& inputs, const std::vector<bool>& decides) const {
@@ -151,7 +194,8 @@ class Model::State {
   }
 
   // Marks the inputs whose values it has had to read.
-  Graph trace(const Arrays& inputs, std::vector<bool>& decides, bool may_run_much) const {
+  Graph trace(const Arrays& inputs, std::vector<bool>& decides, bool may_run_much,
+              Sketch::Survey* survey = nullptr) const {
     int reads = 0;
     const auto resolve = [&](const NDArray& x) {
       const Graph work = Graph::of({x});
@@ -170,7 +214,9 @@ class Model::State {
       return value.to(Device::reference());
     };
     const Arrays parameters = placeholders(inputs);
-    const Arrays outputs = record(parameters, {Device::reference(), resolve});
+    Data data{Device::reference(), resolve};
+    if (survey != nullptr) data.watch = std::bind_front(&Sketch::Survey::see, survey);
+    const Arrays outputs = record(parameters, data);
     detail::evaluate_small_constants_below(outputs);
     return {parameters, outputs};
   }
@@ -195,7 +241,15 @@ class Model::State {
   std::vector<bool> decides_;  // For each input: whether some graph is specialised to its values.
   std::atomic<bool> depends_on_data_ = false;
   runtime::Cache<CachedGraph> graphs_{kMaxGraphs, kMaxGraphBytes};
-  runtime::Clearable clearable_{[this] { graphs_.clear(); }};
+  std::atomic<bool> has_traced_ = false;
+  std::shared_ptr<const Shortcut> shortcut_;
+  runtime::Cache<Resized> resized_{kMaxGraphs, kMaxResizedBytes};
+  runtime::Clearable clearable_{[this] {
+    graphs_.clear();
+    resized_.clear();
+    const std::scoped_lock lock(mutex_);
+    shortcut_.reset();
+  }};
 };
 
 const std::vector<TensorInfo>& Model::inputs() const { return state_->program.inputs; }

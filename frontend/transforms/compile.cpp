@@ -5,7 +5,7 @@
 #include <map>
 #include <tuple>
 
-#include "frontend/driver/compiler.hpp"
+#include "frontend/driver/reuse.hpp"
 #include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/lazy/record.hpp"

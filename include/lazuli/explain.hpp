@@ -50,6 +50,7 @@ class Report {
 
   std::vector<KernelReport> kernels;  ///< In the order that they run.
   std::size_t peak_bytes = 0;         ///< What one run allocates.
+  std::string sizes;                  ///< The sizes that the plan serves, in words.
   std::vector<Stage> compile_stages;  ///< In order.
   std::optional<Limits> limits;       ///< If the graph was run.
 

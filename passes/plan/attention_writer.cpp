@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "ir/instr_builder.hpp"
 #include "ir/loop_axes.hpp"
 #include "passes/plan/key_bounds.hpp"
 #include "passes/plan/lower.hpp"
+#include "passes/sizes.hpp"
 #include "passes/strided.hpp"
 
 namespace lazuli::passes {
@@ -90,9 +90,9 @@ class AttentionWriter {
   }
 
   // Whether the shape is that of all the scores. If so, its matrices count towards `queries`.
-  bool holds_scores(const Shape& shape) {
+  bool holds_scores(const Sizes& shape) {
     if (shape.back() != work_.keys || ir::element_count(shape) != rows_ * work_.keys) return false;
-    work_.queries = std::gcd(work_.queries, shape[shape.size() - 2]);
+    work_.queries = ir::common_factor(work_.queries, shape[shape.size() - 2]);
     return true;
   }
 
@@ -153,7 +153,7 @@ class AttentionWriter {
                             &ir::LoopAxis::reduced)) {
       return false;
     }
-    const ir::Dims in_order = ir::strides_in(program, dense, dense.shape);
+    const Sizes in_order = ir::strides_in(program, dense, dense.shape);
     // Whether a product that sees the value through this layout sees it in the order of the tiles.
     const auto is_in_order = [&](const ir::Access& access, const Layout& layout) {
       if (access.offset != layout.offset) return false;
@@ -187,8 +187,8 @@ class AttentionWriter {
   Values weights_;
   std::vector<Strided> readings_;  // How each sink sees its weights, by rows.
   Values row_results_;
-  std::int64_t rows_ = 0;          // Of all scores.
-  std::int64_t stacked_rows_ = 0;  // The depth of the sums over queries.
+  Size rows_ = 0;          // Of all scores.
+  Size stacked_rows_ = 0;  // The depth of the sums over queries.
   ir::Attention work_;
 };
 

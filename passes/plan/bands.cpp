@@ -13,7 +13,7 @@ std::vector<int> count_readers(const ir::Graph& graph, std::span<const ir::Step>
     for (const ir::ValueId id : std::span(step.buffers).first(step.first_written))
       ++readers[ir::strip_reshapes(graph, id)];
   }
-  for (const ir::ValueId output : graph.outputs) ++readers[ir::strip_reshapes(graph, output)];
+  for (const ir::ValueId output : graph.outputs) ++readers[ir::stored_form(graph, output)];
   return readers;
 }
 

@@ -15,7 +15,7 @@ void keep_to_border(const ir::Graph& graph, const ir::Node& update,
       std::ranges::count(window.step, 1) < std::ssize(window.step))
     return;
   // Beside short rows, the border is in nearly every cache line.
-  std::size_t run = itemsize(patch.dtype);
+  ir::Size run = itemsize(patch.dtype);
   for (std::size_t dim = patch.shape.size(); dim-- > 0;) {
     run *= patch.shape[dim];
     if (patch.shape[dim] < update.shape[dim]) break;
@@ -32,7 +32,7 @@ void keep_to_border(const ir::Graph& graph, const ir::Node& update,
     return;
   std::vector<ir::Step> sides;
   for (std::size_t axis = 0; const std::int64_t dim : ir::axis_origins(rest, update.shape)) {
-    const auto add_side = [&](std::int64_t start, std::int64_t end) {
+    const auto add_side = [&](ir::Size start, ir::Size end) {
       if (start == end) return;
       ir::LoopProgram side = rest;
       ir::narrow_axis(side, axis, start, end - start);

@@ -125,15 +125,16 @@ class BoundsWriter {
   std::optional<ir::KeyBounds> write(InstrId masked) {
     const Condition is_hidden = hidden(masked);
     if (!is_hidden || !moves_along(scores_.axes.size() - 1)) return std::nullopt;
-    ir::Layout rows{0, scores_.extents(), ir::Dims(scores_.axes.size(), 0)};
+    ir::Layout rows{0, scores_.extents(), ir::Sizes(scores_.axes.size(), 0)};
     rows.shape.back() = 1;
     ir::Dims kept{std::ssize(scores_.axes) - 1};
-    for (std::int64_t axis = kept[0], stride = 2; axis-- > 0;) {
+    ir::Size stride = 2;
+    for (std::int64_t axis = kept[0]; axis-- > 0;) {
       if (!moves_along(axis)) continue;
       kept.insert(kept.begin(), axis);
       rows.strides[axis] = std::exchange(stride, stride * rows.shape[axis]);
     }
-    ir::Dims along_keys(scores_.axes.size(), 0);
+    ir::Sizes along_keys(scores_.axes.size(), 0);
     along_keys.back() = 1;
     for (const int end : {0, 1}) {
       const InstrId key = builder_.add(

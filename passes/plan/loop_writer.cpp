@@ -49,7 +49,7 @@ class LoopWriter {
     ir::Access& added = program_.accesses.emplace_back(buffer, index.offset);
     const Affine current = domain.refreshed(index);
     for (std::size_t axis = 0; axis < domain.rank(); ++axis) {
-      const std::int64_t stride = current.coefficients[axis];
+      const Size stride = current.coefficients[axis];
       if (!domain.is_fold(axis)) {
         added.strides.push_back(stride);
       } else if (stride != 0) {
@@ -81,7 +81,7 @@ class LoopWriter {
         return builder.add({Instr::Kind::Lookup, node.dtype, {}, args, lookup(node, use.source)});
       case ir::OpClass::Reduce: {
         if (use.is_fold) {
-          const int steps = access(ir::kNoValue, {0, ir::Dims(body_.domain().rank(), 0)});
+          const int steps = access(ir::kNoValue, {0, Sizes(body_.domain().rank(), 0)});
           program_.accesses[steps].fold_extent = ir::reduced_count(graph_, node);
           return builder.add({Instr::Kind::Fold, node.dtype, node.op, args, steps});
         }

@@ -1,7 +1,9 @@
 #include "passes/plan/lower.hpp"
 
 #include <algorithm>
+#include <map>
 
+#include "ir/key.hpp"
 #include "passes/joint_kernels.hpp"
 #include "passes/kernel_body.hpp"
 #include "passes/plan/attention_writer.hpp"
@@ -17,7 +19,7 @@ using ir::Node;
 using ir::ValueId;
 
 // Where to store a root that nothing else in the kernel asks for.
-std::optional<Affine> place_sibling(const Domain& domain, std::int64_t size) {
+std::optional<Affine> place_sibling(const Domain& domain, Size size) {
   if (size == domain.positions(domain.origin())) return domain.origin();
   if (!domain.has_rows()) return std::nullopt;
   if (size == domain.size() / domain.row_length()) return domain.row_number();
@@ -123,6 +125,21 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
   return steps;
 }
 
+void share_equal_work(const Graph& graph, std::vector<ir::Step>& steps) {
+  std::map<std::vector<std::int64_t>, ir::SharedWork> known;
+  for (ir::Step& step : steps) {
+    if (ir::may_fail(step.work)) continue;  // Its error names its own line.
+    std::vector<std::int64_t> key{static_cast<std::int64_t>(step.first_written)};
+    ir::append_key(key, *step.work.get());
+    for (const ValueId id : step.buffers) {
+      const Node& node = graph[ir::strip_reshapes(graph, id)];
+      ir::append_key(key, node.dtype);
+      ir::append_key(key, is_number(node.op));
+    }
+    step.work = known.try_emplace(std::move(key), step.work).first->second;
+  }
+}
+
 }  // namespace
 
 bool is_sort_of_values(const Graph& graph, const Node& root) {
@@ -181,6 +198,7 @@ std::vector<ir::Step> lower(const Graph& graph, const ir::Thresholds& thresholds
       steps.push_back(std::move(step));
     }
   }
+  share_equal_work(graph, steps);
   return steps;
 }
 

@@ -10,7 +10,7 @@
 
 namespace lazuli::passes {
 
-// The steps of every kernel, in order.
+// The steps of every kernel, in order. Those with equal work share it.
 std::vector<ir::Step> lower(const ir::Graph& graph, const ir::Thresholds& thresholds);
 
 // The step that stores all of these ascending values, if loops and contractions compute them and

@@ -1,9 +1,10 @@
 #include "passes/plan/make_plan.hpp"
 
 #include <algorithm>
+#include <map>
 
-#include "ir/verify_plan.hpp"
 #include "passes/plan/bands.hpp"
+#include "passes/plan/growth.hpp"
 #include "passes/plan/lower.hpp"
 #include "passes/plan/plan_memory.hpp"
 #include "passes/strided.hpp"
@@ -23,22 +24,28 @@ bool is_fused_product(const ir::Graph& graph, const std::vector<ir::ValueId>& ro
 
 }  // namespace
 
-ir::Plan make_plan(ir::Graph graph, const ir::Target& target, bool forms_bands) {
+ir::Plan make_plan(ir::Graph graph, std::vector<ir::Step> steps, const ir::Target& target,
+                   bool forms_bands) {
   ir::Plan plan;
   plan.graph = std::move(graph);
   if (forms_bands) {
-    form_product_bands(plan, lower(plan.graph, target.thresholds), target);
+    form_product_bands(plan, std::move(steps), target);
     form_loop_bands(plan, target);
   } else {
-    plan.set_steps(lower(plan.graph, target.thresholds));
+    plan.set_steps(std::move(steps));
   }
+  std::map<const ir::Work*, ir::Choice> chosen;
   for (ir::Step& step : plan.steps) {
-    step.choice = (step.tile ? target.choose_for_tile(step.tile->work) : target.choose(step.work))
-                      .value_or(ir::Choice{});
+    const ir::Work& work = step.running_work();
+    const auto [choice, is_new] = chosen.try_emplace(&work);
+    if (is_new)
+      choice->second =
+          (step.tile ? target.choose_for_tile(work) : target.choose(work)).value_or(ir::Choice{});
+    step.choice = choice->second;
   }
   target.revise_choices(plan.steps);
   plan_memory(plan, target.largest_buffer());
-  if (const auto fault = ir::check_plan(plan)) internal_error(cat("in the plan, ", *fault));
+  mark_growth(plan);
   return plan;
 }
 

@@ -8,8 +8,9 @@
 
 namespace lazuli::passes {
 
-// Lowers each kernel to steps, forms bands, chooses how each step runs, and places the buffers.
-ir::Plan make_plan(ir::Graph graph, const ir::Target& target, bool forms_bands);
+// Forms bands of the steps that `lower` gave, chooses how each runs, and places the buffers.
+ir::Plan make_plan(ir::Graph graph, std::vector<ir::Step> steps, const ir::Target& target,
+                   bool forms_bands);
 
 // The backend that the target would choose for each kernel of a graph, which need not be legal yet.
 std::vector<std::string_view> kernel_backends(const ir::Graph& graph, const ir::Target& target);

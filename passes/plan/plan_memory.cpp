@@ -56,15 +56,6 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
       [](const ir::Exchange&) { return false; });
 }
 
-// On a bad index, or on ranks that disagree.
-bool may_fail(const Step& step) {
-  return ir::match<bool>(
-      step.work, [](const ir::LoopProgram& program) { return program.has_lookup(); },
-      [](const ir::Contraction&) { return false; }, [](const ir::FusedProduct&) { return false; },
-      [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
-      [](const ir::Exchange&) { return true; });
-}
-
 // First fit.
 class Arena {
  public:
@@ -137,11 +128,11 @@ class MemoryPlanner {
 
   void find_lifetimes() {
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
-      if (may_fail(plan_.steps[step])) last_check_ = step;
+      if (ir::may_fail(plan_.steps[step].work)) last_check_ = step;
     }
     for (const auto* list : {&graph_.outputs, &graph_.wanted}) {
       for (const ValueId id : *list) {
-        if (id != ir::kNoValue) values_[ir::strip_reshapes(graph_, id)].escapes = true;
+        if (id != ir::kNoValue) values_[ir::stored_form(graph_, id)].escapes = true;
       }
     }
     for (ir::Band& band : plan_.bands) {
@@ -238,7 +229,12 @@ class MemoryPlanner {
     if (values_[id].tenancy >= 0) return tenancies_[values_[id].tenancy].slot;
     if (node.is_stored()) return plan_.add_result({});  // It is empty.
     if (is_leaf(node.op)) return plan_.add_leaf(id);
-    return node.op == ir::Op::Reshape ? plan_.slots[node.inputs[0]] : Slot{};
+    const ValueId stored = ir::stored_form(graph_, id);
+    // Only the cache itself may be handed out as its turned buffer, and no reshape of it.
+    return stored != id &&
+                   (node.op == ir::Op::Transpose || ir::stored_form(graph_, stored) == stored)
+               ? plan_.slots[stored]
+               : Slot{};
   }
 
   ir::Plan& plan_;

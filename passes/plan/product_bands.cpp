@@ -96,7 +96,7 @@ class BandFinder {
       corners.strides.back() *= has_rows ? rows : 0;
       layout = {layout.offset, ir::part(layout.shape, batch, batch + 2),
                 ir::part(layout.strides, batch, batch + 2)};
-      if (has_rows) layout.shape[0] = std::min(layout.shape[0], rows);
+      if (has_rows) layout.shape[0] = ir::least(layout.shape[0], rows);
       const int buffer = static_cast<int>(tile.parts.size());
       check_locality(step.buffers[buffer], corners, layout);
       tile.parts.push_back({buffer, std::move(corners)});

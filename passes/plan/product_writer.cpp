@@ -137,7 +137,7 @@ class EpilogueWriter {
   Loop loop_;
   LoopProgram program_;
   ir::InstrBuilder builder_{program_};
-  ir::Dims in_order_;  // The strides at which a product is read where it is made.
+  ir::Sizes in_order_;  // The strides at which a product is read where it is made.
   std::vector<InstrId> copies_;
   std::map<ValueId, InstrId> finished_;
   bool fits_ = true;

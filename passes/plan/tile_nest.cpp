@@ -280,7 +280,7 @@ std::optional<TileNest::Needs> TileNest::needs(const Shape& block) const {
       const bool is_inner =
           std::ranges::count(member.windows, static_cast<int>(i), &Window::access) > 0;
       std::int64_t& most = runs[{access.buffer, is_inner}];
-      most = std::max(most, ir::ceil_div(tile.reach(access), run_length(tile, access)));
+      most = ir::greatest(most, ir::ceil_div(tile.reach(access), run_length(tile, access)));
     }
     for (const auto& [buffer, count] : runs)
       (buffer.second ? needs.inner_runs : needs.outer_runs) += static_cast<double>(count);

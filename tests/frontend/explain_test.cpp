@@ -163,9 +163,9 @@ TEST_F(Explain, CheckNamesAPlantedWrongKernel) {
   const auto [device, bindings] = detail::GraphState::of(graph)->bind({noise(1, {9, 9})});
   const Report right = explain(graph);
   ir::Plan plan = detail::ReportState::of(right).executable->plan();
-  std::vector<std::unique_ptr<runtime::Kernel>> kernels;
+  runtime::Kernels kernels;
   for (const ir::Step& step : plan.steps) {
-    ir::LoopProgram program = std::get<ir::LoopProgram>(step.work);
+    ir::LoopProgram program = *ir::loop_in(step.work);
     for (ir::Instr& instr : program.instrs) {
       if (instr.op == ir::Op::Sub) instr.op = ir::Op::Add;
     }
@@ -191,7 +191,7 @@ TEST_F(Explain, TheDumpVariableWritesFilesThatRun) {
   for (const char* name : {"00-recorded.dot", "plan.txt", "plan.svg", "kernel0.ll", "kernel0.s"}) {
     EXPECT_GT(std::filesystem::file_size(plan / name), 0U) << name;
   }
-  EXPECT_TRUE(holds(Graph::load(plan / "18-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
+  EXPECT_TRUE(holds(Graph::load(plan / "20-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
 }
 
 TEST_F(Explain, TheProfilerWritesAChromeTrace) {

@@ -43,7 +43,9 @@ TEST_F(PlanVerifier, RefusesToOverwriteAValueThatIsReadLater) {
 }
 
 TEST_F(PlanVerifier, RefusesAnAccessPastTheEndOfABuffer) {
-  ++std::get<LoopProgram>(plan.steps[3].work).accesses[0].offset;
+  LoopProgram moved = *loop_in(plan.steps[3].work);
+  moved.accesses[0].offset += 1;
+  plan.steps[3].work = moved;
   EXPECT_EQ(fault(), "step 3: it leaves a buffer");
 }
 

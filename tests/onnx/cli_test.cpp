@@ -28,6 +28,18 @@ TEST_F(OnnxCommand, EveryCommandTakesAModel) {
   EXPECT_EQ(out, "output_0 = [2. 5.]\n");
 }
 
+TEST_F(OnnxCommand, BenchAndExplainTakeARangeOfSizes) {
+  EXPECT_EQ(lazuli("bench m.onnx --dim n=2:40 --json --seconds 0"), 0);
+  EXPECT_TRUE(has(out, "\"sizes\": 39,"));
+  EXPECT_TRUE(has(out, "\"plans\": 1,"));
+  EXPECT_TRUE(has(out, "\"p99_us\""));
+  EXPECT_EQ(lazuli("explain m.onnx --dim n=1:40 --no-run"), 0);
+  EXPECT_TRUE(has(out, "serves: 2 to 40 on axis 0 of %x"));
+  expect_refused("check m.onnx --dim n=1:4", 2, {"only bench and explain"});
+  expect_refused("bench m.onnx --dim n=4:1", 2, {"1 to 100000 sizes"});
+  expect_refused("bench m.onnx --dim n=1:4 --dim m=1:5", 2, {"one length"});
+}
+
 TEST_F(OnnxCommand, BadInputIsRefusedWithItsCause) {
   expect_refused("run m.onnx --input x=x.npy", 1, {"\"y\" is missing", "y: float32 of shape (n,)"});
   expect_refused("dump m.onnx --dim m=2", 1, {"no dimension \"m\""});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <random>
@@ -16,7 +17,7 @@ class ProgramBuilder {
   using Values = std::vector<NDArray>;
 
   explicit ProgramBuilder(std::uint64_t seed)
-      : random_(seed), max_size_(chance(0.03) ? 200000 : 6000) {}
+      : random_(seed), data_(seed), max_size_(chance(0.03) ? 200000 : 6000) {}
 
   int between(std::int64_t low, std::int64_t high) {
     return static_cast<int>(low + static_cast<std::int64_t>(random_() % (high - low + 1)));
@@ -67,16 +68,17 @@ class ProgramBuilder {
   // NaN, the infinities, -0, and very large and very small numbers.
   enum class Specials : std::uint8_t { None, Sometimes };
 
-  Id add_input(const Shape& shape, DType dtype, Specials specials = Specials::Sometimes) {
+  Id add_input(Shape shape, DType dtype, Specials specials = Specials::Sometimes) {
+    std::ranges::replace(shape, stretched_.first, stretched_.second);
     const NDArray zeros = lz::zeros(shape);
     if (zeros.size() > 4 * max_size_) throw Error("too large");
     Doubles values(zeros.size());
     const bool has_specials = specials == Specials::Sometimes && chance(0.2);
     const double unit = is_floating(dtype) ? 0.25 : 1;
     for (double& value : values) {
-      value = between(-12, 12) * unit;
-      if (has_specials && chance(0.04))
-        value = any_of<double>({kNan, kInf, -kInf, -0.0, 1e30, 1e-40});
+      constexpr std::array kSpecials{kNan, kInf, -kInf, -0.0, 1e30, 1e-40};
+      value = (static_cast<double>(data_() % 25) - 12) * unit;
+      if (has_specials && data_() % 25 == 0) value = kSpecials[data_() % kSpecials.size()];
     }
     return append(nullptr, evaluated(array(values, shape).astype(dtype)), {});
   }
@@ -179,6 +181,8 @@ class ProgramBuilder {
   }
 
   std::mt19937_64 random_;
+  std::mt19937_64 data_;  // Apart, so that no choice depends on how many elements came before it.
+  std::pair<std::int64_t, std::int64_t> stretched_{-1, -1};  // An extent, and what it becomes.
   std::int64_t max_size_;
   RandomProgram program_;
   Values arrays_;

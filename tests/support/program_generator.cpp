@@ -15,7 +15,10 @@ using Binary = NDArray (*)(Operand, Operand);
 
 class Generator : PatternBuilder {
  public:
-  explicit Generator(std::uint64_t seed) : PatternBuilder(seed) {}
+  explicit Generator(std::uint64_t seed, std::int64_t extent = -1, std::int64_t size = -1)
+      : PatternBuilder(seed) {
+    stretched_ = {extent, size};
+  }
 
   RandomProgram run() {
     add_input(random_shape(), random_dtype());
@@ -406,6 +409,26 @@ class Generator : PatternBuilder {
 RandomProgram RandomProgram::generate(std::uint64_t seed) {
   const SettingsGuard reference(Device::reference());
   return Generator(seed).run();
+}
+
+RandomProgram RandomProgram::generate(std::uint64_t seed, std::int64_t size) {
+  const SettingsGuard reference(Device::reference());
+  // Each seed is asked for several times in a row.
+  thread_local std::pair<std::uint64_t, std::int64_t> chosen{0, -1};
+  if (chosen.first != seed) {
+    Longs extents;
+    for (const Value& value : generate(seed).values) {
+      if (value.compute) continue;
+      std::ranges::copy_if(value.expected.shape(), std::back_inserter(extents),
+                           [](std::int64_t extent) { return extent > 1; });
+    }
+    chosen = {seed, extents.empty() ? -1 : extents[seed / 6 % extents.size()]};
+  }
+  try {
+    return Generator(seed, chosen.second, size).run();
+  } catch (const Error&) {  // Its first input has become too large.
+    return generate(seed);
+  }
 }
 
 }  // namespace lazuli::testing

@@ -8,7 +8,9 @@
 namespace lazuli::testing {
 
 void PatternBuilder::pattern(Id x) {
-  switch (between(0, 14)) {
+  switch (between(0, 16)) {
+    case 16: return special_convolution();
+    case 15: return decoder_step();
     case 11:
     case 12: return stages();
     case 13: return nested_reductions();
@@ -62,6 +64,29 @@ void PatternBuilder::two_products() {
       },
       {scores, mask}, true);
   add([=](const Values& v) { return matmul(clip(v[weights], -8, 8), v[w]); }, {weights, w}, true);
+}
+
+// For `caches` and `heads`: keys that grow, and are repeated for each head of their group.
+void PatternBuilder::decoder_step() {
+  const auto dtype = any_of<DType>({DType::Float32, DType::Float64});
+  const std::int64_t shared = between(2, 3), group = between(1, 3), more = between(1, 2);
+  const Id past = finite_input({shared, between(5, 15), 16}, dtype);
+  const Id key = finite_input({shared, more, 16}, dtype);
+  const Id query = finite_input({arrays_[past].shape(0) * group, more, 16}, dtype);
+  const Id cache =
+      add([=](const Values& v) { return concatenate({v[past], v[key]}, 1); }, {past, key});
+  // With the repeats first, the heads of a group are not neighbours.
+  const int axis = chance(0.8) ? 1 : 0;
+  const bool scales = chance(0.5);
+  add(
+      [=](const Values& v) {
+        Shape shape = v[cache].shape();
+        shape.insert(shape.begin() + axis, group);
+        const NDArray repeated = broadcast_to(expand_dims(v[cache], axis), shape);
+        const NDArray keys = swapaxes(reshape(repeated, {-1, shape[2], shape[3]}), 1, 2);
+        return matmul(v[query], scales ? keys * 2 : keys);
+      },
+      {query}, true);
 }
 
 // For `activations`, post-ops and generated epilogues.

@@ -15,6 +15,7 @@ class PatternBuilder : protected ProgramBuilder {
  private:
   Id finite_input(const Shape& shape, DType dtype);
   void two_products();
+  void decoder_step();
   void activated_product();
   void masked_attention();
   void fused_products();

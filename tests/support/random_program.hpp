@@ -21,6 +21,9 @@ struct RandomProgram {
   };
 
   static RandomProgram generate(std::uint64_t seed);
+  // The same choices, but with this size in place of one extent of the inputs, wherever that
+  // occurs.
+  static RandomProgram generate(std::uint64_t seed, std::int64_t size);
 
   // Fresh buffers on the default device.
   [[nodiscard]] std::vector<NDArray> make_inputs() const;

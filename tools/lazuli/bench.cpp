@@ -1,11 +1,12 @@
-// `lazuli bench`: the first result, compile time by stage, and the steady state.
+// `lazuli bench`: the first result, compile time by stage, the steady state, and new sizes.
 #include <algorithm>
 #include <chrono>
 #include <iomanip>
 #include <nlohmann/json.hpp>
+#include <random>
 #include <sstream>
 
-#include "commands.hpp"
+#include "ranges.hpp"
 
 namespace cli {
 namespace {
@@ -30,10 +31,17 @@ Arrays with_images_in(Arrays arrays, const lz::Axes& order) {
 // As in PyTorch, results then have that layout too.
 void store_channels_last(Job& job) {
   const lz::Axes last{0, 2, 3, 1};
-  for (lz::NDArray& x : job.inputs)
-    x = x.to(lz::Device::reference());  // So that the JIT stays cold.
-  job.inputs = with_images_in(job.inputs, last);
-  for (lz::NDArray& x : job.inputs) x = x.to(lz::default_device());
+  const auto stored = [last](Arrays inputs) {
+    for (lz::NDArray& x : inputs) x = x.to(lz::Device::reference());  // So that the JIT stays cold.
+    inputs = with_images_in(inputs, last);
+    for (lz::NDArray& x : inputs) x = x.to(lz::default_device());
+    return inputs;
+  };
+  job.inputs = stored(job.inputs);
+  job.other_inputs = [stored, load = job.other_inputs](const Options& options,
+                                                       MissingInput missing) {
+    return stored(load(options, missing));
+  };
   job.call = lz::compile([call = job.call, last](const Arrays& inputs) {
     return with_images_in(call(with_images_in(inputs, {0, 3, 1, 2})), last);
   });
@@ -79,9 +87,31 @@ void sample(const Job& job, double seconds, std::vector<double>& times) {
   }
 }
 
-double median(std::vector<double> values) {
+double percentile(std::vector<double> values, std::size_t percent) {
   std::ranges::sort(values);
-  return values[values.size() / 2];
+  return values[values.size() * percent / 100];
+}
+
+double median(const std::vector<double>& values) { return percentile(values, 50); }
+
+// Calls the model at each size of the ranges, in a random order, and at once again.
+Json first_pass(Job job, const Options& options) {
+  std::vector<Options> steps = steps_of(options);
+  std::ranges::shuffle(steps, std::mt19937(steps.size()));
+  const auto plans = lz::stats().plans_built;
+  std::vector<double> first, again;
+  for (const Options& step : steps) {
+    job.inputs = job.other_inputs(step, MissingInput::IsRandom);
+    lz::synchronize();
+    first.push_back(timed_call(job) * 1e6);
+    again.push_back(timed_call(job) * 1e6);
+  }
+  return {{"sizes", steps.size()},
+          {"plans", lz::stats().plans_built - plans},
+          {"median_us", median(first)},
+          {"p99_us", percentile(first, 99)},
+          {"repeated_median_us", median(again)},
+          {"repeated_p99_us", percentile(again, 99)}};
 }
 
 // The kernels alone, by the device's own clock if it has one.
@@ -109,6 +139,13 @@ std::string as_text(const Json& result) {
       << "  in kernels  " << result["kernels_us"].get<double>() << " us\n"
       << "kernels       " << result["kernels"] << "\npeak memory   " << result["peak_bytes"]
       << " bytes\n";
+  if (!result.contains("first_pass")) return out.str();
+  const Json& pass = result["first_pass"];
+  out << "first pass    " << pass["sizes"] << " sizes, with " << pass["plans"] << " more plans\n"
+      << "  median      " << pass["median_us"].get<double>() << " us, and "
+      << pass["repeated_median_us"].get<double>() << " us when repeated\n"
+      << "  99th pct.   " << pass["p99_us"].get<double>() << " us, and "
+      << pass["repeated_p99_us"].get<double>() << " us when repeated\n";
   return out.str();
 }
 
@@ -120,6 +157,7 @@ Outcome bench(const Options& options) {
   if (options.channels_last) store_channels_last(job);
   lz::synchronize();
   Json result = first_result(job);
+  if (options.steps > 0) result["first_pass"] = first_pass(job, options);
 
   // The two take turns, so that the machine's noise falls on both.
   const bool fuses = lz::fusion_enabled();

@@ -2,6 +2,8 @@
 
 #include <lazuli/detail/file.hpp>
 
+#include "ranges.hpp"
+
 namespace cli {
 namespace {
 
@@ -69,11 +71,16 @@ Outcome dump(const Options& options) {
 }
 
 Outcome explain(const Options& options) {
-  const auto [graph, inputs] =
-      open_job(options, options.no_run ? MissingInput::IsAPlaceholder : MissingInput::IsRandom)
-          .graph();
-  const lz::Report report =
-      options.no_run ? lz::explain(graph) : lz::explain(graph, inputs, kNowhere);
+  const MissingInput missing =
+      options.no_run ? MissingInput::IsAPlaceholder : MissingInput::IsRandom;
+  const Job job = open_job(options, missing);
+  const auto [graph, inputs] = job.graph();
+  lz::Report report = options.no_run ? lz::explain(graph) : lz::explain(graph, inputs, kNowhere);
+  // The last step has the report's own sizes.
+  for (const Options& step : steps_of(options))
+    report.sizes = lz::explain(job.graph_for(job.other_inputs(step, missing)).graph).sizes;
+  if (options.steps == 0 && !options.dimensions.empty())
+    report.sizes += "; to try others, give --dim NAME=FIRST:LAST";
   if (!options.html.empty()) lz::detail::save_text("explain", options.html, report.html());
   return {options.json ? report.json() : options.html.empty() ? report.text() : ""};
 }

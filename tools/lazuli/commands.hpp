@@ -14,10 +14,17 @@ using Arrays = std::vector<lz::NDArray>;
 
 inline constexpr lz::SourceLocation kNowhere = lz::SourceLocation::unknown();
 
+struct NamedSize {
+  std::string name;
+  std::int64_t size = 0;  // The last, if it is a range.
+  bool is_range = false;
+};
+
 struct Options {
   std::filesystem::path file;
   std::vector<std::string> inputs;  // Each is NAME=FILE.npy.
-  std::vector<std::pair<std::string, std::int64_t>> dimensions;
+  std::vector<NamedSize> dimensions;
+  std::int64_t steps = 0;  // Of the ranges among them.
   std::filesystem::path output_dir;
   std::filesystem::path output;
   std::filesystem::path html;
@@ -53,7 +60,11 @@ struct BoundGraph {
 struct Job {
   Arrays inputs;
   std::function<Arrays(const Arrays&)> call;
-  std::function<BoundGraph()> graph;  // A model's is for these inputs, and may not take them all.
+  std::function<Arrays(const Options&, MissingInput)> other_inputs;
+  // A model's is for the inputs, and may not take them all.
+  std::function<BoundGraph(const Arrays&)> graph_for;
+
+  [[nodiscard]] BoundGraph graph() const { return graph_for(inputs); }
 };
 
 Job open_job(const Options& options, MissingInput missing);

@@ -92,7 +92,7 @@ Sizes bind_dimensions(const std::vector<Input>& inputs, const Options& options,
       if (given.contains(input.name)) sizes[name] = given.at(input.name).shape(axis);
     }
   }
-  for (const auto& [name, size] : options.dimensions) {
+  for (const auto& [name, size, is_range] : options.dimensions) {
     if (!sizes.contains(name))
       throw lz::Error("there is no dimension \"" + name + "\"; " + list_of(inputs));
     sizes[name] = size;

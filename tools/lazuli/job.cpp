@@ -14,16 +14,16 @@ Job open_graph(const Options& options, MissingInput missing) {
     const lz::GraphNode node = graph.node(position);
     declared.push_back(input_like(node.name, node.dtype, node.shape));
   }
-  const Arrays inputs = load_inputs(declared, options, missing);
-  return {inputs, [graph](const Arrays& given) { return graph(given, kNowhere); },
-          [graph, inputs] { return BoundGraph{graph, inputs}; }};
+  const auto load = std::bind_front(load_inputs, declared);
+  return {load(options, missing), [graph](const Arrays& given) { return graph(given, kNowhere); },
+          load, [graph](const Arrays& given) { return BoundGraph{graph, given}; }};
 }
 
 #if LAZULI_WITH_ONNX
 Job open_model(const Options& options, MissingInput missing) {
   const lz::onnx::Model model = lz::onnx::load(options.file, kNowhere);
-  const Arrays inputs = load_inputs(model.inputs(), options, missing);
-  const auto specialise = [model, inputs] {
+  const auto load = std::bind_front(load_inputs, model.inputs());
+  const auto specialise = [model](const Arrays& inputs) {
     BoundGraph bound{model.graph(inputs, kNowhere), {}};
     for (const std::size_t position : bound.graph.inputs()) {
       const auto named =
@@ -32,7 +32,8 @@ Job open_model(const Options& options, MissingInput missing) {
     }
     return bound;
   };
-  return {inputs, [model](const Arrays& given) { return model(given, kNowhere); }, specialise};
+  return {load(options, missing), [model](const Arrays& given) { return model(given, kNowhere); },
+          load, specialise};
 }
 #else
 Job open_model(const Options& /*options*/, MissingInput /*missing*/) {

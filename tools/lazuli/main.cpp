@@ -5,6 +5,7 @@
 
 #include "commands.hpp"
 #include "progress.hpp"
+#include "ranges.hpp"
 
 namespace cli {
 namespace {
@@ -127,11 +128,20 @@ class Program {
         ->allow_extra_args(false)
         ->check(has_name);
     if (name != "run") {
+      const bool takes_ranges = name == "bench" || name == "explain";
+      const auto add = [this, takes_ranges](const std::vector<std::string>& given) {
+        try {
+          for (const std::string& text : given) add_dimension(options_, text);
+        } catch (const std::invalid_argument& error) {
+          throw CLI::ValidationError("--dim", error.what());
+        }
+        if (options_.steps > 0 && !takes_ranges)
+          throw CLI::ValidationError("--dim", "only bench and explain take a range");
+      };
       command
-          ->add_option("--dim", options_.dimensions,
-                       "A model's named dimension, in inputs that are not given; by default 1")
-          ->type_name("NAME=SIZE")
-          ->delimiter('=')
+          ->add_option_function<std::vector<std::string>>(
+              "--dim", add, "A model's named dimension, in inputs that are not given; by default 1")
+          ->type_name(takes_ranges ? "NAME=SIZE|NAME=FIRST:LAST" : "NAME=SIZE")
           ->allow_extra_args(false);
     }
     command->add_flag("--no-fusion", no_fusion_, "Give each op a kernel of its own");

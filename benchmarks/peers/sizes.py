@@ -1,0 +1,147 @@
+"""Work whose size changes with every call. Each figure is from the first pass over the sizes.
+
+One call comes before the pass, for every engine, so that loading and packing weights is left out.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import decoder
+import llama_cpp
+import numpy as np
+import serving
+from engines import THREADS
+from models import MODELS
+from report import milliseconds, print_head, print_row
+from workers import Options, Worker, check, least, start, start_all, write_model
+
+LONGEST = 320
+TURN = 8  # The sizes that an engine runs before the next has its turn.
+PROMPT_TOKENS = 128
+REQUESTS = 800
+
+
+class Pass:
+    """Each engine's microseconds for each size, when it is new and when it is repeated."""
+
+    def __init__(self, workers: list[Worker]) -> None:
+        self.workers = workers
+        self.new: list[list[float]] = [[] for _ in workers]
+        self.repeated: list[list[float]] = [[] for _ in workers]
+        self.resident: list[float] = []  # lazuli's, after each turn.
+
+    def take_turn(self, commands: list[tuple[str, str]]) -> None:
+        for worker, new, repeated in zip(self.workers, self.new, self.repeated, strict=True):
+            answers = worker.ask_each([command for pair in commands for command in pair])
+            new += answers[0::2]
+            repeated += answers[1::2]
+        self.resident.append(self.workers[0].mebibytes("VmRSS"))
+
+    def print(self, title: str) -> None:
+        head = ("New, ms", "Repeated, ms", "New / repeated", "The median of that", "Peak MiB")
+        print_head(title, *head)
+        means = least(self.workers, [statistics.mean(times) for times in self.new])
+        peaks = least(self.workers, [worker.mebibytes("VmHWM") for worker in self.workers])
+        for worker, new, repeated in zip(self.workers, self.new, self.repeated, strict=True):
+            if statistics.mean(new) != means[worker.engine]:
+                continue
+            times = (milliseconds(statistics.mean(each)) for each in (new, repeated))
+            ratios = (sum(new) / sum(repeated), np.median(np.divide(new, repeated)))
+            peak = f"{peaks[worker.engine]:.0f}"
+            print_row(worker.engine, *times, *(f"{ratio:.3f}" for ratio in ratios), peak)
+        ours, half = means.pop("lazuli"), self.resident[len(self.resident) // 2]
+        print(
+            f"\nBest peer / lazuli: {min(means.values()) / ours:.2f}. lazuli built "
+            f"{self.workers[0].ask('ask plans'):.0f} plans, and had {half:.0f} MiB resident half "
+            f"way and {self.resident[-1]:.0f} at the end."
+        )
+
+
+def lengths(args: Options) -> None:
+    model = MODELS["minilm"]
+    tokens = model.inputs(model, 1, LONGEST)
+    whole = {name: np.resize(x, (1, LONGEST + 1)) for name, x in tokens.items()}
+    write_model(model.onnx_file(), whole, args.folder)
+    order = random.Random(args.seed).sample(range(1, LONGEST + 1), LONGEST)
+    with ExitStack() as stack:
+        times = Pass(start_all(["ORT", "OpenVINO"], args, stack))
+        for worker in times.workers:
+            worker.ask("any_length minilm")
+        for first in range(0, LONGEST, TURN):
+            times.take_turn([(f"cut {n}", f"cut {n}") for n in order[first : first + TURN]])
+            times.workers[1].ask("save 0")
+            expected = [np.load(args.folder / "output_0.npy")]
+            times.workers[0].ask("save 0")
+            check("lazuli", expected, args.folder)
+        times.print(f"MiniLM at lengths 1 to {LONGEST}")
+
+
+def tokens(args: Options) -> None:
+    write_model(decoder.onnx_file(), {"prompt": decoder.prompt()}, args.folder)
+    with ExitStack() as stack:
+        times = Pass(start_all(["ORT"], args, stack))
+        for worker in times.workers:
+            worker.ask("decoder smollm2")
+        for _ in range(LONGEST // TURN):
+            times.take_turn([("step drop", "step keep")] * TURN)
+        written = []
+        for worker in times.workers:
+            worker.ask("save 0")
+            written.append(np.load(args.folder / "output_0.npy"))
+        if any(not np.array_equal(own, written[0]) for own in written):
+            sys.exit("the engines wrote different tokens")
+        times.print(f"SmolLM2-135M from ONNX, {LONGEST} tokens")
+        print(f"All wrote the same {len(written[0])} tokens.")
+
+
+def chat(args: Options) -> None:
+    """Each round is a new process."""
+    from huggingface_hub import hf_hub_download
+
+    with open(hf_hub_download(decoder.REPOSITORY, "config.json"), "rb") as file:
+        config = json.load(file)
+    width = config["hidden_size"] // config["num_attention_heads"]
+    settings = (width, config["rope_theta"], config["rms_norm_eps"], -1, LONGEST, 0, 0)
+    weights = hf_hub_download(decoder.REPOSITORY, "model.safetensors")
+    prompt = " ".join(map(str, np.resize(decoder.prompt(), PROMPT_TOKENS)))
+    variables = os.environ | {"LAZULI_THREADS": str(THREADS), "LAZULI_CACHE_DIR": str(args.folder)}
+    rounds = []
+    for _ in range(args.rounds):
+        command = [args.chat, weights, *map(str, settings)]
+        said = subprocess.check_output(command, input=prompt, text=True, env=variables)
+        ours = map(float, said.split()[-2:])
+        rounds.append([*ours, *llama_cpp.tokens_a_second(PROMPT_TOKENS, LONGEST)])
+    print_head("`./dev chat`, tokens a second", "lazuli", "llama.cpp", "lazuli / llama.cpp")
+    names = (f"A prompt of {PROMPT_TOKENS}", f"Generating {LONGEST}")
+    for name, rates in zip(names, np.median(rounds, 0).reshape(2, 2).T, strict=True):
+        print_row(name, *(f"{rate:.0f}" for rate in rates), f"{rates[0] / rates[1]:.2f}")
+
+
+def server(args: Options) -> None:
+    """Each round has new processes, so that every length is new."""
+    np.savez(args.folder / "server.npz", **serving.make_arrays(REQUESTS, args.seed))
+    rounds: dict[str, list[tuple[float, ...]]] = {"PyTorch": [], "lazuli": []}
+    for _ in range(args.rounds):
+        for engine, figures in rounds.items():
+            with ExitStack() as stack:
+                rate = REQUESTS / start(engine, args, stack).ask("serve all") * 1e6
+            figures.append((rate, *np.percentile(np.load(args.folder / "times.npy"), [50, 99])))
+            if engine == "PyTorch":
+                expected = [np.load(args.folder / "output_0.npy")]
+        check("lazuli", expected, args.folder)
+    head = ("Requests a second", "Median, ms", "99th percentile, ms")
+    print_head(f"A server with {serving.CLIENTS} threads", *head)
+    medians = {engine: np.median(figures, 0) for engine, figures in rounds.items()}
+    for engine, (rate, *times) in medians.items():
+        print_row(engine, f"{rate:.0f}", *map(milliseconds, times))
+    print(f"\nlazuli / PyTorch: {medians['lazuli'][0] / medians['PyTorch'][0]:.2f}")
+
+
+PARTS = {"lengths": lengths, "tokens": tokens, "chat": chat, "server": server}
