@@ -71,12 +71,12 @@ struct Step {
   int kernel = 0;
   SharedWork work;
   // What it reads, and then what it writes. A contraction reads a, b and its post-ops' operands.
-  std::vector<ValueId> buffers;
+  detail::SmallVector<ValueId, 8> buffers;
   std::size_t first_written = 0;
   // It copies one buffer to another, so there is nothing to do if they share memory.
   bool is_copy = false;
-  std::optional<Tile> tile = std::nullopt;  // In a band, this is what runs.
-  Choice choice = {};                       // How it runs.
+  std::shared_ptr<const Tile> tile = nullptr;  // In a band, this is what runs.
+  Choice choice = {};                          // How it runs.
   bool copies_head = false;  // It copies what its result grows from, unless that is there already.
 
   [[nodiscard]] const Work& running_work() const { return tile ? tile->work : *work.get(); }

@@ -158,7 +158,7 @@ bool is_in_place(const Plan& plan, ValueId read, ValueId written) {
 
 Fault check_step(const Plan& plan, const Step& step, const Band* band, Memory& memory) {
   if (step.choice.method.backend.empty()) return "it has no backend";
-  if (step.tile.has_value() != (band != nullptr)) return "only a step of a band has a tile";
+  if ((step.tile != nullptr) != (band != nullptr)) return "only a step of a band has a tile";
   if (!std::visit(BoundsChecker(plan.graph, step), *step.work.get())) return "it leaves a buffer";
   for (const ValueId id : reads_of(step)) {
     if (!memory.holds(id)) return cat("it reads %", id, ", which is not in memory then");

@@ -116,7 +116,15 @@ class Merger {
       return merged.traffic < apart && cycles_of(merged) != ir::Target::kNever &&
              cycles_of(merged) < cycles_of(summary_of(earlier)) + cycles_of(summary_of(later));
     }
-    return merged.traffic < apart || (!merged.reduces && merged.accesses <= kMaxUnrelatedAccesses);
+    return merged.traffic < apart || (!merged.reduces && merged.accesses <= kMaxUnrelatedAccesses &&
+                                      !may_join_product(earlier) && !may_join_product(later));
+  }
+
+  // As a cast of narrow weights does, which then need not be stored at all.
+  bool may_join_product(int number) {
+    const std::vector<ValueId>& roots = kernels_[number].roots;
+    return target_.fuses_products() && roots.size() == 1 &&
+           graph_[roots[0]].boundary == Boundary::Operand && kernels_.readers(roots[0]).size() == 1;
   }
 
   std::optional<int> try_merge(int earlier, int later) {

@@ -65,7 +65,7 @@ std::vector<Interval> BandRunner::run(std::span<const Buffers> buffers,
   const auto run_steps = [&](std::int64_t point, int worker, bool once, const auto& wait_for_turn) {
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       const int number = band_.first + static_cast<int>(i);
-      const ir::Tile& tile = plan_.steps[number].tile.value();
+      const ir::Tile& tile = *plan_.steps[number].tile;
       if (tile.runs_once != once) continue;
       if (tile.runs_in_order && !wait_for_turn()) return;
       const Clock::time_point before = Clock::now();
@@ -75,7 +75,7 @@ std::vector<Interval> BandRunner::run(std::span<const Buffers> buffers,
   };
   const auto at_once = [] { return true; };
   run_steps(0, 0, true, at_once);
-  if (plan_.steps[band_.last].tile.value().runs_in_order) {
+  if (plan_.steps[band_.last].tile->runs_in_order) {
     parallel_in_order(ir::element_count(items_), threads_,
                       [&](std::int64_t item, int worker, const std::function<bool()>& wait) {
                         for (const std::int64_t point : tiles_of(item))

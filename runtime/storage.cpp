@@ -29,28 +29,33 @@ Storage::Storage(std::size_t bytes, Accelerator* place)
     : Storage(bytes, place, Scope::current_account()) {}
 
 Storage::Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account)
-    : bytes_(bytes), account_(std::move(account)) {
+    : bytes_(bytes), account_(std::move(account)), place_(place) {
   Account::require_room(account_.get(), bytes);
   own_ = Block(bytes, place, account_ ? account_->room() - bytes : SIZE_MAX);
   Account::charge(account_.get(), bytes);
 }
 
 Storage::Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner)
-    : bytes_(bytes.size()), own_(Block::borrow(bytes.data())), owner_(std::move(owner)) {
+    : bytes_(bytes.size()),
+      is_borrowed_(true),
+      own_(Block::borrow(bytes.data())),
+      owner_(std::move(owner)) {
   borrowed_bytes += freed_bytes();
 }
 
 Storage::Storage(std::shared_ptr<Storage> turned, ir::Turn turn)
     : bytes_(turned->bytes_),
       account_(turned->account_),
-      own_(bytes_),
       turned_(std::move(turned)),
       turn_(turn),
       state_(State::Turned) {}
 
 // Each array in a reserve is charged in full, so no limit depends on whether they share it.
 Storage::Storage(std::size_t bytes, std::shared_ptr<Reserve> reserve)
-    : bytes_(bytes), account_(Scope::current_account()), reserve_(std::move(reserve)) {
+    : bytes_(bytes),
+      account_(Scope::current_account()),
+      place_(reserve->block.place()),
+      reserve_(std::move(reserve)) {
   Account::charge(account_.get(), bytes);
 }
 
@@ -79,7 +84,11 @@ Storage::Longer Storage::longer(std::size_t bytes, ir::Turn turn) {
   const bool spares = (has_grown || turn != ir::Turn()) && may_pack();
   const std::size_t capacity = spares ? bytes + bytes / 2 : bytes;
   Account::require_room(Scope::current_account().get(), bytes);
-  return {within(std::make_shared<Reserve>(Block(capacity, place()), capacity, bytes))};
+  Longer moved{within(std::make_shared<Reserve>(Block(capacity, place()), capacity, bytes))};
+  // The plan would first have to put turned elements in order.
+  moved.has_head = head && turn != ir::Turn();
+  if (moved.has_head) std::copy_n(head->block_.data(), head->bytes_, moved.storage->data());
+  return moved;
 }
 
 Storage::~Storage() {
@@ -137,6 +146,7 @@ std::shared_ptr<const Storage> Storage::packed(KeyView key, bool at_once,
     stand_in_key_ = found->first;
     stand_in_ = std::move(pack);
     state_ = State::Released;
+    is_unpacked_weight_ = false;
     block_.discard(bytes_);
     Account::refund(account_.get(), bytes_);
   }
@@ -174,13 +184,14 @@ void Storage::clear_packs() {
 }
 
 void Storage::mark_as_weight() {
-  if (place() == nullptr && !is_borrowed() && !reserve_ && state_ == State::Kept)
-    state_ = State::Weight;
+  if (place() != nullptr || is_borrowed() || reserve_ || state_ != State::Kept) return;
+  state_ = State::Weight;
+  is_unpacked_weight_ = true;
 }
 
 void Storage::mark_as_lost() {
-  if (state_ == State::Released || state_ == State::Turned)
-    return;  // Nothing has touched it, or it would be restored.
+  // Nothing has touched those, or they would be restored.
+  if (state_ == State::Released || state_ == State::Turned) return;
   forget_packs();
   state_ = State::Lost;
 }
@@ -196,12 +207,13 @@ void Storage::restore() const {
   refuse_if_lost();
   if (state_ == State::Turned) {
     const std::size_t run = turn_.run_bytes, length = bytes_ / run / turn_.outer;
+    own_ = Block(bytes_);
     const std::byte* from = turned_->data();
     for (std::size_t i = 0; i < length; ++i) {
       for (std::size_t outer = 0; outer < turn_.outer; ++outer, from += run)
         std::copy_n(from, run, block_.data() + (outer * length + i) * run);
     }
-    // Its share of the account passes from the one to the other, so a read cannot fail.
+    // Its share of the account passes from the one to the other, so no limit refuses a read.
     turned_->state_ = State::Released;
     turned_.reset();
     state_.store(State::Kept, std::memory_order_release);

@@ -32,7 +32,7 @@ class Storage : public std::enable_shared_from_this<Storage> {
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
-  [[nodiscard]] Accelerator* place() const { return block_.place(); }
+  [[nodiscard]] Accelerator* place() const { return place_; }
   [[nodiscard]] const Block& block() const {
     keep_contents();
     return block_;
@@ -42,7 +42,7 @@ class Storage : public std::enable_shared_from_this<Storage> {
   [[nodiscard]] std::span<const std::byte> contents() const { return {data(), bytes_}; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
-  [[nodiscard]] bool is_borrowed() const { return block_.is_borrowed(); }
+  [[nodiscard]] bool is_borrowed() const { return is_borrowed_; }
 
   // The bytes of all buffers, and of borrowed memory whose owner one of them keeps alive.
   static std::size_t held_bytes();
@@ -100,11 +100,16 @@ class Storage : public std::enable_shared_from_this<Storage> {
   [[nodiscard]] bool is_weight() const {
     return state_ == State::Weight || state_ == State::Released;
   }
+  // Whether it is a weight that was read in another way before it had a pack.
+  [[nodiscard]] bool is_kept_weight() const { return is_unpacked_weight_ && !is_weight(); }
   void keep_contents() const {
     if (state_.load(std::memory_order_acquire) != State::Kept) restore_for_good();
   }
-  // Its contents may be missing.
-  [[nodiscard]] const Block& block_as_it_is() const { return block_; }
+  // A weight's contents may be missing.
+  [[nodiscard]] const Block& block_as_it_is() const {
+    if (state_.load(std::memory_order_acquire) == State::Turned) restore_for_good();
+    return block_;
+  }
 
  private:
   static constexpr std::size_t kMaxPacks = 64;
@@ -128,7 +133,9 @@ class Storage : public std::enable_shared_from_this<Storage> {
 
   std::size_t bytes_;
   std::shared_ptr<Account> account_;
-  Block own_;
+  Accelerator* place_ = nullptr;
+  bool is_borrowed_ = false;
+  mutable Block own_;  // Empty while it is turned, or lies in a reserve.
   std::shared_ptr<Reserve> reserve_;
   const Block& block_ = reserve_ ? reserve_->block : own_;
   mutable std::shared_ptr<Storage> turned_;  // While that is its state. Nothing else has it.
@@ -139,6 +146,7 @@ class Storage : public std::enable_shared_from_this<Storage> {
   std::vector<std::pair<Key, std::shared_ptr<const Storage>>> packs_;
   Pack stand_in_;  // While it is released.
   Key stand_in_key_;
+  std::atomic<bool> is_unpacked_weight_{false};
   std::atomic<int> loans_{0};
   std::atomic<bool> is_listed_{false};  // Among the storages that have had a pack.
 };

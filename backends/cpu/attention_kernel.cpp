@@ -15,6 +15,8 @@ namespace {
 
 // With this few queries, copying the keys and values would take longer than using them.
 constexpr std::int64_t kFewQueries = 4;
+// They are then read from memory, and asked for this far ahead.
+constexpr std::int64_t kValuesAhead = 24;
 constexpr std::int64_t kSlabKeys = 512;
 // A sum over queries is cut into parts until there are this many to share out.
 constexpr std::int64_t kEnoughTasks = 8;
@@ -150,10 +152,13 @@ class Sink {
     const std::int64_t slab = even_share(keys.count, kSlabKeys, 1);
     for (std::int64_t done = 0; done < keys.count; done += slab) {
       const Strips part = values.from(0, keys.first + done);
-      multiplier_.multiply({weights.data + done * geometry_.bytes, weights.row_stride,
-                            geometry_.bytes, std::min(slab, keys.count - done)},
-                           queries.count, part, width.count, {sums, pitch_}, done > 0,
-                           {part, part.from(0, slab).data, part.depth_stride, queries.count});
+      multiplier_.multiply(
+          {weights.data + done * geometry_.bytes, weights.row_stride, geometry_.bytes,
+           std::min(slab, keys.count - done)},
+          queries.count, part, width.count, {sums, pitch_}, done > 0,
+          geometry_.work.queries <= kFewQueries
+              ? Lookahead::next_slab(part, kValuesAhead)
+              : Lookahead(part, part.from(0, slab).data, part.depth_stride, queries.count));
     }
     finish(buffers, matrix, queries, sums, scratch.own);
   }
@@ -223,6 +228,13 @@ std::int64_t queries_together(const ir::Attention& work) {
                                             kTallestBlock));
 }
 
+// With few queries it waits for the keys and values, as long as it would work on this many.
+double cycles_of(const ir::Attention& work) {
+  constexpr double kQueriesOfWaiting = 8;
+  return ir::operation_count(work) / 16 *
+         std::max(kQueriesOfWaiting / static_cast<double>(work.queries), 1.0);
+}
+
 class AttentionKernel final : public runtime::Kernel {
  public:
   AttentionKernel(ir::Attention work, const CodeGenerator& generator, int threads)
@@ -235,7 +247,7 @@ class AttentionKernel final : public runtime::Kernel {
         parts_(sums_over_queries(work_) ? std::min(groups_, ir::ceil_div(kEnoughTasks, stacks_))
                                         : groups_),
         threads_(static_cast<int>(std::min<std::int64_t>(
-            runtime::threads_for(ir::operation_count(work_) / 16, threads), stacks_ * parts_))),
+            runtime::threads_for(cycles_of(work_), threads), stacks_ * parts_))),
         pitch_(padded_row_bytes(work_.keys, work_.dtype)),
         alignment_(strip_width(BlockKind::Outer, work_.dtype, generator.vector_bytes())),
         tiles_(rooms_.own.reserve(tile_count(work_) * geometry_.rows * pitch_)),

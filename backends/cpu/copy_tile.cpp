@@ -73,14 +73,18 @@ void copy_elements(StridedTile to, StridedTile from, std::int64_t rows, std::int
   }
 }
 
-// Exchanges the upper half of each group of lanes in `a` with the lower half of that in `b`.
-template <int Lanes>
+// Exchanges each odd piece of this many bytes in `a` with the even piece before it in `b`.
+template <int Piece>
 [[gnu::always_inline]] inline void exchange(Vector& a, Vector& b) {
   const Vector x = a, y = b;
-  if constexpr (Lanes == 1) {
+  if constexpr (Piece == 2) {
+    using Pairs = std::uint32_t __attribute__((vector_size(sizeof(Vector))));
+    a = (Vector)(((Pairs)x & 0xFFFF) | (Pairs)y << 16);
+    b = (Vector)((Pairs)x >> 16 | ((Pairs)y & 0xFFFF0000));
+  } else if constexpr (Piece == 4) {
     a = __builtin_shufflevector(x, y, 0, 8, 2, 10, 4, 12, 6, 14);
     b = __builtin_shufflevector(x, y, 1, 9, 3, 11, 5, 13, 7, 15);
-  } else if constexpr (Lanes == 2) {
+  } else if constexpr (Piece == 8) {
     a = __builtin_shufflevector(x, y, 0, 1, 8, 9, 4, 5, 12, 13);
     b = __builtin_shufflevector(x, y, 2, 3, 10, 11, 6, 7, 14, 15);
   } else {
@@ -89,14 +93,14 @@ template <int Lanes>
   }
 }
 
-template <std::int64_t Bytes, int Lanes = Bytes / 4>
+template <std::int64_t Bytes, int Piece = Bytes>
 [[gnu::always_inline]] inline void transpose(std::array<Vector, sizeof(Vector) / Bytes>& square) {
-  constexpr std::size_t kDistance = Lanes * 4 / Bytes;
-#pragma GCC unroll 8
+  constexpr std::size_t kDistance = Piece / Bytes;
+#pragma GCC unroll 16
   for (std::size_t i = 0; i < square.size(); ++i) {
-    if ((i & kDistance) == 0) exchange<Lanes>(square[i], square[i | kDistance]);
+    if ((i & kDistance) == 0) exchange<Piece>(square[i], square[i | kDistance]);
   }
-  if constexpr (Lanes < 4) transpose<Bytes, 2 * Lanes>(square);
+  if constexpr (2 * Piece < sizeof(Vector)) transpose<Bytes, 2 * Piece>(square);
 }
 
 template <std::int64_t Bytes>
@@ -115,11 +119,11 @@ template <std::int64_t Bytes>
       for (std::int64_t i = 0; i < kSide && top * Bytes % 64 == 0; ++i)
         __builtin_prefetch(at<Bytes>(from, row, column + ahead + i), 0, 2);
       std::array<Vector, kSide> square;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (std::int64_t i = 0; i < kSide; ++i)
         std::memcpy(&square[i], at<Bytes>(from, row, column + i), sizeof(Vector));
       transpose<Bytes>(square);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (std::int64_t i = 0; i < kSide; ++i)
         std::memcpy(at<Bytes>(to, row + i, column), &square[i], sizeof(Vector));
     }
@@ -132,7 +136,11 @@ template <std::int64_t Bytes>
 void turn_squares(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns,
                   std::int64_t bytes) {
   to.column_stride = from.row_stride = 1;  // As they are, but the compiler should know.
-  bytes == 4 ? turn_squares<4>(to, from, rows, columns) : turn_squares<8>(to, from, rows, columns);
+  switch (bytes) {
+    case 2: turn_squares<2>(to, from, rows, columns); break;
+    case 4: turn_squares<4>(to, from, rows, columns); break;
+    default: turn_squares<8>(to, from, rows, columns); break;
+  }
 }
 
 template <std::int64_t Bytes>
@@ -142,11 +150,11 @@ template <std::int64_t Bytes>
   for (std::int64_t left = 0; left < columns; left += kSide) {
     const std::int64_t column = std::min(left, columns - kSide);
     std::array<Vector, kSide> square;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (std::int64_t i = 0; i < kSide; ++i)
       std::memcpy(&square[i], at<Bytes>(from, 0, column + i), sizeof(Vector));
     transpose<Bytes>(square);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (std::int64_t i = 0; i < kSide; ++i) {
       if (i < rows) std::memcpy(at<Bytes>(to, i, column), &square[i], sizeof(Vector));
     }
@@ -173,7 +181,7 @@ void copy_transposed(StridedTile to, StridedTile from, std::int64_t rows, std::i
   }
   // Columns that are a little too short, and lie together, are loaded with the start of the next.
   std::int64_t done = 0;
-  if (2 * rows > kSide && from.column_stride == rows && columns > kSide) {
+  if (Bytes >= 4 && 2 * rows > kSide && from.column_stride == rows && columns > kSide) {
     done = columns - 1;
     turn_low_squares(to, from, rows, done, Bytes);
   }
@@ -183,7 +191,7 @@ void copy_transposed(StridedTile to, StridedTile from, std::int64_t rows, std::i
 
 template <std::int64_t Bytes>
 void copy(StridedTile to, StridedTile from, std::int64_t rows, std::int64_t columns) {
-  if constexpr (Bytes >= 4) {
+  if constexpr (Bytes >= 2) {
     if (to.row_stride == 1 && from.column_stride == 1 && to.column_stride != 1)
       swap_axes(to, from, rows, columns);
     if (to.column_stride == 1 && from.row_stride == 1 && from.column_stride != 1) {

@@ -18,7 +18,7 @@ constexpr std::int64_t kTransposedRows = 48;
 // Smaller weights stay in the cache, where their layout hardly matters.
 constexpr std::size_t kSmallestKept = std::size_t{16} << 10;
 // Larger ones get a second copy only if they have so few rows that reading them is much of the
-// work.
+// work, and never if they are a loaded model's.
 constexpr std::size_t kLargestSecondCopy = std::size_t{32} << 20;
 constexpr std::int64_t kManyRows = 96;
 constexpr std::int64_t kPieceRows = 12;
@@ -259,8 +259,7 @@ class ProductKernel final : public runtime::Kernel {
       const runtime::Buffer& buffer = buffers[form_.rights[i].buffer];
       // Each call must give the same bits, so a route with other sums is taken always or never.
       if (buffer.storage == nullptr || (!keeps_bits_ && !buffer.is_constant) ||
-          (weights.bytes() > kLargestSecondCopy && form_.rows() >= kManyRows &&
-           !buffer.storage->is_weight())) {
+          (weights.bytes() > kLargestSecondCopy && !deserves_large_copy(*buffer.storage))) {
         continue;
       }
       kept.push_back(weights.kept(buffers, buffer.is_constant));
@@ -292,6 +291,9 @@ class ProductKernel final : public runtime::Kernel {
   }
 
  private:
+  [[nodiscard]] bool deserves_large_copy(const runtime::Storage& storage) const {
+    return storage.is_weight() || (form_.rows() < kManyRows && !storage.is_kept_weight());
+  }
   [[nodiscard]] const RoutedProduct& latest() const { return was_packed_ ? *packed_ : plain_; }
 
   ir::FusedProduct product_;

@@ -113,7 +113,7 @@ class RoutePlanner {
     const double work =
         is_computed ? program_operations(*side.factor->program) / real(2 * lanes_) : 0;
     if (side.runs_along_depth() == along_depth) return work + real(bytes_of(as)) / 16;
-    return work + (bytes_of(side.stored) >= 4 ? real(bytes_of(as)) / 10 : 1.5);
+    return work + (bytes_of(side.stored) >= (is_computed ? 4 : 2) ? real(bytes_of(as)) / 10 : 1.5);
   }
 
   [[nodiscard]] double block_cycles(std::int64_t rows, std::int64_t columns) const {

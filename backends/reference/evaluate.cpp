@@ -29,10 +29,11 @@ void for_each_point(const Shape& shape, Visit visit) {
 }
 
 // The row-major position of a point, which may have been broadcast from `shape`.
-std::int64_t position(const Shape& shape, const Point& point) {
+std::int64_t position(const auto& shape, const Point& point) {
   std::int64_t result = 0;
   for (std::size_t i = 0; i < shape.size(); ++i) {
-    result = result * shape[i] + (shape[i] == 1 ? 0 : point[point.size() - shape.size() + i]);
+    const std::int64_t extent = shape[i];
+    result = result * extent + (extent == 1 ? 0 : point[point.size() - shape.size() + i]);
   }
   return result;
 }
@@ -65,8 +66,11 @@ class Evaluator {
       each_fiber();
     } else if (class_of(node_.op) == ir::OpClass::Scatter) {
       scatter();
+    } else if (node_.op == Op::Reshape) {
+      std::memcpy(result_, operands_[0], node_.bytes());
     } else {
-      for_each_point(node_.shape, [&](const Point& point) { write(point, element(point)); });
+      std::int64_t next = 0;
+      for_each_point(node_.shape, [&](const Point& point) { write_at(next++, element(point)); });
     }
   }
 
@@ -93,7 +97,6 @@ class Evaluator {
   [[nodiscard]] Bits element(const Point& point) const {
     switch (node_.op) {
       case Op::Iota: return ir::encode(position(node_.shape, point), node_.dtype);
-      case Op::Reshape: return read_at(0, position(node_.shape, point));
       case Op::Broadcast: return read(0, point);
       case Op::Slice: return read(0, in_window(point, node_.attributes.window()));
       case Op::Transpose: {

@@ -11,8 +11,8 @@ using ir::ValueId;
 // Runs every node in order. Its buffers are the graph's leaves and outputs.
 class Interpreter final : public runtime::Kernel {
  public:
-  Interpreter(ir::Graph graph, std::vector<ValueId> buffers)
-      : graph_(std::move(graph)), buffers_(std::move(buffers)) {}
+  Interpreter(ir::Graph graph, std::span<const ValueId> buffers)
+      : graph_(std::move(graph)), buffers_(buffers.begin(), buffers.end()) {}
 
   void run(std::span<const runtime::Buffer> buffers,
            const runtime::Block& /*scratch*/) const override {

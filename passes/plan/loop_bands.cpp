@@ -170,11 +170,12 @@ class LoopBander {
     if (extra >= saved) return false;
 
     for (std::size_t i = 0; i < tiles.size(); ++i)
-      plan_.steps[members[i]].tile = std::move(tiles[i]);
+      plan_.steps[members[i]].tile = std::make_shared<ir::Tile>(std::move(tiles[i]));
     // A scatter's copy of its base lies between it and its producers.
     if (Step& base = plan_.steps[members.back() - 1]; !base.tile) {
-      base.tile = ir::Tile{base.work, {}, true};
-      for (int i = 0; i < std::ssize(base.buffers); ++i) base.tile->parts.push_back({i, {}});
+      ir::Tile whole{base.work, {}, true};
+      for (int i = 0; i < std::ssize(base.buffers); ++i) whole.parts.push_back({i, {}});
+      base.tile = std::make_shared<ir::Tile>(std::move(whole));
     }
     cut.band.first = members.front();
     cut.band.last = members.back();

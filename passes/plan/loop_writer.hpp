@@ -21,7 +21,7 @@ struct Loop {
   std::vector<ir::ValueId> buffers;
   std::size_t first_written = 0;
 
-  ir::Step as_step() && { return {0, std::move(program), std::move(buffers), first_written}; }
+  ir::Step as_step() && { return {0, std::move(program), buffers, first_written}; }
 };
 
 Loop write_loop(const ir::Graph& graph, const KernelBody& body,

@@ -228,7 +228,7 @@ class Bander {
     if (!band.private_values.contains(steps_[first].buffers.back())) return first;
 
     const std::size_t end = members.rbegin()->first + 1;
-    for (auto& [i, tile] : members) steps_[i].tile = std::move(tile);
+    for (auto& [i, tile] : members) steps_[i].tile = std::make_shared<Tile>(std::move(tile));
     std::stable_partition(steps_.begin() + first, steps_.begin() + end,
                           [](const Step& step) { return !step.tile; });
     band.first = static_cast<int>(end - members.size());

@@ -197,7 +197,7 @@ std::optional<LoopProgram> ProductWriter::epilogue(Values products, Values resul
 
 ir::Step ProductWriter::step(ir::Work work) const {
   ir::Step step{0, std::move(work), values_.read, values_.read.size()};
-  step.buffers.insert(step.buffers.end(), roots_.begin(), roots_.end());
+  std::ranges::copy(roots_, std::back_inserter(step.buffers));
   return step;
 }
 
