@@ -82,7 +82,8 @@ struct BlockCall {
   std::int64_t adds = 0;  // Whether the sums are added to c, or replace it.
 
   // With each step along the depth, the cache is asked for a little more of what is needed next:
-  // of the next block's rows of a, and of this run of memory.
+  // of the next block's rows of a, and of this run of memory. Dot asks for each of its columns,
+  // as far on as this is from b.
   const std::byte* ahead = nullptr;
   std::int64_t ahead_stride = 0;
 };

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <bit>
+#include <cstring>
 
 #include "ir/message.hpp"
 
@@ -11,6 +12,9 @@ namespace {
 
 // A right operand up to this size stays in the first-level cache.
 constexpr std::int64_t kNearBytes = 16 << 10;
+// How dot products ask for their columns: short ones several blocks ahead, and a stream in bytes.
+constexpr std::int64_t kShortColumnBytes = 512, kShortBlocksAhead = 6;
+constexpr std::int64_t kStreamBytesAhead = 1024, kShortestStreamBytes = 8192;
 
 template <class T>
 void add_rows(Sums to, Sums from, std::int64_t rows, std::int64_t columns) {
@@ -64,6 +68,31 @@ void Multiplier::run_in_pairs(BlockCall call) const {
   blocks_[kTallestBlock][1](&call);
 }
 
+// Columns that follow each other without a gap are one run of memory. A block takes a column from
+// each quarter of that, since memory gives four long streams faster than four short ones.
+std::int64_t Multiplier::pass_in_streams(BlockCall call, std::int64_t columns) const {
+  const std::int64_t length = columns / strip_, step = call.b_stride;
+  if (length * step < kShortestStreamBytes) return 0;
+  const Sums result{call.c, call.c_row_stride};
+  std::array<std::byte, kTallestBlock * kWidest * sizeof(double)> sums;
+  call.c = sums.data();
+  call.c_row_stride = strip_ * element_bytes_;
+  call.b_stride *= length;
+  call.last_columns = strip_;
+  for (std::int64_t i = 0; i < length; ++i, call.b += step) {
+    call.ahead = call.b + kStreamBytesAhead;
+    blocks_[call.rows][1](&call);
+    const std::byte* sum = sums.data();
+    for (std::int64_t row = 0; row < call.rows; ++row) {
+      for (std::int64_t stream = 0; stream < strip_; ++stream, sum += element_bytes_) {
+        std::byte* place = result.from(row, (stream * length + i) * element_bytes_).data;
+        element_bytes_ == 4 ? std::memcpy(place, sum, 4) : std::memcpy(place, sum, 8);
+      }
+    }
+  }
+  return length * strip_;
+}
+
 inline void Multiplier::pass_along(BlockCall& call, const Strips& b, std::int64_t columns,
                                    std::int64_t distance) const {
   const std::array<BlockFunction, kWidest + 1>& blocks = blocks_[call.rows];
@@ -106,6 +135,17 @@ void Multiplier::multiply(const LeftRows& a, std::int64_t rows, const Strips& b,
                  .adds = adds,
                  .ahead = b.data,
                  .ahead_stride = ahead.stride};
+  if (set_.kind == BlockKind::Dot) {
+    const std::int64_t column_bytes = a.depth * bytes_of(set_.b_dtype);
+    ahead = {};
+    ahead.distance = b.strip_stride * (column_bytes <= kShortColumnBytes ? kShortBlocksAhead : 1);
+    if (rows <= tallest_ && !adds && b.column_stride == column_bytes) {
+      const std::int64_t done = pass_in_streams(call, columns);
+      call.c += done * element_bytes_;
+      pass_along(call, b.from(done / strip_, 0), columns - done, ahead.distance);
+      return;
+    }
+  }
   const bool goes_down =
       columns <= strip_ || a.runs * a.depth * columns * element_bytes_ <= kNearBytes;
   for (std::int64_t row = 0; row < rows; row += call.blocks * call.rows) {

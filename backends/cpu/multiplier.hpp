@@ -115,6 +115,8 @@ class Multiplier {
   static constexpr int kWidest = 4;
 
   void run_in_pairs(BlockCall call) const;
+  // For Dot. Returns how many of the first columns it has done.
+  std::int64_t pass_in_streams(BlockCall call, std::int64_t columns) const;
   // Calls the blocks along the columns, for the rows that `call` has.
   void pass_along(BlockCall& call, const Strips& b, std::int64_t columns,
                   std::int64_t distance) const;

@@ -158,23 +158,29 @@ class RoutePlanner {
   void choose_tiles() {
     const std::int64_t room = core_cache_bytes() / 4, rights = std::ssize(form_.rights);
     const std::int64_t slab_bytes = route_.slabs.size * bytes_of(route_.blocks.b_dtype);
-    const std::int64_t most_columns = std::min(
-        room / rights / slab_bytes, is_streamed() ? 4 * kMostTileColumns : kMostTileColumns);
+    // One block of rows reads each column once, so none has to stay in the cache.
+    const bool reads_once = is_dot() && route_.right == RightPlace::InPlace && form_.rows() <= 2;
+    const std::int64_t most_columns =
+        reads_once ? kMostTileColumns
+                   : std::min(room / rights / slab_bytes,
+                              is_streamed() ? 4 * kMostTileColumns : kMostTileColumns);
     const std::int64_t columns = even_share(form_.columns(), most_columns, strip_);
     const std::int64_t row_bytes =
         bytes_of(dtype_) * std::max(rights * columns, route_.copies_left ? route_.slabs.size : 1);
     const std::int64_t rows =
         even_share(form_.rows(), (route_.right == RightPlace::Panels ? 2 : 1) * room / row_bytes,
                    kTallestBlock);
-    // With few rows the blocks wait for memory, of which each core fetches about 12 bytes in a
+    // With few rows the blocks wait for memory, of which each core fetches about 6 bytes in a
     // cycle.
     const double waiting =
-        real(rights * form_.columns() * form_.depth() * bytes_of(route_.blocks.b_dtype)) / 12;
+        real(rights * form_.columns() * form_.depth() * bytes_of(route_.blocks.b_dtype)) / 6;
     route_.threads =
         runtime::threads_for(std::max(total_cycles(rows, columns, 1), waiting), machine_.threads);
     route_.cycles = HUGE_VAL;
+    // And memory gives long runs fastest.
+    const int most_across = reads_once ? route_.threads : 4 * route_.threads - 3;
     for (std::int64_t down = 1; down <= 4 * route_.threads - 3; down += (down + 1) / 2) {
-      for (std::int64_t across = 1; across <= 4 * route_.threads - 3; across += (across + 1) / 2) {
+      for (std::int64_t across = 1; across <= most_across; across += (across + 1) / 2) {
         const std::int64_t width = even_share(form_.columns(), columns / across, strip_);
         const std::int64_t height =
             route_.is_triangular ? width : even_share(form_.rows(), rows / down, kTallestBlock);

@@ -155,28 +155,6 @@ class BlockEmitter {
     return sums;
   }
 
-  // Asks for later columns, at the rate that these are read. Columns that follow each other without
-  // a gap are asked for in the order of their addresses, in which memory gives them fastest.
-  auto column_fetcher(Value* first, Value* stride) {
-    constexpr std::size_t kBytesAhead = 8192, kShortColumn = 512, kBlocksAhead = 6;
-    const auto size = [&](std::size_t bytes) { return builder_.getInt64(bytes); };
-    const std::size_t element = itemsize(set_.b_dtype);
-    Value* column = builder_.CreateMul(number(offsetof(BlockCall, depth)), size(element));
-    Value* is_dense = builder_.CreateICmpEQ(stride, column);
-    Value* block = builder_.CreateMul(stride, size(width_));
-    Value* blocks = builder_.CreateSelect(builder_.CreateICmpULE(column, size(kShortColumn)),
-                                          size(kBlocksAhead), size(1));
-    Value* start =
-        moved(first, builder_.CreateSelect(is_dense, builder_.CreateAdd(block, size(kBytesAhead)),
-                                           builder_.CreateMul(block, blocks)));
-    Value* gap = builder_.CreateSelect(is_dense, size(vector_bytes(set_.b_dtype)), stride);
-    Value* rate = builder_.CreateSelect(is_dense, size(width_ * element), size(element));
-    return [this, start, gap, rate](Value* k) {
-      Value* address = moved(start, builder_.CreateMul(k, rate));
-      for (int i = 0; i < width_; ++i, address = moved(address, gap)) builder_.prefetch(address);
-    };
-  }
-
   // Gives one short vector for each row.
   Pack sum_along_lanes(Value* first_row) {
     Value* b_stride = number(offsetof(BlockCall, b_stride));
@@ -184,12 +162,15 @@ class BlockEmitter {
     const Pack columns =
         map([&](Value* offset) { return moved(pointer(offsetof(BlockCall, b)), offset); },
             offsets(b_stride, width_, offsetof(BlockCall, last_columns)));
-    const auto fetch = column_fetcher(columns[0], b_stride);
+    Value* distance = builder_.CreatePtrDiff(
+        builder_.getInt8Ty(), pointer(offsetof(BlockCall, ahead)), pointer(offsetof(BlockCall, b)));
     const auto step = [&](Value* k, Pack& sums, Value* mask) {
       const auto at = [&](Value* start, DType dtype) {
         return load(builder_.CreateGEP(builder_.stored_type(dtype), start, k), dtype, mask);
       };
-      if (mask == nullptr) fetch(k);
+      for (std::size_t i = 0; mask == nullptr && i < columns.size(); ++i)
+        builder_.prefetch(
+            moved(builder_.CreateGEP(builder_.stored_type(set_.b_dtype), columns[i], k), distance));
       const Pack right = map([&](Value* column) { return at(column, set_.b_dtype); }, columns);
       for (int row = 0; row < rows_; ++row) {
         Value* left = at(rows[row], set_.dtype);
