@@ -97,7 +97,10 @@ class RoutePlanner {
     const std::int64_t depth = form_.depth();
     const std::int64_t run = form_.has_windows ? window_run(*form_.product) : depth;
     // A shallower slab makes room for a wider tile, so a left operand is copied less often.
-    const std::int64_t deepest = route_.copies_left ? kSlabDepth / 2 : kSlabDepth;
+    // Narrow weights leave room for a deeper one.
+    const std::int64_t deepest = route_.copies_left                ? kSlabDepth / 2
+                                 : route_.blocks.b_dtype != dtype_ ? 3 * kSlabDepth / 2
+                                                                   : kSlabDepth;
     const std::int64_t most = is_dot()        ? kDotSlabBytes / bytes_of(dtype_)
                               : is_streamed() ? kStreamedRows
                                               : std::min(deepest, machine_.split_depth / 2);

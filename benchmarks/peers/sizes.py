@@ -11,6 +11,7 @@ import random
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 import decoder
@@ -33,16 +34,24 @@ class Pass:
 
     def __init__(self, workers: list[Worker]) -> None:
         self.workers = workers
-        self.new: list[list[float]] = [[] for _ in workers]
-        self.repeated: list[list[float]] = [[] for _ in workers]
+        self.new: list[list[float]] = []
+        self.repeated: list[list[float]] = []
         self.resident: list[float] = []  # lazuli's, after each turn.
 
-    def take_turn(self, commands: list[tuple[str, str]]) -> None:
-        for worker, new, repeated in zip(self.workers, self.new, self.repeated, strict=True):
-            answers = worker.ask_each([command for pair in commands for command in pair])
-            new += answers[0::2]
-            repeated += answers[1::2]
-        self.resident.append(self.workers[0].mebibytes("VmRSS"))
+    def turns(self, pairs: list[tuple[str, str]]) -> Iterator[None]:
+        """The first command of each pair has a new size, and the second repeats it.
+
+        A turn ends after a new size. The next starts with that again, untimed, so that no figure
+        pays for the caches that another engine has emptied.
+        """
+        commands = [command for pair in pairs for command in pair]
+        answers = [[worker.ask(commands[0])] for worker in self.workers]
+        for first in range(0, len(commands), 2 * TURN):
+            for worker, own in zip(self.workers, answers, strict=True):
+                own += worker.ask_each(commands[first : first + 2 * TURN + 1])[1:]
+            self.resident.append(self.workers[0].mebibytes("VmRSS"))
+            yield
+        self.new, self.repeated = ([own[i::2] for own in answers] for i in (0, 1))
 
     def print(self, title: str) -> None:
         head = ("New, ms", "Repeated, ms", "New / repeated", "The median of that", "Peak MiB")
@@ -74,8 +83,7 @@ def lengths(args: Options) -> None:
         times = Pass(start_all(["ORT", "OpenVINO"], args, stack))
         for worker in times.workers:
             worker.ask("any_length minilm")
-        for first in range(0, LONGEST, TURN):
-            times.take_turn([(f"cut {n}", f"cut {n}") for n in order[first : first + TURN]])
+        for _ in times.turns([(f"cut {n}", f"cut {n}") for n in order]):
             times.workers[1].ask("save 0")
             expected = [np.load(args.folder / "output_0.npy")]
             times.workers[0].ask("save 0")
@@ -89,8 +97,7 @@ def tokens(args: Options) -> None:
         times = Pass(start_all(["ORT"], args, stack))
         for worker in times.workers:
             worker.ask("decoder smollm2")
-        for _ in range(LONGEST // TURN):
-            times.take_turn([("step drop", "step keep")] * TURN)
+        list(times.turns([("step drop", "step keep")] * LONGEST))
         written = []
         for worker in times.workers:
             worker.ask("save 0")
