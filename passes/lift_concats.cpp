@@ -120,12 +120,12 @@ Graph lift_concats(Graph graph, const Context& context) {
   std::vector<bool> is_absorbed(graph.nodes.size());
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.size() < context.target.thresholds.concat_elements) continue;
     if (node.op == Op::Concat) ops[id] = 1;
     if (class_of(node.op) != ir::OpClass::Elementwise) continue;
     for (const ValueId input : node.inputs) {
       if (ops[input] == 0 || uses[input] > 1 || graph[input].shape != node.shape ||
-          ops[id] + ops[input] >= kMostOps)
+          ops[id] + ops[input] >= kMostOps ||
+          node.size() < context.target.thresholds.concat_elements)
         continue;
       is_absorbed[input] = true;
       ops[id] += ops[input] + 1;

@@ -46,7 +46,8 @@ std::optional<ValueId> passed_on(const Graph& graph, const Node& node) {
   const Node& operand = graph[first];
   if (class_of(node.op) == ir::OpClass::View) {
     const ir::Layout layout = ir::view_layout(node, operand.shape);
-    const bool same = node.shape == operand.shape && layout.offset == 0 && layout.is_row_major();
+    // The shapes come last, or a transpose would make a condition of its not being square.
+    const bool same = layout.is_row_major() && layout.offset == 0 && node.shape == operand.shape;
     return same ? std::optional(first) : std::nullopt;
   }
   switch (node.op) {

@@ -71,10 +71,11 @@ class Worker {
   }
 
   double call_on_first(std::int64_t length) {
-    if (whole_.empty()) whole_ = inputs_;
+    while (whole_.size() < inputs_.size())
+      whole_.push_back(inputs_[whole_.size()].to_vector<std::int64_t>());
     const Clock::time_point start = Clock::now();
     for (std::size_t i = 0; i < whole_.size(); ++i)
-      inputs_[i] = whole_[i](lz::Slice{}, lz::Slice{0, length});
+      inputs_[i] = lz::array(std::span(whole_[i]).first(length), {1, length});
     result_ = call_()[0];
     return microseconds_since(start);
   }
@@ -172,7 +173,7 @@ class Worker {
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;
-  Arrays whole_;  // The inputs, before they are cut.
+  std::vector<std::vector<std::int64_t>> whole_;  // The inputs, before they are cut.
   lz::NDArray result_;
   std::unique_ptr<Generator> generator_;
   std::function<Arrays()> call_;
