@@ -62,6 +62,7 @@ add_library(lazuli_objects OBJECT
   ir/work.cpp
   passes/builder.cpp
   passes/carry_layout.cpp
+  passes/convolution_phases.cpp
   passes/cse.cpp
   passes/dce.cpp
   passes/domain.cpp

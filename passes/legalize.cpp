@@ -5,10 +5,12 @@
 //   an operand on strides that its kernel refuses                   ->  a copy of it first
 //   a thin matmul that a loop would run faster                      ->  sum(a * b), which fuses
 //   a convolution that has no kernel                                ->  windows times weights
+//   a transposed convolution that upsamples                         ->  an ordinary one, dealt out
 //   the indices of a scatter                                        ->  checked, and not negative
 #include <unordered_map>
 
 #include "passes/builder.hpp"
+#include "passes/convolution_phases.hpp"
 #include "passes/expand_convolution.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
@@ -123,6 +125,10 @@ class Legalizer {
   }
 
   ValueId add_convolution(Node node) {
+    if (node.op == Op::ConvTranspose && node.post_ops.empty()) {
+      const auto add_ordinary = [&](Node ordinary) { return add(std::move(ordinary)); };
+      if (const auto dealt = add_by_phases(graph_, node, add_ordinary)) return *dealt;
+    }
     const Size best = cost_after(node, true, true);
     if (best == kNoKernel) {
       if (itemsize(node.dtype) < 4) return add_widened(std::move(node));

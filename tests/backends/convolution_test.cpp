@@ -139,6 +139,22 @@ TEST_P(Convolutions, AnInfiniteWeightTimesThePaddingIsNaN) {
                     {kNan, kInf, kNan, kInf, kNan}));
 }
 
+TEST_P(Convolutions, ATransposedOneOfWholeStepsIsAnOrdinaryOne) {
+  const std::vector<std::tuple<Shape, Shape, ConvOptions>> cases{
+      {{1, 5, 19}, {5, 3, 8}, {.stride = {4}, .padding = {2}}},
+      {{2, 3, 4, 5},
+       {3, 4, 2, 6},
+       {.stride = {2, 3}, .padding = {0, 4}, .output_padding = {0, 1}}}};
+  for (const auto& [input, weights, options] : cases) {
+    const auto function = [&](const Arrays& v) { return conv_transpose(v[0], v[1], options); };
+    const NDArray x = noise(1, input), w = noise(2, weights);
+    EXPECT_EQ(count(plan_text(function({x, w})), "conv_transpose"), 0);
+    EXPECT_TRUE(agrees_with_reference(function, {x, w}, kRounding));
+    const NDArray bad = evaluated(reshape(reshape(w, {-1}).at(1).set(kInf), weights));
+    EXPECT_TRUE(agrees_with_reference(function, {x, bad}, kRounding));
+  }
+}
+
 TEST_P(Convolutions, ALayerWithItsNormSumAndReluIsOneLaunch) {
   const Arrays w = block_weights();
   const auto network =
