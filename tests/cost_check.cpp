@@ -61,9 +61,9 @@ std::vector<double> time_designs(const ir::Plan& plan, const ir::Step& step,
   std::vector<runtime::Buffer> buffers;
   for (std::size_t i = 0; i < (step.tile ? step.tile->parts.size() : step.buffers.size()); ++i) {
     const int buffer = step.tile ? step.tile->parts[i].buffer : static_cast<int>(i);
-    buffers.push_back(
-        {allocate(buffer < 0 ? sizeof(std::int64_t) : plan.graph[step.buffers[buffer]].bytes())
-             .data()});
+    buffers.push_back({allocate(buffer < 0 ? ir::Size(sizeof(std::int64_t))
+                                           : plan.graph[step.buffers[buffer]].bytes())
+                           .data()});
   }
   std::vector<std::pair<cpu::KernelPtr, const runtime::Block*>> kernels;
   for (const cpu::LoopDesign& design : designs) {

@@ -1,4 +1,4 @@
-// Continues a conversation. run.py downloads the model, and turns text into tokens and back.
+// Continues a conversation. talk.py downloads the model, and turns text into tokens and back.
 //
 // Each line of input has the tokens to read next. The answer is a line for each token that follows,
 // as soon as it is known, and then "end" with the tokens a second of the reading and of the

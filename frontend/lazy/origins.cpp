@@ -19,7 +19,7 @@ ir::Dims lowest_corner(const Node& slice) {
 std::size_t bytes_before(const ir::Dims& origin, const Node& buffer) {
   const ir::Dims strides = ir::row_major_strides(buffer.shape);
   return itemsize(buffer.dtype) *
-         std::inner_product(strides.begin(), strides.end(), origin.begin(), std::size_t{0});
+         std::inner_product(strides.begin(), strides.end(), origin.begin(), std::int64_t{0});
 }
 
 std::map<ir::ValueId, ir::Dims> find_origins(const Capture& capture, Device device) {

@@ -36,7 +36,7 @@ struct Node {
   int opset = 0;
   Names inputs;  // An empty name leaves out an optional one, here and in the outputs.
   Names outputs;
-  Names reads;       // The inputs, and what its subgraphs take from around them.
+  Names reads;       // The inputs, and every name that its subgraphs read.
   Names last_reads;  // Those that nothing needs afterwards.
 
   const Operator* op = nullptr;

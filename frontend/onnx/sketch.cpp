@@ -21,6 +21,12 @@ bool is_blind_to_weights(const Node& node) {
   return node.op != nullptr && std::ranges::count(kNames, node.op->name) > 0;
 }
 
+// A tensor that follows from the shapes alone, as the mask of a Dropout does, may be folded
+// together with what uses it. No other tensor can stand for that.
+bool has_kind(const Value& value) {
+  return value.stage == Stage::Run && !value.items && detail::is_symbolic(value.array);
+}
+
 bool have_one_type(const NDArray& a, const NDArray& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape();
 }
@@ -106,6 +112,8 @@ class Sketch::Builder {
     if (is_new) {
       Kept& kept = sketch_.nodes_.emplace_back(&node);
       for (const std::string& name : node.reads) {
+        if (!body_.constants.contains(name) && !stand_in_.contains(name))
+          continue;  // A subgraph's own.
         // The first node of a kind has its own weights.
         const std::string other = body_.constants.contains(name) ? name : stand_in_.at(name);
         note_constant(other);
@@ -135,7 +143,7 @@ class Sketch::Builder {
 };
 
 void Sketch::Survey::see(const std::string& name, const Value& value) {
-  if (value.stage != Stage::Run || value.items) return;
+  if (!has_kind(value)) return;
   const bool was_seen = before_ != nullptr && before_->kinds_.contains(name);
   std::vector<std::int64_t> key{was_seen ? before_->kinds_.at(name) : -1};
   ir::append_key(key, value.array.dtype());
@@ -177,6 +185,7 @@ std::optional<Graph> Sketch::trace_or_throw(const Arrays& inputs) const {
     for (const std::string& name : node->outputs) {
       if (name.empty()) continue;
       const Value& value = frame.at(name);
+      if (kinds_.contains(name) && !has_kind(value)) return std::nullopt;
       if (value.stage != Stage::Run) continue;
       for (const Value& item : value.items ? *value.items : Values{value})
         outputs.push_back(data.operand(item));

@@ -97,6 +97,35 @@ TEST_P(OnnxSizes, TensorsThatHaveBeenAlikeMayPart) {
   EXPECT_LE(compare(stacked(kHead, layer), lengths(3, 18)), 8);
 }
 
+TEST_P(OnnxSizes, SubgraphsFollowTheSize) {
+  const std::string head = std::string(kHead) + R"(
+    n = Shape<start = 1, end = 2>(x0)
+    is_long = Greater(n, nine)
+    first = If(is_long) <
+      then_branch = a () => (float[batch, length, 8] t) { twice = Add(x0, x0) t = Relu(twice) },
+      else_branch = b () => (float[batch, length, 8] e) { less = Neg(x0) e = Relu(less) }>)";
+  std::string layer = kLayer;
+  layer.replace(layer.find("OUT"), 3, "d@");
+  EXPECT_LE(compare(stacked(head, layer + " OUT = Add(d@, first)"), lengths(3, 16)), 8);
+}
+
+// The mask depends on no element, so the comparison is folded. It changes at a length of 13.
+TEST_P(OnnxSizes, AConstantThatHasBeenTheSameMayChange) {
+  const std::string head = std::string(kHead) + R"(
+    limit = Constant<value_float = 100.0>()
+    same, mask = Dropout(x0)
+    ones = Cast<to = 1>(mask)
+    row = Slice(table, zero, one)
+    unit = Div(row, row)
+    counted = Mul(ones, unit)
+    count = ReduceSum<keepdims = 0>(counted)
+    is_many = Greater(count, limit)
+    extra = Cast<to = 1>(is_many))";
+  const std::string layer =
+      " a@ = Neg(IN) b@ = Neg(a@) c@ = Neg(b@) d@ = Neg(c@) OUT = Add(d@, extra)";
+  compare(stacked(head, layer), lengths(5, 16));
+}
+
 TEST_P(OnnxSizes, OneThatDoesNotFitNamesItsNode) {
   std::map<std::string, NDArray> weights{{"table", noise(99, {12, 8})}};
   for (int i = 0; i < kLayers; ++i) weights["w" + std::to_string(i)] = noise(i, {8, 8});

@@ -141,7 +141,8 @@ std::string as_text(const Json& result) {
       << " bytes\n";
   if (!result.contains("first_pass")) return out.str();
   const Json& pass = result["first_pass"];
-  out << "first pass    " << pass["sizes"] << " sizes, with " << pass["plans"] << " more plans\n"
+  out << "first pass    " << "sizes: " << pass["sizes"] << ", further plans: " << pass["plans"]
+      << "\n"
       << "  median      " << pass["median_us"].get<double>() << " us, and "
       << pass["repeated_median_us"].get<double>() << " us when repeated\n"
       << "  99th pct.   " << pass["p99_us"].get<double>() << " us, and "

@@ -19,7 +19,7 @@ SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev chat", description=__doc__)
-    parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--program", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--model", default=MODEL, help="another SmolLM2, or a folder with one")
     parser.add_argument("--tokens", type=int, default=256, help="the longest answer")
     parser.add_argument("--temperature", type=float, default=0, help="0 takes the likeliest token")
