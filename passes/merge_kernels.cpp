@@ -61,24 +61,32 @@ class Merger {
         summaries_(kernels_.size()) {}
 
   void run() {
-    // Sizes that are equal only by chance need not meet, so they are looked up by their samples.
-    std::map<std::int64_t, int> last_of_size;
     for (int later = 0; later < kernels_.size(); ++later) {
       if (!can_merge(later)) continue;
-      const std::int64_t size = graph_[kernels_[later].roots.back()].size().sample();
+      int& last = last_of_size(graph_[kernels_[later].roots.back()].size());
       std::set<int, std::greater<>> partners = kernels_.related_kernels(later);
-      if (const auto same = last_of_size.find(size); same != last_of_size.end()) {
-        partners.insert(same->second);
-      }
+      if (last >= 0) partners.insert(last);
       int current = later;
       for (const int earlier : partners) {
         if (can_merge(earlier)) current = try_merge(earlier, current).value_or(current);
       }
-      last_of_size[size] = current;
+      last = current;
     }
   }
 
  private:
+  // The latest kernel of this size, or -1. A sorted list would make a condition of the order of
+  // sizes that vary, where only their being equal matters.
+  int& last_of_size(Size size) {
+    if (size.varies() || has_varying_size_) {
+      for (auto& [word, last] : last_of_size_) {
+        if (Size(word) == size) return last;
+      }
+    }
+    has_varying_size_ = has_varying_size_ || size.varies();
+    return last_of_size_.try_emplace(size.word(), -1).first->second;
+  }
+
   [[nodiscard]] bool can_merge(int number) const {
     const std::vector<ValueId>& roots = kernels_[number].roots;
     return !roots.empty() && is_single_loop(graph_[roots[0]]) && kernels_.can_move(number);
@@ -163,6 +171,8 @@ class Merger {
   const ir::Thresholds& limits_;
   KernelSet kernels_;
   std::vector<std::optional<Summary>> summaries_;
+  std::map<std::int64_t, int> last_of_size_;  // By the size's word.
+  bool has_varying_size_ = false;
 };
 
 }  // namespace
