@@ -20,6 +20,8 @@ struct Thresholds {
   std::int64_t concat_elements = std::int64_t{1} << 14;
   // For that, the patch's rows must also be this long.
   std::size_t border_row_bytes = 384;
+  // `concats` leaves rows of up to this length whole.
+  std::int64_t short_row_bytes = 2048;
 
   // `collectives` packs arrays up to the first size, into messages up to about the second. A larger
   // array costs more to copy than its own message does.

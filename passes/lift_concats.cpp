@@ -4,12 +4,17 @@
 //   concat(a, b) + y  ->  concat(a + y[:n], b + y[n:])
 //
 // So a stencil that is written with `roll` reads its array in place.
+//
+// Short rows are not cut, since each thin piece would pass over all of memory again. There each
+// piece is read at its full width, which runs over into the next row or the one before, and the
+// number of the column selects among them. Only the first and the last row are cut.
 #include <map>
 #include <set>
 
 #include "passes/builder.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/strided.hpp"
 
 namespace lazuli::passes {
 namespace {
@@ -21,6 +26,8 @@ using ir::ValueId;
 
 constexpr std::size_t kMostPieces = 27;
 constexpr int kMostOps = 64;
+constexpr std::int64_t kFewestRows = 4;
+constexpr std::size_t kMostChoices = 3;
 
 // One expression. `is_inner` marks the values that only it uses, and that lead to a concatenation.
 class Lifter {
@@ -38,7 +45,14 @@ class Lifter {
            (cuts_.size() == 1 || concats_ > cuts_.size());
   }
 
-  ValueId lift() { return join(cuts_.begin(), {Sizes(root_.shape.size(), 0), root_.shape}); }
+  ValueId lift(std::int64_t short_row_bytes) {
+    const Sizes& shape = root_.shape;
+    selects_ = selects_ && columns_ > 0 && cuts_.contains(columns_) &&
+               shape[columns_ - 1] >= kFewestRows && shape[columns_] > ir::kMaxInterleaved &&
+               shape[columns_] * element_bytes_ <= short_row_bytes;
+    if (selects_) cuts_[columns_ - 1].insert({1, shape[columns_ - 1] - 1, shape[columns_ - 1]});
+    return join(cuts_.begin(), {Sizes(shape.size(), 0), shape});
+  }
 
  private:
   using Cuts = std::map<std::int64_t, std::set<Size>>;
@@ -59,11 +73,31 @@ class Lifter {
     for (Size end = 0; const ValueId piece : node.inputs) {
       if (graph_[piece].size() > 0) cuts_[axis].insert(end += graph_[piece].shape[axis]);
     }
+    if (axis != columns_) return;
+    element_bytes_ = std::max<std::int64_t>(element_bytes_, itemsize(node.dtype));
+    selects_ = selects_ && node.inputs.size() <= kMostChoices &&
+               std::ranges::all_of(node.inputs, [&](ValueId piece) { return can_widen(piece); });
+  }
+
+  // Whether it is one column, or columns of an array whose rows are as long as the result's.
+  [[nodiscard]] bool can_widen(ValueId piece) const {
+    const Node& node = graph_[piece];
+    if (node.shape[columns_] == 1) return true;
+    return node.op == Op::Slice && node.size() > 0 && graph_[node.inputs[0]].shape == root_.shape &&
+           std::ranges::all_of(node.attributes.window().step,
+                               [](auto step) { return step == 1; }) &&
+           as_strided(graph_, node.inputs[0]).layout.is_row_major();
+  }
+
+  [[nodiscard]] bool has_neighbours(const Box& box) const {
+    const std::int64_t rows = columns_ - 1;
+    return box.start[rows] > 0 && box.start[rows] + box.shape[rows] < root_.shape[rows];
   }
 
   ValueId join(Cuts::const_iterator cut, const Box& box) {
     if (cut == cuts_.end()) return compute(root_, box);
     const std::int64_t axis = cut->first;
+    if (axis == columns_ && selects_ && has_neighbours(box)) return compute(root_, box);
     ir::Operands pieces;
     Box part = box;
     for (const Size end : cut->second) {
@@ -77,6 +111,7 @@ class Lifter {
   ValueId compute(Node node, Box box) {
     if (node.op == Op::Concat) {
       const std::int64_t axis = node.attributes.axis();
+      if (axis == columns_ && selects_ && has_neighbours(box)) return select(node, box);
       const ValueId* piece = node.inputs.begin();
       while (box.start[axis] >= graph_[*piece].shape[axis])
         box.start[axis] -= graph_[*piece++].shape[axis];
@@ -86,6 +121,44 @@ class Lifter {
       input = is_inner_[input] ? compute(graph_[input], box) : window(input, box);
     node.shape = box.shape;
     return graph_.add(std::move(node));
+  }
+
+  // Whole rows of a concatenation of columns.
+  ValueId select(const Node& concat, const Box& box) {
+    // A narrower type than the elements' would give their vectors more lanes.
+    const DType index = itemsize(concat.dtype) == 8 ? DType::Int64 : DType::Int32;
+    const ValueId column =
+        graph_.add({Op::Iota, index, {box.shape[columns_]}, {}, {}, root_.where});
+    ValueId chosen = ir::kNoValue;
+    for (Size first = 0; const ValueId piece : concat.inputs) {
+      const ValueId wide = widened(piece, first, box);
+      if (chosen == ir::kNoValue) {
+        chosen = wide;
+      } else {
+        const ValueId is_before = builder_.compare(Op::Lt, column, builder_.count(first, index));
+        chosen = builder_.add(Op::Where, box.shape, {is_before, chosen, wide});
+      }
+      first += graph_[piece].shape[columns_];
+    }
+    return chosen;
+  }
+
+  // Rows that have the piece from column `first` on, and its neighbours in memory around it.
+  ValueId widened(ValueId piece, Size first, Box box) {
+    if (graph_[piece].shape[columns_] == 1)
+      return builder_.broadcast(window(piece, box), box.shape);
+    const ValueId array = graph_[piece].inputs[0];
+    const Size shift = graph_[piece].attributes.window().start[columns_] - first;
+    const Sizes shape = box.shape;
+    const auto flatten = [&](Sizes& sizes, Size more) {
+      sizes.pop_back();
+      sizes.back() = sizes.back() * shape[columns_] + more;
+    };
+    Sizes whole = root_.shape;
+    flatten(whole, 0);
+    flatten(box.shape, 0);
+    flatten(box.start, shift);
+    return builder_.reshape(window(builder_.reshape(array, whole), box), shape);
   }
 
   // The part of a value that broadcasts to the box.
@@ -107,9 +180,12 @@ class Lifter {
   Graph& graph_;
   const std::vector<bool>& is_inner_;
   const Node& root_;
+  std::int64_t columns_ = std::ssize(root_.shape) - 1;  // The number of the last axis.
   Builder builder_;
   Cuts cuts_;  // For each axis, where its parts end.
   std::size_t concats_ = 0;
+  bool selects_ = true;  // Instead of cutting the last axis.
+  std::int64_t element_bytes_ = 0;
 };
 
 }  // namespace
@@ -137,7 +213,8 @@ Graph lift_concats(Graph graph, const Context& context) {
   return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId id) {
     if (ops[id] > 1 && !is_absorbed[id]) {
       is_inner.resize(result.nodes.size());
-      if (Lifter lifter(result, is_inner, node); lifter.pays()) return lifter.lift();
+      if (Lifter lifter(result, is_inner, node); lifter.pays())
+        return lifter.lift(context.target.thresholds.short_row_bytes);
     }
     const ValueId added = result.add(std::move(node));
     is_inner.resize(result.nodes.size());

@@ -92,10 +92,11 @@ class Tiler {
         tiling.chunks == 1 &&
         task_elements <= (tiling.reduces_along_vectors() ? kMaxKeptElements : kMaxCachedElements);
     // What the main loop leaves of a short row runs masked, which is slow on data from memory.
-    const std::int64_t together = kMostVectors * cost_.lanes();
-    if (row_count_ * row_length_ >= kElementsWorthOtherCode && tiling.columns() < 3 * together &&
-        tiling.columns() % together > together / 2)
-      tiling.most_vectors = kMostVectors / 2;
+    const std::int64_t together = kMostVectors * cost_.lanes(), columns = tiling.columns();
+    if (row_count_ * row_length_ >= kElementsWorthOtherCode && columns < 3 * together) {
+      if (columns % together >= together / 2) tiling.most_vectors = kMostVectors / 2;
+      if (columns / cost_.lanes() == 1) tiling.most_vectors = 1;
+    }
     tiling.cycles = cost_.cycles(tiling);
     return tiling;
   }

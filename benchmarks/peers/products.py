@@ -125,7 +125,7 @@ def causal(args: Options) -> None:
             for worker in workers:
                 worker.ask("product causal")
                 check(worker.engine, expected, args.folder)
-            memory = [f"{worker.peak_mebibytes():.0f}" for worker in workers]
+            memory = [f"{worker.mebibytes('VmHWM'):.0f}" for worker in workers]
             ours, theirs = take_turns(workers, args)
         print_row(
             f"{length:,}", milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.2f}", *memory

@@ -133,7 +133,8 @@ def chat(args: Options) -> None:
 
 def server(args: Options) -> None:
     """Each round has new processes, so that every length is new."""
-    np.savez(args.folder / "server.npz", **serving.make_arrays(REQUESTS, args.seed))
+    arrays = serving.make_arrays(REQUESTS, args.seed)
+    np.savez(args.folder / "server.npz", allow_pickle=False, **arrays)
     rounds: dict[str, list[tuple[float, ...]]] = {"PyTorch": [], "lazuli": []}
     for _ in range(args.rounds):
         for engine, figures in rounds.items():

@@ -190,6 +190,21 @@ void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
   }
 }
 
+// The step that stands for the kernel which starts at `first`: a concatenation's largest piece, or
+// else the last step, since those before it only fill in the base of a scatter or an update.
+std::size_t main_step(const ir::Plan& plan, std::size_t first) {
+  const auto points = [&](std::size_t step) {
+    return ir::element_count(ir::loop_in(plan.steps[step].work)->extents());
+  };
+  const bool has_pieces = plan.graph[plan.steps[first].buffers.back()].op == ir::Op::Concat;
+  std::size_t chosen = first;
+  for (std::size_t step = first + 1;
+       step < plan.steps.size() && plan.steps[step].kernel == plan.steps[first].kernel; ++step) {
+    if (!has_pieces || points(step) >= points(chosen)) chosen = step;
+  }
+  return chosen;
+}
+
 std::string implementation_of(const runtime::Executable& executable, std::size_t number) {
   const ir::Step& step = executable.plan().steps[number];
 
@@ -240,10 +255,9 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
       state->kernel_numbers.push_back(number);
       KernelReport& kernel = report.kernels.emplace_back();
       kernel.name = ir::kernel_name(graph, roots[number]);
-      std::size_t last = i;  // Steps before it only fill in the base of a scatter or an update.
-      while (last + 1 < plan.steps.size() && plan.steps[last + 1].kernel == number) ++last;
-      kernel.backend = plan.steps[last].choice.method.backend;
-      kernel.implementation = implementation_of(*state->executable, last);
+      const std::size_t shown = main_step(plan, i);
+      kernel.backend = plan.steps[shown].choice.method.backend;
+      kernel.implementation = implementation_of(*state->executable, shown);
       kernel.post_ops = post_ops_of(graph, printer, values[number].computed);
 
       for (const ValueId id : values[number].computed) {
@@ -323,9 +337,11 @@ Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLoc
   time_kernels(report, bindings);
   // A product knows only now whether its weights were packed.
   const ReportState& plan = ReportState::of(report);
-  for (std::size_t step = 0; step < plan.kernel_of_step.size(); ++step)
-    report.kernels[plan.kernel_of_step[step]].implementation =
-        implementation_of(*plan.executable, step);
+  for (std::size_t kernel = 0; kernel < report.kernels.size(); ++kernel) {
+    const auto first = std::ranges::lower_bound(plan.kernel_of_step, kernel);
+    report.kernels[kernel].implementation = implementation_of(
+        *plan.executable, main_step(plan.executable->plan(), first - plan.kernel_of_step.begin()));
+  }
   const Device measured = device == Device::reference() ? backends::first_device() : device;
   report.limits = raised_to_reach(machine_limits(measured, settings.threads), report.kernels);
   return report;

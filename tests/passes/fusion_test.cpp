@@ -125,6 +125,28 @@ TEST_F(Fusion, WorkOnConcatenationsReadsTheirPiecesInPlace) {
   }
 }
 
+TEST_F(Fusion, AStencilOfRollsLeavesShortRowsWhole) {
+  const Function periodic = [](const auto& v) {
+    return roll(v[0], 1, -2) + roll(v[0], -1, -2) + roll(v[0], 3, -1) * roll(v[0], -1, -1);
+  };
+  const Function clamped = [](const auto& v) {
+    const NDArray first = v[0](ellipsis, Slice{0, 1}), rest = v[0](ellipsis, Slice{.stop = -1});
+    return v[0] - concatenate({first, rest}, -1);
+  };
+  const auto selects = [](const Function& function, const NDArray& input) {
+    EXPECT_TRUE(agrees_with_reference(function, {input}));
+    const Graph graph = Graph::of({function({input})});
+    EXPECT_LE(explain(graph).peak_bytes, input.size() * itemsize(input.dtype()));
+    return has(graph.after("concats").text(), "= where");
+  };
+  for (const Function& function : {periodic, clamped}) {
+    EXPECT_TRUE(selects(function, noise(1, {1100, 16}, DType::Float64)));
+    EXPECT_TRUE(selects(function, noise(2, {3001, 7})));
+    EXPECT_TRUE(selects(function, noise(3, {30, 31, 33})));
+    EXPECT_FALSE(selects(function, noise(4, {20, 1000})));
+  }
+}
+
 TEST_F(Fusion, ALargeVarianceTakesOnePassAndLosesNoAccuracy) {
   const Function variance = [](const auto& v) { return var(v[0], 0); };
   NDArray x = noise(1, {4100, 260}) + 3000;

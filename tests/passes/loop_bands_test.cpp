@@ -105,6 +105,7 @@ TEST_F(LoopBands, AStencilOfRollsWritesEachElementOnce) {
   const Report plan = checked(rolled, {noise(1, {300, 301})});
   EXPECT_EQ(plan.kernels.size(), 1U);
   EXPECT_EQ(plan.peak_bytes, sizeof(float) * 300 * 301);
+  EXPECT_TRUE(has(plan.kernels[0].implementation, " x 301")) << "It describes its largest piece";
 }
 
 }  // namespace
