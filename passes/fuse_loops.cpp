@@ -221,21 +221,18 @@ class LoopFuser {
   }
 
   void start_pieces(const Node& node) {
-    if (interleaves_pieces(graph_, node)) {
-      const int loop = start_loop(node.inputs[0], node.kernel, false);
-      for (const ValueId piece : node.inputs) {
-        loops_[loop].body.demand(piece, loops_[loop].body.domain().origin());
-        note_demand(piece, loop);
+    const auto is_opened = [&](ValueId id) { return fuse_ && uses_[id] == 1; };
+    const std::vector<ir::Piece> pieces = ir::pieces_of(graph_, node, is_opened);
+    for (std::size_t first = 0, count = 0; first < pieces.size(); first += count) {
+      count = count_interleaved(std::span(pieces).subspan(first));
+      if (graph_[pieces[first].value].size() == 0) continue;
+      const int loop = start_loop(pieces[first].value, node.kernel, false);
+      KernelBody& body = loops_[loop].body;
+      for (const ir::Piece& other : std::span(pieces).subspan(first + 1, count - 1)) {
+        body.demand(other.value, body.domain().origin());
+        note_demand(other.value, loop);
       }
-      return;
-    }
-    const auto is_opened = [&](ValueId id) {
-      return fuse_ && uses_[id] == 1 && !interleaves_pieces(graph_, graph_[id]);
-    };
-    for (const auto& [piece, window] : ir::pieces_of(graph_, node, is_opened)) {
-      if (graph_[piece].size() == 0) continue;
-      Domain& domain = loops_[start_loop(piece, node.kernel, false)].body.domain();
-      domain.map(domain.origin(), window);
+      body.domain().map(body.domain().origin(), pieces[first].window);
     }
     if (node.op != ir::Op::Update) return;
     // A patch that still had to read the old array would force a copy of all of it.

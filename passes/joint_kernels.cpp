@@ -6,16 +6,18 @@
 
 namespace lazuli::passes {
 
-bool interleaves_pieces(const ir::Graph& graph, const ir::Node& node) {
-  const std::int64_t pieces = std::ssize(node.inputs);
-  if (node.op != ir::Op::Concat || pieces > ir::kMaxInterleaved || node.size() <= pieces)
-    return false;
-  const auto is_one_share = [&](ir::ValueId piece) {
-    return graph[piece].size() * pieces == node.size();
-  };
-  return std::ranges::all_of(node.inputs, is_one_share) &&
-         ir::element_count(ir::part(node.shape, node.attributes.axis(), node.shape.size())) ==
-             pieces;
+std::size_t count_interleaved(std::span<const ir::Piece> pieces) {
+  const ir::Layout& first = pieces[0].window;
+  std::size_t count = 1;
+  while (count < pieces.size() && std::cmp_less(count, ir::kMaxInterleaved) &&
+         pieces[count].window.offset == first.offset + static_cast<std::int64_t>(count) &&
+         pieces[count].window.shape == first.shape && pieces[count].window.strides == first.strides)
+    ++count;
+  for (std::size_t axis = first.shape.size(); count > 1 && axis-- > 0;) {
+    if (first.shape[axis] > 1)
+      return first.strides[axis] == static_cast<std::int64_t>(count) ? count : 1;
+  }
+  return 1;
 }
 
 bool gathers_sorted(const ir::Graph& graph, const ir::Node& node) {

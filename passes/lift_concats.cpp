@@ -47,6 +47,10 @@ class Lifter {
 
   ValueId lift(std::int64_t short_row_bytes) {
     const Sizes& shape = root_.shape;
+    // Single columns are joined in registers, by one loop.
+    if (columns_ > 0 && cuts_.contains(columns_) && shape[columns_] <= ir::kMaxInterleaved) {
+      for (std::int64_t end = 1; end < shape[columns_]; ++end) cuts_[columns_].insert(end);
+    }
     selects_ = selects_ && columns_ > 0 && cuts_.contains(columns_) &&
                shape[columns_ - 1] >= kFewestRows && shape[columns_] > ir::kMaxInterleaved &&
                shape[columns_] * element_bytes_ <= short_row_bytes;

@@ -16,6 +16,7 @@ from workloads import Arrays, Shapes, Workload
 
 KIB, MIB = 1 << 10, 1 << 20
 IN_CACHE, BEYOND_CACHE = (256 * KIB, 2 * MIB), (16 * MIB, 48 * MIB)  # Bytes of the main array.
+LONGEST_PATH = 1 << 18  # Of a price, which soon overflows float32 after that.
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,13 @@ def one_matrix(work: Workload, draw: Draw) -> Shapes:
     return alike(work, draw.matrix())
 
 
+def asian_option(work: Workload, draw: Draw) -> Shapes:
+    paths, steps = draw.matrix()
+    if steps > LONGEST_PATH:
+        paths, steps = draw.size(paths * steps / LONGEST_PATH), draw.size(LONGEST_PATH - 1)
+    return alike(work, (paths, steps))
+
+
 RULES: dict[str, Callable[[Workload, Draw], Shapes]] = {
     "layer_norm_residual": layer_norm_residual,
     "pairwise_distance": pairs,
@@ -139,6 +147,7 @@ RULES: dict[str, Callable[[Workload, Draw], Shapes]] = {
     "sobel": lambda work, draw: alike(work, (*draw.matrix(draw.elements() / 3, least=4), 3)),
     "correlation": correlation,
     "logistic_gradient": logistic_gradient,
+    "asian_option": asian_option,
 }
 
 

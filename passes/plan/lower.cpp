@@ -60,29 +60,24 @@ bool grow(const Graph& graph, KernelBody& body, const std::vector<ValueId>& root
   internal_error(cat("kernel ", root.kernel, " is not one step"));
 }
 
-ir::Step lower_piece(const Graph& graph, ValueId whole, ValueId piece, const ir::Layout& window) {
-  KernelBody body(graph, graph[piece].size());
-  const KernelBody::UseId use = body.demand(piece, body.domain().origin());
-  const std::optional<Affine> position = body.domain().map(body.domain().origin(), window);
+// One piece, or several that are interleaved.
+ir::Step lower_pieces(const Graph& graph, ValueId whole, std::span<const ir::Piece> pieces) {
+  const auto& [first, window] = pieces[0];
+  KernelBody body(graph, graph[first].size());
+  std::vector<LoopResult> results;
+  for (const ir::Piece& piece : pieces)
+    results.push_back({body.demand(piece.value, body.domain().origin()), whole, {}});
+  std::optional<Affine> position = body.domain().map(body.domain().origin(), window);
   if (!position || !grow(graph, body, {})) cannot_lower(graph[whole]);
-  ir::Step step = write_loop(graph, body, {{use, whole, *position}}).as_step();
-  const ValueId source = ir::strip_reshapes(graph, piece);
+  for (LoopResult& result : results) {
+    result.position = *position;
+    position->offset += 1;
+  }
+  ir::Step step = write_loop(graph, body, results).as_step();
+  const ValueId source = ir::strip_reshapes(graph, first);
   step.is_copy = window.offset == 0 && window.is_row_major() && step.buffers[0] == source &&
                  graph[source].size() == graph[whole].size();
   return step;
-}
-
-ir::Step lower_interleaved(const Graph& graph, ValueId whole) {
-  const ir::Operands& pieces = graph[whole].inputs;
-  KernelBody body(graph, graph[pieces[0]].size());
-  std::vector<LoopResult> results;
-  for (const ValueId piece : pieces) {
-    results.push_back({body.demand(piece, body.domain().origin()),
-                       whole,
-                       {std::ssize(results), {std::ssize(pieces)}}});
-  }
-  if (!grow(graph, body, {})) cannot_lower(graph[whole]);
-  return write_loop(graph, body, results).as_step();
 }
 
 ir::Step lower_sort(const Graph& graph, ValueId gather) {
@@ -109,7 +104,6 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
   const Node& node = graph[roots[0]];
   if (node.size() == 0 && !is_collective(node.op)) return steps;
   if (is_sort_of_values(graph, node)) return {lower_sort(graph, roots[0])};
-  if (interleaves_pieces(graph, node)) return {lower_interleaved(graph, roots[0])};
   if (is_fusible(node.op) || is_contraction(node.op)) {
     std::optional<ir::Step> step = try_lower_step(graph, roots, thresholds);
     if (!step) cannot_lower(node);
@@ -117,8 +111,11 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
     return steps;
   }
   const auto is_opened = [&](ValueId id) { return !graph[id].is_stored(); };
-  for (const auto& [piece, window] : ir::pieces_of(graph, node, is_opened)) {
-    if (graph[piece].size() > 0) steps.push_back(lower_piece(graph, roots[0], piece, window));
+  const std::vector<ir::Piece> pieces = ir::pieces_of(graph, node, is_opened);
+  for (std::size_t first = 0, count = 0; first < pieces.size(); first += count) {
+    count = count_interleaved(std::span(pieces).subspan(first));
+    if (graph[pieces[first].value].size() > 0)
+      steps.push_back(lower_pieces(graph, roots[0], std::span(pieces).subspan(first, count)));
   }
   if (node.op == ir::Op::Update) keep_to_border(graph, node, thresholds, steps);
   if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots[0]));

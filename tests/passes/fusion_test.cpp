@@ -127,7 +127,7 @@ TEST_F(Fusion, WorkOnConcatenationsReadsTheirPiecesInPlace) {
 
 TEST_F(Fusion, AStencilOfRollsLeavesShortRowsWhole) {
   const Function periodic = [](const auto& v) {
-    return roll(v[0], 1, -2) + roll(v[0], -1, -2) + roll(v[0], 3, -1) * roll(v[0], -1, -1);
+    return roll(v[0], 1, -2) + roll(v[0], -1, -2) + roll(v[0], 2, -1) * roll(v[0], -1, -1);
   };
   const Function clamped = [](const auto& v) {
     const NDArray first = v[0](ellipsis, Slice{0, 1}), rest = v[0](ellipsis, Slice{.stop = -1});
@@ -144,6 +144,9 @@ TEST_F(Fusion, AStencilOfRollsLeavesShortRowsWhole) {
     EXPECT_TRUE(selects(function, noise(2, {3001, 7})));
     EXPECT_TRUE(selects(function, noise(3, {30, 31, 33})));
     EXPECT_FALSE(selects(function, noise(4, {20, 1000})));
+    const NDArray points = noise(5, {40000, 4});
+    EXPECT_FALSE(selects(function, points));
+    EXPECT_TRUE(has(plan_text(function({points})), "interleaving in registers"));
   }
 }
 
