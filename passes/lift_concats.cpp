@@ -26,7 +26,7 @@ using ir::ValueId;
 
 constexpr std::size_t kMostPieces = 27;
 constexpr int kMostOps = 64;
-constexpr std::int64_t kFewestRows = 4;
+constexpr std::int64_t kFewestRows = 4, kLanes = 16;
 constexpr std::size_t kMostChoices = 3;
 
 // One expression. `is_inner` marks the values that only it uses, and that lead to a concatenation.
@@ -80,13 +80,14 @@ class Lifter {
     if (axis != columns_) return;
     element_bytes_ = std::max<std::int64_t>(element_bytes_, itemsize(node.dtype));
     selects_ = selects_ && node.inputs.size() <= kMostChoices &&
-               std::ranges::all_of(node.inputs, [&](ValueId piece) { return can_widen(piece); });
+               std::ranges::all_of(node.inputs, [&](ValueId piece) {
+                 return graph_[piece].shape[columns_] == 1 || is_part_of_rows(piece);
+               });
   }
 
-  // Whether it is one column, or columns of an array whose rows are as long as the result's.
-  [[nodiscard]] bool can_widen(ValueId piece) const {
+  // Whether it is columns of an array whose rows are as long as the result's.
+  [[nodiscard]] bool is_part_of_rows(ValueId piece) const {
     const Node& node = graph_[piece];
-    if (node.shape[columns_] == 1) return true;
     return node.op == Op::Slice && node.size() > 0 && graph_[node.inputs[0]].shape == root_.shape &&
            std::ranges::all_of(node.attributes.window().step,
                                [](auto step) { return step == 1; }) &&
@@ -127,12 +128,28 @@ class Lifter {
     return graph_.add(std::move(node));
   }
 
+  // Rows shorter than a vector are run as one long row, which has to compute its columns.
+  [[nodiscard]] bool is_flat() const {
+    return root_.shape[columns_] < kLanes && root_.size() <= INT32_MAX;
+  }
+
+  ValueId column_numbers(const Box& box, DType elements) {
+    const auto iota = [&](DType dtype, const Sizes& shape) {
+      return graph_.add({Op::Iota, dtype, shape, {}, {}, root_.where});
+    };
+    const Size width = box.shape[columns_];
+    if (is_flat()) {
+      return builder_.add(Op::Fmod, box.shape,
+                          {iota(DType::Int32, box.shape), builder_.count(width, DType::Int32)});
+    }
+    // A narrower type than the elements' would give their vectors more lanes.
+    return iota(itemsize(elements) == 8 ? DType::Int64 : DType::Int32, {width});
+  }
+
   // Whole rows of a concatenation of columns.
   ValueId select(const Node& concat, const Box& box) {
-    // A narrower type than the elements' would give their vectors more lanes.
-    const DType index = itemsize(concat.dtype) == 8 ? DType::Int64 : DType::Int32;
-    const ValueId column =
-        graph_.add({Op::Iota, index, {box.shape[columns_]}, {}, {}, root_.where});
+    const ValueId column = column_numbers(box, concat.dtype);
+    const DType index = graph_[column].dtype;
     ValueId chosen = ir::kNoValue;
     for (Size first = 0; const ValueId piece : concat.inputs) {
       const ValueId wide = widened(piece, first, box);
@@ -149,7 +166,7 @@ class Lifter {
 
   // Rows that have the piece from column `first` on, and its neighbours in memory around it.
   ValueId widened(ValueId piece, Size first, Box box) {
-    if (graph_[piece].shape[columns_] == 1)
+    if (graph_[piece].shape[columns_] == 1 && !(is_flat() && is_part_of_rows(piece)))
       return builder_.broadcast(window(piece, box), box.shape);
     const ValueId array = graph_[piece].inputs[0];
     const Size shift = graph_[piece].attributes.window().start[columns_] - first;
