@@ -28,6 +28,7 @@ def _run(*command: str | Path, **variables: str) -> None:
 def _build() -> None:
     from huggingface_hub import snapshot_download
 
+    FOLDER.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=FOLDER) as name:
         work = Path(name)
         only_source = ("--no-deps", "--no-binary", "llama-cpp-python")
