@@ -1,5 +1,4 @@
 // A small transformer that several threads call at once. peers/serving.py has the same for PyTorch.
-#include <chrono>
 #include <thread>
 
 #include "workloads.hpp"
@@ -9,7 +8,6 @@ namespace {
 
 namespace lz = lazuli;
 using lz::NDArray;
-using Clock = std::chrono::steady_clock;
 using Weights = std::map<std::string, NDArray>;
 
 constexpr int kClients = 8;
@@ -27,10 +25,6 @@ NDArray encode(const Weights& w, NDArray x) {
     x += linear(lz::gelu(linear(lz::layer_norm(x), first + 2)), first + 3);
   }
   return lz::mean(x, 0);
-}
-
-double microseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
 }  // namespace

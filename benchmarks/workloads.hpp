@@ -1,6 +1,7 @@
 // The benchmark workloads, written as a user would. peers/workloads.py has the same for the peers.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <lazuli/lazuli.hpp>
@@ -10,6 +11,11 @@
 namespace workloads {
 
 using Arrays = std::vector<lazuli::NDArray>;
+using Clock = std::chrono::steady_clock;
+
+inline double microseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
 
 struct Operand {
   std::string name;

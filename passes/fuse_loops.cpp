@@ -222,17 +222,14 @@ class LoopFuser {
 
   void start_pieces(const Node& node) {
     const auto is_opened = [&](ValueId id) { return fuse_ && uses_[id] == 1; };
-    const std::vector<ir::Piece> pieces = ir::pieces_of(graph_, node, is_opened);
-    for (std::size_t first = 0, count = 0; first < pieces.size(); first += count) {
-      count = count_interleaved(std::span(pieces).subspan(first));
-      if (graph_[pieces[first].value].size() == 0) continue;
-      const int loop = start_loop(pieces[first].value, node.kernel, false);
+    for (const std::vector<ir::Piece>& pieces : pieces_by_loop(graph_, node, is_opened)) {
+      const int loop = start_loop(pieces[0].value, node.kernel, false);
       KernelBody& body = loops_[loop].body;
-      for (const ir::Piece& other : std::span(pieces).subspan(first + 1, count - 1)) {
+      for (const ir::Piece& other : std::span(pieces).subspan(1)) {
         body.demand(other.value, body.domain().origin());
         note_demand(other.value, loop);
       }
-      body.domain().map(body.domain().origin(), pieces[first].window);
+      body.domain().map(body.domain().origin(), pieces[0].window);
     }
     if (node.op != ir::Op::Update) return;
     // A patch that still had to read the old array would force a copy of all of it.

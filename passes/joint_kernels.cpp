@@ -5,7 +5,9 @@
 #include "ir/loop_program.hpp"
 
 namespace lazuli::passes {
+namespace {
 
+// How many, from the first on. It is at least 1.
 std::size_t count_interleaved(std::span<const ir::Piece> pieces) {
   const ir::Layout& first = pieces[0].window;
   std::size_t count = 1;
@@ -18,6 +20,21 @@ std::size_t count_interleaved(std::span<const ir::Piece> pieces) {
       return first.strides[axis] == static_cast<std::int64_t>(count) ? count : 1;
   }
   return 1;
+}
+
+}  // namespace
+
+std::vector<std::vector<ir::Piece>> pieces_by_loop(
+    const ir::Graph& graph, const ir::Node& node,
+    const std::function<bool(ir::ValueId)>& is_opened) {
+  const std::vector<ir::Piece> pieces = ir::pieces_of(graph, node, is_opened);
+  std::vector<std::vector<ir::Piece>> loops;
+  for (std::span rest(pieces); !rest.empty();) {
+    const std::span own = rest.first(count_interleaved(rest));
+    if (graph[own[0].value].size() > 0) loops.emplace_back(own.begin(), own.end());
+    rest = rest.subspan(own.size());
+  }
+  return loops;
 }
 
 bool gathers_sorted(const ir::Graph& graph, const ir::Node& node) {

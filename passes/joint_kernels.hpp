@@ -1,15 +1,18 @@
 // Two forms that the loop fuser and lowering must both know, since each is one step.
 #pragma once
 
-#include <span>
+#include <functional>
+#include <vector>
 
 #include "ir/graph.hpp"
 
 namespace lazuli::passes {
 
-// How many pieces, from the first on, take turns element by element, as the colours of an image do.
-// One loop writes them all. It is at least 1.
-std::size_t count_interleaved(std::span<const ir::Piece> pieces);
+// The pieces that each loop of the node writes, in order. That is one, or a few that take turns
+// element by element, as the colours of an image do. Empty pieces have no loop.
+std::vector<std::vector<ir::Piece>> pieces_by_loop(
+    const ir::Graph& graph, const ir::Node& node,
+    const std::function<bool(ir::ValueId)>& is_opened);
 
 // Whether the node gathers the values that its indices sort.
 bool gathers_sorted(const ir::Graph& graph, const ir::Node& node);

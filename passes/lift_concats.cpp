@@ -47,12 +47,13 @@ class Lifter {
 
   ValueId lift(std::int64_t short_row_bytes) {
     const Sizes& shape = root_.shape;
+    const bool cuts_rows = columns_ > 0 && cuts_.contains(columns_);
     // Single columns are joined in registers, by one loop.
-    if (columns_ > 0 && cuts_.contains(columns_) && shape[columns_] <= ir::kMaxInterleaved) {
+    if (cuts_rows && shape[columns_] <= ir::kMaxInterleaved) {
       for (std::int64_t end = 1; end < shape[columns_]; ++end) cuts_[columns_].insert(end);
     }
-    selects_ = selects_ && columns_ > 0 && cuts_.contains(columns_) &&
-               shape[columns_ - 1] >= kFewestRows && shape[columns_] > ir::kMaxInterleaved &&
+    selects_ = selects_ && cuts_rows && shape[columns_ - 1] >= kFewestRows &&
+               shape[columns_] > ir::kMaxInterleaved &&
                shape[columns_] * element_bytes_ <= short_row_bytes;
     if (selects_) cuts_[columns_ - 1].insert({1, shape[columns_ - 1] - 1, shape[columns_ - 1]});
     return join(cuts_.begin(), {Sizes(shape.size(), 0), shape});
@@ -94,15 +95,17 @@ class Lifter {
            as_strided(graph_, node.inputs[0]).layout.is_row_major();
   }
 
-  [[nodiscard]] bool has_neighbours(const Box& box) const {
+  // Whether the box stays whole along the axis. For that it needs a row before it and one after.
+  [[nodiscard]] bool selects_along(std::int64_t axis, const Box& box) const {
     const std::int64_t rows = columns_ - 1;
-    return box.start[rows] > 0 && box.start[rows] + box.shape[rows] < root_.shape[rows];
+    return selects_ && axis == columns_ && box.start[rows] > 0 &&
+           box.start[rows] + box.shape[rows] < root_.shape[rows];
   }
 
   ValueId join(Cuts::const_iterator cut, const Box& box) {
     if (cut == cuts_.end()) return compute(root_, box);
     const std::int64_t axis = cut->first;
-    if (axis == columns_ && selects_ && has_neighbours(box)) return compute(root_, box);
+    if (selects_along(axis, box)) return compute(root_, box);
     ir::Operands pieces;
     Box part = box;
     for (const Size end : cut->second) {
@@ -116,7 +119,7 @@ class Lifter {
   ValueId compute(Node node, Box box) {
     if (node.op == Op::Concat) {
       const std::int64_t axis = node.attributes.axis();
-      if (axis == columns_ && selects_ && has_neighbours(box)) return select(node, box);
+      if (selects_along(axis, box)) return select(node, box);
       const ValueId* piece = node.inputs.begin();
       while (box.start[axis] >= graph_[*piece].shape[axis])
         box.start[axis] -= graph_[*piece++].shape[axis];

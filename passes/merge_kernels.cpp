@@ -78,12 +78,12 @@ class Merger {
   // The latest kernel of this size, or -1. A sorted list would make a condition of the order of
   // sizes that vary, where only their being equal matters.
   int& last_of_size(Size size) {
-    if (size.varies() || has_varying_size_) {
+    // The words of sizes that vary are below all numbers, so they come first.
+    if (size.varies() || (!last_of_size_.empty() && Size(last_of_size_.begin()->first).varies())) {
       for (auto& [word, last] : last_of_size_) {
         if (Size(word) == size) return last;
       }
     }
-    has_varying_size_ = has_varying_size_ || size.varies();
     return last_of_size_.try_emplace(size.word(), -1).first->second;
   }
 
@@ -172,7 +172,6 @@ class Merger {
   KernelSet kernels_;
   std::vector<std::optional<Summary>> summaries_;
   std::map<std::int64_t, int> last_of_size_;  // By the size's word.
-  bool has_varying_size_ = false;
 };
 
 }  // namespace

@@ -14,7 +14,8 @@
 
 namespace lz = lazuli;
 using workloads::Arrays;
-using Clock = std::chrono::steady_clock;
+using workloads::Clock;
+using workloads::microseconds_since;
 
 namespace {
 
@@ -23,10 +24,6 @@ Arrays load(const std::filesystem::path& folder, const std::vector<workloads::Op
   for (const workloads::Operand& operand : operands)
     arrays.push_back(lz::load_npy(folder / (operand.name + ".npy")));
   return arrays;
-}
-
-double microseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
 double median_microseconds(const std::function<Arrays()>& call, double seconds) {

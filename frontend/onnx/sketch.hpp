@@ -38,7 +38,6 @@ class Sketch {
 
   // Whether it is much smaller than the model.
   [[nodiscard]] bool pays() const { return 2 * nodes_.size() <= body_.nodes.size(); }
-  [[nodiscard]] const Kinds& kinds() const { return kinds_; }
 
   // For inputs of these shapes. Nothing if two tensors of one kind now differ, or if a node fails.
   [[nodiscard]] std::optional<Graph> trace(const Arrays& inputs) const;

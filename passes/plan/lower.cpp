@@ -111,12 +111,8 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
     return steps;
   }
   const auto is_opened = [&](ValueId id) { return !graph[id].is_stored(); };
-  const std::vector<ir::Piece> pieces = ir::pieces_of(graph, node, is_opened);
-  for (std::size_t first = 0, count = 0; first < pieces.size(); first += count) {
-    count = count_interleaved(std::span(pieces).subspan(first));
-    if (graph[pieces[first].value].size() > 0)
-      steps.push_back(lower_pieces(graph, roots[0], std::span(pieces).subspan(first, count)));
-  }
+  for (const std::vector<ir::Piece>& pieces : pieces_by_loop(graph, node, is_opened))
+    steps.push_back(lower_pieces(graph, roots[0], pieces));
   if (node.op == ir::Op::Update) keep_to_border(graph, node, thresholds, steps);
   if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots[0]));
   return steps;
