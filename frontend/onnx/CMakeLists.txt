@@ -11,16 +11,22 @@ add_library(lazuli_onnx_objects OBJECT
   operators/activations.cpp
   operators/attention.cpp
   operators/control.cpp
+  operators/detection.cpp
   operators/elementwise.cpp
+  operators/fused_attention.cpp
+  operators/fused_layer.cpp
   operators/indexing.cpp
   operators/layout.cpp
   operators/linear.cpp
   operators/normalization.cpp
   operators/quantization.cpp
+  operators/quantized_layer.cpp
+  operators/random.cpp
   operators/recurrent.cpp
   operators/reductions.cpp
   operators/sampling.cpp
   operators/sequences.cpp
+  operators/signal.cpp
   operators/sources.cpp
   operators/windows.cpp
   order.cpp

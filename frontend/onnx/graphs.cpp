@@ -59,10 +59,10 @@ class Converter {
   Node take(proto::NodeProto& given) {
     const proto::OpSchema* schema = schema_of(given);
     Node node;
-    node.op = given.domain().empty() ? find_operator(given.op_type()) : nullptr;
-    if (schema == nullptr || (node.op != nullptr && !node.op->is_supported()))
+    node.op = find_operator(operator_name(given));
+    if (node.op != nullptr ? !node.op->is_supported() : schema == nullptr)
       fail("it needs the operator ", given.op_type(), ", which lazuli does not support");
-    add_defaults(given, *schema);
+    if (schema != nullptr) add_defaults(given, *schema);
     const Origin origin = origin_of(given);
     node.label = caller_ != nullptr ? caller_->label : label_of(given);
     node.where = caller_ != nullptr ? caller_->where : SourceLocation::at(file_, origin.number);

@@ -121,6 +121,7 @@ struct Operator {
   [[nodiscard]] bool knows(std::string_view attribute) const;
 };
 
+// The name of one that is not the standard's starts with its domain, as "com.microsoft.Gelu" does.
 // Null if it is not in the table. Its function body, if it has one, then defines it.
 const Operator* find_operator(std::string_view name);
 
@@ -129,16 +130,22 @@ using Family = std::vector<Operator>;
 Family activation_operators();
 Family attention_operators();
 Family control_operators();
+Family detection_operators();
 Family elementwise_operators();
+Family fused_attention_operators();
+Family fused_layer_operators();
 Family indexing_operators();
 Family layout_operators();
 Family linear_operators();
 Family normalization_operators();
 Family quantization_operators();
+Family quantized_layer_operators();
+Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();
 Family sampling_operators();
 Family sequence_operators();
+Family signal_operators();
 Family source_operators();
 Family window_operators();
 

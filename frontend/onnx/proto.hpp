@@ -22,6 +22,10 @@ inline std::string domain_of(const auto& message) {
   return message.domain() == "ai.onnx" ? "" : message.domain();
 }
 
+inline std::string operator_name(const proto::NodeProto& node) {
+  return domain_of(node).empty() ? node.op_type() : cat(node.domain(), '.', node.op_type());
+}
+
 // Of two imports of one domain, the last counts.
 Opsets opsets_of(const auto& message) {
   Opsets opsets;

@@ -120,8 +120,7 @@ class Survey {
   void check_operator(const proto::NodeProto& node) {
     const std::string place =
         node.name().empty() ? cat("node ", origin_of(node).number) : cat('"', node.name(), '"');
-    const std::string domain = domain_of(node);
-    const std::string name = domain.empty() ? node.op_type() : cat(domain, '.', node.op_type());
+    const std::string name = operator_name(node);
     const proto::OpSchema* schema = schema_of(node);
     const Operator* op = find_operator(name);
     const bool has_body =
