@@ -77,6 +77,7 @@ add_library(lazuli_objects OBJECT
   passes/lift_concats.cpp
   passes/merge_collectives.cpp
   passes/merge_kernels.cpp
+  passes/narrow_factors.cpp
   passes/one_pass_variance.cpp
   passes/pipeline.cpp
   passes/plan/attention_writer.cpp
@@ -138,6 +139,9 @@ add_library(lazuli_objects OBJECT
   backends/cpu/product_form.cpp
   backends/cpu/product_kernel.cpp
   backends/cpu/product_route.cpp
+  backends/cpu/quantized_form.cpp
+  backends/cpu/quantized_kernel.cpp
+  backends/cpu/quantized_strips.cpp
   backends/cpu/reading.cpp
   backends/cpu/staging.cpp
   backends/cpu/stepwise_kernel.cpp
@@ -220,6 +224,7 @@ add_library(lazuli_objects OBJECT
   frontend/ops/manipulation.cpp
   frontend/ops/nn.cpp
   frontend/ops/primitives.cpp
+  frontend/ops/quantization.cpp
   frontend/ops/random.cpp
   frontend/ops/reductions.cpp
   frontend/ops/resize.cpp
@@ -269,6 +274,7 @@ if(LAZULI_WITH_LLVM)
     backends/llvm/accumulator.cpp
     backends/llvm/codegen.cpp
     backends/llvm/emit_block.cpp
+    backends/llvm/emit_quantized_block.cpp
     backends/llvm/emit_stage.cpp
     backends/llvm/jit.cpp
     backends/llvm/math.cpp

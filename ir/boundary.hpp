@@ -33,6 +33,9 @@ enum class Boundary : std::uint8_t {
   OperandLayout,
   CheaperInLoop,
   Refused,
+  // A part of a quantised operand is stored, and the ops between it and the product are not.
+  Quantized,
+  InsideProduct,
 };
 
 // They are part of the `.lz` format.
@@ -44,7 +47,7 @@ inline constexpr auto kBoundaryNames =
                                      "reshape",       "strides",        "kernel_full",
                                      "cache",         "no_post_op",     "several_uses",
                                      "enlarged",      "operand_layout", "cheaper_in_loop",
-                                     "refused"});
-static_assert(kBoundaryNames.size() == static_cast<std::size_t>(Boundary::Refused) + 1);
+                                     "refused",       "quantized",      "inside_product"});
+static_assert(kBoundaryNames.size() == static_cast<std::size_t>(Boundary::InsideProduct) + 1);
 
 }  // namespace lazuli::ir

@@ -35,6 +35,8 @@ struct FusedProduct {
   std::optional<Convolution> convolution = std::nullopt;
   // A convolution whose epilogue stores this one's input to tile 0. `a` then has only its layout.
   std::shared_ptr<const FusedProduct> feeder = nullptr;
+  // The programs of its factors dequantise. Only a kernel that reads the integers may take it.
+  bool is_quantized = false;
 
   void for_each_part(auto on_factor, auto on_program) const {
     feeder ? feeder->for_each_part(on_factor, on_program) : on_factor(a);

@@ -99,8 +99,8 @@ inline auto key_fields(const Factor& factor) {
 }
 
 inline auto key_fields(const FusedProduct& product) {
-  const auto& [dtype, shape, a, b, epilogue, convolution, feeder] = product;
-  return std::tie(dtype, shape, a, b, epilogue, convolution, feeder);
+  const auto& [dtype, shape, a, b, epilogue, convolution, feeder, is_quantized] = product;
+  return std::tie(dtype, shape, a, b, epilogue, convolution, feeder, is_quantized);
 }
 
 inline auto key_fields(const KeyBounds& bounds) {

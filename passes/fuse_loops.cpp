@@ -44,6 +44,10 @@ class LoopFuser {
     for (ValueId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
       if (is_collective(node.op)) values_[id].must_store = Boundary::Exchanged;
+      if (is_quantized(graph_, node)) {
+        for (const ValueId source : factor_sources(graph_, node))
+          require_store(source, Boundary::Quantized);
+      }
       if (node.op == ir::Op::Slice || node.op == ir::Op::Unfold)
         values_[node.inputs[0]].sliced += node.size();
     }
@@ -78,7 +82,8 @@ class LoopFuser {
     Value& value = values_[id];
     const OpClass kind = class_of(node.op);
     if (reduces_row(graph_, node)) value.row_length = ir::reduced_count(graph_, node);
-    if (is_leaf(node.op) || !is_fusible(node.op) || value.row_length > 0) {
+    if (is_leaf(node.op) || !is_fusible(node.op) || value.row_length > 0 ||
+        value.must_store == Boundary::Quantized) {
       value.cost = node.size() > 1 ? 1 : 0;
       return;
     }
@@ -215,8 +220,14 @@ class LoopFuser {
       expand(start_loop(id, node.kernel, true), id, true);
       return;
     }
-    for (const ValueId input : strided_operands(node))
-      read_strided(input, node.kernel, Boundary::Operand);
+    for (const ValueId input : strided_operands(node)) {
+      if (graph_[input].boundary != Boundary::InsideProduct)
+        read_strided(input, node.kernel, Boundary::Operand);
+    }
+    if (is_quantized(graph_, node)) {
+      for (const ValueId source : factor_sources(graph_, node))
+        values_[source].read_by = std::max(values_[source].read_by, node.kernel);
+    }
     start_pieces(node);
   }
 

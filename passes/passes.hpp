@@ -25,6 +25,7 @@ ir::Graph turn_caches(ir::Graph graph, const Context& context);
 ir::Graph merge_collectives(ir::Graph graph, const Context& context);
 ir::Graph copy_overwritten_parts(ir::Graph graph, const Context& context);
 ir::Graph legalize(ir::Graph graph, const Context& context);
+ir::Graph narrow_factors(ir::Graph graph, const Context& context);
 ir::Graph remove_dead_code(ir::Graph graph, const Context& context);
 ir::Graph fuse_post_ops(ir::Graph graph, const Context& context);
 ir::Graph fuse_loops(ir::Graph graph, const Context& context);

@@ -29,6 +29,8 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"updates", copy_overwritten_parts, Optimises},
     // After simplify, which changes the strides that a matmul sees.
     {"legalize", legalize, Required},
+    // After legalize, which widens products of bytes.
+    {"quantized", narrow_factors, Fuses},
     // Before fusion, which counts uses.
     {"dce", remove_dead_code, Optimises},
     // Before loop fusion, which would take the epilogues for itself.

@@ -87,6 +87,30 @@ std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
   return {};
 }
 
+bool is_quantized(const ir::Graph& graph, const ir::Node& product) {
+  return is_contraction(product.op) &&
+         graph[product.inputs[1]].boundary == ir::Boundary::InsideProduct;
+}
+
+std::vector<ir::ValueId> factor_sources(const ir::Graph& graph, const ir::Node& product) {
+  const auto is_inside = [&](ir::ValueId id) {
+    return graph[id].boundary == ir::Boundary::InsideProduct;
+  };
+  const ir::ValueId a = product.inputs[0];
+  std::vector<ir::ValueId> sources,
+      open{is_inside(a) ? a : as_strided(graph, a).base, product.inputs[1]};
+  while (!open.empty()) {
+    const ir::ValueId id = open.back();
+    open.pop_back();
+    if (is_inside(id)) {
+      open.insert(open.end(), graph[id].inputs.begin(), graph[id].inputs.end());
+    } else {
+      sources.push_back(id);
+    }
+  }
+  return sources;
+}
+
 ir::KernelValues kernel_values_and_bases(const ir::Graph& graph,
                                          const std::vector<ir::ValueId>& roots) {
   ir::KernelValues values = ir::kernel_values(graph, roots);

@@ -24,6 +24,11 @@ ir::Work call_of(const ir::Graph& graph, const ir::Node& node);
 // The operands that the op reads from memory, as strided views.
 std::span<const ir::ValueId> strided_operands(const ir::Node& node);
 
+// Whether the `quantized` pass has put the work on a contraction's factors inside its kernel.
+bool is_quantized(const ir::Graph& graph, const ir::Node& product);
+// The values from which such a kernel reads its two factors.
+std::vector<ir::ValueId> factor_sources(const ir::Graph& graph, const ir::Node& product);
+
 // As ir::kernel_values, but it also reads the base of each such view. That is another value only if
 // the view is stored too, for some other reason.
 ir::KernelValues kernel_values_and_bases(const ir::Graph& graph,

@@ -33,7 +33,8 @@ add_executable(lazuli_tests
   frontend/model_ops_test.cpp
   frontend/ops_test.cpp
   frontend/powers_test.cpp
-  frontend/random_test.cpp
+  frontend/quantization_test.cpp
+    frontend/random_test.cpp
   frontend/weak_floats_test.cpp
   ir/frozen_test.cpp
   random_graph_test.cpp
@@ -111,6 +112,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     backends/loop_forms_test.cpp
     backends/onednn_test.cpp
     backends/product_test.cpp
+    backends/quantized_test.cpp
     backends/stepwise_test.cpp
     frontend/einsum_order_test.cpp
     frontend/explain_test.cpp
@@ -135,6 +137,14 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     runtime/soak_test.cpp
     tools/cli_test.cpp
     $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
+  # Each instruction set has its own way to multiply bytes.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    foreach(isa IN ITEMS avx2 avx2_vnni)
+      add_test(NAME QuantizedProducts.With/${isa} COMMAND ${CMAKE_COMMAND} -E env LAZULI_MAX_CPU_ISA=${isa}
+        $<TARGET_FILE:lazuli_tests> --gtest_brief=1 --gtest_filter=QuantizedProducts.*)
+      set_tests_properties(QuantizedProducts.With/${isa} PROPERTIES ${properties})
+    endforeach()
+  endif()
   # Its long form runs on every float.
   set_source_files_properties(backends/llvm_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 

@@ -69,8 +69,9 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] std::vector<ir::Method> methods() const override {
-    std::vector<ir::Method> all{loop_,     stepwise_,  product_,    grouped_,
-                                winograd_, attention_, kAxisMethod, runtime::kExchangeMethod};
+    std::vector<ir::Method> all{quantized_, loop_,       stepwise_,
+                                product_,   grouped_,    winograd_,
+                                attention_, kAxisMethod, runtime::kExchangeMethod};
     if (library_ != nullptr) all.insert(all.end(), {whole_, with_epilogue_});
     return all;
   }
@@ -159,6 +160,10 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] Choice generated(const ir::FusedProduct& product) const {
+    if (product.is_quantized) {
+      const std::optional<double> cost = quantized_cost(product, generator_);
+      return cost ? Choice({quantized_, *cost}) : std::nullopt;
+    }
     if (!can_generate(product) || (product.feeder && !can_generate(*product.feeder)))
       return std::nullopt;
     const int vector_bytes = generator_.vector_bytes();
@@ -210,6 +215,7 @@ class Backend final : public runtime::Backend {
   [[nodiscard]] KernelPtr generate(ir::FusedProduct product, const ir::Method& method,
                                    int team) const {
     const Machine machine{generator_.vector_bytes(), team, thresholds.split_depth};
+    if (method == quantized_) return make_quantized_kernel(std::move(product), generator_, team);
     if (method == grouped_) return make_grouped_kernel(std::move(product), generator_, team);
     if (method == winograd_) return make_winograd_kernel(std::move(product), generator_, machine);
     return make_product_kernel(std::move(product), generator_, machine);
@@ -275,6 +281,7 @@ class Backend final : public runtime::Backend {
   const ir::Method loop_{generator_.name(), "loop"};
   const ir::Method stepwise_{generator_.name(), "stepwise loop"};
   const ir::Method product_{generator_.name(), "product"};
+  const ir::Method quantized_{generator_.name(), "quantised product"};
   const ir::Method grouped_{generator_.name(), "grouped convolution"};
   const ir::Method winograd_{generator_.name(), "Winograd convolution"};
   const ir::Method attention_{generator_.name(), "attention"};

@@ -52,6 +52,13 @@ std::optional<double> winograd_cost(const ir::FusedProduct& product, int vector_
 KernelPtr make_winograd_kernel(ir::FusedProduct product, const CodeGenerator& generator,
                                const Machine& machine);
 
+// For products whose factors dequantise. It has no cost if they do so in a form that it cannot
+// read.
+std::optional<double> quantized_cost(const ir::FusedProduct& product,
+                                     const CodeGenerator& generator);
+KernelPtr make_quantized_kernel(ir::FusedProduct product, const CodeGenerator& generator,
+                                int threads);
+
 // Nothing if its parts are better run apart.
 std::optional<double> attention_cost(const ir::Attention& work);
 KernelPtr make_attention_kernel(ir::Attention work, const CodeGenerator& generator, int threads);

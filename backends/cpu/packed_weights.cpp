@@ -16,7 +16,13 @@ ir::Layout view_of(const Side& side) {
               {side.matrices.strides, side.taps.strides, {side.line_stride, side.depth_stride}})};
 }
 
-// Whether it has each of that many elements once.
+Section section_of(const Side& side, std::int64_t width, std::int64_t strip) {
+  const std::int64_t in_matrix = ir::ceil_div(side.lines, width);
+  return {strip / in_matrix, part_of(side.lines, width, strip % in_matrix), {0, side.depth()}};
+}
+
+}  // namespace
+
 bool covers(const ir::Layout& view, std::size_t elements) {
   ir::Dims order = ir::counting(0, std::ssize(view.shape));
   std::ranges::sort(order, std::greater(), [&](std::int64_t axis) { return view.strides[axis]; });
@@ -25,12 +31,12 @@ bool covers(const ir::Layout& view, std::size_t elements) {
          ir::element_count(view.shape) == elements;
 }
 
-Section section_of(const Side& side, std::int64_t width, std::int64_t strip) {
-  const std::int64_t in_matrix = ir::ceil_div(side.lines, width);
-  return {strip / in_matrix, part_of(side.lines, width, strip % in_matrix), {0, side.depth()}};
+bool has_one_view(const ir::FusedProduct& step, std::size_t buffer) {
+  int views = 0;
+  ir::for_each_view(step,
+                    [&](int read, const ir::Layout&) { views += std::cmp_equal(read, buffer); });
+  return views == 1;
 }
-
-}  // namespace
 
 PackedWeights::PackedWeights(const Side& side, std::int64_t width, const CodeGenerator& generator,
                              int threads)
@@ -89,11 +95,7 @@ std::shared_ptr<const std::byte> PackedWeights::kept_or_in(std::byte* room, Buff
 }
 
 bool PackedWeights::is_only_reader(const ir::FusedProduct& step, std::size_t buffer) const {
-  if (std::cmp_not_equal(buffer, side_.buffer)) return false;
-  int views = 0;
-  ir::for_each_view(step,
-                    [&](int read, const ir::Layout&) { views += std::cmp_equal(read, buffer); });
-  return views == 1;
+  return std::cmp_equal(buffer, side_.buffer) && has_one_view(step, buffer);
 }
 
 }  // namespace lazuli::cpu

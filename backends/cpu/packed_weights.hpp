@@ -9,6 +9,10 @@
 
 namespace lazuli::cpu {
 
+// Whether the view has each of that many elements once.
+bool covers(const ir::Layout& view, std::size_t elements);
+bool has_one_view(const ir::FusedProduct& step, std::size_t buffer);
+
 class PackedWeights {
  public:
   // The side lies in a buffer. Its strips keep the stored type.

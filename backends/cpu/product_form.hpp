@@ -49,6 +49,17 @@ struct ProductForm {
   [[nodiscard]] std::int64_t rows() const { return left.lines; }
   [[nodiscard]] std::int64_t columns() const { return rights[0].lines; }
   [[nodiscard]] std::int64_t depth() const { return rights[0].depth(); }
+  // In the result, the matrices of a matmul lie below each other, and those of a convolution side
+  // by side.
+  [[nodiscard]] std::pair<Range, Range> in_result(std::int64_t matrix, Range some_rows,
+                                                  Range some_columns) const {
+    if (product->convolution) {
+      some_columns.first += matrix * columns();
+    } else {
+      some_rows.first += matrix * rows();
+    }
+    return {some_rows, some_columns};
+  }
   // The form that gives the transposed result. Requires one right side, and no convolution.
   [[nodiscard]] ProductForm swapped() const;
 

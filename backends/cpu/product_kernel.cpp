@@ -138,21 +138,9 @@ class RoutedProduct {
             route_.is_triangular && down == across};
   }
 
-  // In the result, the matrices of a matmul lie below each other, and those of a convolution side
-  // by side.
-  [[nodiscard]] std::pair<Range, Range> in_result(std::int64_t matrix, Range rows,
-                                                  Range columns) const {
-    if (product_.convolution) {
-      columns.first += matrix * form_.columns();
-    } else {
-      rows.first += matrix * form_.rows();
-    }
-    return {rows, columns};
-  }
-
   void finish(const TileProgram& epilogue, Buffers buffers, const ProductTile& tile,
               Range some_rows, const Tiles& sums, std::byte* scratch) const {
-    const auto [rows, columns] = in_result(tile.matrix, some_rows, tile.columns);
+    const auto [rows, columns] = form_.in_result(tile.matrix, some_rows, tile.columns);
     epilogue.run(buffers, rows, columns, sums, scratch + epilogue_scratch_);
   }
 
@@ -186,7 +174,7 @@ class RoutedProduct {
 
   void run_tile(const ProductInputs& inputs, const ProductTile& tile, std::byte* scratch) const {
     if (!epilogue_) {
-      const auto [rows, columns] = in_result(tile.matrix, tile.rows, tile.columns);
+      const auto [rows, columns] = form_.in_result(tile.matrix, tile.rows, tile.columns);
       const Sums result{inputs.buffers.back().data, product_.shape.back() * element_bytes_};
       sums_.sum(inputs, tile, {result.from(rows.first, columns.first * element_bytes_)}, scratch);
       return;

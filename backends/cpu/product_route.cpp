@@ -33,6 +33,15 @@ double program_operations(const ir::LoopProgram& program) {
   return ir::operation_count(program) / real(ir::element_count(program.extents()));
 }
 
+// A program runs once for each tile that needs it, and in pieces if its innermost axis is split.
+double program_cost(const ir::LoopProgram& program, double elements, std::int64_t innermost) {
+  constexpr double kPiece = 1000;
+  const std::int64_t piece =
+      program.axes.empty() ? ir::Size(innermost) : program.axes.back().extent;
+  return elements * (program_operations(program) +
+                     (piece < innermost ? kPiece / real(kTallestBlock * piece) : 0));
+}
+
 class RoutePlanner {
  public:
   RoutePlanner(const ProductForm& form, const Machine& machine, BlockKind kind, RightPlace right,
@@ -259,8 +268,14 @@ Route packed_route(const ProductForm& form, const Machine& machine) {
   return RoutePlanner(form, machine, BlockKind::Outer, RightPlace::Packed, false).plan();
 }
 
+double epilogue_cost(const ir::FusedProduct& product) {
+  if (is_plain_store(product.epilogue, product.shape)) return 0;
+  return program_cost(product.epilogue, real(ir::element_count(product.shape)),
+                      product.shape.back());
+}
+
 double product_cost(const ProductForm& form, int vector_bytes) {
-  constexpr double kMultiplyAdd = 0.2, kMatrix = 1500, kPiece = 1000, kTap = 30, kCopy = 3;
+  constexpr double kMultiplyAdd = 0.2, kMatrix = 1500, kTap = 30, kCopy = 3;
   const ir::FusedProduct& product = *form.product;
   const std::int64_t lanes = vector_bytes / bytes_of(product.dtype);
   const std::int64_t rows = form.rows(), columns = form.columns(), depth = form.depth();
@@ -278,26 +293,16 @@ double product_cost(const ProductForm& form, int vector_bytes) {
   if (form.has_windows && form.matrices > 1)
     cost += real(form.matrices) * real(rows) *
             (kTap * real(depth) / real(form.left.run) + kCopy * real(depth));
-  // A program runs once for each tile that needs it, and in pieces if its innermost axis is split.
-  const auto add_program = [&](const ir::LoopProgram& program, double elements,
-                               std::int64_t innermost) {
-    const std::int64_t piece =
-        program.axes.empty() ? ir::Size(innermost) : program.axes.back().extent;
-    cost += elements * (program_operations(program) +
-                        (piece < innermost ? kPiece / real(kTallestBlock * piece) : 0));
-  };
   const auto add_side = [&](const Side& side, std::int64_t other_lines) {
     if (side.buffer != ir::kNoBuffer) return;
-    add_program(*side.factor->program,
-                real(form.matrices) * real(side.lines * depth) *
-                    real(ir::ceil_div<std::int64_t>(other_lines, 128)),
-                side.factor->layout.shape.back());
+    cost += program_cost(*side.factor->program,
+                         real(form.matrices) * real(side.lines * depth) *
+                             real(ir::ceil_div<std::int64_t>(other_lines, 128)),
+                         side.factor->layout.shape.back());
   };
   add_side(form.left, columns);
   for (const Side& side : form.rights) add_side(side, ir::ceil_div<std::int64_t>(rows, 2));
-  if (!is_plain_store(product.epilogue, product.shape))
-    add_program(product.epilogue, real(ir::element_count(product.shape)), product.shape.back());
-  return cost;
+  return cost + epilogue_cost(product);
 }
 
 }  // namespace lazuli::cpu

@@ -59,5 +59,7 @@ Route packed_route(const ProductForm& form, const Machine& machine);
 
 // In the unit of ir::Choice. It does not depend on strides, since no copy beforehand would help.
 double product_cost(const ProductForm& form, int vector_bytes);
+// The part of that which any kernel spends after the sums.
+double epilogue_cost(const ir::FusedProduct& product);
 
 }  // namespace lazuli::cpu

@@ -70,7 +70,8 @@ std::int64_t Windows::corner_of(const Place& place) const {
   return offset;
 }
 
-void Windows::gather(const std::byte* input, const Place& place, Range depth, std::byte* to) const {
+void Windows::gather(const std::byte* input, const Place& place, Range depth, std::byte zero,
+                     std::byte* to) const {
   const std::int64_t channels = side_.run, within = depth.first % run_;
   const std::int64_t length = std::min(depth.count, run_);
   const std::int64_t* shifts = &run_shifts_[depth.first / run_ * rank_];
@@ -90,7 +91,7 @@ void Windows::gather(const std::byte* input, const Place& place, Range depth, st
       if (begin < end) offset += at * strides_[axis + 1];
     }
     std::byte* run = to + done * element_bytes_;
-    if (end - begin < length) std::memset(run, 0, length * element_bytes_);
+    if (end - begin < length) std::memset(run, static_cast<int>(zero), length * element_bytes_);
     if (begin >= end) continue;
     std::memcpy(run + (begin - within) * element_bytes_, input + (offset + begin * element_bytes_),
                 (end - begin) * element_bytes_);
@@ -98,7 +99,8 @@ void Windows::gather(const std::byte* input, const Place& place, Range depth, st
 }
 
 std::pair<LeftRows, std::int64_t> Windows::get(Buffers buffers, std::int64_t group, Range pixels,
-                                               Range depth, std::byte* scratch) const {
+                                               Range depth, std::byte* scratch,
+                                               std::byte zero) const {
   const std::byte* input =
       buffers[side_.buffer].data + (side_.matrices.offset + group * side_.run) * element_bytes_;
   Place place = place_of(pixels.first);
@@ -114,7 +116,7 @@ std::pair<LeftRows, std::int64_t> Windows::get(Buffers buffers, std::int64_t gro
   }
   const std::int64_t count = next_height(pixels.count);
   for (std::int64_t row = 0; row < count; ++row, advance(place))
-    gather(input, place, depth, scratch + copy_ + row * pitch_);
+    gather(input, place, depth, zero, scratch + copy_ + row * pitch_);
   return {{scratch + copy_, pitch_, element_bytes_, depth.count}, count};
 }
 

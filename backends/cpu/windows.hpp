@@ -20,10 +20,10 @@ class Windows {
   Windows(const ProductForm& form, std::int64_t slab, ScratchLayout& scratch);
 
   // The rows of the first few of these pixels, and how many those are. `depth` is either whole
-  // runs, or a part of one.
+  // runs, or a part of one. Each byte of the padding is `zero`.
   [[nodiscard]] std::pair<LeftRows, std::int64_t> get(Buffers buffers, std::int64_t group,
-                                                      Range pixels, Range depth,
-                                                      std::byte* scratch) const;
+                                                      Range pixels, Range depth, std::byte* scratch,
+                                                      std::byte zero = {}) const;
 
  private:
   // A pixel of the result.
@@ -38,7 +38,8 @@ class Windows {
   [[nodiscard]] std::int64_t count_inside(const Place& first) const;
   // Of the window's first tap, which may lie in the padding. In bytes.
   [[nodiscard]] std::int64_t corner_of(const Place& place) const;
-  void gather(const std::byte* input, const Place& place, Range depth, std::byte* to) const;
+  void gather(const std::byte* input, const Place& place, Range depth, std::byte zero,
+              std::byte* to) const;
 
   const Side& side_;
   const ir::Convolution& geometry_;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "backends/cpu/block.hpp"
+#include "backends/cpu/quantized_block.hpp"
 #include "backends/cpu/stage.hpp"
 
 namespace llvm {
@@ -27,6 +28,7 @@ struct Host {
   bool has_fma = false;
   // Names SLEEF's functions for this instruction set; empty to let SLEEF choose.
   std::string_view sleef_suffix;
+  bool sums_bytes = false;  // It has VNNI for vectors of that width.
 };
 
 // A StageFunction.
@@ -35,5 +37,8 @@ void emit_stage(llvm::Module& module, const Host& host, const std::string& name,
 // A BlockFunction.
 void emit_block(llvm::Module& module, const Host& host, const std::string& name,
                 const cpu::BlockSet& set, cpu::BlockSize size);
+// A QuantizedFunction.
+void emit_quantized_block(llvm::Module& module, const Host& host, const std::string& name,
+                          const cpu::QuantizedBlock& block);
 
 }  // namespace lazuli::jit

@@ -82,8 +82,10 @@ llvm::orc::JITTargetMachineBuilder host_target() {
   std::ranges::sort(features);
   target.setFeatures(llvm::join(features, ","));
   if (const char* limit = std::getenv("LAZULI_MAX_CPU_ISA"); limit != nullptr && *limit != '\0') {
-    if (std::string_view(limit) != "avx2")
-      Site{"LAZULI_MAX_CPU_ISA"}.fail('"', limit, "\" is not avx2");
+    const std::string_view name = limit;
+    if (name != "avx2" && name != "avx2_vnni")
+      Site{"LAZULI_MAX_CPU_ISA"}.fail('"', limit, "\" is neither avx2 nor avx2_vnni");
+    if (name == "avx2") target.getFeatures().AddFeature("avxvnni", false);
     target.getFeatures().AddFeature("avx512f", false);
   }
   // The IR is already vectorised and hoisted, so no IR pass runs, and code generation is light.
@@ -148,8 +150,9 @@ class Session {
   static Host describe_host(const llvm::TargetMachine& machine) {
     if (!machine.getTargetTriple().isX86()) return {16, true, ""};
     const llvm::MCSubtargetInfo& cpu = *machine.getMCSubtargetInfo();
-    if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512dq,+avx512vl")) return {64, true, "avx512f"};
-    if (cpu.checkFeatures("+avx2,+fma")) return {32, true, "avx2"};
+    if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512dq,+avx512vl"))
+      return {64, true, "avx512f", cpu.checkFeatures("+avx512vnni")};
+    if (cpu.checkFeatures("+avx2,+fma")) return {32, true, "avx2", cpu.checkFeatures("+avxvnni")};
     return {16, false, "sse2"};
   }
 
@@ -268,10 +271,19 @@ Functions functions_of(const cpu::BlockSet& set) {
   return functions;
 }
 
+Functions functions_of(const cpu::QuantizedBlock& block) {
+  return {{cat("quantized_", block.a_dtype, '_', block.has_halves ? 4 : 8, "bit_", block.rows, 'x',
+               block.width)},
+          [block](llvm::Module& module, const Host& host, const std::string& name, std::size_t) {
+            emit_quantized_block(module, host, name, block);
+          }};
+}
+
 class Generator final : public cpu::CodeGenerator {
  public:
   [[nodiscard]] std::string_view name() const override { return "llvm"; }
   [[nodiscard]] int vector_bytes() const override { return session().host().vector_bytes; }
+  [[nodiscard]] bool sums_bytes() const override { return session().host().sums_bytes; }
 
   [[nodiscard]] std::shared_ptr<const Code> compile_stages(
       std::span<const Stage> stages) const override {
@@ -286,6 +298,19 @@ class Generator final : public cpu::CodeGenerator {
     runtime::Key key;
     ir::append_key(key, set);
     return session().find_or_compile(key, [&] { return functions_of(set); });
+  }
+
+  // No other key starts with a negative number.
+  [[nodiscard]] std::shared_ptr<const Code> compile_quantized_block(
+      const cpu::QuantizedBlock& block) const override {
+    runtime::Key key{-1};
+    ir::append_key(key, block);
+    return session().find_or_compile(key, [&] { return functions_of(block); });
+  }
+
+  [[nodiscard]] std::string print_quantized_block(const cpu::QuantizedBlock& block,
+                                                  runtime::CodeForm form) const override {
+    return session().print(functions_of(block), form);
   }
 
   [[nodiscard]] std::string print_stages(std::span<const Stage> stages,

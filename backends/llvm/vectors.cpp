@@ -150,14 +150,19 @@ Value* VectorBuilder::saturate(Value* value, DType to) {
   const double beyond = std::ldexp(1.0, is_signed ? bits - 1 : bits);
   Value* zero = real(value, 0);
   Value* lowest = real(value, is_signed ? -beyond : 0);
+  if (bits < 32) {  // Its greatest number is a float too. A NaN becomes the least, or 0 for a sign.
+    Value* highest = real(value, beyond - 1);
+    if (is_signed) value = CreateSelect(CreateFCmpORD(value, value), value, zero);
+    value = CreateSelect(CreateFCmpOGT(value, lowest), value, lowest);
+    value = CreateSelect(CreateFCmpOLT(value, highest), value, highest);
+    return CreateTrunc(CreateFPToSI(value, vector_of(getInt32Ty())), register_type(to));
+  }
   Value* overflows = CreateFCmpOGE(value, real(value, beyond));
   Value* safe = CreateSelect(CreateFCmpULT(value, real(value, beyond)), value, zero);
   safe = CreateSelect(CreateFCmpOLT(safe, lowest), lowest, safe);
   safe = CreateSelect(CreateFCmpUNO(safe, safe), zero, safe);
   llvm::Type* type = register_type(to);
-  Value* whole = bits < 32   ? CreateTrunc(CreateFPToSI(safe, vector_of(getInt32Ty())), type)
-                 : is_signed ? CreateFPToSI(safe, type)
-                             : CreateFPToUI(safe, type);
+  Value* whole = is_signed ? CreateFPToSI(safe, type) : CreateFPToUI(safe, type);
   return CreateSelect(overflows, constant(ir::encode(beyond, to), to), whole);
 }
 

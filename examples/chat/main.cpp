@@ -2,7 +2,8 @@
 //
 // Each line of input has the tokens to read next. The answer is a line for each token that follows,
 // as soon as it is known, and then "end" with the tokens a second of the reading and of the
-// writing.
+// writing. To a line that starts with "score", it is how surprising the second half of its tokens
+// is, as the logarithm of the perplexity.
 #include <chrono>
 #include <iostream>
 #include <iterator>
@@ -35,10 +36,24 @@ double per_second(std::int64_t tokens, Clock::time_point start) {
   return static_cast<double>(tokens) / std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-void converse(chat::Model model, Sampling sampling) {
+double surprise(chat::Model model, const Tokens& tokens) {
+  const std::int64_t count = (std::ssize(tokens) - 1) / 2;
+  const lz::NDArray logits = model.read(std::span(tokens).first(tokens.size() - 1), count);
+  const lz::NDArray next = lz::array(std::span(tokens).last(count), {count, 1});
+  return -lz::mean(lz::take_along_axis(lz::log_softmax(logits), next, 1)).item<double>();
+}
+
+void converse(const chat::Model& fresh, Sampling sampling) {
+  chat::Model model = fresh;
   Tokens unread;
   for (std::string line; std::getline(std::cin, line);) {
     std::istringstream words(line);
+    if (std::string word; line.starts_with("score") && words >> word) {
+      const Tokens tokens(std::istream_iterator<std::int64_t>(words), {});
+      if (tokens.size() < 3) throw lz::Error("a score needs at least three tokens");
+      std::cout << surprise(fresh, tokens) << '\n' << std::flush;
+      continue;
+    }
     unread.insert(unread.end(), std::istream_iterator<std::int64_t>(words), {});
     Clock::time_point start = Clock::now();
     std::int64_t token = sample(model.read(unread), sampling), written = 0;
@@ -59,16 +74,18 @@ void converse(chat::Model model, Sampling sampling) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 9) {
+  if (argc != 10) {
     std::cerr
-        << "usage: chat MODEL.safetensors HEAD_WIDTH ROPE_THETA EPSILON END_TOKEN MOST_TOKENS "
+        << "usage: chat MODEL.safetensors HEAD_WIDTH ROPE_THETA EPSILON BITS END_TOKEN MOST_TOKENS "
            "TEMPERATURE SEED\n";
     return 2;
   }
   try {
-    const chat::Config config{std::stoll(argv[2]), std::stod(argv[3]), std::stod(argv[4])};
-    converse({lz::load_safetensors(argv[1]), config},
-             {std::stoll(argv[5]), std::stoll(argv[6]), std::stod(argv[7]), std::stoll(argv[8])});
+    const chat::Config config{std::stoll(argv[2]), std::stod(argv[3]), std::stod(argv[4]),
+                              std::stoi(argv[5])};
+    const chat::Model model(lz::load_safetensors(argv[1]), config);
+    converse(model,
+             {std::stoll(argv[6]), std::stoll(argv[7]), std::stod(argv[8]), std::stoll(argv[9])});
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -21,6 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev chat", description=__doc__)
     parser.add_argument("--program", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--model", default=MODEL, help="another SmolLM2, or a folder with one")
+    parser.add_argument("--bits", type=int, choices=(16, 8, 4), default=16, help="of each weight")
     parser.add_argument("--tokens", type=int, default=256, help="the longest answer")
     parser.add_argument("--temperature", type=float, default=0, help="0 takes the likeliest token")
     parser.add_argument("--seed", type=int, default=0)
@@ -58,7 +59,7 @@ def main() -> int:
 
     settings = [
         config["hidden_size"] // config["num_attention_heads"],
-        *(config["rope_theta"], config["rms_norm_eps"]),
+        *(config["rope_theta"], config["rms_norm_eps"], args.bits),
         *(end, args.tokens, args.temperature, args.seed),
     ]
     command = [args.program, file_of(args.model, "model.safetensors"), *map(str, settings)]

@@ -27,6 +27,9 @@ namespace lazuli::detail {
 
 // As a model keeps it: in no ResourceScope, and in memory only until a backend has packed it.
 NDArray as_weight(const NDArray& array);
+// The low and the high half of each uint8, along a new axis that is counted from the end. Products
+// read this form in place.
+NDArray halves_of(const NDArray& bytes, std::int64_t axis);
 // On another thread, compiles the code that all float32 products share, if the settings would use
 // it. The future waits for that when it is destroyed.
 std::future<void> prepare_products(bool with_depthwise);

@@ -12,7 +12,12 @@ using ir::ValueId;
 std::string_view sentence(ir::Boundary boundary) {
   switch (boundary) {
     using enum ir::Boundary;
-    case None: return "";
+    case None:
+    case InsideProduct: return "";
+    case Quantized:
+      return "a quantised product reads its integers, scales and zero points from buffers. There "
+             "is "
+             "nothing to change.";
     case Output: return "it is an output.";
     case FusionOff: return "loop fusion is switched off.";
     case Operand: return "that op reads its operands from buffers.";

@@ -59,6 +59,7 @@ struct Node {
   DType dtype;
   Device device;
   bool is_number = false;  // It is arithmetic on traced numbers alone, and promotes as they do.
+  bool is_weight = false;  // Its storage will start as one. See Storage::mark_as_weight.
   int depth = 0;
   std::uint64_t serial = 0;  // Symbolic nodes are numbered in the order of recording.
   Shape shape;

@@ -6,6 +6,12 @@
 namespace lazuli::frontend {
 namespace {
 
+// Such weights stay narrow, so that a product can multiply integers.
+bool may_be_quantized(const Node& node) {
+  constexpr std::size_t kFewest = 64;
+  return is_integer(node.dtype) && itemsize(node.dtype) == 1 && node.bytes() >= kFewest;
+}
+
 std::vector<bool> find_small_constants(const Capture& capture) {
   constexpr std::size_t kSmall = std::size_t{64} << 10;
   const auto& entries = capture.entries();
@@ -15,7 +21,8 @@ std::vector<bool> find_small_constants(const Capture& capture) {
     is_small[id] = !node.is_symbolic() && !node.is_borrowed() && node.bytes() <= kSmall;
     has_buffer[id] = entries[id].is_buffer;
     for (const ir::ValueId input : capture.inputs_of(entries[id])) {
-      is_small[id] = is_small[id] && is_small[input];
+      is_small[id] = is_small[id] && is_small[input] &&
+                     !(node.op == ir::Op::Cast && may_be_quantized(*entries[input].node));
       has_buffer[id] = has_buffer[id] || has_buffer[input];
     }
   }

@@ -20,6 +20,7 @@
 #include "lazuli/ndarray.hpp"
 #include "lazuli/nn.hpp"
 #include "lazuli/profiler.hpp"
+#include "lazuli/quantization.hpp"
 #include "lazuli/random.hpp"
 #include "lazuli/reductions.hpp"
 #include "lazuli/resize.hpp"

@@ -218,6 +218,7 @@ std::optional<ir::FusedProduct> fuse(const ir::Graph& graph, const ProductWriter
     std::optional<ir::Factor> b = writer.factor(node.inputs[1], false);
     if (!b) return std::nullopt;
     fused.b.push_back(std::move(*b));
+    fused.is_quantized = fused.is_quantized || is_quantized(graph, node);
   }
   auto epilogue = writer.epilogue(products, results, ir::Layout::row_major(first.shape));
   if (!epilogue) return std::nullopt;

@@ -5,7 +5,7 @@
 namespace lazuli::testing {
 namespace {
 
-chat::Model small_model() {
+chat::Model small_model(int bits = 16) {
   std::map<std::string, NDArray> weights;
   const auto add = [&](const std::string& name, const Shape& shape) {
     const auto key = weights.size();
@@ -22,7 +22,7 @@ chat::Model small_model() {
          {"self_attn.q_proj", "self_attn.o_proj", "mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"})
       add(layer + name, {64, 64});
   }
-  return {weights, {16, 100, 1e-5}};
+  return {weights, {16, 100, 1e-5, bits}};
 }
 
 class Chat : public OnEveryDevice {};
@@ -37,6 +37,17 @@ TEST_P(Chat, ReadsTokenByTokenAsTheReferenceDoesAllAtOnce) {
   logits = model.read(std::span(tokens).last(3));
   const SettingsGuard reference(Device::reference());
   EXPECT_TRUE(matches(logits, small_model().read(tokens), {0, 1e-5}));
+}
+
+TEST_P(Chat, FewerBitsLoseLittle) {
+  const Longs tokens{3, 41, 7, 7, 19, 0, 22, 49};
+  const NDArray whole = small_model().read(tokens, 4);
+  for (const auto& [bits, most] : {std::pair(8, 0.02), std::pair(4, 0.2)}) {
+    const NDArray error = small_model(bits).read(tokens, 4) - whole;
+    const auto share = sqrt(sum(error * error) / sum(whole * whole)).item<double>();
+    EXPECT_GT(share, most / 20);
+    EXPECT_LT(share, most);
+  }
 }
 
 }  // namespace

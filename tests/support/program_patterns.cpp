@@ -8,7 +8,8 @@
 namespace lazuli::testing {
 
 void PatternBuilder::pattern(Id x) {
-  switch (between(0, 16)) {
+  switch (between(0, 17)) {
+    case 17: return quantized_product();
     case 16: return special_convolution();
     case 15: return decoder_step();
     case 11:
@@ -167,6 +168,51 @@ void PatternBuilder::fused_products() {
         }
       },
       {x, y, b, c}, true);
+}
+
+// Every part is a value of its own, so that later steps may read it too.
+void PatternBuilder::quantized_product() {
+  const int form = between(0, 2), group = any_of<int>({4, 8, 16}), groups = between(1, 3);
+  const bool is_real = form == 2 || chance(0.6);
+  const auto dequantized = [&](const Shape& shape, const Shape& parameters) {
+    const auto dtype = any_of<DType>({DType::Int8, DType::UInt8});
+    const auto some = [&] {
+      return chance(0.4) ? Shape() : chance(0.9) ? parameters : broadcastable_to(parameters);
+    };
+    const Id bytes = finite_input(shape, dtype), zero = finite_input(some(), dtype);
+    const Id scale = finite_input(some(), chance(0.8) ? DType::Float32 : DType::Float16);
+    Id x = add([=](const Values& v) { return v[bytes].astype(DType::Int32); }, {bytes});
+    if (chance(0.5)) x = add([=](const Values& v) { return v[x] - v[zero]; }, {x, zero});
+    if (!is_real) return x;
+    const Id power =
+        add([=](const Values& v) { return where(v[scale] > 0, 2, full_like(v[scale], -0.5)); },
+            {scale});
+    return add([=](const Values& v) { return v[x].astype(DType::Float32) * v[power]; }, {x, power});
+  };
+  const std::int64_t rows = between(1, 14), columns = any_of<int>({1, 5, 16, 17, 70});
+  if (form == 0) {
+    const std::int64_t channels = between(2, 6), window = between(1, 3);
+    const Id x = dequantized({1, channels, between(3, 5), rows + 2}, {});
+    const Id w = dequantized({columns, channels, window, window}, {columns, 1, 1, 1});
+    const ConvOptions options{.stride = {between(1, 2)}, .padding = {between(0, 1)}};
+    add([=](const Values& v) { return conv(v[x], v[w], options); }, {x, w}, true);
+    return;
+  }
+  const Id x = is_real && chance(0.3) ? finite_input({rows, groups, group}, DType::Float32)
+                                      : dequantized({rows, groups, group}, {rows, groups, 1});
+  const Id halves = finite_input({columns, groups, group / 2}, DType::UInt8);
+  const Id w = form == 1 ? dequantized({columns, groups, group}, {columns, groups, 1})
+                         : add(
+                               [=](const Values& v) {
+                                 return dequantize({v[halves], ones({columns, groups, 1})});
+                               },
+                               {halves});
+  add(
+      [=](const Values& v) {
+        return matmul(reshape(v[x], {v[x].shape(0), -1}),
+                      transpose(reshape(v[w], {v[w].shape(0), -1})));
+      },
+      {x, w}, true);
 }
 
 // For the grouped kernel, and for Winograd's.

@@ -20,6 +20,7 @@ class PatternBuilder : protected ProgramBuilder {
   void masked_attention();
   void fused_products();
   void special_convolution();
+  void quantized_product();
   void variance();
   void stages();
   void nested_reductions();
