@@ -26,6 +26,7 @@ enum class Boundary : std::uint8_t {
   Strides,
   KernelFull,
   Cache,
+  LongRows,
   // Why a contraction's chain of post-ops ends.
   NoPostOp,
   SeveralUses,
@@ -39,15 +40,12 @@ enum class Boundary : std::uint8_t {
 };
 
 // They are part of the `.lz` format.
-inline constexpr auto kBoundaryNames =
-    std::to_array<std::string_view>({"none",          "output",         "fusion_off",
-                                     "operand",       "lines",          "exchanged",
-                                     "gather_source", "assembled",      "patch",
-                                     "shared",        "repeated",       "reduction_shape",
-                                     "reshape",       "strides",        "kernel_full",
-                                     "cache",         "no_post_op",     "several_uses",
-                                     "enlarged",      "operand_layout", "cheaper_in_loop",
-                                     "refused",       "quantized",      "inside_product"});
+inline constexpr auto kBoundaryNames = std::to_array<std::string_view>(
+    {"none",           "output",          "fusion_off", "operand",      "lines",
+     "exchanged",      "gather_source",   "assembled",  "patch",        "shared",
+     "repeated",       "reduction_shape", "reshape",    "strides",      "kernel_full",
+     "cache",          "long_rows",       "no_post_op", "several_uses", "enlarged",
+     "operand_layout", "cheaper_in_loop", "refused",    "quantized",    "inside_product"});
 static_assert(kBoundaryNames.size() == static_cast<std::size_t>(Boundary::InsideProduct) + 1);
 
 }  // namespace lazuli::ir

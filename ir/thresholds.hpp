@@ -15,6 +15,9 @@ struct Thresholds {
   std::size_t variance_bytes = std::size_t{4} << 20;
   std::int64_t variance_reuse_distance = std::int64_t{1} << 17;
 
+  // A reduction keeps no values between its passes over a row of this length.
+  std::int64_t long_row = std::int64_t{1} << 16;
+
   // `concats` needs this many elements, as an update does to write only the border of its base.
   // Fewer stay in the cache, and more launches cost more.
   std::int64_t concat_elements = std::int64_t{1} << 14;

@@ -64,9 +64,10 @@ class LoopFuser {
 
  private:
   struct Value {
-    int cost = 0;         // Of its whole expression, down to values that are stored.
-    Size row_length = 0;  // Of a reduction that it follows from, element by element.
-    Size sliced = 0;      // The elements that slices take from it, counting each time.
+    int cost = 0;               // Of its whole expression, down to values that are stored.
+    Size row_length = 0;        // Of a reduction that it follows from, element by element.
+    Size sliced = 0;            // The elements that slices take from it, counting each time.
+    bool ends_product = false;  // It is all that a contraction's result is used for.
     Boundary must_store = Boundary::None;
     int read_by = ir::kNotStored;            // The first kernel to run that reads it from memory.
     detail::SmallVector<int, 2> loops = {};  // Those that have asked for it.
@@ -81,6 +82,12 @@ class LoopFuser {
     const Node& node = graph_[id];
     Value& value = values_[id];
     const OpClass kind = class_of(node.op);
+    value.ends_product = kind == OpClass::Contraction ||
+                         ((kind == OpClass::Elementwise || node.op == ir::Op::Reshape) &&
+                          std::ranges::any_of(node.inputs, [&](ValueId input) {
+                            return values_[input].ends_product && uses_[input] == 1 &&
+                                   graph_[input].size() == node.size();
+                          }));
     if (reduces_row(graph_, node)) value.row_length = ir::reduced_count(graph_, node);
     if (is_leaf(node.op) || !is_fusible(node.op) || value.row_length > 0 ||
         value.must_store == Boundary::Quantized) {
@@ -118,7 +125,7 @@ class LoopFuser {
         reason == Boundary::Output) {
       node.boundary = reason;
     }
-    if (is_sort(id) || !join_consumer(id)) start_kernel(id);
+    if (is_sort(id) || reason == Boundary::LongRows || !join_consumer(id)) start_kernel(id);
   }
 
   [[nodiscard]] bool is_cache(ValueId id) const { return graph_[id].boundary == Boundary::Cache; }
@@ -161,6 +168,10 @@ class LoopFuser {
     }
     for (const int loop : value.loops) {
       const KernelBody& body = loops_[loop].body;
+      // Each pass over a long row would compute it again, and the product is stored in any case.
+      if (value.ends_product && uses_[id] > 1 && value.cost > kCheap && body.domain().has_rows() &&
+          body.domain().row_length() >= limits_.long_row)
+        return Boundary::LongRows;
       if ((reduces && body.uses_of(id).size() > 1) || !body.can_expand(id, false)) {
         return reduces ? Boundary::ReductionShape : Boundary::Reshape;
       }

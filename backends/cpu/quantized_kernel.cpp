@@ -5,6 +5,7 @@
 //       for each few rows, and each strip: one call of a block, along the whole depth
 //       the epilogue, on that piece
 #include <algorithm>
+#include <cstring>
 
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/packed_weights.hpp"
@@ -255,9 +256,14 @@ class QuantizedKernel final : public runtime::Kernel {
     for (std::int64_t group = 0; group < groups; ++group) {
       RowTerm& term = terms[group] = {};
       if (scale.exists()) {
-        ir::convert_elements(
-            scale.data(inputs.buffers) + (first + scale_positions_[group]) * bytes_of(scale.dtype),
-            scale.dtype, &term.scale, DType::Float32, 1);
+        const std::int64_t place = first + scale_positions_[group];
+        const std::byte* data = scale.data(inputs.buffers);
+        if (scale.dtype == DType::Float32) {
+          std::memcpy(&term.scale, data + place * sizeof(float), sizeof(float));
+        } else {
+          ir::convert_elements(data + place * bytes_of(scale.dtype), scale.dtype, &term.scale,
+                               DType::Float32, 1);
+        }
       }
       if (!inputs.needs_row_sums) continue;
       auto shortfall = static_cast<std::uint32_t>(inputs.a_zero * runs * a.depth);

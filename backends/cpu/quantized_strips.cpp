@@ -10,15 +10,39 @@
 namespace lazuli::cpu {
 namespace {
 
-constexpr std::uint32_t kSignBits = 0x80808080;
+constexpr std::uint32_t kSignBits = 0x80808080, kLowHalves = 0x0F0F0F0F;
 
 // Where element k of a step lies in its lane.
 int bit_of(std::size_t k) { return static_cast<int>(k % kLaneBytes * 8 + k / kLaneBytes * 4); }
 
-bool is_run(std::span<const std::int64_t> positions) {
-  return std::ranges::adjacent_find(positions, [](std::int64_t a, std::int64_t b) {
-           return b != a + 1;
+bool is_run(std::span<const std::int64_t> positions, std::int64_t stride = 1) {
+  return std::ranges::adjacent_find(positions, [&](std::int64_t a, std::int64_t b) {
+           return b != a + stride;
          }) == positions.end();
+}
+
+std::vector<std::int64_t> positions_of(const ir::Layout& layout) {
+  std::vector<std::int64_t> all{layout.offset};
+  all.reserve(ir::element_count(layout.shape));
+  for (std::size_t axis = layout.shape.size(); axis-- > 0;) {
+    const std::int64_t inner = std::ssize(all), stride = layout.strides[axis];
+    const std::int64_t count = inner * layout.shape[axis];
+    for (std::int64_t i = inner; i < count; ++i) all.push_back(all[i - inner] + stride);
+  }
+  return all;
+}
+
+template <class T>
+T read(const std::byte* from) {
+  T value;
+  std::memcpy(&value, from, sizeof(T));
+  return value;
+}
+
+// Gives each of four halves a byte.
+std::uint32_t spread_halves(std::uint32_t halves) {
+  halves = (halves | halves << 8) & 0x00FF00FF;
+  return (halves | halves << 4) & kLowHalves;
 }
 
 }  // namespace
@@ -58,9 +82,11 @@ QuantizedStrips::Positions QuantizedStrips::depth_positions() const {
     return positions;
   }
   const std::int64_t step = block_.step(), whole = run_ / step * step;
-  for (std::int64_t k = 0; k < runs_ * run_; ++k) {
+  Positions plain = positions_of(field_.depth);
+  if (whole == run_) return plain;
+  for (std::int64_t k = 0; k < std::ssize(plain); ++k) {
     if (k % run_ == whole) positions.insert(positions.end(), whole + step - run_, kPadding);
-    positions.push_back(field_.depth.position(k));
+    positions.push_back(plain[k]);
   }
   return positions;
 }
@@ -83,10 +109,8 @@ void QuantizedStrips::pack_bytes(const std::byte* data, const Positions& lines,
   for (std::size_t first = 0; first < depth.size(); first += kLaneBytes, to += width_) {
     const std::span<const std::int64_t> step(&depth[first], kLaneBytes);
     if (step[0] != kPadding && is_run(step)) {
-      for (std::size_t i = 0; i < count; ++i) {
-        std::memcpy(&to[i], &bytes[lines[i] + step[0]], kLaneBytes);
-        to[i] ^= signs;
-      }
+      for (std::size_t i = 0; i < count; ++i)
+        to[i] = read<std::uint32_t>(data + (lines[i] + step[0])) ^ signs;
       continue;
     }
     for (std::size_t k = 0; k < step.size(); ++k) {
@@ -106,13 +130,27 @@ void QuantizedStrips::pack_bytes(const std::byte* data, const Positions& lines,
 
 void QuantizedStrips::pack_halves(const std::byte* data, const Positions& lines,
                                   const Positions& depth, std::uint32_t* to) const {
-  for (std::size_t k = 0; k < depth.size(); ++k) {
-    if (depth[k] == kPadding) continue;
-    std::uint32_t* lanes = to + k / block_.step() * width_;
-    const int bit = bit_of(k % block_.step());
+  const std::size_t count = block_.step();
+  for (std::size_t first = 0; first < depth.size(); first += count, to += width_) {
+    const std::span<const std::int64_t> step(&depth[first], count);
+    const bool is_whole = step[0] != kPadding;
+    const bool fills_bytes = is_whole && is_run(step), has_bytes_each = is_whole && is_run(step, 2);
     for (std::size_t i = 0; i < lines.size(); ++i) {
-      const std::int64_t half = lines[i] + depth[k];
-      lanes[i] |= (static_cast<std::uint32_t>(data[half >> 1]) >> (half & 1) * 4 & 15) << bit;
+      const std::int64_t start = is_whole ? lines[i] + step[0] : 0;
+      if (fills_bytes && start % 2 == 0) {
+        const auto halves = read<std::uint32_t>(data + start / 2);
+        to[i] = spread_halves(halves & 0xFFFF) | spread_halves(halves >> 16) << 4;
+      } else if (has_bytes_each) {
+        const std::uint64_t bytes = read<std::uint64_t>(data + (start >> 1)) >> (start & 1) * 4;
+        to[i] = static_cast<std::uint32_t>((bytes & kLowHalves) | (bytes >> 32 & kLowHalves) << 4);
+      } else {
+        for (std::size_t k = 0; k < count; ++k) {
+          if (step[k] == kPadding) continue;
+          const std::int64_t half = lines[i] + step[k];
+          to[i] |= (static_cast<std::uint32_t>(data[half >> 1]) >> (half & 1) * 4 & 15)
+                   << bit_of(k);
+        }
+      }
     }
   }
 }
@@ -120,7 +158,7 @@ void QuantizedStrips::pack_halves(const std::byte* data, const Positions& lines,
 void QuantizedStrips::append_column_sums(std::uint32_t* strip) const {
   const bool is_signed = block_.a_dtype == DType::UInt8 && !block_.has_halves;
   const std::uint32_t signs = is_signed ? kSignBits : 0, excess = is_signed ? 128 * kLaneBytes : 0;
-  const std::uint32_t low = block_.has_halves ? 0x0F0F0F0F : UINT32_MAX;
+  const std::uint32_t low = block_.has_halves ? kLowHalves : UINT32_MAX;
   const std::int64_t width = width_;
   std::uint32_t* sums = strip + height_ * width;
   for (; strip < sums; strip += width) {

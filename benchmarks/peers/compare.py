@@ -18,8 +18,10 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import chat
 import many_shapes
 import products
+import quantized
 import scaling
 import sizes
 import startup
@@ -39,6 +41,9 @@ PARTS = {
     "startup": startup.measure,
     "scaling": scaling.measure,
     **sizes.PARTS,
+    "chat": chat.speed,
+    "perplexity": chat.perplexity,
+    **quantized.PARTS,
 }
 GROUPS = {
     "kernels": list(WORKLOADS),

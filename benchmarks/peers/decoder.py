@@ -67,12 +67,14 @@ class Generator:
         shapes = [(1, x.shape[1], 0, x.shape[3]) for x in session.get_inputs()[3:]]
         self.past = [np.zeros(shape, np.float32) for shape in shapes]
 
-    def step(self, keeps: bool) -> None:
+    def feed(self) -> dict[str, np.ndarray]:
         seen = self.past[0].shape[2]
         total = seen + self.tokens.shape[1]
         inputs = [self.tokens, np.ones((1, total), np.int64), np.arange(seen, total)[None]]
-        feed = dict(zip(self.names, inputs + self.past, strict=True))
-        logits, *present = self.session.run(None, feed)
+        return dict(zip(self.names, inputs + self.past, strict=True))
+
+    def step(self, keeps: bool) -> None:
+        logits, *present = self.session.run(None, self.feed())
         token = logits[:, -1:].argmax(-1)
         if keeps:
             self.tokens, self.past = token, present

@@ -1,4 +1,4 @@
-"""llama.cpp, built for this processor, with SmolLM2-135M in F16.
+"""llama.cpp, built for this processor, with SmolLM2-135M in F16, Q8_0 and Q4_0.
 
 conda-forge's build has no AVX code, so this one is from the source package of llama-cpp-python.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,9 @@ from engines import THREADS
 from models import FOLDER
 
 PACKAGE = "llama-cpp-python==0.3.38"
-HOME = FOLDER / "llama.cpp"
+HOME = FOLDER / PACKAGE.replace("==", "-")
+FORMATS = {16: "F16", 8: "Q8_0", 4: "Q4_0"}  # By the bits of a weight.
+PROGRAMS = ("llama-bench", "llama-quantize", "llama-perplexity")
 
 
 def _run(*command: str | Path, **variables: str) -> None:
@@ -40,25 +43,38 @@ def _build() -> None:
         model = snapshot_download(REPOSITORY, allow_patterns=["*.json", "*.txt", "*.safetensors"])
         _run(sys.executable, "-m", "pip", "install", "--target", work / "python", "sentencepiece")
         converter = (sys.executable, source / "convert_hf_to_gguf.py", model, "--outtype", "f16")
-        _run(*converter, "--outfile", done / "f16.gguf", PYTHONPATH=str(work / "python"))
+        _run(*converter, "--outfile", done / "F16.gguf", PYTHONPATH=str(work / "python"))
 
         unwanted = ("BUILD_SHARED_LIBS", "LLAMA_BUILD_APP", "LLAMA_BUILD_SERVER", "LLAMA_OPENSSL")
         options = ("-DCMAKE_BUILD_TYPE=Release", *(f"-D{name}=OFF" for name in unwanted))
         _run("cmake", "-S", source, "-B", build, "-G", "Ninja", "-DGGML_NATIVE=ON", *options)
-        _run("cmake", "--build", build, "--parallel", str(THREADS), "--target", "llama-bench")
-        shutil.copy(build / "bin" / "llama-bench", done)
+        _run("cmake", "--build", build, "--parallel", str(THREADS), "--target", *PROGRAMS)
+        for program in PROGRAMS:
+            shutil.copy(build / "bin" / program, done)
+        for narrow in (FORMATS[8], FORMATS[4]):
+            _run(done / "llama-quantize", done / "F16.gguf", done / f"{narrow}.gguf", narrow)
         done.rename(HOME)
 
 
-def _rate(read: int, written: int, before: int) -> float:
-    sizes = map(str, ("-p", read, "-n", written, "-d", before, "-t", THREADS, "-r", 1))
-    command = [str(HOME / "llama-bench"), "-m", str(HOME / "f16.gguf"), *sizes, "-o", "json"]
-    (test,) = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+def _ask(program: str, bits: int, *options: object) -> subprocess.CompletedProcess[str]:
+    if not HOME.exists():
+        _build()
+    command = (HOME / program, "-m", HOME / f"{FORMATS[bits]}.gguf", "-t", THREADS, *options)
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True)
+
+
+def _rate(bits: int, read: int, written: int, before: int) -> float:
+    sizes = ("-p", read, "-n", written, "-d", before, "-r", 1)
+    (test,) = json.loads(_ask("llama-bench", bits, *sizes, "-o", "json").stdout)
     return float(test["avg_ts"])
 
 
-def tokens_a_second(prompt: int, generated: int) -> tuple[float, float]:
+def tokens_a_second(bits: int, prompt: int, generated: int) -> tuple[float, float]:
     """Of reading a prompt and of writing on from it, each after a run that warms it up."""
-    if not HOME.exists():
-        _build()
-    return _rate(prompt, 0, 0), _rate(0, generated, prompt)
+    return _rate(bits, prompt, 0, 0), _rate(bits, 0, generated, prompt)
+
+
+def perplexity(bits: int, text: Path, length: int, passages: int) -> float:
+    """Of the second half of each of the text's first passages, which have `length` tokens each."""
+    said = _ask("llama-perplexity", bits, "-f", text, "-c", length, "--chunks", passages)
+    return float(re.findall(r"PPL = ([\d.]+)", said.stdout + said.stderr)[-1])

@@ -5,27 +5,21 @@ One call comes before the pass, for every engine, so that loading and packing we
 
 from __future__ import annotations
 
-import json
-import os
 import random
 import statistics
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import decoder
-import llama_cpp
 import numpy as np
 import serving
-from engines import THREADS
 from models import MODELS
 from report import milliseconds, print_head, print_row
 from workers import Options, Worker, check, least, start, start_all, write_model
 
 LONGEST = 320
 TURN = 8  # The sizes that an engine runs before the next has its turn.
-PROMPT_TOKENS = 128
 REQUESTS = 800
 
 
@@ -108,29 +102,6 @@ def tokens(args: Options) -> None:
         print(f"All wrote the same {len(written[0])} tokens.")
 
 
-def chat(args: Options) -> None:
-    """Each round is a new process."""
-    from huggingface_hub import hf_hub_download
-
-    with open(hf_hub_download(decoder.REPOSITORY, "config.json"), "rb") as file:
-        config = json.load(file)
-    width = config["hidden_size"] // config["num_attention_heads"]
-    settings = (width, config["rope_theta"], config["rms_norm_eps"], -1, LONGEST, 0, 0)
-    weights = hf_hub_download(decoder.REPOSITORY, "model.safetensors")
-    prompt = " ".join(map(str, np.resize(decoder.prompt(), PROMPT_TOKENS)))
-    variables = os.environ | {"LAZULI_THREADS": str(THREADS), "LAZULI_CACHE_DIR": str(args.folder)}
-    rounds = []
-    for _ in range(args.rounds):
-        command = [args.chat, weights, *map(str, settings)]
-        said = subprocess.check_output(command, input=prompt, text=True, env=variables)
-        ours = map(float, said.split()[-2:])
-        rounds.append([*ours, *llama_cpp.tokens_a_second(PROMPT_TOKENS, LONGEST)])
-    print_head("`./dev chat`, tokens a second", "lazuli", "llama.cpp", "lazuli / llama.cpp")
-    names = (f"A prompt of {PROMPT_TOKENS}", f"Generating {LONGEST}")
-    for name, rates in zip(names, np.median(rounds, 0).reshape(2, 2).T, strict=True):
-        print_row(name, *(f"{rate:.0f}" for rate in rates), f"{rates[0] / rates[1]:.2f}")
-
-
 def server(args: Options) -> None:
     """Each round has new processes, so that every length is new."""
     arrays = serving.make_arrays(REQUESTS, args.seed)
@@ -152,4 +123,4 @@ def server(args: Options) -> None:
     print(f"\nlazuli / PyTorch: {medians['lazuli'][0] / medians['PyTorch'][0]:.2f}")
 
 
-PARTS = {"lengths": lengths, "tokens": tokens, "chat": chat, "server": server}
+PARTS = {"lengths": lengths, "tokens": tokens, "server": server}

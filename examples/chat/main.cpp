@@ -84,6 +84,7 @@ int main(int argc, char** argv) {
     const chat::Config config{std::stoll(argv[2]), std::stod(argv[3]), std::stod(argv[4]),
                               std::stoi(argv[5])};
     const chat::Model model(lz::load_safetensors(argv[1]), config);
+    lz::eval(chat::Model(model).read(Tokens{0}));  // The first call packs the weights.
     converse(model,
              {std::stoll(argv[6]), std::stoll(argv[7]), std::stod(argv[8]), std::stoll(argv[9])});
   } catch (const std::exception& error) {

@@ -65,6 +65,9 @@ std::string_view sentence(ir::Boundary boundary) {
     case Cache:
       return "it is a cache, and an output. It is kept with its growing axis first, so that the "
              "next call can add to it in place.";
+    case LongRows:
+      return "a reduction makes several passes over rows that are too long for the cache, and each "
+             "would compute it again. There is nothing to change.";
     case NoPostOp:
       return "the next op cannot be fused into a matmul or a convolution. Generated code for the "
              "CPU fuses any elementwise work that reads each element once, unless a reduction's "

@@ -7,9 +7,12 @@ add_library(lazuli_onnx_objects OBJECT
   interpreter.cpp
   model.cpp
   model_files.cpp
+  narrow_nodes.cpp
+  narrow_types.cpp
   operator.cpp
   operators/activations.cpp
   operators/attention.cpp
+  operators/block_weights.cpp
   operators/control.cpp
   operators/detection.cpp
   operators/elementwise.cpp
@@ -31,6 +34,7 @@ add_library(lazuli_onnx_objects OBJECT
   operators/windows.cpp
   order.cpp
   origin.cpp
+  quantized_weights.cpp
   read.cpp
   sketch.cpp
   survey.cpp

@@ -55,6 +55,21 @@ class Converter {
     return body;
   }
 
+  Attribute take(Kind& attribute) {
+    switch (attribute.type()) {
+      case Kind::INT: return Shape{attribute.i()};
+      case Kind::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
+      case Kind::FLOAT: return Reals{attribute.f()};
+      case Kind::FLOATS: return Reals(attribute.floats().begin(), attribute.floats().end());
+      case Kind::STRING: return Names{attribute.s()};
+      case Kind::STRINGS: return Names(attribute.strings().begin(), attribute.strings().end());
+      case Kind::TENSOR: return take_tensor(*attribute.mutable_t(), files_);
+      case Kind::SPARSE_TENSOR: return take_tensor(*attribute.mutable_sparse_tensor(), files_);
+      case Kind::GRAPH: return std::make_shared<const Body>(take(*attribute.mutable_g()));
+      default: fail("the attribute ", attribute.name(), " has a type that is not supported");
+    }
+  }
+
  private:
   Node take(proto::NodeProto& given) {
     const proto::OpSchema* schema = schema_of(given);
@@ -77,21 +92,6 @@ class Converter {
     for (Kind& attribute : *given.mutable_attribute())
       node.attributes.emplace(attribute.name(), take(attribute));
     return node;
-  }
-
-  Attribute take(Kind& attribute) {
-    switch (attribute.type()) {
-      case Kind::INT: return Shape{attribute.i()};
-      case Kind::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
-      case Kind::FLOAT: return Reals{attribute.f()};
-      case Kind::FLOATS: return Reals(attribute.floats().begin(), attribute.floats().end());
-      case Kind::STRING: return Names{attribute.s()};
-      case Kind::STRINGS: return Names(attribute.strings().begin(), attribute.strings().end());
-      case Kind::TENSOR: return take_tensor(*attribute.mutable_t(), files_);
-      case Kind::SPARSE_TENSOR: return take_tensor(*attribute.mutable_sparse_tensor(), files_);
-      case Kind::GRAPH: return std::make_shared<const Body>(take(*attribute.mutable_g()));
-      default: fail("the attribute ", attribute.name(), " has a type that is not supported");
-    }
   }
 
   ModelFiles& files_;
@@ -141,7 +141,23 @@ void add_default(proto::NodeProto& node, const proto::AttributeProto& attribute)
 }
 
 Body take_graph(proto::GraphProto& graph, ModelFiles& files) {
+  mark_narrow_types(graph);
   return Converter(files).take(graph);
+}
+
+Node as_standard_operator(Node node, std::string_view op) {
+  // The opset of the operators that ONNX Runtime's own are modelled on.
+  constexpr int kOpset = 17;
+  node.op = find_operator(op);
+  node.opset = kOpset;
+  ModelFiles files(node.where.file());
+  Converter converter(files);
+  for (const auto& [name, declared] :
+       proto::OpSchemaRegistry::Schema(std::string(op), kOpset)->attributes()) {
+    if (Kind fallback = declared.default_value; fallback.has_type())
+      node.attributes.emplace(name, converter.take(fallback));
+  }
+  return node;
 }
 
 // The node becomes a model of its own with the standard's body as a local function, which the

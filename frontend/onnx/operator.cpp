@@ -14,13 +14,14 @@ const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::map<std::string_view, Operator> all;
     for (const auto family :
-         {activation_operators,      attention_operators,     control_operators,
-          detection_operators,       elementwise_operators,   fused_attention_operators,
-          fused_layer_operators,     indexing_operators,      layout_operators,
-          linear_operators,          normalization_operators, quantization_operators,
-          quantized_layer_operators, random_operators,        recurrent_operators,
-          reduction_operators,       sampling_operators,      sequence_operators,
-          signal_operators,          source_operators,        window_operators}) {
+         {activation_operators,      attention_operators,       block_weight_operators,
+          control_operators,         detection_operators,       elementwise_operators,
+          fused_attention_operators, fused_layer_operators,     indexing_operators,
+          layout_operators,          linear_operators,          normalization_operators,
+          quantization_operators,    quantized_layer_operators, random_operators,
+          recurrent_operators,       reduction_operators,       sampling_operators,
+          sequence_operators,        signal_operators,          source_operators,
+          window_operators}) {
       for (const Operator& op : family()) all.emplace(op.name, op);
     }
     return all;
@@ -127,6 +128,21 @@ Values Call::run(const Body& body, Values inputs) {
   Values outputs = run_body(body, std::move(inputs), frame_.data(), &frame_);
   operation_.emplace(node_.label, node_.where);
   return outputs;
+}
+
+Arrays Call::run_as(std::string_view op, const Arrays& inputs) const {
+  Node node = as_standard_operator(node_, op);
+  Frame frame(frame_.data(), nullptr);
+  node.reads = node.inputs = {};
+  for (const NDArray& input : inputs) {
+    node.inputs.push_back(input.is_valid() ? cat(node.inputs.size()) : "");
+    if (input.is_valid()) frame.define(node.inputs.back(), {input, stage_});
+  }
+  frame.run(node);
+  Arrays results;
+  for (const std::string& name : node.outputs)
+    results.push_back(name.empty() ? NDArray() : frame.at(name).tensor());
+  return results;
 }
 
 }  // namespace lazuli::onnx

@@ -85,6 +85,8 @@ class Call {
   }
   // Runs a subgraph, whose nodes then answer for their own errors.
   Values run(const Body& body, Values inputs);
+  // Runs an operator of the standard on these inputs, with this call's attributes and outputs.
+  [[nodiscard]] Arrays run_as(std::string_view op, const Arrays& inputs) const;
   // A value that the operator has made, or been given by a subgraph, as an array to record ops on.
   [[nodiscard]] NDArray array_of(const Value& value) const;
 
@@ -129,6 +131,7 @@ const Operator* find_operator(std::string_view name);
 using Family = std::vector<Operator>;
 Family activation_operators();
 Family attention_operators();
+Family block_weight_operators();
 Family control_operators();
 Family detection_operators();
 Family elementwise_operators();

@@ -65,6 +65,9 @@ Program read_program(const std::filesystem::path& path);
 // own names. An input that is left out holds no array.
 Body function_body(const Node& node, std::span<const NDArray> inputs);
 
+// The same node as a call of that operator, whose defaults fill in its attributes.
+Node as_standard_operator(Node node, std::string_view op);
+
 // Throws for an element type that lazuli lacks.
 DType dtype_from_onnx(std::int64_t type);
 

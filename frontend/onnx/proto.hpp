@@ -96,6 +96,9 @@ inline constexpr int kOldestOpset = 7;
 void convert_to_oldest_opset(proto::ModelProto& model);
 void inline_functions(proto::ModelProto& model);
 
+// See narrow_nodes.cpp.
+void mark_narrow_types(proto::GraphProto& graph);
+
 // `Unknown` if lazuli lacks it.
 DType find_dtype(std::int64_t type);
 int onnx_type(DType dtype);

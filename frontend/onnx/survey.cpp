@@ -3,7 +3,8 @@
 #include <ranges>
 #include <utility>
 
-#include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/narrow_types.hpp"
+#include "frontend/onnx/operators/quantization.hpp"
 #include "frontend/onnx/proto.hpp"
 
 namespace lazuli::onnx {
@@ -59,6 +60,11 @@ class Survey {
       lacking_[cat("the element type ", type_name(type))].push_back(place);
   }
 
+  // Inside a model, a narrow type has a carrier.
+  void check_inner_type(std::int64_t type, const std::string& place) {
+    if (find_narrow_type(type) == nullptr) check_type(type, place);
+  }
+
   void visit(const proto::ValueInfoProto& value) {
     const std::string place = cat('"', value.name(), '"');
     if (value.type().has_tensor_type()) {
@@ -71,7 +77,7 @@ class Survey {
   // Each of these returns how many nodes it has once functions are inlined.
   std::int64_t visit(const proto::GraphProto& graph, int depth) {
     for (const proto::TensorProto& tensor : graph.initializer())
-      check_type(tensor.data_type(), cat('"', tensor.name(), '"'));
+      check_inner_type(tensor.data_type(), cat('"', tensor.name(), '"'));
     for (const proto::SparseTensorProto& tensor : graph.sparse_initializer())
       check_type(tensor.values().data_type(), cat('"', tensor.values().name(), '"'));
     return visit_nodes(graph.node(), depth);
@@ -125,7 +131,7 @@ class Survey {
     const Operator* op = find_operator(name);
     const bool has_body =
         schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
-    if (op != nullptr ? !op->is_supported() : !has_body) {
+    if (op != nullptr ? !op->is_supported() || name == kNarrowingCast : !has_body) {
       lacking_[cat("the operator ", name)].push_back(place);
       return;
     }
@@ -133,8 +139,8 @@ class Survey {
       const std::string& key = attribute.name();
       if (op != nullptr ? !op->knows(key) : !schema->attributes().contains(key))
         lacking_[cat("the attribute ", key, " of ", name)].push_back(place);
-      if (attribute.has_t()) check_type(attribute.t().data_type(), place);
-      if (key == "to" && attribute.has_i()) check_type(attribute.i(), place);
+      if (attribute.has_t()) check_inner_type(attribute.t().data_type(), place);
+      if (key == "to" && attribute.has_i()) check_inner_type(attribute.i(), place);
     }
   }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/model_files.hpp"
+#include "frontend/onnx/narrow_types.hpp"
 #include "ir/dims.hpp"
 #include "lazuli/lazuli.hpp"
 
@@ -85,9 +86,15 @@ TensorInfo info_of(const proto::ValueInfoProto& value) {
 
 NDArray take_tensor(Tensor& tensor, ModelFiles& files) {
   const frontend::DefaultDevice host(Device::reference());
-  const DType dtype = dtype_from_onnx(tensor.data_type());
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   frontend::check_shape(shape);
+  if (const NarrowType* narrow = find_narrow_type(tensor.data_type())) {
+    tensor.set_data_type(Tensor::UINT8);
+    tensor.clear_dims();
+    tensor.add_dims(ir::ceil_div<std::int64_t>(ir::element_count(shape), 8 / narrow->bits));
+    return as_weight(narrow->unpacked(take_tensor(tensor, files), shape));
+  }
+  const DType dtype = dtype_from_onnx(tensor.data_type());
   if (tensor.data_location() == Tensor::EXTERNAL)
     return as_weight(files.read(tensor, shape, dtype));
   const std::string bytes = take_bytes(tensor, dtype);

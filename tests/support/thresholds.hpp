@@ -10,6 +10,7 @@ namespace lazuli::testing {
 // Every size test passes. A loop runs stepwise once, and is compiled for its second run.
 inline constexpr ir::Thresholds kEagerThresholds{.variance_bytes = 0,
                                                  .variance_reuse_distance = 0,
+                                                 .long_row = 8,
                                                  .concat_elements = 0,
                                                  .border_row_bytes = 0,
                                                  .skipped_keys = 0,
