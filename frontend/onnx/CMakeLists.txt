@@ -15,6 +15,7 @@ add_library(lazuli_onnx_objects OBJECT
   operators/elementwise.cpp
   operators/fused_attention.cpp
   operators/fused_layer.cpp
+  operators/grouped_attention.cpp
   operators/indexing.cpp
   operators/layout.cpp
   operators/linear.cpp

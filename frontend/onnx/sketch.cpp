@@ -12,13 +12,23 @@ namespace {
 // Up to this size, constants are told apart by their elements. They may be axes, sizes or scales.
 constexpr std::int64_t kSmallConstant = 16;
 
-// Whether the operator never reads its inputs' elements, and computes nothing from a weight and a
-// size together. Its weights then differ only in their shapes.
-bool is_blind_to_weights(const Node& node) {
+// Whether the operator never reads this input's elements, and computes nothing from it and a size
+// together. Weights in that place then differ only in their shapes.
+bool is_blind_to_weights(const Node& node, std::size_t input) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"Add", "BatchNormalization", "Conv", "Div", "Gemm", "LayerNormalization", "MatMul", "Mul",
        "RMSNormalization", "Sub"});
-  return node.op != nullptr && std::ranges::count(kNames, node.op->name) > 0;
+  constexpr auto kFusedNames = std::to_array<std::string_view>(
+      {"SimplifiedLayerNormalization", "com.microsoft.BiasGelu", "com.microsoft.FastGelu",
+       "com.microsoft.FusedConv", "com.microsoft.FusedGemm", "com.microsoft.FusedMatMul",
+       "com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization",
+       "com.microsoft.TransposeMatMul"});
+  if (node.op == nullptr) return false;
+  const std::string_view name = node.op->name;
+  // The inputs after the bias are masks and lengths, which are compared with positions.
+  if (name == "com.microsoft.Attention") return input <= 2;
+  if (name == "com.microsoft.MultiHeadAttention") return input <= 3;
+  return std::ranges::count(kNames, name) > 0 || std::ranges::count(kFusedNames, name) > 0;
 }
 
 // A tensor that follows from the shapes alone, as the mask of a Dropout does, may be folded
@@ -75,7 +85,7 @@ class Sketch::Builder {
   }
 
   // Tensors and subgraphs among the attributes are told apart by their addresses.
-  std::vector<std::int64_t> key_of(const Node& node, bool by_shape) {
+  std::vector<std::int64_t> key_of(const Node& node, bool has_data) {
     std::vector<std::int64_t> key{node.opset};
     ir::append_key(key, node.op);
     ir::append_key(key, node.definition);
@@ -96,8 +106,11 @@ class Sketch::Builder {
       }
     }
     key.push_back(std::ssize(node.inputs));
-    for (const std::string& name : node.inputs)
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::string& name = node.inputs[i];
+      const bool by_shape = has_data && is_blind_to_weights(node, i);
       ir::append_key(key, name.empty() ? name : stand_in(name, by_shape));
+    }
     for (const std::string& name : node.outputs) key.push_back(name.empty() ? 0 : 1);
     return key;
   }
@@ -106,9 +119,8 @@ class Sketch::Builder {
     const auto depends_on_data = [&](const std::string& name) {
       return sketch_.kinds_.contains(name);
     };
-    const bool by_shape =
-        is_blind_to_weights(node) && std::ranges::any_of(node.inputs, depends_on_data);
-    const auto [like, is_new] = nodes_.try_emplace(key_of(node, by_shape), &node);
+    const bool has_data = std::ranges::any_of(node.inputs, depends_on_data);
+    const auto [like, is_new] = nodes_.try_emplace(key_of(node, has_data), &node);
     if (is_new) {
       Kept& kept = sketch_.nodes_.emplace_back(&node);
       for (const std::string& name : node.reads) {

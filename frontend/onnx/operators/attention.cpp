@@ -1,8 +1,8 @@
 // `Attention`, with the standard's errata, which the function body in libonnx lacks: a query that
 // sees no key gives zeros, and the causal mask of a partly filled cache ends at its last key.
-#include <cmath>
+#include "frontend/onnx/operators/attention.hpp"
 
-#include "frontend/onnx/operator.hpp"
+#include <cmath>
 
 namespace lazuli::onnx {
 namespace {
@@ -14,26 +14,12 @@ NDArray by_head(const Call& call, Input input, std::string_view attribute) {
   NDArray x = call[input];
   if (x.ndim() == 4) return x;
   if (x.ndim() != 3) fail("the input ", x.shape(), " must have three or four axes");
-  const std::int64_t heads = call.integer(attribute);
-  if (heads < 1 || x.shape(2) % heads != 0)
-    fail("the features of ", x.shape(), " do not fall into ", heads, " heads");
-  return swapaxes(reshape(x, {x.shape(0), x.shape(1), heads, x.shape(2) / heads}), 1, 2);
+  return split_heads(x, call.integer(attribute));
 }
 
 NDArray after_past(const Call& call, Input input, Input past) {
   const NDArray x = by_head(call, input, "kv_num_heads");
   return call.has(past) ? concatenate({call[past], x}, 2) : x;
-}
-
-// `a @ b`, where neighbouring heads of `a` share one of `b`. They are then more rows of one matrix.
-NDArray grouped_matmul(const NDArray& a, const NDArray& b) {
-  const std::int64_t rows = a.shape(1) / b.shape(1) * a.shape(2);
-  return reshape(matmul(reshape(a, {a.shape(0), b.shape(1), rows, a.shape(3)}), b),
-                 {a.shape(0), a.shape(1), a.shape(2), b.shape(3)});
-}
-
-NDArray hidden_unless(const NDArray& is_seen, const NDArray& scores) {
-  return where(is_seen, scores, -HUGE_VAL);
 }
 
 // A mask that is too short hides the keys past its end. In opset 23, one column is broadcast.
@@ -77,11 +63,7 @@ Arrays attend(Call& call) {
   const NDArray query = by_head(call, kQuery, "q_num_heads");
   const NDArray key = after_past(call, kKey, kPastKey);
   const NDArray value = after_past(call, kValue, kPastValue);
-  if (key.shape(1) < 1 || query.shape(1) % key.shape(1) != 0 || query.shape(3) != key.shape(3) ||
-      ir::part(key.shape(), 0, 3) != ir::part(value.shape(), 0, 3)) {
-    fail("by head, the query ", query.shape(), ", key ", key.shape(), " and value ", value.shape(),
-         " do not fit each other");
-  }
+  check_heads(query, key, value);
   const std::int64_t mode = call.integer("qk_matmul_output_mode");
   if (mode < 0 || mode > 3) fail("qk_matmul_output_mode must be from 0 to 3, not ", mode);
   const double scale =
@@ -91,19 +73,48 @@ Arrays attend(Call& call) {
   const bool is_double = call.has("softmax_precision") &&
                          dtype_from_onnx(call.integer("softmax_precision")) == DType::Float64;
 
-  const NDArray products = grouped_matmul(widened(query), swapaxes(widened(key), 2, 3)) * scale;
+  const NDArray products = grouped_matmul(query, swapaxes(key, 2, 3)) * scale;
   const NDArray capped = cap > 0 ? cap * tanh(products / cap) : products;
   const NDArray scores = masked(call, capped);
   const NDArray weights =
       softmax_or_zeros(is_double ? scores.astype(DType::Float64) : scores).astype(scores.dtype());
-  NDArray y = grouped_matmul(weights, widened(value)).astype(query.dtype());
-  if (call.shape(kQuery).size() == 3)
-    y = reshape(swapaxes(y, 1, 2), {y.shape(0), y.shape(2), y.shape(1) * y.shape(3)});
+  NDArray y = grouped_matmul(weights, value).astype(query.dtype());
+  if (call.shape(kQuery).size() == 3) y = merge_heads(y);
   const Arrays stages{products, capped, scores, weights};
   return {y, key, value, stages[mode].astype(query.dtype())};
 }
 
 }  // namespace
+
+NDArray split_heads(const NDArray& x, std::int64_t heads) {
+  if (heads < 1 || x.shape(2) % heads != 0)
+    fail("the features of ", x.shape(), " do not fall into ", heads, " heads");
+  return swapaxes(reshape(x, {x.shape(0), x.shape(1), heads, x.shape(2) / heads}), 1, 2);
+}
+
+NDArray merge_heads(const NDArray& x) {
+  return reshape(swapaxes(x, 1, 2), {x.shape(0), x.shape(2), x.shape(1) * x.shape(3)});
+}
+
+void check_heads(const NDArray& query, const NDArray& key, const NDArray& value) {
+  if (key.shape(1) < 1 || query.shape(1) % key.shape(1) != 0 || query.shape(3) != key.shape(3) ||
+      ir::part(key.shape(), 0, 3) != ir::part(value.shape(), 0, 3)) {
+    fail("by head, the query ", query.shape(), ", key ", key.shape(), " and value ", value.shape(),
+         " do not fit each other");
+  }
+}
+
+// The heads of a group are more rows of one matrix.
+NDArray grouped_matmul(const NDArray& a, const NDArray& b) {
+  const std::int64_t rows = a.shape(1) / b.shape(1) * a.shape(2);
+  return reshape(
+      matmul(reshape(widened(a), {a.shape(0), b.shape(1), rows, a.shape(3)}), widened(b)),
+      {a.shape(0), a.shape(1), a.shape(2), b.shape(3)});
+}
+
+NDArray hidden_unless(const NDArray& is_seen, const NDArray& scores) {
+  return where(is_seen, scores, -HUGE_VAL);
+}
 
 Family attention_operators() {
   return {

@@ -1,27 +1,24 @@
 // Matrix products.
-#include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/operators/fused.hpp"
 
 namespace lazuli::onnx {
-namespace {
 
 NDArray general_product(Call& call) {
   if (call.shape(0).size() != 2 || call.shape(1).size() != 2)
     fail("the inputs ", call.shape(0), " and ", call.shape(1), " must be matrices");
-  const auto scaled = [&](const NDArray& x, std::string_view name) {
-    if (call.real(name) == 1) return x;
-    return (is_floating(x.dtype()) ? x : x.astype(DType::Float64)) * call.real(name);
+  const double alpha = real_or(call, "alpha", 1), beta = real_or(call, "beta", 1);
+  const auto scaled = [&](const NDArray& x, double factor) {
+    if (factor == 1) return x;
+    return (is_floating(x.dtype()) ? x : x.astype(DType::Float64)) * factor;
   };
   const auto operand = [&](int input, std::string_view transposes) {
-    const NDArray x = call.real("alpha") == 1 ? call[input] : widened(call[input]);
+    const NDArray x = alpha == 1 ? call[input] : widened(call[input]);
     return call.flag(transposes) ? transpose(x) : x;
   };
-  NDArray y = scaled(matmul(operand(0, "transA"), operand(1, "transB")), "alpha");
-  if (call.has(2) && call.real("beta") != 0)
-    y = y + broadcast_to(scaled(call[2], "beta"), y.shape());
+  NDArray y = scaled(matmul(operand(0, "transA"), operand(1, "transB")), alpha);
+  if (call.has(2) && beta != 0) y = y + broadcast_to(scaled(call[2], beta), y.shape());
   return y.astype(call.dtype(0));
 }
-
-}  // namespace
 
 Family linear_operators() {
   return {

@@ -1,5 +1,5 @@
 // Softmax and the norms. Their function bodies would round more, and fuse less.
-#include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/operators/fused.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -43,6 +43,18 @@ NDArray root_mean_square(Call& call) {
   const NDArray x = stashed(call);
   return rms_norm(x, call[1], call.real("epsilon"), axes_from(call.axis(), x))
       .astype(call.dtype(1));
+}
+
+// ONNX Runtime's name for it, from before it was standard. The second result is for training.
+Arrays simplified_layer(Call& call) {
+  const NDArray x = stashed(call);
+  const Axes axes = axes_from(call.axis(call.integer_or("axis", -1)), x);
+  const double epsilon = real_or(call, "epsilon", 1e-5);
+  const NDArray scaled = rms_norm(x, call[1], epsilon, axes);
+  if (scaled.shape() != x.shape()) fail("the scale must broadcast to ", x.shape());
+  const DType stash = dtype_from_onnx(call.integer_or("stash_type", 1));
+  return {scaled.astype(call.dtype(1)),
+          rsqrt(mean(square(x), axes, keepdims) + epsilon).astype(stash)};
 }
 
 NDArray in_groups(const Call& call, std::int64_t groups) {
@@ -121,6 +133,7 @@ Family normalization_operators() {
       {"LpNormalization", unit_length, "axis p"},
       {"MeanVarianceNormalization", standardised, "across_channels axes normalize_variance"},
       {"RMSNormalization", root_mean_square, "axis epsilon stash_type"},
+      {"SimplifiedLayerNormalization", simplified_layer, "axis epsilon stash_type"},
       {"Softmax", [](Call& call) { return softmax(call[0], softmax_axes(call)); }, "axis"},
   };
 }
