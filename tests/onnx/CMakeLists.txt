@@ -8,7 +8,9 @@ add_executable(lazuli_conformance conformance.cpp)
 lazuli_compile_as_test(lazuli_conformance)
 target_link_libraries(lazuli_conformance PRIVATE ${libraries} CLI11::CLI11)
 
-add_executable(lazuli_onnx_tests attention_test.cpp bad_model_test.cpp cli_test.cpp irregular_model_test.cpp
+add_executable(lazuli_onnx_tests
+  fused_test.cpp
+  attention_test.cpp bad_model_test.cpp cli_test.cpp irregular_model_test.cpp
   meaning_test.cpp model_test.cpp models.cpp recurrent_test.cpp resize_test.cpp sizes_test.cpp)
 lazuli_compile_as_test(lazuli_onnx_tests)
 lazuli_precompile(lazuli_onnx_tests ${test_headers})
