@@ -99,9 +99,9 @@ class GroupedKernel final : public runtime::Kernel {
         tasks_(product_, generator.vector_bytes(), threads_),
         patch_width_(x_.reach(tasks_.columns)),
         patches_(product_, generator, threads_, worker_),
-        multiplier_(generator, {is_depthwise_ ? BlockKind::Depthwise : BlockKind::Outer,
-                                product_.dtype, product_.dtype}),
         side_(weights_side(product_)),
+        multiplier_(generator, {is_depthwise_ ? BlockKind::Depthwise : BlockKind::Outer,
+                                product_.dtype, side_.stored}),
         weights_(side_, multiplier_.strip(), generator, 1),
         epilogue_(product_.epilogue, product_.shape, {std::ssize(product_.shape) - 1, 1},
                   generator) {
@@ -141,6 +141,7 @@ class GroupedKernel final : public runtime::Kernel {
     return cat(is_depthwise_ ? "depthwise" : "grouped", " blocks of ", multiplier_.block_size(),
                " over tiles of ", tasks_.lines, " x ", tasks_.columns, " x ",
                tasks_.groups * outputs_,
+               side_.stored != product_.dtype ? cat(", weights packed as ", side_.stored) : "",
                product_.feeder ? ", each fed by the convolution before it, " : ", ",
                describe_team(threads_));
   }
@@ -219,8 +220,8 @@ class GroupedKernel final : public runtime::Kernel {
   std::int64_t patch_width_;
   ScratchLayout worker_, whole_;
   Patches patches_;
-  Multiplier multiplier_;
   Side side_;
+  Multiplier multiplier_;
   PackedWeights weights_;
   TileProgram epilogue_;
   std::int64_t lines_together_ = 1;

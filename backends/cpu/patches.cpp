@@ -38,7 +38,7 @@ SpaceAxis SpaceAxis::last(const ir::FusedProduct& product) {
 Patches::Feeder::Feeder(const ir::FusedProduct& product, const CodeGenerator& generator,
                         int threads)
     : form(product),
-      multiplier(generator, {BlockKind::Outer, product.dtype, product.dtype}),
+      multiplier(generator, {BlockKind::Outer, product.dtype, form.rights[0].stored}),
       weights(form.rights[0], multiplier.strip(), generator, threads),
       epilogue(product.epilogue, product.shape, form.column_axes, generator) {}
 

@@ -115,6 +115,10 @@ Side right_side(const ir::Factor& factor, DType dtype, const Shape& result, std:
   return side_of(factor, dtype, result, joined, false);
 }
 
+bool lies_in_buffer(const ir::Factor& factor, DType dtype) {
+  return source_of(factor, dtype).buffer != ir::kNoBuffer;
+}
+
 ProductForm::ProductForm(const ir::FusedProduct& fused) : product(&fused) {
   const std::int64_t last = std::ssize(fused.shape) - 1;
   column_axes = {last, 1};
@@ -128,7 +132,8 @@ ProductForm::ProductForm(const ir::FusedProduct& fused) : product(&fused) {
     is_symmetric = rights.size() == 1 && are_transposes(left, rights[0]);
     return;
   }
-  const ir::Layout &input = fused.a.layout, &weights = fused.b[0].layout;
+  const ir::Layout& input = fused.a.layout;
+  const auto [buffer, stored, weights] = source_of(fused.b[0], fused.dtype);
   const std::size_t inputs = weights.shape.size() - 1;
   const std::int64_t channels = weights.shape[inputs];
   matrices = weights.shape[0];
@@ -144,8 +149,8 @@ ProductForm::ProductForm(const ir::FusedProduct& fused) : product(&fused) {
           channels,
           1};
   rights.push_back({&fused.b[0],
-                    fused.b[0].buffer,
-                    fused.dtype,
+                    buffer,
+                    stored,
                     {weights.offset, {matrices}, {weights.strides[0]}},
                     weights.shape[1],
                     weights.strides[1],

@@ -42,7 +42,11 @@ struct Side {
 Side left_side(const ir::Factor& factor, DType dtype, const Shape& result, std::size_t joined = 0);
 Side right_side(const ir::Factor& factor, DType dtype, const Shape& result, std::size_t joined = 0);
 
-// It points into the product.
+// Whether kernels can find its elements in a buffer, which may hold them in a narrower type.
+bool lies_in_buffer(const ir::Factor& factor, DType dtype);
+
+// It points into the product. Both factors of a convolution lie in buffers, and only its weights
+// may be narrow.
 struct ProductForm {
   explicit ProductForm(const ir::FusedProduct& fused);
 

@@ -2,7 +2,8 @@
 // and transformed weights, on the same blocks as any other product.
 //
 // The transformed weights are four times as large as the weights, so they are never kept. Making
-// them in the cache is quicker than reading them from memory.
+// them in the cache is quicker than reading them from memory. Narrow weights are widened on the
+// way.
 //
 // The maps spread a NaN over its tile, and turn an infinity into NaN. So a tile with a result that
 // is not finite is computed again, by the definition.
@@ -19,6 +20,7 @@ namespace lazuli::cpu {
 namespace {
 
 constexpr std::int64_t kSide = kWinogradResults;
+constexpr std::int64_t kTaps = 9;
 constexpr std::int64_t kFloat = sizeof(float);
 constexpr auto kLine = static_cast<std::int64_t>(ir::kCacheLineBytes);
 
@@ -52,7 +54,7 @@ class WinogradKernel final : public runtime::Kernel {
         form_(product_),
         direct_route_(packed_route(form_, machine)),
         direct_(form_, direct_route_, generator, worker_),
-        multiplier_(direct_.multiplier()),
+        multiplier_(generator, {BlockKind::Outer, DType::Float32, DType::Float32}),
         epilogue_(product_.epilogue, product_.shape, form_.column_axes, generator),
         transforms_(winograd_transforms(generator.vector_bytes())),
         tiles_(tile_count(product_.shape)),
@@ -62,7 +64,17 @@ class WinogradKernel final : public runtime::Kernel {
     const auto point_bytes = [](std::int64_t bytes) {
       return ir::round_up(bytes, 2 * kLine) + kLine;
     };
-    strip_pitch_ = weights().strips(nullptr, 0, 0, 0).depth_stride;
+    const DType stored = form_.rights[0].stored;
+    const std::int64_t row = weights().strips(nullptr, 0, 0, 0).depth_stride / bytes_of(stored);
+    strip_pitch_ = row * kFloat;
+    if (stored != DType::Float32) {
+      const Shape taps{kTaps, form_.left.run * row};
+      widener_.emplace(
+          *ir::converted({0, ir::Layout::row_major(taps)}, stored, DType::Float32).program, taps,
+          Range{1, 1}, generator);
+      widened_ = worker_.reserve(kTaps * kWidenedChannels * strip_pitch_);
+      widener_scratch_ = worker_.reserve(widener_->scratch_bytes());
+    }
     input_pitch_ = ir::round_up(inputs_.largest() * kFloat, kLine);
     sum_pitch_ = ir::round_up(outputs_.largest() * kFloat, kLine);
     input_point_ = point_bytes(group_ * input_pitch_);
@@ -82,9 +94,10 @@ class WinogradKernel final : public runtime::Kernel {
     const std::byte* pack = kept.get();
     if (shares_weights_) {
       runtime::parallel_for_each(inputs_.count() * strips(), threads_,
-                                 [&](std::int64_t part, int /*worker*/) {
+                                 [&](std::int64_t part, int worker) {
                                    spread_weights(pack, inputs_[part / strips()], part % strips(),
-                                                  shared + part * kWinogradPoints * weight_point_);
+                                                  shared + part * kWinogradPoints * weight_point_,
+                                                  scratch.data() + worker * worker_.bytes());
                                  });
     }
     const ProductInputs inputs{buffers, {pack}};
@@ -108,14 +121,19 @@ class WinogradKernel final : public runtime::Kernel {
   }
   [[nodiscard]] std::string implementation() const override {
     return cat("Winograd F(4x4, 3x3) in blocks of ", multiplier_.block_size(), " over ", group_,
-               " tiles x ", outputs_.size, " channels, ", describe_team(threads_));
+               " tiles x ", outputs_.size, " channels, ",
+               widener_ ? cat("weights packed as ", form_.rights[0].stored, ", ") : "",
+               describe_team(threads_));
   }
   [[nodiscard]] std::string code(runtime::CodeForm form) const override {
-    return direct_.code(form) + epilogue_.code(form);
+    return direct_.code(form) + epilogue_.code(form) +
+           (widener_ ? multiplier_.code(form) + widener_->code(form) : "");
   }
 
  private:
   static constexpr std::int64_t kTilesTogether = 4;  // In one call of the epilogue.
+  // This many channels of a strip stay in the first-level cache, once they are widened.
+  static constexpr std::int64_t kWidenedChannels = 8;
 
   // The first result of a tile.
   struct Corner {
@@ -151,11 +169,23 @@ class WinogradKernel final : public runtime::Kernel {
       outputs_.size = even_share(form_.columns(), outputs_.size / 2, strip);
   }
 
-  void spread_weights(const std::byte* pack, Range channels, std::int64_t strip,
-                      std::byte* to) const {
+  void spread_weights(const std::byte* pack, Range channels, std::int64_t strip, std::byte* to,
+                      std::byte* scratch) const {
     const Strips from = weights().strips(pack, 0, strip * multiplier_.strip(), channels.first);
-    transforms_.weights(from.data, form_.left.run * strip_pitch_,
-                        channels.count * strip_pitch_ / kFloat, to, weight_point_);
+    const std::int64_t count = channels.count * strip_pitch_ / kFloat;
+    if (!widener_) {
+      transforms_.weights(from.data, form_.left.run * strip_pitch_, count, to, weight_point_);
+      return;
+    }
+    const runtime::Buffer narrow{const_cast<std::byte*>(from.data)};  // It is only read.
+    const Sums wide{scratch + widened_, kWidenedChannels * strip_pitch_};
+    const std::int64_t step = wide.row_stride / kFloat;
+    for (std::int64_t first = 0; first < count; first += step) {
+      const Range part{first, std::min(step, count - first)};
+      widener_->run({&narrow, 1}, {0, kTaps}, part, {wide}, scratch + widener_scratch_);
+      transforms_.weights(wide.data, wide.row_stride, part.count, to + first * kFloat,
+                          weight_point_);
+    }
   }
 
   void spread_inputs(Buffers buffers, Range tiles, Range channels, std::byte* scratch) const {
@@ -195,7 +225,7 @@ class WinogradKernel final : public runtime::Kernel {
             shares_weights_ ? shared + (slab * strips() + strip) * kWinogradPoints * weight_point_
                             : scratch + spread_weights_;
         if (!shares_weights_)
-          spread_weights(inputs.packs[0], channels, strip, scratch + spread_weights_);
+          spread_weights(inputs.packs[0], channels, strip, scratch + spread_weights_, scratch);
         const bool is_last = column + width >= outputs.count;
         const Strips next =
             weights().strips(inputs.packs[0], 0, outputs.first + (is_last ? 0 : column + width),
@@ -208,8 +238,8 @@ class WinogradKernel final : public runtime::Kernel {
                   ? Lookahead(right, right.data + weight_point_, strip_pitch_, tiles.count)
                   : Lookahead(right,
                               next.from(0, point / 4 * form_.left.run).data +
-                                  point % 4 * channels.count * strip_pitch_ / 4,
-                              strip_pitch_ / 4, tiles.count);
+                                  point % 4 * channels.count * next.depth_stride / 4,
+                              next.depth_stride / 4, tiles.count);
           multiplier_.multiply({scratch + spread_inputs_ + point * input_point_, input_pitch_,
                                 kFloat, channels.count},
                                tiles.count, right, std::min(width, outputs.count - column),
@@ -258,8 +288,9 @@ class WinogradKernel final : public runtime::Kernel {
   Route direct_route_;
   ScratchLayout worker_;
   TileSums direct_;
-  const Multiplier& multiplier_;
+  Multiplier multiplier_;
   TileProgram epilogue_;
+  std::optional<TileProgram> widener_;  // Converts the nine taps of a strip of narrow weights.
   WinogradTransforms transforms_;
   std::int64_t tiles_;
   std::int64_t across_;
@@ -276,7 +307,7 @@ class WinogradKernel final : public runtime::Kernel {
   std::int64_t weight_point_ = 0, input_point_ = 0, sum_point_ = 0;
   // Offsets into a worker's scratch.
   std::size_t zeros_ = 0, spread_inputs_ = 0, spread_weights_ = 0, sums_ = 0, results_ = 0,
-              epilogue_scratch_ = 0;
+              epilogue_scratch_ = 0, widened_ = 0, widener_scratch_ = 0;
 };
 
 }  // namespace
