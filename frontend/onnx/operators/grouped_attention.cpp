@@ -71,7 +71,7 @@ enum Input : std::uint8_t {
 // The query, the key and the value by head. The first input may hold all three.
 Arrays given_heads(const Call& call) {
   const std::int64_t heads = call.integer("num_heads"), shared = call.integer("kv_num_heads");
-  if (heads < 1 || shared < 1 || heads % shared != 0)
+  if (heads < 1 || heads > INT32_MAX || shared < 1 || heads % shared != 0)
     fail("the ", heads, " heads of the query do not fall into ", shared, " equal groups");
   const NDArray query = shaped(call, kQuery, "query", {-1, -1, -1});
   if (!call.has(kKey) && !call.has(kValue))
@@ -162,10 +162,9 @@ Arrays grouped_query_attention(Call& call) {
 
   std::optional<Rotation> rotation;
   if (call.flag("do_rotary")) {
-    rotation.emplace(call, kCosines,
-                     call.has(kPositions) ? given_positions(call, batch, length, total) : places,
-                     shaped(call, kCosines, "cos_cache", {-1, -1}).shape(1),
-                     call.flag("rotary_interleaved"));
+    rotation.emplace(
+        call, kCosines, call.has(kPositions) ? given_positions(call, batch, length, total) : places,
+        shaped(call, kCosines, "cos_cache", {-1, -1}).shape(1), call.flag("rotary_interleaved"));
   }
   const auto rotated = [&](const NDArray& x) { return rotation ? (*rotation)(x) : x; };
   const NDArray keys = placement.present(call, kPastKey, rotated(given[1]));
