@@ -133,7 +133,7 @@ class Placement {
 // For a prompt, only the first position counts, and the others follow it.
 NDArray given_positions(const Call& call, std::int64_t batch, std::int64_t length,
                         std::int64_t total) {
-  const NDArray given =
+  NDArray given =
       whole_numbers(shaped(call, kPositions, "position_ids", {batch, length}), "position_ids");
   if (total > length || given.size() == 0) return given;
   return given(0, 0) + expand_dims(arange(length), 0);
