@@ -102,7 +102,21 @@ class Legalizer {
                         ir::Attributes::of_axis(std::ssize(matmul.shape) - 1));
   }
 
+  // Generated code converts a float16 left operand again for each tile. If a kernel of this graph
+  // computes it, that kernel can store it as float32 instead. The weights stay narrow, since their
+  // conversion fuses with the product.
+  [[nodiscard]] bool gains_from_wide_rows(const Node& matmul) const {
+    constexpr std::int64_t kManyRows = 16;
+    const auto is_given = [&](ValueId id) {
+      return is_leaf(graph_[as_strided(graph_, id).base].op);
+    };
+    return matmul.dtype == DType::Float16 && matmul.post_ops.empty() && target_.fuses_products() &&
+           !is_given(matmul.inputs[0]) && is_given(matmul.inputs[1]) &&
+           matmul.size() >= kManyRows * matmul.shape.back();
+  }
+
   ValueId add_matmul(Node node) {
+    if (gains_from_wide_rows(node)) return add_widened(std::move(node));
     const Size best = cost_after(node, true, true);
     if (best == kNoKernel) {
       if (itemsize(node.dtype) >= 4 || !node.post_ops.empty()) {

@@ -34,7 +34,7 @@ const ir::Contraction* contraction_in(const ir::Work& work) {
 bool can_generate(const ir::FusedProduct& product) {
   const std::optional<ir::Convolution>& geometry = product.convolution;
   return !geometry || !(geometry->is_transposed || geometry->gives_weights || product.a.program ||
-                        product.b[0].program);
+                        !lies_in_buffer(product.b[0], product.dtype));
 }
 
 class Backend final : public runtime::Backend {

@@ -365,6 +365,9 @@ Pack VectorBuilder::apply(Op op, DType dtype, DType operand_type, std::span<cons
   }
   Pack result = map([&](Value* x, Value* y) { return real_op(op, x, y); }, a, b);
   if (result[0] == nullptr) result = real_function(*this, op, a, b);
+  const bool is_exact =
+      op == Op::Neg || op == Op::Abs || op == Op::Relu || op == Op::Maximum || op == Op::Minimum;
+  if (is_exact) return result;
   return cast(result, ir::widen_half(dtype), dtype);  // Each op rounds to its own type.
 }
 

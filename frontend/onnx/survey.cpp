@@ -126,6 +126,12 @@ class Survey {
   void check_operator(const proto::NodeProto& node) {
     const std::string place =
         node.name().empty() ? cat("node ", origin_of(node).number) : cat('"', node.name(), '"');
+    // Their weights are in blocks as wide as some CPU's vectors, and the file does not say which.
+    if (node.domain() == "com.microsoft.nchwc") {
+      lacking_["ONNX Runtime's NCHWc layout for one CPU (save the model at ORT_ENABLE_EXTENDED)"]
+          .push_back(place);
+      return;
+    }
     const std::string name = operator_name(node);
     const proto::OpSchema* schema = schema_of(node);
     const Operator* op = find_operator(name);

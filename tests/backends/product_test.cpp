@@ -302,6 +302,30 @@ TEST_F(Products, WinogradIsAccurateAndKeepsWhatIsNotFinite) {
   }
 }
 
+TEST_F(Products, ConvolutionsReadNarrowWeightsAsTheyAre) {
+  for (const DType narrow : {DType::BFloat16, DType::Float16, DType::Int8}) {
+    const auto runs = [&](const Shape& image, const Shape& weights, const std::string& kernel) {
+      const Function layer = convolution({.padding = {1}, .groups = image.back() / weights[1]});
+      const Arrays x{whole(1, image), whole(2, weights, narrow)};
+      const Tolerance close = kernel == "Winograd" ? Tolerance{1e-5, 2e-3, true} : kExact;
+      EXPECT_TRUE(runs_as(layer, x, kernel, close)) << narrow;
+      EXPECT_TRUE(runs_as(layer, x, cat(" as ", narrow), close)) << kernel;
+    };
+    runs({2, 9, 14, 5}, {70, 5, 3, 2}, "blocks");
+    runs({2, 9, 14, 83}, {83, 1, 3, 3}, "depthwise");
+    runs({2, 9, 14, 44}, {132, 4, 3, 3}, "grouped");
+    runs({1, 9, 14, 37}, {70, 37, 3, 3}, "Winograd");
+    runs({3, 26, 23, 32}, {33, 32, 3, 3}, "Winograd");
+    const auto block = [](const Arrays& x) {
+      return convolution({.padding = {1}, .groups = 24})({convolution({})({x[0], x[1]}), x[2]});
+    };
+    EXPECT_TRUE(runs_as(block,
+                        {whole(1, {2, 19, 23, 5}), whole(2, {24, 5, 1, 1}, narrow),
+                         whole(3, {24, 1, 3, 3}, narrow)},
+                        "fed by"));
+  }
+}
+
 TEST_F(Products, OneDnnIsCheaperWhereBlocksWouldBeMostlyEmpty) {
   set_product_backend("auto");
   const auto backend = [](const Shape& weights, const ConvOptions& options) {

@@ -205,8 +205,9 @@ NDArray columns_to_image(Call& call) {
 
 NDArray convolved(const Call& call, const NDArray& x, const NDArray& weights) {
   const Window window = Window::over(call, x.shape(), taps_of(call, weights));
-  return conv(x, weights,
-              {window.stride, window.before, window.after, window.dilation, call.integer("group")});
+  return conv(
+      x, weights,
+      {window.stride, window.before, window.after, window.dilation, call.integer_or("group", 1)});
 }
 
 Family window_operators() {
