@@ -33,6 +33,8 @@ std::future<void> prepare_products(bool with_depthwise);
 // The ops of a graph, recorded and not run. Without inputs, they are on this device.
 std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& inputs,
                               Device device);
+// Whether what this thread records belongs to a function that `compile` is tracing.
+bool is_compiling();
 // About how much memory goes with the graph, once it has a plan.
 std::size_t own_bytes(const Graph& graph);
 // See frontend/lazy/small_constants.hpp.

@@ -14,6 +14,8 @@ std::vector<NDArray> recorded(const Graph& graph, const std::vector<NDArray>& in
   return graph(inputs);
 }
 
+bool is_compiling() { return frontend::Tracing::is_compiling(); }
+
 std::size_t own_bytes(const Graph& graph) {
   constexpr std::size_t kBytesPerNode = 1024;  // With its share of a plan.
   const GraphState& state = *GraphState::of(graph);

@@ -10,6 +10,7 @@ add_library(lazuli_onnx_objects OBJECT
   operator.cpp
   operators/activations.cpp
   operators/attention.cpp
+  operators/classical.cpp
   operators/control.cpp
   operators/detection.cpp
   operators/elementwise.cpp
@@ -24,19 +25,24 @@ add_library(lazuli_onnx_objects OBJECT
   operators/random.cpp
   operators/recurrent.cpp
   operators/reductions.cpp
+  operators/regions.cpp
   operators/sampling.cpp
   operators/sequences.cpp
   operators/signal.cpp
   operators/sources.cpp
+  operators/trees.cpp
   operators/windows.cpp
   order.cpp
   origin.cpp
   read.cpp
+  runner.cpp
+  seeds.cpp
   sketch.cpp
   survey.cpp
   tensors.cpp
   tidy.cpp
-  upgrade.cpp)
+  upgrade.cpp
+  variants.cpp)
 lazuli_compile_as_library(lazuli_onnx_objects)
 lazuli_precompile(lazuli_onnx_objects)
 # Operators only record ops, so optimising them hard would cost build time and gain nothing.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/seeds.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -113,6 +114,8 @@ void Frame::define(const std::string& name, Value value) {
 void Frame::run(const Node& node) {
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : at(name));
+  if (!inputs.empty() && node.inputs.back() == kRandomKeys)
+    inputs.back().array = key_for(node, inputs.back().tensor(), data_.draws[node.where.line()]++);
   Call call(node, std::move(inputs), *this);
   const frontend::DefaultDevice place(call.stage() == Stage::Run ? data_.device
                                                                  : Device::reference());
@@ -127,8 +130,6 @@ void Frame::run(const Node& node) {
 
 Values run_body(const Body& body, Values inputs, const Data& data, const Frame* outer) {
   Frame frame(data, outer);
-  if (inputs.size() != body.inputs.size())
-    fail("a subgraph takes ", body.inputs.size(), " inputs, and is given ", inputs.size());
   for (const auto& [name, constant] : body.constants) frame.define(name, {constant});
   for (std::size_t i = 0; i < inputs.size(); ++i)
     frame.define(body.inputs[i], std::move(inputs[i]));

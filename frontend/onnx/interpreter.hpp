@@ -46,6 +46,8 @@ struct Data {
   std::function<NDArray(const NDArray&)> resolve = nullptr;
   // Told of each input of the model, and each output of its own nodes.
   std::function<void(const std::string& name, const Value& value)> watch = nullptr;
+  // How often each random node has run, by its number in the file.
+  mutable std::unordered_map<int, std::uint64_t> draws = {};
 
   // Any tensor, with elements that can be read.
   [[nodiscard]] NDArray contents(const Value& value) const;

@@ -20,7 +20,8 @@ const Operator* find_operator(std::string_view name) {
           linear_operators,          normalization_operators, quantization_operators,
           quantized_layer_operators, random_operators,        recurrent_operators,
           reduction_operators,       sampling_operators,      sequence_operators,
-          signal_operators,          source_operators,        window_operators}) {
+          signal_operators,          source_operators,        window_operators,
+          classical_operators,       region_operators,        tree_operators}) {
       for (const Operator& op : family()) all.emplace(op.name, op);
     }
     return all;
@@ -123,6 +124,8 @@ std::int64_t Call::axis(std::int64_t given) const {
 }
 
 Values Call::run(const Body& body, Values inputs) {
+  if (inputs.size() != body.inputs.size())
+    fail("a subgraph takes ", body.inputs.size(), " inputs, and is given ", inputs.size());
   operation_.reset();
   Values outputs = run_body(body, std::move(inputs), frame_.data(), &frame_);
   operation_.emplace(node_.label, node_.where);

@@ -129,6 +129,7 @@ const Operator* find_operator(std::string_view name);
 using Family = std::vector<Operator>;
 Family activation_operators();
 Family attention_operators();
+Family classical_operators();
 Family control_operators();
 Family detection_operators();
 Family elementwise_operators();
@@ -143,10 +144,12 @@ Family quantized_layer_operators();
 Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();
+Family region_operators();
 Family sampling_operators();
 Family sequence_operators();
 Family signal_operators();
 Family source_operators();
+Family tree_operators();
 Family window_operators();
 
 // What several families share.

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -57,7 +58,13 @@ struct Program {
   Body body;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::vector<TensorInfo> optional_inputs;  // The weights that the file also lists as inputs.
+  bool takes_keys = false;                  // Whether the last input is `kRandomKeys`.
 };
+
+// The input that the importer adds to a model with random operators, and to each of those as its
+// last. See seeds.hpp.
+inline constexpr std::string_view kRandomKeys = "lazuli.random_keys";
 
 Program read_program(const std::filesystem::path& path);
 

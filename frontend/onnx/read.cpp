@@ -1,6 +1,7 @@
 // Reads a model from its file, and checks it.
 #include <onnx/checker.h>
 
+#include <array>
 #include <future>
 
 #include "frontend/onnx/model_files.hpp"
@@ -73,12 +74,45 @@ std::future<void> prepare_products(const proto::GraphProto& graph) {
   return detail::prepare_products(std::ranges::any_of(graph.node(), is_grouped));
 }
 
+std::vector<TensorInfo> listed_weights(const proto::GraphProto& graph) {
+  std::unordered_map<std::string_view, std::int64_t> types;
+  for (const auto& tensor : graph.initializer()) types[tensor.name()] = tensor.data_type();
+  for (const auto& tensor : graph.sparse_initializer())
+    types[tensor.values().name()] = tensor.values().data_type();
+  std::vector<TensorInfo> listed;
+  for (const auto& input : graph.input()) {
+    const auto weight = types.extract(input.name());
+    if (weight.empty()) continue;
+    listed.push_back(info_of(input));
+    listed.back().dtype = find_dtype(weight.mapped());
+  }
+  return listed;
+}
+
+// Gives `kRandomKeys` to the graph and to each node that may draw. Returns whether there is one.
+bool add_random_keys(proto::GraphProto& graph) {
+  constexpr auto kRandom =
+      std::to_array<std::string_view>({"Bernoulli", "Multinomial", "RandomNormal",
+                                       "RandomNormalLike", "RandomUniform", "RandomUniformLike"});
+  bool draws = false;
+  for_each_node(graph, [&](proto::NodeProto& node) {
+    const std::string name = operator_name(node);
+    const bool may_train = name == "Dropout" && node.input_size() == 3 && !node.input(2).empty();
+    if (!may_train && std::ranges::count(kRandom, name) == 0) return;
+    node.add_input(std::string(kRandomKeys));
+    draws = true;
+  });
+  if (draws) graph.add_input()->set_name(std::string(kRandomKeys));
+  return draws;
+}
+
 Program read(const std::filesystem::path& path) {
   ModelFiles files(path);
   proto::ModelProto model = parse(files);
   [[maybe_unused]] const std::future<void> preparing = prepare_products(model.graph());
-  tidy(model);
   Program program;
+  program.optional_inputs = listed_weights(model.graph());
+  tidy(model);
   for (const auto& input : model.graph().input()) program.inputs.push_back(info_of(input));
   for (const auto& output : model.graph().output()) program.outputs.push_back(info_of(output));
 
@@ -92,6 +126,8 @@ Program read(const std::filesystem::path& path) {
     inline_functions(model);
     check_nodes(model);
   }
+  program.takes_keys = add_random_keys(*model.mutable_graph());
+  if (program.takes_keys) program.inputs.push_back({std::string(kRandomKeys), DType::UInt64, {}});
   program.body = take_graph(*model.mutable_graph(), files);
   return program;
 }

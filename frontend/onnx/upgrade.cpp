@@ -41,8 +41,9 @@ void check_tensors(proto::GraphProto& graph) {
 }  // namespace
 
 // The converter misplaces an operand that is broadcast from an axis, and refuses sizes that are not
-// fixed. So such nodes wait in another domain, and their operators read the old attributes. Nodes
-// keep the file's own opset, since the converter overlooks that PRelu changed its meaning.
+// fixed, and recurrent layers with an `output_sequence`. So such nodes wait in another domain, and
+// their operators read the old attributes. Nodes keep the file's own opset, since the converter
+// overlooks that PRelu changed its meaning.
 void convert_to_oldest_opset(proto::ModelProto& model) {
   const std::string aside = "lazuli.unconverted";
   const int opset = opsets_of(model).at("");
@@ -59,7 +60,8 @@ void convert_to_oldest_opset(proto::ModelProto& model) {
   for_each_node(*model.mutable_graph(), [&](proto::NodeProto& node) {
     const proto::OpSchema* schema = node.domain().empty() ? schema_of(node) : nullptr;
     if (schema == nullptr) return;
-    if (schema->attributes().contains("broadcast") || precedes_its_opset(node))
+    if (schema->attributes().contains("broadcast") ||
+        schema->attributes().contains("output_sequence") || precedes_its_opset(node))
       node.set_domain(aside);
   });
   model = proto::version_conversion::ConvertVersion(model, kOldestOpset);

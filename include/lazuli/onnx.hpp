@@ -34,6 +34,8 @@ class Model {
  public:
   /// In the order that a call takes them. Weights are not among them.
   [[nodiscard]] const std::vector<TensorInfo>& inputs() const;
+  /// The weights that the file also lists as inputs. `run` may replace any of them for one call.
+  [[nodiscard]] const std::vector<TensorInfo>& optional_inputs() const;
   /// In the order that a call returns them.
   [[nodiscard]] const std::vector<TensorInfo>& outputs() const;
 
@@ -42,12 +44,20 @@ class Model {
   /// its ops instead.
   std::vector<NDArray> operator()(const std::vector<NDArray>& inputs = {},
                                   SourceLocation where = {}) const;
-  /// The same, with inputs and outputs by name.
+  /// The same, with inputs and outputs by name. Any of `optional_inputs()` may be among them.
   [[nodiscard]] std::map<std::string, NDArray> run(const std::map<std::string, NDArray>& inputs,
                                                    SourceLocation where = {}) const;
 
+  /// A model's random operators draw afresh on each call. This gives a model with the same weights
+  /// and plans, whose calls draw the sequence that `seed` decides. Its copies share that sequence.
+  /// The seed is an integer, or a 0-d array of one. Inside `compile`, call this on an argument of
+  /// the function: a model that draws is refused there otherwise, since it would repeat itself.
+  [[nodiscard]] Model with_seed(const NDArrayOrScalar& seed) const;
+
   /// The graph for inputs of these shapes, with the model's names for them. An input whose values
   /// decide a shape or a branch becomes a constant of the graph; the others may be placeholders.
+  /// A model that draws random numbers has one more input, the last: a 0-d int64 named "seed". With
+  /// it, the graph gives what the first call of `with_seed` does.
   [[nodiscard]] Graph graph(const std::vector<NDArray>& inputs = {},
                             SourceLocation where = {}) const;
 

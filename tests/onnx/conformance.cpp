@@ -1,9 +1,11 @@
 // Runs ONNX's own test cases. Each must pass, or be refused with an error on every device. A few
-// hold wrong results, and must give the right ones that are listed here.
+// hold wrong results, and must give the right ones that are listed here. A few hold random numbers
+// from NumPy's generator, and must give a result that is just as possible.
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <fstream>
 #include <iostream>
+#include <numbers>
 #include <set>
 #include <sstream>
 
@@ -22,16 +24,37 @@ struct Case {
   std::string data;  // What the paths of its inputs and outputs start with.
 };
 
-// The cases in which the standard's reference disagrees with both PyTorch and ONNX Runtime, and the
-// elements of their one output as those two compute it.
+// The inverse transform of the columns of a 10 x 10 matrix that counts from 0, in closed form.
+Reals inverse_transform_of_ramp() {
+  Reals parts;
+  for (int row = 0; row < 10; ++row) {
+    for (int column = 0; column < 10; ++column) {
+      parts.push_back(row == 0 ? 45 + column : -5);
+      parts.push_back(row == 0 ? 0 : -5 / std::tan(std::numbers::pi * row / 10));
+    }
+  }
+  return parts;
+}
+
+// The cases in which the standard's reference is wrong, and the elements of their one output. The
+// transforms hold a rounding error of 2e-7 in place of a 0, which is over the tolerance. The others
+// disagree with both PyTorch and ONNX Runtime, and are given as those two compute them.
 const std::map<std::string, Reals>& corrections() {
   static const std::map<std::string, Reals> all{
+      {"test_dft_inverse", inverse_transform_of_ramp()},
+      {"test_dft_inverse_opset19", inverse_transform_of_ramp()},
       {"test_maxunpool_export_with_output_shape",
        {0, 0, 0, 0, 0, 5, 0, 6, 0, 0, 0, 0, 0, 7, 0, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0}},
       {"test_resize_downsample_scales_cubic_align_corners", {1, 2.5, 4, 7, 8.5, 10, 13, 14.5, 16}},
       {"test_resize_downsample_scales_linear_align_corners", {1, 4}},
   };
   return all;
+}
+
+bool is_random(const Case& test) {
+  return test.name.starts_with("test_bernoulli") ||
+         (test.name.starts_with("test_training_dropout") &&
+          test.name.find("zero_ratio") == std::string::npos);
 }
 
 std::vector<Case> cases_of(const std::string& suite) {
@@ -90,7 +113,7 @@ std::string difference(const NDArray& actual, const NDArray& expected) {
   return "";
 }
 
-enum class Verdict : std::uint8_t { Passed, Corrected, Refused, Wrong };
+enum class Verdict : std::uint8_t { Passed, Corrected, Random, Refused, Wrong };
 
 // The case's own result must really differ, so that the list holds nothing stale.
 std::pair<Verdict, std::string> judge_corrected(const Case& test, const NDArray& output) {
@@ -102,6 +125,19 @@ std::pair<Verdict, std::string> judge_corrected(const Case& test, const NDArray&
   return {wrong.empty() ? Verdict::Corrected : Verdict::Wrong, wrong};
 }
 
+// Bernoulli gives zeros and ones. Dropout scales what it keeps, and its mask says what that is.
+std::pair<Verdict, std::string> judge_random(const Case& test, const Arrays& inputs,
+                                             const Arrays& outputs) {
+  const NDArray is_kept = outputs[0] != 0;
+  const NDArray possible = inputs.size() == 1 ? is_kept : is_kept * inputs[0] / (1 - inputs[1]);
+  const NDArray theirs = stored(test, "output_", 0);
+  std::string wrong =
+      difference(outputs[0], reshape(possible, theirs.shape()).astype(theirs.dtype()));
+  if (outputs.size() > 1) wrong += difference(outputs[1], is_kept);
+  if (all(is_kept).item<bool>() || !any(is_kept).item<bool>()) wrong += "every draw is the same";
+  return {wrong.empty() ? Verdict::Random : Verdict::Wrong, wrong};
+}
+
 std::pair<Verdict, std::string> run(const Case& test, Device device) {
   try {
     const frontend::DefaultDevice place(device);
@@ -111,6 +147,7 @@ std::pair<Verdict, std::string> run(const Case& test, Device device) {
       inputs.push_back(
           (test.suite == "light" ? ramp(input) : stored(test, "input_", inputs.size())).to(device));
     if (corrections().contains(test.name)) return judge_corrected(test, model(inputs)[0]);
+    if (is_random(test)) return judge_random(test, inputs, model.with_seed(1)(inputs));
     for (std::size_t i = 0; const NDArray& output : model(inputs)) {
       const std::string wrong = difference(output, stored(test, "output_", i++));
       if (!wrong.empty()) return {Verdict::Wrong, cat("output ", i - 1, ": ", wrong)};
@@ -128,6 +165,7 @@ std::pair<Verdict, std::string> run(const Case& test, Device device) {
 struct Tally {
   int passed = 0;
   int corrected = 0;
+  int random = 0;
   int refused = 0;
   std::set<std::string> causes;
 };
@@ -154,10 +192,11 @@ class Results {
   }
 
   [[nodiscard]] std::string summary() const {
-    std::string text = "| Suite | Passed | Corrected | Refused |\n|---|---:|---:|---:|\n";
+    std::string text =
+        "| Suite | Passed | Corrected | Random | Refused |\n|---|---:|---:|---:|---:|\n";
     for (const auto& [name, tally] : suites_)
-      text += cat("| ", name, " | ", tally.passed, " | ", tally.corrected, " | ", tally.refused,
-                  " |\n");
+      text += cat("| ", name, " | ", tally.passed, " | ", tally.corrected, " | ", tally.random,
+                  " | ", tally.refused, " |\n");
     return text;
   }
 
@@ -166,21 +205,23 @@ class Results {
         "# ONNX operators\n\n"
         "How lazuli does on the test cases of ONNX 1.22, on the CPU. In a corrected case, the "
         "stored\n"
-        "result is wrong, and lazuli gives that of PyTorch and ONNX Runtime. Any other case that "
-        "does\n"
+        "result is wrong, and lazuli gives the right one. A random case holds\n"
+        "draws of NumPy's generator, and lazuli gives others that are as possible. Any other case "
+        "that does\n"
         "not pass is refused with an error. `./dev onnx-cases --table docs/onnx_operators.md` "
         "writes\n"
         "this page, and a test keeps it true. [ONNX models](onnx.md) has the method and the "
         "limits.\n\n",
         summary(),
         "\nThe node cases that test one operator alone:\n\n"
-        "| Operator | Passed | Corrected | Refused | For want of |\n|---|---:|---:|---:|---|\n");
+        "| Operator | Passed | Corrected | Random | Refused | For want of "
+        "|\n|---|---:|---:|---:|---:|---|\n");
     for (const auto& [name, tally] : operators_) {
       std::string causes;
       for (const std::string& cause : tally.causes)
         causes += cat(causes.empty() ? " " : "; ", cause);
-      text += cat("| ", name, " | ", tally.passed, " | ", tally.corrected, " | ", tally.refused,
-                  " |", causes, " |\n");
+      text += cat("| ", name, " | ", tally.passed, " | ", tally.corrected, " | ", tally.random,
+                  " | ", tally.refused, " |", causes, " |\n");
     }
     return text;
   }
@@ -189,6 +230,7 @@ class Results {
   static void count(Tally& tally, Verdict verdict) {
     ++(verdict == Verdict::Passed      ? tally.passed
        : verdict == Verdict::Corrected ? tally.corrected
+       : verdict == Verdict::Random    ? tally.random
                                        : tally.refused);
   }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <lazuli/lazuli.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct Options {
   std::vector<std::string> inputs;  // Each is NAME=FILE.npy.
   std::vector<NamedSize> dimensions;
   std::int64_t steps = 0;  // Of the ranges among them.
+  std::optional<std::int64_t> seed;
   std::filesystem::path output_dir;
   std::filesystem::path output;
   std::filesystem::path html;

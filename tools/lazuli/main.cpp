@@ -144,6 +144,8 @@ class Program {
           ->type_name(takes_ranges ? "NAME=SIZE|NAME=FIRST:LAST" : "NAME=SIZE")
           ->allow_extra_args(false);
     }
+    command->add_option("--seed", options_.seed,
+                        "For a model's random operators; by default each run draws afresh");
     command->add_flag("--no-fusion", no_fusion_, "Give each op a kernel of its own");
     command
         ->add_option("--product-backend", product_backend_,

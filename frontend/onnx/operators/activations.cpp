@@ -49,18 +49,10 @@ NDArray shrink(Call& call) {
   return where(x < -limit, x + bias, where(x > limit, x - bias, 0)).astype(call.dtype(0));
 }
 
-// Only for inference, where nothing is dropped.
-Arrays dropout(Call& call) {
-  if (call.has(2) && call.integer(2) != 0 && (!call.has(1) || call.real(1) != 0))
-    fail("training mode is not supported, unless the ratio is 0");
-  return {call[0], ones(call.shape(0), call.opset() < 10 ? call.dtype(0) : DType::Bool)};
-}
-
 }  // namespace
 
 Family activation_operators() {
   return {
-      {"Dropout", dropout, "ratio seed"},
       {"Elu", rounded_once<elu>, "alpha"},
       {"Gelu", rounded_once<gaussian_unit>, "approximate"},
       {"HardSigmoid", rounded_once<hard_sigmoid>, "alpha beta"},

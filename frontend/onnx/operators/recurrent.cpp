@@ -214,17 +214,19 @@ Arrays unroll(const Call& call, const Cell& cell) {
 
 }  // namespace
 
+// Before opset 7, `output_sequence` says whether the first output may be left out.
 Family recurrent_operators() {
   return {
       {"GRU", [](Call& call) { return unroll(call, {3, 1, {"Sigmoid", "Tanh"}, gated_step}); },
        "activation_alpha activation_beta activations clip direction hidden_size layout "
-       "linear_before_reset"},
+       "linear_before_reset output_sequence"},
       {"LSTM",
        [](Call& call) { return unroll(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, memory_step}); },
        "activation_alpha activation_beta activations clip direction hidden_size input_forget "
-       "layout"},
+       "layout output_sequence"},
       {"RNN", [](Call& call) { return unroll(call, {1, 1, {"Tanh"}, plain_step}); },
-       "activation_alpha activation_beta activations clip direction hidden_size layout"},
+       "activation_alpha activation_beta activations clip direction hidden_size layout "
+       "output_sequence"},
   };
 }
 

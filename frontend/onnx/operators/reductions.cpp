@@ -80,6 +80,28 @@ Arrays best(Call& call) {
   return {values, indices};
 }
 
+// Gaussian elimination. Each step takes the row with the largest first element as its pivot, and
+// leaves a matrix with one row and one column fewer.
+NDArray determinant(Call& call) {
+  constexpr std::int64_t kMaxRows = 512;
+  NDArray x = widened(call[0]);
+  if (x.ndim() < 2 || x.shape(-1) != x.shape(-2) || x.shape(-1) > kMaxRows)
+    fail("the input ", x.shape(), " must hold square matrices of at most ", kMaxRows, " rows");
+  const Shape batch = ir::part(x.shape(), 0, x.ndim() - 2);
+  NDArray result = ones(ir::joined({batch, {1, 1}}), x.dtype());
+  const Slice first{.stop = 1}, rest{1};
+  while (x.shape(-1) > 0) {
+    const NDArray chosen = argmax(abs(x(ellipsis, first)), -2, keepdims);
+    const NDArray row = take_along_axis(x, chosen, -2), pivot = row(ellipsis, first);
+    const NDArray others = where(expand_dims(arange(1, x.shape(-2)), 1) == chosen,
+                                 x(ellipsis, first, Slice{}), x(ellipsis, rest, Slice{}));
+    result = result * where(chosen == 0, pivot, -pivot);
+    x = others(ellipsis, rest) -
+        others(ellipsis, first) / where(pivot == 0, 1, pivot) * row(ellipsis, rest);
+  }
+  return reshape(result, batch).astype(call.dtype(0));
+}
+
 }  // namespace
 
 Family reduction_operators() {
@@ -89,6 +111,7 @@ Family reduction_operators() {
       {"ArgMin", position<argmin>, "axis keepdims select_last_index"},
       {"CumProd", running<cumprod, 1>, "exclusive reverse"},
       {"CumSum", running<cumsum, 0>, "exclusive reverse"},
+      {"Det", determinant},
       {"ReduceL1", reduce<l1>, kReduce},
       {"ReduceL2", reduce<l2>, kReduce},
       {"ReduceLogSum", reduce<log_sum>, kReduce},

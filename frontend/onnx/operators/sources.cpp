@@ -58,8 +58,6 @@ NDArray one_hot(Call& call) {
 
 Family source_operators() {
   return {
-      // A model gives the same result on every call, so it cannot draw random numbers.
-      {"Bernoulli", nullptr},
       {"Constant", constant, "sparse_value value value_float value_floats value_int value_ints"},
       {"ConstantOfShape", filled, "value"},
       {"EyeLike", diagonal, "dtype k", Reads::ShapeOfFirst},
