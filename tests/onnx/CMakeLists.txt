@@ -9,7 +9,12 @@ lazuli_compile_as_test(lazuli_conformance)
 target_link_libraries(lazuli_conformance PRIVATE ${libraries} CLI11::CLI11)
 
 add_executable(lazuli_onnx_tests attention_test.cpp bad_model_test.cpp cli_test.cpp irregular_model_test.cpp
-  meaning_test.cpp model_test.cpp models.cpp recurrent_test.cpp resize_test.cpp sizes_test.cpp)
+  meaning_test.cpp model_test.cpp models.cpp recurrent_test.cpp resize_test.cpp sizes_test.cpp
+  detection_test.cpp
+  optional_input_test.cpp
+  random_test.cpp
+  signal_test.cpp
+  trees_test.cpp)
 lazuli_compile_as_test(lazuli_onnx_tests)
 lazuli_precompile(lazuli_onnx_tests ${test_headers})
 target_link_libraries(lazuli_onnx_tests PRIVATE ${libraries} lazuli_test_support GTest::gtest_main)

@@ -167,14 +167,14 @@ TEST(BadOnnx, OneErrorListsAllThatIsUnsupported) {
   EXPECT_TRUE(fails_with(
       [] {
         onnx_model(R"(g (float[2, 2] x, string[1] words) => (float y) {
-          [first] a = Det(x)
-          [second] b = Det(x)
+          [first] a = StringSplit(x)
+          [second] b = StringSplit(x)
           [own] c = local.Magic(x)
           [odd] d = Relu<leak = 1>(x)
           y = NoSuchOp(x)
         })");
       },
-      {R"(the operator Det: "first", "second")", "the operator local.Magic: \"own\"",
+      {R"(the operator StringSplit: "first", "second")", "the operator local.Magic: \"own\"",
        "the operator NoSuchOp: node 5", "the attribute leak of Relu: \"odd\"",
        "the element type STRING: \"words\""}));
 }
@@ -294,6 +294,16 @@ TEST(BadOnnx, EndlessWorkIsRefused) {
                 "(a) => (c) { b = ", next, "(a)  c = ", next, "(b) }");
   }
   EXPECT_TRUE(fails_with([&] { onnx_model(text); }, {"at most 2097152 nodes"}));
+}
+
+TEST(OnnxSubgraph, OneThatTakesOtherInputsNamesItsNode) {
+  const onnx::Model model = onnx_model(R"(
+    g (bool flag) => (float y) {
+      y = If(flag) <then_branch = t (float a) => (float b) { b = Neg(a) },
+                    else_branch = e (float c) => (float d) { d = Abs(c) }>
+    })");
+  EXPECT_TRUE(
+      fails_with([&] { model({array(true)}); }, {"If: a subgraph takes 1 inputs", "test.onnx:1"}));
 }
 
 }  // namespace

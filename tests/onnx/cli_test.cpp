@@ -49,6 +49,34 @@ TEST_F(OnnxCommand, BadInputIsRefusedWithItsCause) {
   expect_refused("check bad.onnx", 1, {"bad.onnx", "no ONNX model"});
 }
 
+TEST_F(OnnxCommand, ASeedRepeatsARun) {
+  (void)folder.write("r.onnx",
+                     onnx_bytes("g (float[n] x) => (float[n] y) { y = RandomNormalLike(x) }"));
+  const auto printed = [&](const std::string& arguments) {
+    EXPECT_EQ(lazuli("run " + arguments + " --input x=x.npy"), 0);
+    return out;
+  };
+  EXPECT_NE(printed("r.onnx"), printed("r.onnx"));
+  EXPECT_NE(printed("r.onnx --seed 4"), printed("r.onnx --seed -4"));
+  EXPECT_EQ(printed("r.onnx --seed 4"), printed("r.onnx --seed 4"));
+  EXPECT_EQ(lazuli("check r.onnx --seed 4"), 0);
+  EXPECT_EQ(lazuli("bench r.onnx --seconds 0"), 0);
+  EXPECT_EQ(lazuli("dump r.onnx --input x=x.npy -o r.lz"), 0);
+  save_npy(folder / "seed.npy", array(std::int64_t{4}));
+  EXPECT_EQ(printed("r.lz --input seed=seed.npy"), printed("r.onnx --seed 4"));
+  expect_refused("run r.lz --seed 4", 1, {"--seed is for ONNX models"});
+  expect_refused("run r.onnx --seed many", 2, {"--seed"});
+}
+
+TEST_F(OnnxCommand, RunReplacesAWeightThatIsListedAsAnInput) {
+  (void)folder.write("w.onnx",
+                     onnx_bytes("g (float[2] x, float[2] w) => (float[2] y) { y = Add(x, w) }", 21,
+                                {{"w", zeros({2})}}));
+  EXPECT_EQ(lazuli("run w.onnx --input x=x.npy --input w=x.npy"), 0);
+  EXPECT_EQ(out, "output_0 = [2. 5.]\n");
+  expect_refused("check w.onnx --input w=x.npy", 1, {"only `lazuli run` can replace a weight"});
+}
+
 TEST_F(OnnxCommand, ChannelsLastLeavesAConvolutionOneKernel) {
   (void)folder.write(
       "c.onnx", onnx_bytes("g (float[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y) { y = Conv(x, w) }",

@@ -189,5 +189,15 @@ TEST(IrregularOnnx, NamesNotesAndDeclaredResultsDoNotMatter) {
   }
 }
 
+TEST(OnnxOldOpset, ARecurrentLayerRunsAsItDoesInLaterOnes) {
+  const auto run = [](int opset, const std::string& attributes) {
+    return onnx_model("g (float[3, 1, 2] x) => (float[3, 1, 1, 4] y) { y = GRU<hidden_size = 4" +
+                          attributes + ">(x, w, r) }",
+                      opset, {{"w", noise(1, {1, 12, 2})}, {"r", noise(2, {1, 12, 4})}})(
+        {noise(3, {3, 1, 2})})[0];
+  };
+  EXPECT_TRUE(matches(run(3, ", output_sequence = 1"), run(14, "")));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

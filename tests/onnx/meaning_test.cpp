@@ -204,5 +204,13 @@ TEST(Onnx, TheStandardDomainHasTwoNames) {
   EXPECT_TRUE(holds(model({ones({1})})[0], {-1}));
 }
 
+TEST(OnnxDeterminant, ExchangesRowsAndMayBeZero) {
+  const NDArray x = array<float>(
+      {0, 2, 0, 0, 0, 3, 4, 0, 0, 0, 1, 2, 1, 0, 3, 0, 0, 5, 0, 1, 2, 0, 3, 4, 0, 5, 6}, {3, 3, 3});
+  const onnx::Model model = onnx_model("g (float[n, ?, ?] x) => (float[n] y) { y = Det(x) }");
+  EXPECT_TRUE(holds(model({x})[0], {24, -5, 0}, {1e-6, 0, true}));
+  EXPECT_TRUE(fails_with([&] { model({ones({1, 2, 3})}); }, {"square matrices"}));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -8,8 +8,9 @@ namespace lazuli::testing {
 
 std::string onnx_bytes(const std::string& text, int opset,
                        const std::map<std::string, NDArray>& weights) {
+  const char* classical = has(text, "ai.onnx.ml.") ? R"(, "ai.onnx.ml": 3)" : "";
   const std::string whole =
-      cat(R"(<ir_version: 10, opset_import: ["": )", opset, R"(, "local": 1]> )", text);
+      cat(R"(<ir_version: 10, opset_import: ["": )", opset, classical, R"(, "local": 1]> )", text);
   onnx::proto::ModelProto model;
   const auto status = onnx::proto::OnnxParser::Parse(model, whole.c_str());
   if (!status.IsOK()) throw std::invalid_argument(status.ErrorMessage());

@@ -17,6 +17,10 @@ constexpr std::int64_t kMaxUnsplit = 512;
 constexpr std::int64_t kMaxPrime = 2048;
 constexpr std::int64_t kMaxLength = 1 << 22;
 constexpr std::int64_t kMaxMelWeights = 1 << 26;
+// ONNX has no atan2, so PyTorch exports a phase as atan(imag / real), plus pi if real < 0 < imag
+// and minus pi for any other negative real. For an imaginary part of exactly 0, that gives -pi
+// where PyTorch has pi, or NaN. STFT therefore adds this, which is far below any rounding error.
+constexpr double kPositiveZero = 0x1p-100;
 
 enum class Direction : std::int8_t { Forward = -1, Inverse = 1 };
 
@@ -160,9 +164,9 @@ NDArray short_time_fourier(Call& call) {
       fail("the window ", call.shape(2), " does not fit frames of ", n);
     frames = frames * call[2].astype(x.dtype());
   }
-  return spectrum(swapaxes(frames, 2, 3), n, call.flag("onesided") ? n / 2 + 1 : n,
-                  Direction::Forward)
-      .astype(call.dtype(0));
+  const std::int64_t bins = call.flag("onesided") ? n / 2 + 1 : n;
+  const NDArray y = spectrum(swapaxes(frames, 2, 3), n, bins, Direction::Forward);
+  return (y + table_of({0, kPositiveZero}, {2}, y.dtype())).astype(call.dtype(0));
 }
 
 // Triangles whose corners are whole bins, evenly spaced in mels. As the standard has it, the last
