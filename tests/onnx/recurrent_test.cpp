@@ -73,5 +73,30 @@ TEST_P(OnnxRecurrent, TheClipComesBeforeTheActivation) {
                     {0.75 * -3, 0.25 * 5}, kRounding));
 }
 
+TEST(OnnxRecurrentSteps, ShareTheirPlanWhenTheDataDecidesTheirNumber) {
+  const SettingsGuard settings(Device::cpu());
+  const onnx::Model model =
+      onnx_model(R"(
+    g (float[60, 1, 3] x, float[5000] votes) => (float[?, 2, 1, 4] y, float[2, 1, 4] h)
+        <int64[1] zero = {0}> {
+      total = ReduceSum(votes)
+      count = Cast<to = 7>(total)
+      part = Slice(x, zero, count)
+      y, h = LSTM<hidden_size = 4, direction = "bidirectional">(part, w, r)
+    })",
+                 21, {{"w", noise(1, {2, 16, 3})}, {"r", noise(2, {2, 16, 4})}});
+  const NDArray x = noise(3, {60, 1, 3});
+  std::uint64_t plans = 0;
+  for (const int steps : {0, 1, 20, 21, 22, 35, 50}) {
+    const std::vector inputs{x, evaluated((arange(5000) < steps).astype(DType::Float32))};
+    const auto before = stats().plans_built;
+    const std::vector<NDArray> outputs = model(inputs);
+    plans = stats().plans_built - before;
+    const std::vector<NDArray> unrolled = model.graph(inputs)({x});
+    for (const int i : {0, 1}) EXPECT_TRUE(matches(outputs[i], unrolled[i], {1e-4, 1e-5, true}));
+  }
+  EXPECT_EQ(plans, 0U);
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -159,12 +159,24 @@ Arrays memory_step(const Direction& layer, const NDArray& input, const Arrays& s
   return {open(1, cells) * layer.activate(2, cells), cells};
 }
 
+// Evaluated arrays of one shape, joined without a plan, which would serve only this many of them.
+NDArray stacked_on_host(const Arrays& arrays) {
+  std::vector<std::byte> all;
+  for (const NDArray& array : arrays) std::ranges::copy(array.to_bytes(), std::back_inserter(all));
+  return from_bytes(all, ir::joined({{std::ssize(arrays)}, arrays[0].shape()}), arrays[0].dtype());
+}
+
 // Every step's hidden state, and then the last state. Steps past a sequence's end leave its state
 // alone, and give zeros.
 Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x, Arrays state,
                      bool is_reversed) {
   const Call& call = layer.call();
   const NDArray inputs = layer.project(x);
+  // A model is traced on the reference device. On any other, its shapes depend on the data, and
+  // each call records it again. Each step then runs at once, so that no plan depends on their
+  // number.
+  const bool runs_steps = x.device() != Device::reference();
+  if (runs_steps) eval(inputs, state);
   Arrays history(x.shape(0));
   for (std::int64_t count = 0; count < x.shape(0); ++count) {
     const std::int64_t t = is_reversed ? x.shape(0) - 1 - count : count;
@@ -174,9 +186,11 @@ Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x,
     };
     history[t] = while_running(next[0], 0);
     for (int i = 0; i < cell.states; ++i) state[i] = while_running(next[i], state[i]);
+    if (runs_steps) eval(history[t], state);
   }
-  const NDArray all =
-      history.empty() ? broadcast_to(state[0], {0, x.shape(1), layer.width()}) : stack(history);
+  const NDArray all = history.empty() ? broadcast_to(state[0], {0, x.shape(1), layer.width()})
+                      : runs_steps    ? stacked_on_host(history)
+                                      : stack(history);
   state.insert(state.begin(), all);
   return state;
 }
