@@ -2,6 +2,7 @@
 #include <set>
 #include <thread>
 
+#include "ir/message.hpp"
 #include "tests/onnx/models.hpp"
 
 namespace lazuli::testing {
@@ -162,11 +163,8 @@ TEST_P(OnnxRandom, DrawsMayDecideAShape) {
 // The sketch has one of the equal random nodes, and the model must still tell them apart.
 TEST_P(OnnxRandom, EqualLayersDrawTheirOwnNumbersAtEverySize) {
   std::string text = "g (float[n] x0) => (float[n] x8) {";
-  for (int i = 0; i < 8; ++i) {
-    const std::string from = std::to_string(i);
-    text += " r" + from + " = RandomUniformLike(x" + from + ") x" + std::to_string(i + 1) +
-            " = Add(x" + from + ", r" + from + ")";
-  }
+  for (int i = 0; i < 8; ++i)
+    text += cat(" r", i, " = RandomUniformLike(x", i, ") x", i + 1, " = Add(x", i, ", r", i, ")");
   const onnx::Model model = onnx_model(text + "}");
   for (int size = 5; size < 15; ++size) {
     const NDArray x = zeros({size});

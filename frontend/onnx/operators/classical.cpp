@@ -15,8 +15,7 @@ NDArray linear_scores(const Call& call) {
   const Reals weights = floats_of(call, "coefficients"), biases = floats_of(call, "intercepts");
   if (weights.empty() || x.shape(1) == 0 || std::ssize(weights) % x.shape(1) != 0)
     fail("its ", weights.size(), " coefficients do not fit the input ", call.shape(0));
-  const NDArray y =
-      matmul(x, transpose(reshape(float_array(weights, x.dtype()), {-1, x.shape(1)})));
+  NDArray y = matmul(x, transpose(reshape(float_array(weights, x.dtype()), {-1, x.shape(1)})));
   if (biases.empty()) return y;
   if (std::ssize(biases) != y.shape(1))
     fail("it needs ", y.shape(1), " intercepts, not ", biases.size());
