@@ -4,6 +4,8 @@
 #include <set>
 
 #include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/quantized_weights.hpp"
+#include "frontend/onnx/seeds.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -21,13 +23,13 @@ bool all_nodes(const Graph& graph, Predicate predicate) {
 }
 
 // A constant that every call will read. Views of weights stay views, which libraries read in place.
-NDArray folded(const NDArray& x) {
+NDArray folded(const NDArray& x, bool is_weight) {
   if (x.is_evaluated() || x.size() > kMaxFoldedElements) return x;
   const Graph work = Graph::of({x});
   const auto is_view = [](const GraphNode& node) {
     return node.op == "tensor" || node.op == "transpose" || node.op == "reshape";
   };
-  if (all_nodes(work, is_view)) return x;
+  if (all_nodes(work, is_view) || (is_weight && dequantizes(work))) return x;
   if (!is_light(work)) return work()[0].to(Device::reference());
   eval(x);
   return x;
@@ -90,7 +92,8 @@ NDArray Data::operand(const Value& value) const {
   if (value.stage == Stage::Run) return x;
   const frontend::DefaultDevice place(device);
   if (value.stage == Stage::Load && x.size() == 1) return as_number(x);
-  if (x.size() <= kLightElements) eval(x);
+  const auto stays_narrow = [&] { return value.stage == Stage::Load && !x.is_evaluated() && x.ndim() > 1 && dequantizes(Graph::of({x})); };
+  if (x.size() <= kLightElements && !stays_narrow()) eval(x);
   return x.device() == device ? x : recorded(Graph::of({x}), {}, device)[0];
 }
 
@@ -113,6 +116,8 @@ void Frame::define(const std::string& name, Value value) {
 void Frame::run(const Node& node) {
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : at(name));
+  if (!inputs.empty() && node.inputs.back() == kRandomKeys)
+    inputs.back().array = key_for(node, inputs.back().tensor(), data_.draws[node.where.line()]++);
   Call call(node, std::move(inputs), *this);
   const frontend::DefaultDevice place(call.stage() == Stage::Run ? data_.device
                                                                  : Device::reference());
@@ -127,8 +132,6 @@ void Frame::run(const Node& node) {
 
 Values run_body(const Body& body, Values inputs, const Data& data, const Frame* outer) {
   Frame frame(data, outer);
-  if (inputs.size() != body.inputs.size())
-    fail("a subgraph takes ", body.inputs.size(), " inputs, and is given ", inputs.size());
   for (const auto& [name, constant] : body.constants) frame.define(name, {constant});
   for (std::size_t i = 0; i < inputs.size(); ++i)
     frame.define(body.inputs[i], std::move(inputs[i]));
@@ -167,15 +170,13 @@ void fold_constants(Body& body) {
     needed.insert(node.reads.begin(), node.reads.end());
     return false;
   });
-  std::map<std::string, NDArray> pending;
   for (const std::string& name : needed) {
-    if (is_known(name)) pending.emplace(name, frame->at(name).array);
+    if (is_known(name)) body.constants.emplace(name, as_weight(frame->at(name).array));
   }
   frame.reset();  // So that what a constant was made from is freed as soon as it is.
-  while (!pending.empty()) {
-    const auto next = pending.extract(pending.begin());
-    body.constants.emplace(next.key(), as_weight(folded(next.mapped())));
-  }
+  const std::set<std::string> weights = names_of_weights(body);
+  for (auto& [name, constant] : body.constants)
+    detail::replace(constant, as_weight(folded(constant, weights.contains(name))));
 }
 
 bool is_light(const Graph& graph) {

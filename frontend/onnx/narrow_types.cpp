@@ -119,6 +119,7 @@ NDArray NarrowType::rounded(const NDArray& x, bool saturates) const {
   } else {
     nearest = where(abs(nearest) > greatest, nearest * (kind == Float ? HUGE_VAL : NAN), nearest);
   }
+  if (kind == PlainFloat) nearest = where(isnan(nearest), -0.0, nearest);
   return (kind == OneZeroFloat ? where(nearest == 0, 0, nearest) : nearest).astype(carrier());
 }
 

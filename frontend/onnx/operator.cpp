@@ -14,14 +14,7 @@ const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::map<std::string_view, Operator> all;
     for (const auto family :
-         {activation_operators,      attention_operators,       block_weight_operators,
-          control_operators,         detection_operators,       elementwise_operators,
-          fused_attention_operators, fused_layer_operators,     indexing_operators,
-          layout_operators,          linear_operators,          normalization_operators,
-          quantization_operators,    quantized_layer_operators, random_operators,
-          recurrent_operators,       reduction_operators,       sampling_operators,
-          sequence_operators,        signal_operators,          source_operators,
-          window_operators}) {
+{activation_operators, attention_operators, block_weight_operators, classical_operators, control_operators, detection_operators, elementwise_operators, fused_attention_operators, fused_layer_operators, indexing_operators, layout_operators, linear_operators, normalization_operators, quantization_operators, quantized_layer_operators, random_operators, recurrent_operators, reduction_operators, region_operators, sampling_operators, sequence_operators, signal_operators, source_operators, tree_operators, window_operators}) {
       for (const Operator& op : family()) all.emplace(op.name, op);
     }
     return all;
@@ -124,6 +117,8 @@ std::int64_t Call::axis(std::int64_t given) const {
 }
 
 Values Call::run(const Body& body, Values inputs) {
+  if (inputs.size() != body.inputs.size())
+    fail("a subgraph takes ", body.inputs.size(), " inputs, and is given ", inputs.size());
   operation_.reset();
   Values outputs = run_body(body, std::move(inputs), frame_.data(), &frame_);
   operation_.emplace(node_.label, node_.where);

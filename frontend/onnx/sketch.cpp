@@ -12,6 +12,15 @@ namespace {
 // Up to this size, constants are told apart by their elements. They may be axes, sizes or scales.
 constexpr std::int64_t kSmallConstant = 16;
 
+// Its constants are integers, scales and zero points, so not even a small one is a size.
+bool is_quantized(const Node& node) {
+  constexpr auto kParts = std::to_array<std::string_view>(
+      {"Integer", "NBits", ".QGemm", "QLinear", "QuantizeMatMul", "uantizeLinear"});
+  return node.op != nullptr && std::ranges::any_of(kParts, [&](std::string_view part) {
+           return node.op->name.find(part) != std::string_view::npos;
+         });
+}
+
 // Whether the operator never reads this input's elements, and computes nothing from it and a size
 // together. Weights in that place then differ only in their shapes.
 bool is_blind_to_weights(const Node& node, std::size_t input) {
@@ -27,6 +36,7 @@ bool is_blind_to_weights(const Node& node, std::size_t input) {
   const std::string_view name = node.op->name;
   // The inputs after the bias are masks and lengths, which are compared with positions.
   if (name == "com.microsoft.Attention") return input <= 2;
+  if (name == "com.microsoft.QAttention") return input != 5 && input != 8;
   if (name == "com.microsoft.MultiHeadAttention") return input <= 3;
   return std::ranges::count(kNames, name) > 0 || std::ranges::count(kFusedNames, name) > 0;
 }
@@ -74,12 +84,12 @@ class Sketch::Builder {
     if (body_.constants.contains(name)) constants_.insert(name);
   }
 
-  std::string stand_in(const std::string& name, bool by_shape) {
+  std::string stand_in(const std::string& name, bool by_shape, bool even_if_small = false) {
     const auto constant = body_.constants.find(name);
     if (constant == body_.constants.end()) return stand_in_.at(name);
     const NDArray& x = constant->second;
     std::string description = cat("constant ", x.dtype(), x.shape());
-    if (x.size() > kSmallConstant) return by_shape ? first(description, name) : name;
+    if (x.size() > kSmallConstant || (by_shape && even_if_small)) return by_shape ? first(description, name) : name;
     for (const std::byte byte : x.to_bytes()) description += static_cast<char>(byte);
     return first(description, name);
   }
@@ -108,8 +118,8 @@ class Sketch::Builder {
     key.push_back(std::ssize(node.inputs));
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const std::string& name = node.inputs[i];
-      const bool by_shape = has_data && is_blind_to_weights(node, i);
-      ir::append_key(key, name.empty() ? name : stand_in(name, by_shape));
+      const bool by_shape = has_data && (is_quantized(node) || is_blind_to_weights(node, i));
+      ir::append_key(key, name.empty() ? name : stand_in(name, by_shape, is_quantized(node)));
     }
     for (const std::string& name : node.outputs) key.push_back(name.empty() ? 0 : 1);
     return key;

@@ -100,7 +100,7 @@ Family elementwise_operators() {
       {"BitwiseNot", unary<(operator~)>},
       {"BitwiseOr", combine<(operator|)>},
       {"BitwiseXor", combine<(operator^)>},
-      // Saturation and rounding modes apply only to the 8-bit floats, which are refused.
+      // Saturation and rounding modes apply only to the narrow types: see narrow_nodes.cpp.
       {"Cast", [](Call& call) { return call[0].astype(dtype_from_onnx(call.integer("to"))); },
        "to saturate round_mode"},
       {"CastLike", [](Call& call) { return call[0].astype(call.dtype(1)); }, "saturate round_mode",

@@ -4,6 +4,7 @@
 
 #include "frontend/onnx/operators/attention.hpp"
 #include "frontend/onnx/operators/fused.hpp"
+#include "frontend/onnx/operators/quantization.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -73,19 +74,26 @@ Arrays attend(const Call& call, const Heads& heads, int mask, int bias) {
   } else if (heads.has_unused_keys) {
     scores = hidden_unless(arange(keys) - queries < heads.past, scores);
   }
-  const DType dtype = call.dtype(0);
+  const DType dtype = is_floating(call.dtype(0)) ? call.dtype(0) : heads.query.dtype();
   return {merge_heads(grouped_matmul(softmax(scores), heads.value).astype(dtype)),
           scores.astype(dtype)};
 }
 
+// `QAttention` multiplies integers, and has its inputs in another order.
+template <bool IsQuantized>
 Arrays projected_attention(Call& call) {
-  enum : std::uint8_t { kInput, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
+  enum : std::uint8_t { kInput, kWeights, kBias, kScale, kWeightScale, kZero = 6, kWeightZero };
+  constexpr int kMask = IsQuantized ? 5 : 3, kPast = IsQuantized ? 8 : 4;
+  constexpr int kScoreBias = kPast + 1, kPastLength = kPast + 2;
   if (call.flag("do_rotary"))
     fail("do_rotary is not supported; use RotaryEmbedding and MultiHeadAttention");
   const NDArray x = shaped(call, kInput, "input", {-1, -1, -1});
   const NDArray weights = shaped(call, kWeights, "weights", {x.shape(2), -1});
   const Shape sizes = call.integers("qkv_hidden_sizes", 3, weights.shape(1) / 3);
-  NDArray projected = matmul(x, weights);
+  NDArray projected =
+      IsQuantized ? matmul(centred(call, kInput, kZero, 1), centred(call, kWeights, kWeightZero, 1)) *
+                        (per_line(call[kScale], 1) * per_line(call[kWeightScale], 1))
+                  : matmul(x, weights);
   if (call.has(kBias)) projected = projected + shaped(call, kBias, "bias", {weights.shape(1)});
   const Arrays parts = split_into(projected, sizes, 2);
   const std::int64_t count = call.integer("num_heads");
@@ -207,7 +215,7 @@ NDArray written_into(const NDArray& cache, const NDArray& x, const NDArray& star
 
 Family fused_attention_operators() {
   return {
-      {"com.microsoft.Attention", projected_attention,
+      {"com.microsoft.Attention", projected_attention<false>,
        "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
        "rotary_embedding_dim scale unidirectional"},
       {"com.microsoft.GroupQueryAttention", grouped_query_attention,
@@ -215,6 +223,8 @@ Family fused_attention_operators() {
        "smooth_softmax softcap"},
       {"com.microsoft.MultiHeadAttention", multi_head_attention,
        "mask_filter_value num_heads scale unidirectional"},
+      {"com.microsoft.QAttention", projected_attention<true>,
+       "do_rotary mask_filter_value num_heads qkv_hidden_sizes scale unidirectional"},
       {"com.microsoft.RotaryEmbedding", rotary_embedding,
        "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
   };

@@ -1,5 +1,6 @@
 // ONNX Runtime's operators that stand for a few of the standard's.
 #include "frontend/onnx/operators/fused.hpp"
+#include "frontend/onnx/operators/quantization.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -130,6 +131,8 @@ Arrays skip_rms_norm(Call& call) {
 }
 
 // The results are the norm of the summed embeddings, the length of each sequence, and the sum.
+// In the quantised form, the five weights have their scales after the mask, and then their zero points.
+template <bool IsQuantized>
 Arrays embed_layer_norm(Call& call) {
   enum : std::uint8_t {
     kIds,
@@ -146,26 +149,32 @@ Arrays embed_layer_norm(Call& call) {
   const NDArray words = shaped(call, kWords, "word_embedding", {-1, -1});
   const std::int64_t batch = ids.shape(0), length = ids.shape(1), features = words.shape(1);
   const NDArray positions = shaped(call, kPositions, "position_embedding", {-1, features});
-  NDArray total = widened(take(words, ids, 0));
-  if (call.has(kPositionIds)) {
+  const auto real = [&](const NDArray& part, int weight) {
+    if (!IsQuantized) return part;
+    const int scale = kMask + 1 + weight - kWords, zero = scale + kMask - kWords;
+    return (part.astype(DType::Int32) - per_line(call[zero], 1)) * per_line(call[scale], 1);
+  };
+  const NDArray rows = real(take(words, ids, 0), kWords);
+  NDArray total = widened(rows);
+  if (!IsQuantized && call.has(kPositionIds)) {
     const NDArray places = shaped(call, kPositionIds, "position_ids", {-1, length});
     total = total + broadcast_to(take(positions, places, 0), total.shape());
   } else {
     if (length > positions.shape(0))
       fail("the model has ", positions.shape(0), " positions, and is given ", length, " tokens");
-    total = total + positions(Slice{.stop = length});
+    total = total + real(positions(Slice{.stop = length}), kPositions);
   }
   if (call.has(kSegmentIds) || call.has(kSegments)) {
-    total = total + take(shaped(call, kSegments, "segment_embedding", {-1, features}),
-                         shaped(call, kSegmentIds, "segment_ids", ids.shape()), 0);
+    total = total + real(take(shaped(call, kSegments, "segment_embedding", {-1, features}),
+                         shaped(call, kSegmentIds, "segment_ids", ids.shape()), 0), kSegments);
   }
   const NDArray y =
-      layer_norm(total, shaped(call, kGamma, "gamma", {features}),
-                 shaped(call, kBeta, "beta", {features}), real_or(call, "epsilon", kEpsilon));
+      layer_norm(total, real(shaped(call, kGamma, "gamma", {features}), kGamma),
+                 real(shaped(call, kBeta, "beta", {features}), kBeta), real_or(call, "epsilon", kEpsilon));
   const NDArray lengths =
       call.has(kMask) ? sum(shaped(call, kMask, "mask", ids.shape()) == 1, 1).astype(DType::Int32)
                       : zeros({batch}, DType::Int32);
-  return {y.astype(words.dtype()), lengths, total.astype(words.dtype())};
+  return {y.astype(rows.dtype()), lengths, total.astype(rows.dtype())};
 }
 
 }  // namespace
@@ -173,7 +182,7 @@ Arrays embed_layer_norm(Call& call) {
 Family fused_layer_operators() {
   return {
       {"com.microsoft.BiasGelu", bias_gelu},
-      {"com.microsoft.EmbedLayerNormalization", embed_layer_norm, "epsilon mask_index_type"},
+      {"com.microsoft.EmbedLayerNormalization", embed_layer_norm<false>, "epsilon mask_index_type"},
       {"com.microsoft.FastGelu", fast_gelu},
       {"com.microsoft.FusedConv", fused_convolution,
        "activation activation_params auto_pad dilations group kernel_shape pads strides"},
@@ -181,6 +190,7 @@ Family fused_layer_operators() {
        "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
       {"com.microsoft.FusedMatMul", fused_matmul, "alpha transA transB transBatchA transBatchB"},
       {"com.microsoft.Gelu", [](Call& call) { return gelu(call[0]); }},
+      {"com.microsoft.QEmbedLayerNormalization", embed_layer_norm<true>, "epsilon mask_index_type"},
       {"com.microsoft.QuickGelu", quick_gelu, "alpha"},
       {"com.microsoft.SkipLayerNormalization", skip_layer_norm, "epsilon"},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skip_rms_norm, "epsilon"},
