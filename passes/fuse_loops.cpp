@@ -160,6 +160,15 @@ class LoopFuser {
     if (!is_fusible(node.op))
       internal_error(cat("no reason is given to store ", info(node.op).name));
 
+    // Each pass over a long row would compute it again, and the product is stored in any case.
+    const auto has_long_rows = [&](int loop) {
+      const Domain& domain = loops_[loop].body.domain();
+      return domain.has_rows() && domain.row_length() >= limits_.long_row;
+    };
+    if (value.ends_product && uses_[id] > 1 && value.cost > kCheap &&
+        std::ranges::any_of(value.loops, has_long_rows))
+      return Boundary::LongRows;
+
     const bool reduces = reduces_row(graph_, node);
     const bool shared = value.loops.size() > 1;
     if (reduces && shared) return Boundary::Shared;
@@ -168,10 +177,6 @@ class LoopFuser {
     }
     for (const int loop : value.loops) {
       const KernelBody& body = loops_[loop].body;
-      // Each pass over a long row would compute it again, and the product is stored in any case.
-      if (value.ends_product && uses_[id] > 1 && value.cost > kCheap && body.domain().has_rows() &&
-          body.domain().row_length() >= limits_.long_row)
-        return Boundary::LongRows;
       if ((reduces && body.uses_of(id).size() > 1) || !body.can_expand(id, false)) {
         return reduces ? Boundary::ReductionShape : Boundary::Reshape;
       }

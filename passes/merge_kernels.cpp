@@ -89,7 +89,8 @@ class Merger {
 
   [[nodiscard]] bool can_merge(int number) const {
     const std::vector<ValueId>& roots = kernels_[number].roots;
-    return !roots.empty() && is_single_loop(graph_[roots[0]]) && kernels_.can_move(number);
+    return !roots.empty() && is_single_loop(graph_[roots[0]]) &&
+           graph_[roots.back()].boundary != Boundary::LongRows && kernels_.can_move(number);
   }
 
   const Summary& summary_of(int number) {

@@ -22,7 +22,7 @@ constexpr std::int64_t kPieceElements = 4096;
 constexpr std::int64_t kTransposedRows = 48;
 constexpr std::int64_t kPieceMultiple = 12;  // Of the height of every tallest block.
 constexpr std::int64_t kTasksForEachThread = 3;
-constexpr std::int64_t kStreamBytesAhead = 2048;
+constexpr std::int64_t kStreamBytesAhead = 4096;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
 
@@ -66,6 +66,12 @@ class QuantizedKernel final : public runtime::Kernel {
           parts_.back().strips.emplace(*form_, *field, QuantizedStrips::Part::Parameters);
       }
     }
+    for (const Part& part : parts_) {
+      const int buffer = part.strips && part.strips->is_worth_keeping()
+                             ? part.strips->field().buffer
+                             : ir::kNoBuffer;
+      if (buffer != ir::kNoBuffer && has_one_view(product_, buffer)) only_packed_.push_back(buffer);
+    }
     choose_tiles(threads);
     compile_blocks();
     lay_out_scratch();
@@ -93,10 +99,7 @@ class QuantizedKernel final : public runtime::Kernel {
   [[nodiscard]] std::size_t scratch_bytes() const override { return threads_ * worker_.bytes(); }
 
   [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
-    return has_one_view(product_, buffer) && std::ranges::any_of(parts_, [&](const Part& part) {
-             return part.strips && part.strips->is_worth_keeping() &&
-                    std::cmp_equal(part.strips->field().buffer, buffer);
-           });
+    return ir::contains(only_packed_, static_cast<std::int64_t>(buffer));
   }
 
   [[nodiscard]] std::string implementation() const override {
@@ -360,6 +363,7 @@ class QuantizedKernel final : public runtime::Kernel {
   const ProductForm& shape_;
   TileProgram epilogue_;
   std::vector<Part> parts_;
+  ir::Dims only_packed_;       // The buffers that it reads for nothing else.
   std::vector<Block> blocks_;  // From the tallest down.
   std::optional<Windows> windows_;
   std::vector<std::int64_t> adjacent_runs_;    // Their offsets in a row that has no gaps.

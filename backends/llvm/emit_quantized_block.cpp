@@ -48,6 +48,10 @@ class QuantizedEmitter : CallBuilder {
   // A vector for each of the block's, from a strip of scales or zero points.
   Pack parameters(std::size_t start, std::size_t stride, Value* group, DType stored, DType as) {
     Value* first = moved(pointer(start), CreateMul(group, number(stride)));
+    constexpr std::size_t kBytesAhead = 1024;
+    const std::size_t fetched = block_.has_groups ? block_.width * lanes() * itemsize(stored) : 0;
+    for (std::size_t at = 0; at < fetched; at += ir::kCacheLineBytes)
+      prefetch(moved(first, kBytesAhead + at));
     Pack vectors;
     for (int i = 0; i < block_.width; ++i) {
       vectors.push_back(load_as(moved(first, i * lanes() * itemsize(stored)), stored, as, nullptr));

@@ -19,7 +19,7 @@ import variants
 from engines import ort_session
 from models import MODELS
 from report import milliseconds, print_head, print_row
-from workers import TOKENS, Options, Worker, least, start, start_all, take_turns, write_model
+from workers import TOKENS, Options, Worker, least, settle, start, start_all, take_turns, write_model
 from workloads import Arrays
 
 WRITTEN_TOKENS = 160
@@ -42,6 +42,7 @@ def _first_output(file: Path, inputs: Arrays) -> np.ndarray:
 
 
 def _distance(worker: Worker, expected: np.ndarray, args: Options) -> float:
+    settle()
     worker.ask("model any")
     got = np.load(args.folder / "output_0.npy")
     return float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
@@ -51,6 +52,7 @@ def _load_and_check(workers: list[Worker], plain: Path, file: Path, inputs: Arra
     expected = _first_output(plain, inputs)
     write_model(file, inputs, args.folder)
     ours, theirs, *_ = (_distance(worker, expected, args) for worker in workers)
+    settle()
     if not ours <= FARTHER * theirs:
         sys.exit(f"{file}: lazuli is off by {ours:.3f}, and ONNX Runtime by {theirs:.3f}")
 
@@ -110,6 +112,7 @@ def converted(args: Options) -> None:
                 write_model(file, inputs, args.folder)
                 if not (distance := _distance(worker, expected, args)) <= tolerance:
                     sys.exit(f"{file}: lazuli is off by {distance:.1e}")
+            settle()
             plain, *others = take_turns(workers, args)
         cells = (cell for time in others for cell in (milliseconds(time), f"{plain / time:.2f}"))
         print_row(name, milliseconds(plain), *cells)

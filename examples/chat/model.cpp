@@ -10,11 +10,20 @@ using lz::ellipsis;
 using lz::newaxis;
 using lz::Slice;
 
-enum Weight : std::uint8_t { Norm, Query, Key, Value, Output, SecondNorm, Gate, Up, Down };
-constexpr std::array kWeightNames{
-    "input_layernorm",  "self_attn.q_proj", "self_attn.k_proj",
-    "self_attn.v_proj", "self_attn.o_proj", "post_attention_layernorm",
-    "mlp.gate_proj",    "mlp.up_proj",      "mlp.down_proj"};
+// The weights of the queries, keys and values are one matrix, so that one kernel reads them all.
+enum Weight : std::uint8_t { Heads, Norm, Output, SecondNorm, Gate, Up, Down };
+constexpr std::array kOtherNames{"input_layernorm", "self_attn.o_proj", "post_attention_layernorm",
+                                 "mlp.gate_proj",   "mlp.up_proj",      "mlp.down_proj"};
+
+Weights narrowed(const NDArray& given, int bits) {
+  Weights weights{given, std::nullopt};
+  if (bits != 16 && given.ndim() > 1) {
+    const auto [values, scales] = lz::quantize(given, {.bits = bits});
+    weights = {values, scales};
+  }
+  lz::eval(weights);
+  return weights;
+}
 
 // In either form, only the weights' few bits are read from memory.
 NDArray linear(const NDArray& x, const Weights& weights) {
@@ -41,18 +50,17 @@ Arrays run_layer(const Config& config, const Arrays& state, const std::vector<We
   NDArray x = state[0];
   const std::int64_t length = x.shape(0), past = state[3].shape(1);
   const NDArray normal = lz::rms_norm(x, w[Norm].first, config.epsilon);
-  const auto heads = [&](Weight weight) {
-    return lz::swapaxes(lz::reshape(linear(normal, w[weight]), {length, -1, config.head_width}), 0,
-                        1);
-  };
+  const NDArray heads =
+      lz::swapaxes(lz::reshape(linear(normal, w[Heads]), {length, -1, config.head_width}), 0, 1);
+  const std::int64_t shared = state[3].shape(0);
+  const NDArray turned = rotated(heads(Slice{.stop = -shared}), state[1], state[2]);
   // Neither cache is copied: each grows in place.
-  const NDArray keys = lz::concatenate({state[3], rotated(heads(Key), state[1], state[2])}, 1);
-  const NDArray values = lz::concatenate({state[4], heads(Value)}, 1);
+  const NDArray keys = lz::concatenate({state[3], turned(Slice{-shared})}, 1);
+  const NDArray values = lz::concatenate({state[4], heads(Slice{-shared})}, 1);
   lz::AttentionOptions options;
   if (length > 1)
     options.mask = lz::arange(past + length) <= past + lz::arange(length)(Slice{}, newaxis);
-  const NDArray mixed =
-      lz::attention(rotated(heads(Query), state[1], state[2]), keys, values, options);
+  const NDArray mixed = lz::attention(turned(Slice{.stop = -shared}), keys, values, options);
   x += linear(lz::reshape(lz::swapaxes(mixed, 0, 1), {length, -1}), w[Output]);
 
   const NDArray h = lz::rms_norm(x, w[SecondNorm].first, config.epsilon);
@@ -67,27 +75,29 @@ Model::Model(std::map<std::string, NDArray> weights, Config config)
                     lz::arange(0, config.head_width, 2, lz::DType::Float64) / -config.head_width)),
       config_(config),
       run_layer_(lz::compile(std::bind_front(run_layer, config))) {
-  const auto weight = [&](const std::string& name, int bits) -> Weights {
+  const auto take = [&](const std::string& name) {
     const auto found = weights.extract(name + ".weight");
     if (!found) throw lz::Error("the weights have no tensor " + name + ".weight");
-    if (bits == 16 || found.mapped().ndim() == 1) return {found.mapped(), std::nullopt};
-    const lz::Quantized narrow = lz::quantize(found.mapped(), {.bits = bits});
-    lz::eval(narrow);
-    return {narrow.values, narrow.scales};
+    return found.mapped();
   };
   // The vocabulary loses too much at 4 bits.
   const int table_bits = config.bits == 4 ? 8 : config.bits;
-  embeddings_ = weight("model.embed_tokens", table_bits);
-  final_norm_ = weight("model.norm", config.bits).first;
-  vocabulary_ = weights.contains("lm_head.weight") ? weight("lm_head", table_bits) : embeddings_;
+  embeddings_ = narrowed(take("model.embed_tokens"), table_bits);
+  final_norm_ = take("model.norm");
+  vocabulary_ =
+      weights.contains("lm_head.weight") ? narrowed(take("lm_head"), table_bits) : embeddings_;
   for (int i = 0;; ++i) {
     const std::string prefix = "model.layers." + std::to_string(i) + ".";
-    if (i > 0 && !weights.contains(prefix + kWeightNames[0] + ".weight")) break;
+    if (i > 0 && !weights.contains(prefix + kOtherNames[0] + ".weight")) break;
     Layer& layer = layers_.emplace_back();
-    for (const char* name : kWeightNames)
-      layer.weights.push_back(weight(prefix + name, config.bits));
+    Arrays heads;
+    for (const char* name : {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"})
+      heads.push_back(take(prefix + name));
+    layer.weights.push_back(narrowed(lz::concatenate(heads), config.bits));
+    for (const char* name : kOtherNames)
+      layer.weights.push_back(narrowed(take(prefix + name), config.bits));
     layer.keys = layer.values =
-        lz::zeros({layer.weights[Key].first.shape(0) / config.head_width, 0, config.head_width});
+        lz::zeros({heads[1].shape(0) / config.head_width, 0, config.head_width});
   }
   lz::eval(frequencies_);
 }

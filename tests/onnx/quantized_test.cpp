@@ -1,4 +1,5 @@
-// Quantised models: that they give what their operators define, and that the CPU multiplies integers.
+// Quantised models: that they give what their operators define, and that the CPU multiplies
+// integers.
 #include <cmath>
 
 #include "frontend/onnx/proto.hpp"
@@ -55,8 +56,8 @@ RUN_ON_EVERY_DEVICE(OnnxQuantized);
 
 TEST_P(OnnxQuantized, IntegerSumsDoNotSaturate) {
   const Weights weights{{"w", full({64, 16}, 127, DType::Int8)}, {"z", zeros({16}, DType::Int8)}};
-  const onnx::Model model =
-      onnx_model(R"(g (uint8[2, 64] x) => (int32[2, 16] y) { y = MatMulInteger(x, w, "", z) })", 21, weights);
+  const onnx::Model model = onnx_model(
+      R"(g (uint8[2, 64] x) => (int32[2, 16] y) { y = MatMulInteger(x, w, "", z) })", 21, weights);
   const Arrays x{evaluated(copy(full({2, 64}, 255, DType::UInt8)))};
   EXPECT_TRUE(holds(model(x)[0], Doubles(32, 2072640)));
   expect_kernels(model, x, "on uint8 and 8-bit weights", 1);
@@ -88,12 +89,14 @@ TEST_P(OnnxQuantized, AQdqGraphStaysInBytesAndWithinAStep) {
   EXPECT_TRUE(matches(real(y[1]), layer(y[0]), {0, 1}));
   EXPECT_LT(mean(real(y[1]) != layer(y[0])).item<double>(), 0.01);
   expect_kernels(model, x, "quantised blocks", 2);
-  expect_kernels(model, x, "stored", 6);
+  expect_kernels(model, x, "3 kernels", 1);  // The first puts the channels last.
 }
 
 TEST_P(OnnxQuantized, TheDynamicFormsEqualTheirParts) {
-  const Weights weights{{"w", bytes(1, {24, 40}, DType::Int8)}, {"s", scales(2, {40})},
-                        {"z", bytes(3, {40}, DType::Int8)},     {"b", noise(4, {40})}};
+  const Weights weights{{"w", bytes(1, {24, 40}, DType::Int8)},
+                        {"s", scales(2, {40})},
+                        {"z", bytes(3, {40}, DType::Int8)},
+                        {"b", noise(4, {40})}};
   const onnx::Model model = onnx_model(R"(
     g (float[N, 24] x) => (float[N, 40] plain, whole, half, general) {
       q, step, zero = DynamicQuantizeLinear(x)
@@ -140,8 +143,10 @@ TEST_P(OnnxQuantized, MatMulNBitsTakesAGroupForEachPlace) {
                         {"s", scales(2, {4, 2})},
                         {"g", (arange(32) % 2).astype(DType::Int32)}};
   const onnx::Model model = onnx_model(R"(g (float[3, 32] x) => (float[3, 4] y) {
-    y = com.microsoft.MatMulNBits<K = 32, N = 4, block_size = 16>(x, w, s, "", g) })", 21, weights);
-  const NDArray w = (reshape(unpacked(weights.at("w")), {4, 16, 2}) - 8) * expand_dims(weights.at("s"), 1);
+    y = com.microsoft.MatMulNBits<K = 32, N = 4, block_size = 16>(x, w, s, "", g) })",
+                                       21, weights);
+  const NDArray w =
+      (reshape(unpacked(weights.at("w")), {4, 16, 2}) - 8) * expand_dims(weights.at("s"), 1);
   const NDArray x = noise(3, {3, 32});
   EXPECT_TRUE(matches(model({x})[0], matmul(x, transpose(reshape(w, {4, 32}))), kClose));
 }
@@ -161,12 +166,17 @@ TEST_P(OnnxQuantized, FourBitWeightsInBlocksStayNarrow) {
 }
 
 TEST_P(OnnxQuantized, RowsOfATableOfBlocks) {
-  const Weights weights{{"w", bytes(1, {5, 24})}, {"s", scales(2, {5, 3})}, {"z", bytes(3, {5, 2})}};
+  const Weights weights{
+      {"w", bytes(1, {5, 24})}, {"s", scales(2, {5, 3})}, {"z", bytes(3, {5, 2})}};
   const NDArray ids = array(Longs{4, 0, -2}), steps = unpacked(weights.at("w"));
-  const auto rows = [&](const NDArray& table) { return take(table * repeat(weights.at("s"), 16, 1), ids, 0); };
+  const auto rows = [&](const NDArray& table) {
+    return take(table * repeat(weights.at("s"), 16, 1), ids, 0);
+  };
   const auto text = [](const char* zero) {
-    return cat("g (int64[3] i) => (float[3, 48] y) { y = com.microsoft.GatherBlockQuantized"
-               "<block_size = 16>(w, i, s", zero, ") }");
+    return cat(
+        "g (int64[3] i) => (float[3, 48] y) { y = com.microsoft.GatherBlockQuantized"
+        "<block_size = 16>(w, i, s",
+        zero, ") }");
   };
   const NDArray zero = repeat(unpacked(weights.at("z"))(Slice{}, Slice{0, 3}), 16, 1);
   EXPECT_TRUE(matches(onnx_model(text(""), 21, weights)({ids})[0], rows(steps - 8), kClose));
@@ -182,8 +192,9 @@ TEST_P(OnnxQuantized, EachFloat8HasItsOwnMeaning) {
            {Tensor::FLOAT8E4M3FNUZ, {0x1p-10, 0.5, 192, 240, kNan, -1.5}},
            {Tensor::FLOAT8E5M2, {0x1p-16, 0.5, kInf, kNan, -0.0, -4}},
            {Tensor::FLOAT8E5M2FNUZ, {0x1p-17, 0.25, 32768, 57344, kNan, -2}}}) {
-    const onnx::Model model = with_narrow("g (float s) => (float[6] y) { y = DequantizeLinear(w, s) }",
-                                          weights, {{"w", {type, {6}}}});
+    const onnx::Model model =
+        with_narrow("g (float s) => (float[6] y) { y = DequantizeLinear(w, s) }", weights,
+                    {{"w", {type, {6}}}});
     EXPECT_TRUE(holds(model({array(1.0F)})[0], expected)) << type;
   }
 }
@@ -218,14 +229,18 @@ TEST_P(OnnxQuantized, TheQLinearFamilyRoundsWhatTheStandardComputes) {
             reshape(mean(turned(x), {2, 3}), {2, 1, 1, 5})}}) {
     const onnx::Model model = onnx_model(
         cat("g (uint8[2, 3, 4, 5] q) => (uint8[] y) <float s = {0.03125}, uint8 z = {120}> { "
-            "y = com.microsoft.QLinear", call, " }"));
-    EXPECT_TRUE(matches(real(model({q})[0]), clip(expected * 32 + 120, 0, 255), {0, 0.501})) << call;
+            "y = com.microsoft.QLinear",
+            call, " }"));
+    EXPECT_TRUE(matches(real(model({q})[0]), clip(expected * 32 + 120, 0, 255), {0, 0.501}))
+        << call;
   }
 }
 
 TEST_P(OnnxQuantized, AttentionAndEmbeddingsEqualTheirRealForms) {
-  const Weights weights{{"table", bytes(1, {9, 8})}, {"gamma", bytes(2, {8})},
-                        {"w", bytes(3, {8, 24})},    {"b", noise(4, {24})}};
+  const Weights weights{{"table", bytes(1, {9, 8})},
+                        {"gamma", bytes(2, {8})},
+                        {"w", bytes(3, {8, 24})},
+                        {"b", noise(4, {24})}};
   const onnx::Model model = onnx_model(R"(
     g (int32[1, 5] i) => (float[1, 5, 8] e, plain_e, y, plain_y) <float s = {0.01}, uint8 z = {120}> {
       e, n = com.microsoft.QEmbedLayerNormalization(i, "", table, table, "", gamma, gamma, "",
@@ -259,7 +274,8 @@ TEST(OnnxQuantizedInputs, WeightsThatDoNotFitAreNamed) {
                           attributes, ">(x, w, s) }"),
                       21, {{"w", bytes(1, {4, 2, 8})}, {"s", scales(2, {8})}})({ones({1, 32})});
   };
-  EXPECT_TRUE(fails_with([&] { call("K = 32, N = 5, block_size = 16"); }, {"the weights", "(5,2,8)"}));
+  EXPECT_TRUE(
+      fails_with([&] { call("K = 32, N = 5, block_size = 16"); }, {"the weights", "(5,2,8)"}));
   EXPECT_TRUE(fails_with([&] { call("K = 16, N = 4, block_size = 16"); }, {"must be K"}));
   EXPECT_TRUE(fails_with([&] { call("K = 32, N = 4, block_size = 0"); }, {"block_size 0"}));
   EXPECT_TRUE(fails_with([&] { call("K = 32, N = 4, block_size = 16, bits = 3"); }, {"not 3"}));
