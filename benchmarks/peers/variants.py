@@ -100,9 +100,9 @@ def optimized(name: str) -> Path:
     def write(file: Path) -> None:
         from onnxruntime.transformers.optimizer import optimize_model
 
-        kind = {"minilm": "bert", "distilgpt2": "gpt2"}.get(name)
+        kind, width = {"minilm": ("bert", 384), "distilgpt2": ("gpt2", 768)}.get(name, (None, 0))
         source = str(MODELS[name].onnx_file())
-        best = optimize_model(source, kind or "bert", opt_level=1 if kind else 2, only_onnxruntime=not kind)
+        best = optimize_model(source, kind or "bert", 12, width, opt_level=1 if kind else 2, only_onnxruntime=not kind)
         best.save_model_to_file(str(file))
 
     return _made(f"{name}-optimized", write)

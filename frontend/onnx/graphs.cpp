@@ -7,6 +7,7 @@
 
 #include "frontend/onnx/model_files.hpp"
 #include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/quantized_weights.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -51,6 +52,7 @@ class Converter {
       body.declared_outputs.push_back(info_of(output));
     }
     for (proto::NodeProto& node : *graph.mutable_node()) body.nodes.push_back(take(node));
+    gather_before_dequantizing(body);
     note_last_reads(body);
     return body;
   }

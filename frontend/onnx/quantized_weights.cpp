@@ -57,6 +57,32 @@ void unpack_zero_points(Body& body, Node& node) {
 
 }  // namespace
 
+void gather_before_dequantizing(Body& body) {
+  std::map<std::string, Node> tables;
+  std::vector<Node> nodes;
+  for (Node& node : body.nodes) {
+    const auto is_number = [&](std::size_t input) {
+      const NDArray* constant = constant_at(body, node, input);
+      return input >= node.inputs.size() || (constant != nullptr && constant->size() == 1);
+    };
+    if (name_of(node) == "DequantizeLinear" && constant_at(body, node, 0) != nullptr &&
+        is_number(1) && is_number(2) && integer_or(node, "block_size", 0) == 0)
+      tables.emplace(node.outputs[0], node);
+    const auto table = name_of(node) == "Gather" ? tables.find(node.inputs[0]) : tables.end();
+    if (table == tables.end()) {
+      nodes.push_back(std::move(node));
+      continue;
+    }
+    Node scaling = table->second;
+    node.reads[0] = node.inputs[0] = scaling.inputs[0];
+    scaling.reads[0] = scaling.inputs[0] = node.outputs[0] + " as integers";
+    scaling.outputs = std::exchange(node.outputs, {scaling.inputs[0]});
+    nodes.push_back(std::move(node));
+    nodes.push_back(std::move(scaling));
+  }
+  body.nodes = std::move(nodes);
+}
+
 std::set<std::string> names_of_weights(const Body& body) {
   std::set<std::string> dequantized, weights, others(body.outputs.begin(), body.outputs.end());
   for (const Node& node : body.nodes) {

@@ -7,6 +7,9 @@
 
 namespace lazuli::onnx {
 
+// Where a node gathers from a table that one scale dequantises, it gathers the integers instead.
+void gather_before_dequantizing(Body& body);
+
 // The names that nothing reads but products which would take them as integers.
 std::set<std::string> names_of_weights(const Body& body);
 

@@ -185,6 +185,17 @@ TEST_P(OnnxQuantized, RowsOfATableOfBlocks) {
                       rows(where(steps < 8, steps, steps - 16)), kClose));
 }
 
+TEST_P(OnnxQuantized, ATableWithOneScaleIsGatheredAsBytes) {
+  const Weights weights{{"w", bytes(1, {50, 8})}};
+  const onnx::Model model =
+      onnx_model(R"(g (int64[2] i) => (float[2, 8] y) <float s = {0.5}, uint8 z = {7}> {
+    table = DequantizeLinear(w, s, z)  y = Gather(table, i) })",
+                 21, weights);
+  const NDArray ids = array(Longs{49, 3});
+  EXPECT_TRUE(matches(model({ids})[0], (real(take(weights.at("w"), ids, 0)) - 7) / 2));
+  expect_kernels(model, {ids}, ": uint8[2,8]", 1);
+}
+
 TEST_P(OnnxQuantized, EachFloat8HasItsOwnMeaning) {
   const Weights weights{{"w", of(DType::UInt8, {0x01, 0x38, 0x7C, 0x7F, 0x80, 0xC4})}};
   for (const auto& [type, expected] : std::initializer_list<std::pair<int, Doubles>>{
