@@ -141,6 +141,7 @@ add_library(lazuli_objects OBJECT
   backends/cpu/product_route.cpp
   backends/cpu/quantized_form.cpp
   backends/cpu/quantized_kernel.cpp
+  backends/cpu/quantized_rows.cpp
   backends/cpu/quantized_strips.cpp
   backends/cpu/reading.cpp
   backends/cpu/staging.cpp

@@ -47,7 +47,7 @@ struct RowTerm {
 //   sum (a - za) (b - zb)  =  sum a b  -  za sum b  +  zb sum (za - a),
 // which also holds where int32 wraps.
 struct QuantizedCall {
-  std::int64_t rows = 0;  // A taller block repeats the last row. It writes all of its own.
+  std::int64_t rows = 0;  // A taller block repeats the last row.
 
   // The depth is `groups` groups, or else `runs` runs, of `depth` elements each. If that is no
   // whole number of steps, the last step overlaps the one before it, and has zeros there.

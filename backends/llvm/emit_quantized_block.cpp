@@ -30,11 +30,12 @@ class QuantizedEmitter : CallBuilder {
     term_rows_ = offsets(number(offsetof(QuantizedCall, terms_row_stride)), block_.rows, rows);
     Pack streams{pointer(offsetof(QuantizedCall, b)), pointer(offsetof(QuantizedCall, ahead))};
     const Pack results = block_.has_groups ? sum_groups(streams) : sum_runs(streams);
-    Value* row = pointer(offsetof(QuantizedCall, c));
+    Value* c = pointer(offsetof(QuantizedCall, c));
+    const Pack c_rows = offsets(number(offsetof(QuantizedCall, c_row_stride)), block_.rows, rows);
     for (int i = 0; i < size(); ++i) {
-      if (i > 0 && i % block_.width == 0)
-        row = moved(row, number(offsetof(QuantizedCall, c_row_stride)));
-      store(results[i], moved(row, i % block_.width * host().vector_bytes), nullptr);
+      store(results[i],
+            moved(moved(c, c_rows[i / block_.width]), i % block_.width * host().vector_bytes),
+            nullptr);
     }
     CreateRetVoid();
   }

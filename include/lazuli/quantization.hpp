@@ -17,7 +17,8 @@ struct Quantized {
   /// the low halves of the bytes are the first half of the group, and each is 8 more than its
   /// integer.
   NDArray values;
-  NDArray scales;  ///< (..., groups, 1), of the type of the real numbers.
+  /// (..., groups, 1), of the type of the real numbers.
+  NDArray scales;
 };
 
 /// So that `eval`, `compile` and the rest find both arrays.

@@ -113,7 +113,7 @@ TEST_F(Products, OneKernelStoresSeveralResults) {
 }
 
 TEST_F(Products, AnyElementwiseWorkFusesBefore) {
-  const Arrays x{whole(1, {3, 29, 64}), whole(2, {64, 80}, DType::Int8), whole(3, {80}),
+  const Arrays x{whole(1, {3, 29, 64}), whole(2, {64, 80}, DType::Int16), whole(3, {80}),
                  whole(4, {2, 1, 80})};
   EXPECT_TRUE(runs_as([](const Arrays& v) { return matmul(abs(v[0]) - 1, v[1] * v[2]); }, x,
                       "packed by tiles"));
@@ -145,7 +145,8 @@ TEST_F(Products, NarrowWeightsAreReadAsTheyAre) {
         runs_as(linear, {whole(1, {1, 333}), whole(2, {71, 333}, narrow)}, "in place" + as));
     EXPECT_TRUE(runs_as(product, {whole(1, {1, 333}), whole(2, {333, 771}, narrow)}, as));
     EXPECT_TRUE(runs_as(product, {whole(1, {40, 333}), whole(2, {333, 171}, narrow)}, as));
-    EXPECT_TRUE(runs_as(linear, {whole(1, {1, 333}, narrow), whole(2, {71, 333}, narrow)}, as));
+    EXPECT_TRUE(runs_as(linear, {whole(1, {1, 333}, narrow), whole(2, {71, 333}, narrow)},
+                        narrow == DType::Int8 ? "on int8 and 8-bit weights" : as));
   }
 }
 

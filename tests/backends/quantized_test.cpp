@@ -59,8 +59,14 @@ TEST_F(QuantizedProducts, ALongSumWrapsAsInt32DoesButNotInFloats) {
 
 TEST_F(QuantizedProducts, EveryEdgeOfABlock) {
   int key = 0;
-  for (const auto [rows, depth, columns] : std::initializer_list<std::array<std::int64_t, 3>>{
-           {1, 64, 700}, {2, 4, 17}, {3, 301, 41}, {7, 6, 129}, {5, 23, 48}, {131, 72, 600}}) {
+  for (const auto [rows, depth, columns] :
+       std::initializer_list<std::array<std::int64_t, 3>>{{1, 64, 700},
+                                                          {9, 12, 128},
+                                                          {2, 4, 17},
+                                                          {3, 301, 41},
+                                                          {7, 6, 129},
+                                                          {5, 23, 48},
+                                                          {131, 72, 600}}) {
     for (const bool per_column : {false, true}) {
       ++key;
       const DType left = kBytes[key / 2 % 2], right = kBytes[key / 3 % 2];
@@ -185,6 +191,19 @@ TEST_F(QuantizedProducts, BothHalvesOfAGatedLayerAreOneKernel) {
        bytes(3, {300, 2, 16}, DType::UInt8), scales(4, {300, 2, 1}),
        bytes(5, {300, 2, 16}, DType::UInt8)},
       kQuantized));
+}
+
+TEST_F(QuantizedProducts, AnActivationIsStoredBeforeAllOfItIsMeasured) {
+  const auto layer = [](const Arrays& v) {
+    const NDArray y = gelu(matmul(real(v[0]) / 64, real(v[1]) * v[2]));
+    return y / (max(y) - min(y));
+  };
+  const Arrays x{bytes(1, {128, 8}, DType::Int8), bytes(2, {8, 512}, DType::Int8),
+                 scales(3, {512})};
+  EXPECT_TRUE(agrees_with_reference(layer, x, {1e-5, 1e-6, true}));
+  const Report report = explain(Graph::of(compile(layer), x), x);
+  ASSERT_EQ(report.kernels.size(), 2);
+  EXPECT_TRUE(has(report.kernels[0].name, "gelu"));
 }
 
 TEST_F(QuantizedProducts, FormsThatTheKernelLacksStayRight) {
