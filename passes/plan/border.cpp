@@ -25,8 +25,8 @@ void keep_to_border(const ir::Graph& graph, const ir::Node& update,
   if (steps[0].is_copy && std::ranges::count(steps[1].buffers, steps[0].buffers[0]) == 0) return;
 
   ir::LoopProgram rest = *ir::loop_in(steps[0].work);
-  // A bad index must be found wherever it is.
-  if (rest.has_lookup() ||
+  // A bad index must be found wherever it is, and a reduction needs its rows whole.
+  if (rest.has_lookup() || rest.has_rows() ||
       !ir::align_axes(rest, rest.stores[0].access, ir::Layout::row_major(update.shape)) ||
       rest.axes.size() != ir::loop_over(update.shape).axes.size())
     return;

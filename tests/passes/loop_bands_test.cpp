@@ -98,6 +98,13 @@ TEST_F(LoopBands, AnUpdateOfMostOfAnArrayCopiesOnlyItsBorder) {
   EXPECT_LT(plan.kernels[0].bytes, 2.1 * 300 * 301 * sizeof(float));
 }
 
+TEST_F(LoopBands, TheBorderOfAnUpdateKeepsTheSumsOfWholeRows) {
+  const NDArray u = evaluated(copy(ones({300, 301})));
+  const NDArray v = (u + sum(u, 1, keepdims)).at(kMiddle, kMiddle).set(u(kMiddle, kMiddle));
+  eval(v);
+  EXPECT_TRUE(holds(v(7, Slice{.step = 150}), {302, 1, 302}));
+}
+
 TEST_F(LoopBands, AStencilOfRollsWritesEachElementOnce) {
   const auto rolled = [](const auto& v) {
     return roll(v[0], 1, 0) + roll(v[0], -1, 0) + roll(v[0], 1, 1) + roll(v[0], -1, 1);
