@@ -87,9 +87,8 @@ class Narrower {
         product.inputs[0] = Builder(graph_, product.where).copy(given);
     } else {
       // Products that share an operand may become one kernel.
-      product.inputs[0] = lefts_.contains(given)
-                              ? lefts_[given]
-                              : copy_left(*left, graph_[given].shape, product.op);
+      product.inputs[0] =
+          lefts_.contains(given) ? lefts_[given] : copy_left(*left, given, product.op);
     }
     product.inputs[1] = copy(right.links, right.integers);
     const ValueId id = graph_.add(std::move(product));
@@ -152,7 +151,8 @@ class Narrower {
 
   // A left operand is read in place, so its integers must lie in rows. If it has one scale and one
   // zero point, its views can come first, and a copy after them.
-  ValueId copy_left(const Path& path, const Sizes shape, Op product) {
+  ValueId copy_left(const Path& path, ValueId operand, Op product) {
+    const Sizes shape = graph_[operand].shape;
     const auto has_one_parameter = [&](const std::pair<ValueId, std::size_t>& link) {
       const ir::Operands& inputs = graph_[link.first].inputs;
       return inputs.size() == 1 || graph_[inputs[1 - link.second]].size() == 1;

@@ -61,7 +61,9 @@ class Structure(unittest.TestCase):
         self.assertEqual([path for path, code in LIBRARY.items() if picks_one.search(code)], [])
 
     def test_functions_that_only_return_arrays_are_nodiscard(self) -> None:
-        result = r"^ *(?:inline |static )?(?:NDArray|std::(?:vector|map)<[^<>]*NDArray>) (\w+)[^\w;]*\("
+        result = (
+            r"^ *(?:inline |static )?(?:NDArray|std::(?:vector|map)<[^<>]*NDArray>) (\w+)[^\w;]*\("
+        )
         plain = {
             f"{Path(path).name} {name}"
             for path, code in LIBRARY.items()

@@ -72,9 +72,10 @@ class FactorReader {
   [[nodiscard]] const Instr& operand(const Instr& instr, int number) const {
     return program_.instrs[instr.args[number]];
   }
-  [[nodiscard]] const Instr& unwidened(const Instr& instr) const {
-    return is(instr, Op::Cast) && holds_differences(instr.dtype) ? unwidened(operand(instr, 0))
-                                                                 : instr;
+  [[nodiscard]] const Instr& unwidened(const Instr& given) const {
+    const Instr* instr = &given;
+    while (is(*instr, Op::Cast) && holds_differences(instr->dtype)) instr = &operand(*instr, 0);
+    return *instr;
   }
 
   [[nodiscard]] Field field(const Instr& instr, const ir::Access* access = nullptr) const {

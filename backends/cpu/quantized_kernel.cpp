@@ -57,7 +57,7 @@ class QuantizedKernel final : public runtime::Kernel {
     Inputs inputs{{buffers, form_->a.zero.first_integer(buffers)}};
     for (const Part& part : parts_)
       inputs.kept.push_back(part.strips ? part.strips->kept(buffers, threads_) : nullptr);
-    was_kept_.store(inputs.kept[0] != nullptr, std::memory_order_relaxed);
+    was_kept_.store(inputs.kept[kValues] != nullptr, std::memory_order_relaxed);
     for (std::size_t i = 0; i < form_->b.size(); ++i) {
       inputs.b_zeros.push_back(parts_[i * kParts].strips->shift() +
                                (shares_zero() ? form_->b[i].zero.first_integer(buffers) : 0));
@@ -96,8 +96,8 @@ class QuantizedKernel final : public runtime::Kernel {
   }
 
  private:
-  // The values, the scales and the zero points of each right factor, in that order.
-  static constexpr std::size_t kParts = 3;
+  // Each right factor has these parts, in this order.
+  static constexpr std::size_t kValues = 0, kScales = 1, kZeros = 2, kParts = 3;
   struct Part {
     std::optional<QuantizedStrips> strips = std::nullopt;
     std::int64_t strip_bytes = 0;
@@ -139,7 +139,7 @@ class QuantizedKernel final : public runtime::Kernel {
   void choose_tiles(int threads) {
     const std::int64_t rows = shape_.rows(), rights = std::ssize(form_->b);
     const std::int64_t strips = ir::ceil_div(shape_.columns(), form_->strip);
-    const std::int64_t strip_bytes = rights * parts_[0].strip_bytes;
+    const std::int64_t strip_bytes = rights * parts_[kValues].strip_bytes;
     // With few rows the blocks wait for memory, of which a core fetches about 6 bytes in a cycle.
     threads_ = runtime::threads_for(
         std::max(vector_steps(*form_) / 2, real(shape_.matrices * strips * strip_bytes) / 6),
@@ -211,14 +211,14 @@ class QuantizedKernel final : public runtime::Kernel {
       const Part* part = &parts_[right * kParts];
       const std::byte* const* start = &tile.starts[right * kParts];
       call.b_zero = inputs.b_zeros[right];
-      call.scales_group_stride = part[1].group_stride;
-      call.zeros_group_stride = part[2].group_stride;
+      call.scales_group_stride = part[kScales].group_stride;
+      call.zeros_group_stride = part[kZeros].group_stride;
       call.c = sums[static_cast<std::int64_t>(right)].data;
       for (std::int64_t strip = 0; strip < tile.strips;
            ++strip, call.c += form_->strip * kLaneBytes) {
-        call.b = start[0] + strip * part[0].strip_bytes;
-        call.scales = start[1] + strip * part[1].strip_bytes;
-        call.zeros = start[2] + strip * part[2].strip_bytes;
+        call.b = start[kValues] + strip * part[kValues].strip_bytes;
+        call.scales = start[kScales] + strip * part[kScales].strip_bytes;
+        call.zeros = start[kZeros] + strip * part[kZeros].strip_bytes;
         call.ahead = call.b + distance_ahead;
         block(&call);
       }
@@ -241,7 +241,8 @@ class QuantizedKernel final : public runtime::Kernel {
     // Few rows stream through the weights. Many fetch a share of the next tile each.
     const bool streams = shape_.rows() <= 2;
     const std::int64_t blocks = ir::ceil_div<std::int64_t>(shape_.rows(), blocks_[0].size.rows);
-    const std::int64_t strip_bytes = parts_[0].strip_bytes, row_share = strip_bytes / shape_.rows();
+    const std::int64_t strip_bytes = parts_[kValues].strip_bytes,
+                       row_share = strip_bytes / shape_.rows();
     QuantizedCall call{.c_row_stride = sums.first.row_stride,
                        .ahead_stride = ir::ceil_div(form_->strip * kLaneBytes, blocks)};
     for (std::int64_t row = rows.first; row < rows.end();) {

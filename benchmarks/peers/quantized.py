@@ -19,7 +19,17 @@ import variants
 from engines import ort_session
 from models import MODELS
 from report import milliseconds, print_head, print_row
-from workers import TOKENS, Options, Worker, least, settle, start, start_all, take_turns, write_model
+from workers import (
+    TOKENS,
+    Options,
+    Worker,
+    least,
+    settle,
+    start,
+    start_all,
+    take_turns,
+    write_model,
+)
 from workloads import Arrays
 
 WRITTEN_TOKENS = 160
@@ -48,7 +58,9 @@ def _distance(worker: Worker, expected: np.ndarray, args: Options) -> float:
     return float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
 
 
-def _load_and_check(workers: list[Worker], plain: Path, file: Path, inputs: Arrays, args: Options) -> None:
+def _load_and_check(
+    workers: list[Worker], plain: Path, file: Path, inputs: Arrays, args: Options
+) -> None:
     expected = _first_output(plain, inputs)
     write_model(file, inputs, args.folder)
     ours, theirs, *_ = (_distance(worker, expected, args) for worker in workers)
@@ -66,10 +78,12 @@ def _print(name: str, workers: list[Worker], microseconds: list[float]) -> float
 
 
 def _generate(name: str, file: Path, args: Options) -> float:
-    """Every token has a new length. The first of each turn is not timed, since its caches are cold."""
+    """Every token has a new length. The first of a turn has cold caches, and is not timed."""
     first_step = decoder.Generator(ort_session(str(file)), decoder.prompt()).feed()
     with ExitStack() as stack:
-        _load_and_check(start_all(["ORT"], args, stack), decoder.onnx_file(), file, first_step, args)
+        _load_and_check(
+            start_all(["ORT"], args, stack), decoder.onnx_file(), file, first_step, args
+        )
     write_model(file, {"prompt": decoder.prompt()}, args.folder)
     with ExitStack() as stack:
         workers = start_all(["ORT"], args, stack)
@@ -100,12 +114,18 @@ def quantized(args: Options) -> None:
 
 def converted(args: Options) -> None:
     """lazuli alone, on each form of one model."""
-    print_head("lazuli, in ms", "Plain", "Optimised", "Plain / optimised", "float16", "Plain / float16")
+    print_head(
+        "lazuli, in ms", "Plain", "Optimised", "Plain / optimised", "float16", "Plain / float16"
+    )
     for name in ("minilm", "distilgpt2", "resnet50"):
         model = MODELS[name]
         inputs = model.inputs(model, 1, TOKENS)
         expected = _first_output(model.onnx_file(), inputs)
-        forms = {model.onnx_file(): 1e-4, variants.optimized(name): 1e-3, variants.in_float16(name): 2e-2}
+        forms = {
+            model.onnx_file(): 1e-4,
+            variants.optimized(name): 1e-3,
+            variants.in_float16(name): 2e-2,
+        }
         with ExitStack() as stack:
             workers = [start("lazuli", args, stack) for _ in forms]
             for worker, (file, tolerance) in zip(workers, forms.items(), strict=True):

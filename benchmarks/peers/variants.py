@@ -31,7 +31,9 @@ def _folded(source: Path) -> Any:
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(Path(folder, "model.onnx"))
-        ort.InferenceSession(onnx.load(source).SerializeToString(), options, providers=["CPUExecutionProvider"])
+        ort.InferenceSession(
+            onnx.load(source).SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )
         model = onnx.load(options.optimized_model_filepath)
     del model.graph.value_info[:]
     return model
@@ -102,7 +104,9 @@ def optimized(name: str) -> Path:
 
         kind, width = {"minilm": ("bert", 384), "distilgpt2": ("gpt2", 768)}.get(name, (None, 0))
         source = str(MODELS[name].onnx_file())
-        best = optimize_model(source, kind or "bert", 12, width, opt_level=1 if kind else 2, only_onnxruntime=not kind)
+        best = optimize_model(
+            source, kind or "bert", 12, width, opt_level=1 if kind else 2, only_onnxruntime=not kind
+        )
         best.save_model_to_file(str(file))
 
     return _made(f"{name}-optimized", write)

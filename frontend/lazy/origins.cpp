@@ -31,6 +31,18 @@ std::map<ir::ValueId, ir::Dims> find_origins(const Capture& capture, Device devi
   };
   if (device == Device::reference() || std::ranges::none_of(entries, slices_buffer)) return origins;
 
+  // Whether it is bytes, or what dequantising makes of them.
+  std::vector<bool> is_quantized(entries.size());
+  for (std::size_t id = 0; id < entries.size(); ++id) {
+    const Node& node = *entries[id].node;
+    const bool keeps_form = class_of(node.op) == ir::OpClass::View || node.op == ir::Op::Cast ||
+                            node.op == ir::Op::Sub || node.op == ir::Op::Mul;
+    is_quantized[id] =
+        (is_integer(node.dtype) && itemsize(node.dtype) == 1) ||
+        (keeps_form && std::ranges::any_of(capture.inputs_of(entries[id]),
+                                           [&](ir::ValueId input) { return is_quantized[input]; }));
+  }
+
   // The packed copy of a weight belongs to its place in the whole buffer.
   std::vector<bool> is_weight(entries.size()), stays(entries.size());
   for (const ir::ValueId output : capture.outputs) stays[output] = true;
@@ -40,8 +52,10 @@ std::map<ir::ValueId, ir::Dims> find_origins(const Capture& capture, Device devi
     const Node& node = *entry.node;
     const std::span<const ir::ValueId> inputs = capture.inputs_of(entry);
     if (is_contraction(node.op)) is_weight[inputs[1]] = true;
-    if (is_weight[id] && (class_of(node.op) == ir::OpClass::View || node.op == ir::Op::Cast))
-      is_weight[inputs[0]] = true;
+    if (is_weight[id] && (class_of(node.op) == ir::OpClass::View || node.op == ir::Op::Cast ||
+                          (is_quantized[id] && class_of(node.op) == ir::OpClass::Elementwise))) {
+      for (const ir::ValueId input : inputs) is_weight[input] = true;
+    }
     if (!slices_buffer(entry) || is_weight[id] || node.bytes() == 0) {
       for (const ir::ValueId input : inputs) stays[input] = true;
       continue;

@@ -92,7 +92,10 @@ NDArray Data::operand(const Value& value) const {
   if (value.stage == Stage::Run) return x;
   const frontend::DefaultDevice place(device);
   if (value.stage == Stage::Load && x.size() == 1) return as_number(x);
-  const auto stays_narrow = [&] { return value.stage == Stage::Load && !x.is_evaluated() && x.ndim() > 1 && dequantizes(Graph::of({x})); };
+  const auto stays_narrow = [&] {
+    return value.stage == Stage::Load && !x.is_evaluated() && x.ndim() > 1 &&
+           dequantizes(Graph::of({x}));
+  };
   if (x.size() <= kLightElements && !stays_narrow()) eval(x);
   return x.device() == device ? x : recorded(Graph::of({x}), {}, device)[0];
 }
@@ -161,6 +164,11 @@ void fold_constants(Body& body) {
   std::erase_if(body.nodes, [&](const Node& node) {
     if (std::ranges::all_of(node.reads, is_known)) {
       frame->run(node);
+      // Weights that the model itself rounds are kept as their integers.
+      if (node.op != nullptr && node.op->name.ends_with("QuantizeLinear") &&
+          !node.outputs.empty() && !node.outputs[0].empty())
+        frame->define(node.outputs[0],
+                      {as_weight(folded(frame->at(node.outputs[0]).array, false))});
       const auto is_tensor = [&](const auto& name) {
         return name.empty() || !frame->at(name).items;
       };

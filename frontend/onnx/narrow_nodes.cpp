@@ -24,6 +24,7 @@ class TypeFollower {
     for_each_node(graph, [&](const proto::NodeProto& node) {
       for (const std::string& input : node.input()) ++readers_[input];
     });
+    for (const auto& output : graph.output()) ++readers_[output.name()];
     visit(graph);
   }
 
@@ -35,7 +36,10 @@ class TypeFollower {
     }
     for (proto::NodeProto& node : *graph.mutable_node()) {
       for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
-        if (attribute.has_g()) visit(*attribute.mutable_g());
+        if (!attribute.has_g()) continue;
+        visit(*attribute.mutable_g());
+        for (const std::string& input : node.input()) refuse_narrow(node, input);
+        for (const auto& output : attribute.g().output()) refuse_narrow(node, output.name());
       }
       if (node.output_size() == 0) continue;
       const std::int64_t type = result_type(node);
@@ -45,6 +49,26 @@ class TypeFollower {
 
   void note(const std::string& name, std::int64_t type) {
     types_[name] = find_narrow_type(type) != nullptr ? type : 0;
+  }
+
+  void refuse_narrow(const proto::NodeProto& node, const std::string& name) {
+    if (!name.empty() && types_[name] != 0)
+      fail(label_of(node), " cannot take or give the element type ", type_name(types_[name]));
+  }
+
+  // Null unless the input is an initializer that nothing else reads.
+  proto::TensorProto* own_tensor(const proto::NodeProto& node, int input) {
+    return readers_[node.input(input)] == 1 ? tensors_[node.input(input)] : nullptr;
+  }
+
+  void bias_alike(const proto::NodeProto& node) {
+    if (type_of(node, 0) != proto::TensorProto::INT4 ||
+        type_of(node, 2) != proto::TensorProto::INT4)
+      return;
+    proto::TensorProto *values = own_tensor(node, 0), *zero = own_tensor(node, 2);
+    if (values == nullptr || zero == nullptr) return;
+    values->set_data_type(kBiasedInt4);
+    zero->set_data_type(kBiasedInt4);
   }
 
   std::int64_t type_of(const proto::NodeProto& node, int input) {
@@ -68,14 +92,12 @@ class TypeFollower {
     }
     if (op == "GatherBlockQuantized") keep_packed(node);
     if (op == "BitCast" || op == "QLinearMatMul") {
-      for (int i = 0; i < node.input_size(); ++i) {
-        if (type_of(node, i) != 0)
-          fail(label_of(node), " cannot take the element type ", type_name(type_of(node, i)));
-      }
+      for (const std::string& input : node.input()) refuse_narrow(node, input);
     }
+    if (op == "DequantizeLinear") bias_alike(node);
     const bool widens =
         op == "DequantizeLinear" || op == "GatherBlockQuantized" || op == "Shape" || op == "Size";
-    return widens ? 0 : stated != 0 ? stated : type_of(node, 0);
+    return widens ? 0 : stated != 0 ? stated : type_of(node, op == "Where" ? 1 : 0);
   }
 
   // A table stays bytes, so that only the rows that are read get unpacked.
@@ -83,10 +105,10 @@ class TypeFollower {
     const std::int64_t type = type_of(node, 0);
     if (type == 0) return;
     set_integer(node, kTableType, type);
-    proto::TensorProto* table = tensors_[node.input(0)];
+    proto::TensorProto* table = own_tensor(node, 0);
     const std::int64_t parts = 8 / find_narrow_type(type)->bits;
-    const bool can_stay = table != nullptr && readers_[node.input(0)] == 1 &&
-                          table->dims_size() > 0 && *table->dims().rbegin() % parts == 0;
+    const bool can_stay =
+        table != nullptr && table->dims_size() > 0 && *table->dims().rbegin() % parts == 0;
     set_integer(node, "bits", can_stay ? 8 / parts : 8);
     if (!can_stay) return;
     table->set_data_type(proto::TensorProto::UINT8);

@@ -18,6 +18,7 @@ constexpr NarrowType kNarrowTypes[] = {
     {Tensor::INT2, 2, Signed},
     {Tensor::UINT4, 4, Unsigned},
     {Tensor::INT4, 4, Signed},
+    {kBiasedInt4, 4, Unsigned},
     {Tensor::FLOAT4E2M1, 4, PlainFloat, 1, 1},
     {Tensor::FLOAT8E4M3FN, 8, FiniteFloat, 3, 7},
     {Tensor::FLOAT8E4M3FNUZ, 8, OneZeroFloat, 3, 8},
@@ -86,12 +87,13 @@ NDArray NarrowType::unpacked(const NDArray& bytes, const Shape& shape) const {
   if (!is_integer()) {
     const std::vector<float> table = meanings(*this);
     flat = mapped<float>(bytes, 8 / bits, [&](int code) { return table[code]; });
-  } else if (kind == Unsigned) {
+  } else if (kind == Unsigned && onnx != kBiasedInt4) {
     flat = split_bytes(bytes, bits);
   } else {
     const int signs = bits == 4 ? 0x88 : 0xAA;
     const NDArray biased = mapped<std::uint8_t>(bytes, 1, [&](int byte) { return byte ^ signs; });
-    flat = split_bytes(as_weight(biased), bits).astype(carrier()) - (1 << (bits - 1));
+    flat = split_bytes(as_weight(biased), bits);
+    if (kind == Signed) flat = flat.astype(carrier()) - (1 << (bits - 1));
   }
   const std::int64_t count = ir::element_count(shape);
   return reshape(flat.size() == count ? flat : flat(Slice{0, count}), shape);

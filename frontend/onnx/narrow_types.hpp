@@ -35,6 +35,10 @@ struct NarrowType {
   [[nodiscard]] NDArray rounded(const NDArray& x, bool saturates) const;
 };
 
+// No type of ONNX's: int4, whose carrier holds 8 more than each value. The difference of two such
+// tensors is the same, and a product reads it in place.
+inline constexpr int kBiasedInt4 = -4;
+
 // Null for any other type.
 const NarrowType* find_narrow_type(std::int64_t onnx_type);
 

@@ -14,7 +14,15 @@ const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::map<std::string_view, Operator> all;
     for (const auto family :
-{activation_operators, attention_operators, block_weight_operators, classical_operators, control_operators, detection_operators, elementwise_operators, fused_attention_operators, fused_layer_operators, indexing_operators, layout_operators, linear_operators, normalization_operators, quantization_operators, quantized_layer_operators, random_operators, recurrent_operators, reduction_operators, region_operators, sampling_operators, sequence_operators, signal_operators, source_operators, tree_operators, window_operators}) {
+         {activation_operators,    attention_operators,       block_weight_operators,
+          classical_operators,     control_operators,         detection_operators,
+          elementwise_operators,   fused_attention_operators, fused_layer_operators,
+          indexing_operators,      layout_operators,          linear_operators,
+          normalization_operators, quantization_operators,    quantized_layer_operators,
+          random_operators,        recurrent_operators,       reduction_operators,
+          region_operators,        sampling_operators,        sequence_operators,
+          signal_operators,        source_operators,          tree_operators,
+          window_operators}) {
       for (const Operator& op : family()) all.emplace(op.name, op);
     }
     return all;

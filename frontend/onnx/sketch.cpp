@@ -89,7 +89,8 @@ class Sketch::Builder {
     if (constant == body_.constants.end()) return stand_in_.at(name);
     const NDArray& x = constant->second;
     std::string description = cat("constant ", x.dtype(), x.shape());
-    if (x.size() > kSmallConstant || (by_shape && even_if_small)) return by_shape ? first(description, name) : name;
+    if (x.size() > kSmallConstant || (by_shape && even_if_small))
+      return by_shape ? first(description, name) : name;
     for (const std::byte byte : x.to_bytes()) description += static_cast<char>(byte);
     return first(description, name);
   }

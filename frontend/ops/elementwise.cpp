@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/weak.hpp"
 #include "frontend/ops/primitives.hpp"
 #include "ir/powers.hpp"
@@ -107,6 +108,24 @@ NDArray logical(std::string_view name, Op op, Operand a, Operand b) {
   return binary(name, op, as_array(a, common), as_array(b, common));
 }
 
+// A number that is taken from widened bytes, as such a byte, if it is one. It is still a parameter
+// of the plan, but a quantised product now knows its range.
+std::optional<NDArray> as_zero_point(Operand a, Operand b, const Common& common) {
+  if (a.is_scalar() || !b.is_scalar() || Internals::parameter(b)) return std::nullopt;
+  const NodePtr wide = Internals::node(a.array());
+  const NodePtr bytes =
+      wide->op == Op::Cast && wide->dtype == common.dtype ? first_input(*wide) : nullptr;
+  if (!bytes || !is_integer(bytes->dtype) || itemsize(bytes->dtype) != 1 ||
+      itemsize(common.dtype) == 1)
+    return std::nullopt;
+  const ir::Bits given = scalar_bits(Operation::site(), Internals::scalar(b), common.dtype);
+  const ir::Bits byte = ir::convert_bits(given, common.dtype, bytes->dtype);
+  if (ir::convert_bits(byte, bytes->dtype, common.dtype) != given) return std::nullopt;
+  return Internals::wrap(record_cast(
+      record_source(Op::Scalar, bytes->dtype, {}, common.device, ir::Attributes::of_bits(byte)),
+      common.dtype));
+}
+
 }  // namespace
 
 NDArray frontend::unary(std::string_view name, Op op, Operand x) {
@@ -119,6 +138,10 @@ NDArray frontend::binary(std::string_view name, Op op, Operand a, Operand b) {
   const Common common = common_type({&a, &b});
   if (common.dtype == DType::Bool && op == Op::Add) op = Op::Or;
   if (common.dtype == DType::Bool && op == Op::Mul) op = Op::And;
+  if (op == Op::Sub) {
+    if (const std::optional<NDArray> zero = as_zero_point(a, b, common))
+      return apply(op, common, a, *zero);
+  }
   return apply(op, common, a, b);
 }
 

@@ -35,8 +35,14 @@ Quantized in_four_bits(const NDArray& groups, DType dtype) {
 }
 
 Quantized in_eight_bits(const NDArray& groups, DType dtype) {
-  const NDArray scales = (max(abs(groups), -1, keepdims) / 127).astype(dtype);
-  return {round(groups / widened(scales)).astype(DType::Int8), scales};
+  // A subnormal scale of float16 is coarse, so it is rounded up. A scale must also not be so large
+  // that the greatest number comes back as an infinity.
+  constexpr double kHalfSubnormal = 0x1p-25, kSlightlyLess = 1 - 0x1p-7;
+  NDArray exact = max(abs(groups), -1, keepdims) / 127;
+  if (dtype == DType::Float16) exact = exact + kHalfSubnormal;
+  const NDArray nearest = exact.astype(dtype);
+  const NDArray scales = where(isinf(nearest * 127), nearest * kSlightlyLess, nearest);
+  return {maximum(round(groups / widened(scales)), -127).astype(DType::Int8), scales};
 }
 
 // In at least 32 bits, so that a product rounds nothing but its sums.

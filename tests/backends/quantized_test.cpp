@@ -206,6 +206,23 @@ TEST_F(QuantizedProducts, AnActivationIsStoredBeforeAllOfItIsMeasured) {
   EXPECT_TRUE(has(report.kernels[0].name, "gelu"));
 }
 
+TEST_F(QuantizedProducts, AZeroPointMayBeAPlainNumber) {
+  const NDArray a = bytes(1, {5, 12}, DType::UInt8), b = bytes(2, {12, 20}, DType::Int8);
+  for (const int zero : {128, 0, 255, 256, -1}) {
+    const NDArray y = matmul(wide(a) - zero, wide(b));
+    EXPECT_EQ(count(plan_text(y), kQuantized) > 0, zero >= 0 && zero < 256) << plan_text(y);
+    EXPECT_TRUE(matches(y, matmul(evaluated(wide(a) - zero), evaluated(wide(b)))));
+  }
+}
+
+TEST_F(QuantizedProducts, OneLayerOfStackedWeightsIsPackedOnce) {
+  const Quantized all{bytes(1, {4, 64, 8, 32}, DType::Int8), scales(2, {4, 64, 8, 1})};
+  const NDArray x = whole(3, {1, 256});
+  const std::size_t before = runtime::Storage::held_bytes();
+  for (int call = 0; call < 2; ++call) eval(quantized_matmul(x, {all.values(3), all.scales(3)}));
+  EXPECT_GE(runtime::Storage::held_bytes(), before + all.values.size() / 4);
+}
+
 TEST_F(QuantizedProducts, FormsThatTheKernelLacksStayRight) {
   const NDArray b = bytes(1, {12, 20}, DType::Int8), zero = bytes(2, {}, DType::Int8);
   EXPECT_TRUE(agrees_with_reference(

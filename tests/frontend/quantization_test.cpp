@@ -38,6 +38,15 @@ TEST_P(Quantization, EachTypeComesBackWithinItsSteps) {
   }
 }
 
+TEST_P(Quantization, TheEndsOfATypeComeBack) {
+  for (const auto& [dtype, size] :
+       {std::pair(DType::Float16, 65504.0), std::pair(DType::Float16, 0x1p-17),
+        std::pair(DType::Float32, double{std::numeric_limits<float>::max()})}) {
+    const NDArray given = of(dtype, {size, 0, -size, 0});
+    EXPECT_TRUE(matches(dequantize(quantize(given, {8, 2})), given, {0.02})) << size;
+  }
+}
+
 TEST_P(Quantization, ANumberThatIsNotFiniteSpoilsOnlyItsGroup) {
   const NDArray given = of(DType::Float32, {1, kNan, kInf, 2, 3, -kInf, 4, 4});
   for (const int bits : {8, 4})

@@ -165,6 +165,42 @@ TEST_P(OnnxQuantized, FourBitWeightsInBlocksStayNarrow) {
   }
 }
 
+TEST_P(OnnxQuantized, SignedFourBitWeightsMayHaveZeroPoints) {
+  const Weights weights{
+      {"w", bytes(1, {32, 12})}, {"s", scales(2, {2, 24})}, {"z", bytes(3, {2, 12})}};
+  const onnx::Model model =
+      with_narrow(R"(g (float[3, 32] x) => (float[3, 24] y) {
+      real = DequantizeLinear<axis = 0, block_size = 16>(w, s, z)  y = MatMul(x, real) })",
+                  weights, {{"w", {Tensor::INT4, {32, 24}}}, {"z", {Tensor::INT4, {2, 24}}}});
+  const auto with_sign = [&](const std::string& name) {
+    const NDArray steps = unpacked(weights.at(name));
+    return where(steps < 8, steps, steps - 16);
+  };
+  const NDArray x = noise(4, {3, 32}), steps = with_sign("w") - repeat(with_sign("z"), 16, 0);
+  EXPECT_TRUE(matches(model({x})[0], matmul(x, steps * repeat(weights.at("s"), 16, 0)), kClose));
+  expect_kernels(model, {x}, "4-bit weights in groups of 16", 1);
+}
+
+TEST_P(OnnxQuantized, WeightsThatTheModelRoundsAreKeptAsBytes) {
+  const Weights weights{{"w", noise(1, {32, 24})}};
+  const onnx::Model model =
+      onnx_model(R"(g (float[3, 32] x) => (float[3, 24] y) <float s = {0.0625}, int8 z = {0}> {
+      q = QuantizeLinear(w, s, z)  real = DequantizeLinear(q, s, z)  y = MatMul(x, real) })",
+                 21, weights);
+  const NDArray x = noise(2, {3, 32});
+  EXPECT_TRUE(matches(model({x})[0], matmul(x, round(weights.at("w") * 16) / 16), kClose));
+  expect_kernels(model, {x}, "on float32 and 8-bit weights", 1);
+}
+
+TEST(OnnxQuantizedInputs, ANarrowTypeThatLeavesABranchIsRefused) {
+  const std::string text = R"(g (float[2] x, bool c) => (float[2] y) <float s = {1}> {
+      zero = If(c) <then_branch = a () => (p) { p = Identity(z) }, else_branch = b () => (r) { r = Identity(z) }>
+      q = QuantizeLinear(x, s, zero)  y = DequantizeLinear(q, s, zero) })";
+  EXPECT_TRUE(fails_with(
+      [&] { with_narrow(text, {{"z", zeros({1}, DType::UInt8)}}, {{"z", {Tensor::INT4, {}}}}); },
+      {"If", "INT4"}));
+}
+
 TEST_P(OnnxQuantized, RowsOfATableOfBlocks) {
   const Weights weights{
       {"w", bytes(1, {5, 24})}, {"s", scales(2, {5, 3})}, {"z", bytes(3, {5, 2})}};

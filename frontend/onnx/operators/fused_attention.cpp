@@ -91,9 +91,10 @@ Arrays projected_attention(Call& call) {
   const NDArray weights = shaped(call, kWeights, "weights", {x.shape(2), -1});
   const Shape sizes = call.integers("qkv_hidden_sizes", 3, weights.shape(1) / 3);
   NDArray projected =
-      IsQuantized ? matmul(centred(call, kInput, kZero, 1), centred(call, kWeights, kWeightZero, 1)) *
-                        (per_line(call[kScale], 1) * per_line(call[kWeightScale], 1))
-                  : matmul(x, weights);
+      IsQuantized
+          ? matmul(centred(call, kInput, kZero, 1), centred(call, kWeights, kWeightZero, 1)) *
+                (per_line(call[kScale], 1) * per_line(call[kWeightScale], 1))
+          : matmul(x, weights);
   if (call.has(kBias)) projected = projected + shaped(call, kBias, "bias", {weights.shape(1)});
   const Arrays parts = split_into(projected, sizes, 2);
   const std::int64_t count = call.integer("num_heads");

@@ -131,7 +131,8 @@ Arrays skip_rms_norm(Call& call) {
 }
 
 // The results are the norm of the summed embeddings, the length of each sequence, and the sum.
-// In the quantised form, the five weights have their scales after the mask, and then their zero points.
+// In the quantised form, the five weights have their scales after the mask, and then their zero
+// points.
 template <bool IsQuantized>
 Arrays embed_layer_norm(Call& call) {
   enum : std::uint8_t {
@@ -166,11 +167,12 @@ Arrays embed_layer_norm(Call& call) {
   }
   if (call.has(kSegmentIds) || call.has(kSegments)) {
     total = total + real(take(shaped(call, kSegments, "segment_embedding", {-1, features}),
-                         shaped(call, kSegmentIds, "segment_ids", ids.shape()), 0), kSegments);
+                              shaped(call, kSegmentIds, "segment_ids", ids.shape()), 0),
+                         kSegments);
   }
-  const NDArray y =
-      layer_norm(total, real(shaped(call, kGamma, "gamma", {features}), kGamma),
-                 real(shaped(call, kBeta, "beta", {features}), kBeta), real_or(call, "epsilon", kEpsilon));
+  const NDArray y = layer_norm(total, real(shaped(call, kGamma, "gamma", {features}), kGamma),
+                               real(shaped(call, kBeta, "beta", {features}), kBeta),
+                               real_or(call, "epsilon", kEpsilon));
   const NDArray lengths =
       call.has(kMask) ? sum(shaped(call, kMask, "mask", ids.shape()) == 1, 1).astype(DType::Int32)
                       : zeros({batch}, DType::Int32);

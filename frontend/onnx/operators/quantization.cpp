@@ -15,6 +15,12 @@ NDArray spread(const Call& call, const NDArray& given, const NDArray& x) {
   const std::int64_t block = call.integer_or("block_size", 0);
   if (given.size() == 1 && block == 0) return reshape(given, {});
   const std::int64_t axis = call.axis(call.integer_or("axis", 1));
+  if (block < 0 || block > ir::kMaxElements) fail("the block_size ", block, " is out of range");
+  if (block > 0 &&
+      (given.ndim() != x.ndim() || given.shape(axis) != ir::ceil_div(x.shape(axis), block))) {
+    fail("a scale or zero point of shape ", given.shape(), " does not fit blocks of ", block,
+         " along axis ", axis, " of ", x.shape());
+  }
   return broadcast_to(block == 0
                           ? on_axis(given, axis, x.ndim())
                           : repeat(given, block, axis)(along(axis, Slice{.stop = x.shape(axis)})),
@@ -96,6 +102,8 @@ NDArray per_line(const NDArray& values, int from_last) {
 }
 
 NDArray centred(const Call& call, int input, int zero_point, int from_last) {
+  if (!is_integer(call.dtype(input)))
+    fail("input ", input, " must hold integers, not ", call.dtype(input));
   const NDArray x = call[input].astype(DType::Int32);
   return call.has(zero_point) ? x - per_line(call[zero_point], from_last) : x;
 }

@@ -56,7 +56,7 @@ void check_length(std::int64_t n) {
   }
   if (rest > 1) {
     fail("the length of a transform may have no prime factor over ", kMaxPrime, ", and ", n,
-         " has ", rest, "; pad the signal to another length");
+         " has the factor ", rest, "; pad the signal to another length");
   }
 }
 
