@@ -20,6 +20,7 @@ class ProgramBuilder {
       : random_(seed), data_(seed), max_size_(chance(0.03) ? 200000 : 6000) {}
 
   int between(std::int64_t low, std::int64_t high) {
+    if (high < low) throw Error("an axis is too short");
     return static_cast<int>(low + static_cast<std::int64_t>(random_() % (high - low + 1)));
   }
   bool chance(double probability) { return between(0, 9999) < probability * 10000; }
