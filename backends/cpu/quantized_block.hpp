@@ -16,8 +16,8 @@ namespace lazuli::cpu {
 inline constexpr std::int64_t kLaneBytes = 4;
 
 struct QuantizedBlock {
-  // Of the left operand: int8, uint8 or float32. Whole bytes of weights are signed if it is uint8,
-  // and otherwise unsigned.
+  // Of the left operand: int8, uint8 or float32; or int16, to which bytes are widened where there
+  // is no VNNI. Whole bytes of weights are signed if it is uint8, and otherwise unsigned.
   DType a_dtype = DType::Unknown;
   bool has_halves = false;
   DType scale_dtype = DType::Unknown;  // Without scales the results are int32, and else float32.

@@ -245,8 +245,11 @@ bool QuantizedForm::choose_run(DType result) {
 
 // The width sets the layout of packed weights, so it follows from those alone.
 void QuantizedForm::choose_size(int vector_bytes, bool sums_bytes) {
-  const bool has_spare_registers = sums_bytes && is_byte(a.values.dtype) && !block.has_halves;
-  block.rows = has_spare_registers ? kTallestBlock : 4;
+  const bool has_whole_bytes = is_byte(a.values.dtype) && !block.has_halves;
+  block.rows = has_whole_bytes ? kTallestBlock : 4;
+  // The older instruction that multiplies bytes saturates at 16 bits, which is safe only for
+  // halves.
+  if (has_whole_bytes && !sums_bytes) block.a_dtype = DType::Int16;
   const std::int64_t lanes = vector_bytes / kLaneBytes;
   // Weights in groups mostly meet a single row, and then threads share out the strips.
   const std::int64_t together = block.has_groups ? 2 : 1;

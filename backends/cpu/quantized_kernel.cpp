@@ -82,7 +82,7 @@ class QuantizedKernel final : public runtime::Kernel {
   [[nodiscard]] std::string implementation() const override {
     const QuantizedBlock& block = form_->block;
     return cat("quantised blocks of ", blocks_[0].size.rows, " x ", form_->strip, " on ",
-               block.a_dtype, " and ", block.has_halves ? 4 : 8, "-bit weights",
+               form_->a.values.dtype, " and ", block.has_halves ? 4 : 8, "-bit weights",
                block.has_groups ? cat(" in groups of ", form_->run) : "",
                block.a_dtype != DType::Float32 && generator_.sums_bytes() ? ", with VNNI" : "",
                ", over tiles of ", piece_rows_, " x ", tile_strips_ * form_->strip,

@@ -38,14 +38,19 @@ QuantizedRows::QuantizedRows(const QuantizedForm& form, ScratchLayout& scratch)
       side_(form.shape().left),
       groups_(form.groups()),
       has_row_scales_(form.a.scale.varies_by_line()),
+      widens_(form.block.a_dtype == DType::Int16),
       held_(scratch.reserve(sizeof(Range))),
       terms_(scratch.reserve(kTallestBlock * groups_ * sizeof(RowTerm))) {
   const std::int64_t depth = form.shape().depth();
   if (form.shape().has_windows) windows_.emplace(form.shape(), depth, scratch);
   for (std::int64_t k = 0; k < depth; k += form.run) {
     adjacent_runs_.push_back(k * bytes_of(side_.stored));
+    if (widens_) widened_runs_.push_back(k * bytes_of(DType::Int16));
     if (form.a.scale.exists()) scale_positions_.push_back(form.a.scale.depth.position(k));
   }
+  if (!widens_) return;
+  widened_pitch_ = padded_row_bytes(depth, DType::Int16);
+  widened_ = scratch.reserve(kTallestBlock * widened_pitch_);
 }
 
 void QuantizedRows::forget(std::byte* scratch) const { new (scratch + held_) Range; }
@@ -69,6 +74,18 @@ std::pair<LeftRows, std::int64_t> QuantizedRows::get(const Inputs& inputs, std::
   return {left.depth == form_.run ? left : without_gaps(left.data, left.row_stride), count};
 }
 
+void QuantizedRows::widen(const LeftRows& a, std::byte* to) const {
+  auto* wide = reinterpret_cast<std::int16_t*>(to);
+  const std::int64_t depth = a.depth;
+  const int sign = side_.stored == DType::Int8 ? 128 : 0;
+  for (std::int64_t run = 0; run < a.runs; ++run, wide += depth) {
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(a.data + a.run_offsets[run]);
+#pragma omp simd
+    for (std::int64_t k = 0; k < depth; ++k)
+      wide[k] = static_cast<std::int16_t>((bytes[k] ^ sign) - sign);
+  }
+}
+
 void QuantizedRows::write_terms(const Inputs& inputs, const LeftRows& a, std::int64_t line,
                                 RowTerm* terms) const {
   const std::int64_t runs = a.runs / groups_;
@@ -88,9 +105,9 @@ void QuantizedRows::write_terms(const Inputs& inputs, const LeftRows& a, std::in
 
 void QuantizedRows::give(QuantizedCall& call, const Inputs& inputs, const LeftRows& a,
                          std::int64_t matrix, std::int64_t row, std::byte* scratch) const {
-  call.a = a.data;
-  call.a_row_stride = a.row_stride;
-  call.run_offsets = a.run_offsets;
+  call.a = widens_ ? scratch + widened_ : a.data;
+  call.a_row_stride = widens_ ? widened_pitch_ : a.row_stride;
+  call.run_offsets = widens_ ? widened_runs_.data() : a.run_offsets;
   call.runs = a.runs;
   call.groups = groups_;
   call.depth = a.depth;
@@ -98,14 +115,16 @@ void QuantizedRows::give(QuantizedCall& call, const Inputs& inputs, const LeftRo
   if (side_.stored == DType::Float32) return;
 
   auto* terms = reinterpret_cast<RowTerm*>(scratch + terms_);
-  const bool differ = inputs.needs_sums || has_row_scales_;
+  const bool differ = inputs.needs_sums || has_row_scales_ || widens_;
   call.terms = terms;
   call.terms_row_stride = differ ? groups_ * static_cast<std::int64_t>(sizeof(RowTerm)) : 0;
   const Range wanted = differ ? Range{matrix * side_.lines + row, call.rows} : Range{0, 1};
   if (std::exchange(*reinterpret_cast<Range*>(scratch + held_), wanted) == wanted) return;
   const std::int64_t line = side_.matrix_numbers.position(matrix) * side_.lines + row;
-  for (std::int64_t i = 0; i < wanted.count; ++i)
+  for (std::int64_t i = 0; i < wanted.count; ++i) {
     write_terms(inputs, a.from(i), line + i, terms + i * groups_);
+    if (widens_) widen(a.from(i), scratch + widened_ + i * widened_pitch_);
+  }
 }
 
 }  // namespace lazuli::cpu

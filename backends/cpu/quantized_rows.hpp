@@ -28,6 +28,7 @@ class QuantizedRows {
             std::int64_t row, std::byte* scratch) const;
 
  private:
+  void widen(const LeftRows& a, std::byte* to) const;
   void write_terms(const Inputs& inputs, const LeftRows& a, std::int64_t line,
                    RowTerm* terms) const;
 
@@ -35,11 +36,15 @@ class QuantizedRows {
   const Side& side_;
   std::int64_t groups_;
   bool has_row_scales_;
+  bool widens_;
   std::optional<Windows> windows_;
-  std::vector<std::int64_t> adjacent_runs_;    // Their offsets in a row that has no gaps.
+  std::vector<std::int64_t> adjacent_runs_;  // Their offsets in a row that has no gaps.
+  std::vector<std::int64_t> widened_runs_;
   std::vector<std::int64_t> scale_positions_;  // For each group.
-  std::size_t held_;                           // These two are offsets into the scratch.
+  std::size_t held_;                           // These three are offsets into the scratch.
   std::size_t terms_;
+  std::size_t widened_ = 0;
+  std::int64_t widened_pitch_ = 0;
 };
 
 }  // namespace lazuli::cpu

@@ -168,15 +168,27 @@ class QuantizedEmitter : CallBuilder {
       if (!block_.has_groups) k = CreateBinaryIntrinsic(intrinsic::smin, k, last);
       for (std::size_t at = 0; at < (block_.rows <= 2 ? step_bytes : 1); at += ir::kCacheLineBytes)
         prefetch(moved(carried[ahead], at));
-      Pack weights;
-      for (int i = 0; i < block_.width; ++i) {
-        weights.push_back(load(words_, moved(carried[b], i * host().vector_bytes), nullptr));
-      }
       Value* a = CreateGEP(stored_type(block_.a_dtype), first, k);
-      is_real() ? add_real_step(a, weights, carried) : add_integer_step(a, weights, carried);
+      if (is_real()) {
+        add_real_step(a, load_weights(carried[b]), carried);
+      } else if (block_.a_dtype == DType::Int16) {
+        add_widened_step(a, carried[b], carried);
+      } else {
+        add_byte_step(a, load_weights(carried[b]), carried);
+      }
       carried[b] = moved(carried[b], step_bytes);
       carried[ahead] = moved(carried[ahead], number(offsetof(QuantizedCall, ahead_stride)));
     });
+  }
+
+  // Those that are read twice are volatile, or LLVM would keep them, and spill the sums.
+  Pack load_weights(Value* b, bool is_volatile = false) {
+    Pack weights;
+    for (int i = 0; i < block_.width; ++i) {
+      weights.push_back(CreateAlignedLoad(words_, moved(b, i * host().vector_bytes),
+                                          llvm::Align(kLaneBytes), is_volatile));
+    }
+    return weights;
   }
 
   Value* shared_element(Value* a, int row, std::size_t offset, llvm::Type* type) {
@@ -207,48 +219,65 @@ class QuantizedEmitter : CallBuilder {
     }
   }
 
-  void add_integer_step(Value* a, const Pack& weights, Pack& sums) {
-    const bool is_signed = block_.a_dtype == DType::Int8;
-    const auto split = [&](Value* bytes, bool has_sign) {
-      return host().sums_bytes || block_.has_halves ? Pack{bytes} : widened(bytes, has_sign);
-    };
-    llvm::SmallVector<Pack, 4> right;
-    for (Value* packed : weights) {
-      constexpr std::uint32_t kLowHalves = 0x0F0F0F0F;
-      right.push_back(block_.has_halves ? Pack{CreateAnd(packed, kLowHalves),
-                                               CreateAnd(CreateLShr(packed, 4), kLowHalves)}
-                                        : split(packed, !is_signed));
-    }
-    for (int row = 0; row < block_.rows; ++row) {
-      Pack left;
-      for (std::int64_t k = 0; k < block_.step(); k += kLaneBytes)
-        left.append(split(shared_element(a, row, k, getInt32Ty()), is_signed));
-      for (int i = 0; i < block_.width; ++i) {
-        Value*& sum = sums[row * block_.width + i];
-        sum = is_signed ? add_products(sum, right[i], left) : add_products(sum, left, right[i]);
+  // Two bytes of each lane at a time, as 16 bits each.
+  void add_widened_step(Value* a, Value* b, Pack& sums) {
+    const int count = host().vector_bytes;
+    llvm::Type* bytes = llvm::FixedVectorType::get(getInt8Ty(), count);
+    for (const int first : {0, 2}) {
+      llvm::SmallVector<int, 64> sources;
+      for (int i = 0; i < count; ++i)
+        sources.push_back(i % 2 == 0 ? i / 4 * 4 + first + i % 4 / 2 : count);
+      const Pack right = map(
+          [&](Value* packed) {
+            return CreateBitCast(CreateShuffleVector(CreateBitCast(packed, bytes),
+                                                     llvm::Constant::getNullValue(bytes), sources),
+                                 shorts_);
+          },
+          load_weights(b, true));
+      for (int row = 0; row < block_.rows; ++row) {
+        Value* left = CreateBitCast(
+            shared_element(a, row, first * sizeof(std::int16_t), getInt32Ty()), shorts_);
+        for (int i = 0; i < block_.width; ++i) {
+          Value*& sum = sums[row * block_.width + i];
+          sum = CreateAdd(sum, pair_sums(left, right[i]));
+        }
       }
     }
   }
 
-  // Without VNNI, the instruction that multiplies bytes saturates at 16 bits. That is safe only for
-  // halves of bytes, so whole ones have been widened.
-  Value* add_products(Value* sum, const Pack& unsigned_parts, const Pack& signed_parts) {
-    const auto add_each = [&](auto add_one) {
-      for (std::size_t i = 0; i < signed_parts.size(); ++i)
-        sum = add_one(unsigned_parts[i], signed_parts[i]);
-      return sum;
-    };
-    if (host().sums_bytes) {
-      const auto id = host().vector_bytes == 64 ? intrinsic::x86_avx512_vpdpbusd_512
-                                                : intrinsic::x86_avx512_vpdpbusd_256;
-      return add_each([&](Value* u, Value* s) { return CreateIntrinsic(id, {}, {sum, u, s}); });
+  void add_byte_step(Value* a, const Pack& weights, Pack& sums) {
+    constexpr std::uint32_t kLowHalves = 0x0F0F0F0F;
+    llvm::SmallVector<Pack, 4> right;
+    for (Value* packed : weights) {
+      right.push_back(block_.has_halves ? Pack{CreateAnd(packed, kLowHalves),
+                                               CreateAnd(CreateLShr(packed, 4), kLowHalves)}
+                                        : Pack{packed});
     }
-    if (!block_.has_halves)
-      return add_each([&](Value* u, Value* s) { return CreateAdd(sum, pair_sums(u, s)); });
-    const Pack pairs =
-        map([&](Value* u, Value* s) { return byte_pair_sums(u, s); }, unsigned_parts, signed_parts);
-    return CreateAdd(sum,
-                     pair_sums(CreateAdd(pairs[0], pairs[1]), llvm::ConstantInt::get(shorts_, 1)));
+    for (int row = 0; row < block_.rows; ++row) {
+      Pack left;
+      for (std::int64_t k = 0; k < block_.step(); k += kLaneBytes)
+        left.push_back(shared_element(a, row, k, getInt32Ty()));
+      for (int i = 0; i < block_.width; ++i) {
+        Value*& sum = sums[row * block_.width + i];
+        sum = block_.a_dtype == DType::Int8 ? add_products(sum, right[i], left)
+                                            : add_products(sum, left, right[i]);
+      }
+    }
+  }
+
+  // Without VNNI the weights are halves of bytes, so four of their products fit 16 bits.
+  Value* add_products(Value* sum, const Pack& unsigned_parts, const Pack& signed_parts) {
+    if (!host().sums_bytes) {
+      const Pack pairs = map([&](Value* u, Value* s) { return byte_pair_sums(u, s); },
+                             unsigned_parts, signed_parts);
+      return CreateAdd(
+          sum, pair_sums(CreateAdd(pairs[0], pairs[1]), llvm::ConstantInt::get(shorts_, 1)));
+    }
+    const auto id = host().vector_bytes == 64 ? intrinsic::x86_avx512_vpdpbusd_512
+                                              : intrinsic::x86_avx512_vpdpbusd_256;
+    for (std::size_t i = 0; i < signed_parts.size(); ++i)
+      sum = CreateIntrinsic(id, {}, {sum, unsigned_parts[i], signed_parts[i]});
+    return sum;
   }
 
   // The low and the high half of each element, each at its full width.
