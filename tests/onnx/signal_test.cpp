@@ -54,7 +54,7 @@ TEST(OnnxSignals, ALengthPastTheLimitIsRefused) {
   };
   EXPECT_TRUE(refuses(0, "from 1 to 2^22"));
   EXPECT_TRUE(refuses(std::int64_t{1} << 40, "from 1 to 2^22"));
-  EXPECT_TRUE(refuses(4106, "no prime factor over 2048, and 4106 has 2053"));
+  EXPECT_TRUE(refuses(4106, "no prime factor over 2048, and 4106 has the factor 2053"));
   EXPECT_TRUE(fails_with([] { dft("inverse = 0", ones({4, 3}), 4); }, {"(4,3)", "2 for complex"}));
 }
 
