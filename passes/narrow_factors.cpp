@@ -184,11 +184,9 @@ class Narrower {
       node.inputs[next] = value;
       if (node.inputs.size() == 2) {
         ValueId& other = node.inputs[1 - next];
-        if (!graph_[other].shape.empty())
-          other =
-              add_inside({Op::Reshape, node.dtype, {}, {copy_parameter(other)}, {}, node.where});
-        else
-          other = copy_parameter(other);
+        const bool has_axes = !graph_[other].shape.empty();
+        other = copy_parameter(other);
+        if (has_axes) other = add_inside({Op::Reshape, node.dtype, {}, {other}, {}, node.where});
       }
       value = add_inside(std::move(node));
     }

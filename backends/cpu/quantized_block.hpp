@@ -14,6 +14,12 @@
 namespace lazuli::cpu {
 
 inline constexpr std::int64_t kLaneBytes = 4;
+inline constexpr std::uint32_t kLowHalves = 0x0F0F0F0F;
+
+// Where element k of a step lies in its lane.
+constexpr int bit_of(std::size_t k) {
+  return static_cast<int>(k % kLaneBytes * 8 + k / kLaneBytes * 4);
+}
 
 struct QuantizedBlock {
   // Of the left operand: int8, uint8 or float32; or int16, to which bytes are widened where there

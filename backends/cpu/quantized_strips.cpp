@@ -10,10 +10,7 @@
 namespace lazuli::cpu {
 namespace {
 
-constexpr std::uint32_t kSignBits = 0x80808080, kLowHalves = 0x0F0F0F0F;
-
-// Where element k of a step lies in its lane.
-int bit_of(std::size_t k) { return static_cast<int>(k % kLaneBytes * 8 + k / kLaneBytes * 4); }
+constexpr std::uint32_t kSignBits = 0x80808080;
 
 bool is_run(std::span<const std::int64_t> positions, std::int64_t stride = 1) {
   return std::ranges::adjacent_find(positions, [&](std::int64_t a, std::int64_t b) {

@@ -10,6 +10,7 @@ namespace lazuli::jit {
 namespace {
 
 using cpu::kLaneBytes;
+using cpu::kLowHalves;
 using cpu::QuantizedCall;
 using cpu::RowTerm;
 using llvm::Value;
@@ -202,7 +203,7 @@ class QuantizedEmitter : CallBuilder {
 
   void add_real_step(Value* a, const Pack& weights, Pack& sums) {
     for (int k = 0; k < block_.step(); ++k) {
-      const int shift = k % kLaneBytes * 8 + k / kLaneBytes * 4;
+      const int shift = cpu::bit_of(k);
       const Pack centred = map(
           [&](Value* packed, Value* bias) {
             Value* own = CreateAnd(CreateLShr(packed, shift), block_.has_halves ? 15 : 255);
@@ -246,7 +247,6 @@ class QuantizedEmitter : CallBuilder {
   }
 
   void add_byte_step(Value* a, const Pack& weights, Pack& sums) {
-    constexpr std::uint32_t kLowHalves = 0x0F0F0F0F;
     llvm::SmallVector<Pack, 4> right;
     for (Value* packed : weights) {
       right.push_back(block_.has_halves ? Pack{CreateAnd(packed, kLowHalves),

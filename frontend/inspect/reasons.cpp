@@ -15,9 +15,8 @@ std::string_view sentence(ir::Boundary boundary) {
     case None:
     case InsideProduct: return "";
     case Quantized:
-      return "a quantised product reads its integers, scales and zero points from buffers. There "
-             "is "
-             "nothing to change.";
+      return "a quantised product reads its integers, scales and zero points from buffers. "
+             "There is nothing to change.";
     case Output: return "it is an output.";
     case FusionOff: return "loop fusion is switched off.";
     case Operand: return "that op reads its operands from buffers.";

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "frontend/onnx/narrow_types.hpp"
 #include "frontend/onnx/operators/quantization.hpp"
 
 namespace lazuli::onnx {

@@ -117,10 +117,11 @@ class Sketch::Builder {
       }
     }
     key.push_back(std::ssize(node.inputs));
+    const bool quantized = is_quantized(node);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const std::string& name = node.inputs[i];
-      const bool by_shape = has_data && (is_quantized(node) || is_blind_to_weights(node, i));
-      ir::append_key(key, name.empty() ? name : stand_in(name, by_shape, is_quantized(node)));
+      const bool by_shape = has_data && (quantized || is_blind_to_weights(node, i));
+      ir::append_key(key, name.empty() ? name : stand_in(name, by_shape, quantized));
     }
     for (const std::string& name : node.outputs) key.push_back(name.empty() ? 0 : 1);
     return key;

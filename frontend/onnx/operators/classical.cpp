@@ -68,11 +68,6 @@ Reals floats_of(const Call& call, const std::string& name) {
   return call.has(tensor) ? call.attribute<NDArray>(tensor).to_vector<double>() : Reals();
 }
 
-NDArray float_array(const Reals& values, DType dtype) {
-  if (dtype == DType::Float64) return array(values);
-  return array(std::vector<float>(values.begin(), values.end()));
-}
-
 NDArray final_scores(const Call& call, const NDArray& scores) {
   using Transform = NDArray (*)(const NDArray&);
   const Transform transform = call.choice<Transform>(

@@ -1,7 +1,7 @@
 // What the linear models and the trees of the domain ai.onnx.ml share.
 #pragma once
 
-#include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/operators/float_array.hpp"
 
 namespace lazuli::onnx {
 
@@ -9,8 +9,6 @@ namespace lazuli::onnx {
 NDArray features_of(const Call& call);
 // A list of floats, from the attribute or from its form as a tensor. Empty if there is neither.
 Reals floats_of(const Call& call, const std::string& name);
-// Those numbers as an array of this float type.
-NDArray float_array(const Reals& values, DType dtype);
 // Rows of scores after the node's `post_transform`, in float32.
 NDArray final_scores(const Call& call, const NDArray& scores);
 // The label of the largest score in each row, from the attribute of this name.

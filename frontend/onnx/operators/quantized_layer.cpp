@@ -1,5 +1,6 @@
 // ONNX Runtime's operators on tensors with a scale and a zero point. Most dequantise their inputs,
 // run an operator of the standard, and quantise its result.
+#include "frontend/onnx/operators/fused.hpp"
 #include "frontend/onnx/operators/quantization.hpp"
 
 namespace lazuli::onnx {
@@ -54,15 +55,14 @@ NDArray quantized_softmax(Call& call) {
   return quantized(call, softmax(x, std::vector<int>(axes.begin(), axes.end())), 3);
 }
 
-NDArray general_product(Call& call) {
+NDArray quantized_general_product(Call& call) {
   if (call.shape(0).size() != 2 || call.shape(3).size() != 2)
     fail("the inputs ", call.shape(0), " and ", call.shape(3), " must be matrices");
   const NDArray a = centred(call, 0, 2, 1), b = centred(call, 3, 5, call.flag("transB") ? 2 : 1);
   NDArray sums =
       matmul(call.flag("transA") ? transpose(a) : a, call.flag("transB") ? transpose(b) : b);
   if (call.has(6)) sums = sums + broadcast_to(call[6], sums.shape());
-  const NDArray scale =
-      per_line(call[1], 1) * per_line(call[4], 1) * (call.has("alpha") ? call.real("alpha") : 1);
+  const NDArray scale = per_line(call[1], 1) * per_line(call[4], 1) * real_or(call, "alpha", 1);
   if (!call.has(7)) return sums * scale;
   return rounded_to(sums * (scale / per_line(call[7], 1)), per_line(call[8], 1));
 }
@@ -118,7 +118,7 @@ Family quantized_layer_operators() {
                          [&](const NDArray& x) { return call.run_as("MaxPool", {x})[0]; });
        },
        "auto_pad ceil_mode dilations kernel_shape pads strides"},
-      {"com.microsoft.QGemm", general_product, "alpha transA transB"},
+      {"com.microsoft.QGemm", quantized_general_product, "alpha transA transB"},
       {"com.microsoft.QLinearAdd", of_two<(operator+)>},
       {"com.microsoft.QLinearAveragePool", [](Call& call) { return pooled(call, "AveragePool"); },
        "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},

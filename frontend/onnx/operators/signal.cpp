@@ -6,7 +6,7 @@
 #include <complex>
 #include <numbers>
 
-#include "frontend/onnx/operator.hpp"
+#include "frontend/onnx/operators/float_array.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -34,11 +34,6 @@ std::vector<std::complex<double>> roots(std::int64_t n, Direction direction) {
     if (4 * i % n == 0) all[i] = {std::round(all[i].real()), std::round(all[i].imag())};
   }
   return all;
-}
-
-NDArray table_of(const Reals& values, const Shape& shape, DType dtype) {
-  if (dtype == DType::Float64) return array(values, shape);
-  return array(std::vector<float>(values.begin(), values.end()), shape);
 }
 
 // The largest that is no more than the square root. 1 for a prime.
@@ -76,7 +71,7 @@ NDArray by_table(const NDArray& x, std::int64_t n, std::int64_t bins, Direction 
     }
   }
   return reshape(matmul(reshape(x, {rows, samples * parts}),
-                        table_of(table, {samples * parts, bins * 2}, x.dtype())),
+                        float_array(table, {samples * parts, bins * 2}, x.dtype())),
                  {rows, bins, 2});
 }
 
@@ -91,8 +86,9 @@ NDArray twiddled(const NDArray& x, Direction direction) {
       sines.push_back(root[i * j].imag());
     }
   }
-  const NDArray times_i = flip(x, -1) * table_of({-1, 1}, {2}, x.dtype());
-  return x * table_of(cosines, shape, x.dtype()) + times_i * table_of(sines, shape, x.dtype());
+  const NDArray times_i = flip(x, -1) * float_array({-1, 1}, {2}, x.dtype());
+  return x * float_array(cosines, shape, x.dtype()) +
+         times_i * float_array(sines, shape, x.dtype());
 }
 
 // As `by_table`. A long signal becomes an a x b matrix, whose columns are transformed, and then its
@@ -166,7 +162,7 @@ NDArray short_time_fourier(Call& call) {
   }
   const std::int64_t bins = call.flag("onesided") ? n / 2 + 1 : n;
   const NDArray y = spectrum(swapaxes(frames, 2, 3), n, bins, Direction::Forward);
-  return (y + table_of({0, kPositiveZero}, {2}, y.dtype())).astype(call.dtype(0));
+  return (y + float_array({0, kPositiveZero}, {2}, y.dtype())).astype(call.dtype(0));
 }
 
 // Triangles whose corners are whole bins, evenly spaced in mels. As the standard has it, the last
@@ -190,7 +186,7 @@ NDArray mel_weights(Call& call) {
     corners.push_back(bin_of(700 * (std::pow(10, mel / 2595) - 1)));
   }
   const DType dtype = dtype_from_onnx(call.integer("output_datatype"));
-  const NDArray all = table_of(corners, {mels + 2}, dtype);
+  const NDArray all = float_array(corners, {mels + 2}, dtype);
   const NDArray left = all(Slice{.stop = mels}), peak = all(Slice{1, mels + 1}),
                 right = all(Slice{2});
   const NDArray bin = expand_dims(arange(bins, all.dtype()), 1);
