@@ -22,6 +22,7 @@ DType promote(const Site& site, DType a, DType b);
 
 inline bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 inline bool is_signed(DType dtype) { return kind_of(dtype) == TypeKind::Signed; }
+inline bool is_byte(DType dtype) { return dtype == DType::Int8 || dtype == DType::UInt8; }
 // The type in which arithmetic on `dtype` is done.
 inline DType widen_half(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 

@@ -36,7 +36,7 @@ bool only_moves(const Node& node) {
   return class_of(node.op) == ir::OpClass::View || node.op == Op::Copy;
 }
 
-bool is_bytes(const Node& node) { return is_integer(node.dtype) && itemsize(node.dtype) == 1; }
+bool is_bytes(const Node& node) { return ir::is_byte(node.dtype); }
 
 bool widens(const Graph& graph, const Node& node) {
   return node.op == Op::Cast && itemsize(graph[node.inputs[0]].dtype) < itemsize(node.dtype);

@@ -22,8 +22,6 @@ bool moves(const ir::Layout& layout) {
   return std::ranges::any_of(layout.strides, [](std::int64_t stride) { return stride != 0; });
 }
 
-bool is_byte(DType dtype) { return dtype == DType::Int8 || dtype == DType::UInt8; }
-
 // Whether it holds the difference of any two bytes.
 bool holds_differences(DType dtype) {
   return itemsize(dtype) > 1 && (ir::is_signed(dtype) || dtype == DType::Float32);
@@ -110,7 +108,7 @@ class FactorReader {
 
   // Bytes, or `(byte >> 4 * i) & 15` where i counts along an axis of two.
   Field values(const Instr& instr) {
-    if (!is_byte(instr.dtype)) return {};
+    if (!ir::is_byte(instr.dtype)) return {};
     if (instr.kind == Instr::Kind::Load) {
       values_ = program_.accesses[instr.access];
       return field(instr);
@@ -217,7 +215,7 @@ bool QuantizedForm::choose_types(DType result) {
   block = block_for(b[0]);
   for (QuantizedFactor& factor : b) {
     // Weights that are only widened are read in place by the ordinary blocks.
-    if (!is_byte(a.values.dtype) && !factor.scale.exists()) return false;
+    if (!ir::is_byte(a.values.dtype) && !factor.scale.exists()) return false;
     if (const QuantizedBlock own = block_for(factor); key_fields(own) != key_fields(block))
       return false;
     if (result == DType::Float32 && !factor.scale.exists())
@@ -233,7 +231,7 @@ bool QuantizedForm::choose_run(DType result) {
     run = std::gcd(run,
                    std::gcd(steady_length(factor.scale, depth), steady_length(factor.zero, depth)));
   block.has_groups = run < depth;
-  const bool is_real = !is_byte(a.values.dtype);
+  const bool is_real = !ir::is_byte(a.values.dtype);
   if (result == DType::Float32 && !is_real && run > kDeepestRealSum) return false;
   if (block.has_groups &&
       (result == DType::Int32 || plain_.convolution || a.zero.exists() || run < kShortestGroup))
@@ -245,7 +243,7 @@ bool QuantizedForm::choose_run(DType result) {
 
 // The width sets the layout of packed weights, so it follows from those alone.
 void QuantizedForm::choose_size(int vector_bytes, bool sums_bytes) {
-  const bool has_whole_bytes = is_byte(a.values.dtype) && !block.has_halves;
+  const bool has_whole_bytes = ir::is_byte(a.values.dtype) && !block.has_halves;
   block.rows = has_whole_bytes ? kTallestBlock : 4;
   // The older instruction that multiplies bytes saturates at 16 bits, which is safe only for
   // halves.

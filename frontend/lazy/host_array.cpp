@@ -25,8 +25,7 @@ NDArray make_array(const Shape& shape, DType dtype,
   });
   // Quantised weights that come from a file should not take twice their size once they are packed.
   constexpr std::size_t kSmallestWeight = std::size_t{64} << 10;
-  if (is_integer(dtype) && itemsize(dtype) == 1 && bytes >= kSmallestWeight)
-    storage->mark_as_weight();
+  if (ir::is_byte(dtype) && bytes >= kSmallestWeight) storage->mark_as_weight();
   return Internals::wrap(node);
 }
 

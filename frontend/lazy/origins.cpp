@@ -38,7 +38,7 @@ std::map<ir::ValueId, ir::Dims> find_origins(const Capture& capture, Device devi
     const bool keeps_form = class_of(node.op) == ir::OpClass::View || node.op == ir::Op::Cast ||
                             node.op == ir::Op::Sub || node.op == ir::Op::Mul;
     is_quantized[id] =
-        (is_integer(node.dtype) && itemsize(node.dtype) == 1) ||
+        ir::is_byte(node.dtype) ||
         (keeps_form && std::ranges::any_of(capture.inputs_of(entries[id]),
                                            [&](ir::ValueId input) { return is_quantized[input]; }));
   }

@@ -9,7 +9,7 @@ namespace {
 // Such weights stay narrow, so that a product can multiply integers.
 bool may_be_quantized(const Node& node) {
   constexpr std::size_t kFewest = 64;
-  return is_integer(node.dtype) && itemsize(node.dtype) == 1 && node.bytes() >= kFewest;
+  return ir::is_byte(node.dtype) && node.bytes() >= kFewest;
 }
 
 std::vector<bool> find_small_constants(const Capture& capture) {

@@ -107,7 +107,7 @@ bool dequantizes(const Graph& work) {
   for (std::size_t i = 0; i < work.size(); ++i) {
     const GraphNode node = work.node(i);
     if (node.op == "tensor") {
-      (is_integer(node.dtype) && itemsize(node.dtype) == 1 ? bytes : other_bytes) +=
+      (ir::is_byte(node.dtype) ? bytes : other_bytes) +=
           static_cast<std::int64_t>(ir::byte_count(node.shape, node.dtype));
     }
     constexpr auto kOps = std::to_array<std::string_view>(

@@ -115,9 +115,7 @@ std::optional<NDArray> as_zero_point(Operand a, Operand b, const Common& common)
   const NodePtr wide = Internals::node(a.array());
   const NodePtr bytes =
       wide->op == Op::Cast && wide->dtype == common.dtype ? first_input(*wide) : nullptr;
-  if (!bytes || !is_integer(bytes->dtype) || itemsize(bytes->dtype) != 1 ||
-      itemsize(common.dtype) == 1)
-    return std::nullopt;
+  if (!bytes || !ir::is_byte(bytes->dtype) || itemsize(common.dtype) == 1) return std::nullopt;
   const ir::Bits given = scalar_bits(Operation::site(), Internals::scalar(b), common.dtype);
   const ir::Bits byte = ir::convert_bits(given, common.dtype, bytes->dtype);
   if (ir::convert_bits(byte, bytes->dtype, common.dtype) != given) return std::nullopt;

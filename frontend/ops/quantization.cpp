@@ -50,7 +50,7 @@ NDArray real_numbers(const Quantized& x) {
   const auto& [values, scales] = x;
   const Shape shape = values.shape();
   const std::size_t rank = shape.size();
-  if (values.dtype() != DType::Int8 && values.dtype() != DType::UInt8)
+  if (!ir::is_byte(values.dtype()))
     fail("the values must be int8, or uint8 for 4 bits, not ", values.dtype());
   if (!is_floating(scales.dtype())) fail("the scales must be floats, not ", scales.dtype());
   if (rank < 2 || scales.shape() != ir::joined({ir::part(shape, 0, rank - 1), {1}})) {
