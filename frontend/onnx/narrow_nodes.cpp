@@ -104,6 +104,7 @@ class TypeFollower {
   void keep_packed(proto::NodeProto& node) {
     const std::int64_t type = type_of(node, 0);
     if (type == 0) return;
+    if (!find_narrow_type(type)->is_integer()) refuse_narrow(node, node.input(0));
     set_integer(node, kTableType, type);
     proto::TensorProto* table = own_tensor(node, 0);
     const std::int64_t parts = 8 / find_narrow_type(type)->bits;
