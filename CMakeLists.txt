@@ -40,6 +40,7 @@ lazuli_compile_as_library(lazuli_common)
 add_library(lazuli_objects OBJECT
   ir/attributes.cpp
   ir/characters.cpp
+  ir/control.cpp
   ir/convolution.cpp
   ir/dtype.cpp
   ir/exchange.cpp
@@ -60,6 +61,7 @@ add_library(lazuli_objects OBJECT
   ir/verify.cpp
   ir/verify_plan.cpp
   ir/work.cpp
+  passes/bodies.cpp
   passes/builder.cpp
   passes/carry_layout.cpp
   passes/convolution_phases.cpp
@@ -88,12 +90,17 @@ add_library(lazuli_objects OBJECT
   passes/plan/loop_bands.cpp
   passes/plan/loop_writer.cpp
   passes/plan/lower.cpp
+  passes/plan/lower_control.cpp
   passes/plan/make_plan.cpp
   passes/plan/plan_memory.cpp
   passes/plan/product_bands.cpp
   passes/plan/product_writer.cpp
   passes/plan/tile_nest.cpp
   passes/post_ops.cpp
+  passes/prune_control.cpp
+  passes/scalar/elements.cpp
+  passes/scalar/scalar_builder.cpp
+  passes/scalar/scalarize.cpp
   passes/schedule.cpp
   passes/score_regions.cpp
   passes/share_heads.cpp
@@ -109,9 +116,12 @@ add_library(lazuli_objects OBJECT
   runtime/attempt.cpp
   runtime/band.cpp
   runtime/block.cpp
+  runtime/body_runner.cpp
+  runtime/buffers.cpp
   runtime/cached.cpp
   runtime/clearable.cpp
   runtime/communicator.cpp
+  runtime/control_kernel.cpp
   runtime/cpu_quota.cpp
   runtime/disk_cache.cpp
   runtime/exchange_kernel.cpp
@@ -121,6 +131,7 @@ add_library(lazuli_objects OBJECT
   runtime/pool.cpp
   runtime/profile.cpp
   runtime/scope.cpp
+  runtime/stepping_kernel.cpp
   runtime/storage.cpp
   runtime/team.cpp
   backends/cpu/attention_kernel.cpp
@@ -144,6 +155,7 @@ add_library(lazuli_objects OBJECT
   backends/cpu/quantized_rows.cpp
   backends/cpu/quantized_strips.cpp
   backends/cpu/reading.cpp
+  backends/cpu/register_kernel.cpp
   backends/cpu/staging.cpp
   backends/cpu/stepwise_kernel.cpp
   backends/cpu/tile_program.cpp
@@ -153,6 +165,7 @@ add_library(lazuli_objects OBJECT
   backends/cpu/windows.cpp
   backends/cpu/winograd_kernel.cpp
   backends/cpu/winograd_transforms.cpp
+  backends/reference/control.cpp
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp
   backends/reference/scalar_ops.cpp
@@ -231,12 +244,19 @@ add_library(lazuli_objects OBJECT
   frontend/ops/resize.cpp
   frontend/ops/sorting.cpp
   frontend/transforms/batching.cpp
+  frontend/transforms/closure.cpp
   frontend/transforms/compile.cpp
   frontend/transforms/contraction_derivatives.cpp
+  frontend/transforms/control.cpp
+  frontend/transforms/control_batching.cpp
+  frontend/transforms/control_call.cpp
+  frontend/transforms/control_derivatives.cpp
   frontend/transforms/cotangent.cpp
   frontend/transforms/derivatives.cpp
   frontend/transforms/differentiate.cpp
+  frontend/transforms/markers.cpp
   frontend/transforms/product_derivatives.cpp
+  frontend/transforms/record_control.cpp
   frontend/transforms/rules.cpp
   frontend/transforms/scatter_derivatives.cpp
   frontend/transforms/tape.cpp
@@ -276,6 +296,7 @@ if(LAZULI_WITH_LLVM)
     backends/llvm/codegen.cpp
     backends/llvm/emit_block.cpp
     backends/llvm/emit_quantized_block.cpp
+    backends/llvm/emit_routine.cpp
     backends/llvm/emit_stage.cpp
     backends/llvm/jit.cpp
     backends/llvm/math.cpp

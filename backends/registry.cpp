@@ -38,6 +38,10 @@ class NoGenerator final : public cpu::CodeGenerator {
   [[nodiscard]] int vector_bytes() const override { return 16; }
   [[nodiscard]] Code compile_stages(Stages) const override { refuse(); }
   [[nodiscard]] Code compile_blocks(const cpu::BlockSet&) const override { refuse(); }
+  [[nodiscard]] Code compile_routine(const cpu::Routine&) const override { refuse(); }
+  [[nodiscard]] std::string print_routine(const cpu::Routine&, runtime::CodeForm) const override {
+    refuse();
+  }
   [[nodiscard]] bool sums_bytes() const override { return false; }
   [[nodiscard]] Code compile_quantized_block(const cpu::QuantizedBlock&) const override {
     refuse();

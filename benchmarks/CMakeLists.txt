@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED CONFIG)
 
-add_library(lazuli_workloads OBJECT programs.cpp training.cpp workloads.cpp)
+add_library(lazuli_workloads OBJECT loops.cpp programs.cpp training.cpp workloads.cpp)
 target_link_libraries(lazuli_workloads PUBLIC lazuli::lazuli)
 
 add_executable(lazuli_bench bench.cpp)

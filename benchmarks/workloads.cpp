@@ -153,6 +153,7 @@ const std::vector<Workload>& all() {
   static const std::vector<Workload> workloads = [] {
     std::vector<Workload> list = kernels();
     std::ranges::copy(programs(), std::back_inserter(list));
+    std::ranges::copy(loops(), std::back_inserter(list));
     return list;
   }();
   return workloads;

@@ -40,6 +40,7 @@ struct Workload {
 };
 
 std::vector<Workload> programs();
+std::vector<Workload> loops();
 // With those.
 const std::vector<Workload>& all();
 // Those to train.
@@ -49,6 +50,10 @@ const Workload& named(const std::string& name, const std::vector<Workload>& amon
 
 // Answers the requests of server.npz in the folder, as peers/serving.py does.
 double serve(const std::filesystem::path& folder);
+
+// Runs pendulums for this many steps: apart ("registers"), coupled ("launches"), or apart and
+// backwards too ("gradient"). Returns the time that compiling has taken in this process.
+double compile_seconds(const std::string& form, int steps);
 
 Arrays make_up(const std::vector<Operand>& operands);
 

@@ -9,7 +9,11 @@ std::span<const AttributeList> lists_of(AttributeKind kind) {
   static constexpr AttributeList kConvolution[]{{"step"}, {"dilation", 1}, {"before"}, {"after"}};
   static constexpr AttributeList kRoot[]{{"root"}};
   static constexpr AttributeList kParts[]{{"parts"}};
+  static constexpr AttributeList kLoop[]{{"states"}, {"slices"}, {"reversed"}, {"limit"}};
+  static constexpr AttributeList kIndex[]{{"index"}};
   switch (kind) {
+    case AttributeKind::Loop: return kLoop;
+    case AttributeKind::Index: return kIndex;
     case AttributeKind::Root: return kRoot;
     case AttributeKind::Parts: return kParts;
     case AttributeKind::Axes: return kAxes;

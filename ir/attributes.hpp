@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -21,6 +22,8 @@ enum class AttributeKind : std::uint8_t {
   Convolution,  // See ir/convolution.hpp.
   Root,         // The rank that sends.
   Parts,        // See ir/exchange.hpp. It may be empty.
+  Loop,
+  Index,  // Of a result.
 };
 
 // The part of an array that a slice reads or an update writes. Both lists cover every axis.
@@ -35,6 +38,24 @@ struct Sliding {
   Dims step;
   Dims dilation;
 };
+
+// How a loop uses its operands. See ir/control.hpp.
+struct LoopForm {
+  std::size_t states = 0;
+  std::size_t slices = 0;
+  bool is_reversed = false;  // The counter falls to 0.
+  std::int64_t limit = 0;    // The most steps that it takes, unless this is 0.
+
+  // Among the operands.
+  [[nodiscard]] bool is_state(std::size_t k) const { return k >= 1 && k < first_slice(); }
+  [[nodiscard]] bool is_slice(std::size_t k) const {
+    return k >= first_slice() && k < first_captured();
+  }
+  [[nodiscard]] std::size_t first_slice() const { return 1 + states; }
+  [[nodiscard]] std::size_t first_captured() const { return 1 + states + slices; }
+};
+
+struct Bodies;
 
 // Every kind is stored as lists of one length, one after the other. So graphs are hashed, compared
 // and printed without regard to the kind, and all other code uses the names below.
@@ -58,6 +79,18 @@ class Attributes {
   }
   static Attributes of_root(std::int64_t rank) { return of_words({rank}); }
   static Attributes of_parts(Dims parts) { return of_words(std::move(parts)); }
+  static Attributes of_loop(const LoopForm& form) {
+    return of_words({static_cast<std::int64_t>(form.states), static_cast<std::int64_t>(form.slices),
+                     form.is_reversed ? 1 : 0, form.limit});
+  }
+  static Attributes of_index(std::size_t index) {
+    return of_words({static_cast<std::int64_t>(index)});
+  }
+  [[nodiscard]] Attributes with_bodies(std::shared_ptr<const Bodies> bodies) const {
+    Attributes both(words_);
+    both.bodies_ = std::move(bodies);
+    return both;
+  }
 
   [[nodiscard]] std::int64_t parameter() const { return words_[0]; }
   [[nodiscard]] bool is_count() const { return words_[0] == kCount; }
@@ -70,6 +103,15 @@ class Attributes {
   [[nodiscard]] Sliding sliding() const { return {list(0, 3), list(1, 3), list(2, 3)}; }
   [[nodiscard]] std::int64_t root() const { return words_[0]; }
   [[nodiscard]] const Dims& parts() const { return words_; }
+  // A branch has no states and no slices.
+  [[nodiscard]] LoopForm loop() const {
+    if (words_.empty()) return {};
+    return {static_cast<std::size_t>(words_[0]), static_cast<std::size_t>(words_[1]),
+            words_[2] != 0, words_[3]};
+  }
+  [[nodiscard]] std::size_t index() const { return static_cast<std::size_t>(words_[0]); }
+  // Null for all but control ops.
+  [[nodiscard]] const Bodies* bodies() const { return bodies_.get(); }
 
   // The stored form.
   static Attributes of_words(Dims words) { return Attributes(std::move(words)); }
@@ -94,6 +136,7 @@ class Attributes {
   explicit Attributes(Dims words) : words_(std::move(words)) {}
 
   Dims words_;
+  std::shared_ptr<const Bodies> bodies_;
 };
 
 // In IR text each list has a key. All but the first may be left out if they hold only the fallback.

@@ -48,7 +48,10 @@ inline auto key_fields(const PostOp& post_op) {
   return std::tie(op, accumulates);
 }
 
-inline auto key_fields(const Attributes& attributes) { return std::tie(attributes.words()); }
+// Bodies count by their address. A key that outlives them needs `Bodies::key` instead.
+inline auto key_fields(const Attributes& attributes) {
+  return std::tuple<const Dims&, const void*>(attributes.words(), attributes.bodies());
+}
 
 // What the node computes. Where it is stored is left out.
 inline auto key_fields(const Node& node) {
@@ -133,6 +136,11 @@ inline auto key_fields(const AxisProblem& problem) {
 inline auto key_fields(const Exchange& exchange) {
   const auto& [op, dtype, count, offset, ranks, root, summary, where] = exchange;
   return std::tie(op, dtype, count, offset, ranks, root, summary);
+}
+
+inline auto key_fields(const Control& control) {
+  const auto& [length, parts] = control;
+  return std::tuple<const Size&, const void*>(length, parts.get());
 }
 
 }  // namespace lazuli::ir

@@ -114,6 +114,13 @@ enum class Op : std::uint8_t {
   AllReduce,      // The sum over all ranks.
   AllGather,      // The ranks' operands, stacked along a new first axis.
   BroadcastFrom,  // The operand of one rank.
+
+  // These have bodies, and no elements. See ir/control.hpp.
+  Scan,
+  While,
+  Cond,
+  Checkpoint,
+  Result,  // One of the results of those.
 };
 
 enum class OpClass : std::uint8_t {
@@ -127,6 +134,8 @@ enum class OpClass : std::uint8_t {
   Scatter,
   Contraction,  // Sums of products of two operands, with post-ops.
   Collective,   // Every rank runs it, in the graph's order, even if nothing uses its result.
+  Control,      // It runs graphs of its own.
+  Result,
 };
 
 // Operands and result have one type, from this set, unless a comment says otherwise.
@@ -183,6 +192,8 @@ inline bool is_fusible(Op op) { return class_of(op) <= OpClass::Gather; }
 inline bool is_number(Op op) { return op == Op::Scalar || op == Op::Constant; }
 inline bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction; }
 inline bool is_collective(Op op) { return class_of(op) == OpClass::Collective; }
+inline bool is_control(Op op) { return class_of(op) == OpClass::Control; }
+inline bool is_loop(Op op) { return op == Op::Scan || op == Op::While; }
 // Whether its second operand holds indices, which may be out of range.
 inline bool takes_indices(Op op) {
   return class_of(op) == OpClass::Gather || class_of(op) == OpClass::Scatter;

@@ -173,6 +173,12 @@ constexpr auto kRows = std::to_array<OpInfo>({
     {Op::AllReduce, "all_reduce", Collective, 1, Accumulate, 0, AttributeKind::Parts},
     {Op::AllGather, "all_gather", Collective, 1, Any, 0},
     {Op::BroadcastFrom, "broadcast_from", Collective, 1, Any, 0, AttributeKind::Root},
+
+    {Op::Scan, "scan", Control, kVariadic, Any, 0, AttributeKind::Loop},
+    {Op::While, "while", Control, kVariadic, Any, 0, AttributeKind::Loop},
+    {Op::Cond, "cond", Control, kVariadic, Any, 0},
+    {Op::Checkpoint, "checkpoint", Control, kVariadic, Any, 0},
+    {Op::Result, "result", Result, 1, Any, 0, AttributeKind::Index},
 });
 
 static_assert(
@@ -180,7 +186,7 @@ static_assert(
       for (std::size_t i = 0; i < kRows.size(); ++i) {
         if (static_cast<std::size_t>(kRows[i].op) != i) return false;
       }
-      return kRows.back().op == Op::BroadcastFrom;
+      return kRows.back().op == Op::Result;
     }(),
     "The table lists every Op, in order.");
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/control.hpp"
 #include "ir/scanner.hpp"
 #include "ir/verify.hpp"
 
@@ -35,19 +36,14 @@ void for_each_element(Scanner& scanner, const Visit& visit) {
 
 class Parser {
  public:
-  Parser(std::string_view text, const ParseOptions& options)
-      : options_(options),
-        scanner_(text, options.file.empty() ? "<text>" : options.file),
-        graph_(module_.graph) {}
+  // It reads a body that lies inside `nesting` control ops, or else the whole text.
+  Parser(Scanner& scanner, const ParseOptions& options, int nesting)
+      : options_(options), scanner_(scanner), nesting_(nesting), graph_(module_.graph) {}
 
   Module run() {
     read_version();
-    for (bool more = scanner_.next_line();; more = scanner_.next_line()) {
-      if (!more) scanner_.fail(scanner_.here(), "the text ends without a return");
-      if (scanner_.peek() != '%') break;
-      read_definition();
-    }
-    read_return();
+    read_graph();
+    if (scanner_.next_line()) scanner_.fail(scanner_.here(), "nothing may follow the return");
     return std::move(module_);
   }
 
@@ -76,12 +72,45 @@ class Parser {
     scanner_.expect_end("the end of the line");
   }
 
+  void read_graph() {
+    for (bool more = scanner_.next_line();; more = scanner_.next_line()) {
+      if (!more) scanner_.fail(scanner_.here(), "the text ends without a return");
+      if (scanner_.peek() != '%') break;
+      read_definition();
+    }
+    read_return();
+  }
+
+  void read_bodies(Node& node) {
+    if (nesting_ == kMaxNesting)
+      scanner_.fail(scanner_.here(), "loops and branches nest at most ", kMaxNesting, " deep");
+    std::vector<Graph> bodies;
+    while (true) {
+      scanner_.expect('{', "before the body");
+      scanner_.expect_end("the end of the line, since a body starts on the next");
+      Parser body(scanner_, options_, nesting_ + 1);
+      body.read_graph();
+      bodies.push_back(std::move(body.graph_));
+      scanner_.next_line();
+      scanner_.expect('}', "after the body's return");
+      if (node.op != Op::Cond || bodies.size() == 2) break;
+      constexpr std::string_view kElse = "else, and the other branch";
+      if (const std::string_view word = scanner_.word(kElse); word != "else")
+        scanner_.fail(word, "expected ", kElse);
+    }
+    scanner_.expect_end("the end of the line");
+    node.attributes = node.attributes.with_bodies(make_bodies(std::move(bodies)));
+  }
+
   void read_return() {
     const std::string_view keyword = scanner_.word("%name = op, or return");
     if (keyword != "return") scanner_.fail(keyword, "expected %name = op, or return");
     if (scanner_.peek() != 0) {
       do {
+        const std::string_view place = scanner_.here();
         graph_.outputs.push_back(read_value());
+        if (is_control(graph_[graph_.outputs.back()].op))
+          scanner_.fail(place, "this op has no elements; return its results");
       } while (scanner_.accept(','));
     }
     scanner_.expect_end("',' or the end of the line");
@@ -92,7 +121,6 @@ class Parser {
       scanner_.fail(keyword, "an input's lost_rules names output ", parameter.lost_rules.back(),
                     ", but there are ", graph_.outputs.size(), ", counted from 0");
     }
-    if (scanner_.next_line()) scanner_.fail(scanner_.here(), "nothing may follow the return");
   }
 
   Name read_name() {
@@ -112,7 +140,7 @@ class Parser {
 
   Op find_op(std::string_view token) const {
     const auto found = std::ranges::find(op_table, token, &OpInfo::name);
-    if (found == op_table.end() || found->op == Op::Scalar) {
+    if (found == op_table.end() || (found->op == Op::Scalar && nesting_ == 0)) {
       scanner_.fail(token, "unknown op \"", token, "\"; the ops are ", kTensor, ", ", op_names());
     }
     return found->op;
@@ -125,7 +153,11 @@ class Parser {
     const std::string_view op = scanner_.word("an op");
     Node node{op == kTensor ? Op::Input : find_op(op)};
     literals_.clear();
-    if (node.op == Op::Input) {
+    if (is_parameter(node.op) && nesting_ > 0) {
+      if (op == kTensor) scanner_.fail(op, "a body has no tensors; pass this one as an operand");
+      node.attributes = Attributes::of_parameter(small_integer(0));
+      read_type(node, true);
+    } else if (node.op == Op::Input) {
       read_parameter(node, name, op == kTensor);
     } else if (node.op == Op::Constant) {
       const std::string_view token = scanner_.number_token();
@@ -135,15 +167,23 @@ class Parser {
       read_operands(node);
       read_attributes(node);
       read_post_ops(node);
-      read_type(node, !can_infer_type(node.op));
+      if (is_control(node.op) && scanner_.peek() != ':') {
+        node.dtype = DType::Bool;
+        node.shape = {0};
+      } else {
+        read_type(node, !can_infer_type(node.op));
+      }
       add_literals(node);
     }
     read_annotations(node);
+    // An error in the op is shown on its own line, and not on the last of its body.
+    const Scanner start = scanner_;
+    if (is_control(node.op)) read_bodies(node);
 
     const ValueId id = graph_.add(std::move(node));
     const auto fault =
         graph_[id].dtype == DType::Unknown ? infer_type(graph_, id) : check_node(graph_, id);
-    if (fault) scanner_.fail(op, op, ": ", *fault);
+    if (fault) start.fail(op, op, ": ", *fault);
     values_.emplace(name.key, id);
   }
 
@@ -284,7 +324,12 @@ class Parser {
         common = graph_[node.inputs[i]].dtype;
     }
     for (const auto& [operand, token] : literals_) {
-      const DType dtype = fixed_type(operand) != DType::Unknown ? fixed_type(operand) : common;
+      DType dtype = fixed_type(operand) != DType::Unknown ? fixed_type(operand) : common;
+      if (is_control(node.op)) {
+        if (operand > 0 || node.op == Op::Checkpoint)
+          scanner_.fail(token, "nothing gives this number a type; define it as a constant");
+        dtype = node.op == Op::Scan ? DType::Int64 : DType::Bool;
+      }
       if (dtype == DType::Unknown)
         scanner_.fail(token, "nothing gives this number a type; state the result's");
       const Attributes value = Attributes::of_bits(scanner_.number(token, dtype));
@@ -327,13 +372,15 @@ class Parser {
     }
     for (PostOp& post_op : node.post_ops)
       post_op.where = scanner_.accept('@') ? read_location() : node.where;
+    if (is_control(node.op)) return;
     scanner_.expect_end(
         "the end of the line. Operands are separated by commas, and may be followed by "
         "attributes, | post-ops, : type, kernel=, why= and @file:line, in that order");
   }
 
   const ParseOptions& options_;
-  Scanner scanner_;
+  Scanner& scanner_;
+  int nesting_;
   Module module_;
   Graph& graph_;
   std::unordered_map<std::string, ValueId> values_;
@@ -344,7 +391,8 @@ class Parser {
 }  // namespace
 
 Module parse(std::string_view text, const ParseOptions& options) {
-  return Parser(text, options).run();
+  Scanner scanner(text, options.file.empty() ? "<text>" : options.file);
+  return Parser(scanner, options, 0).run();
 }
 
 }  // namespace lazuli::ir

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "ir/control.hpp"
+
 namespace lazuli::ir {
 namespace {
 
@@ -139,19 +141,28 @@ std::string Printer::summary(ValueId id) const {
   return cat(definition(id, true), " : ", print_type(graph_[id]));
 }
 
-std::string Printer::text() const {
-  std::string out = cat("lazuli ", kTextVersion, '\n');
+std::string Printer::text() const { return cat("lazuli ", kTextVersion, '\n', lines("")); }
+
+std::string Printer::lines(const std::string& indent) const {
+  std::string out;
   for (ValueId id = 0; id < graph_.size(); ++id) {
     const Node& node = graph_[id];
-    out += cat(definition(id, false), " : ", print_type(node));
+    out += cat(indent, definition(id, false), " : ", print_type(node));
     if (const Parameter* named = parameter(id); named != nullptr && !named->lost_rules.empty())
       out += cat(" lost_rules=", list(named->lost_rules));
     if (node.is_stored()) out += cat(" kernel=", node.kernel);
     if (node.boundary != Boundary::None)
       out += cat(" why=", kBoundaryNames[static_cast<std::size_t>(node.boundary)]);
-    out += locations(node) + '\n';
+    out += locations(node);
+    if (is_control(node.op)) {
+      const auto body = [&](const Graph& graph) {
+        return cat(" {\n", Printer(graph).lines(indent + "  "), indent, '}');
+      };
+      out += join(bodies_of(node), " else", body);
+    }
+    out += '\n';
   }
-  return out + "return" + operands(graph_.outputs, false) + '\n';
+  return out + indent + "return" + operands(graph_.outputs, false) + '\n';
 }
 
 std::string name_after_ops(std::span<const Op> ops) {
@@ -169,7 +180,8 @@ std::string name_after_ops(std::span<const Op> ops) {
 std::string kernel_name(const Graph& graph, const std::vector<ValueId>& roots) {
   std::vector<Op> ops;
   for (const ValueId id : kernel_values(graph, roots).computed) {
-    if (class_of(graph[id].op) != OpClass::View) ops.push_back(graph[id].op);
+    if (class_of(graph[id].op) != OpClass::View && graph[id].op != Op::Result)
+      ops.push_back(graph[id].op);
     for (const PostOp& post_op : graph[id].post_ops) ops.push_back(post_op.op);
   }
   return name_after_ops(ops);

@@ -28,6 +28,7 @@ class Printer {
   [[nodiscard]] std::string text() const;
 
  private:
+  [[nodiscard]] std::string lines(const std::string& indent) const;
   [[nodiscard]] const Parameter* parameter(ValueId id) const;
 
   const Graph& graph_;

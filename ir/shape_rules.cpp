@@ -61,8 +61,8 @@ RuledShape convolution_shape(const Convolution& geometry, const Shape& input,
 
 bool has_shape_rule(Op op) {
   if (class_of(op) == OpClass::View) return op == Op::Transpose;
-  return class_of(op) != OpClass::Source && op != Op::ConvWeights && op != Op::AllGather &&
-         info(op).types != TypeRule::Order;
+  return class_of(op) != OpClass::Source && !is_control(op) && op != Op::Result &&
+         op != Op::ConvWeights && op != Op::AllGather && info(op).types != TypeRule::Order;
 }
 
 RuledShape result_shape(Op op, Shapes operands, const Attributes& attributes) {
@@ -83,7 +83,9 @@ RuledShape result_shape(Op op, Shapes operands, const Attributes& attributes) {
     case OpClass::AlongAxis:
     case OpClass::Scatter:
     case OpClass::Collective: return {first};
-    case OpClass::Source: break;
+    case OpClass::Source:
+    case OpClass::Control:
+    case OpClass::Result: break;
   }
   internal_error(cat(info(op).name, " has no shape rule"));
 }

@@ -41,6 +41,8 @@ class Target {
   [[nodiscard]] virtual bool fuses_products() const { return false; }
   // Whether its results are in the host's memory, where they can be put in order when asked for.
   [[nodiscard]] virtual bool turns_results() const { return false; }
+  // Whether it generates code for a ScalarProgram.
+  [[nodiscard]] virtual bool runs_scalar_programs() const { return false; }
   [[nodiscard]] virtual bool has_fast_float64() const { return false; }
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }

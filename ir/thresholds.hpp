@@ -78,6 +78,11 @@ struct Thresholds {
   // long as that will take.
   std::chrono::microseconds compile_time_per_instr{100};
 
+  // A loop is one generated kernel if that takes at most this many instructions, and no more than
+  // the launches would cost that each op of its body otherwise needs.
+  std::int64_t register_instrs = 6000;
+  std::int64_t register_instrs_per_op = 96;
+
   // To write a value and read it again. Main memory is far slower than the last cache.
   [[nodiscard]] double cycles_to_store(double bytes) const {
     return stored_cycles_per_byte * bytes * (bytes > 8e6 ? 8 : 1);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/control.hpp"
 #include "ir/exchange.hpp"
 #include "ir/shape_rules.hpp"
 
@@ -17,6 +18,9 @@ class NodeChecker {
   [[nodiscard]] Fault check() const {
     if (!is_valid_shape(node_.shape)) return cat("the shape ", node_.shape, " is not valid");
     if (Fault fault = check_operands()) return fault;
+    if (is_control(node_.op))
+      return attributes_fit() ? check_control(graph_, node_) : "an attribute is out of range";
+    if (node_.op == Op::Result) return check_result();
     if (Fault fault = check_types()) return fault;
     if (!attributes_fit())
       return cat("the attributes ", node_.attributes.words(), " do not fit",
@@ -52,7 +56,8 @@ class NodeChecker {
 
   [[nodiscard]] Fault check_operands() const {
     std::int64_t arity = info(node_.op).arity;
-    if (node_.op == Op::Concat) arity = std::max<std::int64_t>(std::ssize(node_.inputs), 1);
+    if (node_.op == Op::Concat || is_control(node_.op))
+      arity = std::max<std::int64_t>(std::ssize(node_.inputs), 1);
     if (is_contraction(node_.op)) {
       arity = 2 + std::ranges::count_if(node_.post_ops, &PostOp::has_operand);
     } else if (!node_.post_ops.empty()) {
@@ -63,8 +68,18 @@ class NodeChecker {
     }
     for (const ValueId input : node_.inputs) {
       if (input < 0 || input >= id_) return "an operand is not defined before it";
+      if (is_control(graph_[input].op) != (node_.op == Op::Result))
+        return "only a result reads a loop or a branch, and it reads nothing else";
     }
     return std::nullopt;
+  }
+
+  [[nodiscard]] Fault check_result() const {
+    if (!attributes_fit() || node_.attributes.index() >= result_count(input(0)))
+      return cat("its operand has ", result_count(input(0)), " results, counted from 0");
+    const Node expected = result_of(input(0), 0, node_.attributes.index());
+    if (node_.dtype == expected.dtype && node_.shape == expected.shape) return std::nullopt;
+    return cat("that result is ", expected.dtype, ' ', expected.shape);
   }
 
   [[nodiscard]] Fault check_types() const {
@@ -97,6 +112,10 @@ class NodeChecker {
     switch (info(node_.op).attributes) {
       case AttributeKind::None: return words.empty();
       case AttributeKind::Parts: return describe_parts(words).has_value();
+      case AttributeKind::Loop:
+        return words.size() == 4 && std::ranges::min(words) >= 0 && words[2] <= 1 &&
+               std::max(words[0], words[1]) < std::ssize(node_.inputs);
+      case AttributeKind::Index:
       case AttributeKind::Root:
       case AttributeKind::Parameter: return words.size() == 1 && words[0] >= 0;
       case AttributeKind::Value: return words.size() == 1;
@@ -264,6 +283,7 @@ std::optional<std::string> check_graph(const Graph& graph) {
   }
   for (const ValueId output : graph.outputs) {
     if (output < 0 || output >= graph.size()) return "an output is not defined";
+    if (is_control(graph[output].op)) return "an output has no elements; return its results";
   }
   return check_kernels(graph);
 }

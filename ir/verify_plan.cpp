@@ -54,6 +54,16 @@ class BoundsChecker {
            fits(1, Layout::row_major({std::max<std::int64_t>(exchange.ranks, 1), exchange.count}));
   }
 
+  // The graph's verifier has compared the buffers with the bodies.
+  bool operator()(const Control& control) const {
+    const ControlParts& parts = *control.parts;
+    if (!parts.program) return true;
+    return std::ranges::all_of(parts.program->accesses, [&](const Access& access) {
+      return access.buffer == kNoBuffer ||
+             fits(access.buffer, {access.offset, parts.program->points, access.strides});
+    });
+  }
+
  private:
   [[nodiscard]] bool views_fit(const auto& work) const {
     bool all_fit = true;

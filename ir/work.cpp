@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/plan.hpp"
+
 namespace lazuli::ir {
 namespace {
 
@@ -48,6 +50,16 @@ double count(const AxisProblem& problem) {
 
 double count(const Exchange& exchange) { return static_cast<double>(exchange.count); }
 
+// Of one step, since their number may come from data.
+double count(const Control& control) {
+  const ControlParts& parts = *control.parts;
+  if (parts.program)
+    return static_cast<double>(parts.program->instrs.size()) * size_of(parts.program->points);
+  double operations = 0;
+  for (const Step& step : parts.plans[0]->steps) operations += operation_count(step.work);
+  return operations;
+}
+
 }  // namespace
 
 const LoopProgram* loop_in(const Work& work) {
@@ -55,14 +67,15 @@ const LoopProgram* loop_in(const Work& work) {
       work, [](const LoopProgram& program) { return &program; },
       [](const Contraction&) { return nullptr; }, [](const FusedProduct&) { return nullptr; },
       [](const Attention&) { return nullptr; }, [](const AxisProblem&) { return nullptr; },
-      [](const Exchange&) { return nullptr; });
+      [](const Exchange&) { return nullptr; }, [](const Control&) { return nullptr; });
 }
 
 const AxisProblem* fibers_in(const Work& work) {
   return match<const AxisProblem*>(
       work, [](const LoopProgram&) { return nullptr; }, [](const Contraction&) { return nullptr; },
       [](const FusedProduct&) { return nullptr; }, [](const Attention&) { return nullptr; },
-      [](const AxisProblem& problem) { return &problem; }, [](const Exchange&) { return nullptr; });
+      [](const AxisProblem& problem) { return &problem; }, [](const Exchange&) { return nullptr; },
+      [](const Control&) { return nullptr; });
 }
 
 bool may_fail(const Work& work) {
@@ -70,7 +83,8 @@ bool may_fail(const Work& work) {
       work, [](const LoopProgram& program) { return program.has_lookup(); },
       [](const Contraction&) { return false; }, [](const FusedProduct&) { return false; },
       [](const Attention&) { return false; }, [](const AxisProblem&) { return false; },
-      [](const Exchange&) { return true; });
+      [](const Exchange&) { return true; },
+      [](const Control& control) { return control.parts->takes_indices; });
 }
 
 double operation_count(const Work& work) {

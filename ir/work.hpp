@@ -7,13 +7,15 @@
 #include "ir/attention.hpp"
 #include "ir/axis_problem.hpp"
 #include "ir/contraction.hpp"
+#include "ir/control_work.hpp"
 #include "ir/exchange.hpp"
 #include "ir/fused_product.hpp"
 #include "ir/loop_program.hpp"
 
 namespace lazuli::ir {
 
-using Work = std::variant<LoopProgram, Contraction, FusedProduct, Attention, AxisProblem, Exchange>;
+using Work =
+    std::variant<LoopProgram, Contraction, FusedProduct, Attention, AxisProblem, Exchange, Control>;
 
 template <class... Cases>
 struct Overloaded : Cases... {
@@ -41,6 +43,9 @@ struct Method {
 
   friend bool operator==(const Method&, const Method&) = default;
 };
+
+// Any device runs a loop or a branch in this way, unless it is one generated kernel.
+inline constexpr Method kStepsMethod{"host", "the steps of a body"};
 
 struct Choice {
   Method method = {};

@@ -8,6 +8,7 @@
 // it is stored: by the first of them to run if that needs each element once, or by a new kernel.
 // A new kernel runs before all that exist, so no cycle can arise.
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "ir/message.hpp"
@@ -112,6 +113,8 @@ class LoopFuser {
     Node& node = graph_[id];
     const Value& value = values_[id];
     node.kernel = ir::kNotStored;
+    if (node.op == ir::Op::Result) return results_[node.inputs[0]].push_back(id);
+    if (is_control(node.op)) return start_control(id);
     if (is_leaf(node.op) || (value.loops.empty() && value.must_store == Boundary::None)) return;
 
     if (outlives_its_source(id)) values_[id].must_store = Boundary::Patch;
@@ -247,6 +250,18 @@ class LoopFuser {
     start_pieces(node);
   }
 
+  // It reads whole buffers, and stores all of its results.
+  void start_control(ValueId id) {
+    const int kernel = kernel_count_++;
+    for (const ValueId result : results_[id]) {
+      graph_[result].kernel = kernel;
+      graph_[result].boundary =
+          values_[result].must_store == Boundary::Output ? Boundary::Output : Boundary::Controlled;
+    }
+    for (const ValueId operand : graph_[id].inputs)
+      read_through(operand, ir::strip_reshapes(graph_, operand), kernel, Boundary::ControlOperand);
+  }
+
   void start_pieces(const Node& node) {
     const auto is_opened = [&](ValueId id) { return fuse_ && uses_[id] == 1; };
     for (const std::vector<ir::Piece>& pieces : pieces_by_loop(graph_, node, is_opened)) {
@@ -300,7 +315,12 @@ class LoopFuser {
   void read_strided(ValueId id, int kernel, Boundary reason) {
     const ValueId base = as_strided(graph_, id).base;
     if (class_of(graph_[base].op) == OpClass::View) reason = Boundary::Reshape;
-    require_store(base, graph_[base].op == ir::Op::Copy ? Boundary::Strides : reason);
+    read_through(id, base, kernel, graph_[base].op == ir::Op::Copy ? Boundary::Strides : reason);
+  }
+
+  // Only views lie between the value and `base`.
+  void read_through(ValueId id, ValueId base, int kernel, Boundary reason) {
+    require_store(base, reason);
     for (;; id = graph_[id].inputs[0]) {
       values_[id].read_by = std::max(values_[id].read_by, kernel);
       if (id == base) break;
@@ -319,6 +339,7 @@ class LoopFuser {
   std::vector<Value> values_;
   std::vector<ValueId> overwriters_;
   std::vector<Loop> loops_;
+  std::map<ValueId, std::vector<ValueId>> results_;  // Of each control op.
   int kernel_count_ = 0;
 };
 

@@ -55,20 +55,7 @@ std::optional<KernelBody::Indices> KernelBody::reduction_indices(Domain& domain,
 // The position in the indices, and then in the source's buffer.
 std::optional<KernelBody::Indices> KernelBody::gather_indices(Domain& domain, const Node& node,
                                                               const Affine& index) const {
-  const ir::Layout source = as_strided(*graph_, node.inputs[0]).layout;
-  const Sizes picks = ir::row_major_strides((*graph_)[node.inputs[1]].shape);
-  ir::Layout in_indices{0, node.shape, {}};
-  ir::Layout in_source{source.offset, node.shape, {}};
-  for (std::int64_t axis = 0; axis < std::ssize(source.shape); ++axis) {
-    const bool picked = axis == node.attributes.axis();
-    const Sizes steps = node.op == ir::Op::GatherAlong ? Sizes{picks[axis]}
-                        : picked                       ? picks
-                                                       : Sizes{0};
-    for (const Size stride : steps) {
-      in_indices.strides.push_back(stride);
-      in_source.strides.push_back(picked ? Size(0) : source.strides[axis]);
-    }
-  }
+  const auto [in_indices, in_source] = gather_layouts(*graph_, node);
   const std::optional<Affine> first = domain.map(index, in_indices);
   const std::optional<Affine> second = domain.map(index, in_source);
   if (!first || !second) return std::nullopt;

@@ -7,8 +7,10 @@
 //   a convolution that has no kernel                                ->  windows times weights
 //   a transposed convolution that upsamples                         ->  an ordinary one, dealt out
 //   the indices of a scatter                                        ->  checked, and not negative
+//   a number that a body reads as a buffer                          ->  a copy of it
 #include <unordered_map>
 
+#include "ir/control.hpp"
 #include "passes/builder.hpp"
 #include "passes/convolution_phases.hpp"
 #include "passes/expand_convolution.hpp"
@@ -47,6 +49,7 @@ class Legalizer {
       node.inputs[0] = builder_.row_major(node.inputs[0]);
       return graph_.add(std::move(node));
     }
+    if (kind == OpClass::Control) return add_control(std::move(node));
     if (node.size() == 0 || (kind == OpClass::Contraction && graph_[node.inputs[0]].size() == 0 &&
                              node.post_ops.empty())) {
       return builder_.filled(0, node.dtype, node.shape);
@@ -163,6 +166,20 @@ class Legalizer {
       return add_weight_products(graph_, node, [&](Node matmul) { return add(std::move(matmul)); });
     }
     for (ValueId& input : node.inputs) input = builder_.row_major(input);
+    return graph_.add(std::move(node));
+  }
+
+  // A loop has buffers of its own for its counter and its states.
+  ValueId add_control(Node node) {
+    const std::size_t first = is_loop(node.op) ? node.attributes.loop().first_slice() : 0;
+    for (const Graph& body : ir::bodies_of(node)) {
+      for (const Node& parameter : body.nodes) {
+        if (parameter.op != Op::Input || ir::parameter_of(parameter) < first) continue;
+        ValueId& operand = node.inputs[ir::parameter_of(parameter)];
+        if (is_number(graph_[ir::strip_reshapes(graph_, operand)].op))
+          operand = builder_.copy(operand);
+      }
+    }
     return graph_.add(std::move(node));
   }
 

@@ -7,9 +7,15 @@
 
 namespace lazuli::passes {
 
+// A bit for each pass, by its position in the pipeline.
+using PassSet = std::uint32_t;
+
 struct Context {
   const ir::Target& target;
   bool fuse = true;
+  PassSet disabled = 0;
+  // If the graph is a body: how many states it has.
+  std::optional<std::size_t> body_states = std::nullopt;
 };
 
 ir::Graph unfuse(ir::Graph graph, const Context& context);
@@ -17,6 +23,9 @@ ir::Graph expand_small_powers(ir::Graph graph, const Context& context);
 ir::Graph carry_layout(ir::Graph graph, const Context& context);
 ir::Graph simplify(ir::Graph graph, const Context& context);
 ir::Graph share_subexpressions(ir::Graph graph, const Context& context);
+ir::Graph prune_control(ir::Graph graph, const Context& context);
+ir::Graph keep_in_registers(ir::Graph graph, const Context& context);
+ir::Graph optimise_bodies(ir::Graph graph, const Context& context);
 ir::Graph find_activations(ir::Graph graph, const Context& context);
 ir::Graph share_heads(ir::Graph graph, const Context& context);
 ir::Graph one_pass_variance(ir::Graph graph, const Context& context);

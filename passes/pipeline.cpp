@@ -18,6 +18,10 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"layout", carry_layout, Optimises},
     {"simplify", simplify, Optimises},
     {"cse", share_subexpressions, Optimises},
+    // After cse, since a body then takes equal operands once.
+    {"control", prune_control, Required},
+    {"registers", keep_in_registers, Fuses},
+    {"bodies", optimise_bodies, Required},
     // After cse, since both uses of the operand must be one value.
     {"activations", find_activations, Fuses},
     {"heads", share_heads, Fuses},
@@ -61,7 +65,8 @@ ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOp
     const bool is_enabled = (options.disabled >> i & 1) == 0;
     // Every op needs a kernel, so without loop fusion that pass gives each its own.
     if (is_enabled || pass.run == fuse_loops) {
-      graph = pass.run(std::move(graph), {target, is_enabled});
+      graph =
+          pass.run(std::move(graph), {target, is_enabled, options.disabled, options.body_states});
       verify(graph, pass.name);
     }
     if (options.after_pass) options.after_pass(pass, graph);

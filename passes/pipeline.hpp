@@ -21,13 +21,11 @@ struct Pass {
 // In the order that they run.
 std::span<const Pass> pipeline();
 
-// A bit for each pass, by its position in the pipeline.
-using PassSet = std::uint32_t;
-
 struct PipelineOptions {
   PassSet disabled = 0;
   // Also called for a pass that is disabled.
   std::function<void(const Pass& pass, const ir::Graph& graph)> after_pass = {};
+  std::optional<std::size_t> body_states = std::nullopt;  // As in `Context`.
 };
 
 ir::Graph run_passes(ir::Graph graph, const ir::Target& target, const PipelineOptions& options);

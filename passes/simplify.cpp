@@ -80,6 +80,9 @@ std::optional<ValueId> passed_on(const Graph& graph, const Node& node) {
     case Op::Div:
       if (is_constant(graph[last], 1)) return first;
       break;
+    case Op::Where:
+      if (node.inputs[1] == last) return last;
+      break;
     case Op::Concat:
       if (node.inputs.size() == 1) return first;
       break;

@@ -41,6 +41,24 @@ Strided as_strided(const ir::Graph& graph, ir::ValueId id) {
   return {id, {index.offset, shape, index.coefficients}};
 }
 
+GatherLayouts gather_layouts(const ir::Graph& graph, const ir::Node& gather) {
+  const ir::Layout source = as_strided(graph, gather.inputs[0]).layout;
+  const Sizes picks = ir::row_major_strides(graph[gather.inputs[1]].shape);
+  ir::Layout in_indices{0, gather.shape, {}};
+  ir::Layout in_source{source.offset, gather.shape, {}};
+  for (std::int64_t axis = 0; axis < std::ssize(source.shape); ++axis) {
+    const bool picked = axis == gather.attributes.axis();
+    const Sizes steps = gather.op == ir::Op::GatherAlong ? Sizes{picks[axis]}
+                        : picked                         ? picks
+                                                         : Sizes{0};
+    for (const Size stride : steps) {
+      in_indices.strides.push_back(stride);
+      in_source.strides.push_back(picked ? Size(0) : source.strides[axis]);
+    }
+  }
+  return {in_indices, in_source};
+}
+
 ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node) {
   const Strided a = as_strided(graph, node.inputs[0]), b = as_strided(graph, node.inputs[1]);
   ir::Contraction problem{node.dtype, node.shape, a.layout, b.layout, node.post_ops, {}};
@@ -65,7 +83,9 @@ ir::Work call_of(const ir::Graph& graph, const ir::Node& node) {
     case View:
     case Reduce:
     case Gather:
-    case Assemble: break;
+    case Assemble:
+    case Control:
+    case Result: break;
   }
   internal_error(cat(info(node.op).name, " is computed by a loop"));
 }
@@ -82,7 +102,9 @@ std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
     case ir::OpClass::Elementwise:
     case ir::OpClass::View:
     case ir::OpClass::Reduce:
-    case ir::OpClass::Assemble: break;
+    case ir::OpClass::Assemble:
+    case ir::OpClass::Control:
+    case ir::OpClass::Result: break;
   }
   return {};
 }

@@ -15,6 +15,14 @@ struct Strided {
 // structure, so that every pass gets the same one.
 Strided as_strided(const ir::Graph& graph, ir::ValueId id);
 
+// From a position in a gather's result to that of its index, and to that of its element in the
+// source's buffer if the index were 0.
+struct GatherLayouts {
+  ir::Layout in_indices;
+  ir::Layout in_source;
+};
+GatherLayouts gather_layouts(const ir::Graph& graph, const ir::Node& gather);
+
 // The call that a matmul or a convolution stands for.
 ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node);
 // And that of any op that is a call, and not a loop: also a scan, a sort, a scatter or a

@@ -65,7 +65,7 @@ Graph turn_caches(Graph graph, const Context& context) {
       if (id != ir::kNoValue && is_cache(graph, graph[id])) caches.push_back(id);
     }
   }
-  if (caches.empty() || !context.target.turns_results()) return graph;
+  if (caches.empty() || context.body_states || !context.target.turns_results()) return graph;
   const std::vector<bool> is_factor = find_factors(graph);
   std::ranges::sort(caches);
   return rewrite(std::move(graph), [&](Graph& result, Node node, ValueId id) {

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "ir/control.hpp"
 #include "passes/builder.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
@@ -50,7 +51,8 @@ std::vector<ValueId> find_overwriters(const Graph& graph) {
   for (ValueId id = 0; id < graph.size(); ++id) {
     if (!is_link(graph, graph[id])) continue;
     const ValueId base = ir::strip_reshapes(graph, graph[id].inputs[0]);
-    if (is_link(graph, graph[base])) overwriters[base] = id;
+    if (is_link(graph, graph[base]) || graph[base].boundary == ir::Boundary::State)
+      overwriters[base] = id;
   }
   return overwriters;
 }
@@ -59,7 +61,13 @@ ValueId source_of_part(const Graph& graph, ValueId id) {
   return reads_part(graph[id]) ? as_strided(graph, graph[id].inputs[0]).base : ir::kNoValue;
 }
 
-Graph copy_overwritten_parts(Graph graph, const Context& /*context*/) {
+Graph copy_overwritten_parts(Graph graph, const Context& context) {
+  // The state of a loop is the version that the step before made.
+  const ir::LoopForm form{context.body_states.value_or(0)};
+  for (Node& node : graph.nodes) {
+    if (node.op == Op::Input && form.is_state(ir::parameter_of(node)))
+      node.boundary = ir::Boundary::State;
+  }
   const std::vector<ValueId> overwriters = find_overwriters(graph);
   const auto is_version = [&](ValueId id) {
     return id != ir::kNoValue && overwriters[id] != ir::kNoValue;

@@ -24,6 +24,9 @@ class Accelerator : public Pool {
                      std::shared_ptr<const void> owner) = 0;
   // Waits for all earlier commands.
   virtual void read(void* memory, std::size_t offset, std::span<std::byte> bytes) = 0;
+  // The two ranges must not overlap.
+  virtual void copy(void* from, std::size_t from_offset, void* to, std::size_t to_offset,
+                    std::size_t bytes) = 0;
 
   // Has the device start on the commands so far.
   virtual void submit() = 0;

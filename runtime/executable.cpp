@@ -8,6 +8,7 @@
 #include "ir/print.hpp"
 #include "runtime/attempt.hpp"
 #include "runtime/band.hpp"
+#include "runtime/buffers.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
 #include "runtime/requirement.hpp"
@@ -82,8 +83,8 @@ class Frame {
         return {block.data(), &block, 0, block.is_borrowed() ? nullptr : storage,
                 inputs_[index].is_constant};
       }
-      case Kind::Scalar: return read_only(scalars_[index]);
-      case Kind::Constant: return read_only(plan_.constants[index]);
+      case Kind::Scalar: return number_buffer(scalars_[index]);
+      case Kind::Constant: return number_buffer(plan_.constants[index]);
       case Kind::Result: return within(*results_[index], 0);
       case Kind::Temporary: return within(*arenas_[arena], index);
       case Kind::Private: return {};
@@ -120,13 +121,7 @@ class Frame {
   }
 
   static Buffer within(const Storage& storage, std::size_t offset) {
-    const Block& block = storage.block_as_it_is();
-    std::byte* data = block.data();
-    return {data != nullptr ? data + offset : nullptr, &block, offset};
-  }
-
-  static Buffer read_only(const ir::Bits& bits) {
-    return {reinterpret_cast<std::byte*>(const_cast<ir::Bits*>(&bits))};
+    return buffer_in(storage.block_as_it_is(), offset);
   }
 
   const ir::Plan& plan_;
@@ -153,18 +148,24 @@ std::size_t estimated_bytes(const ir::Graph& graph, std::span<const ir::Step> st
                        [&](const ir::LoopProgram& program) { sum += loop_bytes(program); });
     return sum;
   };
+  const auto control_bytes = [](const ir::Control& control) {
+    const ir::ControlParts& parts = *control.parts;
+    std::size_t sum = parts.program ? std::span(parts.program->instrs).size_bytes() : 0;
+    for (const auto& plan : parts.plans) sum += estimated_bytes(plan->graph, plan->steps) / 2;
+    return sum;
+  };
   std::size_t bytes = graph.nodes.capacity() * (sizeof(ir::Node) + sizeof(ir::Slot));
   std::set<const ir::Work*> counted;
   for (const ir::Step& step : steps) {
     bytes += sizeof(step) + std::span(step.buffers).size_bytes();
     if (!counted.insert(&step.running_work()).second) continue;
     bytes += kKernelBytes;
-    bytes +=
-        3 * ir::match<std::size_t>(
-                step.work, loop_bytes, [](const ir::Contraction&) { return kKernelBytes; },
-                [&](const ir::FusedProduct& work) { return part_bytes(work); },
-                [&](const ir::Attention& work) { return part_bytes(work); },
-                [](const ir::AxisProblem&) { return 0; }, [](const ir::Exchange&) { return 0; });
+    bytes += 3 * ir::match<std::size_t>(
+                     step.work, loop_bytes, [](const ir::Contraction&) { return kKernelBytes; },
+                     [&](const ir::FusedProduct& work) { return part_bytes(work); },
+                     [&](const ir::Attention& work) { return part_bytes(work); },
+                     [](const ir::AxisProblem&) { return 0; },
+                     [](const ir::Exchange&) { return 0; }, control_bytes);
   }
   return bytes;
 }
@@ -264,8 +265,7 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     const ir::Step& step = plan_.steps[i];
     if (frame.has_nothing_to_do(step)) return;
     const Buffers buffers = frame.buffers(step, *kernels_[i]);
-    if (step.is_copy && buffers[0].block == buffers[1].block &&
-        buffers[0].offset == buffers[1].offset) {
+    if (step.is_copy && is_same_place(buffers[0], buffers[1])) {
       if (after_step) after_step(i, buffers, since(Clock::now()));
       return;
     }

@@ -51,6 +51,7 @@ class Executable : public Cached {
   [[nodiscard]] const ir::Plan& plan() const { return plan_; }
   [[nodiscard]] const Kernel& kernel(std::size_t step) const { return *kernels_[step]; }
   [[nodiscard]] const Kernels& kernels() const { return kernels_; }
+  [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
   // After a failure: the inputs that this many steps may have overwritten.
   void mark_donors_as_lost(std::span<const Binding> inputs, std::size_t steps) const;
 

@@ -15,6 +15,7 @@
 
 namespace lazuli::runtime {
 
+class Executable;
 class Storage;
 
 // A number that is bound to a run lies in the host's memory, and in no block, whatever the device.
@@ -27,6 +28,12 @@ struct Buffer {
 };
 
 enum class CodeForm : std::uint8_t { LlvmIr, Assembly, OpenCl };
+
+// One body of a loop or a branch, for reports.
+struct BodyProfile {
+  const Executable* executable = nullptr;
+  std::vector<double> seconds;  // The mean for each step, over the runs that were timed, if any.
+};
 
 // Any number of threads may run one at a time.
 class Kernel {
@@ -50,6 +57,7 @@ class Kernel {
   [[nodiscard]] virtual std::string implementation() const = 0;
   // Generated afresh; empty if the kernel has no such form.
   [[nodiscard]] virtual std::string code(CodeForm /*form*/) const { return ""; }
+  [[nodiscard]] virtual std::vector<BodyProfile> bodies() const { return {}; }
 };
 
 using SharedKernel = std::shared_ptr<const Kernel>;

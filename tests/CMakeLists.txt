@@ -23,6 +23,7 @@ add_executable(lazuli_tests
   examples/chat_test.cpp
   examples/minilm_test.cpp
   frontend/compile_test.cpp
+  frontend/computed_index_test.cpp
   frontend/errors_test.cpp
   frontend/float_mode_test.cpp
   frontend/graph_test.cpp
@@ -41,10 +42,13 @@ add_executable(lazuli_tests
   random_sizes_test.cpp
   runtime/disk_cache_test.cpp
   support/coverage.cpp
+  support/program_control.cpp
   support/program_generator.cpp
   support/program_patterns.cpp
   support/random_program.cpp
   transforms/checks.cpp
+  transforms/control_rules_test.cpp
+  transforms/control_test.cpp
   transforms/edge_values_test.cpp
   transforms/gamma_test.cpp
   transforms/graph_test.cpp
@@ -88,7 +92,7 @@ if(LAZULI_WITH_OPENCL)
   # docs/testing.md says which suites run with a CPU's kernels, and which with a GPU's.
   opencl_filter(generators opencl Convolutions Elementwise Gelu GeneratedMatmul Loops Tilings)
   opencl_filter(broad opencl_gpu EveryType RandomGraphs)
-  opencl_filter(transforms opencl_gpu EdgeValues GammaDerivatives Gradients GraphRules RandomGradients Transforms)
+  opencl_filter(transforms opencl_gpu ControlRules EdgeValues GammaDerivatives Gradients GraphRules RandomGradients Transforms)
   add_opencl_tests(Backend "OpenCl*")
   add_opencl_tests(Generators ${generators})
   add_opencl_tests(TypesAndRandomGraphs ${broad})
@@ -108,6 +112,7 @@ endif()
 if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   target_sources(lazuli_tests PRIVATE
     backends/attention_test.cpp
+    backends/loop_plans_test.cpp
     backends/llvm_math_test.cpp
     backends/loop_forms_test.cpp
     backends/onednn_test.cpp

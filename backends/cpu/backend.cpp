@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/cpu/kernels.hpp"
+#include "runtime/control_kernel.hpp"
 #include "runtime/exchange_kernel.hpp"
 #include "runtime/parallel.hpp"
 
@@ -28,7 +29,8 @@ const ir::Contraction* contraction_in(const ir::Work& work) {
       work, [](const ir::LoopProgram&) { return nullptr; },
       [](const ir::Contraction& product) { return &product; },
       [](const ir::FusedProduct&) { return nullptr; }, [](const ir::Attention&) { return nullptr; },
-      [](const ir::AxisProblem&) { return nullptr; }, [](const ir::Exchange&) { return nullptr; });
+      [](const ir::AxisProblem&) { return nullptr; }, [](const ir::Exchange&) { return nullptr; },
+      [](const ir::Control&) { return nullptr; });
 }
 
 bool can_generate(const ir::FusedProduct& product) {
@@ -57,7 +59,8 @@ class Backend final : public runtime::Backend {
         [](const ir::FusedProduct&) { return std::nullopt; },
         [](const ir::Attention&) { return std::nullopt; },
         [&](const ir::AxisProblem&) { return choose_on(1, work); },
-        [](const ir::Exchange&) { return std::nullopt; });
+        [](const ir::Exchange&) { return std::nullopt; },
+        [](const ir::Control&) { return std::nullopt; });
   }
 
   void revise_choices(std::span<ir::Step> steps) const override {
@@ -69,9 +72,10 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] std::vector<ir::Method> methods() const override {
-    std::vector<ir::Method> all{quantized_, loop_,       stepwise_,
-                                product_,   grouped_,    winograd_,
-                                attention_, kAxisMethod, runtime::kExchangeMethod};
+    std::vector<ir::Method> all{quantized_,    loop_,           stepwise_,
+                                product_,      grouped_,        winograd_,
+                                attention_,    kAxisMethod,     runtime::kExchangeMethod,
+                                in_registers_, ir::kStepsMethod};
     if (library_ != nullptr) all.insert(all.end(), {whole_, with_epilogue_});
     return all;
   }
@@ -81,6 +85,8 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] bool sorts_values() const override { return true; }
+
+  [[nodiscard]] bool runs_scalar_programs() const override { return true; }
 
   [[nodiscard]] bool turns_results() const override { return true; }
 
@@ -129,7 +135,10 @@ class Backend final : public runtime::Backend {
           return cost ? Choice({attention_, *cost, kFused}) : std::nullopt;
         },
         [&](const ir::AxisProblem&) { return only(kAxisMethod); },
-        [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); });
+        [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); },
+        [&](const ir::Control& control) {
+          return only(control.parts->program ? in_registers_ : ir::kStepsMethod);
+        });
   }
 
   [[nodiscard]] Choice choose_backend(const ir::Contraction& product, int team) const {
@@ -209,7 +218,7 @@ class Backend final : public runtime::Backend {
         },
         [](const ir::Contraction&) { return false; }, [](const ir::FusedProduct&) { return false; },
         [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
-        [](const ir::Exchange&) { return false; });
+        [](const ir::Exchange&) { return false; }, [](const ir::Control&) { return false; });
   }
 
   [[nodiscard]] KernelPtr generate(ir::FusedProduct product, const ir::Method& method,
@@ -272,7 +281,11 @@ class Backend final : public runtime::Backend {
           return make_attention_kernel(attention, generator_, team);
         },
         [&](const ir::AxisProblem& problem) { return make_axis_kernel(problem, team); },
-        [](const ir::Exchange& exchange) { return runtime::make_exchange_kernel(exchange); });
+        [](const ir::Exchange& exchange) { return runtime::make_exchange_kernel(exchange); },
+        [&](const ir::Control& control) {
+          return method == in_registers_ ? make_register_kernel(control, generator_, team)
+                                         : runtime::make_control_kernel(control, *this, nullptr);
+        });
   }
 
   const CodeGenerator& generator_;
@@ -280,6 +293,7 @@ class Backend final : public runtime::Backend {
   Preference preference_;
   const ir::Method loop_{generator_.name(), "loop"};
   const ir::Method stepwise_{generator_.name(), "stepwise loop"};
+  const ir::Method in_registers_{generator_.name(), "loop in registers"};
   const ir::Method product_{generator_.name(), "product"};
   const ir::Method quantized_{generator_.name(), "quantised product"};
   const ir::Method grouped_{generator_.name(), "grouped convolution"};

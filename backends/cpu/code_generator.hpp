@@ -9,6 +9,7 @@
 
 #include "backends/cpu/block.hpp"
 #include "backends/cpu/quantized_block.hpp"
+#include "backends/cpu/routine.hpp"
 #include "backends/cpu/stage.hpp"
 #include "runtime/cached.hpp"
 #include "runtime/kernel.hpp"
@@ -50,6 +51,9 @@ class CodeGenerator {
   // One QuantizedFunction.
   [[nodiscard]] virtual std::shared_ptr<const Code> compile_quantized_block(
       const QuantizedBlock& block) const = 0;
+  // One RoutineFunction.
+  [[nodiscard]] virtual std::shared_ptr<const Code> compile_routine(
+      const Routine& routine) const = 0;
 
   // The same functions as text; empty if they have no such form.
   [[nodiscard]] virtual std::string print_stages(std::span<const Stage> stages,
@@ -58,6 +62,8 @@ class CodeGenerator {
                                                  runtime::CodeForm form) const = 0;
   [[nodiscard]] virtual std::string print_quantized_block(const QuantizedBlock& block,
                                                           runtime::CodeForm form) const = 0;
+  [[nodiscard]] virtual std::string print_routine(const Routine& routine,
+                                                  runtime::CodeForm form) const = 0;
 };
 
 }  // namespace lazuli::cpu

@@ -67,6 +67,9 @@ KernelPtr make_attention_kernel(ir::Attention work, const CodeGenerator& generat
 KernelPtr add_epilogue(const ir::Contraction& whole, const ir::Contraction& head, KernelPtr product,
                        const CodeGenerator& generator, int threads);
 
+// For a loop that has a ScalarProgram.
+KernelPtr make_register_kernel(ir::Control loop, const CodeGenerator& generator, int threads);
+
 // Scans, sorts and scatters have nothing to fuse, so they need no generated code.
 KernelPtr make_axis_kernel(const ir::AxisProblem& problem, int threads);
 

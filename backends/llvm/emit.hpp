@@ -6,6 +6,7 @@
 
 #include "backends/cpu/block.hpp"
 #include "backends/cpu/quantized_block.hpp"
+#include "backends/cpu/routine.hpp"
 #include "backends/cpu/stage.hpp"
 
 namespace llvm {
@@ -34,6 +35,9 @@ struct Host {
 // A StageFunction.
 void emit_stage(llvm::Module& module, const Host& host, const std::string& name,
                 const Stage& stage);
+// A RoutineFunction.
+void emit_routine(llvm::Module& module, const Host& host, const std::string& name,
+                  const cpu::Routine& routine);
 // A BlockFunction.
 void emit_block(llvm::Module& module, const Host& host, const std::string& name,
                 const cpu::BlockSet& set, cpu::BlockSize size);

@@ -279,6 +279,17 @@ Functions functions_of(const cpu::QuantizedBlock& block) {
           }};
 }
 
+Functions functions_of(const cpu::Routine& routine) {
+  std::vector<ir::Op> ops{ir::Op::Scan};
+  for (const ir::ScalarInstr& instr : routine.instrs) {
+    if (instr.op != ir::Op::Copy && instr.op != ir::Op::Input) ops.push_back(instr.op);
+  }
+  return {{ir::name_after_ops(ops)},
+          [&routine](llvm::Module& module, const Host& host, const std::string& name, std::size_t) {
+            emit_routine(module, host, name, routine);
+          }};
+}
+
 class Generator final : public cpu::CodeGenerator {
  public:
   [[nodiscard]] std::string_view name() const override { return "llvm"; }
@@ -300,12 +311,24 @@ class Generator final : public cpu::CodeGenerator {
     return session().find_or_compile(key, [&] { return functions_of(set); });
   }
 
-  // No other key starts with a negative number.
+  // Only this key and the next start with a negative number.
   [[nodiscard]] std::shared_ptr<const Code> compile_quantized_block(
       const cpu::QuantizedBlock& block) const override {
     runtime::Key key{-1};
     ir::append_key(key, block);
     return session().find_or_compile(key, [&] { return functions_of(block); });
+  }
+
+  [[nodiscard]] std::shared_ptr<const Code> compile_routine(
+      const cpu::Routine& routine) const override {
+    runtime::Key key{-2};
+    ir::append_key(key, routine);
+    return session().find_or_compile(key, [&] { return functions_of(routine); });
+  }
+
+  [[nodiscard]] std::string print_routine(const cpu::Routine& routine,
+                                          runtime::CodeForm form) const override {
+    return session().print(functions_of(routine), form);
   }
 
   [[nodiscard]] std::string print_quantized_block(const cpu::QuantizedBlock& block,

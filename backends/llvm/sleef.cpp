@@ -29,11 +29,15 @@ Pack call_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) 
   const auto call = [&](Value* x, Value* y) {
     Pack pieces;  // Doubles take two calls in a kernel whose lanes were counted for floats.
     for (int first = 0; first < builder.lanes(); first += lanes) {
-      const auto mask = llvm::createSequentialMask(first, lanes, 0);
+      llvm::SmallVector<int, kMaxLanes> mask;  // Too few lanes are repeated.
+      for (int lane = 0; lane < lanes; ++lane) mask.push_back((first + lane) % builder.lanes());
       Pack arguments{builder.CreateShuffleVector(x, mask)};
       if (parameters.size() == 2) arguments.push_back(builder.CreateShuffleVector(y, mask));
       pieces.push_back(builder.CreateCall(callee, arguments));
     }
+    if (builder.lanes() < lanes)
+      return builder.CreateShuffleVector(pieces[0],
+                                         llvm::createSequentialMask(0, builder.lanes(), 0));
     return pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(builder, pieces);
   };
   return map(call, a, b);

@@ -25,6 +25,8 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
   [[nodiscard]] const Host& host() const { return host_; }
   [[nodiscard]] int lanes() const { return lanes_; }
+  // For the ops that are written from now on.
+  void set_lanes(int lanes) { lanes_ = lanes; }
   [[nodiscard]] llvm::Value* parameter(unsigned number) const { return function_->getArg(number); }
   llvm::BasicBlock* new_block(const char* name);
 

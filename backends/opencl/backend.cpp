@@ -40,11 +40,12 @@ class Backend final : public runtime::Backend {
         [](const ir::FusedProduct&) { return std::nullopt; },
         [](const ir::Attention&) { return std::nullopt; },
         [&](const ir::AxisProblem&) { return only(kAxis); },
-        [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); });
+        [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); },
+        [&](const ir::Control&) { return only(ir::kStepsMethod); });
   }
 
   [[nodiscard]] std::vector<ir::Method> methods() const override {
-    return {kLoop, kContraction, kAxis, runtime::kExchangeMethod};
+    return {kLoop, kContraction, kAxis, runtime::kExchangeMethod, ir::kStepsMethod};
   }
 
   [[nodiscard]] std::size_t largest_buffer() const override {
@@ -53,7 +54,7 @@ class Backend final : public runtime::Backend {
 
   [[nodiscard]] runtime::Kernels compile(const ir::Plan& plan,
                                          std::span<const std::size_t> steps) const override {
-    return ocl::compile(plan, steps, device_);
+    return ocl::compile(plan, steps, device_, *this);
   }
 
  private:

@@ -120,6 +120,11 @@ void Context::read(void* memory, std::size_t offset, std::span<std::byte> bytes)
   collect();
 }
 
+void Context::copy(void* from, std::size_t from_offset, void* to, std::size_t to_offset,
+                   std::size_t bytes) {
+  queue_.copy(static_cast<cl_mem>(from), from_offset, static_cast<cl_mem>(to), to_offset, bytes);
+}
+
 void Context::submit() {
   Event previous;
   if (++submissions_ % kPlansAhead == 0) {

@@ -39,6 +39,8 @@ class Context final : public runtime::Accelerator {
   void write(void* memory, std::size_t offset, std::span<const std::byte> bytes,
              std::shared_ptr<const void> owner) override;
   void read(void* memory, std::size_t offset, std::span<std::byte> bytes) override;
+  void copy(void* from, std::size_t from_offset, void* to, std::size_t to_offset,
+            std::size_t bytes) override;
   void submit() override;
   void finish() override;
 

@@ -8,6 +8,7 @@
 #include "backends/opencl/program.hpp"
 #include "backends/opencl/vectors.hpp"
 #include "runtime/cached.hpp"
+#include "runtime/control_kernel.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/exchange_kernel.hpp"
 
@@ -152,7 +153,10 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
       [&](const ir::AxisProblem& problem) {
         return write_axis_ops(problem, std::move(operands), traits);
       },
-      [](const ir::Exchange&) -> KernelCode { internal_error("an exchange has no OpenCL code"); });
+      [](const ir::Exchange&) -> KernelCode { internal_error("an exchange has no OpenCL code"); },
+      [](const ir::Control&) -> KernelCode {
+        internal_error("the host drives loops and branches");
+      });
 }
 
 runtime::Key key_of(const std::string& source) {
@@ -205,7 +209,8 @@ std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
 
 }  // namespace
 
-runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> wanted, int device) {
+runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> wanted, int device,
+                         const runtime::Backend& backend) {
   Context& opened = context(device);
   runtime::Kernels kernels(wanted.size());
   std::vector<KernelCode> codes;
@@ -216,9 +221,12 @@ runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> want
       codes.push_back(generate(plan, plan.steps[wanted[i]], opened.traits()));
     };
     // `generate` lists the other kinds.
-    ir::match<void>(plan.steps[wanted[i]].work, add_code, [&](const ir::Exchange& exchange) {
-      kernels[i] = runtime::make_exchange_kernel(exchange);
-    });
+    ir::match<void>(
+        plan.steps[wanted[i]].work, add_code,
+        [&](const ir::Exchange& exchange) { kernels[i] = runtime::make_exchange_kernel(exchange); },
+        [&](const ir::Control& control) {
+          kernels[i] = runtime::make_control_kernel(control, backend, &opened);
+        });
   }
   auto compiled = compile_all(opened, codes);
 

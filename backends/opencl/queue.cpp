@@ -73,6 +73,13 @@ Event Queue::read(cl_mem memory, std::size_t offset, std::span<std::byte> bytes,
   });
 }
 
+void Queue::copy(cl_mem from, std::size_t from_offset, cl_mem to, std::size_t to_offset,
+                 std::size_t bytes) const {
+  enqueue("clEnqueueCopyBuffer", {}, false, [&](auto... order) {
+    return clEnqueueCopyBuffer(handle(), from, to, from_offset, to_offset, bytes, order...);
+  });
+}
+
 int Queue::clear_word(cl_mem memory) const {
   require_driver();
   const cl_int zero = 0;

@@ -34,6 +34,8 @@ class Queue {
               Events after = {}) const;
   Event read(_cl_mem* memory, std::size_t offset, std::span<std::byte> bytes,
              Events after = {}) const;
+  void copy(_cl_mem* from, std::size_t from_offset, _cl_mem* to, std::size_t to_offset,
+            std::size_t bytes) const;
   // Zeroes the first word, and returns the status.
   int clear_word(_cl_mem* memory) const;
   // A command that does nothing, and so only orders others.

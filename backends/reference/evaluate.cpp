@@ -3,6 +3,7 @@
 #include <numeric>
 #include <vector>
 
+#include "backends/reference/control.hpp"
 #include "backends/reference/reference.hpp"
 #include "backends/reference/scalar_ops.hpp"
 #include "runtime/communicator.hpp"
@@ -57,6 +58,8 @@ class Evaluator {
   void run() const {
     if (is_collective(node_.op))
       return runtime::communicator().run(ir::exchange_of(graph_, node_, 0), operands_[0], result_);
+    if (is_control(node_.op) || node_.op == Op::Result)
+      return evaluate_control(graph_, node_, operands_, result_);
     if (node_.size() == 0) return;
     if (class_of(node_.op) == ir::OpClass::Reduce) {
       reduce();

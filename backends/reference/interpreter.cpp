@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "backends/reference/reference.hpp"
+#include "ir/control.hpp"
 
 namespace lazuli::reference {
 namespace {
@@ -18,23 +19,7 @@ class Interpreter final : public runtime::Kernel {
            const runtime::Block& /*scratch*/) const override {
     std::vector<std::byte*> data(graph_.nodes.size());
     for (std::size_t i = 0; i < buffers.size(); ++i) data[buffers_[i]] = buffers[i].data;
-    std::vector<std::unique_ptr<runtime::Storage>> temporaries(graph_.nodes.size());
-    std::vector<int> uses_left = ir::count_uses(graph_);
-
-    for (ValueId id = 0; id < graph_.size(); ++id) {
-      const ir::Node& node = graph_[id];
-      if (is_leaf(node.op)) continue;
-      if (data[id] == nullptr) {
-        temporaries[id] = std::make_unique<runtime::Storage>(node.bytes());
-        data[id] = temporaries[id]->data();
-      }
-      std::vector<const std::byte*> operands;
-      for (const ValueId input : node.inputs) operands.push_back(data[input]);
-      evaluate(graph_, node, operands, data[id]);
-      for (const ValueId input : node.inputs) {
-        if (--uses_left[input] == 0) temporaries[input].reset();
-      }
-    }
+    interpret(graph_, std::move(data));
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return 0; }
@@ -45,11 +30,40 @@ class Interpreter final : public runtime::Kernel {
   std::vector<ValueId> buffers_;
 };
 
+// A cached plan must not keep what a user's rule has captured.
+ir::Graph without_rules(ir::Graph graph) {
+  for (ir::Node& node : graph.nodes) {
+    if (is_control(node.op) && node.attributes.bodies()->has_rules)
+      ir::change_bodies(node, without_rules);
+  }
+  return graph;
+}
+
 }  // namespace
+
+void interpret(const ir::Graph& graph, std::vector<std::byte*> data) {
+  std::vector<std::unique_ptr<runtime::Storage>> temporaries(graph.nodes.size());
+  std::vector<int> uses_left = ir::count_uses(graph);
+
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    if (is_leaf(node.op)) continue;
+    if (data[id] == nullptr) {
+      temporaries[id] = std::make_unique<runtime::Storage>(bytes_for(node));
+      data[id] = temporaries[id]->data();
+    }
+    std::vector<const std::byte*> operands;
+    for (const ValueId input : node.inputs) operands.push_back(data[input]);
+    evaluate(graph, node, operands, data[id]);
+    for (const ValueId input : node.inputs) {
+      if (--uses_left[input] == 0) temporaries[input].reset();
+    }
+  }
+}
 
 std::shared_ptr<const runtime::Executable> make_executable(ir::Graph graph) {
   ir::Plan plan;
-  plan.graph = std::move(graph);
+  plan.graph = without_rules(std::move(graph));
   for (ir::Node& node : plan.graph.nodes) node.kernel = ir::kNotStored;
   plan.slots.resize(plan.graph.nodes.size());
   ir::Step step;

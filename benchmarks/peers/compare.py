@@ -19,6 +19,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import chat
+import loops
 import many_shapes
 import products
 import quantized
@@ -26,6 +27,7 @@ import scaling
 import sizes
 import startup
 from engines import ENGINES, MODEL_ENGINES, THREADS
+from loop_programs import LOOPS
 from models import MODELS
 from programs import PROGRAM_PEERS, PROGRAMS
 from report import chart, milliseconds, print_head, print_row
@@ -44,6 +46,7 @@ PARTS = {
     "chat": chat.speed,
     "perplexity": chat.perplexity,
     **quantized.PARTS,
+    **loops.PARTS,
 }
 GROUPS = {
     "kernels": list(WORKLOADS),
@@ -132,7 +135,7 @@ def parse_arguments() -> Options:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parts = [*GROUPS, "shapes", *PARTS]
-    names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS, *LOSSES]
+    names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS, *LOSSES, *LOOPS]
     parser.add_argument("--lazuli", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--chat", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=list(ENGINES))
@@ -150,6 +153,8 @@ def parse_arguments() -> Options:
 
 def main() -> None:
     args = parse_arguments()
+    if any(name in args.only for name in LOOPS):
+        args.only.append("loops")
     # XLA sizes its thread pool from the affinity mask, which the workers inherit.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     os.environ.update(AVX2 if args.avx2 else {})

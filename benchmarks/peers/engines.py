@@ -205,7 +205,8 @@ def openvino_call(model: str | bytes, inputs: Arrays, any_shape: bool = False) -
 
     core = ov.Core()
     graph = core.read_model(model)
-    graph.reshape({name: [1, -1] if any_shape else list(x.shape) for name, x in inputs.items()})
+    shapes = {name: list(x.shape) for name, x in inputs.items()}
+    graph.reshape({n: [s[0], -1, *s[2:]] for n, s in shapes.items()} if any_shape else shapes)
     options = {
         "INFERENCE_NUM_THREADS": THREADS,
         "INFERENCE_PRECISION_HINT": "f32",

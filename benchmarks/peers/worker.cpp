@@ -39,6 +39,25 @@ double median_microseconds(const std::function<Arrays()>& call, double seconds) 
   return times[times.size() / 2];
 }
 
+std::shared_ptr<DLManagedTensorVersioned> lend(const lz::NDArray& x) {
+  return {lz::to_dlpack(x), [](DLManagedTensorVersioned* tensor) { tensor->deleter(tensor); }};
+}
+
+// The first positions of each sequence of a batch, copied on the host as the peers' are.
+lz::NDArray first_of(const lz::NDArray& batch, std::int64_t length) {
+  const std::shared_ptr<DLManagedTensorVersioned> loan = lend(batch);
+  lz::Shape shape = batch.shape();
+  const std::size_t position = batch.size() / shape[0] / shape[1] * lz::itemsize(batch.dtype());
+  std::vector<std::byte> bytes;
+  for (std::int64_t i = 0; i < shape[0]; ++i) {
+    const auto* first =
+        static_cast<const std::byte*>(loan->dl_tensor.data) + i * shape[1] * position;
+    bytes.insert(bytes.end(), first, first + length * position);
+  }
+  shape[1] = length;
+  return lz::from_bytes(bytes, shape, batch.dtype());
+}
+
 class Worker {
  public:
   explicit Worker(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -51,6 +70,11 @@ class Worker {
     if (command == "step") return step(argument == "keep");
     if (command == "save") return save_result();
     if (command == "serve") return workloads::serve(folder_);
+    if (command == "steps") {
+      const std::size_t colon = argument.find(':');
+      return 1e6 * workloads::compile_seconds(argument.substr(0, colon),
+                                              std::stoi(argument.substr(colon + 1)));
+    }
     if (command == "product") return load_product(argument);
     if (command == "train") return load_loss(workloads::named(argument, losses_));
     if (command != "ask") return load_workload(workloads::named(argument), command == "record");
@@ -68,11 +92,9 @@ class Worker {
   }
 
   double call_on_first(std::int64_t length) {
-    while (whole_.size() < inputs_.size())
-      whole_.push_back(inputs_[whole_.size()].to_vector<std::int64_t>());
+    while (whole_.size() < inputs_.size()) whole_.push_back(inputs_[whole_.size()]);
     const Clock::time_point start = Clock::now();
-    for (std::size_t i = 0; i < whole_.size(); ++i)
-      inputs_[i] = lz::array(std::span(whole_[i]).first(length), {1, length});
+    for (std::size_t i = 0; i < whole_.size(); ++i) inputs_[i] = first_of(whole_[i], length);
     result_ = call_()[0];
     return microseconds_since(start);
   }
@@ -122,8 +144,7 @@ class Worker {
     inputs_.clear();
     for (int i = 0; i < (form == "causal" ? 3 : 2); ++i) {
       const lz::NDArray x = lz::load_npy(folder_ / ("operand_" + std::to_string(i) + ".npy"));
-      const std::shared_ptr<DLManagedTensorVersioned> loan(
-          lz::to_dlpack(x), [](DLManagedTensorVersioned* tensor) { tensor->deleter(tensor); });
+      const std::shared_ptr<DLManagedTensorVersioned> loan = lend(x);
       const std::span bytes(static_cast<const std::byte*>(loan->dl_tensor.data),
                             x.size() * lz::itemsize(x.dtype()));
       inputs_.push_back(lz::borrow_bytes(bytes, x.shape(), x.dtype(), loan));
@@ -170,7 +191,7 @@ class Worker {
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;
-  std::vector<std::vector<std::int64_t>> whole_;  // The inputs, before they are cut.
+  Arrays whole_;  // The inputs, before they are cut.
   lz::NDArray result_;
   std::unique_ptr<Generator> generator_;
   std::function<Arrays()> call_;

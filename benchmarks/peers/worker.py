@@ -12,18 +12,29 @@ from typing import Any
 import numpy as np
 from decoder import Generator
 from engines import ENGINES, MODEL_ENGINES, Call, openvino_call, ort_model, ort_session
+from loop_programs import LOOPS, jax_call, numpy_call
 from products import peer_call
 from programs import PROGRAMS
 from serving import serve
 from training import LOSSES, TRAINERS
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Arrays, Workload
 
 LIBRARIES = {"ORT": "onnxruntime", "OpenVINO": "openvino"}
 
 
+def load_loop(engine: str, work: Workload, inputs: Arrays) -> Call:
+    if engine != "Numba":
+        return (jax_call if engine == "JAX" else numpy_call)(work, inputs)
+    from loop_numba import numba_call
+
+    return numba_call(work, inputs)
+
+
 def load_workload(engine: str, name: str, folder: Path) -> Call:
-    work = (WORKLOADS | PROGRAMS | LOSSES)[name]
+    work = (WORKLOADS | PROGRAMS | LOSSES | LOOPS)[name]
     inputs = {name: np.load(folder / f"{name}.npy") for name in work.inputs}
+    if name in LOOPS:
+        return load_loop(engine, work, inputs)
     weights = {name: np.load(folder / f"{name}.npy") for name in work.weights}
     return (TRAINERS if name in LOSSES else ENGINES)[engine](work, inputs, weights)
 
@@ -72,7 +83,7 @@ class Changing:
         self.call()
 
     def cut(self, length: str) -> None:
-        self.inputs |= {name: x[:, : int(length)] for name, x in self.whole.items()}
+        self.inputs |= {name: np.ascontiguousarray(x[:, : int(length)]) for name, x in self.whole.items()}
         self.result = self.call()[0]
 
     def decoder(self, _name: str) -> None:

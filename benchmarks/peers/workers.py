@@ -24,6 +24,7 @@ For work whose size changes, these answer with the microseconds of one call:
 lazuli's also knows:
 
     record NAME     as load, but each call records the ops and evaluates them
+    steps FORM:N    runs a loop of that many steps, and answers with its compile time
     ask FIGURE      compiled (kernels so far), plans (so far),
                     peak (bytes), onednn (microseconds of its set-up so
                     far), or floor (the least that the machine's limits allow the last workload)
@@ -96,8 +97,9 @@ class Worker:
 
 def start(engine: str, args: Options, stack: ExitStack, **settings: str) -> Worker:
     variables = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    for name in ("LAZULI_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        variables[name] = str(THREADS)
+    variables["LAZULI_THREADS"] = str(THREADS)
+    for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
+        variables[f"{library}_NUM_THREADS"] = str(THREADS)
     # Every engine caches its code there, so that each run starts cold.
     variables["TMPDIR"] = variables["LAZULI_CACHE_DIR"] = str(args.folder)
     script = [sys.executable, str(Path(__file__).with_name("worker.py")), engine]

@@ -2,6 +2,7 @@
 
 #include "backends/registry.hpp"
 #include "ir/verify_plan.hpp"
+#include "passes/plan/lower.hpp"
 #include "passes/plan/make_plan.hpp"
 
 namespace lazuli::frontend {
@@ -11,6 +12,10 @@ Assembler::Assembler(Device device, const PlanSettings& settings)
           backends::backend_of(device, settings.threads, *settings.thresholds, settings.products)),
       place_(backends::place_of(device)),
       settings_(settings) {}
+
+std::vector<ir::Step> Assembler::lower(const ir::Graph& fused) const {
+  return passes::lower(fused, *backend_, passes::fuses_loops(settings_.disabled));
+}
 
 ir::Plan Assembler::plan(ir::Graph graph, std::vector<ir::Step> steps) const {
   return passes::make_plan(std::move(graph), std::move(steps), *backend_,

@@ -21,6 +21,7 @@ class Assembler {
   Assembler(Device device, const PlanSettings& settings);
 
   [[nodiscard]] const ir::Target& target() const { return *backend_; }
+  [[nodiscard]] std::vector<ir::Step> lower(const ir::Graph& fused) const;
   [[nodiscard]] ir::Plan plan(ir::Graph graph, std::vector<ir::Step> steps) const;
   [[nodiscard]] std::shared_ptr<const runtime::Executable> executable(
       ir::Plan plan, const Kernels& known = {}) const;

@@ -4,7 +4,7 @@
 
 #include "backends/reference/reference.hpp"
 #include "frontend/driver/assembler.hpp"
-#include "passes/plan/lower.hpp"
+#include "ir/control.hpp"
 #include "passes/plan/make_plan.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
@@ -19,6 +19,10 @@ constinit std::atomic<ObserverMaker> observer_maker = nullptr;
 // Names the user's first op on a type that the device lacks.
 void check_types(const ir::Graph& graph, Device device) {
   if (backends::widest_float(device) == DType::Float64) return;
+  for (const ir::Node& control : graph.nodes) {
+    if (!is_control(control.op)) continue;
+    for (const ir::Graph& body : ir::bodies_of(control)) check_types(body, device);
+  }
   const auto node = std::ranges::find(graph.nodes, DType::Float64, &ir::Node::dtype);
   if (node == graph.nodes.end()) return;
   Site{"eval", node->where}.fail(
@@ -31,7 +35,7 @@ std::shared_ptr<const Executable> compile_fused(ir::Graph graph, Device device,
   const Assembler assembler(device, settings);
   return assembler.executable([&] {
     const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
-    std::vector<ir::Step> steps = passes::lower(graph, *settings.thresholds);
+    std::vector<ir::Step> steps = assembler.lower(graph);
     ir::Plan plan = assembler.plan(std::move(graph), std::move(steps));
     verify(plan);
     return plan;

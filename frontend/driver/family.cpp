@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "ir/control.hpp"
 #include "ir/each_size.hpp"
 
 namespace lazuli::frontend {
@@ -59,6 +60,7 @@ Member::Member(const ir::Graph& graph) {
     structure.insert(structure.end(), words.end() - kept, words.end());
     structure.insert(structure.end(), node.inputs.begin(), node.inputs.end());
     for (const ir::PostOp& post_op : node.post_ops) ir::append_key(structure, post_op);
+    if (is_control(node.op)) ir::append_key(structure, node.attributes.bodies()->key);
     // An error in a run names one of these lines.
     if (takes_indices(node.op) || is_collective(node.op) ||
         (!graph.outputs.empty() && id == graph.outputs[0])) {

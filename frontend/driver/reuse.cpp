@@ -2,7 +2,6 @@
 
 #include "ir/each_size.hpp"
 #include "ir/verify.hpp"
-#include "passes/plan/lower.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
 #include "runtime/immortal.hpp"
@@ -75,7 +74,7 @@ class Request {
     };
     ir::Graph fused = optimise(family->with_sizes(std::move(graph)), device_, settings_, tell);
     const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
-    std::vector<ir::Step> steps = passes::lower(fused, *settings_.thresholds);
+    std::vector<ir::Step> steps = assembler_.lower(fused);
     ir::SizeProgram program = recorder->finish();
     recorder.reset();
 

@@ -88,7 +88,8 @@ std::shared_ptr<GraphState> state_of(const Capture& capture, std::size_t output_
 void keep_rules(GraphState& state, const std::vector<NodePtr>& inputs,
                 const std::vector<NodePtr>& roots) {
   const std::vector<NodePtr> steps = recorded_since(0, roots);
-  if (std::ranges::none_of(steps, [](const NodePtr& step) { return step->marker != nullptr; }))
+  if (std::ranges::none_of(
+          steps, [](const NodePtr& step) { return step->marker || has_rules(step->attributes); }))
     return;
   const std::size_t output_count = state.module.graph.outputs.size();
   const std::set<NodePtr> given(inputs.begin(), inputs.end());

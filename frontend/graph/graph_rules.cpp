@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 #include <string_view>
-#include <unordered_map>
 
 #include "frontend/transforms/tape.hpp"
+#include "ir/control.hpp"
 
 namespace lazuli::frontend {
 namespace {
@@ -23,7 +23,8 @@ std::vector<Reach> reach_of(const ir::Graph& graph, const Losses& losses, ValueI
   std::vector<Reach> reach(graph.nodes.size());
   const auto pass_on = [&](const ir::Operands& operands, Reach how) {
     for (const ValueId id : operands) {
-      if (is_floating(graph[id].dtype)) reach[id] = std::max(reach[id], how);
+      if (is_floating(graph[id].dtype) || is_control(graph[id].op))
+        reach[id] = std::max(reach[id], how);
     }
   };
   pass_on({output}, Reach::Plain);
@@ -69,31 +70,6 @@ std::shared_ptr<const CustomRule> refusing_rule(std::size_t output, std::size_t 
 
 }  // namespace
 
-Markers markers_in(const Capture& capture) {
-  std::unordered_map<const Node*, ValueId> ids;
-  for (const Capture::Entry& entry : capture.entries())
-    ids.emplace(entry.node, static_cast<ValueId>(ids.size()));
-  Markers markers;
-  for (const Capture::Entry& entry : capture.entries()) {
-    const Marker* marker = entry.node->marker.get();
-    if (marker == nullptr) continue;
-    GraphMarker& kept = markers[ids.at(entry.node)] = {marker->rule, {}, marker->result};
-    for (const NodePtr& value : marker->values) kept.values.push_back(ids.at(value.get()));
-  }
-  return markers;
-}
-
-NodePtr MarkerReplay::record_next(const ir::Node& node, std::span<const NodePtr> recorded) {
-  const auto found = markers_.find(static_cast<ValueId>(recorded.size()));
-  if (found == markers_.end()) return nullptr;
-  const GraphMarker& marker = found->second;
-  std::shared_ptr<const CustomRule>& rule = copies_[marker.rule.get()];
-  if (marker.rule && !rule) rule = std::make_shared<CustomRule>(*marker.rule);
-  NodeList values;
-  for (const ValueId id : marker.values) values.push_back(recorded[id]);
-  return record_marker(recorded[node.inputs[0]], {rule, std::move(values), marker.result});
-}
-
 void note_lost_markers(const ir::Module& whole, const Markers& markers, ir::Module& module) {
   Losses losses;
   for (const auto& [id, marker] : markers) {
@@ -101,15 +77,22 @@ void note_lost_markers(const ir::Module& whole, const Markers& markers, ir::Modu
     losses[id] = marker.rule ? ir::Operands(values, values + marker.rule->argument_count)
                              : whole.graph[id].inputs;
   }
+  for (ValueId id = 0; id < whole.graph.size(); ++id) {
+    if (has_rules(whole.graph[id].attributes)) losses[id] = whole.graph[id].inputs;
+  }
   note_losses(whole, losses, module);
 }
 
-// The pass that removes one removes them all.
+// The pass that removes one removes them all. Those in bodies count as lost after any pass.
 void note_lost_stops(const ir::Module& before, ir::Module& module) {
-  if (std::ranges::count(module.graph.nodes, Op::StopGradient, &ir::Node::op) > 0) return;
+  const auto stops = [](const ir::Node& node) { return node.op == Op::StopGradient; };
+  const bool has_kept = std::ranges::any_of(module.graph.nodes, stops);
   Losses losses;
   for (ValueId id = 0; id < before.graph.size(); ++id) {
-    if (before.graph[id].op == Op::StopGradient) losses[id] = before.graph[id].inputs;
+    const ir::Node& node = before.graph[id];
+    if ((stops(node) && !has_kept) ||
+        (is_control(node.op) && node.attributes.bodies()->stops_gradient))
+      losses[id] = node.inputs;
   }
   note_losses(before, losses, module);
 }
@@ -121,9 +104,14 @@ void note_all_lost(ir::Module& module) {
   }
 }
 
+bool has_rules(const ir::Attributes& attributes) {
+  return attributes.bodies() != nullptr && attributes.bodies()->has_rules;
+}
+
 bool had_markers(const ir::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
-    return node.op == Op::Reshape && node.shape == graph[node.inputs[0]].shape;
+    return has_rules(node.attributes) ||
+           (node.op == Op::Reshape && node.shape == graph[node.inputs[0]].shape);
   });
 }
 

@@ -10,6 +10,7 @@
 #include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/report_state.hpp"
 #include "frontend/lazy/record.hpp"
+#include "ir/control.hpp"
 #include "ir/print.hpp"
 
 namespace lazuli::frontend {
@@ -61,10 +62,13 @@ std::optional<std::string> difference(const ir::Node& node, const std::byte* act
 template <class Ids>
 DType narrowest_float(const ir::Graph& graph, const Ids& ids) {
   DType narrowest = DType::Float64;
-  for (const ValueId id : ids) {
-    if (is_floating(graph[id].dtype) && itemsize(graph[id].dtype) < itemsize(narrowest))
-      narrowest = graph[id].dtype;
-  }
+  const std::function<void(const ir::Node&)> take_in = [&](const ir::Node& node) {
+    if (is_floating(node.dtype) && itemsize(node.dtype) < itemsize(narrowest))
+      narrowest = node.dtype;
+    if (!is_control(node.op)) return;
+    for (const ir::Graph& body : ir::bodies_of(node)) std::ranges::for_each(body.nodes, take_in);
+  };
+  for (const ValueId id : ids) take_in(graph[id]);
   return narrowest;
 }
 
@@ -130,17 +134,18 @@ class KernelChecker {
     for (std::vector<ValueId> open = roots; !open.empty();) {
       const ValueId id = open.back();
       open.pop_back();
-      if (known(id) != nullptr || !values.try_emplace(id).second || plan_.graph[id].size() == 0)
+      if (known(id) != nullptr || !values.try_emplace(id).second ||
+          reference::bytes_for(plan_.graph[id]) == 0)
         continue;
       open.insert(open.end(), plan_.graph[id].inputs.begin(), plan_.graph[id].inputs.end());
     }
     for (auto& [id, bytes] : values) {
       const ir::Node& node = plan_.graph[id];
-      if (node.size() == 0) continue;
+      if (reference::bytes_for(node) == 0) continue;
       std::vector<const std::byte*> operands;
       for (const ValueId input : node.inputs)
         operands.push_back(known(input) ? known(input) : values.at(input).data());
-      bytes.resize(node.bytes());
+      bytes.resize(reference::bytes_for(node));
       reference::evaluate(plan_.graph, node, operands, bytes.data());
     }
     return values;
@@ -193,6 +198,23 @@ CheckResult check_passes(const ir::Graph& recorded, const ir::Graph& optimised,
   return result;
 }
 
+// Rounding adds up from step to step, without bound in a chaotic system, and the interpreter is
+// slow.
+constexpr std::int64_t kCheckedSteps = 8;
+
+ir::Graph with_short_loops(ir::Graph graph) {
+  for (ir::Node& node : graph.nodes) {
+    if (!is_control(node.op)) continue;
+    ir::change_bodies(node, with_short_loops);
+    if (!is_loop(node.op)) continue;
+    ir::LoopForm form = node.attributes.loop();
+    form.limit = ir::steps_taken(kCheckedSteps, ir::kNoLength, form);
+    node.attributes =
+        ir::Attributes::of_loop(form).with_bodies(ir::make_bodies(ir::bodies_of(node)));
+  }
+  return graph;
+}
+
 }  // namespace
 
 CheckResult check_kernels(const Report& report, std::span<const runtime::Binding> inputs) {
@@ -217,15 +239,18 @@ lazuli::CheckResult lazuli::check(const Graph& graph, const std::vector<NDArray>
   const ir::Module& module = detail::GraphState::of(graph)->module;
   const auto [device, bindings] = detail::GraphState::of(graph)->bind(inputs);
   const PlanSettings settings = PlanSettings::current();
-  const Report report = ReportState::compile(module.graph, module.parameters, device, settings);
+  const ir::Graph checked = with_short_loops(module.graph);
+  const Report report = ReportState::compile(checked, module.parameters, device, settings);
   CheckResult result = check_kernels(report, bindings);
   if (result.passed)
-    result = check_passes(module.graph, ReportState::of(report).executable->plan().graph,
+    result = check_passes(checked, ReportState::of(report).executable->plan().graph,
                           on_host(bindings), device, settings);
   if (result.passed) {
     const std::size_t count = report.kernels.size();
     result.message = cat("the passes and ", count, count == 1 ? " kernel" : " kernels",
                          " agree with the reference");
+    if (std::ranges::any_of(checked.nodes, ir::is_loop, &ir::Node::op))
+      result.message += cat(", over at most ", kCheckedSteps, " steps of each loop");
   }
   return result;
 }

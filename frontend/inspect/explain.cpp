@@ -12,6 +12,7 @@
 #include "frontend/inspect/reasons.hpp"
 #include "frontend/inspect/report_state.hpp"
 #include "frontend/lazy/record.hpp"
+#include "ir/control.hpp"
 #include "ir/print.hpp"
 #include "lazuli/settings.hpp"
 #include "passes/plan/make_plan.hpp"
@@ -37,6 +38,16 @@ std::string source_lines(const ir::Node& node) {
   return join(lines, ", ");
 }
 
+// One, unless the graph shows that there are more.
+std::uint64_t steps_of(const ir::Graph& graph, const ir::Node& control) {
+  if (control.op != ir::Op::Scan) return 1;
+  const ir::Node& count = graph[control.inputs[0]];
+  const std::int64_t length = ir::length_of(control);
+  if (count.op != ir::Op::Constant) return length == ir::kNoLength ? 1 : length;
+  return ir::steps_taken(ir::from_bits<std::int64_t>(count.attributes.bits()), length,
+                         control.attributes.loop());
+}
+
 std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
   switch (class_of(node.op)) {
     case ir::OpClass::Elementwise: return node.op == ir::Op::Copy ? ir::Size(0) : node.size();
@@ -53,6 +64,12 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
                                      ? graph[node.inputs[0]].shape.back()
                                      : graph[node.inputs[1]].size() / side.shape.back();
       return 2 * side.size() * depth + node.size() * node.post_ops.size();
+    }
+    case ir::OpClass::Control: {
+      const ir::Graph& body = ir::bodies_of(node)[0];
+      std::uint64_t in_step = 0;
+      for (const ir::Node& inner : body.nodes) in_step += flops_of(body, inner);
+      return in_step * steps_of(graph, node);
     }
     default: return 0;
   }
@@ -125,7 +142,8 @@ std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
       [&](const ir::FusedProduct& work) { return touched_by_views(work, count); },
       [&](const ir::Attention& work) { return touched_by_views(work, count); },
       [&](const ir::AxisProblem&) { return Touched(count, ir::kMaxElements); },
-      [&](const ir::Exchange&) { return Touched(count, ir::kMaxElements); });
+      [&](const ir::Exchange&) { return Touched(count, ir::kMaxElements); },
+      [&](const ir::Control&) { return Touched(count, ir::kMaxElements); });
   std::uint64_t bytes = 0;
   for (std::size_t i = 0; i < touched.size(); ++i) {
     const ir::Node& node = plan.graph[step.buffers[i]];
@@ -230,34 +248,46 @@ std::string code_of(const ReportState& state, std::size_t kernel, runtime::CodeF
   return code;
 }
 
-}  // namespace
+// The ops of a loop that is one kernel, indented below it.
+void add_body_ops(const ir::Node& control, const std::string& indent, KernelReport& kernel) {
+  for (const ir::Graph& body : ir::bodies_of(control)) {
+    const ir::Printer printer(body);
+    for (ValueId id = 0; id < body.size(); ++id) {
+      if (body[id].op == ir::Op::Constant) continue;
+      kernel.ops.push_back(
+          {indent + printer.summary(id), is_leaf(body[id].op) ? "" : source_lines(body[id])});
+      if (is_control(body[id].op)) add_body_ops(body[id], indent + "  ", kernel);
+    }
+    kernel.ops.push_back({cat(indent, "return", printer.operands(body.outputs, true)), ""});
+  }
+}
 
-Report ReportState::describe(std::shared_ptr<const runtime::Executable> executable,
-                             std::vector<ir::Parameter> parameters, Device device) {
-  auto state = std::make_shared<ReportState>(
-      ReportState{std::move(executable), std::move(parameters), device, {}, {}});
-  const ir::Plan& plan = state->executable->plan();
+std::vector<KernelReport> describe_bodies(const runtime::Kernel& kernel);
+
+// A report for each kernel that has steps. `seconds` is empty, or has the time of each step.
+std::vector<KernelReport> describe_plan(const runtime::Executable& executable,
+                                        std::span<const ir::Parameter> parameters,
+                                        std::span<const double> seconds = {}) {
+  const ir::Plan& plan = executable.plan();
   const ir::Graph& graph = plan.graph;
-  const ir::Printer printer(graph, state->parameters);
+  const ir::Printer printer(graph, parameters);
   const std::vector<std::vector<ValueId>> roots = ir::kernel_roots(graph);
   std::vector<ir::KernelValues> values;
   values.reserve(roots.size());
   for (const std::vector<ValueId>& stored : roots)
     values.push_back(ir::kernel_values(graph, stored));
-  const Reasons reasons(plan, printer, state->parameters, values);
+  const Reasons reasons(plan, printer, parameters, values);
   const std::vector<std::size_t> live = live_bytes(plan);
 
-  Report report;
-  report.peak_bytes = plan.peak_bytes();
+  std::vector<KernelReport> kernels;
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const int number = plan.steps[i].kernel;
     if (i == 0 || plan.steps[i - 1].kernel != number) {
-      state->kernel_numbers.push_back(number);
-      KernelReport& kernel = report.kernels.emplace_back();
+      KernelReport& kernel = kernels.emplace_back();
       kernel.name = ir::kernel_name(graph, roots[number]);
       const std::size_t shown = main_step(plan, i);
       kernel.backend = plan.steps[shown].choice.method.backend;
-      kernel.implementation = implementation_of(*state->executable, shown);
+      kernel.implementation = implementation_of(executable, shown);
       kernel.post_ops = post_ops_of(graph, printer, values[number].computed);
 
       for (const ValueId id : values[number].computed) {
@@ -265,13 +295,45 @@ Report ReportState::describe(std::shared_ptr<const runtime::Executable> executab
           continue;  // Shown in place.
         kernel.ops.push_back({printer.summary(id), source_lines(graph[id])});
         kernel.flops += flops_of(graph, graph[id]);
+        if (graph[id].boundary == ir::Boundary::InRegisters) add_body_ops(graph[id], "  ", kernel);
       }
       kernel.boundary_reason =
           join(roots[number], "\n", [&](ValueId root) { return reasons.why_stored(root); });
+      kernel.body = describe_bodies(executable.kernel(i));
+      for (const KernelReport& inner : kernel.body)
+        kernel.bytes += inner.bytes * steps_of(graph, graph[graph[roots[number][0]].inputs[0]]);
     }
-    state->kernel_of_step.push_back(report.kernels.size() - 1);
-    report.kernels.back().bytes += bytes_of(plan, plan.steps[i]);
-    report.kernels.back().live_bytes = std::max(report.kernels.back().live_bytes, live[i]);
+    KernelReport& kernel = kernels.back();
+    kernel.bytes += bytes_of(plan, plan.steps[i]);
+    kernel.live_bytes = std::max(kernel.live_bytes, live[i]);
+    if (!seconds.empty()) kernel.seconds = kernel.seconds.value_or(0) + seconds[i];
+  }
+  return kernels;
+}
+
+std::vector<KernelReport> describe_bodies(const runtime::Kernel& kernel) {
+  std::vector<KernelReport> all;
+  for (const runtime::BodyProfile& body : kernel.bodies())
+    std::ranges::move(describe_plan(*body.executable, {}, body.seconds), std::back_inserter(all));
+  return all;
+}
+
+}  // namespace
+
+Report ReportState::describe(std::shared_ptr<const runtime::Executable> executable,
+                             std::vector<ir::Parameter> parameters, Device device) {
+  auto state = std::make_shared<ReportState>(
+      ReportState{std::move(executable), std::move(parameters), device, {}, {}});
+  const ir::Plan& plan = state->executable->plan();
+  Report report;
+  report.kernels = describe_plan(*state->executable, state->parameters);
+  // The states and the temporaries of bodies lie in the scratch memory.
+  const bool has_bodies = std::ranges::any_of(plan.graph.nodes, ir::is_control, &ir::Node::op);
+  report.peak_bytes = plan.peak_bytes() + (has_bodies ? state->executable->scratch_bytes() : 0);
+  for (const ir::Step& step : plan.steps) {
+    std::vector<int>& numbers = state->kernel_numbers;
+    if (numbers.empty() || numbers.back() != step.kernel) numbers.push_back(step.kernel);
+    state->kernel_of_step.push_back(numbers.size() - 1);
   }
   report.state_ = std::move(state);
   return report;
@@ -341,6 +403,8 @@ Report explain(const Graph& graph, const std::vector<NDArray>& inputs, SourceLoc
     const auto first = std::ranges::lower_bound(plan.kernel_of_step, kernel);
     report.kernels[kernel].implementation = implementation_of(
         *plan.executable, main_step(plan.executable->plan(), first - plan.kernel_of_step.begin()));
+    report.kernels[kernel].body =
+        describe_bodies(plan.executable->kernel(first - plan.kernel_of_step.begin()));
   }
   const Device measured = device == Device::reference() ? backends::first_device() : device;
   report.limits = raised_to_reach(machine_limits(measured, settings.threads), report.kernels);

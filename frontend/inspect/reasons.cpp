@@ -13,7 +13,11 @@ std::string_view sentence(ir::Boundary boundary) {
   switch (boundary) {
     using enum ir::Boundary;
     case None:
+    case InRegisters:
+    case State:
     case InsideProduct: return "";
+    case Controlled: return "a loop or a branch leaves its results in buffers.";
+    case ControlOperand: return "a loop or a branch reads its operands from buffers.";
     case Quantized:
       return "a quantised product reads its integers, scales and zero points from buffers. "
              "There is nothing to change.";

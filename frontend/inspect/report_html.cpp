@@ -206,6 +206,7 @@ std::string details_row(const Report& report, const Group& group) {
                kernel.seconds ? ", " + format_seconds(*kernel.seconds) : "", '\n');
     for (const KernelReport::Op& op : kernel.ops)
       ops += cat("  ", op.text, op.source.empty() ? "" : "  # ", op.source, '\n');
+    ops += describe_kernels(kernel.body, report.limits, "  ", cat(i, '.'));
     if (i != group.kernels[0]) ops += kernel.boundary_reason + '\n';
   }
   const auto anchor = [](std::size_t i) {

@@ -4,8 +4,12 @@
 
 namespace lazuli {
 
-std::string Report::json() const {
-  using Json = nlohmann::ordered_json;
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json list_of(const std::vector<KernelReport>& kernels,
+             const std::optional<Report::Limits>& limits) {
   Json list = Json::array();
   for (const KernelReport& kernel : kernels) {
     Json ops = Json::array();
@@ -26,12 +30,19 @@ std::string Report::json() const {
                     {"bandwidth_share", shares.bandwidth},
                     {"flops_share", shares.flops}});
     }
+    if (!kernel.body.empty()) entry["body"] = list_of(kernel.body, limits);
     list.push_back(std::move(entry));
   }
+  return list;
+}
+
+}  // namespace
+
+std::string Report::json() const {
   Json stages = Json::object();
   for (const Stage& stage : compile_stages) stages[stage.name] = stage.seconds * 1e3;
   Json report{{"device", state_->device.name()},
-              {"kernels", std::move(list)},
+              {"kernels", list_of(kernels, limits)},
               {"peak_bytes", peak_bytes},
               {"sizes", sizes},
               {"compile_stages_ms", std::move(stages)}};

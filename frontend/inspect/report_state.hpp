@@ -50,6 +50,10 @@ std::string describe_share(const KernelReport& kernel, const Report::Limits& lim
 std::vector<std::string> input_lines(const Report& report);
 // The kernels of a report, without its summary.
 std::string describe_kernels(const Report& report);
+// Their numbers follow `prefix`.
+std::string describe_kernels(std::span<const KernelReport> kernels,
+                             const std::optional<Report::Limits>& limits, const std::string& indent,
+                             const std::string& prefix);
 // Peak memory, time and the stages of compiling, a line each.
 std::vector<std::string> summary_lines(const Report& report);
 

@@ -75,21 +75,27 @@ std::vector<std::string> frontend::input_lines(const Report& report) {
 }
 
 std::string frontend::describe_kernels(const Report& report) {
+  return describe_kernels(report.kernels, report.limits, "  ", "");
+}
+
+std::string frontend::describe_kernels(std::span<const KernelReport> kernels,
+                                       const std::optional<Report::Limits>& limits,
+                                       const std::string& indent, const std::string& prefix) {
+  const std::string inner = indent + "  ";
   std::string out;
-  for (std::size_t i = 0; i < report.kernels.size(); ++i) {
-    const KernelReport& kernel = report.kernels[i];
-    out += cat("  kernel ", i, ", ", kernel.backend, " (", kernel.implementation, ")\n");
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const KernelReport& kernel = kernels[i];
+    out +=
+        cat(indent, "kernel ", prefix, i, ", ", kernel.backend, " (", kernel.implementation, ")\n");
     for (const KernelReport::Op& op : kernel.ops)
-      out += cat("    ", op.text, op.source.empty() ? "" : "  # ", op.source, '\n');
-    out += cat("    moves ", format_bytes(kernel.bytes), " for ",
+      out += cat(inner, op.text, op.source.empty() ? "" : "  # ", op.source, '\n');
+    out += cat(inner, "moves ", format_bytes(kernel.bytes), " for ",
                format_count(static_cast<double>(kernel.flops)), "FLOP");
-    if (kernel.seconds && report.limits) {
-      out += cat(" in ", format_seconds(*kernel.seconds), ", ",
-                 describe_share(kernel, *report.limits));
-    }
+    if (kernel.seconds && limits)
+      out += cat(" in ", format_seconds(*kernel.seconds), ", ", describe_share(kernel, *limits));
     for (const char c : '\n' + kernel.boundary_reason)
-      out += c == '\n' ? "\n    " : std::string(1, c);
-    out += '\n';
+      out += c == '\n' ? c + inner : std::string(1, c);
+    out += '\n' + describe_kernels(kernel.body, limits, inner, cat(prefix, i, '.'));
   }
   return out;
 }

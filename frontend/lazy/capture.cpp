@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "ir/control.hpp"
 #include "runtime/immortal.hpp"
 
 namespace lazuli::frontend {
@@ -52,11 +53,12 @@ PlannedNode planned(const Capture& capture, const Capture::Entry& entry, ir::Att
 
 }  // namespace
 
-Capture::Capture(std::span<const NodePtr> roots) {
+Capture::Capture(std::span<const NodePtr> roots, Siblings siblings) {
   entries_.reserve(kTypicalNodes);
   edges_.reserve(2 * kTypicalNodes);
   std::unique_lock lock(graph_lock().mutex);
   while (!try_walk(roots)) graph_lock().released.wait(lock);
+  if (siblings == Siblings::Take) add_siblings();
   // Claimed all at once, so that two threads can never wait for each other.
   for (const Entry& entry : entries_) entry.node->is_claimed = !entry.is_buffer;
 }
@@ -119,6 +121,20 @@ void Capture::add_entry(const NodePtr& owner) {
   }
 }
 
+void Capture::add_siblings() {
+  const std::size_t walked = entries_.size();
+  for (std::size_t id = 0; id < walked; ++id) {
+    const Node& control = *entries_[id].node;
+    if (!control.results) continue;
+    for (const std::weak_ptr<Node>& weak : *control.results) {
+      NodePtr result = weak.lock();
+      if (!result || result->visit == control.visit || result->is_evaluated()) continue;
+      add_entry(siblings_.emplace_back(std::move(result)));
+      --entries_.back().outside_references;
+    }
+  }
+}
+
 void Capture::append_key(runtime::Key& key) const {
   key.reserve(key.size() + 4 * entries_.size() + edges_.size() + 16);
   const auto put_list = [&](const auto& list) {
@@ -139,6 +155,7 @@ void Capture::append_key(runtime::Key& key) const {
     const ir::AttributeKind kind = info(op).attributes;
     if (kind != ir::AttributeKind::None && kind != ir::AttributeKind::Parameter)
       put_list(attributes.words());
+    if (is_control(op)) put_list(attributes.bodies()->key);
     // The error for a bad index names its source line. No other op's line changes what a plan does.
     if (takes_indices(op)) {
       key.push_back(reinterpret_cast<std::intptr_t>(where.file()));
@@ -184,6 +201,18 @@ void Capture::publish(runtime::Results results) {
 NodePtr first_input(const Node& node) {
   const std::scoped_lock lock(graph_lock().mutex);
   return node.inputs.empty() ? nullptr : node.inputs[0];
+}
+
+NodeList pending_inputs(const Node& node) {
+  const std::scoped_lock lock(graph_lock().mutex);
+  return node.inputs;
+}
+
+void note_result(const NodePtr& result) {
+  Node& control = *result->inputs[0];
+  const std::scoped_lock lock(graph_lock().mutex);
+  if (!control.results) control.results = std::make_unique<std::vector<std::weak_ptr<Node>>>();
+  control.results->push_back(result);
 }
 
 }  // namespace lazuli::frontend

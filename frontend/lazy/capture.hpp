@@ -2,6 +2,7 @@
 // thread that needs any of them waits, and then usually finds it evaluated.
 #pragma once
 
+#include <list>
 #include <map>
 #include <span>
 #include <vector>
@@ -26,8 +27,11 @@ class Capture {
     std::size_t edge_count = 0;
   };
 
+  // Whether it also takes in the other living results of each control op.
+  enum class Siblings : std::uint8_t { Leave, Take };
+
   // `roots` must outlive it.
-  explicit Capture(std::span<const NodePtr> roots);
+  explicit Capture(std::span<const NodePtr> roots, Siblings siblings = Siblings::Leave);
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   ~Capture();
@@ -56,13 +60,19 @@ class Capture {
  private:
   bool try_walk(std::span<const NodePtr> roots);
   void add_entry(const NodePtr& owner);
+  void add_siblings();
   void release_claims();
 
+  std::list<NodePtr> siblings_;
   std::vector<Entry> entries_;
   std::vector<ir::ValueId> edges_;
 };
 
-// Null if the node has been evaluated, or never had an input.
+// Null, and empty, if the node has been evaluated, or never had an input.
 NodePtr first_input(const Node& node);
+NodeList pending_inputs(const Node& node);
+
+// Tells a control op of one of its results.
+void note_result(const NodePtr& result);
 
 }  // namespace lazuli::frontend

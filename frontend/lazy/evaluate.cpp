@@ -65,6 +65,26 @@ void limit_unasked_outputs(Capture& capture, std::size_t asked, Purpose purpose)
   outputs.erase(outputs.begin() + asked, first);
 }
 
+// A loop stores its results in any case. So all are kept that anything could still ask for.
+void keep_results(Capture& capture) {
+  const auto& entries = capture.entries();
+  const auto is_result = [](const Capture::Entry& entry) {
+    return !entry.is_buffer && entry.node->op == ir::Op::Result;
+  };
+  if (std::ranges::none_of(entries, is_result)) return;
+  std::vector<char> is_root(entries.size()), is_reachable(entries.size());
+  for (const ir::ValueId root : capture.outputs) is_root[root] = 1;
+  for (auto id = static_cast<ir::ValueId>(entries.size()); id-- > 0;) {
+    if (is_root[id] != 0 || (is_reachable[id] == 0 && entries[id].outside_references == 0))
+      continue;
+    if (is_result(entries[id])) {
+      capture.outputs.push_back(id);
+    } else {
+      for (const ir::ValueId input : capture.inputs_of(entries[id])) is_reachable[input] = 1;
+    }
+  }
+}
+
 // Storing every value that a variable still holds would defeat fusion, and storing none would make
 // a loop that updates x and reads sum(x) quadratic. So a live value is kept if it is stored anyway,
 // and is stored for the purpose if it is being computed for the second time.
@@ -76,7 +96,9 @@ void keep_live_values(Capture& capture, Purpose purpose) {
   std::vector<char> repeats_work(entries.size());
   for (ir::ValueId id = 0; id < std::ssize(entries); ++id) {
     const Capture::Entry& entry = entries[id];
-    if (entry.is_buffer || is_leaf(entry.node->op) || is_root[id] != 0) continue;
+    if (entry.is_buffer || is_leaf(entry.node->op) || is_control(entry.node->op) ||
+        is_root[id] != 0)
+      continue;
     const bool repeats = entry.is_recomputed ||
                          std::ranges::any_of(capture.inputs_of(entry),
                                              [&](auto input) { return repeats_work[input] != 0; });
@@ -148,7 +170,8 @@ struct Terms {
 
 // Gives advice of the kinds that the terms allow, or else runs.
 Advice try_evaluate(std::span<const NodePtr> roots, Terms terms) {
-  Capture capture(roots);
+  Capture capture(roots, Capture::Siblings::Take);
+  keep_results(capture);
   keep_live_values(capture, terms.purpose);
   if (const std::size_t size = terms.may_grow ? size_of_hoarded_values(capture) : 0)
     return {.hoarded = size};
@@ -216,7 +239,8 @@ bool is_cheap_to_hold(const Capture& capture, std::size_t count, std::size_t mos
 bool is_storable(const Node& node) {
   static const auto memory =
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return node.op != ir::Op::Broadcast && node.bytes() <= std::min(memory / 8, room_under_limits());
+  return node.op != ir::Op::Broadcast && !is_control(node.op) &&
+         node.bytes() <= std::min(memory / 8, room_under_limits());
 }
 
 void evaluate(std::span<const NodePtr> nodes) {

@@ -66,6 +66,7 @@ struct Node {
   ir::Attributes attributes;  // A Scalar's bits; for a traced argument, its number.
   SourceLocation where = SourceLocation::unknown();
   TraceId trace = kNoTrace;                 // The trace that was running when it was recorded.
+  std::uint64_t body = 0;                   // And the serial at which the innermost body began.
   std::unique_ptr<const std::string> name;  // Of a placeholder.
   std::unique_ptr<Marker> marker;
 
@@ -81,6 +82,8 @@ struct Node {
   std::int32_t position = 0;     // Its position in the last walk that reached it, and that walk.
   std::uint64_t visit = 0;
   NodeList inputs;  // Dropped once it is evaluated.
+  // Of a control op. Those that live when it runs are stored, so that it need not run again.
+  std::unique_ptr<std::vector<std::weak_ptr<Node>>> results;
 };
 
 }  // namespace lazuli::frontend

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/deferral.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/lazy/index_checks.hpp"
@@ -26,6 +27,7 @@ NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Attribu
   node->attributes = std::move(attributes);
   node->where = Operation::site().where;
   node->trace = Tracing::current();
+  node->body = Tracing::body();
   return node;
 }
 
@@ -44,8 +46,10 @@ int kind_rank(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ?
 
 Tracing::Tracing(Kind kind)
     : outer_(innermost_tracing),
-      id_(kind == Kind::Transform && outer_ != nullptr ? outer_->id_ : next_serial()),
-      is_compiling_(kind == Kind::Compile || is_compiling()) {
+      id_(kind != Kind::Compile && outer_ != nullptr ? outer_->id_ : next_serial()),
+      is_compiling_(kind == Kind::Compile || is_compiling()),
+      is_differentiating_(kind == Kind::Derivative || is_differentiating()),
+      body_(kind == Kind::Body ? next_serial() : body()) {
   innermost_tracing = this;
 }
 
@@ -59,6 +63,14 @@ bool Tracing::is_compiling() {
   return innermost_tracing != nullptr && innermost_tracing->is_compiling_;
 }
 
+bool Tracing::is_differentiating() {
+  return innermost_tracing != nullptr && innermost_tracing->is_differentiating_;
+}
+
+std::uint64_t Tracing::body() {
+  return innermost_tracing != nullptr ? innermost_tracing->body_ : 0;
+}
+
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
@@ -68,6 +80,8 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Attribu
   NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
   if (!Tracing::is_compiling()) free_pinned_memory();
   bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
+  if (is_symbolic && node->body != 0)
+    fail("the body of a loop, a branch or a checkpoint cannot have a collective; use a C++ loop");
   if (is_symbolic) Tracing::innermost()->add_collective(node);
   for (const NodePtr& input : inputs) {
     if (input->device != node->device) {
@@ -83,6 +97,7 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Attribu
   }
   if (is_symbolic) node->serial = next_serial();
   node->inputs = std::move(inputs);
+  if (op == ir::Op::Result && !is_symbolic) note_result(node);
   if (takes_indices(op)) check_indices(*node);
   if (!is_symbolic) node->range.set(range_by_construction(*node));
   return node;

@@ -21,8 +21,8 @@ using detail::Internals;
 // Marks this thread as tracing while it lives.
 class Tracing {
  public:
-  // What a transform records belongs to the trace of `compile` around it, if there is one.
-  enum class Kind : std::uint8_t { Compile, Transform };
+  // What the others record belongs to the trace of `compile` around it, if there is one.
+  enum class Kind : std::uint8_t { Compile, Transform, Derivative, Body };
 
   explicit Tracing(Kind kind);
   Tracing(const Tracing&) = delete;
@@ -34,6 +34,10 @@ class Tracing {
   static TraceId current();
   // Whether what is recorded belongs to a function that `compile` is tracing.
   static bool is_compiling();
+  // Whether it may be differentiated, by a transform that is tracing.
+  static bool is_differentiating();
+  // The serial at which the innermost body of a loop or a branch began; 0 if there is none.
+  static std::uint64_t body();
 
   // Those that were recorded while this was the innermost, in order.
   [[nodiscard]] const std::vector<NodePtr>& collectives() const { return collectives_; }
@@ -43,6 +47,8 @@ class Tracing {
   Tracing* outer_;
   TraceId id_;
   bool is_compiling_;
+  bool is_differentiating_;
+  std::uint64_t body_;
   std::vector<NodePtr> collectives_;
 };
 

@@ -19,6 +19,7 @@ add_library(lazuli_onnx_objects OBJECT
   operators/elementwise.cpp
   operators/fused_attention.cpp
   operators/fused_layer.cpp
+  operators/graph_control.cpp
   operators/grouped_attention.cpp
   operators/indexing.cpp
   operators/layout.cpp

@@ -188,8 +188,9 @@ void fold_constants(Body& body) {
 }
 
 bool is_light(const Graph& graph) {
-  return all_nodes(
-      graph, [](const GraphNode& node) { return ir::element_count(node.shape) <= kLightElements; });
+  return all_nodes(graph, [](const GraphNode& node) {
+    return node.op != "result" && ir::element_count(node.shape) <= kLightElements;
+  });
 }
 
 }  // namespace lazuli::onnx

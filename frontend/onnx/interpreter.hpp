@@ -80,7 +80,8 @@ Values run_body(const Body& body, Values inputs, const Data& data, const Frame* 
 // Replaces the nodes that depend on no input with their results.
 void fold_constants(Body& body);
 
-// Whether the reference interpreter would run it sooner than a kernel compiles.
+// Whether the reference interpreter would run it sooner than a kernel compiles. A loop or a branch
+// may hide any amount of work.
 bool is_light(const Graph& graph);
 
 }  // namespace lazuli::onnx

@@ -157,7 +157,7 @@ Family window_operators();
 
 // What several families share.
 
-// Loops and recurrent layers are unrolled, so their length is bounded.
+// Of what is unrolled: a loop, a sequence, or the way down a tree.
 inline constexpr std::int64_t kMaxSteps = 10000;
 inline constexpr std::string_view kConvAttributes =
     "auto_pad dilations group kernel_shape pads strides";

@@ -1,6 +1,7 @@
 // A checked ONNX model as plain structs, so that only the files that read one include protobuf.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -52,6 +53,8 @@ struct Body {
   std::vector<TensorInfo> declared_outputs;
   std::map<std::string, NDArray> constants;
   std::vector<Node> nodes;
+  // Of the first branch of an If: the two could not be one cond.
+  std::shared_ptr<std::atomic<bool>> has_misfit = std::make_shared<std::atomic<bool>>();
 };
 
 struct Program {

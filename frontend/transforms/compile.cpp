@@ -115,7 +115,8 @@ std::optional<PendingForms> as_pending_forms(std::span<const NodePtr> wide) {
   std::size_t bytes = 0;
   for (const NodePtr& node : wide) bytes += node->bytes();
   const auto has_effect = [](const Capture::Entry& entry) {
-    return !entry.is_buffer && (takes_indices(entry.node->op) || is_collective(entry.node->op));
+    return !entry.is_buffer && (takes_indices(entry.node->op) || is_collective(entry.node->op) ||
+                                is_control(entry.node->op));
   };
   if (wide.empty() || !is_cheap_to_hold(capture, capture.entries().size(), bytes) ||
       std::ranges::any_of(capture.entries(), has_effect))

@@ -6,6 +6,7 @@
 
 #include "frontend/lazy/deferral.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/transforms/control_rules.hpp"
 #include "frontend/transforms/cotangent.hpp"
 #include "frontend/transforms/rules.hpp"
 #include "frontend/transforms/tape.hpp"
@@ -41,8 +42,15 @@ std::vector<NodePtr> fitted(std::string_view what, const Arrays& given, std::str
 
 class Sweep {
  public:
-  Sweep(Site site, const detail::ArrayFunction& function, const Arrays& arguments)
-      : site_(site), arguments_(floats(site, arguments)), tape_(function, arguments_) {}
+  // Whether what `backward` records is wanted for itself, or only to pull back through.
+  enum class Use : std::uint8_t { Values, Transposed };
+
+  Sweep(Site site, const detail::ArrayFunction& function, const Arrays& arguments,
+        Use use = Use::Values)
+      : site_(site),
+        use_(use),
+        arguments_(floats(site, arguments)),
+        tape_(function, arguments_, Tracing::Kind::Derivative) {}
 
   // Both leave out the wide forms.
   [[nodiscard]] std::span<const NodePtr> traced_arguments() const {
@@ -60,8 +68,17 @@ class Sweep {
     }
     for (const NodePtr& step : tape_.steps) {
       const Operation operation(site_.op, step->where);
-      values_.set(step, values_.replay(*step));
-      if (varies(*step)) varying_.insert(step.get());
+      if (is_control(step->op)) {
+        start_control(*step);
+      } else if (step->op == ir::Op::Result) {
+        const Control& control = controls_.at(step->inputs[0].get());
+        values_.set(step, Internals::node(control.results[step->attributes.index()]));
+        if (control.rule.varies(step->attributes.index()) && step->bytes() > 0)
+          varying_.insert(step.get());
+      } else {
+        values_.set(step, values_.replay(*step));
+        if (varies(*step)) varying_.insert(step.get());
+      }
     }
     return joined_forms(arrays_of(values_(NodeList(tape_.results.begin(), tape_.results.end()))),
                         tape_.weak_results);
@@ -75,7 +92,11 @@ class Sweep {
         add(tape_.results[i], Internals::wrap(cotangents[i]));
     }
     for (std::span<const NodePtr> left = tape_.steps; !left.empty();) {
-      const std::size_t done = left.back()->marker ? through_markers(left) : through(left.back());
+      const NodePtr& step = left.back();
+      const std::size_t done = step->marker ? through_markers(left)
+                               : is_control(step->op) || step->op == ir::Op::Result
+                                   ? through_control(step)
+                                   : through(step);
       left = left.first(left.size() - done);
     }
     const Operation operation(site_.op, site_.where);
@@ -92,6 +113,7 @@ class Sweep {
   // Lets go of the function's values, so that no plan need keep them.
   detail::Differentiated finish(detail::Differentiated found) {
     values_ = {};
+    controls_.clear();
     arguments_.plain.clear();
     const Operation operation(site_.op, site_.where);
     deferral_.catch_up({found.results, found.derivatives});
@@ -99,6 +121,12 @@ class Sweep {
   }
 
  private:
+  struct Control {
+    ControlDerivative rule;
+    Arrays results = {};
+    Cotangents cotangents = {};
+  };
+
   static Arrays floats(const Site& site, const Arrays& arguments) {
     const Operation operation(site.op, site.where);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -129,7 +157,34 @@ class Sweep {
     if (varying_.contains(node.get())) cotangents_[node.get()].add(cotangent);
   }
 
-  // These two return how many steps they have dealt with.
+  void start_control(const Node& step) {
+    Flags flags;
+    for (const NodePtr& operand : step.inputs) flags.push_back(varying_.contains(operand.get()));
+    const ControlCall call(step.op, step.shape, step.attributes, arrays_of(values_(step.inputs)));
+    Control& control = controls_.emplace(&step, Control{{call, flags}}).first->second;
+    control.results = control.rule.forward(use_ == Use::Values);
+    control.cotangents.resize(control.results.size());
+  }
+
+  // These three return how many steps they have dealt with. A control op comes after its results.
+  std::size_t through_control(const NodePtr& step) {
+    const Operation operation(site_.op, step->where);
+    if (step->op == ir::Op::Result) {
+      std::optional<NDArray>& total =
+          controls_.at(step->inputs[0].get()).cotangents[step->attributes.index()];
+      if (const std::optional<NDArray> own = take(step)) total = total ? *total + *own : *own;
+      return 1;
+    }
+    const auto& [rule, results, given] = controls_.at(step.get());
+    if (std::ranges::none_of(given, &std::optional<NDArray>::has_value)) return 1;
+    const Cotangents found =
+        use_ == Use::Values ? rule.backward(given) : rule.transposed_tangents(given);
+    for (std::size_t k = 0; k < found.size(); ++k) {
+      if (const std::optional<NDArray>& share = found[k]) add(step->inputs[k], *share);
+    }
+    return 1;
+  }
+
   std::size_t through(const NodePtr& step) {
     if (class_of(step->op) == ir::OpClass::View &&
         cotangents_[step.get()].move_parts_through(*step, cotangents_[step->inputs[0].get()])) {
@@ -191,12 +246,14 @@ class Sweep {
   }
 
   Site site_;
+  Use use_;
   Forms arguments_;
   Tape tape_;
   Deferral deferral_;
   Substitution values_;
   std::unordered_set<const Node*> varying_;  // What a cotangent can flow through to a variable.
   std::unordered_map<const Node*, Cotangent> cotangents_;
+  std::unordered_map<const Node*, Control> controls_;
 };
 
 }  // namespace
@@ -232,7 +289,7 @@ detail::Differentiated detail::pull_back(const ArrayFunction& function, const Ar
 detail::Differentiated detail::push_forward(const ArrayFunction& function, const Arrays& arguments,
                                             const Arrays& tangents, SourceLocation where) {
   const Site site{"jvp", where};
-  Sweep sweep(site, function, arguments);
+  Sweep sweep(site, function, arguments, Sweep::Use::Transposed);
   const std::vector<NodePtr> seeds = [&] {
     const Operation operation(site.op, where);
     return fitted("the tangent", tangents, "the argument", sweep.traced_arguments());

@@ -3,7 +3,7 @@
 namespace lazuli::frontend {
 
 // A gather, like a slice, adds to one part of its operand's cotangent. Cotangent::add_use does
-// that.
+// that. A control op has several results, and its rules are in control_rules.hpp.
 Rules rules_of(ir::Op op) {
   using enum ir::OpClass;
   switch (class_of(op)) {
@@ -16,9 +16,11 @@ Rules rules_of(ir::Op op) {
     case Scatter: return {pull_back_scatter, batch_axes};
     case Contraction: return {pull_back_contraction, batch_contraction};
     case Collective: return {pull_back_collective, batch_collective};
-    case Source: break;
+    case Source:
+    case Control:
+    case Result: break;
   }
-  internal_error(cat(info(op).name, " has no operands, so it has no rules"));
+  internal_error(cat(info(op).name, " has no rules of this kind"));
 }
 
 }  // namespace lazuli::frontend

@@ -33,9 +33,9 @@ std::vector<NodePtr> recorded_since(std::uint64_t start, std::vector<NodePtr> ro
   return found;
 }
 
-Tape::Tape(const detail::ArrayFunction& function, const Forms& like) {
+Tape::Tape(const detail::ArrayFunction& function, const Forms& like, Tracing::Kind kind) {
   const runtime::Attempt attempt;
-  const Tracing tracing(Tracing::Kind::Transform);
+  const Tracing tracing(kind);
   const std::uint64_t start = next_serial();
   for (const NodePtr& x : nodes_of(like.plain)) {
     variables.push_back(record_parameter(ir::Op::Input, x->dtype, x->shape, x->device, 0));

@@ -14,7 +14,7 @@ using detail::Arrays;
 
 struct Tape {
   // Calls `function` on stand-ins that have the types of these arrays.
-  Tape(const detail::ArrayFunction& function, const Forms& like);
+  Tape(const detail::ArrayFunction& function, const Forms& like, Tracing::Kind kind);
 
   std::vector<NodePtr> variables;  // One for each form.
   // All that depends on a variable, and every collective, in the order of recording. Such nodes are

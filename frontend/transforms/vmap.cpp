@@ -5,6 +5,7 @@
 
 #include "frontend/lazy/deferral.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/transforms/control_rules.hpp"
 #include "frontend/transforms/rules.hpp"
 #include "lazuli/manipulation.hpp"
 
@@ -26,8 +27,13 @@ class Batcher {
   void visit(const NodePtr& step) {
     const Operation operation("vmap", step->where);
     const auto is_batch = [&](const NodePtr& x) { return batches_.has(x); };
-    if (std::ranges::any_of(step->inputs, is_batch) ||
-        (step->marker && std::ranges::any_of(step->marker->values, is_batch))) {
+    if (is_control(step->op)) {
+      results_[step.get()] = results_of(*step);
+    } else if (step->op == ir::Op::Result) {
+      const auto& [value, has_batch] = results_.at(step->inputs[0].get())[step->attributes.index()];
+      (has_batch ? batches_.mapped : batches_.shared).set(step, Internals::node(value));
+    } else if (std::ranges::any_of(step->inputs, is_batch) ||
+               (step->marker && std::ranges::any_of(step->marker->values, is_batch))) {
       set_batch(step, batched(*step));
     } else {
       batches_.shared.set(step, batches_.shared.replay(*step));
@@ -42,6 +48,31 @@ class Batcher {
     if (batches_.size == 0 && !is_collective(step.op))
       return broadcast_to(literal(0, step.dtype, step.device), batches_.with_batch(step.shape));
     return rules_of(step.op).batch(batches_, step);
+  }
+
+  [[nodiscard]] std::vector<BatchedResult> results_of(const Node& step) const {
+    Arrays operands;
+    Flags flags;
+    for (const NodePtr& x : step.inputs) {
+      operands.push_back(batches_.as_it_is(x));
+      flags.push_back(batches_.has(x));
+    }
+    const ControlCall call(step.op, step.shape, step.attributes, operands);
+    const bool is_shared = std::ranges::count(flags, true) == 0;
+    if (!is_shared && batches_.size > 0) return batch_control(call, flags, batches_.size);
+    std::vector<BatchedResult> results;
+    if (is_shared) {
+      for (const NDArray& result : call.results()) results.push_back({result});
+      return results;
+    }
+    const ir::Node plain{step.op, step.dtype, step.shape, {}, step.attributes};
+    for (std::size_t index = 0; index < call.result_count(); ++index) {
+      const ir::Node like = ir::result_of(plain, 0, index);
+      results.push_back(
+          {broadcast_to(literal(0, like.dtype, step.device), batches_.with_batch(like.shape)),
+           true});
+    }
+    return results;
   }
 
   // The rule of a batch is the batch of the rule.
@@ -69,6 +100,7 @@ class Batcher {
   }
 
   Batches batches_;
+  std::map<const Node*, std::vector<BatchedResult>> results_;  // Of each control op.
   std::map<const CustomRule*, std::shared_ptr<const CustomRule>> rules_;
 };
 
@@ -115,7 +147,7 @@ Arrays detail::map_batch(const ArrayFunction& function, const Arrays& arguments,
       all.push_back(batches.contains(all.size()) ? *variable++ : x);
     return function(all);
   };
-  const Tape tape(on_slices, slices);
+  const Tape tape(on_slices, slices, Tracing::Kind::Transform);
 
   const Deferral deferral;
   Batcher batcher(batches.begin()->second.shape(0));

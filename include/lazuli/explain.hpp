@@ -31,6 +31,9 @@ struct KernelReport {
   std::uint64_t flops = 0;            ///< One for each element of each op; two for a multiply-add.
   std::size_t live_bytes = 0;         ///< Held by results and temporaries while it runs.
   std::optional<double> seconds;      ///< The median time, if the graph was run.
+  /// Of a loop or a branch that launches kernels: those of its bodies, with the figures of one
+  /// step.
+  std::vector<KernelReport> body;
 };
 
 /// The plan of a graph, as `explain` found it.

@@ -21,6 +21,15 @@ namespace lazuli {
 [[nodiscard]] NDArray take_along_axis(const NDArray& x, const NDArray& indices, Axis axis,
                                       SourceLocation where = {});
 
+/// `size` elements along `axis`, from a start that may be known only when the graph runs. All of
+/// them must be in range.
+[[nodiscard]] NDArray dynamic_slice(const NDArray& x, const NDArrayOrScalar& start,
+                                    std::int64_t size, Axis axis = 0);
+/// A new array with `patch` in place of such a slice. `patch` has as many axes as `x`, broadcasts
+/// along the others, and is converted to the type of `x`.
+[[nodiscard]] NDArray dynamic_update_slice(const NDArray& x, const NDArray& patch,
+                                           const NDArrayOrScalar& start, Axis axis = 0);
+
 /// What a scatter makes of an element and its update.
 enum class Combine : std::uint8_t { Replace, Add, Multiply, Max, Min };
 

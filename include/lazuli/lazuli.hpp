@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lazuli/compile.hpp"
+#include "lazuli/control.hpp"
 #include "lazuli/convolution.hpp"
 #include "lazuli/creation.hpp"
 #include "lazuli/device.hpp"

@@ -20,7 +20,6 @@
 #pragma GCC visibility push(default)
 namespace lazuli {
 
-class NDArrayOrScalar;
 class Selection;
 
 namespace detail {

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <variant>
@@ -111,12 +112,21 @@ struct Ellipsis {};
 /// In an index, NumPy's `...`: as many whole axes as are left over.
 inline constexpr Ellipsis ellipsis{};
 
+class NDArray;
+class NDArrayOrScalar;
+
 /// One part of an index: an integer, a `Slice`, `newaxis` or `ellipsis`.
 struct Index {
   /// Picks one position and drops the axis.
   template <detail::Integer T>
   Index(T position, SourceLocation caller = {})
       : value(detail::to_position(position)), where(caller) {}
+  /// The same for a position that is known only when the graph runs: a 0-d array of integers, the
+  /// counter of a loop, or a number that a compiled function takes.
+  template <class T>
+    requires std::same_as<T, NDArray> || std::same_as<T, NDArrayOrScalar>
+  Index(const T& position, SourceLocation caller = {})
+      : value(0), where(caller), computed(std::make_shared<NDArrayOrScalar>(position)) {}
   /// Picks a range.
   Index(Slice slice, SourceLocation caller = {}) : value(slice), where(caller) {}
   /// Inserts an axis.
@@ -126,6 +136,7 @@ struct Index {
 
   std::variant<std::int64_t, Slice, NewAxis, Ellipsis> value;  ///< As given.
   SourceLocation where;                                        ///< Where it was written.
+  std::shared_ptr<const NDArrayOrScalar> computed;  ///< If not null, it replaces `value`.
 };
 
 }  // namespace lazuli

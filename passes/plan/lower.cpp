@@ -9,6 +9,7 @@
 #include "passes/plan/attention_writer.hpp"
 #include "passes/plan/border.hpp"
 #include "passes/plan/loop_writer.hpp"
+#include "passes/plan/lower_control.hpp"
 #include "passes/strided.hpp"
 
 namespace lazuli::passes {
@@ -98,10 +99,12 @@ ir::Step lower_call(const Graph& graph, ValueId id) {
 }
 
 std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId>& roots,
-                                   const ir::Thresholds& thresholds) {
+                                   const ir::Target& target, bool forms_bands) {
+  const ir::Thresholds& thresholds = target.thresholds;
   std::vector<ir::Step> steps;
   if (roots.empty()) return steps;
   const Node& node = graph[roots[0]];
+  if (node.op == ir::Op::Result) return {lower_control(graph, roots, target, forms_bands)};
   if (node.size() == 0 && !is_collective(node.op)) return steps;
   if (is_sort_of_values(graph, node)) return {lower_sort(graph, roots[0])};
   if (is_fusible(node.op) || is_contraction(node.op)) {
@@ -183,10 +186,10 @@ std::optional<ir::Step> try_lower_step(const Graph& graph, const std::vector<Val
                     : std::nullopt;
 }
 
-std::vector<ir::Step> lower(const Graph& graph, const ir::Thresholds& thresholds) {
+std::vector<ir::Step> lower(const Graph& graph, const ir::Target& target, bool forms_bands) {
   std::vector<ir::Step> steps;
   for (const std::vector<ValueId>& roots : ir::kernel_roots(graph)) {
-    for (ir::Step& step : lower_kernel(graph, roots, thresholds)) {
+    for (ir::Step& step : lower_kernel(graph, roots, target, forms_bands)) {
       step.kernel = graph[roots[0]].kernel;
       steps.push_back(std::move(step));
     }

@@ -4,14 +4,14 @@
 #include <optional>
 #include <vector>
 
-#include "ir/plan.hpp"
-#include "ir/thresholds.hpp"
+#include "ir/target.hpp"
 #include "passes/plan/loop_writer.hpp"
 
 namespace lazuli::passes {
 
-// The steps of every kernel, in order. Those with equal work share it.
-std::vector<ir::Step> lower(const ir::Graph& graph, const ir::Thresholds& thresholds);
+// The steps of every kernel, in order. Those with equal work share it. `forms_bands` is for the
+// plans of bodies.
+std::vector<ir::Step> lower(const ir::Graph& graph, const ir::Target& target, bool forms_bands);
 
 // The step that stores all of these ascending values, if loops and contractions compute them and
 // one step can.

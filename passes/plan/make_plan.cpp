@@ -25,7 +25,7 @@ bool is_fused_product(const ir::Graph& graph, const std::vector<ir::ValueId>& ro
 }  // namespace
 
 ir::Plan make_plan(ir::Graph graph, std::vector<ir::Step> steps, const ir::Target& target,
-                   bool forms_bands) {
+                   bool forms_bands, std::optional<ir::LoopForm> body) {
   ir::Plan plan;
   plan.graph = std::move(graph);
   if (forms_bands) {
@@ -44,8 +44,8 @@ ir::Plan make_plan(ir::Graph graph, std::vector<ir::Step> steps, const ir::Targe
     step.choice = choice->second;
   }
   target.revise_choices(plan.steps);
-  plan_memory(plan, target.largest_buffer());
-  mark_growth(plan);
+  plan_memory(plan, target.largest_buffer(), body);
+  if (!body) mark_growth(plan);
   return plan;
 }
 
@@ -54,6 +54,11 @@ std::vector<std::string_view> kernel_backends(const ir::Graph& graph, const ir::
   for (const std::vector<ir::ValueId>& roots : ir::kernel_roots(graph)) {
     const ir::Node* root = roots.empty() ? nullptr : &graph[roots[0]];
     if (root != nullptr && is_sort_of_values(graph, *root)) root = &graph[root->inputs[1]];
+    if (root != nullptr && root->op == ir::Op::Result) {
+      const bool is_generated = graph[root->inputs[0]].boundary == ir::Boundary::InRegisters;
+      backends.push_back(is_generated ? loop_backend(target) : ir::kStepsMethod.backend);
+      continue;
+    }
     const bool is_call =
         root != nullptr && !is_fusible(root->op) && class_of(root->op) != ir::OpClass::Assemble &&
         (root->size() > 0 || is_collective(root->op)) && !is_fused_product(graph, roots);

@@ -33,6 +33,16 @@ bool is_read_where_written(const ir::LoopProgram& program, std::size_t read, std
   });
 }
 
+// A loop updates each state where it starts. But all points read a state that is the same for all,
+// and the first to end writes it.
+bool is_own_state(const ir::ControlParts& loop, std::size_t read, std::size_t written) {
+  const auto is_shared = [&](const ir::Access& access) {
+    return std::cmp_equal(access.buffer, read) && !access.strides.empty() && access.strides[0] == 0;
+  };
+  return loop.form.is_state(read) && written == loop.operands + read - 1 &&
+         (!loop.program || std::ranges::none_of(loop.program->accesses, is_shared));
+}
+
 // Whether each element of buffer `read` is only read where `written` then overwrites it.
 bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
   return ir::match<bool>(
@@ -53,7 +63,11 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
                is_read_where_written(fused.epilogue, read, written);
       },
       [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
-      [](const ir::Exchange&) { return false; });
+      [](const ir::Exchange&) { return false; },
+      [&](const ir::Control& control) {
+        return is_own_state(*control.parts, read, written) &&
+               std::ranges::count(step.buffers, step.buffers[read]) == 1;
+      });
 }
 
 // First fit.
@@ -90,8 +104,9 @@ class Arena {
 
 class MemoryPlanner {
  public:
-  explicit MemoryPlanner(ir::Plan& plan)
+  MemoryPlanner(ir::Plan& plan, std::optional<ir::LoopForm> body)
       : plan_(plan),
+        body_(body),
         graph_(plan.graph),
         values_(plan.graph.nodes.size()),
         band_of_(plan.steps.size()) {}
@@ -163,8 +178,9 @@ class MemoryPlanner {
            value.private_to->tile_bytes(id) != value.private_to->tile_bytes(step.buffers[written])))
         continue;
       if (node.is_stored() && !temporary) temporary = id;
-      // A bad index must find every input intact.
-      if (node.op != ir::Op::Input || number <= last_check_) continue;
+      if (node.op != ir::Op::Input) continue;
+      // A bad index must find every input intact, but a loop's state is the loop's own.
+      if (body_ ? !body_->is_state(node.attributes.parameter()) : number <= last_check_) continue;
       if (graph_.outputs.size() > 1 && values_[step.buffers[written]].escapes &&
           std::ranges::binary_search(ir::kernel_values(graph_, {step.buffers[written]}).read, id)) {
         return id;
@@ -238,6 +254,7 @@ class MemoryPlanner {
   }
 
   ir::Plan& plan_;
+  std::optional<ir::LoopForm> body_;
   const ir::Graph& graph_;
   std::vector<Value> values_;
   std::vector<const ir::Band*> band_of_;  // For each step.
@@ -247,8 +264,8 @@ class MemoryPlanner {
 
 }  // namespace
 
-void plan_memory(ir::Plan& plan, std::size_t largest_buffer) {
-  MemoryPlanner(plan).run(largest_buffer);
+void plan_memory(ir::Plan& plan, std::size_t largest_buffer, std::optional<ir::LoopForm> body) {
+  MemoryPlanner(plan, body).run(largest_buffer);
 }
 
 }  // namespace lazuli::passes

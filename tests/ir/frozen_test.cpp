@@ -10,6 +10,7 @@ namespace {
 class FrozenText : public OnEveryDevice {
  protected:
   const Graph graph = Graph::load("tests/graphs/version_1.lz");
+  const Graph control = Graph::load("tests/graphs/version_1_control.lz");
 };
 RUN_ON_EVERY_DEVICE(FrozenText);
 
@@ -21,11 +22,19 @@ TEST_P(FrozenText, GivesTheResultsOfVersion1) {
     EXPECT_TRUE(matches(results[i], expected[i], {1e-5})) << graph.node(graph.outputs()[i]).text;
 }
 
+TEST_P(FrozenText, GivesTheResultsOfLoopsAndBranches) {
+  const std::vector<NDArray> results = control();
+  EXPECT_TRUE(holds(results[0], {16}));
+  EXPECT_TRUE(holds(results[1], {0, 1, 2, 0}));
+  EXPECT_TRUE(holds(results[2], {-2}));
+}
+
 // An op that is added later needs a frozen file of its own, and a place in this test.
 TEST_P(FrozenText, HasEveryOp) {
   std::set<std::string, std::less<>> ops{"scalar"};  // Text has it as an input.
   for (std::size_t i = 0; i < graph.size(); ++i) ops.insert(graph.node(i).op);
-  for (const ir::OpInfo& op : ir::op_table) EXPECT_TRUE(ops.contains(op.name)) << op.name;
+  for (const ir::OpInfo& op : ir::op_table)
+    EXPECT_TRUE(ops.contains(op.name) || has(control.text(), cat("= ", op.name, ' '))) << op.name;
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "frontend/api/bridge.hpp"
-#include "tests/support/program_patterns.hpp"
+#include "tests/support/program_control.hpp"
 
 namespace lazuli::testing {
 namespace {
@@ -13,10 +13,10 @@ using Operand = const NDArrayOrScalar&;
 using Unary = NDArray (*)(Operand);
 using Binary = NDArray (*)(Operand, Operand);
 
-class Generator : PatternBuilder {
+class Generator : ControlBuilder {
  public:
   explicit Generator(std::uint64_t seed, std::int64_t extent = -1, std::int64_t size = -1)
-      : PatternBuilder(seed) {
+      : ControlBuilder(seed) {
     stretched_ = {extent, size};
   }
 
@@ -37,7 +37,7 @@ class Generator : PatternBuilder {
 
  private:
   void step() {
-    const int choice = between(0, 135);
+    const int choice = between(0, 143);
     const Id x = pick();
     if (choice < 10) {
       unary(x);
@@ -54,6 +54,8 @@ class Generator : PatternBuilder {
       product(x);
     } else if (choice < 100) {
       other(x);
+    } else if (choice > 135) {
+      in_control(x);
     } else if (choice > 127) {
       pattern(x);
     } else if (choice > 125) {

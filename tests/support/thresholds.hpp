@@ -25,7 +25,8 @@ inline constexpr ir::Thresholds kEagerThresholds{.variance_bytes = 0,
                                                  .epilogue_elements = 0,
                                                  .stepwise_loops = 1,
                                                  .stepwise_instrs = 5,
-                                                 .compile_time_per_instr = {}};
+                                                 .compile_time_per_instr = {},
+                                                 .register_instrs_per_op = 1000};
 
 // The same tests pass, and every limit is soon reached.
 inline constexpr ir::Thresholds kCrampedThresholds{.variance_bytes = 0,
@@ -46,7 +47,8 @@ inline constexpr ir::Thresholds kCrampedThresholds{.variance_bytes = 0,
                                                    .band_tile_elements = 1,
                                                    .band_value_bytes = 0,
                                                    .stored_cycles_per_byte = 1000,
-                                                   .epilogue_elements = 0};
+                                                   .epilogue_elements = 0,
+                                                   .register_instrs = 0};
 
 inline constexpr std::array kAllThresholds{&kEagerThresholds, &kCrampedThresholds,
                                            &ir::kDefaultThresholds};

@@ -203,7 +203,9 @@ TEST(RuleCases, CoverEveryOpOfFloats) {
   for (const ir::OpInfo& op : ir::op_table) {
     const bool gives_floats =
         allows(op.types, DType::Float64) && result_type(op.types) == DType::Unknown;
-    if (!gives_floats || op.op_class == ir::OpClass::Source || is_collective(op.op)) continue;
+    if (!gives_floats || op.op_class == ir::OpClass::Source ||
+        op.op_class >= ir::OpClass::Collective)
+      continue;
     EXPECT_TRUE(seen.contains(std::string(op.name))) << op.name;
   }
 }

@@ -1,5 +1,6 @@
-// Branches and loops. A condition is read when the model is traced, and a loop is unrolled.
-#include "frontend/onnx/operator.hpp"
+// Branches and loops. They become lazuli's own where their shapes are fixed. Otherwise a condition
+// is read when the model is traced, and a loop is unrolled.
+#include "frontend/onnx/operators/graph_control.hpp"
 
 namespace lazuli::onnx {
 namespace {
@@ -8,6 +9,14 @@ Values inputs_between(const Call& call, int first, int last) {
   Values values;
   for (int i = first; i < last; ++i) values.push_back(call.value(i));
   return values;
+}
+
+NDArray with_axis_moved(const NDArray& x, std::int64_t from, std::int64_t to) {
+  ir::Dims order = ir::counting(0, x.ndim());
+  const std::int64_t moved = frontend::normalize_axis(from, x);
+  order.erase(order.begin() + moved);
+  order.insert(order.begin() + frontend::normalize_axis(to, x), moved);
+  return transpose(x, order);
 }
 
 // What a loop carries from step to step, and what it collects.
@@ -20,7 +29,11 @@ class Unrolling {
 
   // The body takes `before`, the state and `after`. Returns its first `skipped` outputs.
   Values step(Values before, const Values& after, std::size_t skipped) {
-    if (++steps_ > kMaxSteps) fail("a loop may take at most ", kMaxSteps, " steps");
+    if (++steps_ > kMaxSteps)
+      fail(
+          "a loop whose shapes depend on its steps, or that draws random numbers, may take at "
+          "most ",
+          kMaxSteps, " steps");
     before.insert(before.end(), state_.begin(), state_.end());
     before.insert(before.end(), after.begin(), after.end());
     const Values outputs = call_.run(call_.body("body"), std::move(before));
@@ -33,27 +46,23 @@ class Unrolling {
     return {outputs.begin(), outputs.begin() + skipped};
   }
 
-  Values results(const Shape& axes, const Shape& reversals) {
-    for (std::size_t i = 0; i < collected_.size(); ++i) {
-      const NDArray all = steps_ > 0 ? stack(collected_[i], axes[i]) : empty_stack(i, axes[i]);
-      state_.push_back({reversals[i] != 0 ? flip(all, axes[i]) : all, call_.stage()});
-    }
+  Values results() {
+    for (std::size_t i = 0; i < collected_.size(); ++i)
+      state_.push_back({steps_ > 0 ? stack(collected_[i]) : empty_stack(i), call_.stage()});
     return state_;
   }
-  [[nodiscard]] std::size_t collected_count() const { return collected_.size(); }
 
  private:
   // With no step, only the body's declaration has the other sizes. One that is not fixed is 0.
-  [[nodiscard]] NDArray empty_stack(std::size_t number, std::int64_t axis) const {
+  [[nodiscard]] NDArray empty_stack(std::size_t number) const {
     const std::vector<TensorInfo>& outputs = call_.body("body").declared_outputs;
     if (outputs.size() < collected_.size()) fail("its body has too few outputs");
     const TensorInfo& item = outputs[outputs.size() - collected_.size() + number];
     if (item.dtype == DType::Unknown)
       fail("it takes no step, and its body declares no type for \"", item.name, '"');
-    Shape shape;
+    Shape shape{0};
     for (const Dimension& each : item.shape.value_or(std::vector<Dimension>()))
       shape.push_back(each.size.value_or(0));
-    shape.insert(shape.begin() + frontend::normalize_axis(axis, shape.size() + 1, shape), 0);
     return zeros(shape, item.dtype);
   }
 
@@ -64,14 +73,12 @@ class Unrolling {
 };
 
 Values branch(Call& call) {
+  if (std::optional<Values> results = as_cond(call)) return *results;
   return call.run(call.body(call.is_true(call.value(0)) ? "then_branch" : "else_branch"), {});
 }
 
 Values loop(Call& call) {
-  const auto known = [](auto number) {
-    const frontend::DefaultDevice host(Device::reference());
-    return Value{array(number), Stage::Trace};
-  };
+  if (std::optional<Values> results = as_loop(call)) return *results;
   const std::int64_t limit = call.has(0) ? call.integer(0) : INT64_MAX;
   Unrolling steps(call, inputs_between(call, 2, call.input_count()));
   Value goes_on = call.has(1) ? call.value(1) : known(true);
@@ -79,8 +86,7 @@ Values loop(Call& call) {
   // Script writes a `for` with a `break`.
   for (std::int64_t i = 0; i < limit && call.is_true(goes_on); ++i)
     goes_on = steps.step({known(i), goes_on}, {}, 1)[0];
-  const Shape none(steps.collected_count(), 0);
-  return steps.results(none, none);
+  return steps.results();
 }
 
 Values scan(Call& call) {
@@ -92,19 +98,28 @@ Values scan(Call& call) {
   const Shape reversals = call.integers("scan_input_directions", count, 0);
   const std::int64_t length = call[first].shape(axes[0]);
 
+  Arrays xs;
+  for (int i = 0; i < count; ++i) {
+    const NDArray whole = call[first + i];
+    if (whole.shape(axes[i]) != length) fail("the scanned inputs differ in length");
+    xs.push_back(with_axis_moved(reversals[i] != 0 ? flip(whole, axes[i]) : whole, axes[i], 0));
+  }
+
   Unrolling steps(call, inputs_between(call, 0, first));
-  for (std::int64_t t = 0; t < length; ++t) {
+  std::optional<Values> results = as_scan(call, xs);
+  for (std::int64_t t = 0; !results && t < length; ++t) {
     Values slices;
-    for (int i = 0; i < count; ++i) {
-      const NDArray whole = call[first + i];
-      if (whole.shape(axes[i]) != length) fail("the scanned inputs differ in length");
-      const std::int64_t axis = frontend::normalize_axis(axes[i], whole);
-      slices.push_back({whole(along(axis, reversals[i] != 0 ? length - 1 - t : t)), call.stage()});
-    }
+    for (const NDArray& x : xs) slices.push_back({x(t), call.stage()});
     steps.step({}, slices, 0);
   }
-  return steps.results(call.integers("scan_output_axes", steps.collected_count(), 0),
-                       call.integers("scan_output_directions", steps.collected_count(), 0));
+  if (!results) results = steps.results();
+  const Shape places = call.integers("scan_output_axes", results->size() - first, 0);
+  const Shape flips = call.integers("scan_output_directions", places.size(), 0);
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    NDArray& all = (*results)[first + i].array;
+    detail::replace(all, with_axis_moved(flips[i] != 0 ? flip(all, 0) : all, 0, places[i]));
+  }
+  return *results;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Recurrent layers, unrolled over their steps.
+// Recurrent layers, as scans.
 #include <algorithm>
 #include <cctype>
 #include <cmath>
@@ -159,50 +159,37 @@ Arrays memory_step(const Direction& layer, const NDArray& input, const Arrays& s
   return {open(1, cells) * layer.activate(2, cells), cells};
 }
 
-// Evaluated arrays of one shape, joined without a plan, which would serve only this many of them.
-NDArray stacked_on_host(const Arrays& arrays) {
-  std::vector<std::byte> all;
-  for (const NDArray& array : arrays) std::ranges::copy(array.to_bytes(), std::back_inserter(all));
-  return from_bytes(all, ir::joined({{std::ssize(arrays)}, arrays[0].shape()}), arrays[0].dtype());
-}
-
 // Every step's hidden state, and then the last state. Steps past a sequence's end leave its state
 // alone, and give zeros.
-Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x, Arrays state,
-                     bool is_reversed) {
+Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x,
+                     const Arrays& first, bool is_reversed) {
   const Call& call = layer.call();
-  const NDArray inputs = layer.project(x);
-  // A model is traced on the reference device. On any other, its shapes depend on the data, and
-  // each call records it again. Each step then runs at once, so that no plan depends on their
-  // number.
-  const bool runs_steps = x.device() != Device::reference();
-  if (runs_steps) eval(inputs, state);
-  Arrays history(x.shape(0));
-  for (std::int64_t count = 0; count < x.shape(0); ++count) {
-    const std::int64_t t = is_reversed ? x.shape(0) - 1 - count : count;
-    const Arrays next = cell.step(layer, inputs(t), state);
+  const auto in_order = [&](const NDArray& all) { return is_reversed ? flip(all, 0) : all; };
+  Arrays xs{layer.project(in_order(x))};
+  if (call.has(4))
+    xs.push_back(reshape(call[4], {x.shape(1), 1}) >
+                 reshape(in_order(arange(x.shape(0))), {x.shape(0), 1, 1}));
+  const auto step = [&](const Arrays& state, const Arrays& row) {
     const auto while_running = [&](const NDArray& value, const NDArrayOrScalar& otherwise) {
-      return call.has(4) ? where(reshape(call[4], {x.shape(1), 1}) > t, value, otherwise) : value;
+      return call.has(4) ? where(row[1], value, otherwise) : value;
     };
-    history[t] = while_running(next[0], 0);
-    for (int i = 0; i < cell.states; ++i) state[i] = while_running(next[i], state[i]);
-    if (runs_steps) eval(history[t], state);
-  }
-  const NDArray all = history.empty() ? broadcast_to(state[0], {0, x.shape(1), layer.width()})
-                      : runs_steps    ? stacked_on_host(history)
-                                      : stack(history);
-  state.insert(state.begin(), all);
-  return state;
+    const Arrays next = cell.step(layer, row[0], state);
+    Arrays kept;
+    for (const NDArray& value : next) kept.push_back(while_running(value, state[kept.size()]));
+    return std::pair(kept, while_running(next[0], 0));
+  };
+  auto [results, history] = scan(step, first, xs);
+  results.insert(results.begin(), in_order(history));
+  return results;
 }
 
-Arrays unroll(const Call& call, const Cell& cell) {
+Arrays run_layer(const Call& call, const Cell& cell) {
   const auto reversals = call.choice<std::vector<bool>>(
       "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
   const bool is_batch_first = call.flag("layout");
   const auto in_order = [&](const NDArray& x) { return is_batch_first ? swapaxes(x, 0, 1) : x; };
   const NDArray x = in_order(call[0]);
-  if (x.ndim() != 3 || x.shape(0) > kMaxSteps)
-    fail("the input ", call.shape(0), " must have three axes, and at most ", kMaxSteps, " steps");
+  if (x.ndim() != 3) fail("the input ", call.shape(0), " must have three axes");
 
   const std::vector<Activation> activations =
       activations_of(call, cell.activations, reversals.size());
@@ -231,14 +218,14 @@ Arrays unroll(const Call& call, const Cell& cell) {
 // Before opset 7, `output_sequence` says whether the first output may be left out.
 Family recurrent_operators() {
   return {
-      {"GRU", [](Call& call) { return unroll(call, {3, 1, {"Sigmoid", "Tanh"}, gated_step}); },
+      {"GRU", [](Call& call) { return run_layer(call, {3, 1, {"Sigmoid", "Tanh"}, gated_step}); },
        "activation_alpha activation_beta activations clip direction hidden_size layout "
        "linear_before_reset output_sequence"},
       {"LSTM",
-       [](Call& call) { return unroll(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, memory_step}); },
+       [](Call& call) { return run_layer(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, memory_step}); },
        "activation_alpha activation_beta activations clip direction hidden_size input_forget "
        "layout output_sequence"},
-      {"RNN", [](Call& call) { return unroll(call, {1, 1, {"Tanh"}, plain_step}); },
+      {"RNN", [](Call& call) { return run_layer(call, {1, 1, {"Tanh"}, plain_step}); },
        "activation_alpha activation_beta activations clip direction hidden_size layout "
        "output_sequence"},
   };
