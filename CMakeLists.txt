@@ -131,6 +131,7 @@ add_library(lazuli_objects OBJECT
   runtime/pool.cpp
   runtime/profile.cpp
   runtime/scope.cpp
+  runtime/standing_team.cpp
   runtime/stepping_kernel.cpp
   runtime/storage.cpp
   runtime/team.cpp
@@ -158,6 +159,8 @@ add_library(lazuli_objects OBJECT
   backends/cpu/register_kernel.cpp
   backends/cpu/staging.cpp
   backends/cpu/stepwise_kernel.cpp
+  backends/cpu/sweep.cpp
+  backends/cpu/sweep_geometry.cpp
   backends/cpu/tile_program.cpp
   backends/cpu/tile_sums.cpp
   backends/cpu/tiling.cpp
@@ -208,6 +211,7 @@ add_library(lazuli_objects OBJECT
   frontend/io/shards.cpp
   frontend/io/tensors.cpp
   frontend/lazy/capture.cpp
+  frontend/lazy/chains.cpp
   frontend/lazy/collectives.cpp
   frontend/lazy/deferral.cpp
   frontend/lazy/evaluate.cpp

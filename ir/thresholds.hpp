@@ -83,6 +83,11 @@ struct Thresholds {
   std::int64_t register_instrs = 6000;
   std::int64_t register_instrs_per_op = 96;
 
+  // A stencil is swept once its fields fill the threads' own caches this many times, if its rows
+  // are this long.
+  double swept_caches = 1;
+  std::int64_t swept_columns = 32;
+
   // To write a value and read it again. Main memory is far slower than the last cache.
   [[nodiscard]] double cycles_to_store(double bytes) const {
     return stored_cycles_per_byte * bytes * (bytes > 8e6 ? 8 : 1);

@@ -78,6 +78,14 @@ const AxisProblem* fibers_in(const Work& work) {
       [](const Control&) { return nullptr; });
 }
 
+const Control* control_in(const Work& work) {
+  return match<const Control*>(
+      work, [](const LoopProgram&) { return nullptr; }, [](const Contraction&) { return nullptr; },
+      [](const FusedProduct&) { return nullptr; }, [](const Attention&) { return nullptr; },
+      [](const AxisProblem&) { return nullptr; }, [](const Exchange&) { return nullptr; },
+      [](const Control& control) { return &control; });
+}
+
 bool may_fail(const Work& work) {
   return match<bool>(
       work, [](const LoopProgram& program) { return program.has_lookup(); },

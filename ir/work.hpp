@@ -32,6 +32,7 @@ Result match(const Work& work, Cases... cases) {
 // For code that has already dealt with the other kinds. Null for those.
 const LoopProgram* loop_in(const Work& work);
 const AxisProblem* fibers_in(const Work& work);
+const Control* control_in(const Work& work);
 
 // On a bad index, or on ranks that disagree.
 bool may_fail(const Work& work);

@@ -53,19 +53,21 @@ Places BodyRunner::places(std::span<const Buffer> operands, const Block& scratch
   return all;
 }
 
+Buffers BodyRunner::buffers_of(std::size_t step, const Places& places) const {
+  Buffers buffers;
+  for (const std::size_t place : step_places_[step]) buffers.push_back(places[place]);
+  return buffers;
+}
+
 std::size_t BodyRunner::run(const Places& places, const Block& scratch, bool is_timed) const {
-  const auto buffers_of = [&](std::size_t step) {
-    Buffers buffers;
-    for (const std::size_t place : step_places_[step]) buffers.push_back(places[place]);
-    return buffers;
-  };
   const std::vector<ir::Step>& steps = plan().steps;
   std::size_t launches = 0;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     if (steps[i].tile) {
       const ir::Band& band = plan().band_of(steps[i]);
       std::vector<Buffers> buffers;
-      for (int step = band.first; step <= band.last; ++step) buffers.push_back(buffers_of(step));
+      for (int step = band.first; step <= band.last; ++step)
+        buffers.push_back(buffers_of(step, places));
       const std::vector<Interval> times =
           BandRunner(plan(), band, executable_.kernels(), threads_).run(buffers, scratch);
       for (std::size_t k = 0; is_timed && k < times.size(); ++k) note_time(i + k, times[k]);
@@ -73,7 +75,7 @@ std::size_t BodyRunner::run(const Places& places, const Block& scratch, bool is_
       i = band.last;
       continue;
     }
-    const Buffers buffers = buffers_of(i);
+    const Buffers buffers = buffers_of(i, places);
     if (steps[i].is_copy && is_same_place(buffers[0], buffers[1])) continue;
     ++launches;
     if (is_timed) {

@@ -28,6 +28,7 @@ class BodyRunner {
   [[nodiscard]] std::size_t result_place(std::size_t result) const { return parameters_ + result; }
   [[nodiscard]] std::size_t output_place(std::size_t output) const { return outputs_[output]; }
 
+  [[nodiscard]] Buffers buffers_of(std::size_t step, const Places& places) const;
   // Returns the number of launches.
   std::size_t run(const Places& places, const Block& scratch, bool is_timed) const;
 

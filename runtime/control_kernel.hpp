@@ -5,20 +5,21 @@
 #include <memory>
 
 #include "runtime/backend.hpp"
+#include "runtime/sweep.hpp"
 
 namespace lazuli::runtime {
+
+// What a backend can add to the steps of a loop.
+struct LoopAids {
+  std::unique_ptr<Sweep> sweep = nullptr;
+  int standing_threads = 1;  // See standing_team.hpp.
+};
 
 // `place` has the buffers; null is the host.
 std::unique_ptr<Kernel> make_branch_kernel(const ir::Control& control, const Backend& backend,
                                            Accelerator* place);
 std::unique_ptr<Kernel> make_stepping_kernel(const ir::Control& control, const Backend& backend,
-                                             Accelerator* place);
-
-inline std::unique_ptr<Kernel> make_control_kernel(const ir::Control& control,
-                                                   const Backend& backend, Accelerator* place) {
-  return (is_loop(control.parts->op) ? make_stepping_kernel : make_branch_kernel)(control, backend,
-                                                                                  place);
-}
+                                             Accelerator* place, LoopAids aids = {});
 
 // Returns the most steps that a loop takes on these buffers, and clears the rows that come later.
 std::int64_t start_loop(const ir::Control& loop, std::span<const Buffer> buffers);

@@ -25,6 +25,7 @@ struct Buffer {
   std::size_t offset = 0;      // In bytes, into the block.
   Storage* storage = nullptr;  // Only for an input of the plan, which may be a weight.
   bool is_constant = false;    // Every run of the plan has this input.
+  bool is_reread = false;      // Each step of a loop reads it, so it is likely in a cache.
 };
 
 enum class CodeForm : std::uint8_t { LlvmIr, Assembly, OpenCl };

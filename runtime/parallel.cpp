@@ -4,14 +4,17 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <span>
 #include <thread>
 #include <vector>
 
 #include "runtime/cpu_quota.hpp"
 #include "runtime/float_mode.hpp"
+#include "runtime/standing_team.hpp"
 #include "runtime/team.hpp"
 
 namespace lazuli::runtime {
@@ -45,6 +48,53 @@ struct alignas(64) Share {
   std::int64_t end = 0;
 };
 
+// One call of `run_in_parallel`. Any one worker could do all of it.
+class SharedRanges {
+ public:
+  SharedRanges(std::int64_t count, int workers, const RangeBody& body, std::int64_t grain)
+      : body_(body),
+        grain_(grain),
+        most_(std::max(count / (workers * kRangesPerWorker), grain)),
+        shares_(workers > std::ssize(few_) ? std::span(many_ = std::vector<Share>(workers))
+                                           : std::span<Share>(few_).first(workers)) {
+    for (int i = 0; i < workers; ++i) {
+      shares_[i].next.store(count * i / workers, std::memory_order_relaxed);
+      shares_[i].end = count * (i + 1) / workers;
+    }
+  }
+
+  void operator()(int worker) {
+    try {
+      for (std::size_t i = 0; i < shares_.size(); ++i) {
+        Share& share = shares_[(worker + i) % shares_.size()];
+        while (!failed_.test()) {
+          const auto [begin, end] = share.take(most_, grain_);
+          if (begin == end) break;
+          body_(begin, end, worker);
+        }
+      }
+    } catch (...) {
+      if (!failed_.test_and_set()) error_ = std::current_exception();
+    }
+  }
+
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  std::array<Share, 4> few_;
+  std::vector<Share> many_;
+  const RangeBody& body_;
+  std::int64_t grain_;
+  std::int64_t most_;
+  std::span<Share> shares_;
+  std::atomic_flag failed_;
+  std::exception_ptr error_;
+};
+
+constinit thread_local std::uint64_t jobs_shared = 0;
+
 }  // namespace
 
 int default_thread_count() {
@@ -62,34 +112,26 @@ int threads_for(double cycles, int available) {
 }
 
 void run_in_parallel(std::int64_t count, int threads, const RangeBody& body, std::int64_t grain) {
+  const auto wanted = static_cast<int>(std::min<std::int64_t>(threads, count));
+  ++jobs_shared;
+  if (StandingTeam* standing = StandingTeam::available()) {
+    const int workers = std::min(wanted, standing->size());
+    SharedRanges ranges(count, workers, body, grain);
+    standing->run(workers, std::ref(ranges));
+    return ranges.rethrow();
+  }
   prepare_for_fork();
-  const Team team(static_cast<int>(std::min<std::int64_t>(threads, count)));
-  const int workers = team.size();
-  const std::int64_t most = std::max(count / (workers * kRangesPerWorker), grain);
-  std::vector<Share> shares(workers);
-  for (int i = 0; i < workers; ++i) {
-    shares[i].next = count * i / workers;
-    shares[i].end = count * (i + 1) / workers;
-  }
-  std::atomic_flag failed;
-  std::exception_ptr error;
-#pragma omp parallel num_threads(workers)
-  try {
+  const Team team(wanted);
+  SharedRanges ranges(count, team.size(), body, grain);
+#pragma omp parallel num_threads(team.size())
+  {
     const DefaultFloatMode mode;
-    const int worker = omp_get_thread_num();
-    for (int i = 0; i < workers; ++i) {
-      Share& share = shares[(worker + i) % workers];
-      while (!failed.test()) {
-        const auto [begin, end] = share.take(most, grain);
-        if (begin == end) break;
-        body(begin, end, worker);
-      }
-    }
-  } catch (...) {
-    if (!failed.test_and_set()) error = std::current_exception();
+    ranges(omp_get_thread_num());
   }
-  if (error) std::rethrow_exception(error);
+  ranges.rethrow();
 }
+
+std::uint64_t parallel_jobs() { return jobs_shared; }
 
 void parallel_in_order(std::int64_t count, int threads, const OrderedBody& body) {
   std::atomic<std::int64_t> next = 0, done = 0;

@@ -25,6 +25,9 @@ int threads_for(double cycles, int available);
 using RangeBody = std::function<void(std::int64_t begin, std::int64_t end, int worker)>;
 void run_in_parallel(std::int64_t count, int threads, const RangeBody& body, std::int64_t grain);
 
+// How often this thread has called that.
+std::uint64_t parallel_jobs();
+
 template <class Body>
 void parallel_for(std::int64_t count, int threads, const Body& body, std::int64_t grain = 1) {
   if (threads > 1 && count > 1) {

@@ -9,6 +9,8 @@
 #include "runtime/buffers.hpp"
 #include "runtime/control_kernel.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/parallel.hpp"
+#include "runtime/standing_team.hpp"
 
 namespace lazuli::runtime {
 namespace {
@@ -20,18 +22,26 @@ using Ring = detail::SmallVector<Buffer, 8>;
 constexpr std::int64_t kTimedSteps = 16;
 // Each submission waits if the device has fallen far behind, so that its queue stays short.
 constexpr std::int64_t kStepsPerSubmission = 8;
+// A team stands for this long, and then gathers again with as many threads as have a core.
+constexpr std::chrono::milliseconds kTeamTime{10};
+constexpr int kStepsPerLook = 4;  // At the clock.
 
 class SteppingKernel final : public ControlKernel {
  public:
-  SteppingKernel(const ir::Control& control, const Backend& backend, Accelerator* place)
+  SteppingKernel(const ir::Control& control, const Backend& backend, Accelerator* place,
+                 LoopAids aids)
       : ControlKernel(control, place),
+        aids_(std::move(aids)),
         form_(parts_.form),
         body_(*parts_.plans[0], parts_.operands, backend),
-        scratch_bytes_(body_.scratch_bytes()),
+        scratch_bytes_(
+            std::max(body_.scratch_bytes(), aids_.sweep ? aids_.sweep->scratch_bytes() : 0)),
         ring_bytes_(parts_.output_bytes.begin(), parts_.output_bytes.begin() + form_.states) {
     std::vector<bool> is_placed(body_.plan().results.size());
     route_states(is_placed);
     route_rows(is_placed);
+    turns_ = !std::ranges::is_sorted(next_);
+    if (!copied_states_.empty() || !copied_rows_.empty()) aids_.sweep = nullptr;
     for (std::size_t result = 0; result < is_placed.size(); ++result) {
       if (!is_placed[result])
         fixed_.push_back({body_.result_place(result), reserve(body_.plan().results[result].bytes)});
@@ -53,7 +63,8 @@ class SteppingKernel final : public ControlKernel {
                form_.states == 0 ? ""
                : spares == 0
                    ? ", with the state in place"
-                   : cat(", with ", spares, spares == 1 ? " spare buffer" : " spare buffers"));
+                   : cat(", with ", spares, spares == 1 ? " spare buffer" : " spare buffers"),
+               aids_.sweep ? ", " + aids_.sweep->implementation() : "");
   }
   [[nodiscard]] std::vector<BodyProfile> bodies() const override { return {body_.profile()}; }
 
@@ -124,50 +135,117 @@ class SteppingKernel final : public ControlKernel {
     }
   }
 
+  // How far one call has come.
+  struct Run {
+    std::span<const Buffer> buffers;
+    std::span<const Buffer> results;
+    const Block& scratch;
+    std::int64_t steps = 0;
+    bool goes_on = true;
+    Ring ring = {};
+    Ring before = {};
+    Places places = {};
+    std::int64_t step = 0;
+    std::size_t launches = 0;
+
+    [[nodiscard]] bool is_over() const { return step >= steps || !goes_on; }
+  };
+
+  [[nodiscard]] Run start(std::span<const Buffer> buffers, const Block& scratch) const {
+    Run run{buffers, buffers.subspan(parts_.operands), scratch, start_loop(control_, buffers),
+            parts_.op != ir::Op::While || first_element<std::uint8_t>(buffers[0]) != 0};
+    for (std::size_t j = 0; j < form_.states; ++j) {
+      run.ring.push_back(run.results[j]);
+      copy_bytes(run.ring[j], buffers[1 + j], ring_bytes_[j]);
+    }
+    for (const std::size_t start : spares_) run.ring.push_back(buffer_in(scratch, start));
+    run.before = run.ring;
+    run.places = body_.places(buffers, scratch);
+    for (const auto [place, start] : fixed_) run.places[place] = buffer_in(scratch, start);
+    // Every step reads the same weights, so they are worth packing at once.
+    for (std::size_t k = form_.first_captured(); k < parts_.operands; ++k) {
+      run.places[k].is_constant = true;
+      run.places[k].is_reread = true;
+    }
+    return run;
+  }
+
   void run_bodies(std::span<const Buffer> buffers, const Block& scratch,
                   bool is_timed) const override {
-    const std::int64_t steps = start_loop(control_, buffers);
-    bool goes_on = parts_.op != ir::Op::While || first_element<std::uint8_t>(buffers[0]) != 0;
-    const std::span<const Buffer> results = buffers.subspan(parts_.operands);
-    Ring ring(results.begin(), results.begin() + form_.states);
-    for (std::size_t j = 0; j < form_.states; ++j)
-      copy_bytes(ring[j], buffers[1 + j], ring_bytes_[j]);
-    for (const std::size_t start : spares_) ring.push_back(buffer_in(scratch, start));
-
-    ir::Bits counter = 0;
-    Places places = body_.places(buffers, scratch);
-    places[0] = number_buffer(counter);
-    for (const auto [place, start] : fixed_) places[place] = buffer_in(scratch, start);
-    // Every step reads the same weights, so they are worth packing at once.
-    for (std::size_t k = form_.first_captured(); k < parts_.operands; ++k)
-      places[k].is_constant = true;
-
-    std::size_t launches = 0;
-    Ring before = ring;
-    for (std::int64_t step = 0; step < steps && goes_on; ++step) {
-      counter = form_.is_reversed ? steps - 1 - step : step;
-      const auto row_of = [&](std::size_t i) {
-        return moved_on(results[i], counter * parts_.output_bytes[i]);
-      };
-      std::copy_n(ring.begin(), form_.states, places.begin() + 1);
-      bind_slices(buffers, counter, places);
-      for (const auto [place, position] : written_states_) places[place] = ring[position];
-      for (const auto [place, i] : written_rows_) places[place] = row_of(i);
-
-      launches += body_.run(places, scratch, is_timed && step < kTimedSteps);
-
-      for (const auto [place, position] : copied_states_)
-        copy_bytes(ring[position], places[place], ring_bytes_[position]);
-      for (const auto [place, i] : copied_rows_)
-        copy_bytes(row_of(i), places[place], parts_.output_bytes[i]);
-      if (parts_.op == ir::Op::While)
-        goes_on = first_element<std::uint8_t>(places[body_.output_place(form_.states)]) != 0;
-      std::ranges::copy(ring, before.begin());
-      for (std::size_t i = 0; i < ring.size(); ++i) ring[i] = before[next_[i]];
-      if (place_ != nullptr && (step + 1) % kStepsPerSubmission == 0) place_->submit();
+    Run run = start(buffers, scratch);
+    while (is_timed && !run.is_over() && run.step < kTimedSteps) take_step(run, true);
+    for (bool may_gather = aids_.standing_threads > 1; !run.is_over();) {
+      const std::uint64_t jobs = parallel_jobs();
+      go_on(run);
+      // The first step may have used threads only to pack weights.
+      if (may_gather && run.step > 1 && parallel_jobs() > jobs) {
+        while (may_gather && !run.is_over()) may_gather = go_on_in_team(run);
+      }
     }
-    counters.launches.add(launches);
-    bring_home(ring, results, buffer_in(scratch, parking_));
+    counters.launches.add(run.launches);
+    bring_home(run.ring, run.results, buffer_in(scratch, parking_));
+  }
+
+  void go_on(Run& run) const { aids_.sweep ? sweep(run) : take_step(run, false); }
+
+  // Returns whether the steps are short enough to gain from it.
+  bool go_on_in_team(Run& run) const {
+    int looks = 0;
+    StandingTeam::gather(aids_.standing_threads, [&] {
+      for (const auto end = Clock::now() + kTeamTime; !run.is_over() && Clock::now() < end;
+           ++looks) {
+        for (int i = 0; i < kStepsPerLook && !run.is_over(); ++i) go_on(run);
+      }
+    });
+    return looks > 1;
+  }
+
+  [[nodiscard]] Buffer row_of(const Run& run, std::size_t result, ir::Bits counter) const {
+    return moved_on(run.results[result], counter * parts_.output_bytes[result]);
+  }
+
+  // The counter must last until the step has run.
+  void bind_step(Run& run, ir::Bits& counter) const {
+    counter = form_.is_reversed ? run.steps - 1 - run.step : run.step;
+    run.places[0] = number_buffer(counter);
+    std::copy_n(run.ring.begin(), form_.states, run.places.begin() + 1);
+    bind_slices(run.buffers, counter, run.places);
+    for (const auto [place, position] : written_states_) run.places[place] = run.ring[position];
+    for (const auto [place, i] : written_rows_) run.places[place] = row_of(run, i, counter);
+  }
+
+  void turn_ring(Run& run) const {
+    ++run.step;
+    if (!turns_) return;
+    std::ranges::copy(run.ring, run.before.begin());
+    for (std::size_t i = 0; i < next_.size(); ++i) run.ring[i] = run.before[next_[i]];
+  }
+
+  void take_step(Run& run, bool is_timed) const {
+    ir::Bits counter = 0;
+    bind_step(run, counter);
+    run.launches += body_.run(run.places, run.scratch, is_timed);
+    for (const auto [place, position] : copied_states_)
+      copy_bytes(run.ring[position], run.places[place], ring_bytes_[position]);
+    for (const auto [place, i] : copied_rows_)
+      copy_bytes(row_of(run, i, counter), run.places[place], parts_.output_bytes[i]);
+    if (parts_.op == ir::Op::While)
+      run.goes_on = first_element<std::uint8_t>(run.places[body_.output_place(form_.states)]) != 0;
+    turn_ring(run);
+    if (place_ != nullptr && run.step % kStepsPerSubmission == 0) place_->submit();
+  }
+
+  void sweep(Run& run) const {
+    std::vector<ir::Bits> counters(std::min(aids_.sweep->most_steps(), run.steps - run.step));
+    std::vector<Buffers> launches;
+    for (ir::Bits& counter : counters) {
+      bind_step(run, counter);
+      for (std::size_t i = 0; i < body_.plan().steps.size(); ++i)
+        launches.push_back(body_.buffers_of(i, run.places));
+      turn_ring(run);
+    }
+    aids_.sweep->run(launches, run.scratch);
+    run.launches += launches.size();
   }
 
   void bind_slices(std::span<const Buffer> buffers, std::size_t row, Places& places) const {
@@ -200,12 +278,14 @@ class SteppingKernel final : public ControlKernel {
     }
   }
 
+  LoopAids aids_;
   ir::LoopForm form_;
   BodyRunner body_;
   std::size_t scratch_bytes_;
   std::vector<std::size_t> ring_bytes_;
   std::vector<std::size_t> spares_;  // Where they start in the scratch.
   std::vector<std::size_t> next_;    // For each position of the ring, where its next buffer is now.
+  bool turns_ = false;
   std::size_t parking_ = 0;
   // The outputs that the body writes where they belong, and those that are copied there.
   std::vector<Link> written_states_, copied_states_;
@@ -216,8 +296,8 @@ class SteppingKernel final : public ControlKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_stepping_kernel(const ir::Control& control, const Backend& backend,
-                                             Accelerator* place) {
-  return std::make_unique<SteppingKernel>(control, backend, place);
+                                             Accelerator* place, LoopAids aids) {
+  return std::make_unique<SteppingKernel>(control, backend, place, std::move(aids));
 }
 
 }  // namespace lazuli::runtime

@@ -154,7 +154,8 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   set_source_files_properties(backends/llvm_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
   if(LAZULI_BUILD_BENCHMARKS)
-    add_executable(lazuli_cost_check cost_check.cpp ../benchmarks/programs.cpp ../benchmarks/workloads.cpp)
+    add_executable(lazuli_cost_check cost_check.cpp ../benchmarks/loops.cpp ../benchmarks/programs.cpp
+                   ../benchmarks/workloads.cpp)
     lazuli_compile_as_test(lazuli_cost_check)
     target_link_libraries(lazuli_cost_check PRIVATE lazuli_objects)
   endif()

@@ -257,6 +257,16 @@ class Backend final : public runtime::Backend {
             })};
   }
 
+  [[nodiscard]] bool calls_library(const ir::Control& control) const {
+    return std::ranges::any_of(control.parts->plans, [&](const auto& body) {
+      return std::ranges::any_of(body->steps, [&](const ir::Step& step) {
+        const ir::Control* inner = ir::control_in(step.work);
+        return inner != nullptr ? calls_library(*inner)
+                                : step.choice.method.backend == whole_.backend;
+      });
+    });
+  }
+
   [[nodiscard]] KernelPtr compile(const ir::Plan& plan, const ir::Step& step) const {
     const int team = step.tile ? 1 : threads;
     const ir::Method& method = step.choice.method;
@@ -283,8 +293,12 @@ class Backend final : public runtime::Backend {
         [&](const ir::AxisProblem& problem) { return make_axis_kernel(problem, team); },
         [](const ir::Exchange& exchange) { return runtime::make_exchange_kernel(exchange); },
         [&](const ir::Control& control) {
-          return method == in_registers_ ? make_register_kernel(control, generator_, team)
-                                         : runtime::make_control_kernel(control, *this, nullptr);
+          if (method == in_registers_) return make_register_kernel(control, generator_, team);
+          if (!is_loop(control.parts->op))
+            return runtime::make_branch_kernel(control, *this, nullptr);
+          return runtime::make_stepping_kernel(control, *this, nullptr,
+                                               {make_sweep(control, generator_, team, thresholds),
+                                                calls_library(control) ? 1 : team});
         });
   }
 

@@ -11,6 +11,7 @@
 #include "ir/message.hpp"
 #include "ir/thresholds.hpp"
 #include "ir/work.hpp"
+#include "runtime/sweep.hpp"
 
 namespace lazuli::cpu {
 
@@ -21,6 +22,8 @@ inline std::string describe_team(int threads) {
   return cat(threads, threads == 1 ? " thread" : " threads");
 }
 
+// The part of the last cache that one program can count on.
+double last_cache_bytes();
 // Once a kernel moves about as much as the cache holds, its results will be gone before they are
 // read, and fetching the cache lines that they replace is wasted work.
 bool exceeds_cache(double bytes);
@@ -69,6 +72,10 @@ KernelPtr add_epilogue(const ir::Contraction& whole, const ir::Contraction& head
 
 // For a loop that has a ScalarProgram.
 KernelPtr make_register_kernel(ir::Control loop, const CodeGenerator& generator, int threads);
+
+// For a loop that has a plan. Null unless that is a stencil which gains.
+std::unique_ptr<runtime::Sweep> make_sweep(const ir::Control& loop, const CodeGenerator& generator,
+                                           int threads, const ir::Thresholds& thresholds);
 
 // Scans, sorts and scatters have nothing to fuse, so they need no generated code.
 KernelPtr make_axis_kernel(const ir::AxisProblem& problem, int threads);

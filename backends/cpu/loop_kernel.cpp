@@ -320,11 +320,13 @@ double footprint(const ir::LoopProgram& program) {
   return total;
 }
 
-bool exceeds_cache(double bytes) {
+double last_cache_bytes() {
   static const auto cache_bytes =
       static_cast<double>(std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), 8L << 20));
-  return bytes > std::min(cache_bytes, 64e6) / 2;
+  return std::min(cache_bytes, 64e6);
 }
+
+bool exceeds_cache(double bytes) { return bytes > last_cache_bytes() / 2; }
 
 KernelPtr make_loop_kernel(const ir::LoopProgram& program, const CodeGenerator& generator,
                            int threads) {

@@ -251,6 +251,8 @@ class ProductKernel final : public runtime::Kernel {
         continue;
       }
       kept.push_back(weights.kept(buffers, buffer.is_constant));
+      inputs.are_packs_cached =
+          buffer.is_reread && !exceeds_cache(4.0 * static_cast<double>(weights.bytes()));
       if (kept.back()) inputs.packs.push_back(kept.back()->data());
     }
     was_packed_.store(inputs.packs.size() == form_.rights.size(), std::memory_order_relaxed);

@@ -54,7 +54,9 @@ void TileSums::sum(const ProductInputs& inputs, const ProductTile& tile, const T
           is_last ? whole.from(moves_on ? ir::ceil_div(tile.columns.count, strip) : 0, 0)
                   : whole.from(0, depth.end());
       const Strips now = whole.from(0, depth.first);
-      rights.push_back({now, {now, next.data, now.depth_stride, rows}});
+      rights.push_back({now, inputs.are_packs_cached
+                                 ? Lookahead()
+                                 : Lookahead(now, next.data, now.depth_stride, rows)});
     }
     const LeftRows panel =
         left_ ? left_->get(inputs.buffers, {tile.matrix, tile.rows, depth}, scratch) : LeftRows{};

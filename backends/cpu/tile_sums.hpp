@@ -24,6 +24,7 @@ struct ProductTile {
 struct ProductInputs {
   Buffers buffers;
   detail::SmallVector<const std::byte*, 2> packs = {};  // For each right side, on a packed route.
+  bool are_packs_cached = false;
 };
 
 class TileSums {

@@ -225,7 +225,9 @@ runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> want
         plan.steps[wanted[i]].work, add_code,
         [&](const ir::Exchange& exchange) { kernels[i] = runtime::make_exchange_kernel(exchange); },
         [&](const ir::Control& control) {
-          kernels[i] = runtime::make_control_kernel(control, backend, &opened);
+          kernels[i] = is_loop(control.parts->op)
+                           ? runtime::make_stepping_kernel(control, backend, &opened)
+                           : runtime::make_branch_kernel(control, backend, &opened);
         });
   }
   auto compiled = compile_all(opened, codes);

@@ -346,7 +346,8 @@ void frontend::add_compile_stages(Report& report, const runtime::Recording& reco
     return found != stages.end() ? *found : stages.emplace_back(std::string(name));
   };
   for (const runtime::Event& event : recording.events()) {
-    if (event.thread != runtime::thread_number() || event.category == runtime::kKernelEvent)
+    if (event.thread != runtime::thread_number() || event.category == runtime::kKernelEvent ||
+        event.category == runtime::kBodyEvent)
       continue;
     stage_named(event.name).seconds += Seconds(event.timing().duration).count();
   }

@@ -22,8 +22,6 @@ namespace {
 using runtime::Binding;
 using runtime::Executable;
 
-constexpr std::size_t kAlwaysAllowed = std::size_t{16} << 20;  // To be stored unasked.
-
 enum class Purpose : std::uint8_t { Result, FreeingMemory };
 
 // Adds the user's call to an error from the runtime, or else the line that recorded the array.
@@ -58,7 +56,7 @@ void limit_unasked_outputs(Capture& capture, std::size_t asked, Purpose purpose)
   const auto bytes = [&](ir::ValueId id) { return capture.entries()[id].node->bytes(); };
   std::vector<ir::ValueId>& outputs = capture.outputs;
   if (outputs.size() == asked) return;
-  std::size_t budget = kAlwaysAllowed + (purpose == Purpose::Result ? bytes(outputs.back()) : 0);
+  std::size_t budget = kAlwaysStored + (purpose == Purpose::Result ? bytes(outputs.back()) : 0);
   for (const ir::ValueId id : capture.buffers) budget += 3 * bytes(id);
   auto first = outputs.end();
   while (first != outputs.begin() + asked && bytes(first[-1]) <= budget) budget -= bytes(*--first);
@@ -153,7 +151,7 @@ std::size_t size_of_hoarded_values(const Capture& capture) {
     total += bytes(id);
     largest = std::max(largest, bytes(id));
   }
-  return total > kAlwaysAllowed && total > 16 * largest ? largest : 0;
+  return total > kAlwaysStored && total > 16 * largest ? largest : 0;
 }
 
 // What should be done before an evaluation is tried again.

@@ -40,6 +40,12 @@ struct Marker {
   std::size_t result = 0;
 };
 
+// The pending ops that lead to a node. See chains.hpp.
+struct Chain {
+  int depth = 0;
+  std::uint32_t line = UINT32_MAX;
+};
+
 struct Node {
   Node(ir::Op kind, DType type, Shape extents, Device place)
       : op(kind), dtype(type), device(place), shape(std::move(extents)) {}
@@ -58,9 +64,8 @@ struct Node {
   ir::Op op;
   DType dtype;
   Device device;
-  bool is_number = false;  // It is arithmetic on traced numbers alone, and promotes as they do.
-  bool is_weight = false;  // Its storage will start as one. See Storage::mark_as_weight.
-  int depth = 0;
+  bool is_number = false;    // It is arithmetic on traced numbers alone, and promotes as they do.
+  bool is_weight = false;    // Its storage will start as one. See Storage::mark_as_weight.
   std::uint64_t serial = 0;  // Symbolic nodes are numbered in the order of recording.
   Shape shape;
   ir::Attributes attributes;  // A Scalar's bits; for a traced argument, its number.
@@ -71,6 +76,7 @@ struct Node {
   std::unique_ptr<Marker> marker;
 
   KnownRange range;
+  std::atomic<Chain> chain;
 
   // Set once, before `evaluated`.
   std::shared_ptr<runtime::Storage> storage;

@@ -172,12 +172,12 @@ void free_pinned_memory() {
   shared_mark.restart(std::max(growth + growth / 2, runtime::Storage::held_bytes() / 4));
 }
 
-std::vector<NodePtr> with_small_dependents(std::span<const NodePtr> roots, std::size_t most_bytes) {
+std::vector<NodePtr> sharing_work(std::span<const NodePtr> roots, std::span<const NodePtr> others) {
   std::vector<NodePtr> all(roots.begin(), roots.end());
-  for (NodePtr& node : pending_on_this_thread()) {
-    if (node->bytes() <= most_bytes && node->device == roots[0]->device &&
-        node->trace == kNoTrace && std::ranges::find(roots, node) == roots.end())
-      all.push_back(std::move(node));
+  for (const NodePtr& node : others) {
+    if (node->device == roots[0]->device && node->trace == kNoTrace &&
+        std::ranges::find(roots, node) == roots.end())
+      all.push_back(node);
   }
   const Capture capture(all);
   const auto& entries = capture.entries();
@@ -189,11 +189,19 @@ std::vector<NodePtr> with_small_dependents(std::span<const NodePtr> roots, std::
         capture.inputs_of(entries[id]),
         [&](std::size_t input) { return id <= last_of_roots || shares_work[input] != 0; }));
   }
-  std::vector<NodePtr> chosen(roots.begin(), roots.end());
+  std::vector<NodePtr> chosen;
   for (std::size_t i = roots.size(); i < all.size(); ++i) {
     if (shares_work[outputs[i]] != 0) chosen.push_back(all[i]);
   }
   return chosen;
+}
+
+std::vector<NodePtr> with_small_dependents(std::span<const NodePtr> roots, std::size_t most_bytes) {
+  std::vector<NodePtr> small = pending_on_this_thread();
+  std::erase_if(small, [&](const NodePtr& node) { return node->bytes() > most_bytes; });
+  std::vector<NodePtr> all = sharing_work(roots, small);
+  all.insert(all.begin(), roots.begin(), roots.end());
+  return all;
 }
 
 std::size_t room_under_limits() {

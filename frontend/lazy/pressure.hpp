@@ -10,10 +10,15 @@
 
 namespace lazuli::frontend {
 
+// This many bytes may be stored unasked, however small the work is.
+inline constexpr std::size_t kAlwaysStored = std::size_t{16} << 20;
+
 // Costs next to nothing, unless the process's buffers have grown by tens of MiB since it last
 // looked.
 void free_pinned_memory();
 
+// Those of the others that share work with the roots, and could be evaluated with them.
+std::vector<NodePtr> sharing_work(std::span<const NodePtr> roots, std::span<const NodePtr> others);
 // The roots, and this thread's pending arrays of up to `most_bytes` that share work with them.
 std::vector<NodePtr> with_small_dependents(std::span<const NodePtr> roots, std::size_t most_bytes);
 

@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "frontend/lazy/capture.hpp"
-#include "frontend/lazy/deferral.hpp"
-#include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/chains.hpp"
 #include "frontend/lazy/index_checks.hpp"
 #include "frontend/lazy/pressure.hpp"
 #include "frontend/lazy/ranges.hpp"
@@ -15,9 +14,6 @@
 
 namespace lazuli::frontend {
 namespace {
-
-// Past this depth the operands are evaluated, which bounds the time and memory of any one plan.
-constexpr int kMaxDepth = 2048;
 
 thread_local Tracing* innermost_tracing = nullptr;
 
@@ -89,12 +85,8 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Attribu
            input->device.name(), "; move one with to()");
     }
     is_symbolic = is_symbolic || input->is_symbolic();
-    if (input->depth >= kMaxDepth && !input->is_symbolic() && node->trace == kNoTrace &&
-        is_storable(*input) && !Deferral::postpones_evaluation()) {
-      evaluate(std::span(&input, 1));
-    }
-    if (!input->is_evaluated()) node->depth = std::max(node->depth, input->depth + 1);
   }
+  extend_chains(*node, inputs, !is_symbolic && node->trace == kNoTrace);
   if (is_symbolic) node->serial = next_serial();
   node->inputs = std::move(inputs);
   if (op == ir::Op::Result && !is_symbolic) note_result(node);

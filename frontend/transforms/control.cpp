@@ -1,9 +1,11 @@
 // The public loops and branches: checks what the user gives and what the functions return.
 #include "lazuli/control.hpp"
 
+#include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/transforms/record_control.hpp"
 #include "lazuli/elementwise.hpp"
+#include "lazuli/manipulation.hpp"
 #include "lazuli/settings.hpp"
 
 namespace lazuli::detail {
@@ -114,6 +116,20 @@ std::int64_t length_of(const Arrays& xs, std::optional<std::int64_t> steps) {
   return steps ? *steps : xs[0].shape(0);
 }
 
+// Empty unless each is a pending flip along its first axis.
+Arrays before_flips(const Arrays& arrays) {
+  Arrays bases;
+  for (const NodePtr& node : nodes_of(arrays)) {
+    const NodePtr base = node->op == Op::Slice ? first_input(*node) : nullptr;
+    if (!base || base->shape != node->shape) return {};
+    ir::Dims steps(node->shape.size(), 1);
+    steps[0] = -1;
+    if (node->attributes.window().step != steps) return {};
+    bases.push_back(Internals::wrap_as_it_is(base));
+  }
+  return bases;
+}
+
 NodePtr bound(const NDArrayOrScalar& given, Device device) {
   const DType dtype = common_type({&given}).dtype;
   if (!is_integer(dtype)) fail("a bound must be an integer, not ", dtype);
@@ -138,11 +154,18 @@ Arrays scan_arrays(const LoopState& loop, const LoopStep& step, const Arrays& xs
   std::optional<Operation> operation(std::in_place, loop.name, loop.where);
   const std::int64_t length = length_of(xs, steps);
   const NDArray count = known_count(length, user.device(xs));
+  // A scan over flipped arrays goes backwards through the arrays themselves, and copies none.
+  const Arrays unflipped = before_flips(xs);
+  const bool is_reversed = !unflipped.empty();
   operation.reset();
-  return user.run([&](const Arrays& first) {
-    return record_loop(user.site, {Op::Scan, count, first, xs, length},
+  Arrays results = user.run([&](const Arrays& first) {
+    return record_loop(user.site,
+                       {Op::Scan, count, first, is_reversed ? unflipped : xs, length, is_reversed},
                        std::bind_front(&UserLoop::step, &user));
   });
+  for (std::size_t i = loop.arrays.size(); is_reversed && i < results.size(); ++i)
+    replace(results[i], flip(results[i], 0, loop.where));
+  return results;
 }
 
 Arrays count_arrays(const LoopState& loop, const LoopStep& step, const NDArrayOrScalar& lower,

@@ -26,7 +26,9 @@ inline constexpr ir::Thresholds kEagerThresholds{.variance_bytes = 0,
                                                  .stepwise_loops = 1,
                                                  .stepwise_instrs = 5,
                                                  .compile_time_per_instr = {},
-                                                 .register_instrs_per_op = 1000};
+                                                 .register_instrs_per_op = 1000,
+                                                 .swept_caches = 0,
+                                                 .swept_columns = 0};
 
 // The same tests pass, and every limit is soon reached.
 inline constexpr ir::Thresholds kCrampedThresholds{.variance_bytes = 0,
@@ -48,7 +50,9 @@ inline constexpr ir::Thresholds kCrampedThresholds{.variance_bytes = 0,
                                                    .band_value_bytes = 0,
                                                    .stored_cycles_per_byte = 1000,
                                                    .epilogue_elements = 0,
-                                                   .register_instrs = 0};
+                                                   .register_instrs = 0,
+                                                   .swept_caches = 0,
+                                                   .swept_columns = 0};
 
 inline constexpr std::array kAllThresholds{&kEagerThresholds, &kCrampedThresholds,
                                            &ir::kDefaultThresholds};

@@ -165,10 +165,10 @@ Arrays run_direction(const Direction& layer, const Cell& cell, const NDArray& x,
                      const Arrays& first, bool is_reversed) {
   const Call& call = layer.call();
   const auto in_order = [&](const NDArray& all) { return is_reversed ? flip(all, 0) : all; };
-  Arrays xs{layer.project(in_order(x))};
+  Arrays xs{in_order(layer.project(x))};
   if (call.has(4))
-    xs.push_back(reshape(call[4], {x.shape(1), 1}) >
-                 reshape(in_order(arange(x.shape(0))), {x.shape(0), 1, 1}));
+    xs.push_back(in_order(reshape(call[4], {x.shape(1), 1}) >
+                          reshape(arange(x.shape(0)), {x.shape(0), 1, 1})));
   const auto step = [&](const Arrays& state, const Arrays& row) {
     const auto while_running = [&](const NDArray& value, const NDArrayOrScalar& otherwise) {
       return call.has(4) ? where(row[1], value, otherwise) : value;
