@@ -110,6 +110,7 @@ add_library(lazuli_objects OBJECT
   passes/strided.cpp
   passes/turned_scores.cpp
   passes/turn_caches.cpp
+  passes/twin_loops.cpp
   passes/unfuse.cpp
   passes/update_chains.cpp
   runtime/account.cpp

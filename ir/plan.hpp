@@ -78,6 +78,8 @@ struct Step {
   std::shared_ptr<const Tile> tile = nullptr;  // In a band, this is what runs.
   Choice choice = {};                          // How it runs.
   bool copies_head = false;  // It copies what its result grows from, unless that is there already.
+  // It and the next step are loops that need nothing of each other, and each gets one thread.
+  bool runs_beside_next = false;
 
   [[nodiscard]] const Work& running_work() const { return tile ? tile->work : *work.get(); }
 };

@@ -27,7 +27,13 @@ class Target {
   }
   // Changes those choices that depend on what else the plan has.
   virtual void revise_choices(std::span<Step> /*steps*/) const {}
-  // Every method that those three can give. The random graphs must reach each one.
+  // Whether two independent loops finish sooner with one thread each than one after the other.
+  [[nodiscard]] virtual bool runs_side_by_side(const Control& /*one*/,
+                                               const Control& /*other*/) const {
+    return false;
+  }
+  // Every method that `choose`, `choose_for_tile` and `revise_choices` can give. The random graphs
+  // must reach each one.
   [[nodiscard]] virtual std::vector<Method> methods() const = 0;
 
   // About how many cycles one core needs for the loop, if its data is in the cache. A target that

@@ -88,6 +88,9 @@ struct Thresholds {
   double swept_caches = 1;
   std::int64_t swept_columns = 32;
 
+  // All threads share a step of a loop if it has this many operations for each pair of them.
+  double shared_step_operations = 16e6;
+
   // To write a value and read it again. Main memory is far slower than the last cache.
   [[nodiscard]] double cycles_to_store(double bytes) const {
     return stored_cycles_per_byte * bytes * (bytes > 8e6 ? 8 : 1);

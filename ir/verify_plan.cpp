@@ -197,6 +197,19 @@ Fault check_band_end(const Plan& plan, const Band& band, const Memory& memory) {
   return std::nullopt;
 }
 
+// The first of two steps that run side by side is not over when the second has written.
+Fault check_pair_end(const Plan& plan, const Step& first, const Memory& memory) {
+  const auto writes = std::span(first.buffers).subspan(first.first_written);
+  for (const ValueId id : first.buffers) {
+    const auto replaces = [&](ValueId written) {
+      return written != id && is_in_place(plan, id, written);
+    };
+    if (!memory.holds(id) && std::ranges::none_of(writes, replaces))
+      return cat("it overwrites %", id, ", which the step beside it needs");
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::string> check_plan(const Plan& plan) {
@@ -208,6 +221,8 @@ std::optional<std::string> check_plan(const Plan& plan) {
     Fault fault = check_step(plan, plan.steps[i], band, memory);
     if (!fault && band != nullptr && band->last == i)
       fault = check_band_end(plan, *next_band++, memory);
+    if (!fault && i > 0 && plan.steps[i - 1].runs_beside_next)
+      fault = check_pair_end(plan, plan.steps[i - 1], memory);
     if (fault) return cat("step ", i, ": ", *fault);
   }
   for (const ValueId id : plan.graph.outputs) {

@@ -3,7 +3,7 @@
 // to hold, so they go before that, in the order in which large values become ready for them. That
 // sums each state of a loop before the next is made. Collectives keep their order.
 // A kernel that could overwrite an input, or a version in a chain of updates, waits for the
-// others that read it.
+// others that read it. A loop waits for its twin.
 #include <algorithm>
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/topological_sort.hpp>
@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "passes/passes.hpp"
+#include "passes/twin_loops.hpp"
 #include "passes/update_chains.hpp"
 
 namespace lazuli::passes {
@@ -81,9 +82,31 @@ void postpone_updates(const ir::Graph& graph, const std::vector<std::vector<ir::
   }
 }
 
+void postpone_twins(const ir::Graph& graph, const std::vector<std::vector<ir::ValueId>>& roots,
+                    const Needs& needs, std::vector<std::size_t>& order) {
+  constexpr std::ptrdiff_t kFarthest = 8;
+  const auto is_loop_kernel = [&](std::size_t vertex) {
+    return vertex > 0 && !roots[vertex - 1].empty() &&
+           graph[roots[vertex - 1][0]].op == ir::Op::Result;
+  };
+  for (auto first = order.begin(); first != order.end(); ++first) {
+    if (!is_loop_kernel(*first)) continue;
+    for (auto later = first + 1; later != order.end() && later - first <= kFarthest &&
+                                 !boost::edge(*later, *first, needs).second;
+         ++later) {
+      if (!is_loop_kernel(*later) ||
+          !are_twin_loops(graph, roots[*first - 1][0], roots[*later - 1][0]))
+        continue;
+      std::rotate(first, first + 1, later);
+      first = later;
+      break;
+    }
+  }
+}
+
 }  // namespace
 
-ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
+ir::Graph schedule(ir::Graph graph, const Context& context) {
   const std::vector<std::vector<ir::ValueId>> roots = ir::kernel_roots(graph);
   Needs needs(roots.size() + 1);
   const std::vector<bool> is_small = find_small_results(graph, roots);
@@ -121,6 +144,7 @@ ir::Graph schedule(ir::Graph graph, const Context& /*context*/) {
   std::vector<std::size_t> order;
   std::vector<boost::default_color_type> colors(roots.size() + 1);
   boost::topological_sort(needs, std::back_inserter(order), boost::color_map(colors.data()));
+  if (context.target.threads > 1) postpone_twins(graph, roots, needs, order);
   int next = 0;
   for (const std::size_t vertex : order) {
     if (vertex == 0 || roots[vertex - 1].empty()) continue;

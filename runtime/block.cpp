@@ -65,7 +65,8 @@ Pool& host_pool() {
   return instance.value;
 }
 
-Block::Block(std::size_t bytes, Accelerator* place, std::size_t most_pooled) : place_(place) {
+Block::Block(std::size_t bytes, Accelerator* place, std::size_t most_pooled, Lifetime lifetime)
+    : place_(place) {
   if (place != nullptr) {
     pooled_bytes_ = place->piece_size(bytes);
     base_ = place->take(pooled_bytes_, most_pooled);
@@ -76,7 +77,8 @@ Block::Block(std::size_t bytes, Accelerator* place, std::size_t most_pooled) : p
     base_ = std::malloc(bytes + ir::kCacheLineBytes);  // Much faster than aligned_alloc.
   } else {
     pooled_bytes_ = mapped_size(bytes);
-    base_ = host_pool().take(pooled_bytes_, most_pooled);
+    if (lifetime == Lifetime::OneRun) base_ = host_pool().take_any(pooled_bytes_);
+    if (base_ == nullptr) base_ = host_pool().take(pooled_bytes_, most_pooled);
   }
   if (base_ == nullptr) {
     throw OutOfMemory(cat("out of memory: the system refused ", format_bytes(bytes)), bytes);

@@ -12,13 +12,17 @@ namespace lazuli::runtime {
 
 using Filler = std::function<void(std::span<std::byte>)>;
 
+// What lasts for one run may take a pooled piece of any larger size. So runs of changing sizes
+// touch no fresh pages.
+enum class Lifetime : std::uint8_t { Any, OneRun };
+
 // Uninitialised, aligned bytes that no scope counts.
 class Block {
  public:
   Block() = default;
   // Throws OutOfMemory if there is no room. `most_pooled` is as for `Pool::take`.
   explicit Block(std::size_t bytes, Accelerator* place = nullptr,
-                 std::size_t most_pooled = SIZE_MAX);
+                 std::size_t most_pooled = SIZE_MAX, Lifetime lifetime = Lifetime::Any);
   // Memory of the host that it does not free.
   static Block borrow(std::byte* data) {
     Block block;

@@ -1,5 +1,6 @@
 #include "runtime/body_runner.hpp"
 
+#include <boost/container/small_vector.hpp>
 #include <numeric>
 
 #include "ir/print.hpp"
@@ -53,12 +54,6 @@ Places BodyRunner::places(std::span<const Buffer> operands, const Block& scratch
   return all;
 }
 
-Buffers BodyRunner::buffers_of(std::size_t step, const Places& places) const {
-  Buffers buffers;
-  for (const std::size_t place : step_places_[step]) buffers.push_back(places[place]);
-  return buffers;
-}
-
 std::size_t BodyRunner::run(const Places& places, const Block& scratch, bool is_timed) const {
   const std::vector<ir::Step>& steps = plan().steps;
   std::size_t launches = 0;
@@ -75,7 +70,9 @@ std::size_t BodyRunner::run(const Places& places, const Block& scratch, bool is_
       i = band.last;
       continue;
     }
-    const Buffers buffers = buffers_of(i, places);
+    // It does not fill its spare room, which would take a good part of a tiny step.
+    const auto list = buffers_of<boost::container::small_vector<Buffer, 32>>(i, places);
+    const std::span buffers(list.data(), list.size());
     if (steps[i].is_copy && is_same_place(buffers[0], buffers[1])) continue;
     ++launches;
     if (is_timed) {

@@ -28,7 +28,12 @@ class BodyRunner {
   [[nodiscard]] std::size_t result_place(std::size_t result) const { return parameters_ + result; }
   [[nodiscard]] std::size_t output_place(std::size_t output) const { return outputs_[output]; }
 
-  [[nodiscard]] Buffers buffers_of(std::size_t step, const Places& places) const;
+  template <class List = Buffers>
+  [[nodiscard]] List buffers_of(std::size_t step, const Places& places) const {
+    List buffers;
+    for (const std::size_t place : step_places_[step]) buffers.push_back(places[place]);
+    return buffers;
+  }
   // Returns the number of launches.
   std::size_t run(const Places& places, const Block& scratch, bool is_timed) const;
 

@@ -1,6 +1,7 @@
 #include "runtime/executable.hpp"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -11,6 +12,7 @@
 #include "runtime/buffers.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
+#include "runtime/parallel.hpp"
 #include "runtime/requirement.hpp"
 #include "runtime/scope.hpp"
 #include "runtime/team.hpp"
@@ -29,6 +31,12 @@ const Binding* donation(const ir::Result& result, std::span<const Binding> input
 // Whether the value turned out to be an input, whose owner may change it after the run.
 bool is_borrowed(const ir::Slot& slot, std::span<const Binding> inputs) {
   return slot.kind == Kind::Input && inputs[slot.index].storage->is_borrowed();
+}
+
+// Where that of a twin starts. No prefetch of one should take the other's cache lines.
+std::size_t scratch_of(const Kernel& kernel) {
+  constexpr std::size_t kPage = 4096;
+  return ir::round_up(kernel.scratch_bytes(), kPage) + kPage;
 }
 
 // The memory of one run.
@@ -50,7 +58,8 @@ class Frame {
       results_.push_back(donor ? donor->storage : std::make_shared<Storage>(result.bytes, place));
     }
     for (const std::size_t bytes : plan.arenas)
-      arenas_.push_back(std::make_unique<Storage>(bytes, place));
+      arenas_.push_back(
+          std::make_unique<Storage>(bytes, place, Scope::current_account(), Lifetime::OneRun));
   }
 
   [[nodiscard]] bool has_nothing_to_do(const ir::Step& step) const {
@@ -188,8 +197,10 @@ Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int t
   for (const ir::Band& band : plan_.bands)
     scratch_bytes_ =
         std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());
-  for (const auto& kernel : kernels_) {
-    scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
+  for (std::size_t i = 0; i < kernels_.size(); ++i) {
+    const bool has_twin = i > 0 && plan_.steps[i - 1].runs_beside_next;
+    scratch_bytes_ = std::max(scratch_bytes_, (has_twin ? scratch_of(*kernels_[i - 1]) : 0) +
+                                                  kernels_[i]->scratch_bytes());
   }
 }
 
@@ -234,7 +245,11 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
   std::optional<Storage> scratch_storage;
   const Block none;
   const Block& scratch =
-      scratch_bytes_ > 0 ? scratch_storage.emplace(scratch_bytes_, place_).block() : none;
+      scratch_bytes_ > 0
+          ? scratch_storage
+                .emplace(scratch_bytes_, place_, Scope::current_account(), Lifetime::OneRun)
+                .block()
+          : none;
   const TeamFloatMode mode;
   Results results;
   for (const ir::ValueId output : plan_.graph.outputs) results.push_back(frame.storage(output));
@@ -261,6 +276,23 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     for (std::size_t i = 0; i < times.size(); ++i)
       report(band.first + i, buffers[i], [time = times[i]] { return time; });
   };
+  const auto run_pair = [&](std::size_t first) {
+    const std::array buffers{frame.buffers(plan_.steps[first], *kernels_[first]),
+                             frame.buffers(plan_.steps[first + 1], *kernels_[first + 1])};
+    counters.launches.add(2);
+    const Clock::time_point start = Clock::now();
+    parallel_for_each(2, 2, [&](std::int64_t i, int /*worker*/) {
+      const Kernel& kernel = *kernels_[first + i];
+      const Block own = Block::borrow(scratch.data() + i * scratch_of(*kernels_[first]));
+      if (!is_profiled && !after_step) return kernel.run(buffers[i], own);
+      std::ignore = kernel.run_timed(buffers[i], own);
+    });
+    // As in a band, each has a share of the whole time.
+    const Clock::duration half = (Clock::now() - start) / 2;
+    for (std::size_t i = 0; i < 2; ++i)
+      report(first + i, buffers[i],
+             [time = Interval{start + static_cast<int>(i) * half, half}] { return time; });
+  };
   const auto run_step = [&](std::size_t i) {
     const ir::Step& step = plan_.steps[i];
     if (frame.has_nothing_to_do(step)) return;
@@ -282,6 +314,8 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
       if (plan_.steps[last].tile) {
         last = band->last;
         run_band(*band++);
+      } else if (plan_.steps[last].runs_beside_next) {
+        run_pair(last++);
       } else {
         run_step(last);
       }

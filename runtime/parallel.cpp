@@ -45,20 +45,27 @@ struct alignas(64) Share {
   }
 
   std::atomic<std::int64_t> next;
+  std::int64_t start = 0;
   std::int64_t end = 0;
 };
+
+// In which order a worker goes through its share. Outside a loop, nothing is known of the caches.
+enum class Way : std::uint8_t { Any, Forward, Backward };
 
 // One call of `run_in_parallel`. Any one worker could do all of it.
 class SharedRanges {
  public:
-  SharedRanges(std::int64_t count, int workers, const RangeBody& body, std::int64_t grain)
+  SharedRanges(std::int64_t count, int workers, const RangeBody& body, std::int64_t grain,
+               Way way = Way::Any)
       : body_(body),
+        way_(way),
         grain_(grain),
         most_(std::max(count / (workers * kRangesPerWorker), grain)),
         shares_(workers > std::ssize(few_) ? std::span(many_ = std::vector<Share>(workers))
                                            : std::span<Share>(few_).first(workers)) {
     for (int i = 0; i < workers; ++i) {
-      shares_[i].next.store(count * i / workers, std::memory_order_relaxed);
+      shares_[i].start = count * i / workers;
+      shares_[i].next.store(shares_[i].start, std::memory_order_relaxed);
       shares_[i].end = count * (i + 1) / workers;
     }
   }
@@ -67,10 +74,14 @@ class SharedRanges {
     try {
       for (std::size_t i = 0; i < shares_.size(); ++i) {
         Share& share = shares_[(worker + i) % shares_.size()];
+        // In a loop, the rest of a share that is well under way lies in its owner's cache.
+        if (way_ != Way::Any && 2 * share.next >= share.start + share.end) continue;
         while (!failed_.test()) {
           const auto [begin, end] = share.take(most_, grain_);
           if (begin == end) break;
-          body_(begin, end, worker);
+          const std::int64_t mirror = share.start + share.end;
+          way_ == Way::Backward ? body_(mirror - end, mirror - begin, worker)
+                                : body_(begin, end, worker);
         }
       }
     } catch (...) {
@@ -86,6 +97,7 @@ class SharedRanges {
   std::array<Share, 4> few_;
   std::vector<Share> many_;
   const RangeBody& body_;
+  Way way_;
   std::int64_t grain_;
   std::int64_t most_;
   std::span<Share> shares_;
@@ -94,6 +106,13 @@ class SharedRanges {
 };
 
 constinit thread_local std::uint64_t jobs_shared = 0;
+constinit thread_local Way last_way = Way::Forward;
+constinit thread_local bool is_in_job = false;  // Then the other threads have work already.
+
+// In a loop, each job starts with what the last one has left in the cache.
+Way turn(bool has_several_ranges) {
+  return last_way = has_several_ranges && last_way == Way::Forward ? Way::Backward : Way::Forward;
+}
 
 }  // namespace
 
@@ -116,8 +135,13 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body, std
   ++jobs_shared;
   if (StandingTeam* standing = StandingTeam::available()) {
     const int workers = std::min(wanted, standing->size());
-    SharedRanges ranges(count, workers, body, grain);
+    SharedRanges ranges(count, workers, body, grain, turn(count > workers * grain));
     standing->run(workers, std::ref(ranges));
+    return ranges.rethrow();
+  }
+  if (is_in_job) {
+    SharedRanges ranges(count, 1, body, grain, turn(count > grain));
+    ranges(0);
     return ranges.rethrow();
   }
   prepare_for_fork();
@@ -126,7 +150,9 @@ void run_in_parallel(std::int64_t count, int threads, const RangeBody& body, std
 #pragma omp parallel num_threads(team.size())
   {
     const DefaultFloatMode mode;
+    is_in_job = team.size() > 1;
     ranges(omp_get_thread_num());
+    is_in_job = false;
   }
   ranges.rethrow();
 }

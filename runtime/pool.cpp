@@ -44,6 +44,20 @@ void* Pool::take(std::size_t bytes, std::size_t most_kept) {
   return memory;
 }
 
+void* Pool::take_any(std::size_t& bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto best = std::ranges::min_element(
+      free_.rbegin(), free_.rend(), {},
+      [&](const Piece& piece) { return piece.bytes >= bytes ? piece.bytes : SIZE_MAX; });
+  if (best == free_.rend() || best->bytes < bytes) return nullptr;
+  const Piece piece = *best;
+  free_.erase(std::next(best).base());
+  bytes = piece.bytes;
+  free_bytes_ -= bytes;
+  used_bytes_ += bytes;
+  return piece.memory;
+}
+
 void Pool::give_back(void* memory, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   free_.push_back({memory, bytes});

@@ -21,6 +21,8 @@ class Pool {
   // Null if there is no room, even with the pool emptied. Before it asks for fresh memory, it
   // releases what it keeps beyond `most_kept`.
   void* take(std::size_t bytes, std::size_t most_kept = SIZE_MAX);
+  // The smallest free piece of at least `bytes`, whose size it puts there. Null if there is none.
+  void* take_any(std::size_t& bytes);
   void give_back(void* memory, std::size_t bytes);
 
   void release_all();

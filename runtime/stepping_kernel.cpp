@@ -22,6 +22,7 @@ using Ring = detail::SmallVector<Buffer, 8>;
 constexpr std::int64_t kTimedSteps = 16;
 // Each submission waits if the device has fallen far behind, so that its queue stays short.
 constexpr std::int64_t kStepsPerSubmission = 8;
+constexpr std::size_t kFetchedBytes = 1024;
 // A team stands for this long, and then gathers again with as many threads as have a core.
 constexpr std::chrono::milliseconds kTeamTime{10};
 constexpr int kStepsPerLook = 4;  // At the clock.
@@ -253,10 +254,21 @@ class SteppingKernel final : public ControlKernel {
       const std::size_t bytes = parts_.slice_bytes[k - form_.first_slice()];
       if (can_point_at_rows(bytes)) {
         places[k] = moved_on(buffers[k], row * bytes);
+        if (place_ == nullptr) fetch_later_row(places[k].data, bytes);
       } else {
         copy_bytes(places[k], moved_on(buffers[k], row * bytes), bytes);
       }
     }
+  }
+
+  // A short row is over before the processor has noticed that it is being read.
+  void fetch_later_row(const std::byte* row, std::size_t bytes) const {
+    const std::uintptr_t distance = form_.is_reversed ? -2 * bytes : 2 * bytes;
+    const auto later = reinterpret_cast<std::uintptr_t>(row) + distance;
+    for (std::size_t offset = 0; offset < std::min(bytes, kFetchedBytes);
+         offset += ir::kCacheLineBytes)
+      __builtin_prefetch(
+          reinterpret_cast<const void*>(later + offset));  // NOLINT(performance-no-int-to-ptr)
   }
 
   // Moves each state to its own result. Where states hold each other's, one steps aside first.

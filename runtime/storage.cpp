@@ -28,10 +28,11 @@ Packed& packed_storages() {
 Storage::Storage(std::size_t bytes, Accelerator* place)
     : Storage(bytes, place, Scope::current_account()) {}
 
-Storage::Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account)
+Storage::Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account,
+                 Lifetime lifetime)
     : bytes_(bytes), account_(std::move(account)), place_(place) {
   Account::require_room(account_.get(), bytes);
-  own_ = Block(bytes, place, account_ ? account_->room() - bytes : SIZE_MAX);
+  own_ = Block(bytes, place, account_ ? account_->room() - bytes : SIZE_MAX, lifetime);
   Account::charge(account_.get(), bytes);
 }
 

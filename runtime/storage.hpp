@@ -21,7 +21,8 @@ class Storage : public std::enable_shared_from_this<Storage> {
   explicit Storage(std::size_t bytes, Accelerator* place = nullptr);
   // Charged to this account; if that is null, to the process alone. The pool does not grow past
   // the room that the account has left.
-  Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account);
+  Storage(std::size_t bytes, Accelerator* place, std::shared_ptr<Account> account,
+          Lifetime lifetime = Lifetime::Any);
   // Memory of the host that belongs to `owner`. It counts against no limit. Its owner may read or
   // change it between evaluations, so it is never overwritten, never packed, and never a result.
   Storage(std::span<std::byte> bytes, std::shared_ptr<const void> owner);

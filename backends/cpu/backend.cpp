@@ -71,6 +71,19 @@ class Backend final : public runtime::Backend {
     }
   }
 
+  // Threads that share a short step spend much of it on passing their results to each other.
+  [[nodiscard]] bool runs_side_by_side(const ir::Control& one,
+                                       const ir::Control& other) const override {
+    const auto is_short = [&](const ir::Control& loop) {
+      double operations = 0;
+      for (const ir::Step& step : loop.parts->plans[0]->steps)
+        operations += ir::operation_count(step.work);
+      return operations * threads * threads <= thresholds.shared_step_operations &&
+             !calls_library(loop);
+    };
+    return threads > 1 && is_short(one) && is_short(other);
+  }
+
   [[nodiscard]] std::vector<ir::Method> methods() const override {
     std::vector<ir::Method> all{quantized_,    loop_,           stepwise_,
                                 product_,      grouped_,        winograd_,

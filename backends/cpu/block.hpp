@@ -32,6 +32,7 @@ inline auto key_fields(const BlockSet& set) {
 }
 
 inline constexpr std::int64_t kTallestBlock = 6;
+inline constexpr int kRowVectors = 8;
 
 struct BlockSize {
   int rows = 0;
@@ -50,12 +51,14 @@ inline std::vector<BlockSize> block_sizes(BlockKind kind, int vector_bytes) {
                                  : Sizes{{6, 2}, {4, 2}, {2, 2}, {6, 1}};
   // Six sums wait for each other, so two of the narrowest blocks go together where they can.
   if (kind == BlockKind::Outer) sizes.push_back({2 * kTallestBlock, 1});
+  // So do the few sums of a single row, which therefore takes several strips at once.
+  if (kind == BlockKind::Outer) sizes.push_back({1, kRowVectors});
   return sizes;
 }
 
 // Masks cost nothing with AVX-512. Without it, the wide blocks have none in their loop.
 inline bool masks_columns(BlockKind kind, int width, int vector_bytes) {
-  return kind == BlockKind::Dot || width == 1 || vector_bytes == 64;
+  return kind == BlockKind::Dot || width == 1 || (vector_bytes == 64 && width < kRowVectors);
 }
 
 // The calling convention. Strides and offsets count bytes.
@@ -76,6 +79,7 @@ struct BlockCall {
 
   const std::byte* b = nullptr;
   std::int64_t b_stride = 0;  // Along the depth; for Dot, from column to column.
+  std::int64_t b_strip_stride = 0;
 
   std::byte* c = nullptr;
   std::int64_t c_row_stride = 0;

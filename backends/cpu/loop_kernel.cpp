@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <boost/container/small_vector.hpp>
+#include <boost/container/static_vector.hpp>
 #include <cstring>
 #include <map>
 
@@ -18,6 +20,8 @@ namespace {
 
 using Space = OperandSource::Space;
 
+constexpr std::size_t kMostLoneOperands = 32;
+
 class LoopKernel final : public runtime::Kernel {
  public:
   LoopKernel(LoopDesign design, const CodeGenerator& generator, int threads, Spills spills)
@@ -27,9 +31,16 @@ class LoopKernel final : public runtime::Kernel {
         staging_(split_into_stages(design.program, tiling_, spills)),
         code_(generator.compile_stages(staging_.stages)),
         threads_(runtime::threads_for(tiling_.cycles, threads)),
-        streams_(spills.writes) {}
+        streams_(spills.writes) {
+    for (const StageLayout& layout : staging_.layouts) {
+      std::vector<TileOperand>& operands = operands_.emplace_back();
+      for (const OperandSource& source : layout.sources) operands.push_back(describe(source));
+    }
+    if (!design.program.has_lookup()) prepare_lone_tile();
+  }
 
   void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
+    if (!lone_tile_.empty()) return run_lone_tile(buffers, scratch.data());
     Launch launch{buffers, scratch.data(), streams_ && !writes_in_place(buffers)};
     if (tiling_.chunks == 1) {
       run_whole_tasks(launch);
@@ -102,15 +113,62 @@ class LoopKernel final : public runtime::Kernel {
     std::byte* accumulators = nullptr;
     ir::Dims corner;  // The first point of the tile.
     TileControl control;
-    detail::SmallVector<Packed, 4> packed;
+    boost::container::small_vector<Packed, 4> packed;
 
     // Whether its place holds another tile, as it will not from now on.
     bool must_pack(const Packed& wanted) {
-      Packed* held = std::ranges::find(packed, wanted.place, &Packed::place);
-      if (held == packed.end()) held = packed.insert(held, {});
+      auto held = std::ranges::find(packed, wanted.place, &Packed::place);
+      if (held == packed.end()) held = packed.insert(held, Packed());
       return std::exchange(*held, wanted) != wanted;
     }
   };
+
+  // Where an operand of a single tile lies: in a buffer, or in the scratch.
+  struct Place {
+    int buffer = ir::kNoBuffer;
+    std::int64_t bytes = 0;
+  };
+
+  // On tiny arrays, walking the tiles would take longer than the work does.
+  void prepare_lone_tile() {
+    const auto is_plain = [&](const OperandSource& source) {
+      return !source.packed_at &&
+             (source.space != Space::Program || accesses_[source.place].buffer != ir::kNoBuffer);
+    };
+    if (tiling_.tasks * tiling_.tiles_per_task > 1 || streams_ ||
+        !std::ranges::all_of(staging_.layouts, [&](const StageLayout& layout) {
+          return layout.sources.size() <= kMostLoneOperands &&
+                 std::ranges::all_of(layout.sources, is_plain);
+        }))
+      return;
+    for (const StageLayout& layout : staging_.layouts) {
+      std::vector<Place>& places = lone_tile_.emplace_back();
+      for (const OperandSource& source : layout.sources) {
+        const std::size_t start = source.space == Space::Cache ? 0 : staging_.scratch_bytes;
+        places.push_back({ir::kNoBuffer, static_cast<std::int64_t>(start + source.place)});
+        if (source.space != Space::Program) continue;
+        const ir::Access& access = accesses_[source.place];
+        places.back() = {access.buffer, (access.offset + source.ahead) * bytes_of(source.dtype)};
+      }
+    }
+  }
+
+  void run_lone_tile(std::span<const runtime::Buffer> buffers, std::byte* scratch) const {
+    boost::container::static_vector<TileOperand, kMostLoneOperands> operands;
+    TileControl control;
+    for (std::size_t stage = 0; stage < lone_tile_.size(); ++stage) {
+      const StageLayout& layout = staging_.layouts[stage];
+      operands.clear();
+      for (std::size_t i = 0; const auto [buffer, bytes] : lone_tile_[stage]) {
+        operands.emplace_back(operands_[stage][i++]).data =
+            (buffer == ir::kNoBuffer ? scratch : buffers[buffer].data) + bytes;
+      }
+      if (!staging_.stages[stage].accumulations.empty())
+        start_totals(staging_.stages[stage], layout, task_rows(), scratch + staging_.scratch_bytes);
+      code_->function<StageFunction>(stage)(operands.data(), tiling_.axes[layout.row_axis].extent,
+                                            tiling_.axes[layout.column_axis].extent, &control);
+    }
+  }
 
   // A result that replaces an operand is already in the cache when it is written.
   static bool writes_in_place(std::span<const runtime::Buffer> buffers) {
@@ -143,21 +201,25 @@ class LoopKernel final : public runtime::Kernel {
   void run_chunks(Launch& launch) const {
     for (std::size_t stage = 0; stage < staging_.stages.size(); ++stage) {
       const bool is_minor = staging_.stages[stage].is_minor;
-      const std::int64_t chunks = is_minor ? 1 : tiling_.chunks;
+      // Only totals depend on how the tiles are shared out.
+      const bool has_totals = !staging_.stages[stage].accumulations.empty();
+      const std::int64_t chunks = is_minor     ? 1
+                                  : has_totals ? tiling_.chunks
+                                               : tiling_.tiles_per_task;
       const auto body = [&](std::int64_t begin, std::int64_t end, int worker) {
         Cursor cursor(*this, launch, worker);
         for (std::int64_t item = begin; item < end; ++item) {
           const std::int64_t task = item % tiling_.tasks;
           const std::int64_t chunk = item / tiling_.tasks;
           cursor.state = state(launch, task * tiling_.chunks);
-          cursor.accumulators = state(launch, task * tiling_.chunks + chunk);
+          cursor.accumulators = state(launch, task * tiling_.chunks + (has_totals ? chunk : 0));
           move_to(cursor, task, false);
           run_stage(cursor, stage, tiling_.tiles_per_task * chunk / chunks,
                     tiling_.tiles_per_task * (chunk + 1) / chunks);
         }
       };
       runtime::parallel_for(tiling_.tasks * chunks, is_minor ? 1 : threads_, body);
-      for (std::int64_t task = 0; task < tiling_.tasks; ++task) {
+      for (std::int64_t task = 0; has_totals && task < tiling_.tasks; ++task) {
         for (std::int64_t chunk = 1; chunk < chunks; ++chunk) {
           join_totals(staging_.stages[stage], staging_.layouts[stage], task_rows(),
                       state(launch, task * chunks), state(launch, task * chunks + chunk));
@@ -185,32 +247,40 @@ class LoopKernel final : public runtime::Kernel {
     }
   }
 
-  [[nodiscard]] TileOperand locate(const Cursor& cursor, const OperandSource& source,
-                                   std::int64_t tile) const {
-    TileOperand operand{{}, source.row_stride, source.column_stride};
+  // All of an operand but its place.
+  [[nodiscard]] TileOperand describe(const OperandSource& source) const {
+    if (source.space != Space::Program) return {{}, source.row_stride, source.column_stride};
+    const ir::Access& access = accesses_[source.place];
+    return {{},
+            source.row_stride,
+            source.column_stride,
+            access.lookup_extent,
+            access.lookup_stride,
+            access.fold_extent,
+            source.fold_stride};
+  }
+
+  [[nodiscard]] std::int64_t position_of(const Cursor& cursor, const OperandSource& source) const {
+    const ir::Access& access = accesses_[source.place];
+    std::int64_t position = access.offset + source.ahead;
+    for (std::size_t i = 0; i < access.strides.size(); ++i)
+      position += cursor.corner[i] * access.strides[i];
+    return position;
+  }
+
+  [[nodiscard]] std::byte* locate(const Cursor& cursor, const OperandSource& source,
+                                  std::int64_t tile) const {
     const auto element_bytes = static_cast<std::int64_t>(itemsize(source.dtype));
-    if (source.space == Space::Cache) {
-      operand.data = cursor.scratch + source.place +
-                     tile * tiling_.rows() * staging_.tile_pitch * element_bytes;
-    } else if (source.space != Space::Program) {
-      operand.data =
-          (source.space == Space::State ? cursor.state : cursor.accumulators) + source.place;
-    } else {
-      const ir::Access& access = accesses_[source.place];
-      std::int64_t position = access.offset + source.ahead;
-      for (std::size_t i = 0; i < access.strides.size(); ++i)
-        position += cursor.corner[i] * access.strides[i];
-      if (access.buffer == ir::kNoBuffer) {
-        operand.position = position;
-      } else {
-        operand.data = cursor.launch.buffers[access.buffer].data + position * element_bytes;
-      }
-      operand.lookup_extent = access.lookup_extent;
-      operand.lookup_stride = access.lookup_stride;
-      operand.fold_extent = access.fold_extent;
-      operand.fold_stride = source.fold_stride;
+    switch (source.space) {
+      case Space::Cache:
+        return cursor.scratch + source.place +
+               tile * tiling_.rows() * staging_.tile_pitch * element_bytes;
+      case Space::State: return cursor.state + source.place;
+      case Space::Accumulator: return cursor.accumulators + source.place;
+      case Space::Program: break;
     }
-    return operand;
+    return cursor.launch.buffers[accesses_[source.place].buffer].data +
+           position_of(cursor, source) * element_bytes;
   }
 
   void run_tile(Cursor& cursor, std::size_t stage, std::int64_t tile) const {
@@ -225,16 +295,21 @@ class LoopKernel final : public runtime::Kernel {
       copy_packed(cursor, layout, source, tile, source.row_stride == 0 ? 1 : rows, columns);
     };
 
-    detail::SmallVector<TileOperand, 12> operands;
-    for (const OperandSource& source : layout.sources) {
-      TileOperand operand = locate(cursor, source, tile);
-      if (source.packed_at) {
-        if (!source.is_written && cursor.must_pack({*source.packed_at, operand.data,
-                                                    source.row_stride == 0 ? 1 : rows, columns}))
-          repack(source);
-        operand.data = cursor.scratch + *source.packed_at;
+    boost::container::small_vector<TileOperand, 12> room(operands_[stage].begin(),
+                                                         operands_[stage].end());
+    const std::span operands(room.data(), room.size());
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const OperandSource& source = layout.sources[i];
+      if (source.space == Space::Program && accesses_[source.place].buffer == ir::kNoBuffer) {
+        operands[i].position = position_of(cursor, source);
+        continue;
       }
-      operands.push_back(operand);
+      operands[i].data = locate(cursor, source, tile);
+      if (!source.packed_at) continue;
+      if (!source.is_written && cursor.must_pack({*source.packed_at, operands[i].data,
+                                                  source.row_stride == 0 ? 1 : rows, columns}))
+        repack(source);
+      operands[i].data = cursor.scratch + *source.packed_at;
     }
     cursor.control.stream = cursor.launch.streams && can_stream(stage, operands, rows, columns);
     code_->function<StageFunction>(stage)(operands.data(), rows, columns, &cursor.control);
@@ -250,7 +325,7 @@ class LoopKernel final : public runtime::Kernel {
     const ir::Access& access = accesses_[source.place];
     const auto bytes = static_cast<std::int64_t>(itemsize(source.dtype));
     const std::int64_t down = stride_along(access, layout.row_axis);
-    StridedTile spread{locate(cursor, source, tile).data, down,
+    StridedTile spread{locate(cursor, source, tile), down,
                        stride_along(access, layout.column_axis)};
     StridedTile dense{cursor.scratch + source.packed_at.value_or(0), source.row_stride, 1};
     if (access.fold_stride == 0) {
@@ -296,6 +371,8 @@ class LoopKernel final : public runtime::Kernel {
   Tiling tiling_;
   Staging staging_;
   std::shared_ptr<const Code> code_;
+  std::vector<std::vector<TileOperand>> operands_;  // Of each stage.
+  std::vector<std::vector<Place>> lone_tile_;       // Likewise, if there is only one tile.
   int threads_;
   bool streams_;
 };

@@ -44,8 +44,8 @@ Multiplier::Multiplier(const CodeGenerator& generator, const BlockSet& set)
   tallest_ = sizes[0].rows;
   masks_every_width_ = masks_columns(set.kind, sizes[0].width, generator.vector_bytes());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i].rows > kTallestBlock) {
-      pair_ = code_->function<BlockFunction>(i);
+    if (sizes[i].rows > kTallestBlock || sizes[i].width == kRowVectors) {
+      (sizes[i].rows > 1 ? pair_ : long_row_) = code_->function<BlockFunction>(i);
       continue;
     }
     for (int rows = 1; rows <= sizes[i].rows; ++rows) {
@@ -97,7 +97,15 @@ inline void Multiplier::pass_along(BlockCall& call, const Strips& b, std::int64_
                                    std::int64_t distance) const {
   const std::array<BlockFunction, kWidest + 1>& blocks = blocks_[call.rows];
   const std::int64_t a_column_stride = set_.kind == BlockKind::Depthwise ? element_bytes_ : 0;
-  for (call.b = b.data; columns > 0;) {
+  call.b = b.data;
+  if (call.rows == 1 && distance == 0 && long_row_ != nullptr) {
+    for (const std::int64_t count = kRowVectors * unit_; columns >= count; columns -= count) {
+      long_row_(&call);
+      call.b += count / strip_ * b.strip_stride;
+      call.c += count * element_bytes_;
+    }
+  }
+  while (columns > 0) {
     const std::int64_t count =
         std::min(columns, columns >= strip_ || masks_every_width_ ? strip_ : unit_);
     const std::int64_t others = (count - 1) >> std::countr_zero<std::uint64_t>(unit_);
@@ -130,6 +138,7 @@ void Multiplier::multiply(const LeftRows& a, std::int64_t rows, const Strips& b,
                  .depth = a.depth,
                  .b = b.data,
                  .b_stride = set_.kind == BlockKind::Dot ? b.column_stride : b.depth_stride,
+                 .b_strip_stride = b.strip_stride,
                  .c = c.data,
                  .c_row_stride = c.row_stride,
                  .adds = adds,

@@ -132,6 +132,7 @@ class Multiplier {
   // The least block that has so many rows and vectors.
   std::array<std::array<BlockFunction, kWidest + 1>, kTallestBlock + 1> blocks_{};
   BlockFunction pair_ = nullptr;
+  BlockFunction long_row_ = nullptr;  // It fetches nothing ahead.
 };
 
 // to += from, on `columns` elements in each row.

@@ -26,6 +26,7 @@ constexpr std::int64_t kPackedColumns = 128;
 constexpr std::int64_t kAccumulatedColumns = 1024;
 // A copy of this size leaves room in the first-level cache.
 constexpr std::int64_t kPackedElements = 4096;
+constexpr std::int64_t kFewTiles = 24;
 constexpr std::int64_t kColumnUnit = 64;
 constexpr std::int64_t kEnoughTasks = 8;
 constexpr std::int64_t kMaxChunks = 64;
@@ -154,6 +155,15 @@ class Tiler {
       rows = (several_passes ? fitting(kMultiPassElements) : kTileElements) / row_length_;
     }
     down.block = std::clamp<std::int64_t>(rows, 1, down.extent);
+    // Threads get equal shares of a few tiles only if the last is not short.
+    if (packs || column_steps > 1) return;
+    const bool cuts_columns = across.block < across.extent;
+    TiledAxis& cut = cuts_columns ? across : down;
+    const std::int64_t tiles = ir::ceil_div(cut.extent, cut.block);
+    if (tiles > 2 && tiles <= kFewTiles) {
+      cut.block = ir::round_up(ir::ceil_div(cut.extent, ir::round_up(tiles, std::int64_t{2})),
+                               cuts_columns ? kColumnUnit : 1);
+    }
   }
 
   const ir::LoopProgram& program_;

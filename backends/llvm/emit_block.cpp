@@ -25,6 +25,7 @@ class BlockEmitter : CallBuilder {
     Value* a_stride = number(offsetof(BlockCall, a_row_stride));
     Value* c_stride = number(offsetof(BlockCall, c_row_stride));
     a_rows_ = offsets(a_stride, rows_, number(offsetof(BlockCall, rows)));
+    if (width_ == cpu::kRowVectors) strip_stride_ = number(offsetof(BlockCall, b_strip_stride));
     if (cpu::masks_columns(set_.kind, width_, host().vector_bytes)) {
       mask_ = first_lanes(number(offsetof(BlockCall, last_columns)),
                           set_.kind == BlockKind::Dot ? width_ : lanes());
@@ -56,7 +57,14 @@ class BlockEmitter : CallBuilder {
     return load_as(address, dtype, set_.dtype, mask);
   }
 
+  Value* right_address(Value* b, int vector) {
+    const int in_strip = cpu::block_sizes(set_.kind, host().vector_bytes)[0].width;
+    if (vector >= in_strip) b = moved(b, CreateMul(strip_stride_, getInt64(vector / in_strip)));
+    return moved(b, vector % in_strip * vector_bytes(set_.b_dtype));
+  }
+
   void fetch_ahead(Value* k, Value* a, Value* ahead) {
+    if (width_ == cpu::kRowVectors) return;
     // A low block takes its right operand so quickly that it needs a whole row of it in each step.
     const std::size_t bytes = rows_ < cpu::kTallestBlock ? width_ * vector_bytes(set_.b_dtype) : 1;
     for (std::size_t offset = 0; offset < bytes; offset += ir::kCacheLineBytes)
@@ -83,8 +91,7 @@ class BlockEmitter : CallBuilder {
       fetch_ahead(k, state[a], state[ahead]);
       Pack right;
       for (int i = 0; i < width_; ++i)
-        right.push_back(
-            load_wide(moved(state[b], i * vector_bytes(set_.b_dtype)), set_.b_dtype, mask_of(i)));
+        right.push_back(load_wide(right_address(state[b], i), set_.b_dtype, mask_of(i)));
       for (int row = 0; row < rows_; ++row) {
         Value* address = row_address(state[a], row);
         Value* shared = set_.kind == BlockKind::Depthwise
@@ -205,6 +212,7 @@ class BlockEmitter : CallBuilder {
   int width_;
   Pack a_rows_;  // The offset of each.
   Value* mask_ = nullptr;
+  Value* strip_stride_ = nullptr;
 };
 
 }  // namespace

@@ -264,6 +264,13 @@ class RoutineEmitter {
     return map([&](Value* move) { return builder_.CreateGEP(element, base, move); }, moves);
   }
 
+  // Each step touches a little of another row, which no processor sees coming.
+  void fetch_next_span(Value* address, DType dtype) {
+    const std::size_t span = itemsize(dtype) * routine_.lanes * routine_.vectors;
+    for (std::size_t offset = 0; offset < span; offset += ir::kCacheLineBytes)
+      builder_.prefetch(builder_.moved(address, ir::round_up(span, ir::kCacheLineBytes) + offset));
+  }
+
   Pack load(const ScalarInstr& instr) {
     llvm::Type* element = builder_.stored_type(instr.dtype);
     llvm::Type* type = builder_.vector_of(element);
@@ -272,6 +279,7 @@ class RoutineEmitter {
     if (!is_spread && routine_.operands[instr.access].variation == Variation::Uniform)
       return {builder_.from_stored(builder_.splat(builder_.load(element, from[0], nullptr)),
                                    instr.dtype)};
+    if (!is_spread && !instr.args.empty()) fetch_next_span(from[0], instr.dtype);
     const auto read = [&](Value* address, Value* mask) {
       return builder_.from_stored(
           is_spread ? builder_.CreateMaskedGather(type, address, llvm::Align(itemsize(instr.dtype)),
@@ -284,6 +292,8 @@ class RoutineEmitter {
 
   void store(const ScalarInstr& instr, const Pack& values) {
     const Pack to = addresses(instr, 1);
+    if (instr.varies && instr.args.size() > 1 && !to[0]->getType()->isVectorTy())
+      fetch_next_span(to[0], instr.dtype);
     for (std::size_t i = 0; i < to.size(); ++i) {
       Value* stored = builder_.to_stored(values[i % values.size()], instr.dtype);
       if (to[i]->getType()->isVectorTy()) {

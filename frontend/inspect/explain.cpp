@@ -208,13 +208,16 @@ void time_kernels(Report& report, std::span<const runtime::Binding> bindings) {
   }
 }
 
-// The step that stands for the kernel which starts at `first`: a concatenation's largest piece, or
-// else the last step, since those before it only fill in the base of a scatter or an update.
+// The step that stands for the kernel which starts at `first`: the largest piece of a
+// concatenation or an update, or else the last step, since those before it only prepare for that.
 std::size_t main_step(const ir::Plan& plan, std::size_t first) {
   const auto points = [&](std::size_t step) {
-    return ir::element_count(ir::loop_in(plan.steps[step].work)->extents());
+    return plan.steps[step].is_copy
+               ? 0
+               : std::int64_t{ir::element_count(ir::loop_in(plan.steps[step].work)->extents())};
   };
-  const bool has_pieces = plan.graph[plan.steps[first].buffers.back()].op == ir::Op::Concat;
+  const bool has_pieces =
+      class_of(plan.graph[plan.steps[first].buffers.back()].op) == ir::OpClass::Assemble;
   std::size_t chosen = first;
   for (std::size_t step = first + 1;
        step < plan.steps.size() && plan.steps[step].kernel == plan.steps[first].kernel; ++step) {
@@ -230,6 +233,7 @@ std::string implementation_of(const runtime::Executable& executable, std::size_t
              step.tile && !step.tile->runs_once
                  ? cat(", on each of ", executable.plan().band_of(step).tiles(), " tiles")
                  : "",
+             step.runs_beside_next ? ", on one thread beside the next kernel" : "",
              step.choice.reason.empty() ? "" : "; ", step.choice.reason);
 }
 

@@ -43,7 +43,8 @@ void keep_to_border(const ir::Graph& graph, const ir::Node& update,
     add_side(window.start[dim] + patch.shape[dim], update.shape[dim]);
     ir::narrow_axis(rest, axis++, window.start[dim], patch.shape[dim]);
   }
-  sides.push_back(std::move(steps[1]));
+  // The patch comes first, so that it may overwrite an array that it reads for the last time.
+  sides.insert(sides.begin(), std::move(steps[1]));
   steps = std::move(sides);
 }
 

@@ -8,6 +8,7 @@
 #include "passes/plan/lower.hpp"
 #include "passes/plan/plan_memory.hpp"
 #include "passes/strided.hpp"
+#include "passes/twin_loops.hpp"
 
 namespace lazuli::passes {
 
@@ -44,6 +45,7 @@ ir::Plan make_plan(ir::Graph graph, std::vector<ir::Step> steps, const ir::Targe
     step.choice = choice->second;
   }
   target.revise_choices(plan.steps);
+  if (!body) pair_twin_loops(plan, target);
   plan_memory(plan, target.largest_buffer(), body);
   if (!body) mark_growth(plan);
   return plan;

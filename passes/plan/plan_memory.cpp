@@ -109,7 +109,7 @@ class MemoryPlanner {
         body_(body),
         graph_(plan.graph),
         values_(plan.graph.nodes.size()),
-        band_of_(plan.steps.size()) {}
+        spans_(plan.steps.size()) {}
 
   void run(std::size_t largest_buffer) {
     find_lifetimes();
@@ -131,6 +131,11 @@ class MemoryPlanner {
     ir::Band* private_to = nullptr;
     int tenancy = -1;
   };
+  // The steps that run at the same time as one.
+  struct Span {
+    int first = 0;
+    int last = 0;
+  };
   struct Tenancy {
     std::size_t bytes = 0;
     int first_step = 0;
@@ -144,6 +149,8 @@ class MemoryPlanner {
   void find_lifetimes() {
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
       if (ir::may_fail(plan_.steps[step].work)) last_check_ = step;
+      const bool is_second = step > 0 && plan_.steps[step - 1].runs_beside_next;
+      spans_[step] = {step - int{is_second}, step + int{plan_.steps[step].runs_beside_next}};
     }
     for (const auto* list : {&graph_.outputs, &graph_.wanted}) {
       for (const ValueId id : *list) {
@@ -151,7 +158,8 @@ class MemoryPlanner {
       }
     }
     for (ir::Band& band : plan_.bands) {
-      std::fill(band_of_.begin() + band.first, band_of_.begin() + band.last + 1, &band);
+      std::fill(spans_.begin() + band.first, spans_.begin() + band.last + 1,
+                Span{band.first, band.last});
       for (const auto& [id, bytes] : band.private_values) values_[id] = {.private_to = &band};
     }
   }
@@ -177,6 +185,9 @@ class MemoryPlanner {
           (value.private_to == nullptr || values_[step.buffers[written]].private_to == nullptr ||
            value.private_to->tile_bytes(id) != value.private_to->tile_bytes(step.buffers[written])))
         continue;
+      if (!step.tile && spans_[number].first < number &&
+          std::ranges::count(plan_.steps[number - 1].buffers, id) > 0)
+        continue;  // Its twin reads it meanwhile.
       if (node.is_stored() && !temporary) temporary = id;
       if (node.op != ir::Op::Input) continue;
       // A bad index must find every input intact, but a loop's state is the loop's own.
@@ -200,14 +211,12 @@ class MemoryPlanner {
     }
     if (value.tenancy < 0) {
       value.tenancy = static_cast<int>(tenancies_.size());
-      Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(),
-                                               band_of_[step] ? band_of_[step]->first : step);
+      Tenancy& added = tenancies_.emplace_back(graph_[id].bytes(), spans_[step].first);
       added.private_to = value.private_to;
       if (value.private_to != nullptr) added.bytes = value.private_to->tile_bytes(id);
       if (vacancy) added.donor = graph_[*vacancy].attributes.parameter();
     }
-    const int last = plan_.last_step[id];
-    tenancies_[value.tenancy].last_step = band_of_[last] ? band_of_[last]->last : last;
+    tenancies_[value.tenancy].last_step = spans_[plan_.last_step[id]].last;
     tenancies_[value.tenancy].escapes = value.escapes;
   }
 
@@ -257,7 +266,7 @@ class MemoryPlanner {
   std::optional<ir::LoopForm> body_;
   const ir::Graph& graph_;
   std::vector<Value> values_;
-  std::vector<const ir::Band*> band_of_;  // For each step.
+  std::vector<Span> spans_;  // For each step.
   std::vector<Tenancy> tenancies_;
   int last_check_ = -1;
 };

@@ -89,16 +89,20 @@ class Direction {
       fail("the recurrence weights ", call.shape(2), " do not match the hidden size");
   }
 
-  // What the inputs add to the gates, for all steps in one matmul.
+  // What the inputs and both biases add to the gates, for all steps in one matmul.
   [[nodiscard]] NDArray project(const NDArray& x) const {
-    return matmul(x, transpose(call_[1](number_))) + bias_[0];
+    const NDArray second = resets_sum() ? bias_[1].at(Slice{2 * width()}).set(0) : bias_[1];
+    return matmul(x, transpose(call_[1](number_))) + (bias_[0] + second);
   }
-  // What the hidden state adds to some of the gates.
-  [[nodiscard]] NDArray recur(const NDArray& hidden, int first, int last) const {
-    const Slice columns{first * width(), last * width()};
-    return matmul(hidden, recurrence_(Slice{}, columns)) + bias_[1](columns);
+  // What the hidden state adds to each of some gates.
+  [[nodiscard]] Arrays recur(const NDArray& hidden, int first, int last) const {
+    return split(matmul(hidden, recurrence_(Slice{}, Slice{first * width(), last * width()})),
+                 last - first, 1);
   }
-  [[nodiscard]] NDArray recur(const NDArray& hidden) const { return recur(hidden, 0, gates_); }
+  [[nodiscard]] Arrays recur(const NDArray& hidden) const { return recur(hidden, 0, gates_); }
+  // Whether a GRU's reset gate scales the last gate's product and second bias, and not the state.
+  [[nodiscard]] bool resets_sum() const { return gates_ == 3 && call_.flag("linear_before_reset"); }
+  [[nodiscard]] NDArray last_bias() const { return bias_[1](Slice{2 * width()}); }
   [[nodiscard]] std::int64_t width() const { return recurrence_.shape(0); }
 
   [[nodiscard]] NDArray activate(std::size_t which, const NDArray& x) const {
@@ -131,24 +135,26 @@ struct Cell {
 };
 
 Arrays plain_step(const Direction& layer, const NDArray& input, const Arrays& state) {
-  return {layer.gate(0, input + layer.recur(state[0]))};
+  return {layer.gate(0, input + layer.recur(state[0])[0])};
 }
 
 Arrays gated_step(const Direction& layer, const NDArray& input, const Arrays& state) {
   const NDArray& hidden = state[0];
-  const Arrays inputs = split_at(input, {2 * layer.width()}, 1);
-  const Arrays gates = split(layer.gate(0, inputs[0] + layer.recur(hidden, 0, 2)), 2, 1);
-  const NDArray &update = gates[0], &reset = gates[1];
-  const NDArray recalled = layer.call().flag("linear_before_reset")
-                               ? reset * layer.recur(hidden, 2, 3)
-                               : layer.recur(reset * hidden, 2, 3);
-  return {(1 - update) * layer.gate(1, inputs[1] + recalled) + update * hidden};
+  const Arrays inputs = split(input, 3, 1),
+               own = layer.recur(hidden, 0, layer.resets_sum() ? 3 : 2);
+  const NDArray update = layer.gate(0, inputs[0] + own[0]),
+                reset = layer.gate(0, inputs[1] + own[1]);
+  const NDArray recalled = layer.resets_sum() ? reset * (own[2] + layer.last_bias())
+                                              : layer.recur(reset * hidden, 2, 3)[0];
+  return {(1 - update) * layer.gate(1, inputs[2] + recalled) + update * hidden};
 }
 
 // ONNX orders the gates input, output, forget, cell.
 Arrays memory_step(const Direction& layer, const NDArray& input, const Arrays& state) {
   const Call& call = layer.call();
-  const Arrays gates = split(input + layer.recur(state[0]), 4, 1);
+  Arrays gates;
+  std::ranges::transform(split(input, 4, 1), layer.recur(state[0]), std::back_inserter(gates),
+                         std::plus());
   const auto open = [&](int which, const NDArray& cells) {
     if (!call.has(7)) return layer.gate(0, gates[which]);
     return layer.gate(0, gates[which] + split(call[7](layer.number()), 3)[which] * cells);
