@@ -30,6 +30,7 @@ add_executable(lazuli_tests
   frontend/growing_test.cpp
   frontend/index_checks_test.cpp
   frontend/layout_ops_test.cpp
+  frontend/lazy_loops_test.cpp
   frontend/many_sizes_test.cpp
   frontend/model_ops_test.cpp
   frontend/ops_test.cpp
@@ -113,6 +114,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   target_sources(lazuli_tests PRIVATE
     backends/attention_test.cpp
     backends/loop_plans_test.cpp
+    backends/sweep_test.cpp
     backends/llvm_math_test.cpp
     backends/loop_forms_test.cpp
     backends/onednn_test.cpp

@@ -33,23 +33,28 @@ std::int64_t strip_width(BlockKind kind, DType dtype, int vector_bytes) {
   return block_sizes(kind, vector_bytes)[0].width * (kind == BlockKind::Dot ? 1 : lanes);
 }
 
-Multiplier::Multiplier(const CodeGenerator& generator, const BlockSet& set)
+Multiplier::Multiplier(const CodeGenerator& generator, const BlockSet& set, bool waits)
     : generator_(generator),
       set_(set),
-      code_(generator.compile_blocks(set)),
       element_bytes_(bytes_of(set.dtype)),
       strip_(strip_width(set.kind, set.dtype, generator.vector_bytes())) {
   const std::vector<BlockSize> sizes = block_sizes(set.kind, generator.vector_bytes());
   unit_ = set.kind == BlockKind::Dot ? strip_ : strip_ / sizes[0].width;
   tallest_ = sizes[0].rows;
   masks_every_width_ = masks_columns(set.kind, sizes[0].width, generator.vector_bytes());
+  if (!waits) prepare();
+}
+
+void Multiplier::compile() const {
+  code_ = generator_.compile_blocks(set_);
+  const std::vector<BlockSize> sizes = block_sizes(set_.kind, generator_.vector_bytes());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i].rows > kTallestBlock || sizes[i].width == kRowVectors) {
       (sizes[i].rows > 1 ? pair_ : long_row_) = code_->function<BlockFunction>(i);
       continue;
     }
     for (int rows = 1; rows <= sizes[i].rows; ++rows) {
-      blocks_[rows][set.kind == BlockKind::Dot ? 1 : sizes[i].width] =
+      blocks_[rows][set_.kind == BlockKind::Dot ? 1 : sizes[i].width] =
           code_->function<BlockFunction>(i);
     }
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <mutex>
 
 #include "backends/cpu/code_generator.hpp"
 
@@ -99,7 +100,9 @@ std::int64_t strip_width(BlockKind kind, DType dtype, int vector_bytes);
 
 class Multiplier {
  public:
-  Multiplier(const CodeGenerator& generator, const BlockSet& set);
+  // One that may never be needed can wait with compiling until `prepare` is called.
+  Multiplier(const CodeGenerator& generator, const BlockSet& set, bool waits = false);
+  void prepare() const { std::call_once(prepared_, &Multiplier::compile, this); }
 
   [[nodiscard]] std::int64_t strip() const { return strip_; }
 
@@ -114,6 +117,7 @@ class Multiplier {
  private:
   static constexpr int kWidest = 4;
 
+  void compile() const;
   void run_in_pairs(BlockCall call) const;
   // For Dot. Returns how many of the first columns it has done.
   std::int64_t pass_in_streams(BlockCall call, std::int64_t columns) const;
@@ -123,16 +127,17 @@ class Multiplier {
 
   const CodeGenerator& generator_;
   BlockSet set_;
-  std::shared_ptr<const Code> code_;
   std::int64_t element_bytes_;
   std::int64_t unit_;  // The columns of one vector; for Dot, those of a block.
   std::int64_t strip_;
   std::int64_t tallest_;
   bool masks_every_width_;
+  mutable std::once_flag prepared_;
+  mutable std::shared_ptr<const Code> code_;
   // The least block that has so many rows and vectors.
-  std::array<std::array<BlockFunction, kWidest + 1>, kTallestBlock + 1> blocks_{};
-  BlockFunction pair_ = nullptr;
-  BlockFunction long_row_ = nullptr;  // It fetches nothing ahead.
+  mutable std::array<std::array<BlockFunction, kWidest + 1>, kTallestBlock + 1> blocks_{};
+  mutable BlockFunction pair_ = nullptr;
+  mutable BlockFunction long_row_ = nullptr;  // It fetches nothing ahead.
 };
 
 // to += from, on `columns` elements in each row.

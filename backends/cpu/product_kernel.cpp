@@ -97,7 +97,7 @@ class RoutedProduct {
     return route_.threads * worker_.bytes() +
            (route_.parts > 1 ? form_.matrices * tiles_ * route_.parts * tile_bytes() : 0);
   }
-  [[nodiscard]] const Route& route() const { return route_; }
+  void prepare() const { sums_.multiplier().prepare(); }
   [[nodiscard]] const std::deque<PackedWeights>& weights() const { return sums_.weights(); }
 
   [[nodiscard]] std::string implementation() const {
@@ -221,22 +221,22 @@ class RoutedProduct {
 class ProductKernel final : public runtime::Kernel {
  public:
   ProductKernel(ir::FusedProduct product, const CodeGenerator& generator, const Machine& machine)
-      : product_(std::move(product)),
-        form_(product_),
-        plain_(form_, plain_route(form_, machine), generator) {
+      : product_(std::move(product)), form_(product_) {
     const auto can_pack = [&](const Side& side) {
       return side.buffer != ir::kNoBuffer && side.stored == form_.rights[0].stored &&
              (product_.convolution ||
               (form_.matrices == 1 &&
                side.lines * side.depth() * itemsize(side.stored) >= kSmallestKept));
     };
-    if (form_.is_symmetric || !std::ranges::all_of(form_.rights, can_pack)) return;
-    const Route route = packed_route(form_, machine);
-    const Route& plain = plain_.route();
-    if (route.cycles > 1.25 * plain.cycles) return;
-    packed_.emplace(form_, route, generator);
-    keeps_bits_ = plain.blocks.kind == route.blocks.kind && plain.slabs == route.slabs &&
-                  plain.parts == route.parts;
+    Route plain = plain_route(form_, machine);
+    if (!form_.is_symmetric && std::ranges::all_of(form_.rights, can_pack)) {
+      const Route route = packed_route(form_, machine);
+      if (route.cycles <= 1.25 * plain.cycles) packed_.emplace(form_, route, generator);
+      keeps_bits_ = plain.blocks.kind == route.blocks.kind && plain.slabs == route.slabs &&
+                    plain.parts == route.parts;
+      plain.is_spare = packed_.has_value();
+    }
+    plain_.emplace(form_, plain, generator);
   }
 
   void run(Buffers buffers, const runtime::Block& scratch) const override {
@@ -264,11 +264,12 @@ class ProductKernel final : public runtime::Kernel {
       if (packed_ && buffers[side.buffer].storage != nullptr)
         buffers[side.buffer].storage->keep_contents();
     }
-    plain_.run(inputs, scratch.data());
+    plain_->prepare();
+    plain_->run(inputs, scratch.data());
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
-    return std::max(plain_.scratch_bytes(), packed_ ? packed_->scratch_bytes() : 0);
+    return std::max(plain_->scratch_bytes(), packed_ ? packed_->scratch_bytes() : 0);
   }
   [[nodiscard]] bool asks_storage_for(std::size_t buffer) const override {
     return packed_ && std::ranges::any_of(packed_->weights(), [&](const PackedWeights& weights) {
@@ -284,11 +285,11 @@ class ProductKernel final : public runtime::Kernel {
   [[nodiscard]] bool deserves_large_copy(const runtime::Storage& storage) const {
     return storage.is_weight() || (form_.rows() < kManyRows && !storage.is_kept_weight());
   }
-  [[nodiscard]] const RoutedProduct& latest() const { return was_packed_ ? *packed_ : plain_; }
+  [[nodiscard]] const RoutedProduct& latest() const { return was_packed_ ? *packed_ : *plain_; }
 
   ir::FusedProduct product_;
   ProductForm form_;
-  RoutedProduct plain_;
+  std::optional<RoutedProduct> plain_;
   std::optional<RoutedProduct> packed_;
   bool keeps_bits_ = false;
   mutable std::atomic<bool> was_packed_{false};  // In the latest run. Only reports read it.

@@ -43,6 +43,7 @@ struct Route {
       false;  // It is read in place, and from too far for the processor to keep up.
   bool is_triangular = false;  // The result is symmetric, and only its upper half is computed.
   bool columns_first = false;  // Neighbouring tasks share their columns, and not their rows.
+  bool is_spare = false;       // It serves only if the weights turn out not to be packed.
   int threads = 1;
   double cycles = 0;  // An estimate.
 };

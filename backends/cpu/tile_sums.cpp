@@ -6,7 +6,7 @@ namespace lazuli::cpu {
 
 TileSums::TileSums(const ProductForm& form, const Route& route, const CodeGenerator& generator,
                    ScratchLayout& scratch)
-    : form_(form), route_(route), multiplier_(generator, route.blocks) {
+    : form_(form), route_(route), multiplier_(generator, route.blocks, route.is_spare) {
   const std::int64_t slab = route.slabs.size;
   if (form.has_windows) {
     windows_.emplace(form, slab, scratch);

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 import tempfile
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def export(file: Path, kind: str, layers: int, directions: int, inputs: int, hid
     torch.manual_seed(0)
     network = getattr(torch.nn, kind)(inputs, hidden, layers, batch_first=True, bidirectional=directions == 2)
     network.register_forward_hook(lambda _module, _inputs, result: result[0])
+    warnings.filterwarnings("ignore", "Exporting a model to ONNX with a batch_size")
     torch.onnx.export(
         network.eval(),
         (torch.zeros(1, 5, inputs),),
@@ -86,9 +88,16 @@ def at_many_lengths(workers: list[Worker], args: Options) -> dict[str, float]:
     return least(workers, [statistics.median(times) for times in zip(*table, strict=True)])
 
 
+def first_result(args: Options, cache: str) -> float:
+    with ExitStack() as stack:
+        worker = start("lazuli", args, stack, LAZULI_CACHE_DIR=cache)
+        settle()
+        return worker.ask("model layer")
+
+
 def recurrent(args: Options) -> None:
     head = ("lazuli", *RUNTIMES, "Best peer / lazuli")
-    more = ("First result, lazuli", "ORT", "MiB, lazuli", "ORT")
+    more = ("First result, lazuli", "With a warm disk cache", "ORT", "MiB, lazuli", "ORT")
     print_head("In ms", *head, *more, *(f"Ten lengths, {name}" for name in head))
     one, many = [], []
     for kind, layers, directions, features, hidden, batch in LAYERS:
@@ -106,13 +115,15 @@ def recurrent(args: Options) -> None:
             times, firsts = least(workers, take_turns(workers, args)), least(workers, loads)
             peaks = least(workers, [worker.mebibytes("VmHWM") for worker in workers])
             sums = at_many_lengths(workers, args)
+            cache = stack.enter_context(tempfile.TemporaryDirectory())
+            cold, warm = first_result(args, cache), first_result(args, cache)
         one.append(ratio_of(times))
         many.append(ratio_of(sums))
         print_row(
             f"{kind}, {layers} x {directions} x {hidden}, batch {batch}",
             *map(milliseconds, times.values()),
             f"{one[-1]:.2f}",
-            *(milliseconds(firsts[engine]) for engine in ("lazuli", "ORT")),
+            *map(milliseconds, (cold, warm, firsts["ORT"])),
             *(f"{peaks[engine]:.0f}" for engine in ("lazuli", "ORT")),
             *map(milliseconds, sums.values()),
             f"{many[-1]:.2f}",

@@ -1,6 +1,8 @@
 // The public loops and branches: checks what the user gives and what the functions return.
 #include "lazuli/control.hpp"
 
+#include <map>
+
 #include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/transforms/record_control.hpp"
@@ -130,6 +132,23 @@ Arrays before_flips(const Arrays& arrays) {
   return bases;
 }
 
+// A dear function of a tiny row, such as the logarithm of a likelihood, takes a launch in each
+// step, and only one for all rows together. This leaves the rows its operand, and returns it.
+std::map<std::size_t, NodePtr> defer_functions(Arrays& outputs, std::size_t first_row) {
+  constexpr int kDear = 8;
+  constexpr std::int64_t kTiny = 4;
+  std::map<std::size_t, NodePtr> functions;
+  for (std::size_t i = first_row; i < outputs.size(); ++i) {
+    const NodePtr row = Internals::node(outputs[i]);
+    if (!row->is_symbolic() || class_of(row->op) != ir::OpClass::Elementwise ||
+        row->inputs.size() != 1 || info(row->op).cost < kDear || outputs[i].size() > kTiny)
+      continue;
+    replace(outputs[i], Internals::wrap(row->inputs[0]));
+    functions[i] = row;
+  }
+  return functions;
+}
+
 NodePtr bound(const NDArrayOrScalar& given, Device device) {
   const DType dtype = common_type({&given}).dtype;
   if (!is_integer(dtype)) fail("a bound must be an integer, not ", dtype);
@@ -158,11 +177,23 @@ Arrays scan_arrays(const LoopState& loop, const LoopStep& step, const Arrays& xs
   const Arrays unflipped = before_flips(xs);
   const bool is_reversed = !unflipped.empty();
   operation.reset();
+  std::map<std::size_t, NodePtr> deferred;
+  const auto body = [&](const NDArray& counter, const Arrays& states, const Arrays& slices) {
+    Arrays next = user.step(counter, states, slices);
+    deferred = defer_functions(next, states.size());
+    return next;
+  };
   Arrays results = user.run([&](const Arrays& first) {
     return record_loop(user.site,
                        {Op::Scan, count, first, is_reversed ? unflipped : xs, length, is_reversed},
-                       std::bind_front(&UserLoop::step, &user));
+                       body);
   });
+  for (const auto& [i, function] : deferred) {
+    const NodePtr all =
+        record(function->op, function->dtype, results[i].shape(), {Internals::node(results[i])});
+    all->where = function->where;
+    replace(results[i], Internals::wrap(all));
+  }
   for (std::size_t i = loop.arrays.size(); is_reversed && i < results.size(); ++i)
     replace(results[i], flip(results[i], 0, loop.where));
   return results;

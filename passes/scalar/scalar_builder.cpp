@@ -83,6 +83,11 @@ InstrId ScalarBuilder::apply(Op op, DType dtype, const Args& args) {
   if (op == Op::Cast && first.dtype == dtype) return args[0];
   if (op == Op::Cast && first.kind == Kind::Constant)
     return constant(ir::convert_bits(first.bits, first.dtype, dtype), dtype);
+  // (b - a)^2 has the bits of (a - b)^2, so two points share the work on their distance.
+  if (op == Op::Mul && args[0] == args[1] && first.op == Op::Sub && first.args[0] > first.args[1]) {
+    const InstrId opposite = apply(Op::Sub, dtype, {first.args[1], first.args[0]});
+    return apply(op, dtype, {opposite, opposite});
+  }
   return add({Kind::Apply, dtype, op, args});
 }
 

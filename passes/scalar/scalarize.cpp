@@ -321,6 +321,16 @@ std::int64_t count_ops(const Node& control) {
   return count;
 }
 
+// In multiplications.
+std::int64_t largest_product(const Graph& body) {
+  std::int64_t most = 0;
+  for (const Node& node : body.nodes) {
+    if (node.op == Op::Matmul)
+      most = std::max<std::int64_t>(most, node.size() * body[node.inputs[0]].shape.back());
+  }
+  return most;
+}
+
 }  // namespace
 
 std::optional<ir::ScalarProgram> scalarize(const Node& loop, const ir::Thresholds& thresholds) {
@@ -328,7 +338,9 @@ std::optional<ir::ScalarProgram> scalarize(const Node& loop, const ir::Threshold
   const std::int64_t budget =
       std::min(thresholds.register_instrs,
                thresholds.register_instrs_per_op * (count_ops(loop) + kLoopOverhead));
+  const std::int64_t multiplications = largest_product(ir::bodies_of(loop)[0]);
   for (const Shape& points : choices_of_points(loop)) {
+    if (multiplications / ir::element_count(points) > budget) continue;
     try {
       ScalarContext context{{points, budget}, Domain::fixed(points)};
       Body(context, loop, 0, nullptr, kNoInstr).write_program();

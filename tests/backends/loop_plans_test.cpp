@@ -149,6 +149,66 @@ TEST_F(LoopPlans, WorkThatIgnoresTheStateLeavesTheLoop) {
   EXPECT_EQ(count(ops, "exp"), 0) << ops;
 }
 
+TEST_F(LoopPlans, DearFunctionOfATinyRowRunsOnceForAllRows) {
+  const auto likelihoods = [](const Arrays& x) {
+    const auto step = [](const NDArray& belief, const NDArray& row) {
+      const NDArray joint = belief * exp(row), total = sum(joint);
+      return Pair(joint / total, log(total));
+    };
+    return scan(step, exp(x[0]), x[1]).second;
+  };
+  const Arrays inputs{noise(1, {700}), noise(2, {6, 700})};
+  const KernelReport kernel = loop_of(likelihoods, inputs);
+  ASSERT_EQ(kernel.body.size(), 1);
+  EXPECT_FALSE(has(kernel.body[0].name, "log"));
+  EXPECT_TRUE(
+      matches(likelihoods(inputs)(0), log(sum(exp(inputs[0]) * exp(inputs[1](0)))), {1e-6, 1e-6}));
+}
+
+TEST_F(LoopPlans, ScanOverFlippedArraysCopiesNone) {
+  const auto backwards = [](const NDArray& x) {
+    const auto step = [](const NDArray& total, const NDArray& row) {
+      return Pair(total + row, total + row);
+    };
+    return flip(scan(step, zeros({3}), flip(x, 0)).second, 0);
+  };
+  const NDArray x = evaluated(round(noise(1, {50, 3}) * 9));
+  EXPECT_EQ(explain(Graph::of({backwards(x)})).kernels.size(), 2);  // With the zeros.
+  EXPECT_TRUE(matches(backwards(x), flip(cumsum(flip(x, 0), 0), 0)));
+  EXPECT_TRUE(matches(grad([&](const NDArray& a) { return sum(backwards(a)); })(x),
+                      broadcast_to(arange(1.0, 51.0)(Slice{}, newaxis), {50, 3})));
+}
+
+TEST_F(LoopPlans, TwinLoopsRunSideBySide) {
+  const SettingsGuard settings(Device::cpu(), 2);
+  const auto direction = [](const NDArray& first, const NDArray& rows, const NDArray& weights) {
+    const auto step = [&](const NDArray& h, const NDArray& row) {
+      const NDArray next = tanh(row + matmul(h, weights));
+      return Pair(next, next);
+    };
+    return scan(step, first, rows);
+  };
+  const Arrays x{noise(1, {40, 300}), evaluated(noise(2, {300, 300}) / 32),
+                 evaluated(noise(3, {300, 300}) / 32)};
+  for (const bool is_chained : {false, true}) {
+    const auto both = [&](const Arrays& in) {
+      const NDArray first = in[0](0) * 2;
+      const auto [last, forwards] = direction(first, in[0] * 3, in[1]);
+      return forwards + direction(is_chained ? last : first, flip(in[0] / 3, 0), in[2]).second;
+    };
+    EXPECT_EQ(has(loop_of(both, x).implementation, "beside the next kernel"), !is_chained);
+  }
+}
+
+TEST_F(LoopPlans, ErrorAmongStandingThreadsReachesTheCaller) {
+  const SettingsGuard settings(Device::cpu(), 2);
+  const NDArray x = noise(1, {200000}), places = evaluated(arange(200000));
+  const auto step = [&](Counter i, const NDArray& a) { return take(a, places + i / 20) - mean(a); };
+  EXPECT_TRUE(fails_with([&] { eval(fori_loop(0, 30, step, x)); }, {"index 200000"}));
+  EXPECT_TRUE(agrees_with_reference([&](const Arrays& in) { return fori_loop(0, 12, step, in[0]); },
+                                    {x}, {1e-5, 1e-5}));
+}
+
 TEST_F(LoopPlans, MoreStepsNeedNoNewCodePlanOrMemory) {
   const NDArray x = noise(1, {2000});
   const auto smooth = [&](int steps) {

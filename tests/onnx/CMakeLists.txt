@@ -15,6 +15,7 @@ add_executable(lazuli_onnx_tests
   detection_test.cpp
   fused_test.cpp
   irregular_model_test.cpp
+  loops_test.cpp
   meaning_test.cpp
   model_test.cpp
   models.cpp

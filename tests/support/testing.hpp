@@ -30,6 +30,7 @@ class SettingsGuard {
  public:
   SettingsGuard() = default;
   explicit SettingsGuard(Device device) { set_default_device(device); }
+  SettingsGuard(Device device, int threads) : SettingsGuard(device) { set_thread_count(threads); }
   SettingsGuard(const SettingsGuard&) = delete;
   SettingsGuard& operator=(const SettingsGuard&) = delete;
   ~SettingsGuard();
