@@ -83,6 +83,9 @@ struct Thresholds {
   std::int64_t register_instrs = 6000;
   std::int64_t register_instrs_per_op = 96;
 
+  // The gradient of a loop saves the state of every step if that takes no more than this.
+  double saved_state_bytes = 1 << 30;
+
   // A stencil is swept once its fields fill the threads' own caches this many times, if its rows
   // are this long.
   double swept_caches = 1;

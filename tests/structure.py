@@ -30,7 +30,7 @@ def sources(*folders: str) -> dict[str, str]:
 def folder_of(path: str) -> str:
     """The folder of the table that a file belongs to."""
     path = re.sub(r"^(include/)?lazuli/(detail/)?", PUBLIC, path)
-    return re.sub(r"(operators|plan)/$", "", path[: path.rfind("/") + 1])
+    return re.sub(r"(operators|plan|scalar)/$", "", path[: path.rfind("/") + 1])
 
 
 LIBRARY = sources("include", "ir", "passes", "runtime", "backends", "frontend")
@@ -54,7 +54,7 @@ class Structure(unittest.TestCase):
         self.assertEqual([path for path, code in programs.items() if inner.search(code)], [])
 
     def test_every_use_of_work_handles_every_kind(self) -> None:
-        variant = re.search(r"using Work = std::variant<([^>]*)>", LIBRARY["ir/work.hpp"])
+        variant = re.search(r"using Work =\s+std::variant<([^>]*)>", LIBRARY["ir/work.hpp"])
         assert variant
         kinds = "|".join(re.findall(r"\w+", variant[1]))
         picks_one = re.compile(rf"\b(get|get_if|holds_alternative)<(const )?(ir::)?({kinds})>")

@@ -101,7 +101,9 @@ class Surveyor {
     const ir::Slot& slot = body_.slots[id];
     if (slot.kind == Kind::Input) return form_.is_state(slot.index);
     if (slot.kind != Kind::Result) return slot.kind == Kind::Temporary;
-    return uses_[name_of(id)] > 1 || std::ranges::count(body_.graph.outputs, id) == 0;
+    return uses_[name_of(id)] > 1 ||
+           std::ranges::none_of(body_.graph.outputs,
+                                [&](ir::ValueId output) { return body_.slots[output] == slot; });
   }
 
   const ir::Plan& body_;

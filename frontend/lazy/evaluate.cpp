@@ -250,7 +250,7 @@ void evaluate(std::span<const NodePtr> nodes) {
         fail(
             "the array depends on a placeholder, or on an argument or a collective of a function "
             "that is being traced, so it has no value; read it from the result of a call, and "
-            "choose with where() in place of if");
+            "choose with where() or cond() in place of if");
       }
       if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
     }

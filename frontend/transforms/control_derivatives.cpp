@@ -6,17 +6,19 @@
 // again from its start, saves the starts of the smaller blocks inside it, and so on down to steps.
 #include <cmath>
 
+#include "frontend/driver/settings.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/transforms/control_rules.hpp"
 #include "frontend/transforms/rule_steps.hpp"
 #include "lazuli/elementwise.hpp"
+#include "lazuli/indexing.hpp"
 
 namespace lazuli::frontend {
 namespace {
 
 using ir::Op;
 
-constexpr double kMostSavedBytes = 1 << 30;
+double most_saved_bytes() { return PlanSettings::current().thresholds->saved_state_bytes; }
 
 NDArray zeros_as(const NDArray& like) { return filled(0, like, like.shape()); }
 
@@ -35,6 +37,12 @@ std::optional<std::int64_t> known_steps(const Loop& loop) {
   if (loop.op != Op::Scan || !is_number(count->op) || count->is_symbolic()) return std::nullopt;
   return ir::steps_taken(ir::from_bits<std::int64_t>(count->attributes.bits()), loop.length,
                          {.limit = loop.limit});
+}
+
+Arrays rows_at(const Arrays& stacks, const NDArray& counter) {
+  Arrays rows;
+  for (const NDArray& stack : stacks) rows.push_back(stack(counter));
+  return rows;
 }
 
 Flags both(Flags a, const Flags& b) {
@@ -120,15 +128,7 @@ class ControlDerivative::Reverse {
     Arrays carried = part_of(cotangents_, 0, states_);
     for (const NDArray& captured : picked(call_.operands, summed_))
       carried.push_back(zeros_as(captured));
-    if (!owner_.saving_) return in_blocks(carried);
-
-    Loop loop = *owner_.saving_;
-    loop.states = carried;
-    loop.slices =
-        joined({owner_.saved_, loop.slices, part_of(cotangents_, states_, cotangents_.size())});
-    loop.is_reversed = !loop.is_reversed;
-    const Arrays all =
-        record_loop(Operation::site(), loop, std::bind_front(&Reverse::step_back, this));
+    const Arrays all = owner_.saving_ ? over_saved_states(carried) : in_blocks(carried);
     return joined({part_of(all, 0, states_), part_of(all, carried.size(), all.size()),
                    part_of(all, states_, carried.size())});
   }
@@ -162,12 +162,40 @@ class ControlDerivative::Reverse {
                    part_of(found, states_, states_ + slices_)});
   }
 
+  // The slices, and the cotangents of the stacked rows.
+  [[nodiscard]] Arrays stacks() const {
+    return joined({call_.loop().slices, part_of(cotangents_, states_, cotangents_.size())});
+  }
+
+  // This and `in_blocks` give what is carried, and then the cotangents of the slices.
+  [[nodiscard]] Arrays over_saved_states(const Arrays& carried) const {
+    Loop loop = *owner_.saving_;
+    loop.states = carried;
+    loop.slices = joined({owner_.saved_, stacks()});
+    loop.is_reversed = !loop.is_reversed;
+    return record_loop(Operation::site(), loop, std::bind_front(&Reverse::step_back, this));
+  }
+
+  // Inside a block. The slices' cotangents are carried too, and each step fills in its row.
+  [[nodiscard]] Arrays step_back_at(const NDArray& counter, const Arrays& so_far,
+                                    const Arrays& states) const {
+    const std::size_t carried = so_far.size() - slices_;
+    Arrays next = step_back(counter, part_of(so_far, 0, carried),
+                            joined({states, rows_at(stacks(), counter)}));
+    for (std::size_t i = carried; i < next.size(); ++i)
+      detail::replace(next[i], so_far[i].at(counter).set(next[i]));
+    return next;
+  }
+
   [[nodiscard]] NDArray counter_at(const NDArray& step) const {
     return form_.is_reversed ? owner_.steps_ - 1 - step : step;
   }
 
   [[nodiscard]] Arrays one_step(const NDArray& step, const Arrays& states) const {
-    return part_of(call_.body(0, call_.parameters(counter_at(step), states, {})), 0, form_.states);
+    const NDArray counter = counter_at(step);
+    return part_of(
+        call_.body(0, call_.parameters(counter, states, rows_at(call_.loop().slices, counter))), 0,
+        form_.states);
   }
 
   [[nodiscard]] Arrays advance(const Arrays& states, const NDArray& first,
@@ -188,7 +216,7 @@ class ControlDerivative::Reverse {
           {advance(x, first + i * stride, where(i + 1 < blocks, integer(stride, i), 0)), x});
     };
     const auto back = [&](const NDArray& i, const Arrays& so_far, const Arrays& start) {
-      if (stride == 1) return step_back(counter_at(first + i), so_far, start);
+      if (stride == 1) return step_back_at(counter_at(first + i), so_far, start);
       return through_blocks(start, first + i * stride, minimum(count - i * stride, stride), so_far,
                             width, stride / width);
     };
@@ -199,14 +227,17 @@ class ControlDerivative::Reverse {
   }
 
   // Steps that are too many even for the largest blocks are reached from the very first state.
-  [[nodiscard]] Arrays in_blocks(const Arrays& carried) const {
+  [[nodiscard]] Arrays in_blocks(Arrays carried) const {
     constexpr double kLargeState = 64 << 10;
+    for (const NDArray& slices :
+         picked(call_.operands, between(wanted, form_.first_slice(), form_.first_captured())))
+      carried.push_back(zeros_as(slices));
     const Loop loop = call_.loop();
     const NDArray& steps = owner_.steps_;
     const double bytes = bytes_of(loop.states);
     if (const std::optional<std::int64_t> known = known_steps(loop)) {
       const auto count = static_cast<double>(*known);
-      const bool needs_three = 2 * std::sqrt(count) * bytes > kMostSavedBytes;
+      const bool needs_three = 2 * std::sqrt(count) * bytes > most_saved_bytes();
       const auto width =
           static_cast<std::int64_t>(needs_three ? std::cbrt(count) : std::sqrt(count)) + 1;
       return through_blocks(loop.states, integer(0, steps), steps, carried, width,
@@ -244,9 +275,11 @@ Arrays ControlDerivative::forward(bool saves) {
   Loop loop = call_.loop();
   const std::size_t states = loop.states.size(), results = call_.result_count();
   const std::optional<std::int64_t> known = known_steps(loop);
-  if (known && loop.length == ir::kNoLength &&
-      static_cast<double>(*known) * bytes_of(loop.states) <= kMostSavedBytes)
-    loop.length = *known;
+  if (known && static_cast<double>(*known) * bytes_of(loop.states) > most_saved_bytes()) {
+    steps_ = integer(*known, loop.control);
+    return call_.results();
+  }
+  if (known && loop.length == ir::kNoLength) loop.length = *known;
   if (loop.length != ir::kNoLength) {
     saving_.emplace(loop);
     const Arrays all = record_loop(

@@ -55,7 +55,7 @@ class Model {
   [[nodiscard]] Model with_seed(const NDArrayOrScalar& seed) const;
 
   /// The graph for inputs of these shapes, with the model's names for them. An input whose values
-  /// decide a shape or a branch becomes a constant of the graph; the others may be placeholders.
+  /// decide a shape becomes a constant of the graph; the others may be placeholders.
   /// A model that draws random numbers has one more input, the last: a 0-d int64 named "seed". With
   /// it, the graph gives what the first call of `with_seed` does.
   [[nodiscard]] Graph graph(const std::vector<NDArray>& inputs = {},

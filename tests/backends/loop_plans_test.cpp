@@ -14,7 +14,10 @@ class LoopPlans : public ::testing::Test {
   // The report of the function's one loop, whose results agree with the reference.
   static KernelReport loop_of(const Function& function, const Arrays& inputs) {
     EXPECT_TRUE(agrees_with_reference(function, inputs, {1e-5, 1e-5, true}));
-    for (const KernelReport& kernel : explain(Graph::of({function(inputs)})).kernels) {
+    Arrays given;
+    for (const NDArray& x : inputs)
+      given.push_back(placeholder("x" + std::to_string(given.size()), x.shape(), x.dtype()));
+    for (const KernelReport& kernel : explain(Graph(given, {function(given)})).kernels) {
       if (kernel.name == "scan" || kernel.name == "while") return kernel;
     }
     throw Error("it has no loop");
@@ -202,8 +205,10 @@ TEST_F(LoopPlans, TwinLoopsRunSideBySide) {
 
 TEST_F(LoopPlans, ErrorAmongStandingThreadsReachesTheCaller) {
   const SettingsGuard settings(Device::cpu(), 2);
-  const NDArray x = noise(1, {200000}), places = evaluated(arange(200000));
-  const auto step = [&](Counter i, const NDArray& a) { return take(a, places + i / 20) - mean(a); };
+  const NDArray x = noise(1, {200000}), places = evaluated(arange(200000).astype(DType::Int64));
+  const auto step = [&](Counter i, const NDArray& a) {
+    return take(a, places + floor_divide(i, 20)) - mean(a);
+  };
   EXPECT_TRUE(fails_with([&] { eval(fori_loop(0, 30, step, x)); }, {"index 200000"}));
   EXPECT_TRUE(agrees_with_reference([&](const Arrays& in) { return fori_loop(0, 12, step, in[0]); },
                                     {x}, {1e-5, 1e-5}));

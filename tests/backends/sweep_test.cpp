@@ -118,8 +118,9 @@ TEST_P(SmallSweeps, AgreeOnRandomStencils) {
                     : form == 3 ? concatenate({a(tail), b(Slice{.stop = n})}, 0) - a / 2
                                 : a.at(Slice{700, 700 + n}).set(b(Slice{701, 701 + n})));
       }
-      const NDArray second = any();
-      return Arrays{f.back(), second, any()};
+      return seed % 3 == 0   ? Arrays{f[5], f[4], f[3]}
+             : seed % 3 == 1 ? Arrays{f[5], f[0], f[4]}
+                             : Arrays{f[5], f[0], f[1]};
     };
     SCOPED_TRACE(seed);
     swept += check_steps(step, {noise(1, {3000, 9}), noise(2, {3000, 9}), noise(3, {3000, 9})}, 11)

@@ -196,7 +196,9 @@ TEST(IrText, TheManualsOpTableIsTheCodes) {
                               "`axes`, `step`, `dilation`",
                               "`step`, `dilation`, `before`, `after`",
                               "`root`",
-                              "`parts`"};
+                              "`parts`",
+                              "`states`, `slices`, `reversed`, `limit`",
+                              "`index`"};
   const std::string manual = file_text("docs/ir.md");
   int rows = 0;
   for (const ir::OpInfo& op : ir::op_table) {

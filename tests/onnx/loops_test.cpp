@@ -20,7 +20,7 @@ constexpr const char* kUntilLarge = R"(g (float limit) => (y) {
 TEST(Onnx, ALoopOfFixedShapesTakesAnyNumberOfSteps) {
   const SettingsGuard settings(Device::cpu());
   const std::vector<NDArray> results =
-      onnx_model(kCounted)({array(std::int64_t{50000}), f32({0, 7})});
+      onnx_model(kCounted)({array(std::int64_t{50000}), of(DType::Float32, {0, 7})});
   EXPECT_TRUE(holds(results[0], {50000, 50007}));
   EXPECT_TRUE(holds(results[1](-1), {-49999, -50006}));
   EXPECT_TRUE(holds(onnx_model(kUntilLarge)({array(30000.0F)})[0], {30000}));
@@ -36,7 +36,7 @@ TEST_P(OnnxLoops, GrowingStateIsUnrolled) {
   const onnx::Model model = onnx_model(R"(g (float[1] x) => (y) { n = Constant<value = int64 {3}>()
       y = Loop(n, , x) <body = b (int64 i, bool was, float[] a) => (bool on, float[] c) {
         on = Identity(was)  c = Concat<axis = 0>(a, x) }> })");
-  EXPECT_TRUE(holds(model({f32({5})})[0], {5, 5, 5, 5}));
+  EXPECT_TRUE(holds(model({of(DType::Float32, {5})})[0], {5, 5, 5, 5}));
 }
 
 TEST_P(OnnxLoops, IfIsABranchUnlessItsShapesDiffer) {
@@ -46,7 +46,7 @@ TEST_P(OnnxLoops, IfIsABranchUnlessItsShapesDiffer) {
             "else_branch = e () => (b) { b = ",
             otherwise, " }> }"));
   };
-  const NDArray x = f32({1, -2});
+  const NDArray x = of(DType::Float32, {1, -2});
   const Graph graph = model("Abs(x)").graph({array(true), x});
   EXPECT_TRUE(has(graph.text(), "cond"));
   EXPECT_TRUE(holds(graph({array(false), x})[0], {1, 2}));
@@ -58,7 +58,8 @@ TEST_P(OnnxLoops, ScanGoesBackwardsAlongAnyAxis) {
       y, all = Scan(first, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
           scan_output_axes = [1], scan_output_directions = [1],
           body = b (float[2] a, float[2] row) => (float[2] c, float[2] d) { c = Add(a, row)  d = Identity(c) }> })");
-  const std::vector<NDArray> inputs{f32({0, 10}), reshape(f32({1, 2, 3, 4, 5, 6}), {2, 3})};
+  const std::vector<NDArray> inputs{of(DType::Float32, {0, 10}),
+                                    reshape(of(DType::Float32, {1, 2, 3, 4, 5, 6}), {2, 3})};
   EXPECT_TRUE(has(model.graph(inputs).text(), "scan"));
   EXPECT_TRUE(holds(model(inputs)[1], {6, 5, 3, 25, 21, 16}));
 }

@@ -10,6 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 VISIBLE = re.compile(r"visibility push\(default\)(.*)visibility pop", re.DOTALL)
 NAMESPACES = "detail|mpi|onnx|opencl|random|runtime"
+# Such as "vtable for", or the type that a template returns.
+PREFIX = r"(?:[\w ]+ |std::[^(]*> )?"
 
 
 def output(*command: str) -> str:
@@ -34,7 +36,7 @@ def main() -> int:
         for symbol in symbols:
             if symbol.endswith(" MPI_Finalize"):  # lazuli::mpi stands in front of MPI's own.
                 continue
-            name = re.match(rf"\w+ \w (?:[\w ]+ )?lazuli::(?:(?:{NAMESPACES})::)?(\w+)", symbol)
+            name = re.match(rf"\w+ \w {PREFIX}lazuli::(?:(?:{NAMESPACES})::)?(\w+)", symbol)
             if not name or name[1] not in declared | {"operator"}:
                 faults.append(f"{library} exports {symbol}")
         print(f"{library}: {len(symbols)} symbols")

@@ -1,6 +1,7 @@
 // Derivatives and batches of loops and branches.
 #include <cmath>
 
+#include "tests/support/thresholds.hpp"
 #include "tests/transforms/checks.hpp"
 
 namespace lazuli::testing {
@@ -71,6 +72,13 @@ TEST_P(ControlRules, GiveTheDerivativesThatDifferencesShow) {
                       {1e-12, 1e-12, true}));
 }
 
+TEST_P(ControlRules, GiveTheSameDerivativesFromBlocks) {
+  static constexpr ir::Thresholds kNoRoom{.saved_state_bytes = 0};
+  const NDArray expected = evaluated(backward(function)(inputs));
+  const ThresholdsGuard thresholds(&kNoRoom);
+  EXPECT_TRUE(matches(backward(function)(inputs), expected, {1e-12, 1e-12, true}));
+}
+
 TEST_P(ControlRules, GiveSecondDerivatives) {
   EXPECT_TRUE(has_right_derivatives(backward(function), inputs));
 }
@@ -110,6 +118,13 @@ TEST(LoopGradient, SavesBlocksIfAllStatesWouldNotFit) {
   };
   const ResourceScope scope({.memory_limit = 100 << 20});
   EXPECT_TRUE(holds(grad(loss)(ones({40000}, kWide))(7), {1 / 2.25}, {1e-3}));
+  const auto last_row = [](const NDArray& x) {
+    const auto step = [](const NDArray& y, const NDArray& rate) {
+      return Pair(y - rate * y * y, y(7));
+    };
+    return scan(step, x, full({5000}, 1e-4, kWide)).second(-1);
+  };
+  EXPECT_TRUE(holds(grad(last_row)(ones({40000}, kWide))(7), {1 / 2.25}, {1e-3}));
 }
 
 TEST(LoopGradient, ForwardModeSavesNothing) {
