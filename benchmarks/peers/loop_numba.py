@@ -6,20 +6,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit, prange
 from workloads import Array, Arrays, Workload
 
 Results = tuple[Array, ...]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def serial[F: Callable[..., Any]](function: F) -> F:
+def serial(function: F) -> F:
     return cast(F, njit(error_model="numpy")(function))
 
 
-def parallel[F: Callable[..., Any]](function: F) -> F:
+def parallel(function: F) -> F:
     return cast(F, njit(error_model="numpy", parallel=True)(function))
 
 
@@ -54,7 +55,9 @@ def kalman_filter(drift: Array, h: Array, readings: Array) -> Results:
             error[i, 0] = readings[t, i] - error[i, 0]
         for i in range(3):
             for j in range(3):
-                inverse[i, j] = s[i - 2, j - 2] * s[i - 1, j - 1] - s[i - 2, j - 1] * s[i - 1, j - 2]
+                inverse[i, j] = (
+                    s[i - 2, j - 2] * s[i - 1, j - 1] - s[i - 2, j - 1] * s[i - 1, j - 2]
+                )
         inverse /= s[0, 0] * inverse[0, 0] + s[0, 1] * inverse[0, 1] + s[0, 2] * inverse[0, 2]
         _product(ph, inverse, gain)
         _product(gain, error, x)
@@ -108,7 +111,10 @@ def _solve(r: Array) -> Array:
 def _wave_step(u: Array, other: Array) -> None:
     for i in prange(u.shape[0] - 2):
         for j in range(u.shape[1] - 2):
-            own, around = u[i + 1, j + 1], u[i, j + 1] + u[i + 2, j + 1] + u[i + 1, j] + u[i + 1, j + 2]
+            own, around = (
+                u[i + 1, j + 1],
+                u[i, j + 1] + u[i + 2, j + 1] + u[i + 1, j] + u[i + 1, j + 2],
+            )
             other[i + 1, j + 1] = 2 * own - other[i + 1, j + 1] + 0.25 * (around - 4 * own)
 
 
@@ -131,7 +137,9 @@ def monte_carlo(first: Array, second: Array) -> Results:
             v = max(variance[i], 0.0)
             root = math.sqrt(v * dt)
             price[i] *= math.exp((0.03 - v / 2) * dt + root * first[t, i])
-            variance[i] += 2 * dt * (0.04 - v) + 0.3 * root * (-0.6 * first[t, i] + 0.8 * second[t, i])
+            variance[i] += 2 * dt * (0.04 - v) + 0.3 * root * (
+                -0.6 * first[t, i] + 0.8 * second[t, i]
+            )
             total[i] += price[i]
             highest[i] = max(highest[i], price[i])
     return total * dt, highest
@@ -182,7 +190,11 @@ def five_bodies(position: Array, speed: Array, mass: Array) -> Results:
                 r2 = x * x + y * y + z * z + 0.1
                 pull = mass[j] / (r2 * math.sqrt(r2))
                 ax, ay, az = ax + x * pull, ay + y * pull, az + z * pull
-            v[i, 0], v[i, 1], v[i, 2] = v[i, 0] + 1e-4 * ax, v[i, 1] + 1e-4 * ay, v[i, 2] + 1e-4 * az
+            v[i, 0], v[i, 1], v[i, 2] = (
+                v[i, 0] + 1e-4 * ax,
+                v[i, 1] + 1e-4 * ay,
+                v[i, 2] + 1e-4 * az,
+            )
         for i in range(len(p)):
             for k in range(3):
                 p[i, k] += 1e-4 * v[i, k]

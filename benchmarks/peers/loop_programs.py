@@ -17,7 +17,9 @@ Results = tuple[Array, ...]
 State = Any
 
 
-def kalman_filter(xp: Namespace, lax: Namespace, drift: Array, h: Array, readings: Array) -> Results:
+def kalman_filter(
+    xp: Namespace, lax: Namespace, drift: Array, h: Array, readings: Array
+) -> Results:
     unit, noise = xp.eye(6), 0.25 * xp.eye(3)
     f = 0.9 * unit + drift
 
@@ -31,7 +33,9 @@ def kalman_filter(xp: Namespace, lax: Namespace, drift: Array, h: Array, reading
     return tuple(lax.scan(step, (xp.zeros(6), unit), (readings,))[1])
 
 
-def runge_kutta_gradient(_xp: Namespace, lax: Namespace, damping: Array, x: Array, v: Array) -> Results:
+def runge_kutta_gradient(
+    _xp: Namespace, lax: Namespace, damping: Array, x: Array, v: Array
+) -> Results:
     def energies(rate: Array) -> Array:
         def slope(x: Array, v: Array) -> Array:
             return rate * (1 - x * x) * v - x
@@ -85,7 +89,9 @@ def monte_carlo(xp: Namespace, lax: Namespace, first: Array, second: Array) -> R
         v = xp.maximum(variance, 0)
         root = xp.sqrt(v * dt)
         price = price * xp.exp((0.03 - v / 2) * dt + root * shocks[0])
-        variance = variance + 2 * dt * (0.04 - v) + 0.3 * root * (-0.6 * shocks[0] + 0.8 * shocks[1])
+        variance = (
+            variance + 2 * dt * (0.04 - v) + 0.3 * root * (-0.6 * shocks[0] + 0.8 * shocks[1])
+        )
         return (price, variance, total + price, xp.maximum(highest, price)), ()
 
     one = xp.ones(first.shape[1])
@@ -99,7 +105,10 @@ def mandelbrot(xp: Namespace, lax: Namespace, imaginary: Array, real: Array) -> 
     def step(_i: Array, state: State) -> State:
         x, y, count = state
         inside = x * x + y * y <= 4
-        moved = xp.where(inside, x * x - y * y + real, x), xp.where(inside, 2 * x * y + imaginary, y)
+        moved = (
+            xp.where(inside, x * x - y * y + real, x),
+            xp.where(inside, 2 * x * y + imaginary, y),
+        )
         return *moved, count + inside
 
     return (lax.fori_loop(0, 200, step, (real, imaginary, xp.zeros(real.shape, xp.int64)))[2],)
@@ -126,7 +135,9 @@ def tridiagonal(_xp: Namespace, lax: Namespace, diagonal: Array, right: Array) -
     return (lax.scan(substitute, 0.0, (c[::-1], d[::-1]))[1][0][::-1],)
 
 
-def five_bodies(xp: Namespace, lax: Namespace, position: Array, speed: Array, mass: Array) -> Results:
+def five_bodies(
+    xp: Namespace, lax: Namespace, position: Array, speed: Array, mass: Array
+) -> Results:
     def step(_i: Array, state: State) -> State:
         d = state[0][None] - state[0][:, None]
         r2 = (d * d).sum(2) + 0.1
@@ -214,8 +225,14 @@ def _grid(low: float, high: float, count: int) -> Maker:
 
 
 _INPUTS: list[tuple[Callable[..., Results], dict[str, Maker]]] = [
-    (kalman_filter, {"drift": _between(-0.02, 0.02, 6, 6), "h": _normal(3, 6), "readings": _normal(10000, 3)}),
-    (runge_kutta_gradient, {"damping": _between(0.5, 1.5, 256), "x": _normal(256), "v": _normal(256)}),
+    (
+        kalman_filter,
+        {"drift": _between(-0.02, 0.02, 6, 6), "h": _normal(3, 6), "readings": _normal(10000, 3)},
+    ),
+    (
+        runge_kutta_gradient,
+        {"damping": _between(0.5, 1.5, 256), "x": _normal(256), "v": _normal(256)},
+    ),
     (conjugate_gradients, {"source": _normal(300, 300)}),
     (wave_equation, {"start": _normal(1000, 1000)}),
     (monte_carlo, dict.fromkeys(("first", "second"), _normal(252, 10000))),

@@ -66,7 +66,9 @@ def export(file: Path, kind: str, layers: int, directions: int, inputs: int, hid
     import torch
 
     torch.manual_seed(0)
-    network = getattr(torch.nn, kind)(inputs, hidden, layers, batch_first=True, bidirectional=directions == 2)
+    network = getattr(torch.nn, kind)(
+        inputs, hidden, layers, batch_first=True, bidirectional=directions == 2
+    )
     network.register_forward_hook(lambda _module, _inputs, result: result[0])
     warnings.filterwarnings("ignore", "Exporting a model to ONNX with a batch_size")
     torch.onnx.export(
@@ -84,7 +86,10 @@ def at_many_lengths(workers: list[Worker], args: Options) -> dict[str, float]:
     commands = [f"cut {length}" for length in LENGTHS]
     for worker in workers:
         worker.ask("any_length layer", *commands)
-    table = [[sum(worker.ask_each(commands[-1:] + commands)[1:]) for worker in workers] for _ in range(args.rounds)]
+    table = [
+        [sum(worker.ask_each(commands[-1:] + commands)[1:]) for worker in workers]
+        for _ in range(args.rounds)
+    ]
     return least(workers, [statistics.median(times) for times in zip(*table, strict=True)])
 
 
@@ -104,7 +109,9 @@ def recurrent(args: Options) -> None:
         with ExitStack() as stack:
             file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "layer.onnx"
             export(file, kind, layers, directions, features, hidden)
-            inputs = {"x": np.random.default_rng(0).standard_normal((batch, STEPS, features), np.float32)}
+            inputs = {
+                "x": np.random.default_rng(0).standard_normal((batch, STEPS, features), np.float32)
+            }
             write_model(file, inputs, args.folder)
             expected = list(ort_model("", str(file), inputs)())
             workers, loads = start_all(RUNTIMES, args, stack), []
@@ -134,7 +141,9 @@ def recurrent(args: Options) -> None:
 
 def more_steps(args: Options) -> None:
     """Each figure is from a new process, with an empty cache of kernels."""
-    print_head("lazuli alone", "Steps", "Compile time, ms", "Peak of the buffers, KiB", "Resident, MiB")
+    print_head(
+        "lazuli alone", "Steps", "Compile time, ms", "Peak of the buffers, KiB", "Resident, MiB"
+    )
     for form in ("registers", "launches", "gradient"):
         for steps in (1000, 100000):
             with ExitStack() as stack:

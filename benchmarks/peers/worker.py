@@ -83,7 +83,9 @@ class Changing:
         self.call()
 
     def cut(self, length: str) -> None:
-        self.inputs |= {name: np.ascontiguousarray(x[:, : int(length)]) for name, x in self.whole.items()}
+        self.inputs |= {
+            name: np.ascontiguousarray(x[:, : int(length)]) for name, x in self.whole.items()
+        }
         self.result = self.call()[0]
 
     def decoder(self, _name: str) -> None:

@@ -205,9 +205,9 @@ TEST_F(LoopPlans, TwinLoopsRunSideBySide) {
 
 TEST_F(LoopPlans, ErrorAmongStandingThreadsReachesTheCaller) {
   const SettingsGuard settings(Device::cpu(), 2);
-  const NDArray x = noise(1, {200000}), places = evaluated(arange(200000).astype(DType::Int64));
+  const NDArray x = noise(1, {200000});
   const auto step = [&](Counter i, const NDArray& a) {
-    return take(a, places + floor_divide(i, 20)) - mean(a);
+    return take(a, arange(200000) + floor_divide(i, 20)) - mean(a);
   };
   EXPECT_TRUE(fails_with([&] { eval(fori_loop(0, 30, step, x)); }, {"index 200000"}));
   EXPECT_TRUE(agrees_with_reference([&](const Arrays& in) { return fori_loop(0, 12, step, in[0]); },

@@ -219,8 +219,9 @@ TEST_P(OnnxQuantized, RowsOfATableOfBlocks) {
   EXPECT_TRUE(matches(onnx_model(text(", z"), 21, weights)({ids})[0], rows(steps - zero), kClose));
   EXPECT_TRUE(matches(with_narrow(text(""), weights, {{"w", {Tensor::INT4, {5, 48}}}})({ids})[0],
                       rows(where(steps < 8, steps, steps - 16)), kClose));
-  EXPECT_TRUE(fails_with([&] { with_narrow(text(""), weights, {{"w", {Tensor::FLOAT4E2M1, {5, 48}}}}); },
-                         {"GatherBlockQuantized", "cannot take"}));
+  EXPECT_TRUE(
+      fails_with([&] { with_narrow(text(""), weights, {{"w", {Tensor::FLOAT4E2M1, {5, 48}}}}); },
+                 {"GatherBlockQuantized", "cannot take"}));
 }
 
 TEST_P(OnnxQuantized, ATableWithOneScaleIsGatheredAsBytes) {

@@ -218,7 +218,7 @@ TEST(ControlErrors, SayWhatElseIsWrong) {
   const auto pass = [](const NDArray& a, const auto&) { return Pair(a, a); };
   EXPECT_TRUE(
       fails_with([&] { cond(x > 0, lz::exp, lz::abs, x); }, {"cond", "one element", "vmap"}));
-  EXPECT_TRUE(fails_with([&] { cond(x(0), [&] { return x; }, [&] { return x(0); }); },
+  EXPECT_TRUE(fails_with([&] { cond(x(0), [&] { return -x; }, [&] { return x(0); }); },
                          {"(3,) if the condition is true"}));
   EXPECT_TRUE(fails_with([&] { fori_loop(0, 2.5, same, x); }, {"must be an integer"}));
   EXPECT_TRUE(fails_with([&] { fori_loop(0, arange(2), same, x); }, {"no axes"}));
