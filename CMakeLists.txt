@@ -249,6 +249,7 @@ add_library(lazuli_objects OBJECT
   frontend/ops/resize.cpp
   frontend/ops/sorting.cpp
   frontend/transforms/batching.cpp
+  frontend/transforms/branch_updates.cpp
   frontend/transforms/closure.cpp
   frontend/transforms/compile.cpp
   frontend/transforms/contraction_derivatives.cpp

@@ -1,6 +1,8 @@
 #include "frontend/lazy/ledger.hpp"
 
+#include <algorithm>
 #include <mutex>
+#include <span>
 #include <utility>
 
 #include "runtime/immortal.hpp"
@@ -14,31 +16,35 @@ class Ledger {
     const std::scoped_lock lock(mutex_);
     while (!handles_.empty() && handles_.back().expired()) handles_.pop_back();
     if (handles_.size() == handles_.capacity()) {
-      drop_expired();
+      drop_expired(handles_.size());
       handles_.reserve(2 * handles_.size() + 8);
     }
     handles_.push_back(handle);
   }
 
   // Also forgets the arrays that are no longer pending.
-  void list(std::vector<NodePtr>& nodes) {
+  void list(std::vector<NodePtr>& nodes, std::size_t latest = SIZE_MAX) {
     std::vector<std::shared_ptr<detail::Handle>> held;  // Released after the lock is.
     const std::scoped_lock lock(mutex_);
-    held.reserve(handles_.size());
-    for (std::weak_ptr<detail::Handle>& weak : handles_) {
+    latest = std::min(latest, handles_.size());
+    held.reserve(latest);
+    for (std::weak_ptr<detail::Handle>& weak : std::span(handles_).last(latest)) {
       const std::size_t before = nodes.size();
       if (const auto& handle = held.emplace_back(weak.lock())) add_pending_forms(*handle, nodes);
       if (nodes.size() == before) weak.reset();
     }
-    drop_expired();
+    drop_expired(latest);
   }
 
   Ledger* next = nullptr;  // Among all. It never changes.
   Ledger* next_spare = nullptr;
 
  private:
-  void drop_expired() {
-    std::erase_if(handles_, [](const auto& old) { return old.expired(); });
+  void drop_expired(std::size_t latest) {
+    const auto first = handles_.end() - static_cast<std::ptrdiff_t>(latest);
+    handles_.erase(
+        std::remove_if(first, handles_.end(), [](const auto& old) { return old.expired(); }),
+        handles_.end());
   }
 
   std::mutex mutex_;
@@ -105,9 +111,9 @@ void add_pending_forms(const detail::Handle& handle, std::vector<NodePtr>& nodes
   }
 }
 
-std::vector<NodePtr> pending_on_this_thread() {
+std::vector<NodePtr> pending_on_this_thread(std::size_t latest) {
   std::vector<NodePtr> nodes;
-  if (Ledger* own = ledger()) own->list(nodes);
+  if (Ledger* own = ledger()) own->list(nodes, latest);
   return nodes;
 }
 

@@ -14,8 +14,8 @@ void note_pending(const std::shared_ptr<detail::Handle>& handle);
 // Appends those of the array's forms that are neither evaluated nor symbolic.
 void add_pending_forms(const detail::Handle& handle, std::vector<NodePtr>& nodes);
 
-// A node may be in the result more than once.
-std::vector<NodePtr> pending_on_this_thread();
+// A node may be in the result more than once. It looks at no more than the `latest` arrays.
+std::vector<NodePtr> pending_on_this_thread(std::size_t latest = SIZE_MAX);
 // Without those that a trace has recorded, since another thread may be compiling it.
 std::vector<NodePtr> pending_on_all_threads();
 

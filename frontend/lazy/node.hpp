@@ -42,8 +42,11 @@ struct Marker {
 
 // The pending ops that lead to a node. See chains.hpp.
 struct Chain {
+  static constexpr std::uint16_t kNoLine = UINT16_MAX;
+
   int depth = 0;
-  std::uint32_t line = UINT32_MAX;
+  std::uint16_t line = kNoLine;      // The least that it has noted.
+  std::uint16_t last_cut = kNoLine;  // Where the chain that it goes on from was cut.
 };
 
 struct Node {

@@ -36,6 +36,10 @@ class Tracing {
   static bool is_compiling();
   // Whether it may be differentiated, by a transform that is tracing.
   static bool is_differentiating();
+  // That, or a `Graph` of the node could be differentiated later.
+  static bool may_differentiate(const Node& node) {
+    return is_differentiating() || (node.is_symbolic() && !is_compiling());
+  }
   // The serial at which the innermost body of a loop or a branch began; 0 if there is none.
   static std::uint64_t body();
 

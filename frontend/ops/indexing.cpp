@@ -77,11 +77,10 @@ class ResolvedIndex {
     if (computed_.empty() || ir::element_count(sizes) == 0) return window_of(x, sizes);
     if (computed_.size() == 1) {
       const auto& [axis, position] = computed_[0];
-      Shape fibers = sizes;
-      fibers[axis] = whole_[axis];
-      return record_by_rule(ir::Op::Gather, x->dtype,
-                            {window_of(x, fibers), record_reshape(position, {1})},
-                            ir::Attributes::of_axis(axis));
+      // The gather comes first, so that its derivative adds to a part of the cotangent of x.
+      return window_of(record_by_rule(ir::Op::Gather, x->dtype, {x, record_reshape(position, {1})},
+                                      ir::Attributes::of_axis(axis)),
+                       sizes);
     }
     const NodePtr places = flat_positions();
     const DeferredIndexChecks in_range;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/lazy/evaluate.hpp"
 #include "frontend/lazy/weak.hpp"
 
 namespace lazuli {
@@ -95,6 +96,34 @@ NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where)
   return on_each_form(x, [&](const NodePtr& node) { return record_broadcast(node, shape); });
 }
 
+namespace {
+
+// Thousands of small arrays would make a plan too large to keep. Once they are evaluated, groups of
+// them share a small one.
+constexpr std::size_t kGroup = 256, kFewestGroups = 4, kLargestPiece = 4096;
+
+bool is_long_history(const NodeList& pieces) {
+  return pieces.size() > kFewestGroups * kGroup && Tracing::current() == kNoTrace &&
+         std::ranges::all_of(pieces, [&](const NodePtr& piece) {
+           return !piece->is_symbolic() && piece->shape == pieces[0]->shape &&
+                  piece->bytes() <= kLargestPiece;
+         });
+}
+
+NodeList joined_in_groups(const NodeList& pieces, const ir::Attributes& along) {
+  for (const NodePtr& piece : pieces) evaluate(std::span(&piece, 1));
+  NodeList groups;
+  for (std::size_t first = 0; first < pieces.size(); first += kGroup) {
+    const NodeList some(pieces.begin() + first,
+                        pieces.begin() + std::min(first + kGroup, pieces.size()));
+    groups.push_back(record_by_rule(Op::Concat, pieces[0]->dtype, some, along));
+    evaluate(std::span(&groups.back(), 1));
+  }
+  return groups;
+}
+
+}  // namespace
+
 NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocation where) {
   const Operation operation("concatenate", where);
   if (arrays.empty()) fail("it needs at least one array");
@@ -103,6 +132,7 @@ NDArray concatenate(const std::vector<NDArray>& arrays, Axis axis, SourceLocatio
   for (const NDArray& array : arrays) dtype = ir::promote(Operation::site(), dtype, array.dtype());
   NodeList inputs;
   for (const NDArray& array : arrays) inputs.push_back(record_cast(array, dtype));
+  if (is_long_history(inputs)) inputs = joined_in_groups(inputs, along);
   return Internals::wrap(record_by_rule(Op::Concat, dtype, std::move(inputs), along));
 }
 

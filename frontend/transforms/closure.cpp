@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "frontend/lazy/operation.hpp"
+#include "frontend/lazy/record.hpp"
 #include "ir/control.hpp"
 #include "runtime/immortal.hpp"
 
@@ -32,9 +33,8 @@ class Closure::Walk {
     bool is_needed = false;
   };
 
-  Walk(const Closure& closure, const std::vector<NodePtr>& results, std::uint64_t start,
-       bool is_loop)
-      : closure_(closure), start_(start), is_loop_(is_loop) {
+  Walk(const Closure& closure, const std::vector<NodePtr>& results, std::uint64_t start, Runs runs)
+      : closure_(closure), start_(start), runs_(runs) {
     for (const NodePtr& result : results) outputs.push_back(visit(result));
     for (const std::size_t output : outputs) entries[output].is_needed = true;
     for (const Entry& entry : entries | std::views::reverse) {
@@ -87,6 +87,15 @@ class Closure::Walk {
     return entries.size() - 1;
   }
 
+  // Whether the op would do harm outside a body that never runs. A loop might not end, and a
+  // cotangent of 0 times an infinite derivative is NaN.
+  [[nodiscard]] bool must_wait(const Node& node) const {
+    if (runs_ != Runs::AnyNumberOfTimes) return runs_ == Runs::AtMostOnce;
+    const bool may_be_singular =
+        class_of(node.op) == ir::OpClass::Elementwise && info(node.op).cost > 2;
+    return is_control(node.op) || (may_be_singular && Tracing::may_differentiate(node));
+  }
+
   // Cheap work that makes a large value of less, as dequantising does, is better fused than stored.
   void decide(Entry& entry) const {
     const Node& node = *entry.node;
@@ -96,7 +105,7 @@ class Closure::Walk {
     }
     if (entry.is_open) {
       entry.varies = entry.varies || ir::may_fail(node.op, node.attributes) ||
-                     (!is_loop_ && node.body >= start_);
+                     (node.body >= start_ && must_wait(node));
       const bool is_cheap =
           class_of(node.op) == ir::OpClass::Elementwise && info(node.op).cost <= 2;
       const bool widens = node.bytes() >= std::max(kLargeBytes, 2 * entry.read_bytes) ||
@@ -109,7 +118,7 @@ class Closure::Walk {
 
   const Closure& closure_;
   std::uint64_t start_;
-  bool is_loop_;
+  Runs runs_;
   std::unordered_map<const Node*, std::size_t> places_;
 };
 
@@ -132,8 +141,8 @@ std::size_t Closure::capture(const NodePtr& node) {
   return operand;
 }
 
-void Closure::add_body(const std::vector<NodePtr>& results, std::uint64_t start, bool is_loop) {
-  const Walk walk(*this, results, start, is_loop);
+void Closure::add_body(const std::vector<NodePtr>& results, std::uint64_t start, Runs runs) {
+  const Walk walk(*this, results, start, runs);
   for (const Walk::Entry& entry : walk.entries) {
     const auto slice = parameters_.find(entry.node);
     if (!entry.is_needed || slice == parameters_.end() || !slice->second.whole) continue;

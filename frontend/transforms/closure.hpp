@@ -20,9 +20,12 @@ class Closure {
   // It stands for a row of `whole`, which becomes an operand only if the body reads it.
   void add_slice(const NodePtr& node, NodePtr whole);
 
+  // How often a body runs.
+  enum class Runs : std::uint8_t { AtMostOnce, AnyNumberOfTimes, AtLeastOnce };
+
   // `start` is the serial at which its trace began. Work that no parameter reaches is left outside
   // a loop, where it is done once. It stays inside a branch, which may not be taken.
-  void add_body(const std::vector<NodePtr>& results, std::uint64_t start, bool is_loop);
+  void add_body(const std::vector<NodePtr>& results, std::uint64_t start, Runs runs);
   [[nodiscard]] std::shared_ptr<const ir::Bodies> finish();
 
   NodeList operands;

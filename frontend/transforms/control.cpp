@@ -5,6 +5,8 @@
 
 #include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/weak.hpp"
+#include "frontend/transforms/branch_updates.hpp"
 #include "frontend/transforms/record_control.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
@@ -174,19 +176,20 @@ Arrays scan_arrays(const LoopState& loop, const LoopStep& step, const Arrays& xs
   const std::int64_t length = length_of(xs, steps);
   const NDArray count = known_count(length, user.device(xs));
   // A scan over flipped arrays goes backwards through the arrays themselves, and copies none.
-  const Arrays unflipped = before_flips(xs);
+  const Forms forms(xs);
+  const Arrays unflipped = before_flips(forms.plain);
   const bool is_reversed = !unflipped.empty();
   operation.reset();
   std::map<std::size_t, NodePtr> deferred;
   const auto body = [&](const NDArray& counter, const Arrays& states, const Arrays& slices) {
-    Arrays next = user.step(counter, states, slices);
+    Arrays next = user.step(counter, states, joined_forms(slices, forms.weak));
     deferred = defer_functions(next, states.size());
     return next;
   };
   Arrays results = user.run([&](const Arrays& first) {
-    return record_loop(user.site,
-                       {Op::Scan, count, first, is_reversed ? unflipped : xs, length, is_reversed},
-                       body);
+    return record_loop(
+        user.site,
+        {Op::Scan, count, first, is_reversed ? unflipped : forms.plain, length, is_reversed}, body);
   });
   for (const auto& [i, function] : deferred) {
     const NodePtr all =
@@ -214,7 +217,7 @@ Arrays count_arrays(const LoopState& loop, const LoopStep& step, const NDArrayOr
     count = known_count(static_cast<std::int64_t>(std::clamp<__int128_t>(difference, 0, INT64_MAX)),
                         user.device());
   } else if (!starts_at_zero) {
-    count = Internals::wrap(record(Op::Sub, DType::Int64, {}, {high, low}));
+    count = maximum(count, Internals::wrap(low)) - Internals::wrap(low);
   }
   operation.reset();
   const auto body = [&](const NDArray& counter, const Arrays& states, const Arrays& slices) {
@@ -258,6 +261,9 @@ Arrays branch_arrays(const NDArrayOrScalar& predicate, const std::function<Conte
     return truth_of(predicate, common_type({&predicate}).device);
   }();
   std::optional<Contents> first, second;
+  std::vector<std::size_t> weak_results;
+  BranchUpdates updates;
+  const std::uint64_t start = next_serial();
   const auto reconcile = [&](Arrays& one, Arrays& other) {
     if (first->rest != second->rest || one.size() != other.size())
       fail(
@@ -272,10 +278,19 @@ Arrays branch_arrays(const NDArrayOrScalar& predicate, const std::function<Conte
       fail(name_of(*first, i, "the result"), " is ", type_of(one[i]),
            " if the condition is true, and ", type_of(other[i]), " if it is false");
     }
+    for (std::size_t i = 0, count = one.size(); i < count; ++i) {
+      if (!Internals::is_weak(one[i]) || !Internals::is_weak(other[i])) continue;
+      weak_results.push_back(i);
+      for (Arrays* side : {&one, &other})
+        side->push_back(Internals::wrap(Internals::wide((*side)[i])));
+    }
+    updates.take_out(one, other, start);
   };
-  return record_cond(
+  const Arrays results = record_cond(
       site, truth, [&] { return first.emplace(if_true()).arrays; },
       [&] { return second.emplace(if_false()).arrays; }, reconcile);
+  const Operation operation(site.op, site.where);
+  return joined_forms(updates.apply(results), weak_results);
 }
 
 // Where no derivative can follow, it would only keep the function from fusing with its neighbours.
@@ -284,7 +299,10 @@ Arrays checkpoint_arrays(const std::function<Contents()>& function, const Arrays
   const bool may_be_saved =
       !Tracing::is_compiling() && std::ranges::any_of(nodes_of(arguments), &Node::is_symbolic);
   if (!Tracing::is_differentiating() && !may_be_saved) return function().arrays;
-  return record_checkpoint({"checkpoint", where}, [&] { return function().arrays; });
+  std::optional<Forms> forms;
+  const Arrays results = record_checkpoint({"checkpoint", where},
+                                           [&] { return forms.emplace(function().arrays).plain; });
+  return joined_forms(results, forms->weak);
 }
 
 }  // namespace lazuli::detail

@@ -8,6 +8,7 @@
 
 #include "frontend/driver/settings.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/pressure.hpp"
 #include "frontend/transforms/control_rules.hpp"
 #include "frontend/transforms/rule_steps.hpp"
 #include "lazuli/elementwise.hpp"
@@ -18,7 +19,10 @@ namespace {
 
 using ir::Op;
 
-double most_saved_bytes() { return PlanSettings::current().thresholds->saved_state_bytes; }
+double most_saved_bytes() {
+  return std::min(PlanSettings::current().thresholds->saved_state_bytes,
+                  static_cast<double>(room_under_limits()) / 2);
+}
 
 NDArray zeros_as(const NDArray& like) { return filled(0, like, like.shape()); }
 
@@ -30,13 +34,6 @@ double bytes_of(const Arrays& arrays) {
   double bytes = 0;
   for (const NodePtr& node : nodes_of(arrays)) bytes += static_cast<double>(node->bytes());
   return bytes;
-}
-
-std::optional<std::int64_t> known_steps(const Loop& loop) {
-  const NodePtr count = Internals::node(loop.control);
-  if (loop.op != Op::Scan || !is_number(count->op) || count->is_symbolic()) return std::nullopt;
-  return ir::steps_taken(ir::from_bits<std::int64_t>(count->attributes.bits()), loop.length,
-                         {.limit = loop.limit});
 }
 
 Arrays rows_at(const Arrays& stacks, const NDArray& counter) {

@@ -4,12 +4,14 @@
 
 #include "frontend/lazy/deferral.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/pressure.hpp"
 #include "frontend/transforms/closure.hpp"
 
 namespace lazuli::frontend {
 namespace {
 
 using ir::Op;
+using Runs = Closure::Runs;
 
 // While it lives, what this thread records belongs to a body, which may never run.
 struct BodyTracing {
@@ -29,7 +31,7 @@ struct BodyTracing {
 class SharedProducts {
  public:
   SharedProducts(const std::vector<NodePtr>& slices, const std::vector<NodePtr>& results,
-                 std::uint64_t start)
+                 std::uint64_t start, std::int64_t length)
       : slices_(slices) {
     std::size_t row_bytes = 0;
     for (const NodePtr& slice : slices) {
@@ -46,7 +48,8 @@ class SharedProducts {
       const auto is_weight = [&](const NodePtr& x) {
         return source_of(x) == Source::Outside && ir::element_count(x->shape) >= kFewestWeights;
       };
-      if (node->op == Op::Matmul && node->bytes() <= kMostGrowth * row_bytes &&
+      if (node->op == Op::Matmul &&
+          node->bytes() <= std::min(kMostGrowth * row_bytes, room_under_limits() / 8 / length) &&
           std::ranges::any_of(node->inputs, is_weight))
         products_.push_back(node);
     }
@@ -108,6 +111,13 @@ void require_device(const std::vector<NodePtr>& results, Device device) {
 
 }  // namespace
 
+std::optional<std::int64_t> known_steps(const Loop& loop) {
+  const NodePtr count = Internals::node(loop.control);
+  if (loop.op != Op::Scan || !is_number(count->op) || count->is_symbolic()) return std::nullopt;
+  return ir::steps_taken(ir::from_bits<std::int64_t>(count->attributes.bits()), loop.length,
+                         {.limit = loop.limit});
+}
+
 Arrays record_call(Op op, const Shape& shape, NodeList operands, const ir::Attributes& attributes) {
   const NodePtr call = record(op, DType::Bool, shape, std::move(operands), attributes);
   const ir::Node plain{op, DType::Bool, shape, {}, attributes};
@@ -147,8 +157,9 @@ Arrays record_loop(const Site& site, const Loop& loop, const LoopBody& body) {
   const std::vector<NodePtr> results = nodes_of(returned);
   require_device(results, device);
   if (!slices.empty() && loop.length > 1)
-    SharedProducts(slices, results, start).move_out(loop.slices, closure);
-  closure.add_body(results, start, true);
+    SharedProducts(slices, results, start, loop.length).move_out(loop.slices, closure);
+  closure.add_body(results, start,
+                   known_steps(loop).value_or(0) > 0 ? Runs::AtLeastOnce : Runs::AnyNumberOfTimes);
   const ir::LoopForm form{states.size(), closure.slices, loop.is_reversed, loop.limit};
   return record_call(loop.op, loop.length == ir::kNoLength ? Shape{0} : Shape{loop.length, 0},
                      std::move(closure.operands),
@@ -165,7 +176,7 @@ Arrays record_cond(const Site& site, const NDArray& predicate, const BranchBody&
   for (const TracedBranch* branch : {&one, &other}) {
     const std::vector<NodePtr> results = nodes_of(branch->results);
     require_device(results, predicate.device());
-    closure.add_body(results, branch->start, false);
+    closure.add_body(results, branch->start, Runs::AtMostOnce);
   }
   return record_call(Op::Cond, {0}, std::move(closure.operands),
                      ir::Attributes().with_bodies(closure.finish()));
@@ -176,7 +187,7 @@ Arrays record_checkpoint(const Site& site, const BranchBody& body) {
   const Operation operation(site.op, site.where);
   const std::vector<NodePtr> results = nodes_of(traced.results);
   Closure closure({});
-  closure.add_body(results, traced.start, false);
+  closure.add_body(results, traced.start, Runs::AtMostOnce);
   if (closure.operands.empty()) return traced.results;
   require_device(results, closure.operands[0]->device);
   return record_call(Op::Checkpoint, {0}, std::move(closure.operands),

@@ -21,6 +21,9 @@ struct Loop {
   std::int64_t limit = 0;
 };
 
+// Nothing if that is known only when it runs.
+std::optional<std::int64_t> known_steps(const Loop& loop);
+
 using LoopBody =
     std::function<Arrays(const NDArray& counter, const Arrays& states, const Arrays& slices)>;
 using BranchBody = std::function<Arrays()>;

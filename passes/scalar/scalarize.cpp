@@ -3,7 +3,7 @@
 //
 //   x[1000,3] = f(x)   ->   for each of 1000 points: for each step: x0, x1, x2 = f(x0, x1, x2)
 //
-// A branch computes both of its sides, and selects.
+// A branch computes both of its sides, and selects, so neither may be much dearer than the other.
 #include "passes/scalar/scalarize.hpp"
 
 #include <algorithm>
@@ -28,6 +28,20 @@ constexpr std::int64_t kFewestPoints = 4;
 constexpr std::int64_t kMostElements = 256;
 // A state with more elements stays in memory, if a step only changes some.
 constexpr std::int64_t kMostSelected = 8;
+
+// The work that a branch may do in vain: what a pass over memory costs, or else a few launches.
+constexpr std::int64_t kWastedOnEachPoint = 48, kWastedInStep = 1000;
+
+// Without that of its loops, which take no step on a side that is not taken.
+std::int64_t work_of(const Graph& body) {
+  std::int64_t work = 0;
+  for (const Node& node : body.nodes) {
+    if (class_of(node.op) == ir::OpClass::Elementwise) work += info(node.op).cost * node.size();
+    if (!is_control(node.op) || is_loop(node.op)) continue;
+    for (const Graph& inner : ir::bodies_of(node)) work += work_of(inner);
+  }
+  return work;
+}
 
 // The elements of an array that belong to each point, in ascending order. Without axes that have as
 // many elements as there are points, the array is the same for all.
@@ -253,6 +267,11 @@ class Body final : public Elements {
       open(guard_);
       return inner;
     }
+    const std::vector<Graph>& sides = ir::bodies_of(control);
+    const std::int64_t points = context_.domain.size();
+    if (std::abs(work_of(sides[0]) - work_of(sides[1])) >
+        std::max(kWastedOnEachPoint * points, kWastedInStep))
+      throw Unfit();
     const InstrId predicate = element(control.inputs[0], builder_.at(0));
     open(and_guard(predicate));
     open(and_guard(builder_.apply(Op::Not, DType::Bool, {predicate})));

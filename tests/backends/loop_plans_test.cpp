@@ -110,6 +110,28 @@ TEST_F(LoopPlans, LargeStateIsUpdatedInMemory) {
   EXPECT_TRUE(has(explain(Graph({x, bins}, {histogram({x, bins})})).text(), "1 updated in memory"));
 }
 
+TEST_F(LoopPlans, BranchThatChangesOneElementCopiesNoState) {
+  const auto clipped = [](const Arrays& x) {
+    const auto step = [](Counter i, const NDArray& a) {
+      return cond(a(i) > 0, [&] { return a.at(i).set(0); }, [&] { return a; });
+    };
+    return fori_loop(0, 500, step, x[0]);
+  };
+  const NDArray x = noise(1, {500});
+  EXPECT_TRUE(has(loop_of(clipped, {x}).implementation, "1 updated in memory"));
+  EXPECT_TRUE(matches(clipped({x}), minimum(x, 0)));
+}
+
+TEST_F(LoopPlans, DearBranchRunsOnlyWhenItIsTaken) {
+  const auto rare = [](const Arrays& x) {
+    const auto step = [](Counter i, const NDArray& a) {
+      return cond(i == 2, [&] { return sin(tanh(sin(a) + exp(a))); }, [&] { return a / 2; });
+    };
+    return fori_loop(0, 4, step, x[0]);
+  };
+  EXPECT_EQ(loop_of(rare, {noise(1, {5000})}).backend, "host");
+}
+
 TEST_F(LoopPlans, LaunchedStepsWorkInPlaceOrTakeTurns) {
   const auto normalise = [](const Arrays& x) {
     return fori_loop(0, 3, [](Counter, const NDArray& a) { return a - mean(a * a, 0); }, x[0]);

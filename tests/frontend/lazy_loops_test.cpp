@@ -38,9 +38,29 @@ TEST(LazyLoops, PiecesShareAPlanAndASecondCallBuildsNone) {
     }
     eval(errors = stack(history));
   };
-  EXPECT_LE(plans_of(run), 4);
+  EXPECT_LE(plans_of(run), 12);
   EXPECT_EQ(plans_of(run), 0);
   EXPECT_TRUE(matches(errors, expected, {1e-4, 1e-4}));
+}
+
+TEST(LazyLoops, StepsThatDifferAndALongHistoryKeepTheirPlans) {
+  const SettingsGuard settings(Device::cpu());
+  const NDArray first = noise(1, {100});
+  const auto run = [&] {
+    NDArray x = first, total = zeros({});
+    Arrays history;
+    for (int i = 0; i < 20000; ++i) {
+      x = 0.5 * (x + roll(x, 1));
+      if (i % 7 == 0) x = x - mean(x);
+      if (i % 100 == 0) total = total + sum(x * x);
+      history.push_back(x(0));
+    }
+    const NDArray all = stack(history);
+    eval(x, total, all);
+    EXPECT_TRUE(matches(all(-1), x(0)));
+  };
+  run();
+  EXPECT_EQ(plans_of(run), 0);
 }
 
 TEST(LazyLoops, LargeTemporaryOfAStepIsNotStoredAtACut) {

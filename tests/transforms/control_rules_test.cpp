@@ -1,5 +1,6 @@
 // Derivatives and batches of loops and branches.
 #include <cmath>
+#include <regex>
 
 #include "tests/support/thresholds.hpp"
 #include "tests/transforms/checks.hpp"
@@ -58,13 +59,23 @@ NDArray nested(const Arrays& x) {
       .second;
 }
 
+// Each step changes a part of the state, or leaves it alone.
+NDArray choosing(const Arrays& x) {
+  const auto step = [&](Counter i, const NDArray& a) {
+    const auto swapped = [&] { return a.at(i, 1).set(a(i - 1, 0) * x[2]).at(0, 2).set(x[0](i)); };
+    const NDArray b = cond(a(i, 0) > 0, swapped, [&] { return a; });
+    return cond(b(i, 1) > 0, [&] { return b; }, [&] { return scatter_add(b, array({1}), x[0]); });
+  };
+  return fori_loop(0, 3, step, x[1]);
+}
+
 class ControlRules : public OnEveryBackendWith<int> {
  protected:
-  const Function function = std::vector<Function>{recurrent,       indexed,   until_small,
-                                                  counted_by_data, branching, nested}[value()];
+  const Function function = std::vector<Function>{recurrent, indexed, until_small, counted_by_data,
+                                                  branching, nested,  choosing}[value()];
   const Arrays inputs{noise(1, {3}, kWide), noise(2, {4, 3}, kWide), noise(3, {}, kWide)};
 };
-RUN_ON_EVERY_BACKEND_WITH(ControlRules, ::testing::Range(0, 6));
+RUN_ON_EVERY_BACKEND_WITH(ControlRules, ::testing::Range(0, 7));
 
 TEST_P(ControlRules, GiveTheDerivativesThatDifferencesShow) {
   EXPECT_TRUE(has_right_derivatives(function, inputs));
@@ -125,6 +136,43 @@ TEST(LoopGradient, SavesBlocksIfAllStatesWouldNotFit) {
     return scan(step, x, full({5000}, 1e-4, kWide)).second(-1);
   };
   EXPECT_TRUE(holds(grad(last_row)(ones({40000}, kWide))(7), {1 / 2.25}, {1e-3}));
+}
+
+TEST(LoopGradient, SavesBlocksUnderAMemoryLimit) {
+  if (backend_names()[0] != "cpu") GTEST_SKIP() << "this build has no cpu device";
+  const auto loss = [](const NDArray& x) {
+    return sum(fori_loop(0, 500, [](Counter, const NDArray& y) { return y - 1e-3 * y * y; }, x));
+  };
+  const ResourceScope scope({.memory_limit = 30 << 20});
+  EXPECT_TRUE(holds(grad(loss)(ones({40000}, kWide))(7), {1 / 2.25}, {1e-2}));
+}
+
+TEST(LoopGradient, IgnoresTheWorkOfALoopThatTakesNoStep) {
+  const auto shrink = [](const NDArray& w) {
+    return while_loop([](const NDArray& s) { return s > 1; },
+                      [&](const NDArray& s) { return s - 1 / w; }, w);
+  };
+  EXPECT_TRUE(holds(grad(shrink)(array(0.0)), {1}));
+  const auto ragged = [](const NDArray& k) {
+    const auto one = [&](const NDArray& m) {
+      return fori_loop(0, m, [&](Counter, const NDArray& s) { return s + k / m; }, array(0.0));
+    };
+    return sum(vmap(one)(array({2, 0, 4})));
+  };
+  EXPECT_TRUE(holds(grad(ragged)(array(1.0)), {2}));
+}
+
+TEST(LoopGradient, OfARowAddsToThatRowAlone) {
+  if (backend_names()[0] != "cpu") GTEST_SKIP() << "this build has no cpu device";
+  const auto loss = [](const NDArray& c) {
+    const auto step = [&](Counter i, const NDArray& a) {
+      return sin(a - mean(a)) + c(i) + c(i, 3);
+    };
+    return sum(fori_loop(0, 3000, step, zeros({400})));
+  };
+  const NDArray c = placeholder("c", {3000, 400});
+  const std::string text = explain(Graph({c}, {grad(loss)(c)})).text();
+  EXPECT_FALSE(std::regex_search(text, std::regex(R"(= add .* : float32\[3000,400\])"))) << text;
 }
 
 TEST(LoopGradient, ForwardModeSavesNothing) {

@@ -270,5 +270,28 @@ TEST(ControlText, RefusesBodiesThatDoNotFit) {
   EXPECT_TRUE(fails_with(parse("cond true, %x", whole + "return %a", "return"), {"else"}));
 }
 
+TEST_P(Control, LoopThatTakesNoStepRunsNoInnerLoop) {
+  const NDArray x = evaluated(zeros({}));
+  const auto endless = [&](const NDArray& s) {
+    return s - while_loop([](const NDArray& y) { return y < 1; },
+                          [](const NDArray& y) { return y * 2; }, x);
+  };
+  EXPECT_TRUE(holds(while_loop([](const NDArray& s) { return s > 0; }, endless, x), {0}));
+  const auto step = [&](Counter, const NDArray& s) { return endless(s); };
+  EXPECT_TRUE(holds(fori_loop(array(INT64_MAX), array(-5), step, x), {0}));
+}
+
+TEST_P(Control, WeakFloatsStayPreciseAsSlicesAndThroughBranches) {
+  const NDArray tenths = arange(3) * 0.1, one = ones({}, DType::Float64);
+  const auto step = [](const NDArray& s, const NDArray& t) { return Pair(s + t, s); };
+  EXPECT_TRUE(holds(scan(step, one, tenths).first, {1 + 0.1 + 0.2}));
+  const auto chosen = [&] {
+    return cond(one > 0, [&] { return tenths; }, [&] { return -tenths; });
+  };
+  EXPECT_TRUE(holds(one * chosen(), {0, 0.1, 0.2}));
+  const auto saved = checkpoint([&](const NDArray&) { return tenths * 1; });
+  EXPECT_TRUE(holds(grad([&](const NDArray& a) { return (a * saved(a))(1); })(one), {0.1}));
+}
+
 }  // namespace
 }  // namespace lazuli::testing
