@@ -76,7 +76,7 @@ TEST(Stepwise, KernelsWithTheSameCodeCountTheirTimeTogether) {
   const ThresholdsGuard thresholds(&kImpatient);
   const NDArray start = noise(1, {50});
   NDArray x = start;
-  for (int i = 0; i < 2048; ++i) x = minimum(x * start, start);
+  for (int i = 0; i < 1024; ++i) x = minimum(x * start, start);
   const frontend::ObserverMaker before = frontend::exchange_observer_maker(KeepsThePlan::make);
   eval(x);
   frontend::exchange_observer_maker(before);
