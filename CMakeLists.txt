@@ -339,6 +339,7 @@ if(LAZULI_WITH_OPENCL)
     backends/opencl/context.cpp
     backends/opencl/kernels.cpp
     backends/opencl/loop_code.cpp
+    backends/opencl/matmul_tiles.cpp
     backends/opencl/platform.cpp
     backends/opencl/product_program.cpp
     backends/opencl/program.cpp

@@ -39,6 +39,12 @@ class AxisWriter {
         result_(static_cast<int>(code.program().accesses.size()) - 1),
         values_(result_ - 1),
         fibers_(problem.outer * problem.inner),
+        keys_(takes_indices(problem.op) ? 0 : values_),
+        key_type_(takes_indices(problem.op) ? DType::Int64 : problem.dtype),
+        key_outer_(takes_indices(problem.op) && problem.index_strides[kOuter] == 0 ? ir::Size(1)
+                                                                                   : problem.outer),
+        key_inner_(takes_indices(problem.op) && problem.index_strides[kInner] == 0 ? ir::Size(1)
+                                                                                   : problem.inner),
         group_(traits.is_gpu ? std::min(traits.max_group, 64) : 1),
         most_parts_(std::max<std::int64_t>(
             1, traits.compute_units * (traits.is_gpu ? 1024 : 1) / fibers_)) {}
@@ -74,63 +80,27 @@ class AxisWriter {
     return code_.finish(cat("the axis in ", chunks, chunks == 1 ? " chunk" : " chunks"));
   }
 
-  // A merge sort of positions, in which each work-item finds the place of one: within a short run
-  // by counting, and then in each merge by a binary search of the other run. If few positions are
-  // wanted, it sorts only the candidates that `write_selection` leaves.
+  // If few positions are wanted, it sorts only the candidates that `write_selection` leaves.
   KernelCode write_sort() {
-    constexpr std::int64_t kRun = 32;
     const std::int64_t parts = selecting_parts();
     const std::int64_t length = parts > 0 ? parts * problem_.result_length : problem_.length;
-    const int merges = std::bit_width(static_cast<std::uint64_t>((length - 1) / kRun));
-    const auto order = [&](const std::string& turn) {
-      const std::int64_t half = fibers_ * length;
-      return cat("(global ", index_, "*)", code_.workspace(2 * half * (index_ == "int" ? 4 : 8)),
-                 " + (", turn, " & 1) * ", code_.number("elements", half), " + fiber * ",
-                 code_.number("length", length));
-    };
-    const auto candidate = [&](const std::string& number) {
-      return parts > 0 ? cat('(', order("1"), ")[", number, ']') : number;
-    };
-    if (parts > 0) write_selection(parts, order("1"));
-
-    begin("length", length);
-    declare_element("own", candidate("part"));
-    code_.line(index_, " place = part / ", kRun, " * ", kRun, ';');
-    code_.open("for (", index_, " k = place, end = min(k + ", kRun, ", length); k < end; ++k)");
-    declare_element("other", candidate("k"));
-    code_.line("place += ", comes_first("other", "own"), ';');
-    code_.close();
-    code_.line('(', order("0"), ")[place] = own_at;");
-    end("sort_runs", length);
-
-    begin("length", length);
-    const std::string round = code_.round();
-    code_.line("global const ", index_, "* from = ", order(round), ';');
-    code_.line("const ", index_, " run = (", index_, ')', kRun, " << ", round,
-               ", start = part & -run, partner = start ^ run;");
-    declare_element("own", "from[part]");
-    code_.line(index_, " low = partner, high = min(partner + run, length);");
-    code_.open("while (low < high)");
-    code_.line("const ", index_, " middle = low + (high - low) / 2;");
-    declare_element("other", "from[middle]");
-    code_.line("if (", comes_first("other", "own"), ") low = middle + 1; else high = middle;");
-    code_.close();
-    code_.line('(', order(cat('~', round)),
-               ")[min(start, partner) + (part - start) + (low - partner)] = own_at;");
-    end("sort_merge", length, merges);
-
+    if (parts > 0) write_selection(parts, order("1", length));
+    const int merges = write_merge_sort(length, parts > 0);
     begin("kept", problem_.result_length);
-    code_.line(element(result_, "part"), " = (", order(code_.number("merges", merges)), ")[part];");
+    code_.line(element(result_, "part"), " = (", order(code_.number("merges", merges), length),
+               ")[part];");
     end("sort_store", problem_.result_length);
     return code_.finish(cat(parts > 0 ? cat("the first of ", parts, " parts, in ") : "",
                             "an axis of ", kRun, " and ", merges, " merges"));
   }
 
   // A work-item owns a part of a fiber of the result, and applies in order the updates that fall
-  // there.
+  // there. Each reads every index, so with many parts it is better to sort those.
   KernelCode write_scatter() {
+    constexpr std::int64_t kMostParts = 32;
     const std::int64_t parts = std::min<std::int64_t>(
         {most_parts_, problem_.result_length, ir::ceil_div<std::int64_t>(problem_.length, 64)});
+    if (parts > kMostParts) return write_sorted_scatter();
     begin("parts", parts);
     declare_share(problem_.result_length, parts);
     code_.open("for (", index_, " k = 0; k < ", code_.number("updates", problem_.length), "; ++k)");
@@ -151,18 +121,145 @@ class AxisWriter {
   }
 
  private:
+  static constexpr std::int64_t kRun = 32;
+
+  // One of the two lists of positions between which the merges go, for the keys of `fiber`.
+  std::string order(const std::string& turn, std::int64_t length,
+                    std::string_view fiber = "fiber") {
+    return cat("(global ", index_, "*)", code_.workspace(order_bytes(length) + extra_bytes_),
+               " + (", turn, " & 1) * ", code_.number("elements", key_outer_ * key_inner_ * length),
+               " + ", fiber, " * ", code_.number("length", length));
+  }
+  [[nodiscard]] std::size_t order_bytes(std::int64_t length) const {
+    return 2 * key_outer_ * key_inner_ * length * (index_ == "int" ? 4 : 8);
+  }
+
+  // Each work-item finds the place of one position: within a short run by counting, and then in
+  // each merge by a binary search of the other run. Returns the number of merges.
+  int write_merge_sort(std::int64_t length, bool has_candidates) {
+    const int merges = std::bit_width(static_cast<std::uint64_t>((length - 1) / kRun));
+    const auto candidate = [&](const std::string& number) {
+      return has_candidates ? cat('(', order("1", length), ")[", number, ']') : number;
+    };
+    begin_on_keys(length);
+    declare_element("own", candidate("part"));
+    code_.line(index_, " place = part / ", kRun, " * ", kRun, ';');
+    code_.open("for (", index_, " k = place, end = min(k + ", kRun, ", length); k < end; ++k)");
+    declare_element("other", candidate("k"));
+    code_.line("place += ", comes_first("other", "own"), ';');
+    code_.close();
+    code_.line('(', order("0", length), ")[place] = own_at;");
+    end_on_keys("sort_runs", length);
+
+    begin_on_keys(length);
+    const std::string round = code_.round();
+    code_.line("global const ", index_, "* from = ", order(round, length), ';');
+    code_.line("const ", index_, " run = (", index_, ')', kRun, " << ", round,
+               ", start = part & -run, partner = start ^ run;");
+    declare_element("own", "from[part]");
+    code_.line(index_, " low = partner, high = min(partner + run, length);");
+    code_.open("while (low < high)");
+    code_.line("const ", index_, " middle = low + (high - low) / 2;");
+    declare_element("other", "from[middle]");
+    code_.line("if (", comes_first("other", "own"), ") low = middle + 1; else high = middle;");
+    code_.close();
+    code_.line('(', order(cat('~', round), length),
+               ")[min(start, partner) + (part - start) + (low - partner)] = own_at;");
+    end_on_keys("sort_merge", length, merges);
+    return merges;
+  }
+
+  // The sort is stable, so the updates of one element follow each other in order, and the work-item
+  // of the first applies them all. Where their order changes no bit, each long stretch of them is
+  // combined beforehand.
+  KernelCode write_sorted_scatter() {
+    constexpr std::int64_t kStretch = 256;
+    const Accumulator total{vectors_, problem_.op, problem_.dtype};
+    const std::int64_t length = problem_.length;
+    const bool rounds = is_floating(problem_.dtype) &&
+                        (problem_.op == Op::ScatterAdd || problem_.op == Op::ScatterMul);
+    const std::int64_t stretches = problem_.op == Op::Scatter || rounds ? 0 : length / kStretch;
+    extra_bytes_ = fibers_ * stretches * itemsize(problem_.dtype);
+    const int merges = write_merge_sort(length, false);
+    const std::string type = memory_type(problem_.dtype);
+    const auto target = [&](std::string_view k) { return element(keys_, cat("sorted[", k, ']')); };
+    const auto update = [&](std::string_view k) {
+      return element(values_, cat("sorted[", k, ']'));
+    };
+    const auto declare_order = [&] {
+      code_.line("global const ", index_, "* sorted = ",
+                 order(code_.number("merges", merges), length,
+                       "(i0 % key_outer * key_inner + i2 % key_inner)"),
+                 ';');
+      if (stretches == 0) return;
+      code_.line("global ", type, "* totals = (global ", type, "*)((global ", index_,
+                 "*)workspace + 2 * elements) + fiber * ", code_.number("stretches", stretches),
+                 ';');
+    };
+    if (stretches > 0) {
+      begin("stretches", stretches);
+      declare_order();
+      code_.line("const ", index_, " first = part * ", kStretch, ", last = first + ", kStretch - 1,
+                 ';');
+      code_.line("if (", target("first"), " != ", target("last"), ") return;");
+      code_.line(type, " value = ", update("first"), ';');
+      code_.open("for (", index_, " k = first + 1; k <= last; ++k)");
+      code_.line("const ", type, " update = ", update("k"), ';');
+      code_.line("value = ", total.combined("value", "update"), ';');
+      code_.close();
+      code_.line("totals[part] = value;");
+      end("scatter_stretches", stretches);
+    }
+    begin("length", length);
+    declare_order();
+    code_.line("const ", index_, " target = ", target("part"), ';');
+    if (problem_.op == Op::Scatter) {
+      code_.line("if (part + 1 < length && ", target("part + 1"), " == target) return;");
+      code_.line(type, " value = ", update("part"), ';');
+    } else {
+      code_.line("if (part > 0 && ", target("part - 1"), " == target) return;");
+      code_.line(type, " value = ", element(result_, "target"), ';');
+      code_.open("for (", index_, " k = part; k < length && ", target("k"), " == target; ++k)");
+      code_.line(type, " update = ", update("k"), ';');
+      if (stretches > 0) {
+        code_.open("if (k % ", kStretch, " == 0 && k / ", kStretch, " < stretches && ",
+                   target(cat("k + ", kStretch - 1)), " == target)");
+        code_.line("update = totals[k / ", kStretch, "];");
+        code_.line("k += ", kStretch - 1, ';');
+        code_.close();
+      }
+      code_.line("value = ", total.combined("value", "update"), ';');
+      code_.close();
+    }
+    code_.line(element(result_, "target"), " = value;");
+    end("scatter", length);
+    return code_.finish(cat("the indices sorted, in ", merges, " merges"));
+  }
+
   // Each fiber has `count` work-items, which `part` numbers. Neighbours take neighbouring fibers.
   void begin(const std::string& name, std::int64_t count) {
-    const std::string parts = code_.number(name, count);
-    const std::string inner = code_.size(kInner);
+    const std::string parts = code_.number(name, count), inner = code_.size(kInner);
+    find_fiber(parts, code_.size(kOuter), inner);
+  }
+  void begin_on_keys(std::int64_t length) {
+    const std::string outer = code_.number("key_outer", key_outer_),
+                      inner = code_.number("key_inner", key_inner_);
+    find_fiber(code_.number("length", length), outer, inner);
+  }
+  void find_fiber(const std::string& parts, const std::string& outer, const std::string& inner) {
     code_.line("const ", index_, " item = get_global_id(0), i2 = item % ", inner,
                ", part = item / ", inner, " % ", parts, ';');
     code_.line("const ", index_, " i0 = item / ", inner, " / ", parts, ", fiber = i0 * ", inner,
                " + i2;");
-    code_.line("if (i0 >= ", code_.size(kOuter), ") return;");
+    code_.line("if (i0 >= ", outer, ") return;");
   }
   void end(std::string_view kind, std::int64_t count, int rounds = 1) {
     code_.end_function(kind, group_, ir::ceil_div<std::int64_t>(fibers_ * count, group_), rounds);
+  }
+
+  void end_on_keys(std::string_view kind, std::int64_t length, int rounds = 1) {
+    code_.end_function(
+        kind, group_, ir::ceil_div<std::int64_t>(key_outer_ * key_inner_ * length, group_), rounds);
   }
 
   void declare_share(std::int64_t extent, std::int64_t parts) {
@@ -176,20 +273,20 @@ class AxisWriter {
     return cat(base, '[', substitute(code_.position(access), {{cat('i', kAlong), along}}), ']');
   }
 
-  // Declares the element of the fiber at a position as `name`, and that position as `name`_at.
+  // Declares the key of the fiber at a position as `name`, and that position as `name`_at.
   void declare_element(std::string_view name, const std::string& position) {
     const std::string at = cat(name, "_at");
     code_.line("const ", index_, ' ', at, " = ", position, ';');
-    code_.line("const ", vectors_.type(problem_.dtype), ' ', name, " = ",
-               vectors_.load(problem_.dtype, cat('&', element(values_, at)), {}), ';');
+    code_.line("const ", vectors_.type(key_type_), ' ', name, " = ",
+               vectors_.load(key_type_, cat('&', element(keys_, at)), {}), ';');
   }
 
   // For two of those. Of equal elements, the earlier comes first.
   [[nodiscard]] std::string comes_first(std::string_view one, std::string_view other) const {
     const auto precedes = [&](std::string_view a, std::string_view b) {
       if (problem_.op == Op::ArgsortDescending) std::swap(a, b);
-      return is_floating(problem_.dtype) ? cat("(!isnan(", a, ") && !(", a, " >= ", b, "))")
-                                         : cat('(', a, " < ", b, ')');
+      return is_floating(key_type_) ? cat("(!isnan(", a, ") && !(", a, " >= ", b, "))")
+                                    : cat('(', a, " < ", b, ')');
     };
     return cat('(', one, "_at < ", other, "_at ? !", precedes(other, one), " : ",
                precedes(one, other), ')');
@@ -241,6 +338,12 @@ class AxisWriter {
   int result_;  // These two are accesses.
   int values_;
   std::int64_t fibers_;
+  // What is sorted: the values, or a scatter's indices, which many of its fibers may share.
+  int keys_;
+  DType key_type_;
+  std::int64_t key_outer_;
+  std::int64_t key_inner_;
+  std::size_t extra_bytes_ = 0;  // Of the workspace, after the sort's.
   int group_;
   std::int64_t most_parts_;  // Of a fiber, to fill the device.
 };

@@ -3,6 +3,9 @@
 // block that it holds in registers. The post-ops are a loop program, applied to the block before it
 // is stored.
 //
+// If the tiles are too few for the device, each has several groups, which share its depth. A second
+// launch adds their sums in order, and applies the post-ops.
+//
 // On a CPU the group is one work-item, which takes the blocks in turn. Left to itself, a driver
 // would switch between work-items in the innermost loop, and keep their sums in memory.
 //
@@ -12,69 +15,11 @@
 #include <cstdlib>
 
 #include "backends/opencl/loop_code.hpp"
+#include "backends/opencl/matmul_tiles.hpp"
 #include "backends/opencl/product_program.hpp"
 
 namespace lazuli::ocl {
 namespace {
-
-struct Tiles {
-  int blocks_down;
-  int blocks_across;
-  int block_rows;
-  int block_vectors;
-  int width;         // Of a vector.
-  int depth;         // Of a slice.
-  bool is_parallel;  // Whether each block has a work-item.
-
-  [[nodiscard]] int blocks() const { return blocks_down * blocks_across; }
-  [[nodiscard]] int group() const { return is_parallel ? blocks() : 1; }
-  [[nodiscard]] int rows() const { return blocks_down * block_rows; }
-  [[nodiscard]] int columns() const { return blocks_across * block_vectors * width; }
-  // Of each row of local memory, so that a column lies in several banks.
-  [[nodiscard]] int padding() const { return is_parallel ? width : 0; }
-  [[nodiscard]] int local_elements() const {
-    return depth * (rows() + columns() + 2 * padding()) + (is_parallel ? 0 : rows() * columns());
-  }
-};
-
-// The largest that the device allows, that is not mostly empty, and that leaves no unit idle.
-Tiles choose_tiles(const ir::LoopProgram& program, DType dtype, const Traits& traits) {
-  const std::size_t bytes = itemsize(register_type(dtype));
-  const int vectors = bytes == 8 ? 1 : 2;
-  const int lanes = traits.vector_lanes;
-  const int block_rows = lanes == 16 ? 8 : 4;  // With AVX-512 come twice the registers.
-  std::vector<Tiles> candidates =
-      traits.is_gpu
-          ? std::vector<Tiles>{{16, 16, 8, vectors, 4, 16, true},
-                               {16, 16, 4, 1, 4, 16, true},
-                               {8, 8, 4, 1, 4, 16, true},
-                               {4, 4, 2, 1, 4, 8, true},
-                               {1, 1, 4, 1, 4, 4, false}}
-          : std::vector<Tiles>{
-                {128 / block_rows, 128 / lanes / vectors, block_rows, vectors, lanes, 64, false},
-                {64 / block_rows, 64 / lanes / vectors, block_rows, vectors, lanes, 64, false},
-                {4, 2, 4, 1, lanes, 32, false},
-                {1, 1, 4, 1, lanes, 16, false}};
-  const std::int64_t rows = program.axes.end()[-3].extent, columns = program.axes.end()[-2].extent;
-  std::int64_t batch = 1;
-  for (const ir::LoopAxis& axis : std::span(program.axes).first(program.axes.size() - 3))
-    batch *= axis.reduced ? ir::Size(1) : axis.extent;
-  std::vector<Tiles> allowed;
-  for (Tiles& tiles : candidates) {
-    if (program.axes.back().extent <= tiles.width) tiles.depth = tiles.width;
-    const std::size_t local = bytes * tiles.local_elements();
-    if (tiles.group() > traits.max_group || local > traits.local_bytes) continue;
-    allowed.push_back(tiles);
-    const std::int64_t down = ir::ceil_div<std::int64_t>(rows, tiles.rows());
-    const std::int64_t across = ir::ceil_div<std::int64_t>(columns, tiles.columns());
-    const bool is_full = down * tiles.rows() * across * tiles.columns() <= rows * columns * 3 / 2;
-    if (is_full && batch * down * across >= traits.compute_units) return tiles;
-  }
-  // The smallest ones are for devices that allow nothing else.
-  return allowed.empty()
-             ? candidates.back()
-             : allowed[std::max<std::ptrdiff_t>(0, std::ssize(allowed) - (traits.is_gpu ? 3 : 2))];
-}
 
 class MatmulWriter {
  public:
@@ -102,15 +47,14 @@ class MatmulWriter {
     std::vector<Walk> taps;
     for (int axis = rows_.axis; axis-- > 0;)
       (program_.axes[axis].reduced ? taps : walks).push_back({axis, 1, cat('i', axis)});
-    code_.line("const ", code_.index_type(), " tile = get_group_id(0);");
-    code_.unravel("tile", walks);
-    code_.line("const int item = get_local_id(0);");
+    const bool has_parts = tiles_.parts > 1;
+    const std::string parts = has_parts ? code_.number("parts", tiles_.parts) : "";
+    find_tile(has_parts ? "get_group_id(0) / " + parts : "get_group_id(0)", walks);
     std::vector<std::string> sums;
     for (int i = 0; i < tiles_.block_rows * tiles_.block_vectors; ++i)
       sums.push_back(cat("sum", i));
     if (tiles_.is_parallel) {
-      declare_block("item");
-      code_.line(vectors_.type(wide_), ' ', join(sums, " = 0, "), " = 0;");
+      declare_sums(sums);
     } else {
       code_.line("local ", vectors_.type(wide_), " blocks[", tiles_.blocks(), "][", sums.size(),
                  "];");
@@ -124,8 +68,7 @@ class MatmulWriter {
                  code_.number("taps", code_.count(taps)), "; ++tap)");
       code_.unravel("tap", taps);
     }
-    code_.open("for (", code_.index_type(), " front = 0; front < ", code_.size(depth_),
-               "; front += ", tiles_.depth, ')');
+    open_slices();
     copy(a);
     copy(b);
     if (tiles_.is_parallel) {
@@ -143,6 +86,13 @@ class MatmulWriter {
     code_.close();
     if (!taps.empty()) code_.close();
 
+    const std::string kind = taps.empty() ? "matmul" : "conv";
+    if (has_parts) {
+      for (std::size_t k = 0; k < sums.size(); ++k)
+        code_.line(part_of_sum("get_group_id(0)", k, walks), " = ", sums[k], ';');
+      code_.end_function(kind + "_parts", tiles_.group(), code_.count(walks) * tiles_.parts);
+      add_parts(walks, sums);
+    }
     if (tiles_.is_parallel) {
       // Only this copy of the sums needs an address.
       code_.line("const ", vectors_.type(wide_), " block[] = {", join(sums, ", "), "};");
@@ -152,10 +102,11 @@ class MatmulWriter {
       store_block();
       code_.close();
     }
-    code_.end_function(taps.empty() ? "matmul" : "conv", tiles_.group(), code_.count(walks));
+    code_.end_function(kind, tiles_.group(), code_.count(walks));
     return code_.finish(cat(tiles_.rows(), 'x', tiles_.columns(), 'x', tiles_.depth,
                             " tiles in local memory, ", tiles_.block_rows, 'x',
-                            tiles_.block_vectors * tiles_.width, " in registers"));
+                            tiles_.block_vectors * tiles_.width, " in registers",
+                            has_parts ? cat(", summed in ", tiles_.parts, " parts") : ""));
   }
 
  private:
@@ -179,6 +130,53 @@ class MatmulWriter {
     const ir::Dims& strides = program_.accesses[access].strides;
     return (problem_.convolution && access == kA) || strides[side.axis] == 0 ||
            (strides[depth_] != 0 && std::abs(strides[depth_]) < std::abs(strides[side.axis]));
+  }
+
+  void find_tile(const std::string& number, const std::vector<Walk>& walks) {
+    code_.line("const ", code_.index_type(), " tile = ", number, ';');
+    code_.unravel("tile", walks);
+    code_.line("const int item = get_local_id(0);");
+  }
+
+  void declare_sums(const std::vector<std::string>& sums) {
+    declare_block("item");
+    code_.line(vectors_.type(wide_), ' ', join(sums, " = 0, "), " = 0;");
+  }
+
+  // A part has whole slices.
+  void open_slices() {
+    const std::string index = code_.index_type();
+    if (tiles_.parts == 1)
+      return code_.open("for (", index, " front = 0; front < ", code_.size(depth_),
+                        "; front += ", tiles_.depth, ')');
+    const std::int64_t depth = program_.axes[depth_].extent;
+    const std::string share =
+        code_.number("share", ir::ceil_div(depth, tiles_.parts * tiles_.depth) * tiles_.depth);
+    code_.open("for (", index, " front = get_group_id(0) % parts * ", share,
+               ", back = min(front + ", share, ", ", code_.size(depth_),
+               "); front < back; front += ", tiles_.depth, ')');
+  }
+
+  // Where a group of the first launch leaves one vector of this work-item's sums.
+  std::string part_of_sum(const std::string& group, std::size_t k, const std::vector<Walk>& walks) {
+    const std::size_t bytes =
+        code_.count(walks) * tiles_.parts * tiles_.rows() * tiles_.columns() * itemsize(wide_);
+    return cat("((global ", vectors_.type(wide_), "*)", code_.workspace(bytes), ")[(", group, " * ",
+               tiles_.block_rows * tiles_.block_vectors, " + ", k, ") * ", tiles_.group(),
+               " + item]");
+  }
+
+  void add_parts(const std::vector<Walk>& walks, const std::vector<std::string>& sums) {
+    find_tile("get_group_id(0)", walks);
+    declare_sums(sums);
+    code_.open("for (", code_.index_type(),
+               " part = tile * parts; part < (tile + 1) * parts; ++part)");
+    for (std::size_t k = 0; k < sums.size(); ++k)
+      code_.line(
+          sums[k], " = ",
+          vectors_.apply(ir::Op::Add, wide_, std::array{sums[k], part_of_sum("part", k, walks)}),
+          ';');
+    code_.close();
   }
 
   void declare_block(std::string_view number) {

@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/opencl/backend.hpp"
+#include "backends/opencl/matmul_tiles.hpp"
+#include "ir/message.hpp"
 #include "tests/support/testing.hpp"
 
 namespace lazuli::testing {
@@ -94,7 +96,8 @@ TEST_P(OpenClKernels, MatmulsHaveTheirPostOpsInEachSizeOfTile) {
   };
   expect("128x128x16", layer, {noise(1, {250, 20}), noise(2, {20, 228}), noise(3, {228})});
   expect("64x64x16", transposed, {noise(1, {2, 19, 61}), noise(2, {117, 19}), noise(3, {61, 1})});
-  expect("32x32x16", layer, {noise(1, {3, 5, 33}), noise(2, {33, 7}), noise(3, {3, 5, 7})});
+  expect("32x32x16", layer, {noise(1, {63, 33}), noise(2, {33, 61}), noise(3, {61})});
+  expect("16x16x16", layer, {noise(1, {3, 5, 33}), noise(2, {33, 7}), noise(3, {3, 5, 7})});
   const Arrays inputs{noise(1, {40, 8}), noise(2, {8, 40}), noise(3, {40})};
   EXPECT_EQ(launches({layer(inputs)}), 1);
   EXPECT_TRUE(agrees_with_reference(
@@ -118,6 +121,43 @@ TEST_P(OpenClKernels, ScansSortsAndScattersShareALongLine) {
          {noise(1, {9, 3}), evaluated(arange(200) * 7 % 18 - 9), noise(3, {200, 3})});
 }
 
+Device large_gpu() {
+  static const Device gpu = opencl_variant([](ocl::Traits& traits) {
+    shape_as_gpu(traits);
+    traits.compute_units = 132;
+  });
+  return gpu;
+}
+
+TEST_P(OpenClKernels, ProductsWithFewTilesShareTheirDepth) {
+  const SettingsGuard large(large_gpu());
+  const auto layer = [](const Arrays& v) { return relu(matmul(v[0], v[1]) + v[2]); };
+  for (const auto& [rows, columns] : {std::pair(2, 70), {3, 40}, {17, 15}, {40, 2}}) {
+    const auto whole = [](int seed, const Shape& shape) {
+      return evaluated(round(noise(seed, shape) * 3));
+    };
+    expect(" parts", layer,
+           {whole(1, {rows, 1003}), whole(2, {1003, columns}), whole(3, {columns})}, {});
+  }
+  const auto convolve = [](const Arrays& v) { return conv(v[0], v[1]); };
+  const Arrays inputs{noise(1, {1, 200, 4, 4}), evaluated(noise(2, {9, 200, 3, 3}) / 40)};
+  EXPECT_TRUE(has(plan_text(convolve(inputs)), " parts"));
+  EXPECT_TRUE(agrees_with_reference(convolve, inputs, kClose));
+}
+
+TEST_P(OpenClKernels, ManyUpdatesAreSortedAndAppliedInOrder) {
+  const SettingsGuard large(large_gpu());
+  const NDArray skewed = evaluated(minimum(random::randint(1, {2100}, 0, 90), 39));
+  expect("sorted", [](const Arrays& v) { return scatter_add(v[0], v[1], v[2]); },
+         {noise(1, {40, 2}), skewed, noise(2, {2100, 2})}, {});
+  expect("sorted", [](const Arrays& v) { return scatter_add(v[0], v[1], v[1]); },
+         {evaluated(zeros({40}, skewed.dtype())), skewed}, {});
+  expect(
+      "sorted", [](const Arrays& v) { return scatter(v[0], v[1], v[2], 1); },
+      {noise(1, {2, 50}), evaluated(random::randint(2, {2, 2100}, -50, 50)), noise(3, {2, 2100})},
+      {});
+}
+
 TEST_P(OpenClKernels, KeepWithinASmallDevicesLimits) {
   const SettingsGuard small(opencl_variant([](ocl::Traits& traits) {
     shape_as_gpu(traits);
@@ -138,6 +178,33 @@ class OpenClBackend : public ::testing::Test {
  protected:
   const SettingsGuard settings{test_device("opencl")};
 };
+
+TEST(OpenClTiles, ProductsUseWholeSubgroupsAndFillALargeGpu) {
+  const ocl::Traits gpu{.name = "",
+                        .driver = "",
+                        .is_gpu = true,
+                        .compute_units = 132,
+                        .max_group = 1024,
+                        .local_bytes = 48 << 10};
+  for (const auto& [rows, depth, columns] : {std::tuple(128, 128, 128),
+                                             {16, 768, 768},
+                                             {4, 4096, 4096},
+                                             {1, 4096, 4096},
+                                             {16, 1'000'000, 16},
+                                             {128, 384, 1536},
+                                             {4096, 4096, 1},
+                                             {4096, 4096, 4096}}) {
+    ir::LoopProgram program;
+    program.axes = {{rows}, {columns}, {depth, true}};
+    const ocl::Tiles tiles = ocl::choose_tiles(program, DType::Float32, gpu);
+    const std::int64_t groups =
+        tiles.parts * ir::ceil_div(rows, tiles.rows()) * ir::ceil_div(columns, tiles.columns());
+    SCOPED_TRACE(cat(rows, " x ", depth, " x ", columns));
+    EXPECT_EQ(tiles.group() % 64, 0);
+    EXPECT_GE(groups, depth == 128 ? 64 : 120);
+    EXPECT_LE(tiles.rows(), 4 * rows);
+  }
+}
 
 TEST_F(OpenClBackend, ADeviceWithoutFloat64RefusesItAndNeedsItForNothingElse) {
   const SettingsGuard single(
