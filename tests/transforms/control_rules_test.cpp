@@ -63,7 +63,7 @@ NDArray nested(const Arrays& x) {
 NDArray choosing(const Arrays& x) {
   const auto step = [&](Counter i, const NDArray& a) {
     const auto swapped = [&] { return a.at(i, 1).set(a(i - 1, 0) * x[2]).at(0, 2).set(x[0](i)); };
-    const NDArray b = cond(a(i, 0) > 0, swapped, [&] { return a; });
+    NDArray b = cond(a(i, 0) > 0, swapped, [&] { return a; });
     return cond(b(i, 1) > 0, [&] { return b; }, [&] { return scatter_add(b, array({1}), x[0]); });
   };
   return fori_loop(0, 3, step, x[1]);

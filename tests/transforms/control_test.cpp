@@ -282,7 +282,7 @@ TEST_P(Control, LoopThatTakesNoStepRunsNoInnerLoop) {
 }
 
 TEST_P(Control, WeakFloatsStayPreciseAsSlicesAndThroughBranches) {
-  const NDArray tenths = arange(3) * 0.1, one = ones({}, DType::Float64);
+  NDArray tenths = arange(3) * 0.1, one = ones({}, DType::Float64);
   const auto step = [](const NDArray& s, const NDArray& t) { return Pair(s + t, s); };
   EXPECT_TRUE(holds(scan(step, one, tenths).first, {1 + 0.1 + 0.2}));
   const auto chosen = [&] {
