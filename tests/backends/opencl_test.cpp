@@ -147,15 +147,19 @@ TEST_P(OpenClKernels, ProductsWithFewTilesShareTheirDepth) {
 
 TEST_P(OpenClKernels, ManyUpdatesAreSortedAndAppliedInOrder) {
   const SettingsGuard large(large_gpu());
-  const NDArray skewed = evaluated(minimum(random::randint(1, {2100}, 0, 90), 39));
+  // Oclgrind cannot rotate vectors, as the random generator does.
+  const auto scrambled = [](std::int64_t count, int limit) {
+    return arange(count) * arange(count) % 1009 % limit;
+  };
+  const NDArray skewed = evaluated(minimum(scrambled(2100, 90), 39));
   expect("sorted", [](const Arrays& v) { return scatter_add(v[0], v[1], v[2]); },
          {noise(1, {40, 2}), skewed, noise(2, {2100, 2})}, {});
   expect("sorted", [](const Arrays& v) { return scatter_add(v[0], v[1], v[1]); },
          {evaluated(zeros({40}, skewed.dtype())), skewed}, {});
-  expect(
-      "sorted", [](const Arrays& v) { return scatter(v[0], v[1], v[2], 1); },
-      {noise(1, {2, 50}), evaluated(random::randint(2, {2, 2100}, -50, 50)), noise(3, {2, 2100})},
-      {});
+  expect("sorted", [](const Arrays& v) { return scatter(v[0], v[1], v[2], 1); },
+         {noise(1, {2, 50}), evaluated(reshape(scrambled(4200, 100), {2, 2100}) - 50),
+          noise(3, {2, 2100})},
+         {});
 }
 
 TEST_P(OpenClKernels, KeepWithinASmallDevicesLimits) {
