@@ -54,6 +54,7 @@ add_library(lazuli_objects OBJECT
   ir/op_table.cpp
   ir/parse.cpp
   ir/print.cpp
+  ir/ranges.cpp
   ir/scanner.cpp
   ir/shape_rules.cpp
   ir/target.cpp
@@ -123,9 +124,11 @@ add_library(lazuli_objects OBJECT
   runtime/clearable.cpp
   runtime/communicator.cpp
   runtime/control_kernel.cpp
+  runtime/device_run.cpp
   runtime/cpu_quota.cpp
   runtime/disk_cache.cpp
   runtime/exchange_kernel.cpp
+  runtime/index_proof.cpp
   runtime/executable.cpp
   runtime/float_mode.cpp
   runtime/parallel.cpp
@@ -203,6 +206,7 @@ add_library(lazuli_objects OBJECT
   frontend/inspect/report_html.cpp
   frontend/inspect/report_json.cpp
   frontend/inspect/report_text.cpp
+  frontend/inspect/tune.cpp
   frontend/io/file_pair.cpp
   frontend/io/npy.cpp
   frontend/io/npz.cpp
@@ -335,18 +339,25 @@ if(LAZULI_WITH_OPENCL)
   find_package(OpenCL 1.2 REQUIRED)
   target_sources(lazuli_objects PRIVATE
     backends/opencl/api.cpp
+    backends/opencl/attention_form.cpp
     backends/opencl/backend.cpp
     backends/opencl/context.cpp
+    backends/opencl/gates.cpp
+    backends/opencl/generate.cpp
+    backends/opencl/kernel_text.cpp
     backends/opencl/kernels.cpp
     backends/opencl/loop_code.cpp
     backends/opencl/matmul_tiles.cpp
     backends/opencl/platform.cpp
-    backends/opencl/product_program.cpp
     backends/opencl/program.cpp
     backends/opencl/queue.cpp
+    backends/opencl/shaped_code.cpp
     backends/opencl/source.cpp
+    backends/opencl/tile_product.cpp
+    backends/opencl/tuning.cpp
     backends/opencl/vector_memory.cpp
     backends/opencl/vector_ops.cpp
+    backends/opencl/write_attention.cpp
     backends/opencl/write_axis_ops.cpp
     backends/opencl/write_map.cpp
     backends/opencl/write_matmul.cpp

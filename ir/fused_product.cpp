@@ -5,15 +5,20 @@
 
 namespace lazuli::ir {
 
+LoopProgram program_of(const Factor& factor, DType dtype) {
+  if (factor.program) return *factor.program;
+  const Sizes& shape = factor.layout.shape;
+  LoopProgram copy = loop_over(shape);
+  const int source = add_access(copy, factor.buffer, factor.layout, shape);
+  copy.stores.push_back({InstrBuilder(copy).load(source, dtype),
+                         add_access(copy, tile_buffer(0), Layout::row_major(shape), shape)});
+  return copy;
+}
+
 Factor converted(Factor factor, DType from, DType to) {
   if (from == to) return factor;
   const Sizes shape = factor.layout.shape;
-  if (!factor.program) {
-    LoopProgram& copy = factor.program.emplace(loop_over(shape));
-    const int source = add_access(copy, factor.buffer, factor.layout, shape);
-    copy.stores.push_back({InstrBuilder(copy).load(source, from),
-                           add_access(copy, tile_buffer(0), Layout::row_major(shape), shape)});
-  }
+  if (!factor.program) factor.program = program_of(factor, from);
   InstrId& value = factor.program->stores[0].value;
   value = InstrBuilder(*factor.program).apply(Op::Cast, to, {value});
   return {kNoBuffer, Layout::row_major(shape), std::move(factor.program)};

@@ -48,6 +48,9 @@ struct FusedProduct {
 // The same work, on the same buffers.
 FusedProduct fused_form(const Contraction& problem);
 
+// Its own, or else one that loads it.
+LoopProgram program_of(const Factor& factor, DType dtype);
+
 // Gives the factor a program that converts it, unless the two types are the same.
 Factor converted(Factor factor, DType from, DType to);
 

@@ -39,6 +39,8 @@ struct Thresholds {
   std::int64_t attention_features = 512;
   // From this many keys on, it pays to look for those that masks hide.
   std::int64_t skipped_keys = 128;
+  // On OpenCL, scores of this size are not stored even if that would be faster.
+  double streamed_score_bytes = 1 << 28;
 
   // A sum over this many elements may be cut in two, if the results are too few to share out.
   std::int64_t split_depth = 4096;

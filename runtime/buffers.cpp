@@ -8,6 +8,8 @@ void copy_bytes(const Buffer& to, const Buffer& from, std::size_t bytes) {
   if (bytes == 0 || is_same_place(to, from)) return;
   if (to.data != nullptr) {
     std::memcpy(to.data, from.data, bytes);
+  } else if (const DeviceRun* run = DeviceRun::current(); run != nullptr && run->gate()) {
+    run->copy_unless_closed(to, from, bytes);
   } else if (from.data != nullptr) {
     to.block->write(to.offset, bytes, [&](std::span<std::byte> staged) {
       std::copy_n(from.data, bytes, staged.data());

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "runtime/device_run.hpp"
 #include "runtime/kernel.hpp"
 
 namespace lazuli::runtime {
@@ -35,6 +36,7 @@ T first_element(const Buffer& buffer) {
   if (buffer.data != nullptr) {
     std::memcpy(&value, buffer.data, sizeof(T));
   } else {
+    DeviceRun::settle();  // A bad index may have spoilt the value.
     buffer.block->read(buffer.offset, std::as_writable_bytes(std::span(&value, 1)));
   }
   return value;

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "runtime/backend.hpp"
+#include "runtime/device_run.hpp"
 #include "runtime/sweep.hpp"
 
 namespace lazuli::runtime {
@@ -12,12 +13,17 @@ namespace lazuli::runtime {
 // What a backend can add to the steps of a loop.
 struct LoopAids {
   std::unique_ptr<Sweep> sweep = nullptr;
-  int standing_threads = 1;  // See standing_team.hpp.
+  int standing_threads = 1;      // See standing_team.hpp.
+  const Gates* gates = nullptr;  // As for a branch.
 };
 
-// `place` has the buffers; null is the host.
+// Whether the device should decide what runs, while the host launches all that might. That needs
+// bodies in which the host decides nothing, and that cost little to launch in vain.
+bool suits_gates(const ir::ControlParts& parts);
+
+// `place` has the buffers; null is the host. With `gates`, the backend's kernels must heed them.
 std::unique_ptr<Kernel> make_branch_kernel(const ir::Control& control, const Backend& backend,
-                                           Accelerator* place);
+                                           Accelerator* place, const Gates* gates = nullptr);
 std::unique_ptr<Kernel> make_stepping_kernel(const ir::Control& control, const Backend& backend,
                                              Accelerator* place, LoopAids aids = {});
 

@@ -27,6 +27,7 @@ struct Counters {
   Counter library_setups;
   Counter plans;
   Counter plan_hits;
+  Counter waits;  // Of the host, for all that an accelerator has been given.
 };
 
 inline constinit Counters counters;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "runtime/communicator.hpp"
+#include "runtime/device_run.hpp"
 
 namespace lazuli::runtime {
 namespace {
@@ -12,6 +13,7 @@ class ExchangeKernel final : public Kernel {
   explicit ExchangeKernel(ir::Exchange exchange) : exchange_(std::move(exchange)) {}
 
   void run(std::span<const Buffer> buffers, const Block& /*scratch*/) const override {
+    DeviceRun::settle();  // The other ranks must get nothing that a bad index has spoilt.
     Communicator& ranks = communicator();
     const Buffer &operand = buffers[0], &result = buffers[1];
     const std::size_t start = exchange_.offset * itemsize(exchange_.dtype);

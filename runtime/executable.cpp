@@ -202,6 +202,19 @@ Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int t
     scratch_bytes_ = std::max(scratch_bytes_, (has_twin ? scratch_of(*kernels_[i - 1]) : 0) +
                                                   kernels_[i]->scratch_bytes());
   }
+  const auto may_fail = [](const ir::Step& step) { return ir::may_fail(step.work); };
+  if (place_ != nullptr && std::ranges::any_of(plan_.steps, may_fail)) {
+    proof_ = IndexProof(plan_);
+    fault_offset_ = ir::round_up(scratch_bytes_, ir::kCacheLineBytes);
+    scratch_bytes_ = fault_offset_ + sizeof(DeviceRun::Fault);
+  }
+}
+
+bool Executable::overwrites(std::size_t step, std::span<const Binding> inputs) const {
+  return std::ranges::any_of(plan_.steps[step].buffers, [&](ir::ValueId value) {
+    const ir::Slot& slot = plan_.slots[value];
+    return slot.kind == Kind::Result && donation(plan_.results[slot.index], inputs) != nullptr;
+  });
 }
 
 std::size_t Executable::bytes_needed(std::span<const Binding> inputs) const {
@@ -251,6 +264,9 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
                 .block()
           : none;
   const TeamFloatMode mode;
+  std::optional<DeviceRun> on_device;
+  if (place_ != nullptr)
+    on_device.emplace(scratch, fault_offset_, !proof_.holds(plan_.graph, inputs, scalars));
   Results results;
   for (const ir::ValueId output : plan_.graph.outputs) results.push_back(frame.storage(output));
   for (std::size_t i = 0; i < plan_.graph.wanted.size(); ++i) {
@@ -264,7 +280,9 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
     if (is_profiled)
       Recording::add(kKernelEvent, ir::kernel_name(plan_.graph, roots[plan_.steps[i].kernel]),
                      timing);
-    if (after_step) after_step(i, buffers, timing);
+    if (!after_step) return;
+    DeviceRun::settle();
+    after_step(i, buffers, timing);
   };
   const auto run_band = [&](const ir::Band& band) {
     std::vector<Buffers> buffers;
@@ -319,6 +337,8 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
       } else {
         run_step(last);
       }
+      if (on_device && (last + 1 == plan_.steps.size() || overwrites(last + 1, inputs)))
+        DeviceRun::settle();
     }
     if (place_ != nullptr) place_->submit();
   } catch (...) {

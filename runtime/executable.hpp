@@ -8,6 +8,7 @@
 
 #include "ir/plan.hpp"
 #include "runtime/cached.hpp"
+#include "runtime/index_proof.hpp"
 #include "runtime/kernel.hpp"
 #include "runtime/profile.hpp"
 #include "runtime/storage.hpp"
@@ -56,12 +57,18 @@ class Executable : public Cached {
   void mark_donors_as_lost(std::span<const Binding> inputs, std::size_t steps) const;
 
  private:
+  // Whether the step touches a result that takes the place of an input.
+  [[nodiscard]] bool overwrites(std::size_t step, std::span<const Binding> inputs) const;
+
   ir::Plan plan_;
   Kernels kernels_;
   Accelerator* place_;
   int threads_;
   bool has_collectives_;
   std::size_t scratch_bytes_ = 0;
+  // These two are for an accelerator.
+  IndexProof proof_;
+  std::size_t fault_offset_ = 0;
 };
 
 }  // namespace lazuli::runtime

@@ -22,6 +22,9 @@ using Ring = detail::SmallVector<Buffer, 8>;
 constexpr std::int64_t kTimedSteps = 16;
 // Each submission waits if the device has fallen far behind, so that its queue stays short.
 constexpr std::int64_t kStepsPerSubmission = 8;
+// Behind a gate, the host launches a quarter as many steps again before it asks whether the loop
+// has ended, within these limits. So few are launched in vain.
+constexpr std::int64_t kFewestBlindSteps = 4, kMostBlindSteps = 256;
 constexpr std::size_t kFetchedBytes = 1024;
 // A team stands for this long, and then gathers again with as many threads as have a core.
 constexpr std::chrono::milliseconds kTeamTime{10};
@@ -41,6 +44,7 @@ class SteppingKernel final : public ControlKernel {
     std::vector<bool> is_placed(body_.plan().results.size());
     route_states(is_placed);
     route_rows(is_placed);
+    if (aids_.gates != nullptr && parts_.op == ir::Op::While) gate_ = reserve(2 * Gates::kBytes);
     turns_ = !std::ranges::is_sorted(next_);
     if (!copied_states_.empty() || !copied_rows_.empty()) aids_.sweep = nullptr;
     for (std::size_t result = 0; result < is_placed.size(); ++result) {
@@ -65,7 +69,8 @@ class SteppingKernel final : public ControlKernel {
                : spares == 0
                    ? ", with the state in place"
                    : cat(", with ", spares, spares == 1 ? " spare buffer" : " spare buffers"),
-               aids_.sweep ? ", " + aids_.sweep->implementation() : "");
+               aids_.sweep ? ", " + aids_.sweep->implementation() : "",
+               gate_ ? ", which the device ends" : "");
   }
   [[nodiscard]] std::vector<BodyProfile> bodies() const override { return {body_.profile()}; }
 
@@ -187,7 +192,36 @@ class SteppingKernel final : public ControlKernel {
     bring_home(run.ring, run.results, buffer_in(scratch, parking_));
   }
 
-  void go_on(Run& run) const { aids_.sweep ? sweep(run) : take_step(run, false); }
+  void go_on(Run& run) const {
+    aids_.sweep                              ? sweep(run)
+    : gate_&& condition(run).data == nullptr ? run_ahead(run)
+                                             : take_step(run, false);
+  }
+
+  [[nodiscard]] const Buffer& condition(const Run& run) const {
+    return run.places[body_.output_place(form_.states)];
+  }
+
+  // The step whose condition fails closes the gate, and marks it with its number.
+  void run_ahead(Run& run) const {
+    const std::int64_t first = run.step;
+    const std::int64_t count =
+        std::min(std::clamp(first / 4, kFewestBlindSteps, kMostBlindSteps), run.steps - first);
+    const Ring ring = run.ring;
+    const Buffer gate = buffer_in(run.scratch, *gate_);
+    clear_bytes(gate, Gates::kBytes);
+    for (std::int32_t mark = 1; mark <= count; ++mark) {
+      const DeviceRun::BehindGate behind(*aids_.gates, *gate_);
+      launch_step(run, false);
+      aids_.gates->set(gate, gate_, condition(run), mark);
+      finish_step(run);
+    }
+    const auto taken = first_element<std::int32_t>(gate);
+    if (taken == 0) return;
+    run.goes_on = false;
+    run.ring = ring;
+    for (run.step = first; run.step < first + taken;) turn_ring(run);
+  }
 
   // Returns whether the steps are short enough to gain from it.
   bool go_on_in_team(Run& run) const {
@@ -223,6 +257,12 @@ class SteppingKernel final : public ControlKernel {
   }
 
   void take_step(Run& run, bool is_timed) const {
+    launch_step(run, is_timed);
+    if (parts_.op == ir::Op::While) run.goes_on = first_element<std::uint8_t>(condition(run)) != 0;
+    finish_step(run);
+  }
+
+  void launch_step(Run& run, bool is_timed) const {
     ir::Bits counter = 0;
     bind_step(run, counter);
     run.launches += body_.run(run.places, run.scratch, is_timed);
@@ -230,8 +270,9 @@ class SteppingKernel final : public ControlKernel {
       copy_bytes(run.ring[position], run.places[place], ring_bytes_[position]);
     for (const auto [place, i] : copied_rows_)
       copy_bytes(row_of(run, i, counter), run.places[place], parts_.output_bytes[i]);
-    if (parts_.op == ir::Op::While)
-      run.goes_on = first_element<std::uint8_t>(run.places[body_.output_place(form_.states)]) != 0;
+  }
+
+  void finish_step(Run& run) const {
     turn_ring(run);
     if (place_ != nullptr && run.step % kStepsPerSubmission == 0) place_->submit();
   }
@@ -299,6 +340,7 @@ class SteppingKernel final : public ControlKernel {
   std::vector<std::size_t> next_;    // For each position of the ring, where its next buffer is now.
   bool turns_ = false;
   std::size_t parking_ = 0;
+  std::optional<std::size_t> gate_;  // In the scratch.
   // The outputs that the body writes where they belong, and those that are copied there.
   std::vector<Link> written_states_, copied_states_;
   std::vector<Link> written_rows_, copied_rows_;

@@ -8,7 +8,9 @@
 #include <mutex>
 #include <vector>
 
+#include "ir/known_range.hpp"
 #include "ir/turn.hpp"
+#include "lazuli/dtype.hpp"
 #include "runtime/account.hpp"
 #include "runtime/block.hpp"
 #include "runtime/cache.hpp"
@@ -56,6 +58,19 @@ class Storage : public std::enable_shared_from_this<Storage> {
   void take_back() { --loans_; }
   [[nodiscard]] bool may_change() const { return is_borrowed() || loans_ > 0; }
 
+  // What is known of its elements, if they have this type. Only an accelerator's is kept.
+  [[nodiscard]] ir::Range range(DType dtype) const {
+    return range_type_ == dtype && !may_change() ? range_.get() : ir::Range{};
+  }
+  void note_range(ir::Range range, DType dtype) {
+    if (place_ == nullptr || !is_integer(dtype) ||
+        (range_type_ != dtype && range_type_ != DType::Unknown))
+      return;
+    const ir::Range known = this->range(dtype);
+    range_.set({std::max(known.low, range.low), std::min(known.high, range.high)});
+    range_type_ = dtype;
+  }
+
   // Takes the contents of a storage of the same size, in any place.
   void copy_from(const Storage& source);
 
@@ -83,8 +98,12 @@ class Storage : public std::enable_shared_from_this<Storage> {
   std::shared_ptr<const Storage> packed(KeyView key, bool at_once,
                                         const std::function<Pack()>& make);
 
-  // Forgets the copies. Only for the one owner of a buffer that has just been overwritten.
-  void contents_changed() { forget_packs(); }
+  // Forgets the copies and the range. Only for the one owner of a buffer that has just been
+  // overwritten.
+  void contents_changed() {
+    if (place_ != nullptr) range_type_ = DType::Unknown;
+    forget_packs();
+  }
   // Forgets those of every storage, except the ones that stand in for a weight.
   static void clear_packs();
   // Under a memory limit, speed is not worth a second copy.
@@ -145,6 +164,8 @@ class Storage : public std::enable_shared_from_this<Storage> {
   mutable std::mutex mutex_;
   mutable std::atomic<State> state_{State::Kept};
   std::vector<std::pair<Key, std::shared_ptr<const Storage>>> packs_;
+  ir::KnownRange range_;
+  std::atomic<DType> range_type_{DType::Unknown};
   Pack stand_in_;  // While it is released.
   Key stand_in_key_;
   std::atomic<bool> is_unpacked_weight_{false};

@@ -77,7 +77,8 @@ gtest_discover_tests(lazuli_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
 add_test(NAME Source.KeepsItsStructure COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/structure.py)
 
 if(LAZULI_WITH_OPENCL)
-  target_sources(lazuli_tests PRIVATE backends/opencl_test.cpp frontend/opencl_queue_test.cpp)
+  target_sources(lazuli_tests PRIVATE backends/opencl_products_test.cpp backends/opencl_test.cpp
+    backends/opencl_waits_test.cpp frontend/opencl_queue_test.cpp)
   # A process's first OpenCL build takes seconds, so these tests share a few processes.
   function(add_opencl_tests name filter)
     add_test(NAME OpenCl.${name} COMMAND ${ARGN} $<TARGET_FILE:lazuli_tests> --gtest_brief=1 --gtest_filter=${filter}
@@ -163,6 +164,9 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   endif()
 
   add_subdirectory(faults)
+  if(LAZULI_WITH_OPENCL)
+    add_subdirectory(gpus)
+  endif()
   add_subdirectory(numpy)
   if(LAZULI_WITH_ONNX)
     add_subdirectory(onnx)

@@ -1,7 +1,7 @@
 find_package(CLI11 2 REQUIRED CONFIG)
 
 add_executable(lazuli_cli lazuli/bench.cpp lazuli/commands.cpp lazuli/inputs.cpp lazuli/job.cpp lazuli/main.cpp lazuli/progress.cpp
-  lazuli/ranges.cpp)
+  lazuli/ranges.cpp lazuli/tune.cpp)
 target_link_libraries(lazuli_cli PRIVATE lazuli::lazuli CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 if(LAZULI_WITH_ONNX)
   target_link_libraries(lazuli_cli PRIVATE lazuli::onnx)

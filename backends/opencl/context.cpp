@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "backends/opencl/cl.hpp"
+#include "backends/opencl/gates.hpp"
 #include "ir/message.hpp"
 #include "lazuli/error.hpp"
+#include "runtime/counters.hpp"
 
 namespace lazuli::ocl {
 namespace {
@@ -36,6 +38,12 @@ Context::Context(cl_device_id device, Traits traits)
       handle_(create_context(device)),
       queue_(handle_, device),
       kernels_(kMaxCachedKernels, kMaxCachedBytes) {}
+
+const Gates& Context::gates() {
+  const std::scoped_lock lock(gates_mutex_);
+  if (!gates_) gates_ = std::make_shared<const Gates>(*this);
+  return *gates_;
+}
 
 void Context::keep_until(Event event, std::shared_ptr<const void> owner, std::size_t bytes) {
   try {
@@ -116,6 +124,7 @@ void Context::write(void* memory, std::size_t offset, std::span<const std::byte>
 }
 
 void Context::read(void* memory, std::size_t offset, std::span<std::byte> bytes) {
+  runtime::counters.waits.add();
   wait(queue_.read(static_cast<cl_mem>(memory), offset, bytes));
   collect();
 }
@@ -137,6 +146,7 @@ void Context::submit() {
 }
 
 void Context::finish() {
+  runtime::counters.waits.add();
   queue_.finish();
   collect();
 }

@@ -14,6 +14,7 @@
 namespace lazuli::ocl {
 
 struct CompiledKernel;
+class Gates;
 
 // It lives as long as the process.
 class Context final : public runtime::Accelerator {
@@ -25,6 +26,9 @@ class Context final : public runtime::Accelerator {
   [[nodiscard]] const Traits& traits() const { return traits_; }
   [[nodiscard]] const Queue& queue() const { return queue_; }
   runtime::Cache<CompiledKernel>& kernels() { return kernels_; }
+
+  // The first call builds their kernels.
+  const Gates& gates();
 
   // Holds `owner`, which has this many bytes, until the command has ended. Null is allowed: the
   // process waits for all such commands when it exits.
@@ -66,6 +70,8 @@ class Context final : public runtime::Accelerator {
   std::deque<Transfer> transfers_;
   std::atomic<std::size_t> bytes_in_transfer_{0};
   Event milestone_;
+  std::mutex gates_mutex_;
+  std::shared_ptr<const Gates> gates_;
 };
 
 // Opens the device if need be.

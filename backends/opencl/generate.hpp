@@ -1,72 +1,35 @@
-// From a step of a plan to OpenCL C, and to what launching it takes. Nothing here calls a driver.
-//
-// Sizes, strides, offsets and the user's numbers are not part of the source. They reach a kernel in
-// one struct, so that another size or learning rate compiles nothing.
+// From a step of a plan to OpenCL C. Nothing here calls a driver.
 #pragma once
 
-#include <span>
+#include <optional>
 #include <string>
-#include <vector>
 
-#include "backends/opencl/source.hpp"
-#include "backends/opencl/traits.hpp"
+#include "backends/opencl/kernel_text.hpp"
+#include "backends/opencl/matmul_tiles.hpp"
 #include "ir/plan.hpp"
 
 namespace lazuli::ocl {
 
-// One buffer of the step.
-struct Operand {
-  DType dtype = DType::Unknown;
-  bool is_number = false;  // It is passed by value.
-  bool is_written = false;
+struct Variant {
+  bool is_gated = false;                      // See KernelText.
+  std::optional<Tiles> tiles = std::nullopt;  // For a product, in place of the estimated best.
 };
 
-// One field of the struct.
-struct Number {
-  enum class Kind : std::uint8_t {
-    Fixed,    // `value`.
-    Start,    // `value`, plus the position of `buffer` in its block.
-    Element,  // The bits of `buffer`, which is a number.
-    Round,    // Which of its rounds the launch is in.
-  };
+// Not for an exchange, a loop or a branch, which the host drives.
+KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& traits,
+                    const Variant& variant = {});
 
-  Kind kind = Kind::Fixed;
-  std::int64_t value = 0;
-  int buffer = ir::kNoBuffer;
-};
+// The matmul or convolution that the work is, if any.
+std::optional<ir::FusedProduct> product_in(const ir::Work& work);
 
-struct Launch {
-  std::string function;
-  std::size_t group = 1;  // Work-items.
-  std::size_t groups = 1;
-  int rounds = 1;  // How often it runs.
-};
-
-// Every function takes the operands that are not numbers; then the scratch memory, if there is
-// any; and then the struct, unless it is too large for that, and lies in the scratch memory.
-struct KernelCode {
-  static constexpr std::size_t kSpillOffset = 64;  // After the Fault.
-
-  Helpers helpers;
-  std::string functions;
-  std::vector<Launch> launches;
-  std::vector<Operand> operands;
-  std::vector<Number> numbers;
-  bool spills_numbers = false;
-  std::size_t scratch_bytes = 0;
-  std::vector<ir::Access> lookups;  // A Fault's number counts these from 1.
-  std::string implementation;
-
-  [[nodiscard]] std::string source() const { return helpers.text() + functions; }
-};
+// Each of these writes the functions of one kind of work, and says in a few words how they run.
 
 // A loop program without reduced axes; and one with them.
-KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
-KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits);
-KernelCode write_axis_ops(const ir::AxisProblem& problem, std::vector<Operand> operands,
-                          const Traits& traits);
+std::string write_map(KernelText& text, ir::LoopProgram program);
+std::string write_rows(KernelText& text, ir::LoopProgram program);
+std::string write_axis_ops(KernelText& text, const ir::AxisProblem& problem);
 // A convolution too.
-KernelCode write_matmul(const ir::Contraction& problem, std::vector<Operand> operands,
-                        const Traits& traits);
+std::string write_matmul(KernelText& text, const ir::FusedProduct& product, const Tiles& tiles);
+std::string write_attention(KernelText& text, const ir::Attention& work);
 
 }  // namespace lazuli::ocl

@@ -3,14 +3,10 @@
 #include <cstring>
 #include <map>
 
-#include "backends/opencl/backend.hpp"
-#include "backends/opencl/generate.hpp"
 #include "backends/opencl/program.hpp"
-#include "backends/opencl/vectors.hpp"
 #include "runtime/cached.hpp"
-#include "runtime/control_kernel.hpp"
 #include "runtime/counters.hpp"
-#include "runtime/exchange_kernel.hpp"
+#include "runtime/device_run.hpp"
 
 namespace lazuli::ocl {
 
@@ -32,6 +28,7 @@ namespace {
 
 using runtime::Block;
 using runtime::Buffer;
+using runtime::DeviceRun;
 
 class GeneratedKernel final : public runtime::Kernel {
  public:
@@ -67,25 +64,35 @@ class GeneratedKernel final : public runtime::Kernel {
     Event last;
   };
 
-  [[nodiscard]] Numbers numbers_for(std::span<const Buffer> buffers, int round) const {
-    Numbers numbers;
-    for (const auto& [kind, value, buffer] : code_.numbers) {
-      numbers.push_back(kind == Number::Kind::Round ? round : value);
-      if (buffer == ir::kNoBuffer) continue;
-      const std::size_t bytes = itemsize(code_.operands[buffer].dtype);
-      if (kind == Number::Kind::Start)
-        numbers.back() += static_cast<std::int64_t>(buffers[buffer].offset / bytes);
-      if (kind == Number::Kind::Element) std::memcpy(&numbers.back(), buffers[buffer].data, bytes);
+  [[nodiscard]] std::int64_t value_of(const Number& number, std::span<const Buffer> buffers,
+                                      int round) const {
+    using Kind = Number::Kind;
+    const auto element_bytes = [&] { return itemsize(code_.operands[number.buffer].dtype); };
+    std::int64_t value = number.value;
+    switch (number.kind) {
+      case Kind::Fixed:
+      case Kind::Workspace: return value;
+      case Kind::Start:
+        return value + static_cast<std::int64_t>(buffers[number.buffer].offset / element_bytes());
+      case Kind::Element:
+        std::memcpy(&value, buffers[number.buffer].data, element_bytes());
+        return value;
+      case Kind::Round: return round;
+      case Kind::Gate:
+        return static_cast<std::int64_t>(DeviceRun::current()->gate().value_or(SIZE_MAX));
+      case Kind::Fault: return static_cast<std::int64_t>(DeviceRun::current()->fault_offset());
+      case Kind::Lookups: return DeviceRun::current()->expect(code_.lookups);
     }
-    return numbers;
+    return value;
   }
 
   Event launch_once(std::size_t number, int round, std::span<const Buffer> buffers,
                     const Block& scratch, bool is_timed) const {
-    const Numbers list = numbers_for(buffers, round);
+    Numbers list;
+    for (const Number& each : code_.numbers) list.push_back(value_of(each, buffers, round));
     const auto numbers = std::as_bytes(std::span(list.data(), list.size()));
     if (code_.spills_numbers) {
-      scratch.write(KernelCode::kSpillOffset, numbers.size(),
+      scratch.write(0, numbers.size(),
                     [&](std::span<std::byte> bytes) { std::ranges::copy(numbers, bytes.begin()); });
     }
     const Function& function = compiled_->functions[number];
@@ -103,8 +110,6 @@ class GeneratedKernel final : public runtime::Kernel {
   }
 
   Launched launch(std::span<const Buffer> buffers, const Block& scratch, bool is_timed) const {
-    if (!code_.lookups.empty())
-      check(context_.queue().clear_word(memory_of(scratch)), "clEnqueueFillBuffer");
     Launched launched;
     if (is_timed) launched.enqueued = runtime::Clock::now();
     for (std::size_t i = 0; i < code_.launches.size(); ++i) {
@@ -114,50 +119,13 @@ class GeneratedKernel final : public runtime::Kernel {
       }
       if (i == 0) launched.first = launched.last;
     }
-    if (!code_.lookups.empty()) check_indices(scratch);
     return launched;
-  }
-
-  // The one place where a plan waits for the device.
-  void check_indices(const Block& scratch) const {
-    Fault fault;
-    scratch.read(0, std::as_writable_bytes(std::span(&fault, 1)));
-    if (fault.number == 0) return;
-    const ir::Access& lookup = code_.lookups.at(fault.number - 1);
-    runtime::throw_bad_index(lookup.lookup, fault.index, lookup.lookup_extent, lookup.where);
   }
 
   Context& context_;
   KernelCode code_;
   std::shared_ptr<const CompiledKernel> compiled_;
 };
-
-KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& traits) {
-  std::vector<Operand> operands;
-  for (const ir::ValueId id : step.buffers) {
-    const ir::Slot::Kind kind = plan.slots[id].kind;
-    operands.push_back({plan.graph[id].dtype,
-                        kind == ir::Slot::Kind::Scalar || kind == ir::Slot::Kind::Constant,
-                        operands.size() >= step.first_written});
-  }
-  return ir::match<KernelCode>(
-      step.work,
-      [&](const ir::LoopProgram& program) {
-        return (program.has_rows() ? write_rows : write_map)(program, std::move(operands), traits);
-      },
-      [&](const ir::Contraction& product) {
-        return write_matmul(product, std::move(operands), traits);
-      },
-      [](const ir::FusedProduct&) -> KernelCode { internal_error("OpenCL fuses no products"); },
-      [](const ir::Attention&) -> KernelCode { internal_error("OpenCL fuses no attention"); },
-      [&](const ir::AxisProblem& problem) {
-        return write_axis_ops(problem, std::move(operands), traits);
-      },
-      [](const ir::Exchange&) -> KernelCode { internal_error("an exchange has no OpenCL code"); },
-      [](const ir::Control&) -> KernelCode {
-        internal_error("the host drives loops and branches");
-      });
-}
 
 runtime::Key key_of(const std::string& source) {
   runtime::Key key(source.size() / sizeof(std::int64_t) + 1);
@@ -209,37 +177,22 @@ std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
 
 }  // namespace
 
-runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> wanted, int device,
-                         const runtime::Backend& backend) {
+runtime::Kernels compile(const ir::Plan& plan, std::span<const Order> orders, int device) {
   Context& opened = context(device);
-  runtime::Kernels kernels(wanted.size());
   std::vector<KernelCode> codes;
-  std::vector<std::size_t> steps;
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    const auto add_code = [&](const auto& /*work*/) {
-      steps.push_back(i);
-      codes.push_back(generate(plan, plan.steps[wanted[i]], opened.traits()));
-    };
-    // `generate` lists the other kinds.
-    ir::match<void>(
-        plan.steps[wanted[i]].work, add_code,
-        [&](const ir::Exchange& exchange) { kernels[i] = runtime::make_exchange_kernel(exchange); },
-        [&](const ir::Control& control) {
-          kernels[i] = is_loop(control.parts->op)
-                           ? runtime::make_stepping_kernel(control, backend, &opened)
-                           : runtime::make_branch_kernel(control, backend, &opened);
-        });
-  }
+  for (const auto& [step, variant] : orders)
+    codes.push_back(generate(plan, *step, opened.traits(), variant));
   auto compiled = compile_all(opened, codes);
 
+  runtime::Kernels kernels;
   for (std::size_t i = 0; i < codes.size(); ++i) {
     // Only the driver's compiler knows whether a group has enough registers.
     for (Traits smaller = opened.traits(); !compiled[i]->fits && smaller.max_group > 1;) {
       smaller.max_group /= 2;
-      codes[i] = generate(plan, plan.steps[wanted[steps[i]]], smaller);
+      codes[i] = generate(plan, *orders[i].step, smaller, {orders[i].variant.is_gated});
       compiled[i] = compile_all(opened, {&codes[i], 1})[0];
     }
-    kernels[steps[i]] = std::make_unique<GeneratedKernel>(opened, std::move(codes[i]), compiled[i]);
+    kernels.push_back(std::make_unique<GeneratedKernel>(opened, std::move(codes[i]), compiled[i]));
   }
   return kernels;
 }

@@ -1,13 +1,19 @@
-// Compiles the steps of a plan for a device, and launches them.
+// Builds generated kernels for a device, and launches them.
 #pragma once
 
-#include "ir/plan.hpp"
-#include "runtime/backend.hpp"
+#include <span>
+
+#include "backends/opencl/generate.hpp"
+#include "runtime/kernel.hpp"
 
 namespace lazuli::ocl {
 
-// A kernel for each step.
-runtime::Kernels compile(const ir::Plan& plan, std::span<const std::size_t> wanted, int device,
-                         const runtime::Backend& backend);
+struct Order {
+  const ir::Step* step;
+  Variant variant;
+};
+
+// A kernel for each.
+runtime::Kernels compile(const ir::Plan& plan, std::span<const Order> orders, int device);
 
 }  // namespace lazuli::ocl

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ir/fused_product.hpp"
+
 namespace lazuli::ocl {
 namespace {
 
@@ -10,12 +12,9 @@ using ir::Access;
 using ir::Instr;
 using ir::InstrId;
 
-constexpr std::size_t kWidestVector = 128;  // Bytes.
-
 std::string name_of(InstrId id) { return cat('v', id); }
 
-// GPUs are much faster on 32 bits. The limit leaves room for counters that overshoot.
-DType choose_index_type(const ir::LoopProgram& program) {
+std::int64_t largest_index(const ir::LoopProgram& program) {
   std::array<std::int64_t, 2> points{1, 1};
   for (const ir::LoopAxis& axis : program.axes) points[axis.reduced ? 1 : 0] *= axis.extent;
   std::int64_t largest = std::ranges::max(points);
@@ -27,7 +26,7 @@ DType choose_index_type(const ir::LoopProgram& program) {
       reach += std::abs(access.strides[i]) * (program.axes[i].extent - 1);
     largest = std::max(largest, reach);
   }
-  return largest <= 1 << 30 ? DType::Int32 : DType::Int64;
+  return largest;
 }
 
 std::vector<std::uint64_t> find_variation(const ir::LoopProgram& program) {
@@ -69,17 +68,16 @@ double cost_along(const ir::LoopProgram& program, int axis, const Traits& traits
 
 }  // namespace
 
-Lanes lanes_along(const ir::LoopProgram& program, std::span<const Access> accesses, int axis,
-                  int width, const Traits& traits) {
+Lanes lanes_along(const ir::LoopProgram& program, int axis, int width, const Traits& traits) {
   const auto is_aligned = [&](const Access& access) {
-    if (access.buffer == ir::kNoBuffer || access.strides[axis] == 0) return true;
+    if (access.buffer < 0 || access.strides[axis] == 0) return true;
     const auto misfits = std::ranges::count_if(
         access.strides, [&](std::int64_t stride) { return stride % width != 0; });
     return access.strides[axis] == 1 && misfits == 1 && access.offset % width == 0 &&
            access.lookup_stride % width == 0;
   };
   const bool is_whole = traits.is_gpu && program.axes[axis].extent % width == 0 &&
-                        std::ranges::all_of(accesses, is_aligned);
+                        std::ranges::all_of(program.accesses, is_aligned);
   return {axis, width, {is_whole ? "" : "live", is_whole}};
 }
 
@@ -90,96 +88,49 @@ Lanes choose_lanes(const ir::LoopProgram& program, const Traits& traits) {
   for (int axis = best; axis-- > 0;) {
     if (cost_along(program, axis, traits) < 0.9 * cost_along(program, best, traits)) best = axis;
   }
-  const Lanes lanes =
-      lanes_along(program, program.accesses, best, traits.is_gpu ? 4 : traits.vector_lanes, traits);
+  const Lanes lanes = lanes_along(program, best, traits.is_gpu ? 4 : traits.vector_lanes, traits);
   return traits.is_gpu && !lanes.run.is_aligned ? Lanes{best} : lanes;
 }
 
-LoopCode::LoopCode(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits,
-                   int width)
-    : program_(std::move(program)),
-      traits_(traits),
-      vectors_(code_.helpers, width),
-      index_(choose_index_type(program_)),
+LoopCode::LoopCode(KernelText& text, ir::LoopProgram program, int width, std::string prefix)
+    : text_(text),
+      program_(std::move(program)),
+      vectors_(text.vectors(width)),
+      prefix_(std::move(prefix)),
       varies_(find_variation(program_)),
-      defined_at_(program_.instrs.size()) {
-  code_.operands = std::move(operands);
-}
-
-// In the declaration, $ is the field.
-std::string LoopCode::declare(const std::string& name, const Number& number,
-                              std::string_view declaration) {
-  if (std::ranges::count(declared_, name) > 0) return name;
-  constants_.line(
-      substitute(std::string(declaration), {{"$", cat("numbers.at[", declared_.size(), ']')}}),
-      ';');
-  declared_.push_back(name);
-  code_.numbers.push_back(number);
-  return name;
-}
-
-std::string LoopCode::number(const std::string& name, std::int64_t value) {
-  return declare(name, {Number::Kind::Fixed, value},
-                 cat("const ", index_type(), ' ', name, " = $"));
+      defined_in_(program_.instrs.size()) {
+  text.cover(largest_index(program_));
 }
 
 std::string LoopCode::pointer(int access) {
   const Access& where = program_.accesses[access];
-  const Operand& operand = code_.operands[where.buffer];
-  const std::string name = cat('p', access);
-  return declare(name, {Number::Kind::Start, where.offset, where.buffer},
-                 cat("global ", operand.is_written ? "" : "const ", memory_type(operand.dtype),
-                     "* ", name, " = buffer", where.buffer, " + $"));
-}
-
-std::string LoopCode::workspace(std::size_t bytes) {
-  workspace_bytes_ = bytes;
-  return "workspace";
+  if (!ir::is_tile(where))
+    return text_.pointer(cat(prefix_, 'p', access), where.buffer, where.offset);
+  const DType dtype = program_.instrs[program_.stores[0].value].dtype;
+  return cat("((global ", memory_type(dtype), "*)stored_tile + ",
+             number(cat("offset", access), where.offset), ')');
 }
 
 std::string LoopCode::stride(int access, int axis) {
   return number(cat("stride", access, '_', axis), program_.accesses[access].strides[axis]);
 }
 
-std::vector<LoopCode::Walk> LoopCode::walks(bool reduced, const Lanes& lanes) const {
-  std::vector<Walk> list;
+std::vector<Digit> LoopCode::digits(bool reduced, const Lanes& lanes) const {
+  std::vector<Digit> list;
   for (int axis = static_cast<int>(program_.axes.size()); axis-- > 0;) {
     if (program_.axes[axis].reduced != reduced) continue;
     const bool is_first = axis == lanes.axis;
+    const std::int64_t scale = is_first ? lanes.width : 1;
     list.insert(is_first ? list.begin() : list.end(),
-                {axis, is_first ? lanes.width : 1, cat('i', axis)});
+                {cat('i', axis), ir::ceil_div(program_.axes[axis].extent, scale), scale});
   }
   return list;
 }
 
-std::int64_t LoopCode::count(std::span<const Walk> walks) const {
-  std::int64_t total = 1;
-  for (const Walk& walk : walks)
-    total *= ir::ceil_div(program_.axes[walk.axis].extent, walk.stride);
-  return total;
-}
-
-void LoopCode::unravel(const std::string& flat, std::span<const Walk> walks) {
-  std::string rest = flat;
-  for (const Walk& walk : walks) {
-    const std::string scale = walk.stride > 1 ? cat(" * ", walk.stride) : "";
-    if (&walk == &walks.back()) {
-      line("const ", index_type(), ' ', walk.variable, " = ", rest, scale, ';');
-      return;
-    }
-    const std::string steps = number(cat("steps", walk.axis), count({&walk, 1}));
-    const std::string next = cat("above", walk.axis);
-    line("const ", index_type(), ' ', next, " = (u", index_type(), ')', rest, " / ", steps, ';');
-    line("const ", index_type(), ' ', walk.variable, " = (", rest, " - ", next, " * ", steps, ')',
-         scale, ';');
-    rest = next;
-  }
-}
-
 void LoopCode::declare_live(const Lanes& lanes) {
   if (lanes.run.live.empty()) return;
-  line("const int ", lanes.run.live, " = min(", size(lanes.axis), " - i", lanes.axis, ", (",
-       index_type(), ')', lanes.width, ");");
+  text_.line("const int ", lanes.run.live, " = min(", size(lanes.axis), " - i", lanes.axis, ", (",
+             text_.index_type(), ')', lanes.width, ");");
 }
 
 std::string LoopCode::position(int access) {
@@ -191,43 +142,51 @@ std::string LoopCode::position(int access) {
   return terms.empty() ? "0" : terms.size() == 1 ? terms[0] : cat('(', join(terms, " + "), ')');
 }
 
-// Of every lane. Those past the end of the axis repeat the last.
+LoopCode::Step LoopCode::step_of(int access, const Lanes& lanes) const {
+  const ir::Sizes& strides = program_.accesses[access].strides;
+  if (lanes.width == 1) return Step::One;
+  if (lanes.spread == 0) {
+    const std::int64_t step = strides[lanes.axis];
+    return step == 0 ? Step::None : step == 1 ? Step::One : Step::Other;
+  }
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    if ((lanes.spread >> axis & 1) != 0 && strides[axis] != 0) return Step::Other;
+  }
+  return Step::None;
+}
+
+std::string LoopCode::lane_offsets(const Lanes& lanes) const {
+  const std::string all = vectors_.lane_numbers(text_.index());
+  return lanes.run.live.empty()
+             ? all
+             : cat("min(", all, ", ", vectors_.splat(text_.index(), lanes.run.live + " - 1"), ')');
+}
+
+// Of every lane.
 std::string LoopCode::positions(int access, const Lanes& lanes) {
-  std::string first = vectors_.splat(index_, position(access));
-  const std::int64_t step = program_.accesses[access].strides[lanes.axis];
-  if (step == 0 || lanes.width == 1) return first;
-  std::string lane = vectors_.lane_numbers(index_);
-  if (!lanes.run.live.empty())
-    lane = cat("min(", lane, ", ", vectors_.splat(index_, lanes.run.live + " - 1"), ')');
-  return cat(first, " + ", lane, step == 1 ? "" : " * " + stride(access, lanes.axis));
+  std::string first = vectors_.splat(text_.index(), position(access));
+  const Step step = step_of(access, lanes);
+  if (step == Step::None || lanes.width == 1 || lanes.spread != 0) return first;
+  return cat(first, " + ", lane_offsets(lanes),
+             step == Step::One ? "" : " * " + stride(access, lanes.axis));
 }
 
 std::string LoopCode::load(int access, const Lanes& lanes) {
   if (replaced_.contains(access)) return replaced_[access];
   const int buffer = program_.accesses[access].buffer;
-  const DType dtype = code_.operands[buffer].dtype;
-  const Vectors scalars = vectors_.scalars();
-  if (code_.operands[buffer].is_number) {
-    const std::string name = cat("number", buffer);
-    const std::string bits = memory_type(ir::find_dtype(ir::TypeKind::Unsigned, itemsize(dtype)));
-    const std::string value =
-        scalars.from_memory(dtype, cat("as_", memory_type(dtype), "((", bits, ")$)"));
-    return vectors_.splat(dtype,
-                          declare(name, {Number::Kind::Element, 0, buffer},
-                                  cat("const ", scalars.type(dtype), ' ', name, " = ", value)));
-  }
+  const DType dtype = text_.operand(buffer).dtype;
+  if (text_.operand(buffer).is_number) return vectors_.splat(dtype, text_.scalar(buffer));
   const std::string base = pointer(access);
   const std::string address = cat(base, " + ", position(access));
-  const std::int64_t step = program_.accesses[access].strides[lanes.axis];
-  if (step == 1 || lanes.width == 1) return vectors_.load(dtype, address, lanes.run);
-  if (step == 0) return vectors_.splat(dtype, scalars.load(dtype, address, {}));
-  return vectors_.gather(dtype, base, positions(access, lanes), index_);
+  const Step step = step_of(access, lanes);
+  if (step == Step::One) return vectors_.load(dtype, address, lanes.run);
+  if (step == Step::None) return vectors_.splat(dtype, vectors_.scalars().load(dtype, address, {}));
+  return vectors_.gather(dtype, base, positions(access, lanes), text_.index());
 }
 
 std::string LoopCode::lookup(const Instr& instr, const Lanes& lanes) {
   const Access& access = program_.accesses[instr.access];
-  code_.lookups.push_back(access);
-  const int fault = static_cast<int>(code_.lookups.size());
+  const std::string fault = text_.lookup_number(access);
   const bool is_uniform =
       !varies_along(instr.args[0], lanes.axis) && access.strides[lanes.axis] == 1;
   const Vectors indices = is_uniform ? vectors_.scalars() : vectors_;
@@ -235,15 +194,16 @@ std::string LoopCode::lookup(const Instr& instr, const Lanes& lanes) {
       is_uniform ? vectors_.lane(name_of(instr.args[0]), 0) : name_of(instr.args[0]);
   const std::string index = cat("index", instr.access);
   const std::string extent = number(cat("extent", instr.access), access.lookup_extent);
-  line("const ", indices.type(index_), ' ', index, " = ",
-       indices.cast(indices.checked_index(given, extent, fault), DType::Int64, index_), ';');
-  if (code_.operands[access.buffer].is_number) return load(instr.access, lanes);
+  text_.line("const ", indices.type(text_.index()), ' ', index, " = ",
+             indices.cast(indices.checked_index(given, extent, fault), DType::Int64, text_.index()),
+             ';');
+  if (text_.operand(access.buffer).is_number) return load(instr.access, lanes);
   const std::string base = pointer(instr.access);
   const std::string shift =
       cat(" + ", index, " * ", number(cat("pitch", instr.access), access.lookup_stride));
   if (is_uniform)
     return vectors_.load(instr.dtype, cat(base, " + ", position(instr.access), shift), lanes.run);
-  return vectors_.gather(instr.dtype, base, positions(instr.access, lanes) + shift, index_);
+  return vectors_.gather(instr.dtype, base, positions(instr.access, lanes) + shift, text_.index());
 }
 
 std::string LoopCode::value_of(const Instr& instr, const Lanes& lanes) {
@@ -252,8 +212,8 @@ std::string LoopCode::value_of(const Instr& instr, const Lanes& lanes) {
     case Instr::Kind::Position: {
       const std::string start =
           number(cat("start", instr.access), program_.accesses[instr.access].offset);
-      return vectors_.cast(cat('(', positions(instr.access, lanes), " + ", start, ')'), index_,
-                           instr.dtype);
+      return vectors_.cast(cat('(', positions(instr.access, lanes), " + ", start, ')'),
+                           text_.index(), instr.dtype);
     }
     case Instr::Kind::Load: return load(instr.access, lanes);
     case Instr::Kind::Lookup: return lookup(instr, lanes);
@@ -276,7 +236,7 @@ std::vector<InstrId> LoopCode::missing(std::span<const InstrId> wanted) const {
   for (const InstrId id : wanted) is_needed[id] = true;
   std::vector<InstrId> list;
   for (auto id = static_cast<InstrId>(is_needed.size()); id-- > 0;) {
-    if (!is_needed[id] || defined_at_[id] > 0) continue;
+    if (!is_needed[id] || text_.is_open(defined_in_[id])) continue;
     list.push_back(id);
     for (const InstrId arg : program_.instrs[id].args) is_needed[arg] = true;
   }
@@ -289,8 +249,9 @@ void LoopCode::compute(std::span<const InstrId> wanted, const Lanes& lanes) {
 }
 
 void LoopCode::define(InstrId id, const std::string& value) {
-  line("const ", vectors_.type(program_.instrs[id].dtype), ' ', name_of(id), " = ", value, ';');
-  defined_at_[id] = depth();
+  text_.line("const ", vectors_.type(program_.instrs[id].dtype), ' ', name_of(id), " = ", value,
+             ';');
+  defined_in_[id] = text_.block();
 }
 
 void LoopCode::store(std::span<const ir::Store> stores, const Lanes& lanes) {
@@ -301,74 +262,29 @@ void LoopCode::store(std::span<const ir::Store> stores, const Lanes& lanes) {
     const DType dtype = program_.instrs[value].dtype;
     const std::string base = pointer(access);
     const std::string address = cat(base, " + ", position(access));
-    const std::int64_t step = program_.accesses[access].strides[lanes.axis];
-    line(step == 1 || lanes.width == 1 ? vectors_.store(dtype, address, name_of(value), lanes.run)
-         : step == 0
-             ? vectors_.scalars().store(dtype, address, vectors_.lane(name_of(value), 0), {})
-             : vectors_.scatter(dtype, base, positions(access, lanes), index_, name_of(value)),
-         ';');
+    const Step step = step_of(access, lanes);
+    text_.line(step == Step::One ? vectors_.store(dtype, address, name_of(value), lanes.run)
+               : step == Step::None
+                   ? vectors_.scalars().store(dtype, address, vectors_.lane(name_of(value), 0), {})
+                   : vectors_.scatter(dtype, base, positions(access, lanes), text_.index(),
+                                      name_of(value)),
+               ';');
   }
 }
 
-void LoopCode::close() {
-  std::ranges::replace(defined_at_, depth(), 0);
-  Lines::close();
-}
-
-void LoopCode::end_function(std::string_view kind, int group, std::int64_t groups, int rounds) {
-  bodies_.push_back({std::string(kind), take()});
-  code_.launches.push_back(
-      {"", static_cast<std::size_t>(group), static_cast<std::size_t>(groups), rounds});
-  std::ranges::fill(defined_at_, 0);
-}
-
-// The parameters, and the declarations that every function starts with.
-std::string LoopCode::head() {
-  std::vector<std::string> parameters;
-  for (std::size_t i = 0; i < code_.operands.size(); ++i) {
-    const Operand& operand = code_.operands[i];
-    if (operand.is_number) continue;
-    parameters.push_back(cat("global ", operand.is_written ? "" : "const ",
-                             memory_type(operand.dtype), "* buffer", i));
+std::vector<Pass> passes_of(const ir::LoopProgram& program) {
+  std::vector<Pass> passes;
+  std::vector<std::size_t> passes_before;
+  for (InstrId id = 0; id < std::ssize(program.instrs); ++id) {
+    std::size_t before = 0;
+    for (const InstrId arg : program.instrs[id].args) before = std::max(before, passes_before[arg]);
+    if (program.instrs[id].kind == Instr::Kind::Reduce) {
+      if (before == passes.size()) passes.emplace_back();
+      passes[before++].push_back(id);
+    }
+    passes_before.push_back(before);
   }
-  const std::size_t count = code_.numbers.size();
-  const std::string numbers = cat("Numbers", count);
-  code_.helpers.add(numbers, cat("typedef struct { long at[", count, "]; } ", numbers, ';'));
-  code_.spills_numbers = 8 * (parameters.size() + 1 + count) > traits_.argument_bytes;
-
-  Lines start;
-  const std::size_t reserved = ir::round_up(
-      KernelCode::kSpillOffset + (code_.spills_numbers ? 8 * count : 0), kWidestVector);
-  if (!code_.lookups.empty()) start.line("global int* fault = (global int*)scratch;");
-  if (workspace_bytes_ > 0) start.line("global char* workspace = scratch + ", reserved, ';');
-  if (code_.spills_numbers) {
-    start.line("const ", numbers, " numbers = *(global ", numbers, "*)(scratch + ",
-               KernelCode::kSpillOffset, ");");
-  }
-  const std::string from_scratch = start.take();
-  if (!from_scratch.empty()) {
-    code_.scratch_bytes = reserved + workspace_bytes_;
-    parameters.emplace_back("global char* scratch");
-  }
-  if (!code_.spills_numbers) parameters.push_back(numbers + " numbers");
-  return cat("(\n    ", join(parameters, ",\n    "), ") {\n", from_scratch, constants_.take());
-}
-
-// A function is named for its text, so the kernels of a plan can share a program.
-KernelCode LoopCode::finish(std::string implementation) {
-  const std::string start = head();
-  std::string whole = start;
-  for (const Body& body : bodies_) whole += cat(code_.launches[0].group, body.text);
-  const std::string hash = hexadecimal(std::hash<std::string>()(whole));
-  for (std::size_t i = 0; i < bodies_.size(); ++i) {
-    Launch& launch = code_.launches[i];
-    launch.function = cat(bodies_[i].kind, '_', hash);
-    code_.functions +=
-        cat("\n__attribute__((reqd_work_group_size(", launch.group, ", 1, 1)))\nkernel void ",
-            launch.function, start, '\n', bodies_[i].text, "}\n");
-  }
-  code_.implementation = std::move(implementation);
-  return std::move(code_);
+  return passes;
 }
 
 }  // namespace lazuli::ocl

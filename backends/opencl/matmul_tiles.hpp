@@ -1,8 +1,11 @@
 // How a product is cut into the tiles of groups, and those into the blocks of work-items.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "backends/opencl/traits.hpp"
-#include "ir/loop_program.hpp"
+#include "ir/fused_product.hpp"
 
 namespace lazuli::ocl {
 
@@ -25,9 +28,30 @@ struct Tiles {
   [[nodiscard]] int local_elements() const {
     return depth * (rows() + columns() + 2 * padding()) + (is_parallel ? 0 : rows() * columns());
   }
+  // No two tilings of a device have the same.
+  [[nodiscard]] std::string description() const;
 };
 
-// For a program of product_program.hpp.
-Tiles choose_tiles(const ir::LoopProgram& program, DType dtype, const Traits& traits);
+// A convolution has a matrix for each group, and a row for each pixel. Its depth is the channels of
+// a group, once for each tap of its window.
+struct Extents {
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  std::int64_t batch = 1;
+  std::int64_t taps = 1;
+
+  [[nodiscard]] std::int64_t count(const Tiles& tiles) const {
+    return batch * ir::ceil_div<std::int64_t>(rows, tiles.rows()) *
+           ir::ceil_div<std::int64_t>(columns, tiles.columns());
+  }
+};
+
+Extents extents_of(const ir::FusedProduct& product);
+
+// By an estimate. `dtype` is that of the sums.
+Tiles choose_tiles(const Extents& extents, DType dtype, const Traits& traits);
+// The few that are worth timing. The first is the one above.
+std::vector<Tiles> tiles_to_try(const Extents& extents, DType dtype, const Traits& traits);
 
 }  // namespace lazuli::ocl

@@ -29,10 +29,28 @@ std::string text_property(cl_device_id device, cl_device_info name) {
   return ask_text(clGetDeviceInfo, device, name);
 }
 
+bool has_extension(cl_device_id device, std::string_view name) {
+  return cat(text_property(device, CL_DEVICE_EXTENSIONS), ' ').find(cat(name, ' ')) !=
+         std::string::npos;
+}
+
+bool has_half(cl_device_id device) {
+  constexpr cl_device_fp_config kNeeded = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST | CL_FP_DENORM;
+  cl_device_fp_config config = 0;  // Some drivers with the extension do not answer.
+  clGetDeviceInfo(device, CL_DEVICE_HALF_FP_CONFIG, sizeof(config), &config, nullptr);
+  return has_extension(device, "cl_khr_fp16") && (config & kNeeded) == kNeeded;
+}
+
+std::string subgroup_language(cl_device_id device) {
+  if (has_extension(device, "cl_intel_subgroups")) return "CL1.2";
+  if (!has_extension(device, "cl_khr_subgroups")) return "";
+  if (text_property(device, CL_DEVICE_VERSION).starts_with("OpenCL 3")) return "CL3.0";
+  return text_property(device, CL_DEVICE_OPENCL_C_VERSION).starts_with("OpenCL C 2") ? "CL2.0" : "";
+}
+
 bool is_usable(cl_device_id device) {
-  const bool has_long =
-      text_property(device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
-      text_property(device, CL_DEVICE_EXTENSIONS).find("cles_khr_int64") != std::string::npos;
+  const bool has_long = text_property(device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
+                        has_extension(device, "cles_khr_int64");
   const std::string version = text_property(device, CL_DEVICE_VERSION);
   // An embedded device may lack these.
   constexpr cl_device_fp_config kNeeded = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
@@ -53,15 +71,21 @@ Traits traits_of(cl_platform_id platform, cl_device_id device) {
       {property<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), items.at(0), kLargestGroup});
   const cl_uint lanes =
       std::clamp(property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4U, 16U);
+  // OpenCL has no query for registers.
+  constexpr cl_uint kAmd = 0x1002, kNvidia = 0x10DE;
+  const auto vendor = property<cl_uint>(device, CL_DEVICE_VENDOR_ID);
   return {.name = text_property(device, CL_DEVICE_NAME),
           .driver = cat(ask_text(clGetPlatformInfo, platform, CL_PLATFORM_VERSION), ", driver ",
                         text_property(device, CL_DRIVER_VERSION)),
           .is_gpu = (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
           .has_double = property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+          .has_half = has_half(device),
+          .subgroup_language = subgroup_language(device),
           .has_exact_division = (single & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
           .has_subnormals = (single & CL_FP_DENORM) != 0,
           .vector_lanes = static_cast<int>(std::bit_floor(lanes)),
           .compute_units = static_cast<int>(property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS)),
+          .registers = vendor == kAmd || vendor == kNvidia ? 256 : 128,
           .max_group = static_cast<int>(std::bit_floor(group)),
           .local_bytes = property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE),
           .argument_bytes = property<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE),
@@ -168,7 +192,15 @@ struct Drain {
 std::string Traits::description() const {
   return cat(name, is_gpu ? "; GPU, " : "; CPU, ", compute_units, " units, ",
              format_bytes(memory_bytes), has_double ? "" : ", no float64",
+             has_half ? ", float16 arithmetic" : "", has_subgroups() ? ", subgroups" : "",
              has_subnormals ? "" : ", flushes subnormals", "; ", driver);
+}
+
+// Without -w, PoCL prints a count of warnings.
+std::string Traits::build_options() const {
+  const bool is_newer = has_subgroups() && subgroup_language != "CL1.2";
+  return cat("-w -cl-std=", is_newer ? subgroup_language + " -cl-uniform-work-group-size" : "CL1.2",
+             has_exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 int device_count() { return Registry::get().size(); }

@@ -14,15 +14,9 @@ namespace {
 
 using runtime::DiskCache;
 
-// Without -w, PoCL prints a count of warnings.
-std::string generated_options(const Traits& traits) {
-  return cat("-w -cl-std=CL1.2",
-             traits.has_exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
-}
-
 // The source stands for the version of the generator.
 std::string disk_key(const Traits& traits, const std::string& source) {
-  return cat(traits.name, '\n', traits.driver, '\n', generated_options(traits), '\n', source);
+  return cat(traits.name, '\n', traits.driver, '\n', traits.build_options(), '\n', source);
 }
 
 std::string numbered(const std::string& source) {
@@ -108,7 +102,7 @@ Program Program::build(const Context& context, const std::string& source,
 }
 
 Program Program::build_generated(const Context& context, const std::string& source) {
-  Program program = build(context, source, generated_options(context.traits()));
+  Program program = build(context, source, context.traits().build_options());
   if (DiskCache::of_user().is_writable()) {
     const std::string binary = binary_of(program.handle_.get());
     if (!binary.empty()) DiskCache::of_user().insert(disk_key(context.traits(), source), binary);
@@ -126,7 +120,7 @@ std::optional<Program> Program::find_generated(const Context& context, const std
   cl_device_id device = context.device();
   auto program =
       own(clCreateProgramWithBinary(context.handle(), 1, &device, &size, &bytes, nullptr, nullptr));
-  const std::string options = generated_options(context.traits());
+  const std::string options = context.traits().build_options();
   if (!program ||
       clBuildProgram(program.get(), 0, nullptr, options.c_str(), nullptr, nullptr) != CL_SUCCESS)
     return std::nullopt;

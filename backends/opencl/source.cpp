@@ -16,11 +16,9 @@ void Helpers::add(const Helpers& others) {
 }
 
 std::string Helpers::text() const {
-  std::string text =
-      "#pragma OPENCL FP_CONTRACT OFF\n"
-      "#ifdef cl_khr_fp64\n"
-      "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
-      "#endif\n";
+  std::string text = "#pragma OPENCL FP_CONTRACT OFF\n";
+  for (const char* name : {"cl_khr_fp16", "cl_khr_fp64", "cl_khr_subgroups"})
+    text += cat("#ifdef ", name, "\n#pragma OPENCL EXTENSION ", name, " : enable\n#endif\n");
   for (const Helper& helper : helpers_) text += cat('\n', helper.definition, '\n');
   return text;
 }

@@ -1,6 +1,7 @@
 // OpenCL C text: indented lines, and the helper functions that they call.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,30 +13,34 @@ namespace lazuli::ocl {
 
 class Lines {
  public:
-  virtual ~Lines() = default;
-
   template <class... Parts>
   void line(const Parts&... parts) {
-    text_ += cat(std::string(2 * depth_, ' '), parts..., '\n');
+    text_ += cat(std::string(2 * blocks_.size(), ' '), parts..., '\n');
   }
   // A line that starts a block.
   template <class... Parts>
   void open(const Parts&... parts) {
     line(parts..., sizeof...(parts) > 0 ? " {" : "{");
-    ++depth_;
+    blocks_.push_back(++last_block_);
   }
-  virtual void close() {
-    --depth_;
+  void close() {
+    blocks_.pop_back();
     line('}');
   }
 
-  [[nodiscard]] std::size_t depth() const { return depth_; }
+  // Each block has a number, which is not 0.
+  [[nodiscard]] int block() const { return blocks_.back(); }
+  [[nodiscard]] bool is_open(int block) const { return std::ranges::count(blocks_, block) > 0; }
   // Returns the lines so far, and starts afresh.
-  std::string take() { return std::exchange(text_, {}); }
+  std::string take() {
+    blocks_ = {++last_block_};
+    return std::exchange(text_, {});
+  }
 
  private:
   std::string text_;
-  std::size_t depth_ = 1;
+  int last_block_ = 1;
+  std::vector<int> blocks_{1};
 };
 
 // Functions and types. Those with one name have one definition, in every kernel.

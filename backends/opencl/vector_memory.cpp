@@ -63,6 +63,8 @@ constexpr std::string_view kCheckIndex =
 }  // namespace
 
 std::string Vectors::from_memory(DType dtype, const std::string& stored) const {
+  if (dtype == DType::Float16 && has_half_)
+    return convert(DType::Float32, cat("as_half", suffix(), '(', stored, ')'));
   if (ir::is_half(dtype)) {
     return cat(define("from", dtype, dtype == DType::Float16 ? kFromFloat16 : kFromBFloat16), '(',
                stored, ')');
@@ -71,6 +73,8 @@ std::string Vectors::from_memory(DType dtype, const std::string& stored) const {
 }
 
 std::string Vectors::to_memory(DType dtype, const std::string& value) const {
+  if (dtype == DType::Float16 && has_half_)
+    return cat("as_ushort", suffix(), "(convert_half", suffix(), '(', value, "))");
   if (ir::is_half(dtype)) {
     return cat(define("to", dtype, dtype == DType::Float16 ? kToFloat16 : kToBFloat16), '(', value,
                ')');
@@ -114,14 +118,15 @@ std::string Vectors::scatter(DType dtype, const std::string& base, const std::st
                              DType index, const std::string& value) const {
   if (width_ == 1) return store(dtype, cat(base, " + (", positions, ')'), value, {});
   std::string definition = cat("void $name(global $E* to, ", type(index), " at, $M value) {\n");
-  for (int i = 0; i < width_; ++i)
+  // Lanes past the end repeat the last position, but not always its value.
+  for (int i = width_; i-- > 0;)
     definition += cat("  to[", lane("at", i), "] = ", lane("value", i), ";\n");
   return cat(define(cat("scatter_by_", index), dtype, definition + "}"), '(', base, ", ", positions,
              ", ", to_memory(dtype, value), ')');
 }
 
 std::string Vectors::checked_index(const std::string& index, const std::string& extent,
-                                   int number) const {
+                                   const std::string& number) const {
   const std::string definition = substitute(
       std::string(kCheckIndex), {{"$highest", fold(ir::Op::Maximum, DType::Int64, "bad")},
                                  {"$lowest", fold(ir::Op::Minimum, DType::Int64, "bad")}});

@@ -254,6 +254,11 @@ std::string Vectors::real_op(Op op, DType dtype, const std::string& a, const std
                        substitute(std::string(kPeriodic), {{"$function", info(op).name}})));
   }
   if (wide == DType::Float32 && op == Op::Tanh) return call(define("tanh", wide, kTanh));
+  // A compiler drops the conversions between two of these, and may pack two lanes in a register.
+  if (dtype == DType::Float16 && has_half_ && (op == Op::Add || op == Op::Sub || op == Op::Mul)) {
+    const std::string half = "convert_half" + suffix();
+    return convert(wide, cat(half, '(', a, ')', infix(op), half, '(', b, ')'));
+  }
   switch (op) {
     case Op::Neg: return "-" + a;
     case Op::Abs: return call("fabs");
@@ -314,11 +319,19 @@ std::string Vectors::integer_op(Op op, DType dtype, const std::string& a,
 
 std::string Vectors::fold(Op op, DType dtype, const std::string& value) const {
   if (width_ == 1) return value;
-  const Vectors halves(*helpers_, width_ / 2);
+  const Vectors halves(*helpers_, width_ / 2, has_half_);
   const std::string both = halves.apply(op, dtype, std::array<std::string, 2>{"x.lo", "x.hi"});
   const std::string definition =
       cat(scalars().type(dtype), " $name($T x) {\n  return ", halves.fold(op, dtype, both), ";\n}");
   return cat(define(cat("fold_", info(op).name), dtype, definition), '(', value, ')');
+}
+
+// OpenCL leaves open what the extremes make of a NaN.
+std::string Vectors::fold_subgroup(Op op, DType dtype, const std::string& value) const {
+  if (op == Op::Add) return narrow(dtype, cat("sub_group_reduce_add(", value, ')'));
+  const std::string_view name = op == Op::Maximum ? "max" : "min";
+  const std::string extreme = cat("sub_group_reduce_", name, '(', value, ')');
+  return is_floating(dtype) ? cat("sub_group_any(isnan(", value, ")) ? NAN : ", extreme) : extreme;
 }
 
 }  // namespace lazuli::ocl

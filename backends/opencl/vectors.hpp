@@ -1,6 +1,7 @@
 // Expressions on vectors of one width, which may be 1.
 //
-// Registers have six types. Half-precision values are floats, rounded after every op. Narrow
+// Registers have six types. Half-precision values are floats, rounded after every op; a
+// device that computes in float16 gets the same bits from its own instructions. Narrow
 // integers are ints or uints, wrapped after every op, and a bool is an int that is 0 or 1. Operands
 // are names, since an expression may repeat them.
 #pragma once
@@ -21,10 +22,12 @@ std::string memory_type(DType dtype);
 
 class Vectors {
  public:
-  Vectors(Helpers& helpers, int width) : helpers_(&helpers), width_(width) {}
+  // `has_half` is the trait of the device.
+  Vectors(Helpers& helpers, int width, bool has_half)
+      : helpers_(&helpers), width_(width), has_half_(has_half) {}
 
   [[nodiscard]] int width() const { return width_; }
-  [[nodiscard]] Vectors scalars() const { return {*helpers_, 1}; }
+  [[nodiscard]] Vectors scalars() const { return {*helpers_, 1, has_half_}; }
   // Of a register, such as "float8".
   [[nodiscard]] std::string type(DType dtype) const;
 
@@ -43,6 +46,9 @@ class Vectors {
                                   std::span<const std::string> operands) const;
   // One element: all lanes, combined by `op`.
   [[nodiscard]] std::string fold(ir::Op op, DType dtype, const std::string& value) const;
+  // The same for one element from each work-item of a subgroup.
+  static bool folds_in_subgroups(ir::Op op) { return op != ir::Op::Mul; }
+  [[nodiscard]] std::string fold_subgroup(ir::Op op, DType dtype, const std::string& value) const;
 
   // How the consecutive elements at an address may be touched. Where only `live` of them exist, a
   // load repeats the last in the other lanes, so that those compute nothing new, such as a bad
@@ -65,9 +71,9 @@ class Vectors {
   [[nodiscard]] std::string to_memory(DType dtype, const std::string& value) const;
 
   // Makes negative indices positive. One that is out of range becomes 0, and is written, with
-  // `number`, to the Fault that `fault` points to.
+  // `number`, to the runtime::DeviceRun::Fault that `fault` points to.
   [[nodiscard]] std::string checked_index(const std::string& index, const std::string& extent,
-                                          int number) const;
+                                          const std::string& number) const;
 
  private:
   [[nodiscard]] std::string suffix() const { return width_ > 1 ? cat(width_) : ""; }
@@ -88,12 +94,7 @@ class Vectors {
 
   Helpers* helpers_;
   int width_;
-};
-
-// What a kernel leaves at the start of its scratch memory when it meets a bad index.
-struct Fault {
-  std::int32_t number = 0;  // 0 if all is well.
-  std::int64_t index = 0;
+  bool has_half_;
 };
 
 }  // namespace lazuli::ocl

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/opencl/accumulator.hpp"
+#include "backends/opencl/generate.hpp"
 #include "backends/opencl/loop_code.hpp"
 
 namespace lazuli::ocl {
@@ -33,9 +34,10 @@ class AxisWriter {
  public:
   AxisWriter(LoopCode& code, const ir::AxisProblem& problem, const Traits& traits)
       : code_(code),
+        text_(code.text()),
         problem_(problem),
         vectors_(code.vectors()),
-        index_(code.index_type()),
+        index_(code.text().index_type()),
         result_(static_cast<int>(code.program().accesses.size()) - 1),
         values_(result_ - 1),
         fibers_(problem.outer * problem.inner),
@@ -51,73 +53,74 @@ class AxisWriter {
 
   // Each chunk of a fiber is totalled, and then scanned, starting from the totals before it. A
   // float product stays whole, since a chunk of it may overflow where the running product does not.
-  KernelCode write_scan() {
+  std::string write_scan() {
     const bool can_cut = problem_.op == Op::Cumsum || !is_floating(problem_.dtype);
     const auto even = static_cast<std::int64_t>(std::sqrt(static_cast<double>(problem_.length)));
     const std::int64_t chunks = can_cut && even >= 32 ? std::min(most_parts_, even) : 1;
     const Accumulator total{vectors_, problem_.op, problem_.dtype};
     const auto chunk_total = [&](std::string_view chunk) {
       return cat("((global ", vectors_.type(problem_.dtype), "*)",
-                 code_.workspace(fibers_ * chunks * 8), ")[fiber * parts + ", chunk, ']');
+                 text_.workspace("workspace", fibers_ * chunks * 8), ")[fiber * parts + ", chunk,
+                 ']');
     };
     for (const bool is_last : {false, true}) {
       if (!is_last && chunks == 1) continue;
       begin("parts", chunks);
-      total.declare(code_);
+      total.declare(text_);
       if (is_last && chunks > 1) {
-        code_.open("for (", index_, " earlier = 0; earlier < part; ++earlier)");
-        total.add(code_, chunk_total("earlier"));
-        code_.close();
+        text_.open("for (", index_, " earlier = 0; earlier < part; ++earlier)");
+        total.add(text_, chunk_total("earlier"));
+        text_.close();
       }
       declare_share(problem_.length, chunks);
-      code_.open("for (", index_, " i1 = first; i1 < end; ++i1)");
-      total.add(code_, element(values_, "i1"));
-      if (is_last) code_.line(element(result_, "i1"), " = ", total.name(), ';');
-      code_.close();
-      if (!is_last) code_.line(chunk_total("part"), " = ", total.name(), ';');
+      text_.open("for (", index_, " i1 = first; i1 < end; ++i1)");
+      total.add(text_, element(values_, "i1"));
+      if (is_last) text_.line(element(result_, "i1"), " = ", total.name(), ';');
+      text_.close();
+      if (!is_last) text_.line(chunk_total("part"), " = ", total.name(), ';');
       end(is_last ? "scan" : "scan_totals", chunks);
     }
-    return code_.finish(cat("the axis in ", chunks, chunks == 1 ? " chunk" : " chunks"));
+    return cat("the axis in ", chunks, chunks == 1 ? " chunk" : " chunks");
   }
 
   // If few positions are wanted, it sorts only the candidates that `write_selection` leaves.
-  KernelCode write_sort() {
+  std::string write_sort() {
     const std::int64_t parts = selecting_parts();
     const std::int64_t length = parts > 0 ? parts * problem_.result_length : problem_.length;
     if (parts > 0) write_selection(parts, order("1", length));
     const int merges = write_merge_sort(length, parts > 0);
     begin("kept", problem_.result_length);
-    code_.line(element(result_, "part"), " = (", order(code_.number("merges", merges), length),
+    text_.line(element(result_, "part"), " = (", order(text_.number("merges", merges), length),
                ")[part];");
     end("sort_store", problem_.result_length);
-    return code_.finish(cat(parts > 0 ? cat("the first of ", parts, " parts, in ") : "",
-                            "an axis of ", kRun, " and ", merges, " merges"));
+    return cat(parts > 0 ? cat("the first of ", parts, " parts, in ") : "", "an axis of ", kRun,
+               " and ", merges, " merges");
   }
 
   // A work-item owns a part of a fiber of the result, and applies in order the updates that fall
   // there. Each reads every index, so with many parts it is better to sort those.
-  KernelCode write_scatter() {
+  std::string write_scatter() {
     constexpr std::int64_t kMostParts = 32;
     const std::int64_t parts = std::min<std::int64_t>(
         {most_parts_, problem_.result_length, ir::ceil_div<std::int64_t>(problem_.length, 64)});
     if (parts > kMostParts) return write_sorted_scatter();
     begin("parts", parts);
     declare_share(problem_.result_length, parts);
-    code_.open("for (", index_, " k = 0; k < ", code_.number("updates", problem_.length), "; ++k)");
-    code_.line("const ", index_, " target = ", element(0, "k"), ';');
-    code_.line("if (target < first || target >= end) continue;");
-    code_.line("const ", memory_type(problem_.dtype), " update = ", element(values_, "k"), ';');
-    code_.line("global ", memory_type(problem_.dtype), "* place = &", element(result_, "target"),
+    text_.open("for (", index_, " k = 0; k < ", text_.number("updates", problem_.length), "; ++k)");
+    text_.line("const ", index_, " target = ", element(0, "k"), ';');
+    text_.line("if (target < first || target >= end) continue;");
+    text_.line("const ", memory_type(problem_.dtype), " update = ", element(values_, "k"), ';');
+    text_.line("global ", memory_type(problem_.dtype), "* place = &", element(result_, "target"),
                ';');
-    code_.line(
+    text_.line(
         "*place = ",
         problem_.op == Op::Scatter
             ? "update"
             : Accumulator{vectors_, problem_.op, problem_.dtype}.combined("(*place)", "update"),
         ';');
-    code_.close();
+    text_.close();
     end("scatter", parts);
-    return code_.finish(cat("the axis in ", parts, parts == 1 ? " part" : " parts"));
+    return cat("the axis in ", parts, parts == 1 ? " part" : " parts");
   }
 
  private:
@@ -126,9 +129,10 @@ class AxisWriter {
   // One of the two lists of positions between which the merges go, for the keys of `fiber`.
   std::string order(const std::string& turn, std::int64_t length,
                     std::string_view fiber = "fiber") {
-    return cat("(global ", index_, "*)", code_.workspace(order_bytes(length) + extra_bytes_),
-               " + (", turn, " & 1) * ", code_.number("elements", key_outer_ * key_inner_ * length),
-               " + ", fiber, " * ", code_.number("length", length));
+    return cat("(global ", index_, "*)",
+               text_.workspace("workspace", order_bytes(length) + extra_bytes_), " + (", turn,
+               " & 1) * ", text_.number("elements", key_outer_ * key_inner_ * length), " + ", fiber,
+               " * ", text_.number("length", length));
   }
   [[nodiscard]] std::size_t order_bytes(std::int64_t length) const {
     return 2 * key_outer_ * key_inner_ * length * (index_ == "int" ? 4 : 8);
@@ -143,27 +147,27 @@ class AxisWriter {
     };
     begin_on_keys(length);
     declare_element("own", candidate("part"));
-    code_.line(index_, " place = part / ", kRun, " * ", kRun, ';');
-    code_.open("for (", index_, " k = place, end = min(k + ", kRun, ", length); k < end; ++k)");
+    text_.line(index_, " place = part / ", kRun, " * ", kRun, ';');
+    text_.open("for (", index_, " k = place, end = min(k + ", kRun, ", length); k < end; ++k)");
     declare_element("other", candidate("k"));
-    code_.line("place += ", comes_first("other", "own"), ';');
-    code_.close();
-    code_.line('(', order("0", length), ")[place] = own_at;");
+    text_.line("place += ", comes_first("other", "own"), ';');
+    text_.close();
+    text_.line('(', order("0", length), ")[place] = own_at;");
     end_on_keys("sort_runs", length);
 
     begin_on_keys(length);
-    const std::string round = code_.round();
-    code_.line("global const ", index_, "* from = ", order(round, length), ';');
-    code_.line("const ", index_, " run = (", index_, ')', kRun, " << ", round,
+    const std::string round = text_.round();
+    text_.line("global const ", index_, "* from = ", order(round, length), ';');
+    text_.line("const ", index_, " run = (", index_, ')', kRun, " << ", round,
                ", start = part & -run, partner = start ^ run;");
     declare_element("own", "from[part]");
-    code_.line(index_, " low = partner, high = min(partner + run, length);");
-    code_.open("while (low < high)");
-    code_.line("const ", index_, " middle = low + (high - low) / 2;");
+    text_.line(index_, " low = partner, high = min(partner + run, length);");
+    text_.open("while (low < high)");
+    text_.line("const ", index_, " middle = low + (high - low) / 2;");
     declare_element("other", "from[middle]");
-    code_.line("if (", comes_first("other", "own"), ") low = middle + 1; else high = middle;");
-    code_.close();
-    code_.line('(', order(cat('~', round), length),
+    text_.line("if (", comes_first("other", "own"), ") low = middle + 1; else high = middle;");
+    text_.close();
+    text_.line('(', order(cat('~', round), length),
                ")[min(start, partner) + (part - start) + (low - partner)] = own_at;");
     end_on_keys("sort_merge", length, merges);
     return merges;
@@ -172,7 +176,7 @@ class AxisWriter {
   // The sort is stable, so the updates of one element follow each other in order, and the work-item
   // of the first applies them all. Where their order changes no bit, each long stretch of them is
   // combined beforehand.
-  KernelCode write_sorted_scatter() {
+  std::string write_sorted_scatter() {
     constexpr std::int64_t kStretch = 256;
     const Accumulator total{vectors_, problem_.op, problem_.dtype};
     const std::int64_t length = problem_.length;
@@ -187,85 +191,88 @@ class AxisWriter {
       return element(values_, cat("sorted[", k, ']'));
     };
     const auto declare_order = [&] {
-      code_.line("global const ", index_, "* sorted = ",
-                 order(code_.number("merges", merges), length,
+      text_.line("global const ", index_, "* sorted = ",
+                 order(text_.number("merges", merges), length,
                        "(i0 % key_outer * key_inner + i2 % key_inner)"),
                  ';');
       if (stretches == 0) return;
-      code_.line("global ", type, "* totals = (global ", type, "*)((global ", index_,
-                 "*)workspace + 2 * elements) + fiber * ", code_.number("stretches", stretches),
+      text_.line("global ", type, "* totals = (global ", type, "*)((global ", index_,
+                 "*)workspace + 2 * elements) + fiber * ", text_.number("stretches", stretches),
                  ';');
     };
     if (stretches > 0) {
       begin("stretches", stretches);
       declare_order();
-      code_.line("const ", index_, " first = part * ", kStretch, ", last = first + ", kStretch - 1,
+      text_.line("const ", index_, " first = part * ", kStretch, ", last = first + ", kStretch - 1,
                  ';');
-      code_.line("if (", target("first"), " != ", target("last"), ") return;");
-      code_.line(type, " value = ", update("first"), ';');
-      code_.open("for (", index_, " k = first + 1; k <= last; ++k)");
-      code_.line("const ", type, " update = ", update("k"), ';');
-      code_.line("value = ", total.combined("value", "update"), ';');
-      code_.close();
-      code_.line("totals[part] = value;");
+      text_.line("if (", target("first"), " != ", target("last"), ") return;");
+      text_.line(type, " value = ", update("first"), ';');
+      text_.open("for (", index_, " k = first + 1; k <= last; ++k)");
+      text_.line("const ", type, " update = ", update("k"), ';');
+      text_.line("value = ", total.combined("value", "update"), ';');
+      text_.close();
+      text_.line("totals[part] = value;");
       end("scatter_stretches", stretches);
     }
     begin("length", length);
     declare_order();
-    code_.line("const ", index_, " target = ", target("part"), ';');
+    text_.line("const ", index_, " target = ", target("part"), ';');
+    // A bad index is reported only after this kernel has run.
+    text_.line("if (target < 0 || target >= ", text_.number("extent", problem_.result_length),
+               ") return;");
     if (problem_.op == Op::Scatter) {
-      code_.line("if (part + 1 < length && ", target("part + 1"), " == target) return;");
-      code_.line(type, " value = ", update("part"), ';');
+      text_.line("if (part + 1 < length && ", target("part + 1"), " == target) return;");
+      text_.line(type, " value = ", update("part"), ';');
     } else {
-      code_.line("if (part > 0 && ", target("part - 1"), " == target) return;");
-      code_.line(type, " value = ", element(result_, "target"), ';');
-      code_.open("for (", index_, " k = part; k < length && ", target("k"), " == target; ++k)");
-      code_.line(type, " update = ", update("k"), ';');
+      text_.line("if (part > 0 && ", target("part - 1"), " == target) return;");
+      text_.line(type, " value = ", element(result_, "target"), ';');
+      text_.open("for (", index_, " k = part; k < length && ", target("k"), " == target; ++k)");
+      text_.line(type, " update = ", update("k"), ';');
       if (stretches > 0) {
-        code_.open("if (k % ", kStretch, " == 0 && k / ", kStretch, " < stretches && ",
+        text_.open("if (k % ", kStretch, " == 0 && k / ", kStretch, " < stretches && ",
                    target(cat("k + ", kStretch - 1)), " == target)");
-        code_.line("update = totals[k / ", kStretch, "];");
-        code_.line("k += ", kStretch - 1, ';');
-        code_.close();
+        text_.line("update = totals[k / ", kStretch, "];");
+        text_.line("k += ", kStretch - 1, ';');
+        text_.close();
       }
-      code_.line("value = ", total.combined("value", "update"), ';');
-      code_.close();
+      text_.line("value = ", total.combined("value", "update"), ';');
+      text_.close();
     }
-    code_.line(element(result_, "target"), " = value;");
+    text_.line(element(result_, "target"), " = value;");
     end("scatter", length);
-    return code_.finish(cat("the indices sorted, in ", merges, " merges"));
+    return cat("the indices sorted, in ", merges, " merges");
   }
 
   // Each fiber has `count` work-items, which `part` numbers. Neighbours take neighbouring fibers.
   void begin(const std::string& name, std::int64_t count) {
-    const std::string parts = code_.number(name, count), inner = code_.size(kInner);
+    const std::string parts = text_.number(name, count), inner = code_.size(kInner);
     find_fiber(parts, code_.size(kOuter), inner);
   }
   void begin_on_keys(std::int64_t length) {
-    const std::string outer = code_.number("key_outer", key_outer_),
-                      inner = code_.number("key_inner", key_inner_);
-    find_fiber(code_.number("length", length), outer, inner);
+    const std::string outer = text_.number("key_outer", key_outer_),
+                      inner = text_.number("key_inner", key_inner_);
+    find_fiber(text_.number("length", length), outer, inner);
   }
   void find_fiber(const std::string& parts, const std::string& outer, const std::string& inner) {
-    code_.line("const ", index_, " item = get_global_id(0), i2 = item % ", inner,
+    text_.line("const ", index_, " item = get_global_id(0), i2 = item % ", inner,
                ", part = item / ", inner, " % ", parts, ';');
-    code_.line("const ", index_, " i0 = item / ", inner, " / ", parts, ", fiber = i0 * ", inner,
+    text_.line("const ", index_, " i0 = item / ", inner, " / ", parts, ", fiber = i0 * ", inner,
                " + i2;");
-    code_.line("if (i0 >= ", outer, ") return;");
+    text_.line("if (i0 >= ", outer, ") return;");
   }
   void end(std::string_view kind, std::int64_t count, int rounds = 1) {
-    code_.end_function(kind, group_, ir::ceil_div<std::int64_t>(fibers_ * count, group_), rounds);
+    text_.end_function(kind, group_, ir::ceil_div<std::int64_t>(fibers_ * count, group_), rounds);
   }
 
   void end_on_keys(std::string_view kind, std::int64_t length, int rounds = 1) {
-    code_.end_function(
+    text_.end_function(
         kind, group_, ir::ceil_div<std::int64_t>(key_outer_ * key_inner_ * length, group_), rounds);
   }
 
   void declare_share(std::int64_t extent, std::int64_t parts) {
-    const std::string share = code_.number("share", ir::ceil_div(extent, parts));
-    code_.line("const ", index_, " first = part * ", share, ", end = min(first + ", share, ", ",
-               code_.number("extent", extent), ");");
+    const std::string share = text_.number("share", ir::ceil_div(extent, parts));
+    text_.line("const ", index_, " first = part * ", share, ", end = min(first + ", share, ", ",
+               text_.number("extent", extent), ");");
   }
 
   std::string element(int access, std::string_view along) {
@@ -276,8 +283,8 @@ class AxisWriter {
   // Declares the key of the fiber at a position as `name`, and that position as `name`_at.
   void declare_element(std::string_view name, const std::string& position) {
     const std::string at = cat(name, "_at");
-    code_.line("const ", index_, ' ', at, " = ", position, ';');
-    code_.line("const ", vectors_.type(key_type_), ' ', name, " = ",
+    text_.line("const ", index_, ' ', at, " = ", position, ';');
+    text_.line("const ", vectors_.type(key_type_), ' ', name, " = ",
                vectors_.load(key_type_, cat('&', element(keys_, at)), {}), ';');
   }
 
@@ -307,31 +314,32 @@ class AxisWriter {
   // last of them. The heap is built from its leaves up, by the sifting that also replaces the root.
   void write_selection(std::int64_t parts, const std::string& candidates) {
     begin("parts", parts);
-    const std::string kept = code_.number("kept", problem_.result_length);
-    code_.line("global ", index_, "* heap = ", candidates, " + part * ", kept, ';');
-    code_.open("for (", index_, " k = 0, count = (", code_.number("extent", problem_.length),
+    const std::string kept = text_.number("kept", problem_.result_length);
+    text_.line("global ", index_, "* heap = ", candidates, " + part * ", kept, ';');
+    text_.open("for (", index_, " k = 0, count = (", text_.number("extent", problem_.length),
                " - part - 1) / parts + 1; k < count; ++k)");
     declare_element("own", "k * parts + part");
-    code_.open("if (k >= kept)");
+    text_.open("if (k >= kept)");
     declare_element("last", "heap[0]");
-    code_.line("if (", comes_first("last", "own"), ") continue;");
-    code_.close();
-    code_.line(index_, " hole = k < kept ? kept - 1 - k : 0;");
-    code_.open("while (2 * hole + 1 < kept)");
+    text_.line("if (", comes_first("last", "own"), ") continue;");
+    text_.close();
+    text_.line(index_, " hole = k < kept ? kept - 1 - k : 0;");
+    text_.open("while (2 * hole + 1 < kept)");
     declare_element("left", "heap[2 * hole + 1]");
     declare_element("right", "heap[min(2 * hole + 2, kept - 1)]");
-    code_.line("const ", index_, " child = 2 * hole + 1 + ", comes_first("left", "right"), ';');
+    text_.line("const ", index_, " child = 2 * hole + 1 + ", comes_first("left", "right"), ';');
     declare_element("later", "heap[child]");
-    code_.line("if (", comes_first("later", "own"), ") break;");
-    code_.line("heap[hole] = later_at;");
-    code_.line("hole = child;");
-    code_.close();
-    code_.line("heap[hole] = own_at;");
-    code_.close();
+    text_.line("if (", comes_first("later", "own"), ") break;");
+    text_.line("heap[hole] = later_at;");
+    text_.line("hole = child;");
+    text_.close();
+    text_.line("heap[hole] = own_at;");
+    text_.close();
     end("select", parts);
   }
 
   LoopCode& code_;
+  KernelText& text_;
   const ir::AxisProblem& problem_;
   const Vectors& vectors_;
   std::string index_;
@@ -350,10 +358,9 @@ class AxisWriter {
 
 }  // namespace
 
-KernelCode write_axis_ops(const ir::AxisProblem& problem, std::vector<Operand> operands,
-                          const Traits& traits) {
-  LoopCode code(as_program(problem), std::move(operands), traits, 1);
-  AxisWriter writer(code, problem, traits);
+std::string write_axis_ops(KernelText& text, const ir::AxisProblem& problem) {
+  LoopCode code(text, as_program(problem), 1);
+  AxisWriter writer(code, problem, text.traits());
   if (takes_indices(problem.op)) return writer.write_scatter();
   return info(problem.op).types == ir::TypeRule::Order ? writer.write_sort() : writer.write_scan();
 }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "backends/opencl/generate.hpp"
 #include "backends/opencl/loop_code.hpp"
 
 namespace lazuli::ocl {
@@ -40,88 +41,94 @@ std::optional<Tiling> choose_tiling(const ir::LoopProgram& program, int along,
   return std::nullopt;
 }
 
-KernelCode write_plain(LoopCode& code, const Lanes& lanes, const Traits& traits) {
-  const int group = std::min(traits.max_group, traits.is_gpu ? traits.max_group : kCpuGroup);
-  const std::vector<LoopCode::Walk> walks = code.walks(false, lanes);
-  code.line("const ", code.index_type(), " item = get_global_id(0);");
-  code.line("if (item >= ", code.number("items", code.count(walks)), ") return;");
-  code.unravel("item", walks);
+std::string write_plain(LoopCode& code, const Lanes& lanes, const Traits& traits) {
+  KernelText& text = code.text();
+  const std::vector<Digit> walks = code.digits(false, lanes);
+  const int group =
+      traits.is_gpu ? traits.group_for(count_of(walks)) : std::min(traits.max_group, kCpuGroup);
+  text.line("const ", text.index_type(), " item = get_global_id(0);");
+  text.line("if (item >= ", text.number("items", count_of(walks)), ") return;");
+  text.unravel("item", walks);
   code.declare_live(lanes);
   code.store(code.program().stores, lanes);
-  code.end_function("map", group, ir::ceil_div<std::int64_t>(code.count(walks), group));
-  return code.finish(cat("vectors of ", lanes.width, ", groups of ", group));
+  text.end_function("map", group, ir::ceil_div<std::int64_t>(count_of(walks), group));
+  return cat("vectors of ", lanes.width, ", groups of ", group);
 }
 
-KernelCode write_tiled(LoopCode& code, const Lanes& lanes, const Tiling& tiling,
-                       const Traits& traits) {
+std::string write_tiled(LoopCode& code, const Lanes& lanes, const Tiling& tiling,
+                        const Traits& traits) {
+  KernelText& text = code.text();
   const int group = traits.is_gpu ? traits.max_group : 1;
-  const std::string index = code.index_type();
+  const std::string index = text.index_type();
   const Vectors scalars = code.vectors().scalars();
-  std::vector<LoopCode::Walk> walks = code.walks(false, lanes);
-  for (LoopCode::Walk& walk : walks) {
-    if (walk.axis == lanes.axis) walk = {walk.axis, kSide, "left"};
-    if (walk.axis == tiling.across) walk = {walk.axis, kSide, "top"};
+  std::vector<Digit> walks = code.digits(false, lanes);
+  for (Digit& walk : walks) {
+    for (const auto& [axis, name] : {std::pair(lanes.axis, "left"), {tiling.across, "top"}}) {
+      if (walk.variable == cat('i', axis))
+        walk = {name, ir::ceil_div(code.program().axes[axis].extent, kSide), kSide};
+    }
   }
   for (const ir::Instr* load : tiling.loads) {
-    code.line("local ", scalars.type(load->dtype), " tile", load->access, '[', kSide, "][", kPitch,
+    text.line("local ", scalars.type(load->dtype), " tile", load->access, '[', kSide, "][", kPitch,
               "];");
   }
-  code.line("const ", index, " square = get_group_id(0);");
-  code.unravel("square", walks);
+  text.line("const ", index, " square = get_group_id(0);");
+  text.unravel("square", walks);
 
   // Past an edge it repeats the last element, as lanes do. A CPU reads vectors, so that it has many
   // cache lines under way.
   const Lanes reading =
       traits.is_gpu ? Lanes{tiling.across} : Lanes{tiling.across, lanes.width, {"live"}};
-  code.open("for (int k = get_local_id(0); k < ", kSide * kSide, "; k += ", group * reading.width,
+  text.open("for (int k = get_local_id(0); k < ", kSide * kSide, "; k += ", group * reading.width,
             ')');
-  code.line("const int x = k / ", kSide, ", y = k % ", kSide, ';');
-  code.line("const ", index, " i", lanes.axis, " = min(left + x, ", code.size(lanes.axis),
+  text.line("const int x = k / ", kSide, ", y = k % ", kSide, ';');
+  text.line("const ", index, " i", lanes.axis, " = min(left + x, ", code.size(lanes.axis),
             " - 1);");
-  code.line("const ", index, " i", tiling.across, " = min(top + y, ", code.size(tiling.across),
+  text.line("const ", index, " i", tiling.across, " = min(top + y, ", code.size(tiling.across),
             " - 1);");
   code.declare_live(reading);
   for (const ir::Instr* load : tiling.loads) {
     const std::string piece = cat("piece", load->access);
     const std::string address = cat(code.pointer(load->access), " + ", code.position(load->access));
     const Vectors& vectors = traits.is_gpu ? scalars : code.vectors();
-    code.line(
+    text.line(
         "const ", vectors.type(load->dtype), ' ', piece, " = ",
         traits.is_gpu ? scalars.load(load->dtype, address, {}) : code.load(load->access, reading),
         ';');
     for (int i = 0; i < reading.width; ++i)
-      code.line("tile", load->access, "[y + ", i, "][x] = ", vectors.lane(piece, i), ';');
+      text.line("tile", load->access, "[y + ", i, "][x] = ", vectors.lane(piece, i), ';');
     const std::string tile = cat("tile", load->access, "[y][x]");
     code.replace_load(load->access,
                       lanes.width > 1 ? cat("vload", lanes.width, "(0, &", tile, ')') : tile);
   }
-  code.close();
+  text.close();
   // The global fence is for a result that overwrites a tiled operand.
-  code.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
+  text.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
 
-  code.open("for (int k = get_local_id(0) * ", lanes.width, "; k < ", kSide * kSide,
+  text.open("for (int k = get_local_id(0) * ", lanes.width, "; k < ", kSide * kSide,
             "; k += ", group * lanes.width, ')');
-  code.line("const int x = k % ", kSide, ", y = k / ", kSide, ';');
-  code.line("const ", index, " i", lanes.axis, " = left + x, i", tiling.across, " = top + y;");
-  code.line("if (i", lanes.axis, " >= ", code.size(lanes.axis), " || i", tiling.across,
+  text.line("const int x = k % ", kSide, ", y = k / ", kSide, ';');
+  text.line("const ", index, " i", lanes.axis, " = left + x, i", tiling.across, " = top + y;");
+  text.line("if (i", lanes.axis, " >= ", code.size(lanes.axis), " || i", tiling.across,
             " >= ", code.size(tiling.across), ") continue;");
   code.declare_live(lanes);
   code.store(code.program().stores, lanes);
-  code.close();
-  code.end_function("tiled_map", group, code.count(walks));
-  return code.finish(cat(kSide, 'x', kSide, " tiles in local memory, vectors of ", lanes.width,
-                         ", groups of ", group));
+  text.close();
+  text.end_function("tiled_map", group, count_of(walks));
+  return cat(kSide, 'x', kSide, " tiles in local memory, vectors of ", lanes.width, ", groups of ",
+             group);
 }
 
 }  // namespace
 
-KernelCode write_map(ir::LoopProgram program, std::vector<Operand> operands, const Traits& traits) {
+std::string write_map(KernelText& text, ir::LoopProgram program) {
+  const Traits& traits = text.traits();
   if (program.axes.empty()) {
     program.axes.emplace_back();
     for (ir::Access& access : program.accesses) access.strides.push_back(0);
   }
   const Lanes lanes = choose_lanes(program, traits);
-  LoopCode code(std::move(program), std::move(operands), traits, lanes.width);
+  LoopCode code(text, std::move(program), lanes.width);
   const std::optional<Tiling> tiling = choose_tiling(code.program(), lanes.axis, traits);
   return tiling ? write_tiled(code, lanes, *tiling, traits) : write_plain(code, lanes, traits);
 }

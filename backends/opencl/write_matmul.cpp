@@ -1,333 +1,228 @@
-// A batched matmul. A group computes one tile of the result. It walks the depth in slices: it
-// copies a slice of each operand to local memory, and each work-item multiplies those into a small
-// block that it holds in registers. The post-ops are a loop program, applied to the block before it
-// is stored.
+// A batched matmul. A group computes one tile of the result (tile_product.hpp). The program of a
+// factor runs as its elements go to local memory, so narrow and quantised weights are read in
+// place. The epilogue runs on the sums before they are stored.
 //
 // If the tiles are too few for the device, each has several groups, which share its depth. A second
-// launch adds their sums in order, and applies the post-ops.
-//
-// On a CPU the group is one work-item, which takes the blocks in turn. Left to itself, a driver
-// would switch between work-items in the innermost loop, and keep their sums in memory.
+// launch adds their sums in order, and runs the epilogue.
 //
 // A convolution is the same once for each tap of its window, with the pixels that the tap meets as
 // the rows of the first operand. So its windows are never copied to global memory.
 #include <algorithm>
-#include <cstdlib>
 
-#include "backends/opencl/loop_code.hpp"
-#include "backends/opencl/matmul_tiles.hpp"
-#include "backends/opencl/product_program.hpp"
+#include "backends/opencl/generate.hpp"
+#include "backends/opencl/shaped_code.hpp"
+#include "backends/opencl/tile_product.hpp"
 
 namespace lazuli::ocl {
 namespace {
 
+using Point = std::vector<std::string>;
+
 class MatmulWriter {
  public:
-  MatmulWriter(LoopCode& code, const ir::Contraction& problem, const Tiles& tiles,
-               const Traits& traits)
-      : code_(code),
-        program_(code.program()),
-        vectors_(code.vectors()),
-        problem_(problem),
-        wide_(register_type(problem.dtype)),
+  MatmulWriter(KernelText& text, const ir::FusedProduct& product, const Tiles& tiles)
+      : text_(text),
+        product_(product),
+        geometry_(product.convolution ? &*product.convolution : nullptr),
+        extents_(extents_of(product)),
         tiles_(tiles),
-        traits_(traits),
-        depth_(static_cast<int>(program_.axes.size()) - 1),
-        rows_{depth_ - 2, tiles.rows(), "top"},
-        columns_{depth_ - 1, tiles.columns(), "left"},
-        slice_{depth_, tiles.depth, "front"} {}
+        sums_(text, tiles, product.dtype, "sum"),
+        a_(text, program_of(product.a, product.dtype), seen(product.a.layout.shape), tiles.width,
+           "a_"),
+        b_(text, program_of(product.b[0], product.dtype), product.b[0].layout.shape, tiles.width,
+           "b_"),
+        result_(text, product.epilogue, seen(product.shape), tiles.width, "") {
+    text.cover(extents_.count(tiles) * tiles.parts * tiles.group());
+    if (geometry_ != nullptr) {
+      text.cover(ir::element_count(product.a.layout.shape) +
+                 2 * std::ranges::max(ir::joined({geometry_->before, geometry_->after})));
+    }
+    const auto tiles_along = [](std::string variable, std::int64_t extent, std::int64_t side) {
+      return Digit{std::move(variable), ir::ceil_div(extent, side), side};
+    };
+    places_ = {tiles_along("left", extents_.columns, tiles.columns()),
+               tiles_along("top", extents_.rows, tiles.rows())};
+    const Shape batch = geometry_ != nullptr
+                            ? Shape{extents_.batch}
+                            : Shape(ir::part(product.shape, 0, product.shape.size() - 2));
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      batch_.push_back(batch[i] > 1 ? cat("matrix", i) : "0");
+      if (batch[i] > 1) places_.insert(places_.begin() + 2, {batch_.back(), batch[i]});
+    }
+  }
 
-  KernelCode write() {
-    // A CPU reads a's elements one by one, so that slice may keep the order that it comes in.
-    const Slice a{kA, "a", rows_, !traits_.is_gpu && is_contiguous_in_depth(kA, rows_)};
-    const Slice b{kB, "b", columns_, false};
-    declare(a);
-    declare(b);
-    std::vector<Walk> walks{columns_, rows_};
-    std::vector<Walk> taps;
-    for (int axis = rows_.axis; axis-- > 0;)
-      (program_.axes[axis].reduced ? taps : walks).push_back({axis, 1, cat('i', axis)});
+  std::string write() {
     const bool has_parts = tiles_.parts > 1;
-    const std::string parts = has_parts ? code_.number("parts", tiles_.parts) : "";
-    find_tile(has_parts ? "get_group_id(0) / " + parts : "get_group_id(0)", walks);
-    std::vector<std::string> sums;
-    for (int i = 0; i < tiles_.block_rows * tiles_.block_vectors; ++i)
-      sums.push_back(cat("sum", i));
-    if (tiles_.is_parallel) {
-      declare_sums(sums);
-    } else {
-      code_.line("local ", vectors_.type(wide_), " blocks[", tiles_.blocks(), "][", sums.size(),
-                 "];");
-      open_turn();
-      code_.line("for (int k = 0; k < ", sums.size(), "; ++k) block[k] = 0;");
-      code_.close();
-    }
-
-    if (!taps.empty()) {
-      code_.open("for (", code_.index_type(), " tap = 0; tap < ",
-                 code_.number("taps", code_.count(taps)), "; ++tap)");
-      code_.unravel("tap", taps);
-    }
-    open_slices();
-    copy(a);
-    copy(b);
-    if (tiles_.is_parallel) {
-      code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-      multiply(a, sums);
-      code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    } else {
-      open_turn();
-      for (std::size_t k = 0; k < sums.size(); ++k)
-        code_.line(vectors_.type(wide_), ' ', sums[k], " = block[", k, "];");
-      multiply(a, sums);
-      for (std::size_t k = 0; k < sums.size(); ++k) code_.line("block[", k, "] = ", sums[k], ';');
-      code_.close();
-    }
-    code_.close();
-    if (!taps.empty()) code_.close();
-
-    const std::string kind = taps.empty() ? "matmul" : "conv";
+    const std::string kind = geometry_ != nullptr ? "conv" : "matmul";
+    sums_.declare_slices();
+    begin(has_parts ? "get_group_id(0) / " + text_.number("parts", tiles_.parts)
+                    : "get_group_id(0)");
+    multiply();
     if (has_parts) {
-      for (std::size_t k = 0; k < sums.size(); ++k)
-        code_.line(part_of_sum("get_group_id(0)", k, walks), " = ", sums[k], ';');
-      code_.end_function(kind + "_parts", tiles_.group(), code_.count(walks) * tiles_.parts);
-      add_parts(walks, sums);
+      sums_.change_sums([&](const std::string& sum, const std::string&, int k) {
+        return cat(part_of_sum("get_group_id(0)", k), " = ", sum);
+      });
+      text_.end_function(kind + "_parts", tiles_.group(), count_of(places_) * tiles_.parts);
+      add_parts();
     }
-    if (tiles_.is_parallel) {
-      // Only this copy of the sums needs an address.
-      code_.line("const ", vectors_.type(wide_), " block[] = {", join(sums, ", "), "};");
-      store_block();
-    } else {
-      open_turn();
-      store_block();
-      code_.close();
-    }
-    code_.end_function(kind, tiles_.group(), code_.count(walks));
-    return code_.finish(cat(tiles_.rows(), 'x', tiles_.columns(), 'x', tiles_.depth,
-                            " tiles in local memory, ", tiles_.block_rows, 'x',
-                            tiles_.block_vectors * tiles_.width, " in registers",
-                            has_parts ? cat(", summed in ", tiles_.parts, " parts") : ""));
+    sums_.use_sums([&] { store(); });
+    text_.end_function(kind, tiles_.group(), count_of(places_));
+    return tiles_.description();
   }
 
  private:
-  using Walk = LoopCode::Walk;
+  // A convolution's images are seen as a row for each pixel.
+  [[nodiscard]] Shape seen(const Shape& shape) const {
+    return geometry_ != nullptr ? as_rows(shape) : shape;
+  }
+  std::string rows() { return text_.number("rows", extents_.rows); }
+  std::string columns() { return text_.number("columns", extents_.columns); }
+  std::string depth() { return text_.number("depth", extents_.depth); }
 
-  // The part of a factor that is in local memory.
-  struct Slice {
-    int access;
-    std::string name;
-    Walk side;  // The factor's axis that is not the depth.
-    bool has_depth_last;
+  [[nodiscard]] Point in_batch(std::string row, std::string column) const {
+    Point point = batch_;
+    point.insert(point.end(), {std::move(row), std::move(column)});
+    return point;
+  }
 
-    [[nodiscard]] std::string at(const std::string& along_side,
-                                 const std::string& along_depth) const {
-      return cat(name, '[', has_depth_last ? along_side : along_depth, "][",
-                 has_depth_last ? along_depth : along_side, ']');
+  void begin(const std::string& number) {
+    sums_.declare_sums();
+    text_.line("const ", text_.index_type(), " tile = ", number, ';');
+    text_.unravel("tile", places_);
+    text_.line("const int item = get_local_id(0);");
+    sums_.clear();
+  }
+
+  void multiply() {
+    const std::size_t rank = product_.b[0].layout.shape.size();
+    Point weight = in_batch("deep", "side");
+    if (geometry_ != nullptr) {
+      std::vector<Digit> taps;
+      for (std::size_t i = 0; i < geometry_->rank(); ++i)
+        taps.insert(taps.begin(), {cat("tap", i), product_.b[0].layout.shape[2 + i]});
+      text_.open("for (", text_.index_type(), " tap = 0; tap < ",
+                 text_.number("taps", extents_.taps), "; ++tap)");
+      text_.unravel("tap", taps);
+      weight = {batch_[0], "side"};
+      for (std::size_t i = 0; i < geometry_->rank(); ++i) weight.push_back(cat("tap", i));
+      weight.emplace_back("deep");
     }
-  };
-
-  [[nodiscard]] bool is_contiguous_in_depth(int access, const Walk& side) const {
-    const ir::Dims& strides = program_.accesses[access].strides;
-    return (problem_.convolution && access == kA) || strides[side.axis] == 0 ||
-           (strides[depth_] != 0 && std::abs(strides[depth_]) < std::abs(strides[side.axis]));
-  }
-
-  void find_tile(const std::string& number, const std::vector<Walk>& walks) {
-    code_.line("const ", code_.index_type(), " tile = ", number, ';');
-    code_.unravel("tile", walks);
-    code_.line("const int item = get_local_id(0);");
-  }
-
-  void declare_sums(const std::vector<std::string>& sums) {
-    declare_block("item");
-    code_.line(vectors_.type(wide_), ' ', join(sums, " = 0, "), " = 0;");
+    const auto axis_of = [&](std::string_view name) -> std::size_t {
+      return std::ranges::find(weight, name) - weight.begin();
+    };
+    const FactorReader a{"top", rows(), geometry_ != nullptr || a_.prefers(rank - 1, rank - 2),
+                         [&](bool along_depth) {
+                           if (geometry_ != nullptr) return read_pixel();
+                           read(a_, in_batch("side", "deep"), rank - (along_depth ? 1 : 2),
+                                along_depth ? extents_.depth : extents_.rows);
+                         }};
+    const FactorReader b{"left", columns(), b_.prefers(axis_of("deep"), axis_of("side")),
+                         [&](bool along_depth) {
+                           read(b_, weight, axis_of(along_depth ? "deep" : "side"),
+                                along_depth ? extents_.depth : extents_.columns);
+                         }};
+    open_slices();
+    sums_.add_slice(a, b, depth());
+    text_.close();
+    if (geometry_ != nullptr) text_.close();
   }
 
   // A part has whole slices.
   void open_slices() {
-    const std::string index = code_.index_type();
+    const std::string index = text_.index_type();
     if (tiles_.parts == 1)
-      return code_.open("for (", index, " front = 0; front < ", code_.size(depth_),
+      return text_.open("for (", index, " front = 0; front < ", depth(),
                         "; front += ", tiles_.depth, ')');
-    const std::int64_t depth = program_.axes[depth_].extent;
-    const std::string share =
-        code_.number("share", ir::ceil_div(depth, tiles_.parts * tiles_.depth) * tiles_.depth);
-    code_.open("for (", index, " front = get_group_id(0) % parts * ", share,
-               ", back = min(front + ", share, ", ", code_.size(depth_),
+    const std::string share = text_.number(
+        "share", ir::ceil_div(extents_.depth, tiles_.parts * tiles_.depth) * tiles_.depth);
+    text_.open("for (", index, " front = get_group_id(0) % parts * ", share,
+               ", back = min(front + ", share, ", ", depth(),
                "); front < back; front += ", tiles_.depth, ')');
   }
 
+  void read(ShapedCode& factor, const Point& point, std::size_t along, std::int64_t extent) {
+    const std::string value = factor.factor_value(factor.locate(point, along, extent));
+    text_.line("value = ", value, ';');
+  }
+
+  // The row is the pixel that the tap meets, unless that lies in the padding.
+  void read_pixel() {
+    const std::string index = text_.index_type();
+    text_.line('u', index, " rest = side;");
+    std::vector<std::string> inside;
+    std::string pixel = "$";
+    for (std::size_t i = geometry_->rank(); i-- > 0;) {
+      const auto number = [&](std::string_view name, std::int64_t value) {
+        return text_.number(cat(name, i), value);
+      };
+      const std::string places = number("places", product_.shape[i + 1]),
+                        pixels = number("pixels", product_.a.layout.shape[i + 1]);
+      text_.line("const ", index, " at", i, " = (", index, ")(rest % ", places, ") * ",
+                 number("hop", geometry_->step[i]), " + tap", i, " * ",
+                 number("dilation", geometry_->dilation[i]), " - ",
+                 number("padding", geometry_->before[i]), ';');
+      text_.line("rest /= ", places, ';');
+      inside.push_back(cat("at", i, " >= 0 && at", i, " < ", pixels));
+      pixel = substitute(pixel, {{"$", cat("($ * ", pixels, " + at", i, ')')}});
+    }
+    text_.open("if (", join(inside, " && "), ')');
+    text_.line("const ", index, " pixel = ", substitute(pixel, {{"$", "rest"}}), ';');
+    read(a_, {"pixel", cat(batch_[0], " * ", depth(), " + deep")}, 1, extents_.depth);
+    text_.close();
+  }
+
   // Where a group of the first launch leaves one vector of this work-item's sums.
-  std::string part_of_sum(const std::string& group, std::size_t k, const std::vector<Walk>& walks) {
-    const std::size_t bytes =
-        code_.count(walks) * tiles_.parts * tiles_.rows() * tiles_.columns() * itemsize(wide_);
-    return cat("((global ", vectors_.type(wide_), "*)", code_.workspace(bytes), ")[(", group, " * ",
+  std::string part_of_sum(const std::string& group, int k) {
+    const std::size_t bytes = count_of(places_) * tiles_.parts * tiles_.rows() * tiles_.columns() *
+                              itemsize(product_.dtype);
+    return cat("((global ", a_.vectors().type(product_.dtype), "*)",
+               text_.workspace("partials", bytes), ")[(", group, " * ",
                tiles_.block_rows * tiles_.block_vectors, " + ", k, ") * ", tiles_.group(),
                " + item]");
   }
 
-  void add_parts(const std::vector<Walk>& walks, const std::vector<std::string>& sums) {
-    find_tile("get_group_id(0)", walks);
-    declare_sums(sums);
-    code_.open("for (", code_.index_type(),
+  void add_parts() {
+    begin("get_group_id(0)");
+    text_.open("for (", text_.index_type(),
                " part = tile * parts; part < (tile + 1) * parts; ++part)");
-    for (std::size_t k = 0; k < sums.size(); ++k)
-      code_.line(
-          sums[k], " = ",
-          vectors_.apply(ir::Op::Add, wide_, std::array{sums[k], part_of_sum("part", k, walks)}),
-          ';');
-    code_.close();
+    sums_.change_sums([&](const std::string& sum, const std::string&, int k) {
+      return a_.vectors().apply(ir::Op::Add, product_.dtype,
+                                std::array{sum, part_of_sum("part", k)});
+    });
+    text_.close();
   }
 
-  void declare_block(std::string_view number) {
-    code_.line("const int y = ", number, " / ", tiles_.blocks_across, ", x = ", number, " % ",
-               tiles_.blocks_across, ';');
+  void store() {
+    const std::string index = text_.index_type();
+    text_.line("const ", index, " row = top + tile_row, column = left + tile_column;");
+    text_.open("if (row < ", rows(), " && column < ", columns(), ')');
+    text_.line("const int live = min(", columns(), " - column, (", index, ')', tiles_.width, ");");
+    const Point point = geometry_ != nullptr
+                            ? Point{"row", cat(batch_[0], " * ", columns(), " + column")}
+                            : in_batch("row", "column");
+    result_.replace_tile(0, "sum");
+    result_.store(result_.program().stores,
+                  result_.locate(point, point.size() - 1, extents_.columns));
+    text_.close();
   }
 
-  // The loop over the blocks that lie inside the result.
-  void open_turn() {
-    code_.open("for (int turn = 0; turn < ", tiles_.blocks(), "; ++turn)");
-    declare_block("turn");
-    code_.line("if (top + y * ", tiles_.block_rows, " >= ", code_.size(rows_.axis), ") break;");
-    code_.line("local ", vectors_.type(wide_), "* block = blocks[turn];");
-  }
-
-  void declare(const Slice& slice) {
-    code_.line("local ", memory_type(wide_), ' ',
-               slice.at(cat(slice.side.stride + tiles_.padding()), cat(tiles_.depth)),
-               " __attribute__((aligned(", tiles_.width * itemsize(wide_), ")));");
-  }
-
-  // In vectors, along the axis that is contiguous in global memory. Past an edge it writes zeros.
-  void copy(const Slice& slice) {
-    const bool along_depth =
-        is_contiguous_in_depth(slice.access, slice.side) || slice.side.stride < tiles_.width;
-    const Walk& fast = along_depth ? slice_ : slice.side;
-    const Walk& slow = along_depth ? slice.side : slice_;
-    const Lanes lanes = lanes_along(program_, {&program_.accesses[slice.access], 1}, fast.axis,
-                                    tiles_.width, traits_);
-    const auto element = [&](const std::string& u) {
-      return along_depth ? slice.at("w", u) : slice.at(u, "w");
-    };
-
-    code_.open("for (int k = item * ", tiles_.width, "; k < ", fast.stride * slow.stride,
-               "; k += ", tiles_.group() * tiles_.width, ')');
-    code_.line("const int u = k % ", fast.stride, ", w = k / ", fast.stride, ';');
-    code_.line("const ", code_.index_type(), " i", fast.axis, " = ", fast.variable, " + u, i",
-               slow.axis, " = ", slow.variable, " + w;");
-    code_.line(vectors_.type(wide_), " value = 0;");
-    open_if_inside(fast, slow, lanes);
-    const bool reads_pixel = problem_.convolution && slice.access == kA;
-    if (reads_pixel) open_pixel();
-    code_.line("value = ",
-               vectors_.masked(wide_, code_.load(slice.access, lanes), lanes.run.live, "value"),
-               ';');
-    if (reads_pixel) code_.close();
-    code_.close();
-    if (along_depth == slice.has_depth_last) {
-      code_.line("*(local ", vectors_.type(wide_), "*)&", element("u"), " = value;");
-    } else {
-      for (int i = 0; i < tiles_.width; ++i)
-        code_.line(element(cat("u + ", i)), " = ", vectors_.lane("value", i), ';');
-    }
-    code_.close();
-  }
-
-  // Opens a block in which the row is the pixel that the tap meets, unless that lies in the
-  // padding.
-  void open_pixel() {
-    const ir::Convolution& geometry = *problem_.convolution;
-    const std::string index = code_.index_type();
-    code_.line('u', index, " rest = i", rows_.axis, ';');
-    std::vector<std::string> inside;
-    std::string pixel = "$";
-    for (std::size_t i = geometry.rank(); i-- > 0;) {
-      const auto number = [&](std::string_view name, std::int64_t value) {
-        return code_.number(cat(name, i), value);
-      };
-      const std::string places = number("places", problem_.shape[i + 1]),
-                        pixels = number("pixels", problem_.a.shape[i + 1]);
-      code_.line("const ", index, " at", i, " = (", index, ")(rest % ", places, ") * ",
-                 number("hop", geometry.step[i]), " + i", rows_.axis - geometry.rank() + i, " * ",
-                 number("dilation", geometry.dilation[i]), " - ",
-                 number("padding", geometry.before[i]), ';');
-      code_.line("rest /= ", places, ';');
-      inside.push_back(cat("at", i, " >= 0 && at", i, " < ", pixels));
-      pixel = substitute(pixel, {{"$", cat("($ * ", pixels, " + at", i, ')')}});
-    }
-    code_.open("if (", join(inside, " && "), ')');
-    code_.line("const ", index, " i", rows_.axis, " = ", substitute(pixel, {{"$", "rest"}}), ';');
-  }
-
-  void open_if_inside(const Walk& one, const Walk& other, const Lanes& lanes) {
-    const std::string first = cat('i', one.axis, " < ", code_.size(one.axis));
-    code_.open("if (", first, " && i", other.axis, " < ", code_.size(other.axis), ')');
-    code_.declare_live(lanes);
-  }
-
-  // A work-item's vectors lie apart, so that neighbouring work-items take neighbouring ones.
-  [[nodiscard]] std::string column_of(const std::string& vector) const {
-    return cat('(', vector, " * ", tiles_.blocks_across, " + x) * ", tiles_.width);
-  }
-
-  void multiply(const Slice& a, const std::vector<std::string>& sums) {
-    const std::string type = vectors_.type(wide_);
-    if (traits_.is_gpu) code_.line("#pragma unroll");
-    code_.open("for (int k = 0; k < ", tiles_.depth, "; ++k)");
-    code_.line("#pragma OPENCL FP_CONTRACT ON");
-    for (int v = 0; v < tiles_.block_vectors; ++v) {
-      code_.line("const ", type, " b", v, " = *(local ", type, "*)&b[k][", column_of(cat(v)), "];");
-    }
-    for (int r = 0; r < tiles_.block_rows; ++r) {
-      code_.line("const ", type, " a", r, " = ",
-                 a.at(cat("y * ", tiles_.block_rows, " + ", r), "k"), ';');
-      for (int v = 0; v < tiles_.block_vectors; ++v) {
-        const std::string& sum = sums[r * tiles_.block_vectors + v];
-        const std::string product =
-            vectors_.apply(ir::Op::Mul, wide_, std::array{cat('a', r), cat('b', v)});
-        code_.line(sum, " = ", vectors_.apply(ir::Op::Add, wide_, std::array{product, sum}), ';');
-      }
-    }
-    code_.close();
-  }
-
-  // A loop, so that the post-ops are compiled once.
-  void store_block() {
-    const Lanes lanes = lanes_along(program_, std::span(program_.accesses).subspan(kB + 1),
-                                    columns_.axis, tiles_.width, traits_);
-    code_.open("for (int k = 0; k < ", tiles_.block_rows * tiles_.block_vectors, "; ++k)");
-    code_.line("const ", code_.index_type(), " i", rows_.axis, " = top + y * ", tiles_.block_rows,
-               " + k / ", tiles_.block_vectors, ';');
-    code_.line("const ", code_.index_type(), " i", columns_.axis, " = left + ",
-               column_of(cat("k % ", tiles_.block_vectors)), ';');
-    open_if_inside(rows_, columns_, lanes);
-    code_.define(kProduct, vectors_.cast("block[k]", wide_, problem_.dtype));
-    code_.store(program_.stores, lanes);
-    code_.close();
-    code_.close();
-  }
-
-  LoopCode& code_;
-  const ir::LoopProgram& program_;
-  const Vectors& vectors_;
-  const ir::Contraction& problem_;
-  DType wide_;  // The type of the sums.
+  KernelText& text_;
+  const ir::FusedProduct& product_;
+  const ir::Convolution* geometry_;
+  Extents extents_;
   Tiles tiles_;
-  const Traits& traits_;
-  int depth_;  // The axis.
-  Walk rows_;
-  Walk columns_;
-  Walk slice_;
+  TileProduct sums_;
+  ShapedCode a_;
+  ShapedCode b_;
+  ShapedCode result_;
+  std::vector<Digit> places_;  // Of a tile.
+  Point batch_;                // A convolution's is its group.
 };
 
 }  // namespace
 
-KernelCode write_matmul(const ir::Contraction& problem, std::vector<Operand> operands,
-                        const Traits& traits) {
-  ir::LoopProgram program = product_program(problem);
-  const Tiles tiles = choose_tiles(program, problem.dtype, traits);
-  LoopCode code(std::move(program), std::move(operands), traits, tiles.width);
-  return MatmulWriter(code, problem, tiles, traits).write();
+std::string write_matmul(KernelText& text, const ir::FusedProduct& product, const Tiles& tiles) {
+  return MatmulWriter(text, product, tiles).write();
 }
 
 }  // namespace lazuli::ocl

@@ -11,6 +11,7 @@
 #include <set>
 
 #include "backends/opencl/accumulator.hpp"
+#include "backends/opencl/generate.hpp"
 #include "backends/opencl/loop_code.hpp"
 
 namespace lazuli::ocl {
@@ -24,6 +25,8 @@ struct Teams {
   int size = 1;             // A power of two. On a CPU it is 1.
   std::int64_t groups = 1;  // That it takes to cover the rows once.
   std::int64_t chunks = 1;
+  // The team is then the group, so it does not matter how a driver cuts that into subgroups.
+  bool uses_subgroups = false;
 };
 
 // Each has an array in local memory, since OpenCL C lets no two types share one.
@@ -51,17 +54,27 @@ Teams choose_teams(std::int64_t rows, std::int64_t steps, bool is_row_wise, int 
     teams.group = power_of_two(fits, traits.max_group);
     const int side_by_side =
         is_row_wise ? 1 : power_of_two(rows, std::min(kCoalesced / width, teams.group));
-    teams.size = power_of_two(ir::ceil_div(steps, kStepsPerMember), teams.group / side_by_side);
+    // With few rows, a member takes fewer steps, and a group fewer rows.
+    const bool has_few = rows * steps < kStepsPerMember * teams.group * traits.compute_units;
+    teams.size = power_of_two(ir::ceil_div(steps, has_few ? 1 : kStepsPerMember),
+                              teams.group / side_by_side);
+    teams.group = std::max(teams.size * side_by_side,
+                           std::min(teams.group, traits.group_for(rows * teams.size)));
+    teams.uses_subgroups =
+        is_row_wise && traits.has_subgroups() && teams.size >= Traits::kSmallestGroup;
+    if (teams.uses_subgroups) teams.group = teams.size;
   }
   teams.groups = ir::ceil_div<std::int64_t>(rows, teams.group / teams.size);
 
   // A chunk must be worth a second launch, and worth reading all the partial results of its row.
-  const std::int64_t chunk_steps = traits.is_gpu ? 16 : 1024;
+  const std::int64_t chunk_steps = traits.is_gpu ? 2 : 1024;
   const std::int64_t worthwhile = steps / teams.size / chunk_steps;
-  const std::int64_t to_fill = traits.compute_units * (traits.is_gpu ? 8 : 4) / teams.groups;
-  if (worthwhile >= 4)
+  const std::int64_t to_fill = traits.is_gpu && teams.groups >= 2 * traits.compute_units
+                                   ? 1
+                                   : traits.compute_units * (traits.is_gpu ? 8 : 4) / teams.groups;
+  if (worthwhile >= (traits.is_gpu ? 8 : 4))
     teams.chunks = std::clamp<std::int64_t>(
-        to_fill, 1, std::min<std::int64_t>(worthwhile, std::max(8 * teams.size, 64)));
+        to_fill, 1, std::min<std::int64_t>(worthwhile, std::max(16 * teams.size, 64)));
   return teams;
 }
 
@@ -69,34 +82,26 @@ class RowWriter {
  public:
   RowWriter(LoopCode& code, Lanes lanes, const Traits& traits)
       : code_(code),
+        text_(code.text()),
         program_(code.program()),
         lanes_(std::move(lanes)),
         is_row_wise_(program_.axes[lanes_.axis].reduced),
         totals_(is_row_wise_ ? code.vectors().scalars() : code.vectors()),
-        kept_(code.walks(false, lanes_)),
-        reduced_(code.walks(true, lanes_)),
-        teams_(choose_teams(code.count(kept_), code.count(reduced_), is_row_wise_, lanes_.width,
+        kept_(code.digits(false, lanes_)),
+        reduced_(code.digits(true, lanes_)),
+        teams_(choose_teams(count_of(kept_), count_of(reduced_), is_row_wise_, lanes_.width,
                             types_of_totals(program_).size(), traits)),
-        index_(code.index_type()) {
-    std::vector<std::size_t> passes_before;
-    for (InstrId id = 0; id < std::ssize(program_.instrs); ++id) {
-      std::size_t before = 0;
-      for (const InstrId arg : program_.instrs[id].args)
-        before = std::max(before, passes_before[arg]);
-      if (program_.instrs[id].kind == Instr::Kind::Reduce) {
-        if (before == passes_.size()) passes_.emplace_back();
-        passes_[before++].push_back(id);
-        reductions_.push_back(id);
-      }
-      passes_before.push_back(before);
-    }
+        index_(text_.index_type()),
+        passes_(passes_of(program_)) {
+    for (const Pass& pass : passes_)
+      reductions_.insert(reductions_.end(), pass.begin(), pass.end());
     for (const ir::Store& store : program_.stores) {
       (program_.moves_in_row(program_.accesses[store.access]) ? point_stores_ : row_stores_)
           .push_back(store);
     }
   }
 
-  KernelCode write() {
+  std::string write() {
     if (teams_.chunks > 1) {
       write_launches();
     } else {
@@ -104,17 +109,16 @@ class RowWriter {
       for (const Pass& pass : passes_) define_totals(pass, reduce_points(pass));
       store_points();
       store_rows();
-      code_.end_function("rows", teams_.group, teams_.groups);
+      text_.end_function("rows", teams_.group, teams_.groups);
     }
-    return code_.finish(cat(passes_.size(), passes_.size() == 1 ? " pass " : " passes ",
-                            is_row_wise_ ? "along rows" : "down columns",
-                            teams_.chunks > 1 ? cat(" in ", teams_.chunks, " chunks") : "",
-                            ", vectors of ", lanes_.width, ", teams of ", teams_.size));
+    return cat(passes_.size(), passes_.size() == 1 ? " pass " : " passes ",
+               is_row_wise_ ? "along rows" : "down columns",
+               teams_.chunks > 1 ? cat(" in ", teams_.chunks, " chunks") : "", ", vectors of ",
+               lanes_.width, ", teams of ", teams_.size,
+               teams_.uses_subgroups ? " in subgroups" : "");
   }
 
  private:
-  using Pass = std::vector<InstrId>;
-
   [[nodiscard]] bool has_teams() const { return teams_.group > 1; }
   [[nodiscard]] DType type_of(InstrId id) const { return program_.instrs[id].dtype; }
 
@@ -125,15 +129,15 @@ class RowWriter {
       begin();
       for (std::size_t i = 0; i < done; ++i) define_totals(passes_[i], reduce_partials(passes_[i]));
       finish();
-      code_.end_function(kind, teams_.group, teams_.groups * chunks);
+      text_.end_function(kind, teams_.group, teams_.groups * chunks);
     };
     for (std::size_t i = 0; i < passes_.size(); ++i) {
       launch(cat("chunks_pass", i), i, teams_.chunks, [&] {
         const std::vector<std::string> results = reduce_points(passes_[i]);
-        code_.open("if (member == 0 && is_active)");
+        text_.open("if (member == 0 && is_active)");
         for (std::size_t k = 0; k < results.size(); ++k)
-          code_.line(partial(passes_[i][k], "chunk"), " = ", results[k], ';');
-        code_.close();
+          text_.line(partial(passes_[i][k], "chunk"), " = ", results[k], ';');
+        text_.close();
       });
     }
     if (!point_stores_.empty())
@@ -144,36 +148,36 @@ class RowWriter {
   // A team past the last row must still reach every barrier, so it takes that row, and no steps.
   void begin() {
     const bool is_cut = teams_.chunks > 1;
-    const std::string rows = code_.number("rows", code_.count(kept_));
-    const std::string steps = code_.number("steps", code_.count(reduced_));
+    const std::string rows = text_.number("rows", count_of(kept_));
+    const std::string steps = text_.number("steps", count_of(reduced_));
     const std::string group =
-        is_cut ? "get_group_id(0) % " + code_.number("groups", teams_.groups) : "get_group_id(0)";
+        is_cut ? "get_group_id(0) % " + text_.number("groups", teams_.groups) : "get_group_id(0)";
     if (has_teams()) {
       for (const DType type : types_of_totals(program_))
-        code_.line("local ", totals_.type(type), " shared_", type, '[', teams_.group, "];");
-      code_.line("const int item = get_local_id(0), teams = ", teams_.group, " / ",
-                 code_.number("team", teams_.size), ';');
-      code_.line("const int member = ", is_row_wise_ ? "item % team" : "item / teams",
+        text_.line("local ", totals_.type(type), " shared_", type, '[', teams_.group, "];");
+      text_.line("const int item = get_local_id(0), teams = ", teams_.group, " / ",
+                 text_.number("team", teams_.size), ';');
+      text_.line("const int member = ", is_row_wise_ ? "item % team" : "item / teams",
                  ", gap = ", is_row_wise_ ? "1" : "teams", ';');
-      code_.line("const ", index_, " place = ", group, " * teams + ",
+      text_.line("const ", index_, " place = ", group, " * teams + ",
                  is_row_wise_ ? "item / team" : "item % teams", ';');
     } else {
-      code_.line("const int member = 0, team = 1;");
-      code_.line("const ", index_, " place = ", group, ';');
+      text_.line("const int member = 0, team = 1;");
+      text_.line("const ", index_, " place = ", group, ';');
     }
-    code_.line("const bool is_active = place < ", rows, ';');
-    code_.line("const ", index_, " row = min(place, ", rows, " - 1);");
+    text_.line("const bool is_active = place < ", rows, ';');
+    text_.line("const ", index_, " row = min(place, ", rows, " - 1);");
     if (is_cut) {
       const std::string length =
-          code_.number("chunk_steps", ir::ceil_div(code_.count(reduced_), teams_.chunks));
-      code_.line("const ", index_, " chunk = get_group_id(0) / groups, first = chunk * ", length,
+          text_.number("chunk_steps", ir::ceil_div(count_of(reduced_), teams_.chunks));
+      text_.line("const ", index_, " chunk = get_group_id(0) / groups, first = chunk * ", length,
                  ';');
-      code_.line("const ", index_, " end = is_active ? min(first + ", length, ", ", steps,
+      text_.line("const ", index_, " end = is_active ? min(first + ", length, ", ", steps,
                  ") : 0;");
     } else {
-      code_.line("const ", index_, " first = 0, end = is_active ? ", steps, " : 0;");
+      text_.line("const ", index_, " first = 0, end = is_active ? ", steps, " : 0;");
     }
-    code_.unravel("row", kept_);
+    text_.unravel("row", kept_);
     if (!is_row_wise_) code_.declare_live(lanes_);
   }
 
@@ -181,12 +185,14 @@ class RowWriter {
   void open_steps(std::span<const InstrId> wanted) {
     std::vector<InstrId> invariant = code_.missing(wanted);
     std::erase_if(invariant, [&](InstrId id) {
-      return std::ranges::any_of(
-          reduced_, [&](const LoopCode::Walk& walk) { return code_.varies_along(id, walk.axis); });
+      for (int axis = 0; axis < std::ssize(program_.axes); ++axis) {
+        if (program_.axes[axis].reduced && code_.varies_along(id, axis)) return true;
+      }
+      return false;
     });
     code_.compute(invariant, lanes_);
-    code_.open("for (", index_, " at = first + member; at < end; at += team)");
-    code_.unravel("at", reduced_);
+    text_.open("for (", index_, " at = first + member; at < end; at += team)");
+    text_.unravel("at", reduced_);
     if (is_row_wise_) code_.declare_live(lanes_);
     code_.compute(wanted, lanes_);
   }
@@ -200,14 +206,14 @@ class RowWriter {
     const Vectors& vectors = code_.vectors();
     std::vector<InstrId> operands;
     for (const InstrId id : pass) operands.push_back(program_.instrs[id].args[0]);
-    for (const InstrId id : pass) running(id, vectors).declare(code_);
+    for (const InstrId id : pass) running(id, vectors).declare(text_);
     open_steps(operands);
     for (std::size_t i = 0; i < pass.size(); ++i) {
       const Accumulator total = running(pass[i], vectors);
-      total.add(code_, vectors.masked(type_of(pass[i]), cat('v', operands[i]),
+      total.add(text_, vectors.masked(type_of(pass[i]), cat('v', operands[i]),
                                       is_row_wise_ ? lanes_.run.live : "", total.identity()));
     }
-    code_.close();
+    text_.close();
     std::vector<std::string> results;
     for (const InstrId id : pass) {
       const std::string name = running(id, vectors).name();
@@ -219,30 +225,30 @@ class RowWriter {
   }
 
   std::vector<std::string> reduce_partials(const Pass& pass) {
-    for (const InstrId id : pass) running(id, totals_).declare(code_);
-    code_.open("for (", index_, " at = member; at < ", code_.number("chunks", teams_.chunks),
+    for (const InstrId id : pass) running(id, totals_).declare(text_);
+    text_.open("for (", index_, " at = member; at < ", text_.number("chunks", teams_.chunks),
                "; at += team)");
-    for (const InstrId id : pass) running(id, totals_).add(code_, partial(id, "at"));
-    code_.close();
+    for (const InstrId id : pass) running(id, totals_).add(text_, partial(id, "at"));
+    text_.close();
     std::vector<std::string> results;
     for (const InstrId id : pass) results.push_back(share(id, running(id, totals_).name()));
     return results;
   }
 
   std::string partial(InstrId id, const std::string& chunk) {
-    const std::int64_t bytes = code_.count(kept_) * teams_.chunks * totals_.width() * 8;
-    const std::string start = code_.number(
+    const std::int64_t bytes = count_of(kept_) * teams_.chunks * totals_.width() * 8;
+    const std::string start = text_.number(
         cat("partials", id), bytes * (std::ranges::find(reductions_, id) - reductions_.begin()));
     return cat("((global ", totals_.type(type_of(id)), "*)(",
-               code_.workspace(bytes * reductions_.size()), " + ", start, "))[",
-               is_row_wise_ ? cat("row * ", code_.number("chunks", teams_.chunks), " + ", chunk)
+               text_.workspace("workspace", bytes * reductions_.size()), " + ", start, "))[",
+               is_row_wise_ ? cat("row * ", text_.number("chunks", teams_.chunks), " + ", chunk)
                             : chunk + " * rows + row",
                ']');
   }
 
-  // Combines the members' values, and gives each member the result. The first few members each take
-  // a share of the values, and then all read what those found. A tree would need a barrier in a
-  // loop, and PoCL's compile time doubles with each such loop.
+  // Combines the members' values, and gives each member the result. Each subgroup, or else each of
+  // the first few members, takes a share of the values, and then all read what those found. A tree
+  // would need a barrier in a loop, and PoCL's compile time doubles with each such loop.
   std::string share(InstrId id, const std::string& value) {
     if (!has_teams()) return value;
     constexpr int kLeaders = 16;
@@ -250,24 +256,33 @@ class RowWriter {
     const std::string slots = cat("slots", id);
     const std::string total = cat("total", id);
     const auto combine_slots = [&](const std::string& first, int step, const std::string& end) {
-      code_.line(total, " = ", slots, '[', first, " * gap];");
-      code_.open("for (int k = ", first, " + ", step, "; k < ", end, "; k += ", step, ')');
-      code_.line("const ", type, " other = ", slots, "[k * gap];");
-      code_.line(total, " = ", running(id, totals_).combined(total, "other"), ';');
-      code_.close();
+      text_.line(total, " = ", slots, '[', first, " * gap];");
+      text_.open("for (int k = ", first, " + ", step, "; k < ", end, "; k += ", step, ')');
+      text_.line("const ", type, " other = ", slots, "[k * gap];");
+      text_.line(total, " = ", running(id, totals_).combined(total, "other"), ';');
+      text_.close();
     };
-    code_.line("local ", type, "* ", slots, " = shared_", register_type(type_of(id)),
+    text_.line("local ", type, "* ", slots, " = shared_", register_type(type_of(id)),
                " + (item - member * gap);");
-    code_.line(type, ' ', total, " = ", value, ';');
-    code_.line(slots, "[member * gap] = ", total, ';');
-    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    code_.open("if (member < ", kLeaders, ')');
-    combine_slots("member", kLeaders, "team");
-    code_.line(slots, "[member * gap] = ", total, ';');
-    code_.close();
-    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    combine_slots("0", 1, cat("min((int)team, ", kLeaders, ')'));
-    code_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    text_.line(type, ' ', total, " = ", value, ';');
+    const ir::Op op = ir::combiner(program_.instrs[id].op);
+    if (teams_.uses_subgroups && Vectors::folds_in_subgroups(op)) {
+      text_.line(total, " = ", totals_.fold_subgroup(op, type_of(id), total), ';');
+      text_.line("if (get_sub_group_local_id() == 0) ", slots, "[get_sub_group_id()] = ", total,
+                 ';');
+      text_.barrier();
+      combine_slots("0", 1, "get_num_sub_groups()");
+    } else {
+      text_.line(slots, "[member * gap] = ", total, ';');
+      text_.barrier();
+      text_.open("if (member < ", kLeaders, ')');
+      combine_slots("member", kLeaders, "team");
+      text_.line(slots, "[member * gap] = ", total, ';');
+      text_.close();
+      text_.barrier();
+      combine_slots("0", 1, cat("min((int)team, ", kLeaders, ')'));
+    }
+    text_.barrier();
     return total;
   }
 
@@ -288,26 +303,27 @@ class RowWriter {
     if (point_stores_.empty()) return;
     open_steps(values_of(point_stores_));
     code_.store(point_stores_, lanes_);
-    code_.close();
+    text_.close();
   }
 
   void store_rows() {
     if (row_stores_.empty()) return;
     code_.compute(values_of(row_stores_), lanes_);
     // A result may overwrite an operand that the other members read.
-    if (has_teams()) code_.line("barrier(CLK_GLOBAL_MEM_FENCE);");
-    code_.open("if (member == 0 && is_active)");
+    if (has_teams()) text_.line("barrier(CLK_GLOBAL_MEM_FENCE);");
+    text_.open("if (member == 0 && is_active)");
     code_.store(row_stores_, lanes_);
-    code_.close();
+    text_.close();
   }
 
   LoopCode& code_;
+  KernelText& text_;
   const ir::LoopProgram& program_;
   Lanes lanes_;
   bool is_row_wise_;
   Vectors totals_;  // A team's result: one element, or one for each of its rows.
-  std::vector<LoopCode::Walk> kept_;
-  std::vector<LoopCode::Walk> reduced_;
+  std::vector<Digit> kept_;
+  std::vector<Digit> reduced_;
   Teams teams_;
   std::string index_;
   std::vector<Pass> passes_;
@@ -318,10 +334,10 @@ class RowWriter {
 
 }  // namespace
 
-KernelCode write_rows(ir::LoopProgram program, std::vector<Operand> operands,
-                      const Traits& traits) {
+std::string write_rows(KernelText& text, ir::LoopProgram program) {
+  const Traits& traits = text.traits();
   const Lanes lanes = choose_lanes(program, traits);
-  LoopCode code(std::move(program), std::move(operands), traits, lanes.width);
+  LoopCode code(text, std::move(program), lanes.width);
   return RowWriter(code, lanes, traits).write();
 }
 

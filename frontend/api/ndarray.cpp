@@ -23,6 +23,7 @@ NodePtr moved(const Node& evaluated, Device device) {
   }
   NodePtr node = record_buffer(std::move(storage), evaluated.dtype, evaluated.shape, device);
   node->range.set(range);
+  node->storage->note_range(range, node->dtype);
   return node;
 }
 

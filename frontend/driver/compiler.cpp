@@ -30,16 +30,19 @@ void check_types(const ir::Graph& graph, Device device) {
       " has no float64; convert to float32 before the array goes there, or use another device");
 }
 
-std::shared_ptr<const Executable> compile_fused(ir::Graph graph, Device device,
-                                                const PlanSettings& settings) {
+ir::Plan plan_observed(ir::Graph graph, Device device, const PlanSettings& settings,
+                       Observer* observer) {
+  check_types(graph, device);
+  graph = optimise(std::move(graph), device, settings,
+                   [&](const passes::Pass& pass, const ir::Graph& result) {
+                     if (observer != nullptr) observer->after_pass(pass, result);
+                   });
   const Assembler assembler(device, settings);
-  return assembler.executable([&] {
-    const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
-    std::vector<ir::Step> steps = assembler.lower(graph);
-    ir::Plan plan = assembler.plan(std::move(graph), std::move(steps));
-    verify(plan);
-    return plan;
-  }());
+  const runtime::TimedEvent event(runtime::counters.plans, runtime::kPassEvent, "lower");
+  std::vector<ir::Step> steps = assembler.lower(graph);
+  ir::Plan plan = assembler.plan(std::move(graph), std::move(steps));
+  verify(plan);
+  return plan;
 }
 
 }  // namespace
@@ -78,6 +81,11 @@ std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device) 
   return {names.begin(), names.end()};
 }
 
+ir::Plan plan_graph(ir::Graph graph, Device device, const PlanSettings& settings) {
+  const runtime::DefaultFloatMode mode;
+  return plan_observed(std::move(graph), device, settings, nullptr);
+}
+
 std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
                                                 const PlanSettings& settings, Observer* observer) {
   const runtime::DefaultFloatMode mode;
@@ -85,12 +93,8 @@ std::shared_ptr<const Executable> compile_graph(ir::Graph graph, Device device,
   if (device == Device::reference()) {
     executable = reference::make_executable(std::move(graph));
   } else {
-    check_types(graph, device);
-    const auto tell = [&](const passes::Pass& pass, const ir::Graph& result) {
-      if (observer != nullptr) observer->after_pass(pass, result);
-    };
-    executable =
-        compile_fused(optimise(std::move(graph), device, settings, tell), device, settings);
+    executable = Assembler(device, settings)
+                     .executable(plan_observed(std::move(graph), device, settings, observer));
   }
   if (observer != nullptr) observer->after_build(executable);
   return executable;

@@ -25,6 +25,8 @@ ir::Graph without_fusion(ir::Graph graph);
 // The backend that the device would use for each kernel of a fused graph.
 std::vector<std::string> kernel_backends(const ir::Graph& graph, Device device);
 
+// All but compiling the kernels.
+ir::Plan plan_graph(ir::Graph graph, Device device, const PlanSettings& settings);
 // The passes and the backend.
 std::shared_ptr<const runtime::Executable> compile_graph(ir::Graph graph, Device device,
                                                          const PlanSettings& settings,

@@ -8,6 +8,7 @@
 #include "frontend/graph/graph_state.hpp"
 #include "frontend/lazy/collectives.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/lazy/ranges.hpp"
 #include "frontend/lazy/record.hpp"
 #include "frontend/transforms/tape.hpp"
 #include "ir/print.hpp"
@@ -234,8 +235,18 @@ std::vector<NodePtr> GraphState::checked(const std::vector<NDArray>& given) cons
   return nodes;
 }
 
-void GraphState::move_to(Constants& constants, Device device) {
+void GraphState::move_to(Constants& constants, const ir::Graph& graph, Device device) {
   runtime::Accelerator* place = backends::place_of(device);
+  for (const ir::Node& node : graph.nodes) {
+    if (node.op != ir::Op::Input) continue;
+    const auto& given = constants[node.attributes.parameter()];
+    if (!given || given->place() != nullptr || place == nullptr || !is_integer(node.dtype))
+      continue;
+    const auto copy = shared_copy(given, place);
+    if (itemsize(node.dtype) > 1)
+      copy->note_range(range_before_upload(given->contents(), node.dtype), node.dtype);
+    constants[node.attributes.parameter()] = copy;
+  }
   for (auto& constant : constants) {
     if (constant && constant->place() != place) constant = shared_copy(constant, place);
   }
@@ -255,7 +266,7 @@ std::vector<runtime::Binding> GraphState::bindings(const Constants& constants,
 std::shared_ptr<const GraphState::Constants> GraphState::constants_on(Device device) const {
   return copies.find_or_make(ir::Dims{backends::device_id(device)}, [&] {
     auto placed = std::make_shared<Constants>(constants);
-    move_to(*placed, device);
+    move_to(*placed, module.graph, device);
     return placed;
   });
 }

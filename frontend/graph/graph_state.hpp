@@ -34,7 +34,8 @@ struct GraphState {
   static std::vector<runtime::Binding> bindings(const Constants& constants,
                                                 const std::vector<frontend::NodePtr>& inputs);
 
-  static void move_to(Constants& constants, Device device);
+  // Tables of indices keep their range, so that no run waits to check them.
+  static void move_to(Constants& constants, const ir::Graph& graph, Device device);
   // A graph belongs to no device, so its constants are copied to each that it runs on, once.
   [[nodiscard]] std::shared_ptr<const Constants> constants_on(Device device) const;
 

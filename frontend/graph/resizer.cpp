@@ -74,7 +74,7 @@ std::optional<Resizer::Resized> Resizer::resize(const Graph& sketch, Device devi
   for (const auto& constant : small.constants) {
     if (constant && !constant->is_weight()) bytes += constant->bytes();
   }
-  GraphState::move_to(whole->constants, device);
+  GraphState::move_to(whole->constants, lesson->state().module.graph, device);
   const auto graph = std::make_shared<ResizedGraph>(lesson, std::move(*whole));
   return Resized{[graph](const std::vector<NDArray>& inputs) { return graph->call(inputs); },
                  bytes};

@@ -187,6 +187,7 @@ void Capture::publish(runtime::Results results) {
     Node& node = *entries_[i < outputs.size() ? outputs[i] : wanted[i - outputs.size()]].node;
     if (!results[i] || node.is_evaluated()) continue;
     node.storage = std::move(results[i]);
+    node.storage->note_range(node.range.get(), node.dtype);
     if (node.is_weight && node.storage.use_count() == 1) node.storage->mark_as_weight();
     node.evaluated.store(true, std::memory_order_release);
     dropped.push_back(std::move(node.inputs));

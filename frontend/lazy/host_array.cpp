@@ -18,7 +18,10 @@ NDArray make_array(const Shape& shape, DType dtype,
   const NodePtr node = record_buffer(storage, dtype, shape, device);
   storage->block().write(0, bytes, [&](std::span<std::byte> buffer) {
     fill(buffer);
-    if (storage->place() != nullptr) node->range.set(range_before_upload(buffer, dtype));
+    if (storage->place() != nullptr) {
+      node->range.set(range_before_upload(buffer, dtype));
+      storage->note_range(node->range.get(), dtype);
+    }
     if (dtype != DType::Bool) return;
     for (std::byte& value : buffer)
       value = std::min(value, std::byte{1});  // As a C++ bool must be.

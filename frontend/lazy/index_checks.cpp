@@ -46,6 +46,7 @@ Range measured_range(const NodePtr& node) {
                           : reduced_range(node);
   if (is_stored && !node->storage->may_change()) {
     node->range.set(range);
+    node->storage->note_range(range, node->dtype);
     node->range.is_measured.store(true, std::memory_order_release);
   }
   return range;
@@ -59,7 +60,7 @@ void check_indices(const Node& op) {
       indices->bytes() == 0)
     return;
   const std::int64_t extent = op.inputs[0]->shape[op.attributes.axis()];
-  const auto fits = [&](Range range) { return range.low >= -extent && range.high < extent; };
+  const auto fits = [&](Range range) { return range.indexes(extent); };
   if (fits(range_of(*indices))) return;
 
   // One look at a buffer serves all of its slices, such as the minibatches of an epoch.

@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "frontend/lazy/known_range.hpp"
 #include "ir/dims.hpp"
+#include "ir/known_range.hpp"
 #include "ir/op.hpp"
 #include "lazuli/detail/resource.hpp"
 #include "lazuli/ndarray.hpp"
@@ -16,6 +16,8 @@
 #include "runtime/storage.hpp"
 
 namespace lazuli::frontend {
+
+using ir::Range;
 
 struct Node;
 using NodePtr = std::shared_ptr<Node>;
@@ -78,7 +80,7 @@ struct Node {
   std::unique_ptr<const std::string> name;  // Of a placeholder.
   std::unique_ptr<Marker> marker;
 
-  KnownRange range;
+  ir::KnownRange range;
   std::atomic<Chain> chain;
 
   // Set once, before `evaluated`.

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -93,6 +94,21 @@ struct CheckResult {
 /// inputs, so that rounding does not add up. It then checks that the passes changed no result.
 CheckResult check(const Graph& graph, const std::vector<NDArray>& inputs = {},
                   SourceLocation where = {});
+
+/// What `tune` found for one product.
+struct TunedProduct {
+  std::string name;            ///< Its sizes and types.
+  std::string implementation;  ///< The fastest, in the words of `explain`.
+  double seconds = 0;          ///< For one call of that.
+  double untuned_seconds = 0;  ///< For one call with the tiles that an estimate chooses.
+  std::size_t remaining = 0;   ///< How many products follow.
+};
+
+/// Times a few tilings of each matmul and convolution on the default device, which must be an
+/// OpenCL one, and reports each in turn. The disk cache keeps the fastest, for all plans that are
+/// made later.
+void tune(const Graph& graph, const std::function<void(const TunedProduct&)>& report = {},
+          SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

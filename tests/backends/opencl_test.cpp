@@ -1,11 +1,12 @@
-// Each form of generated kernel, and the limits of a device. OpenClKernels is small enough for
-// Oclgrind.
+// Each form of generated kernel, and the limits of a device.
+#include "tests/support/opencl.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include "backends/opencl/backend.hpp"
 #include "backends/opencl/matmul_tiles.hpp"
+#include "backends/registry.hpp"
 #include "ir/message.hpp"
-#include "tests/support/testing.hpp"
 
 namespace lazuli::testing {
 namespace {
@@ -13,20 +14,6 @@ namespace {
 using Arrays = std::vector<NDArray>;
 constexpr Tolerance kClose{2e-5, 2e-5};
 
-std::string implementation_of(const NDArray& x) {
-  return explain(Graph::of({x})).kernels.back().implementation;
-}
-
-// The kernels that a GPU gets, whatever the device is.
-class OpenClKernels : public OnEveryDevice {
- protected:
-  // Checks which form the last kernel takes, and its result.
-  void expect(const std::string& form, const Function& function, const Arrays& inputs,
-              Tolerance tolerance = kClose) {
-    EXPECT_TRUE(has(implementation_of(function(inputs)), form));
-    EXPECT_TRUE(agrees_with_reference(function, inputs, tolerance)) << form;
-  }
-};
 RUN_ON(OpenClKernels, std::vector<std::string>{"opencl_gpu"});
 
 TEST_P(OpenClKernels, MapsUseVectorsOnlyWhereTheyAreAligned) {
@@ -62,9 +49,28 @@ TEST_P(OpenClKernels, ASoftmaxOrANormIsOneLaunchOfTeams) {
   EXPECT_EQ(launches({softmax(x)}), 1);
   expect("along rows, vectors of 4, teams of 8",
          [](const Arrays& v) { return layer_norm(v[0], v[1], v[1]); },
-         {noise(1, {37, 96}), noise(2, {96})});
+         {noise(1, {173, 96}), noise(2, {96})});
   expect("down columns", [](const Arrays& v) { return softmax(v[0], 0); }, {noise(1, {50, 44})});
   expect("down columns", [](const Arrays& v) { return argmax(v[0], 0); }, {noise(1, {50, 71})});
+}
+
+TEST_P(OpenClKernels, SubgroupsCombineATeamWhereTheDeviceHasThem) {
+  if (!ocl::traits(backends::device_id(default_device())).has_subgroups()) GTEST_SKIP();
+  const NDArray x = evaluated(noise(1, {9, 1000}).at(3, 777).set(kNan).at(4, 5).set(-kInf));
+  expect("in subgroups", [](const Arrays& v) { return softmax(v[0]); }, {x});
+  expect("in subgroups", [](const Arrays& v) { return argmin(v[0], 1); }, {x});
+  expect("in subgroups", [](const Arrays& v) { return prod(v[0] / 99 + 1, 1); }, {x});
+  EXPECT_TRUE(has(explain(Graph::of({softmax(x)})).opencl_source(0), "sub_group_reduce_add("));
+}
+
+TEST_P(OpenClKernels, Float16ArithmeticGivesTheSameBits) {
+  if (!ocl::traits(backends::device_id(default_device())).has_half) GTEST_SKIP();
+  const auto chain = [](const Arrays& v) { return (v[0] * v[1] - v[0]) * v[1] + v[1] / v[0]; };
+  const Doubles edges{0, -0.0, 6e-8, 3e-5, 0.1, 1.001, -3.3, 255.9, 65504, kInf, -kInf, kNan};
+  const Arrays inputs{evaluated(reshape(of(DType::Float16, edges), {-1, 1})),
+                      of(DType::Float16, edges)};
+  EXPECT_TRUE(has(explain(Graph::of({chain(inputs)})).opencl_source(0), "convert_half4("));
+  EXPECT_TRUE(agrees_with_reference(chain, inputs));
 }
 
 TEST_P(OpenClKernels, ALongAxisTakesTwoStages) {
@@ -198,9 +204,7 @@ TEST(OpenClTiles, ProductsUseWholeSubgroupsAndFillALargeGpu) {
                                              {128, 384, 1536},
                                              {4096, 4096, 1},
                                              {4096, 4096, 4096}}) {
-    ir::LoopProgram program;
-    program.axes = {{rows}, {columns}, {depth, true}};
-    const ocl::Tiles tiles = ocl::choose_tiles(program, DType::Float32, gpu);
+    const ocl::Tiles tiles = ocl::choose_tiles({rows, columns, depth}, DType::Float32, gpu);
     const std::int64_t groups =
         tiles.parts * ir::ceil_div(rows, tiles.rows()) * ir::ceil_div(columns, tiles.columns());
     SCOPED_TRACE(cat(rows, " x ", depth, " x ", columns));

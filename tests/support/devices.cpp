@@ -23,6 +23,7 @@ Device opencl_variant([[maybe_unused]] const std::function<void(ocl::Traits&)>& 
 void shape_as_gpu(ocl::Traits& traits) {
   traits.is_gpu = true;
   traits.compute_units = 4;
+  traits.registers = 256;
   traits.local_bytes = std::min<std::size_t>(traits.local_bytes, 32 << 10);
 }
 

@@ -34,6 +34,22 @@ TEST_F(OpenClCommand, DumpsChecksAndTimesKernels) {
   expect_refused("check layer.lz --device opencl:999", 1, {"no device opencl:999"});
 }
 
+TEST_F(OpenClCommand, TuningIsKeptForLaterProcesses) {
+  const std::string own = "LAZULI_CACHE_DIR=cache";
+  ASSERT_EQ(lazuli("tune layer.lz", own), 0) << err;
+  EXPECT_TRUE(has(out, "[1/1] matmul "));
+  const std::size_t start = out.find("\n    ") + 5;
+  const std::string winner = out.substr(start, out.find(':', start) - start);
+  EXPECT_EQ(lazuli("dump layer.lz --format opencl", own), 0);
+  EXPECT_TRUE(has(out, '(' + winner + ')'));
+  EXPECT_EQ(lazuli("tune twice.lz", own), 0);
+  EXPECT_TRUE(has(out, "nothing to tune"));
+  EXPECT_EQ(lazuli("tune layer.lz --device cpu", own), 1);
+  EXPECT_TRUE(has(err, "it is for OpenCL"));
+  EXPECT_EQ(lazuli("tune layer.lz", "LAZULI_CACHE_DIR=layer.lz/cache"), 1);
+  EXPECT_TRUE(has(err, "cannot keep the results"));
+}
+
 TEST_F(OpenClCommand, WithNoPlatformOnlyOpenClIsRefused) {
   fs::create_directory(folder / "none");
   const std::string no_platform = "OCL_ICD_VENDORS=none";

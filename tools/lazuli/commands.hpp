@@ -49,6 +49,7 @@ Outcome dump(const Options& options);
 Outcome explain(const Options& options);
 Outcome check(const Options& options);
 Outcome bench(const Options& options);
+Outcome tune(const Options& options);
 Outcome devices(const Options& options);
 
 enum class MissingInput : std::uint8_t { IsAnError, IsRandom, IsAPlaceholder };

@@ -68,6 +68,10 @@ class Program {
         ->check(CLI::Range(0.0, 3600.0))
         ->capture_default_str();
 
+    add_graph_command("tune",
+                      "Find the fastest tiles of each product on an OpenCL device, and keep them",
+                      cli::tune);
+
     add_command("devices", "List the devices that can be used", cli::devices);
   }
 
@@ -128,7 +132,7 @@ class Program {
         ->allow_extra_args(false)
         ->check(has_name);
     if (name != "run") {
-      const bool takes_ranges = name == "bench" || name == "explain";
+      const bool takes_ranges = name == "bench" || name == "explain" || name == "tune";
       const auto add = [this, takes_ranges](const std::vector<std::string>& given) {
         try {
           for (const std::string& text : given) add_dimension(options_, text);
@@ -136,7 +140,7 @@ class Program {
           throw CLI::ValidationError("--dim", error.what());
         }
         if (options_.steps > 0 && !takes_ranges)
-          throw CLI::ValidationError("--dim", "only bench and explain take a range");
+          throw CLI::ValidationError("--dim", "only bench, explain and tune take a range");
       };
       command
           ->add_option_function<std::vector<std::string>>(
@@ -170,6 +174,9 @@ class Program {
 
   void apply_settings() const {
     if (!device_.empty()) lz::set_default_device(lz::Device::from_name(device_));
+    if (device_.empty() && chosen_ == cli::tune &&
+        !lz::default_device().name().starts_with("opencl"))
+      lz::set_default_device(lz::Device::opencl());
     if (threads_ > 0) lz::set_thread_count(threads_);
     if (!product_backend_.empty()) lz::set_product_backend(product_backend_);
     lz::set_fusion_enabled(!no_fusion_);

@@ -10,10 +10,15 @@
 
 namespace cli {
 
+constexpr const char* kClearLine = "\r\033[K";
+
+void Progress::clear_line() {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << kClearLine << std::flush;
+}
+
 Progress::Progress(std::string activity) {
   if (isatty(STDERR_FILENO) == 0) return;
   ticker_ = std::jthread([label = std::move(activity)](const std::stop_token& stop) {
-    constexpr const char* kClearLine = "\r\033[K";
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any wake;

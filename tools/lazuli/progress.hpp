@@ -12,6 +12,9 @@ class Progress {
  public:
   explicit Progress(std::string activity);
 
+  // Before other output.
+  static void clear_line();
+
  private:
   std::jthread ticker_;
 };

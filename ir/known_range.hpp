@@ -4,12 +4,15 @@
 #include <atomic>
 #include <cstdint>
 
-namespace lazuli::frontend {
+namespace lazuli::ir {
 
 // Both ends are included, and the ends of int64 mean that there is no bound. NaN is left out.
 struct Range {
   std::int64_t low = INT64_MIN;
   std::int64_t high = INT64_MAX;
+
+  // Whether all of it is a valid index into an axis of this size.
+  [[nodiscard]] bool indexes(std::int64_t extent) const { return low >= -extent && high < extent; }
 };
 
 // Each bound holds by itself, so any thread may read or set them at any time.
@@ -31,4 +34,4 @@ class KnownRange {
   std::atomic<std::int64_t> high_{INT64_MAX};
 };
 
-}  // namespace lazuli::frontend
+}  // namespace lazuli::ir
