@@ -36,9 +36,10 @@ bool has_extension(cl_device_id device, std::string_view name) {
 
 bool has_half(cl_device_id device) {
   constexpr cl_device_fp_config kNeeded = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST | CL_FP_DENORM;
+  if (!has_extension(device, "cl_khr_fp16")) return false;
   cl_device_fp_config config = 0;  // Some drivers with the extension do not answer.
   clGetDeviceInfo(device, CL_DEVICE_HALF_FP_CONFIG, sizeof(config), &config, nullptr);
-  return has_extension(device, "cl_khr_fp16") && (config & kNeeded) == kNeeded;
+  return (config & kNeeded) == kNeeded;
 }
 
 std::string subgroup_language(cl_device_id device) {

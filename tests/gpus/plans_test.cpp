@@ -71,6 +71,16 @@ TEST_P(OpenClGpus, LaunchesUseWholeSubgroupsAndFillTheUnits) {
   EXPECT_GT(large_steps, 200);
 }
 
+TEST_P(OpenClGpus, KernelsUseSubgroupsAndFloat16OnlyWhereTheyExist) {
+  const NDArray x = placeholder("x", {4096, 2048}, DType::Float16);
+  std::string source;
+  for_each_kernel(gpu(), plan_for(gpu(), Graph({x}, {softmax(x * x + x)})).value(),
+                  [&](const ir::Step&, const ocl::KernelCode& code) { source += code.source(); });
+  const bool has_both = gpu().name != "nvidia_h100";
+  EXPECT_EQ(source.find("sub_group_reduce_max(") != std::string::npos, has_both);
+  EXPECT_EQ(source.find(") * convert_half4(") != std::string::npos, has_both);
+}
+
 TEST_P(OpenClGpus, NarrowWeightsAndLongAttentionNeedNoLargeTemporary) {
   for (const int tokens : {1, 512}) {
     for (const int bits : {16, 8, 4}) {
