@@ -4,6 +4,7 @@
 // writes a state over the one that it replaces if the body's plan allows that, and else to a spare.
 // A state that only moves to another's place, as the last field of a wave does, is not copied.
 #include <algorithm>
+#include <bit>
 
 #include "runtime/body_runner.hpp"
 #include "runtime/buffers.hpp"
@@ -25,6 +26,8 @@ constexpr std::int64_t kStepsPerSubmission = 8;
 // Behind a gate, the host launches a quarter as many steps again before it asks whether the loop
 // has ended, within these limits. So few are launched in vain.
 constexpr std::int64_t kFewestBlindSteps = 4, kMostBlindSteps = 256;
+// A long loop asks for bad indices whenever its steps have doubled, so that it fails in good time.
+constexpr std::int64_t kFirstIndexCheck = 1024;
 constexpr std::size_t kFetchedBytes = 1024;
 // A team stands for this long, and then gathers again with as many threads as have a core.
 constexpr std::chrono::milliseconds kTeamTime{10};
@@ -275,6 +278,8 @@ class SteppingKernel final : public ControlKernel {
   void finish_step(Run& run) const {
     turn_ring(run);
     if (place_ != nullptr && run.step % kStepsPerSubmission == 0) place_->submit();
+    if (run.step >= kFirstIndexCheck && std::has_single_bit(static_cast<std::uint64_t>(run.step)))
+      DeviceRun::settle();
   }
 
   void sweep(Run& run) const {

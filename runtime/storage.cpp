@@ -109,6 +109,7 @@ std::size_t Storage::held_bytes() { return Account::process().used() + borrowed_
 void Storage::lend() {
   keep_contents();
   ++loans_;
+  range_type_ = DType::Unknown;
   forget_packs();
 }
 

@@ -25,8 +25,12 @@ std::string name_of(const ir::Factor& factor, const ir::Plan& plan, const ir::St
         return access.buffer >= 0 ? std::int64_t{program.reach(access)} : 0;
       });
   if (largest.buffer < 0) return "computed";
-  return cat(largest.strides.empty() || largest.strides.back() == 1 ? "" : "transposed ",
+  return cat(largest.strides.empty() || largest.strides.back() == 1 ? "" : "strided ",
              plan.graph[step.buffers[largest.buffer]].dtype);
+}
+
+std::string window_of(const ir::Convolution& geometry, std::int64_t taps) {
+  return cat(" with ", taps, taps == 1 ? " tap" : " taps", " at stride ", join(geometry.step, "x"));
 }
 
 std::string disk_key(const ir::Plan& plan, const ir::Step& step, const Traits& traits) {
@@ -100,7 +104,8 @@ std::string tuning_name(const ir::Plan& plan, const ir::Step& step) {
   if (!product) return "";
   const auto [rows, columns, depth, batch, taps] = extents_of(*product);
   return cat(product->convolution ? "conv " : "matmul ", batch > 1 ? cat(batch, " of ") : "", rows,
-             'x', depth, 'x', columns, taps > 1 ? cat(" with ", taps, " taps") : "", ", ",
+             'x', depth, 'x', columns,
+             product->convolution ? window_of(*product->convolution, taps) : "", ", ",
              name_of(product->a, plan, step, product->dtype), " by ",
              name_of(product->b[0], plan, step, product->dtype), " in ", product->dtype);
 }

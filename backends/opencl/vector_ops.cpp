@@ -326,12 +326,14 @@ std::string Vectors::fold(Op op, DType dtype, const std::string& value) const {
   return cat(define(cat("fold_", info(op).name), dtype, definition), '(', value, ')');
 }
 
-// OpenCL leaves open what the extremes make of a NaN.
+// OpenCL leaves open what the extremes make of a NaN. No call is conditional, since on a CPU each
+// is a barrier.
 std::string Vectors::fold_subgroup(Op op, DType dtype, const std::string& value) const {
   if (op == Op::Add) return narrow(dtype, cat("sub_group_reduce_add(", value, ')'));
   const std::string_view name = op == Op::Maximum ? "max" : "min";
   const std::string extreme = cat("sub_group_reduce_", name, '(', value, ')');
-  return is_floating(dtype) ? cat("sub_group_any(isnan(", value, ")) ? NAN : ", extreme) : extreme;
+  if (!is_floating(dtype)) return extreme;
+  return cat(extreme, " * (sub_group_any(isnan(", value, ")) ? NAN : 1)");
 }
 
 }  // namespace lazuli::ocl

@@ -1,4 +1,5 @@
 // When the host waits for an OpenCL device, and what it still learns without waiting.
+#include "frontend/lazy/record.hpp"
 #include "runtime/counters.hpp"
 #include "tests/support/opencl.hpp"
 
@@ -39,6 +40,24 @@ TEST_P(OpenClKernels, ARangeIsForgottenWhenItsBufferIsOverwritten) {
   EXPECT_TRUE(fails_with([&] { look_up(noise(1, {5}), ids); }, {"index 5"}));
 }
 
+TEST_P(OpenClKernels, ARangeIsForgottenWhenItsBufferIsLent) {
+  const auto look_up = compile([](const NDArray& x, const NDArray& i) { return take(x, i); });
+  const NDArray ids = array(Longs{0, 1});
+  runtime::Storage& storage = *frontend::Internals::node(ids)->storage;
+  storage.lend();
+  storage.block().write(0, 1, [](std::span<std::byte> bytes) { bytes[0] = std::byte{99}; });
+  storage.take_back();
+  EXPECT_TRUE(fails_with([&] { look_up(noise(1, {5}), ids); }, {"index 99"}));
+}
+
+TEST(OpenClLoops, ALongOneFailsSoonAfterABadIndex) {
+  const SettingsGuard settings(test_device("opencl"));
+  const NDArray table = noise(1, {12});
+  const auto add = [&](const NDArrayOrScalar& i, const NDArray& total) { return total + table(i); };
+  EXPECT_TRUE(
+      fails_with([&] { eval(fori_loop(0, std::int64_t{1} << 40, add, zeros({}))); }, {"index 12"}));
+}
+
 TEST_P(OpenClKernels, IndicesFromDataAreCheckedOnceAndCostNoInput) {
   const auto hop = compile([](const NDArray& state, const NDArray& links, const NDArray& first) {
     const NDArray second = copy(take(links, first.astype(DType::Int64)));
@@ -74,17 +93,17 @@ Arrays turn_until(const NDArray& rows, const NDArray& limit) {
 
 TEST_P(OpenClKernels, TheDeviceEndsALoop) {
   const auto compiled = compile(turn_until);
-  for (const std::int64_t steps : {0, 1, 2, 4, 5, 18, 200}) {
-    const NDArray rows = noise(1, {200, 5}), limit = array(steps);
+  for (const std::int64_t steps : {0, 1, 2, 4, 5, 18, 60}) {
+    const NDArray rows = noise(1, {60, 5}), limit = array(steps);
     Arrays results;
-    EXPECT_LE(waits_in([&] { results = compiled(rows, limit); }), steps < 200 ? 12U : 36U);
+    EXPECT_LE(waits_in([&] { results = compiled(rows, limit); }), steps < 60 ? 12U : 24U);
     const SettingsGuard reference(Device::reference());
     const Arrays expected = turn_until(rows.to(Device::reference()), array(steps));
     for (std::size_t i = 0; i < expected.size(); ++i)
       EXPECT_TRUE(matches(results[i], expected[i])) << steps;
   }
   EXPECT_TRUE(
-      fails_with([&] { compiled(noise(1, {200, 5}), array(Longs{1LL << 40})(0)); }, {"index 200"}));
+      fails_with([&] { compiled(noise(1, {60, 5}), array(Longs{1LL << 40})(0)); }, {"index 60"}));
 }
 
 TEST_P(OpenClKernels, TheDeviceTakesBranches) {

@@ -71,10 +71,10 @@ TEST_P(MiniLm, BiasesAndGeluArePostOpsAndEachSoftmaxAndNormIsOneKernel) {
   EXPECT_EQ(matmuls, 8 * kLayers);
   EXPECT_EQ(count(plan, "| gelu"), kLayers);
   EXPECT_EQ(count(plan, "| add"), (6 + 2) * kLayers);  // Biases and residuals.
-  // In a layer: a softmax with its mask, two norms, and a copy that joins the heads.
+  // In a layer: a softmax with its mask, two norms, and after oneDNN a copy that joins the heads.
   EXPECT_EQ(
       count(plan, ", llvm (") + count(plan, ", onednn (") + count(plan, ", opencl (") - matmuls,
-      4 * kLayers + around)
+      (default_device() == Device::cpu() ? 4 : 3) * kLayers + around)
       << plan;
 }
 

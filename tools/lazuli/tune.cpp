@@ -11,9 +11,10 @@ Outcome tune(const Options& options) {
   const Job job = open_job(options, MissingInput::IsAPlaceholder);
   std::vector<Options> sizes = steps_of(options);
   if (sizes.empty()) sizes.push_back(options);
-  std::cout << "Tuning for " << lz::default_device().name() << ": "
-            << lz::default_device().description() << '\n'
-            << std::flush;
+  const lz::Device device = lz::default_device();
+  if (device.name().starts_with("opencl"))
+    std::cout << "Tuning for " << device.name() << ": " << device.description() << '\n'
+              << std::flush;
   std::size_t total = 0, changed = 0;
   for (const Options& size : sizes) {
     std::size_t done = 0;
