@@ -331,7 +331,7 @@ std::string Vectors::fold(Op op, DType dtype, const std::string& value) const {
 std::string Vectors::fold_subgroup(Op op, DType dtype, const std::string& value) const {
   if (op == Op::Add) return narrow(dtype, cat("sub_group_reduce_add(", value, ')'));
   const std::string_view name = op == Op::Maximum ? "max" : "min";
-  const std::string extreme = cat("sub_group_reduce_", name, '(', value, ')');
+  std::string extreme = cat("sub_group_reduce_", name, '(', value, ')');
   if (!is_floating(dtype)) return extreme;
   return cat(extreme, " * (sub_group_any(isnan(", value, ")) ? NAN : 1)");
 }

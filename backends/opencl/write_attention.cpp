@@ -233,7 +233,7 @@ class AttentionWriter {
   // While a row has only minus infinity, the shift is 0, so that its exponentials are 0 and not
   // NaN.
   void walk_softmax(const RunningSoftmax& softmax) {
-    const std::string largest = "largest", shift = "largest == -INFINITY ? 0 : largest";
+    const std::string shift = "largest == -INFINITY ? 0 : largest";
     std::vector<InstrId> wanted =
         softmax.carries_sinks ? weights_of(false) : std::vector<InstrId>();
     wanted.push_back(softmax.score);

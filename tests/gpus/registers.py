@@ -89,7 +89,7 @@ def report(title: str, folder: Path, compiler: Compiler, shows_all: bool) -> int
             for usage in usages:
                 if shows_all or usage is largest or usage.spilled_bytes + usage.parked > 0:
                     figures = f"{usage.lanes:6}{usage.registers:10}{usage.spilled_bytes:10}"
-                    print(f"{source.stem:34}{usage.kernel:36}{figures}{usage.parked:15}", flush=True)
+                    print(f"{source.stem:34}{usage.kernel:36}{figures}{usage.parked:15}")
             kernels += len(usages)
             spills += sum(usage.spilled_bytes > 0 for usage in usages)
     print(f"{spills} of {kernels} kernels spill")
