@@ -35,7 +35,7 @@ TEST_F(OnnxCommand, BenchAndExplainTakeARangeOfSizes) {
   EXPECT_TRUE(has(out, "\"p99_us\""));
   EXPECT_EQ(lazuli("explain m.onnx --dim n=1:40 --no-run"), 0);
   EXPECT_TRUE(has(out, "serves: 2 to 40 on axis 0 of %x"));
-  expect_refused("check m.onnx --dim n=1:4", 2, {"only bench and explain"});
+  expect_refused("check m.onnx --dim n=1:4", 2, {"only bench, explain and tune"});
   expect_refused("bench m.onnx --dim n=4:1", 2, {"1 to 100000 sizes"});
   expect_refused("bench m.onnx --dim n=1:4 --dim m=1:5", 2, {"one length"});
 }
