@@ -43,11 +43,13 @@ add_library(lazuli_objects OBJECT
   ir/control.cpp
   ir/convolution.cpp
   ir/dtype.cpp
+  ir/erfinv.cpp
   ir/exchange.cpp
   ir/fused_product.cpp
   ir/graph.cpp
   ir/graphviz.cpp
   ir/instr_builder.cpp
+  ir/library.cpp
   ir/loop_axes.cpp
   ir/numeric.cpp
   ir/op.cpp
@@ -65,11 +67,14 @@ add_library(lazuli_objects OBJECT
   passes/bodies.cpp
   passes/builder.cpp
   passes/carry_layout.cpp
+  passes/complex/functions.cpp
+  passes/complex/split.cpp
   passes/convolution_phases.cpp
   passes/cse.cpp
   passes/dce.cpp
   passes/domain.cpp
   passes/expand_convolution.cpp
+  passes/expand_segments.cpp
   passes/find_activations.cpp
   passes/fuse_loops.cpp
   passes/fuse_products.cpp
@@ -102,6 +107,7 @@ add_library(lazuli_objects OBJECT
   passes/scalar/elements.cpp
   passes/scalar/scalar_builder.cpp
   passes/scalar/scalarize.cpp
+  passes/scalar/tiny_matrices.cpp
   passes/schedule.cpp
   passes/score_regions.cpp
   passes/share_heads.cpp
@@ -113,6 +119,7 @@ add_library(lazuli_objects OBJECT
   passes/turn_caches.cpp
   passes/twin_loops.cpp
   passes/unfuse.cpp
+  passes/unroll_tiny.cpp
   passes/update_chains.cpp
   runtime/account.cpp
   runtime/attempt.cpp
@@ -161,6 +168,7 @@ add_library(lazuli_objects OBJECT
   backends/cpu/quantized_strips.cpp
   backends/cpu/reading.cpp
   backends/cpu/register_kernel.cpp
+  backends/cpu/segments_kernel.cpp
   backends/cpu/staging.cpp
   backends/cpu/stepwise_kernel.cpp
   backends/cpu/sweep.cpp
@@ -172,9 +180,16 @@ add_library(lazuli_objects OBJECT
   backends/cpu/windows.cpp
   backends/cpu/winograd_kernel.cpp
   backends/cpu/winograd_transforms.cpp
+  backends/numerical/call.cpp
+  backends/numerical/fft.cpp
+  backends/numerical/fft_lanes.cpp
+  backends/numerical/fft_tables.cpp
+  backends/numerical/matrix_call.cpp
+  backends/reference/complex.cpp
   backends/reference/control.cpp
   backends/reference/evaluate.cpp
   backends/reference/interpreter.cpp
+  backends/reference/library.cpp
   backends/reference/scalar_ops.cpp
   backends/registry.cpp
   frontend/api/bridge.cpp
@@ -233,16 +248,21 @@ add_library(lazuli_objects OBJECT
   frontend/lazy/record.cpp
   frontend/lazy/small_constants.cpp
   frontend/lazy/weak.cpp
+  frontend/ops/array_index.cpp
   frontend/ops/collectives.cpp
+  frontend/ops/complex.cpp
   frontend/ops/contraction_order.cpp
   frontend/ops/convolution.cpp
   frontend/ops/creation.cpp
   frontend/ops/einsum.cpp
   frontend/ops/elementwise.cpp
+  frontend/ops/factorizations.cpp
+  frontend/ops/fft.cpp
   frontend/ops/gamma_derivatives.cpp
   frontend/ops/gather.cpp
   frontend/ops/indexing.cpp
   frontend/ops/layout.cpp
+  frontend/ops/library.cpp
   frontend/ops/linalg.cpp
   frontend/ops/manipulation.cpp
   frontend/ops/nn.cpp
@@ -251,7 +271,11 @@ add_library(lazuli_objects OBJECT
   frontend/ops/random.cpp
   frontend/ops/reductions.cpp
   frontend/ops/resize.cpp
+  frontend/ops/sampled.cpp
   frontend/ops/sorting.cpp
+  frontend/ops/sparse.cpp
+  frontend/ops/special.cpp
+  frontend/ops/statistics.cpp
   frontend/transforms/batching.cpp
   frontend/transforms/branch_updates.cpp
   frontend/transforms/closure.cpp
@@ -264,6 +288,7 @@ add_library(lazuli_objects OBJECT
   frontend/transforms/cotangent.cpp
   frontend/transforms/derivatives.cpp
   frontend/transforms/differentiate.cpp
+  frontend/transforms/library_derivatives.cpp
   frontend/transforms/markers.cpp
   frontend/transforms/product_derivatives.cpp
   frontend/transforms/record_control.cpp
@@ -280,8 +305,8 @@ target_compile_options(lazuli_objects PRIVATE
   # GCC would clear small lists with `rep stos`, whose start costs a tenth of a tiny call.
   $<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=libcall>
   -ffp-contract=off) # The reference interpreter must round after every op.
-# Its rounding is not promised, and with FMAs it is both faster and more accurate.
-set_source_files_properties(backends/cpu/winograd_transforms.cpp PROPERTIES
+# Their rounding is not promised, and with FMAs they are both faster and more accurate.
+set_source_files_properties(backends/cpu/winograd_transforms.cpp backends/numerical/fft_lanes.cpp PROPERTIES
   COMPILE_OPTIONS -ffp-contract=fast SKIP_PRECOMPILE_HEADERS ON)
 set(backend_switches
   LAZULI_WITH_LLVM=$<BOOL:${LAZULI_WITH_LLVM}>
@@ -291,7 +316,12 @@ set_source_files_properties(backends/registry.cpp PROPERTIES COMPILE_DEFINITIONS
 set_source_files_properties(runtime/disk_cache.cpp PROPERTIES COMPILE_DEFINITIONS LAZULI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lazuli_objects PRIVATE
   lazuli_common OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json dlpack::dlpack
-  libzip::zip hwy::hwy hwy::hwy_contrib)
+  libzip::zip hwy::hwy hwy::hwy_contrib ${CMAKE_DL_LIBS})
+
+add_subdirectory(backends/lapack)
+set_source_files_properties(backends/numerical/matrix_call.cpp PROPERTIES
+  COMPILE_DEFINITIONS LAZULI_LAPACK_MODULE="$<TARGET_FILE_NAME:lazuli_lapack>")
+target_link_options(lazuli_objects INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${PROJECT_BINARY_DIR}>")
 
 # Drawing runs Graphviz: the one found here while it exists, and else the one on PATH.
 find_program(LAZULI_DOT_PROGRAM dot)
@@ -316,7 +346,7 @@ if(LAZULI_WITH_LLVM)
     backends/llvm/vectors.cpp)
   target_include_directories(lazuli_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
   # The shared LLVM, so that a process with another user of it, such as PoCL, has one copy.
-  target_link_libraries(lazuli_objects PRIVATE LLVM sleef::sleef ${CMAKE_DL_LIBS})
+  target_link_libraries(lazuli_objects PRIVATE LLVM sleef::sleef)
 endif()
 
 if(LAZULI_WITH_ONEDNN)
@@ -370,6 +400,7 @@ endif()
 
 lazuli_add_library(lazuli lazuli)
 target_link_libraries(lazuli PRIVATE lazuli_objects)
+add_dependencies(lazuli lazuli_lapack)
 target_link_options(lazuli PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_features(lazuli PUBLIC cxx_std_20)
 target_include_directories(lazuli PUBLIC

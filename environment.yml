@@ -15,6 +15,7 @@ dependencies:
   - onednn=3.13.4=omp*
   - sleef=3.9
   - libhwy=1.4  # For its vector quicksort.
+  - openblas=0.3.34=pthreads*  # Its OpenMP build would replace libgomp in the whole environment.
   - ocl-icd=2.3
   - ocl-icd-system=1  # Lets that loader see the drivers of the system.
   - opencl-headers=2025.06.13
@@ -34,5 +35,6 @@ dependencies:
   - benchmark=1.9
   - python=3.11
   - numpy=2
+  - scipy=1
   - ruff=0.16
   - mypy=2

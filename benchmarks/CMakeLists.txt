@@ -7,7 +7,7 @@ add_executable(lazuli_bench bench.cpp)
 target_link_libraries(lazuli_bench PRIVATE lazuli_workloads benchmark::benchmark)
 
 if(LAZULI_WITH_ONNX)
-  add_executable(lazuli_worker peers/worker.cpp serving.cpp)
+  add_executable(lazuli_worker peers/worker.cpp science.cpp serving.cpp)
   target_link_libraries(lazuli_worker PRIVATE lazuli_workloads lazuli::onnx dlpack::dlpack Threads::Threads)
 endif()
 

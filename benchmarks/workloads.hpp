@@ -43,6 +43,8 @@ std::vector<Workload> programs();
 std::vector<Workload> loops();
 // With those.
 const std::vector<Workload>& all();
+// Only the peers' harness can make their inputs.
+std::vector<Workload> science();
 // Those to train.
 std::vector<Workload> losses();
 // Throws for an unknown name.

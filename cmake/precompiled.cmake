@@ -1,7 +1,7 @@
 # Precompiled headers. Parsing the standard library is a quarter of the time that a file takes.
 
 set(LAZULI_STANDARD_HEADERS
-  algorithm array atomic bit charconv chrono cmath cstring filesystem functional limits list map memory
+  algorithm array atomic bit charconv chrono cmath complex cstring filesystem functional limits list map memory
   mutex numeric optional ranges set span string string_view tuple unordered_map utility variant vector)
 list(TRANSFORM LAZULI_STANDARD_HEADERS REPLACE "(.+)" "<\\1>")
 

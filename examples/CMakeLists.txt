@@ -1,4 +1,4 @@
-foreach(example IN ITEMS demo layer)
+foreach(example IN ITEMS demo fluid layer)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE lazuli::lazuli)
 endforeach()

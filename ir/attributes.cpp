@@ -11,7 +11,15 @@ std::span<const AttributeList> lists_of(AttributeKind kind) {
   static constexpr AttributeList kParts[]{{"parts"}};
   static constexpr AttributeList kLoop[]{{"states"}, {"slices"}, {"reversed"}, {"limit"}};
   static constexpr AttributeList kIndex[]{{"index"}};
+  static constexpr AttributeList kPairs[]{{"pairs"}};
+  static constexpr AttributeList kFourier[]{{"axes"}, {"odd"}, {"pairs"}};
+  static constexpr AttributeList kTriangle[]{{"upper"}, {"unit"}, {"pairs"}};
+  static constexpr AttributeList kFactors[]{{"vectors"}, {"complete"}, {"pairs"}};
   switch (kind) {
+    case AttributeKind::Pairs: return kPairs;
+    case AttributeKind::Fourier: return kFourier;
+    case AttributeKind::Triangle: return kTriangle;
+    case AttributeKind::Factors: return kFactors;
     case AttributeKind::Loop: return kLoop;
     case AttributeKind::Index: return kIndex;
     case AttributeKind::Root: return kRoot;

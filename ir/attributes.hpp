@@ -24,6 +24,11 @@ enum class AttributeKind : std::uint8_t {
   Parts,        // See ir/exchange.hpp. It may be empty.
   Loop,
   Index,  // Of a result.
+  // Those of library calls, which all end with `Pairs`. See ir/library.hpp.
+  Pairs,
+  Fourier,
+  Triangle,
+  Factors,
 };
 
 // The part of an array that a slice reads or an update writes. Both lists cover every axis.
@@ -54,6 +59,9 @@ struct LoopForm {
   [[nodiscard]] std::size_t first_slice() const { return 1 + states; }
   [[nodiscard]] std::size_t first_captured() const { return 1 + states + slices; }
 };
+
+// Which complex values of a library call are real arrays with one more axis, of size 2.
+enum class Pairs : std::uint8_t { None, Results, All };
 
 struct Bodies;
 
@@ -86,6 +94,21 @@ class Attributes {
   static Attributes of_index(std::size_t index) {
     return of_words({static_cast<std::int64_t>(index)});
   }
+  static Attributes of_matrix() { return of_words({0}); }
+  static Attributes of_fourier(std::int64_t axis, bool is_odd = false) {
+    return of_words({axis, is_odd ? 1 : 0, 0});
+  }
+  static Attributes of_triangle(bool is_upper, bool is_unit) {
+    return of_words({is_upper ? 1 : 0, is_unit ? 1 : 0, 0});
+  }
+  static Attributes of_factors(bool has_vectors, bool is_complete = false) {
+    return of_words({has_vectors ? 1 : 0, is_complete ? 1 : 0, 0});
+  }
+  [[nodiscard]] Attributes with_pairs(Pairs pairs) const {
+    Attributes changed(words_);
+    changed.words_.back() = static_cast<std::int64_t>(pairs);
+    return changed;
+  }
   [[nodiscard]] Attributes with_bodies(std::shared_ptr<const Bodies> bodies) const {
     Attributes both(words_);
     both.bodies_ = std::move(bodies);
@@ -110,6 +133,12 @@ class Attributes {
             words_[2] != 0, words_[3]};
   }
   [[nodiscard]] std::size_t index() const { return static_cast<std::size_t>(words_[0]); }
+  [[nodiscard]] Pairs pairs() const { return static_cast<Pairs>(words_.back()); }
+  [[nodiscard]] bool is_odd() const { return words_[1] != 0; }
+  [[nodiscard]] bool is_upper() const { return words_[0] != 0; }
+  [[nodiscard]] bool is_unit() const { return words_[1] != 0; }
+  [[nodiscard]] bool has_vectors() const { return words_[0] != 0; }
+  [[nodiscard]] bool is_complete() const { return words_[1] != 0; }
   // Null for all but control ops.
   [[nodiscard]] const Bodies* bodies() const { return bodies_.get(); }
 

@@ -40,6 +40,8 @@ enum class Boundary : std::uint8_t {
   // It is a result of a loop or a branch, or an operand of one.
   Controlled,
   ControlOperand,
+  Called,     // It is a result of a library call.
+  Segmented,  // It is a segment sum.
   // Of a loop: it is one generated kernel. Of an input of a body: a step may overwrite it.
   InRegisters,
   State,
@@ -47,12 +49,13 @@ enum class Boundary : std::uint8_t {
 
 // They are part of the `.lz` format.
 inline constexpr auto kBoundaryNames = std::to_array<std::string_view>(
-    {"none",           "output",          "fusion_off",   "operand",      "lines",
-     "exchanged",      "gather_source",   "assembled",    "patch",        "shared",
-     "repeated",       "reduction_shape", "reshape",      "strides",      "kernel_full",
-     "cache",          "long_rows",       "no_post_op",   "several_uses", "enlarged",
-     "operand_layout", "cheaper_in_loop", "refused",      "quantized",    "inside_product",
-     "controlled",     "control_operand", "in_registers", "state"});
+    {"none",           "output",          "fusion_off", "operand",      "lines",
+     "exchanged",      "gather_source",   "assembled",  "patch",        "shared",
+     "repeated",       "reduction_shape", "reshape",    "strides",      "kernel_full",
+     "cache",          "long_rows",       "no_post_op", "several_uses", "enlarged",
+     "operand_layout", "cheaper_in_loop", "refused",    "quantized",    "inside_product",
+     "controlled",     "control_operand", "called",     "segmented",    "in_registers",
+     "state"});
 static_assert(kBoundaryNames.size() == static_cast<std::size_t>(Boundary::State) + 1);
 
 }  // namespace lazuli::ir

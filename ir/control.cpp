@@ -19,14 +19,16 @@ void take_in(Bodies& bodies, const Node& node) {
   append_key(key, node.attributes.words());
   append_key(key, node.post_ops);
   bodies.stops_gradient = bodies.stops_gradient || node.op == Op::StopGradient;
-  bodies.takes_indices = bodies.takes_indices || may_fail(node.op, node.attributes);
-  if (takes_indices(node.op)) {  // An error names its line.
+  bodies.may_fail = bodies.may_fail || may_fail(node.op, node.attributes);
+  bodies.has_complex = bodies.has_complex || is_complex(node.dtype);
+  if (can_throw(node.op)) {  // An error names its line.
     append_key(key, node.where.file());
     append_key(key, node.where.line());
   }
   if (const Bodies* inner = node.attributes.bodies()) {
     append_key(key, inner->key);
     bodies.has_rules = bodies.has_rules || inner->has_rules;
+    bodies.has_complex = bodies.has_complex || inner->has_complex;
     bodies.stops_gradient = bodies.stops_gradient || inner->stops_gradient;
     bodies.nesting = std::max(bodies.nesting, inner->nesting + 1);
   }
@@ -128,10 +130,16 @@ std::int64_t steps_taken(std::int64_t count, std::int64_t length, const LoopForm
 }
 
 std::size_t result_count(const Node& control) {
+  if (is_factorization(control.op)) return factors_of(control).size();
   return bodies_of(control)[0].outputs.size() - (control.op == Op::While ? 1 : 0);
 }
 
 Node result_of(const Node& control, ValueId id, std::size_t index) {
+  if (is_factorization(control.op)) {
+    const Node factor = factors_of(control)[index];
+    return {Op::Result,   factor.dtype, factor.shape, {id}, Attributes::of_index(index),
+            control.where};
+  }
   const Graph& body = bodies_of(control)[0];
   const Node& output = body[body.outputs[index]];
   Node result{Op::Result,   output.dtype, output.shape, {id}, Attributes::of_index(index),

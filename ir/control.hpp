@@ -34,7 +34,8 @@ struct Bodies {
 
   // These follow from the graphs, and take in the bodies that those have.
   std::vector<std::int64_t> key = {};  // Equal only if they compute the same.
-  bool takes_indices = false;
+  bool may_fail = false;
+  bool has_complex = false;
   bool has_rules = false;
   bool stops_gradient = false;
   int nesting = 1;
@@ -52,9 +53,9 @@ inline bool is_parameter(Op op) { return op == Op::Input || op == Op::Scalar; }
 inline std::size_t parameter_of(const Node& node) {
   return static_cast<std::size_t>(node.attributes.parameter());
 }
-// Whether running the op could meet a bad index.
+// Whether running the op could meet a bad index, or operands that it refuses.
 inline bool may_fail(Op op, const Attributes& attributes) {
-  return takes_indices(op) || (is_control(op) && attributes.bodies()->takes_indices);
+  return can_throw(op) || (is_control(op) && attributes.bodies()->may_fail);
 }
 
 inline Size length_of(const Node& control) {
@@ -63,6 +64,7 @@ inline Size length_of(const Node& control) {
 // For a count that comes from data.
 std::int64_t steps_taken(std::int64_t count, std::int64_t length, const LoopForm& form);
 
+// These two also take a factorisation.
 std::size_t result_count(const Node& control);
 // The node that selects a result of the control op `id`.
 Node result_of(const Node& control, ValueId id, std::size_t index);

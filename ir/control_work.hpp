@@ -17,7 +17,7 @@ struct Plan;
 struct ControlParts {
   Op op = Op::Scan;
   LoopForm form;
-  bool takes_indices = false;
+  bool may_fail = false;
   std::size_t operands = 0;
   // Of one row of each slice, and of what the body gives for each result.
   std::vector<std::size_t> slice_bytes = {};

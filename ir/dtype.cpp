@@ -18,7 +18,7 @@ struct TypeInfo {
 };
 
 // Indexed by id.
-constexpr std::array<TypeInfo, 13> kTypes{{
+constexpr std::array<TypeInfo, 15> kTypes{{
     {"float32", 4, TypeKind::Float},
     {"float64", 8, TypeKind::Float},
     {"float16", 2, TypeKind::Float},
@@ -32,6 +32,8 @@ constexpr std::array<TypeInfo, 13> kTypes{{
     {"uint32", 4, TypeKind::Unsigned},
     {"uint64", 8, TypeKind::Unsigned},
     {"bfloat16", 2, TypeKind::Float},
+    {"complex64", 8, TypeKind::Complex},
+    {"complex128", 16, TypeKind::Complex},
 }};
 
 const TypeInfo& type_info(DType dtype) {
@@ -65,6 +67,7 @@ DType dtype_from_name(std::string_view name) {
 std::string_view dtype_name(DType dtype) { return type_info(dtype).name; }
 std::size_t itemsize(DType dtype) { return type_info(dtype).bytes; }
 bool is_floating(DType dtype) { return type_info(dtype).kind == TypeKind::Float; }
+bool is_complex(DType dtype) { return type_info(dtype).kind == TypeKind::Complex; }
 
 bool is_integer(DType dtype) {
   return type_info(dtype).kind == TypeKind::Signed || type_info(dtype).kind == TypeKind::Unsigned;
@@ -72,6 +75,31 @@ bool is_integer(DType dtype) {
 
 DType promote_types(DType a, DType b) {
   return ir::promote({"promote_types", SourceLocation::unknown()}, a, b);
+}
+
+bool can_cast(DType from, DType to) {
+  const bool clash =
+      from == DType::UInt64 ? ir::is_signed(to) : to == DType::UInt64 && ir::is_signed(from);
+  return !clash && promote_types(from, to) == to;
+}
+
+FloatInfo finfo(DType dtype) {
+  if (!ir::is_inexact(dtype))
+    Site{"finfo", SourceLocation::unknown()}.fail(dtype, " is not a float or complex type");
+  const DType part = ir::part_type(dtype);
+  const auto bits = static_cast<int>(8 * itemsize(part));
+  const int fraction = part == DType::BFloat16 ? 7 : bits == 16 ? 10 : bits == 32 ? 23 : 52;
+  const int bias = (1 << (bits - fraction - 2)) - 1;
+  const double eps = std::ldexp(1.0, -fraction), largest = std::ldexp(2 - eps, bias);
+  return {bits, eps, largest, -largest, std::ldexp(1.0, 1 - bias), part};
+}
+
+IntegerInfo iinfo(DType dtype) {
+  if (!is_integer(dtype))
+    Site{"iinfo", SourceLocation::unknown()}.fail(dtype, " is not an integer type");
+  return {static_cast<int>(8 * itemsize(dtype)),
+          ir::decode<std::int64_t>(ir::encode(-HUGE_VAL, dtype), dtype),
+          ir::decode<std::uint64_t>(ir::encode(HUGE_VAL, dtype), dtype)};
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << dtype_name(dtype); }
@@ -89,6 +117,7 @@ DType ir::promote(const Site& site, DType a, DType b) {
   if (kind_of(a) > kind_of(b)) std::swap(a, b);
   if (kind_of(a) == TypeKind::Unknown) site.fail("no array has the type unknown");
   if (a == b) return a;
+  if (is_complex(b) && part_type(a) == DType::Float64) return DType::Complex128;
   if (kind_of(a) == kind_of(b)) {
     if (itemsize(a) == itemsize(b)) return DType::Float32;  // float16 with bfloat16.
     return itemsize(a) > itemsize(b) ? a : b;

@@ -24,6 +24,14 @@ void set_count(Node& node, Size count) {
                                    : Attributes::of_bits(encode(count.word(), node.dtype));
 }
 
+Dims complex_outputs(const Graph& graph) {
+  Dims positions;
+  for (std::int64_t i = 0; i < std::ssize(graph.outputs); ++i) {
+    if (is_complex(graph[graph.outputs[i]].dtype)) positions.push_back(i);
+  }
+  return positions;
+}
+
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
   for (const Node& node : graph.nodes) {

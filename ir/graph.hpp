@@ -75,6 +75,9 @@ struct Graph {
 // the node is a Scalar until it is given its number.
 void set_count(Node& node, Size count);
 
+// The positions of the outputs that are complex.
+Dims complex_outputs(const Graph& graph);
+
 // How often each value is an operand or an output.
 std::vector<int> count_uses(const Graph& graph);
 

@@ -133,6 +133,16 @@ inline auto key_fields(const AxisProblem& problem) {
                   gives_values, is_tile);
 }
 
+inline auto key_fields(const Segments& work) {
+  const auto& [dtype, count, length, inner, offsets, first_offset, terms, where] = work;
+  return std::tie(dtype, count, length, inner, offsets, first_offset, terms);
+}
+
+inline auto key_fields(const LibraryCall& call) {
+  const auto& [op, dtype, attributes, outer, rows, columns, right_sides, offsets, where] = call;
+  return std::tie(op, dtype, attributes.words(), outer, rows, columns, right_sides, offsets);
+}
+
 inline auto key_fields(const Exchange& exchange) {
   const auto& [op, dtype, count, offset, ranks, root, summary, where] = exchange;
   return std::tie(op, dtype, count, offset, ranks, root, summary);

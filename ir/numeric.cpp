@@ -1,6 +1,7 @@
 #include "ir/numeric.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 
@@ -13,6 +14,20 @@ constexpr int kSignBit = 0x8000;
 
 int exponent_bias(int fraction_bits) { return (1 << (14 - fraction_bits)) - 1; }
 int infinity_bits(int fraction_bits) { return (kSignBit - 1) >> fraction_bits << fraction_bits; }
+
+void convert_by_parts(const std::byte* in, DType from, std::byte* out, DType to,
+                      std::size_t count) {
+  for (; count > 0; --count, in += itemsize(from), out += itemsize(to)) {
+    if (is_complex(to)) {
+      std::memset(out, 0, itemsize(to));
+      convert_elements(in, from, out, part_type(to), 1);
+    } else {
+      std::array<std::byte, 2> parts{};
+      convert_elements(in, part_type(from), parts.data(), DType::Bool, 2);
+      *out = parts[0] | parts[1];
+    }
+  }
+}
 
 }  // namespace
 
@@ -43,6 +58,11 @@ double half_to_double(std::uint16_t bits, int fraction_bits) {
 
 void convert_elements(const void* source, DType from, void* destination, DType to,
                       std::size_t count) {
+  if (is_complex(from) && is_complex(to))
+    return convert_elements(source, part_type(from), destination, part_type(to), 2 * count);
+  if (is_complex(from) || is_complex(to))
+    return convert_by_parts(static_cast<const std::byte*>(source), from,
+                            static_cast<std::byte*>(destination), to, count);
   dispatch(from, [&]<class From>(From) {
     dispatch(to, [&]<class To>(To) {
       const auto* in = static_cast<const std::byte*>(source);

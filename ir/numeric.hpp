@@ -13,7 +13,7 @@
 namespace lazuli::ir {
 
 // In order of promotion.
-enum class TypeKind : std::uint8_t { Unknown, Bool, Unsigned, Signed, Float };
+enum class TypeKind : std::uint8_t { Unknown, Bool, Unsigned, Signed, Float, Complex };
 
 TypeKind kind_of(DType dtype);
 // The first type of this kind and size, or Unknown.
@@ -23,6 +23,16 @@ DType promote(const Site& site, DType a, DType b);
 inline bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 inline bool is_signed(DType dtype) { return kind_of(dtype) == TypeKind::Signed; }
 inline bool is_byte(DType dtype) { return dtype == DType::Int8 || dtype == DType::UInt8; }
+inline bool is_inexact(DType dtype) { return kind_of(dtype) >= TypeKind::Float; }
+// That of a complex number's two parts. Any other type is its own.
+inline DType part_type(DType dtype) {
+  return dtype == DType::Complex64    ? DType::Float32
+         : dtype == DType::Complex128 ? DType::Float64
+                                      : dtype;
+}
+inline DType complex_type(DType dtype) {
+  return part_type(dtype) == DType::Float64 ? DType::Complex128 : DType::Complex64;
+}
 // The type in which arithmetic on `dtype` is done.
 inline DType widen_half(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
@@ -46,7 +56,7 @@ struct Half {
 using Float16 = Half<10>;
 using BFloat16 = Half<7>;
 
-// Calls `function` with a zero of the C++ type for `dtype`.
+// Calls `function` with a zero of the C++ type for `dtype`, which is not complex.
 template <class Function>
 decltype(auto) dispatch(DType dtype, Function&& function) {
   switch (dtype) {
@@ -63,9 +73,11 @@ decltype(auto) dispatch(DType dtype, Function&& function) {
     case DType::UInt16: return function(std::uint16_t{});
     case DType::UInt32: return function(std::uint32_t{});
     case DType::UInt64: return function(std::uint64_t{});
+    case DType::Complex64:
+    case DType::Complex128:
     case DType::Unknown: break;
   }
-  internal_error("a value has no type");
+  internal_error("a value has no real type");
 }
 
 // What `astype` does to one element.
@@ -88,7 +100,7 @@ To convert(From value) {
   }
 }
 
-// One element of any type, in the low bytes: its address is also that of a one-element buffer.
+// One element of any real type, in the low bytes: its address is also that of a one-element buffer.
 using Bits = std::uint64_t;
 
 template <class T>
@@ -115,6 +127,7 @@ To decode(Bits bits, DType dtype) {
   return dispatch(dtype, [&]<class From>(From) { return convert<To>(from_bits<From>(bits)); });
 }
 
+// From a complex type, only to another or to bool.
 void convert_elements(const void* source, DType from, void* destination, DType to,
                       std::size_t count);
 Bits convert_bits(Bits bits, DType from, DType to);

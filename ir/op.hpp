@@ -49,6 +49,9 @@ enum class Op : std::uint8_t {
   Acosh,
   Atanh,
   Erf,
+  Erfc,
+  Erfinv,
+  Lgamma,
   Relu,
   Sigmoid,
   Gelu,
@@ -77,6 +80,9 @@ enum class Op : std::uint8_t {
   Le,
   Where,
   Threefry,  // (key, counter): 64 random bits, by Threefry-2x32 with 20 rounds.
+  Complex,   // (real part, imaginary part).
+  Real,
+  Imag,
 
   Reshape,
   Broadcast,
@@ -111,6 +117,22 @@ enum class Op : std::uint8_t {
   ConvWeights,  // (input, the cotangent of a conv's result): the cotangent of its weights.
   Matmul,       // (a, b, the operands of its post-ops...). a and b have the result's rank.
 
+  SegmentSum,  // (terms, offsets). See ir/segments.hpp.
+
+  // See ir/library.hpp.
+  Fft,
+  Ifft,
+  Rfft,
+  Irfft,
+  Cholesky,
+  Solve,
+  SolveTriangular,
+  Lu,
+  Qr,
+  Eigh,
+  Svd,
+  Eig,
+
   AllReduce,      // The sum over all ranks.
   AllGather,      // The ranks' operands, stacked along a new first axis.
   BroadcastFrom,  // The operand of one rank.
@@ -120,7 +142,7 @@ enum class Op : std::uint8_t {
   While,
   Cond,
   Checkpoint,
-  Result,  // One of the results of those.
+  Result,  // One of the results of those, or of a factorisation.
 };
 
 enum class OpClass : std::uint8_t {
@@ -132,13 +154,17 @@ enum class OpClass : std::uint8_t {
   Assemble,   // Each operand is written to a window of the result.
   AlongAxis,  // A scan or a sort: each result needs the operand all along one axis.
   Scatter,
-  Contraction,  // Sums of products of two operands, with post-ops.
-  Collective,   // Every rank runs it, in the graph's order, even if nothing uses its result.
-  Control,      // It runs graphs of its own.
+  Contraction,    // Sums of products of two operands, with post-ops.
+  Segments,       // Sums runs of rows, whose ends come from data.
+  Library,        // A call of precompiled code, on whole buffers.
+  Factorization,  // The same with several results, and no elements.
+  Collective,     // Every rank runs it, in the graph's order, even if nothing uses its result.
+  Control,        // It runs graphs of its own.
   Result,
 };
 
-// Operands and result have one type, from this set, unless a comment says otherwise.
+// Operands and result have one type, from this set, unless a comment says otherwise. Whether they
+// may be complex is for `takes_complex` to say.
 enum class TypeRule : std::uint8_t {
   Any,
   Number,  // Not bool.
@@ -153,6 +179,10 @@ enum class TypeRule : std::uint8_t {
   Index,       // The second operand is int64.
   WideIndex,   // The same, and the others have 4 or 8 bytes.
   Order,       // Any type. The result is int64.
+  Join,        // float32 or float64. The result is complex.
+  Part,        // Complex. The result is the type of its parts.
+  Offsets,     // As Accumulate, and the second operand is int64.
+  Own,         // The op's class has a rule of its own.
 };
 
 inline constexpr int kVariadic = -1;
@@ -194,16 +224,29 @@ inline bool is_contraction(Op op) { return class_of(op) == OpClass::Contraction;
 inline bool is_collective(Op op) { return class_of(op) == OpClass::Collective; }
 inline bool is_control(Op op) { return class_of(op) == OpClass::Control; }
 inline bool is_loop(Op op) { return op == Op::Scan || op == Op::While; }
+inline bool is_factorization(Op op) { return class_of(op) == OpClass::Factorization; }
+inline bool is_library(Op op) { return class_of(op) == OpClass::Library || is_factorization(op); }
+inline bool is_fourier(Op op) { return info(op).attributes == AttributeKind::Fourier; }
+// Whether it has no elements, and a `result` node selects each of its results.
+inline bool has_results(Op op) { return is_control(op) || is_factorization(op); }
 // Whether its second operand holds indices, which may be out of range.
 inline bool takes_indices(Op op) {
   return class_of(op) == OpClass::Gather || class_of(op) == OpClass::Scatter;
 }
+// Whether it refuses some values of its operands, as a solve does a singular matrix.
+inline bool tests_operands(Op op) {
+  return op == Op::Cholesky || op == Op::Solve || op == Op::SolveTriangular || op == Op::SegmentSum;
+}
+// Whether its error names its source line.
+inline bool can_throw(Op op) { return takes_indices(op) || tests_operands(op); }
 
 // The type that the rule fixes for an operand, or for the result; Unknown if it has the common one.
 DType operand_type(TypeRule rule, std::size_t operand);
 DType result_type(TypeRule rule);
 // Whether operands of this type satisfy the rule.
 bool allows(TypeRule rule, DType dtype);
+// Whether its operands or its result may be complex.
+bool takes_complex(Op op);
 
 // The elementwise op with which a reduction, a scan or a scatter combines two elements.
 Op combiner(Op reduction);

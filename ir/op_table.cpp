@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/erfinv.hpp"
 #include "ir/instr_builder.hpp"
 #include "ir/op.hpp"
 #include "ir/threefry.hpp"
@@ -23,6 +24,12 @@ double gelu(double operand) {
   const long double x = operand;
   if (std::isinf(x) && x < 0) return -0.0;
   return static_cast<double>(x / 2 * std::erfc(-x / std::numbers::sqrt2_v<long double>));
+}
+
+// Plain `lgamma` writes a global.
+double log_gamma(double x) {
+  int sign = 0;
+  return lgamma_r(x, &sign);
 }
 
 InstrId expand_identity(InstrBuilder& /*builder*/, DType /*dtype*/, Arguments x) { return x[0]; }
@@ -104,6 +111,9 @@ constexpr auto kRows = std::to_array<OpInfo>({
     real_function(Op::Acosh, "acosh", 100, acosh),
     real_function(Op::Atanh, "atanh", 100, atanh),
     real_function(Op::Erf, "erf", 26, erf),
+    real_function(Op::Erfc, "erfc", 120, erfc),
+    real_function(Op::Erfinv, "erfinv", 90, erfinv, expand_erfinv),
+    real_function(Op::Lgamma, "lgamma", 200, log_gamma),
     expanded({Op::Relu, "relu", Elementwise, 1, Number, 1}, expand_relu),
     real_function(
         Op::Sigmoid, "sigmoid", 24, [](double x) { return 1 / (1 + std::exp(-x)); },
@@ -135,6 +145,9 @@ constexpr auto kRows = std::to_array<OpInfo>({
     {Op::Le, "le", Elementwise, 2, Compare, 1},
     {Op::Where, "where", Elementwise, 3, Select, 1},
     expanded({Op::Threefry, "threefry", Elementwise, 2, UInt64, 110}, expand_threefry),
+    {Op::Complex, "complex", Elementwise, 2, Join, 0},
+    {Op::Real, "real", Elementwise, 1, Part, 0},
+    {Op::Imag, "imag", Elementwise, 1, Part, 0},
 
     {Op::Reshape, "reshape", View, 1, Any, 0},
     {Op::Broadcast, "broadcast", View, 1, Any, 0},
@@ -169,6 +182,21 @@ constexpr auto kRows = std::to_array<OpInfo>({
      AttributeKind::Convolution},
     {Op::ConvWeights, "conv_weights", Contraction, kVariadic, Float, 0, AttributeKind::Convolution},
     {Op::Matmul, "matmul", Contraction, kVariadic, Number, 0},
+
+    {Op::SegmentSum, "segment_sum", Segments, 2, Offsets, 0},
+
+    {Op::Fft, "fft", Library, 1, Own, 0, AttributeKind::Fourier},
+    {Op::Ifft, "ifft", Library, 1, Own, 0, AttributeKind::Fourier},
+    {Op::Rfft, "rfft", Library, 1, Own, 0, AttributeKind::Fourier},
+    {Op::Irfft, "irfft", Library, 1, Own, 0, AttributeKind::Fourier},
+    {Op::Cholesky, "cholesky", Library, 1, Own, 0, AttributeKind::Pairs},
+    {Op::Solve, "solve", Library, 2, Own, 0, AttributeKind::Pairs},
+    {Op::SolveTriangular, "solve_triangular", Library, 2, Own, 0, AttributeKind::Triangle},
+    {Op::Lu, "lu", Factorization, 1, Own, 0, AttributeKind::Pairs},
+    {Op::Qr, "qr", Factorization, 1, Own, 0, AttributeKind::Factors},
+    {Op::Eigh, "eigh", Factorization, 1, Own, 0, AttributeKind::Factors},
+    {Op::Svd, "svd", Factorization, 1, Own, 0, AttributeKind::Factors},
+    {Op::Eig, "eig", Factorization, 1, Own, 0, AttributeKind::Factors},
 
     {Op::AllReduce, "all_reduce", Collective, 1, Accumulate, 0, AttributeKind::Parts},
     {Op::AllGather, "all_gather", Collective, 1, Any, 0},

@@ -109,7 +109,7 @@ class Parser {
       do {
         const std::string_view place = scanner_.here();
         graph_.outputs.push_back(read_value());
-        if (is_control(graph_[graph_.outputs.back()].op))
+        if (has_results(graph_[graph_.outputs.back()].op))
           scanner_.fail(place, "this op has no elements; return its results");
       } while (scanner_.accept(','));
     }
@@ -162,7 +162,7 @@ class Parser {
     } else if (node.op == Op::Constant) {
       const std::string_view token = scanner_.number_token();
       read_type(node, true);
-      node.attributes = Attributes::of_bits(scanner_.number(token, node.dtype));
+      node.attributes = constant(token, node.dtype);
     } else {
       read_operands(node);
       read_attributes(node);
@@ -195,14 +195,16 @@ class Parser {
     std::int64_t count = 0;
     for_each_element(scanner_, [&](std::string_view /*token*/) { ++count; });
     read_type(node, true);
-    if (count != node.size())
-      scanner_.fail(start, "the shape ", node.shape, " takes ", node.size(), " elements, not ",
+    const DType part = part_type(node.dtype);
+    if (count != node.bytes() / itemsize(part))
+      scanner_.fail(start, "the shape ", node.shape, " takes ", node.bytes() / itemsize(part),
+                    part == node.dtype ? " elements" : " real and imaginary parts", ", not ",
                     count);
     std::vector<std::byte> bytes;
     for_each_element(again, [&](std::string_view token) {
-      const Bits bits = again.number(token, node.dtype);
+      const Bits bits = again.number(token, part);
       const auto* first = reinterpret_cast<const std::byte*>(&bits);
-      bytes.insert(bytes.end(), first, first + itemsize(node.dtype));
+      bytes.insert(bytes.end(), first, first + itemsize(part));
     });
     return bytes;
   }
@@ -266,7 +268,8 @@ class Parser {
     if (kind == AttributeKind::None) return;
     const std::span<const AttributeList> lists = lists_of(kind);
     if (!scanner_.accept_key(lists[0].key)) {
-      if (kind == AttributeKind::Parts) return;
+      if (kind == AttributeKind::Pairs) node.attributes = Attributes::of_matrix();
+      if (kind == AttributeKind::Parts || kind == AttributeKind::Pairs) return;
       scanner_.fail(scanner_.here(), "expected ", lists[0].key, "=[...]");
     }
     Dims words = scanner_.integers();
@@ -314,11 +317,19 @@ class Parser {
       scanner_.fail(place, "a size is negative, or there are over 2^56 elements");
   }
 
+  Attributes constant(std::string_view token, DType dtype) {
+    if (is_complex(dtype))
+      scanner_.fail(token, "a number is real; make a complex one with the op complex");
+    return Attributes::of_bits(scanner_.number(token, dtype));
+  }
+
   // A number has the type that the op needs in its place.
   void add_literals(Node& node) {
     const TypeRule rule = info(node.op).types;
     const auto fixed_type = [&](std::size_t operand) { return operand_type(rule, operand); };
-    DType common = result_type(rule) != DType::Unknown ? DType::Unknown : node.dtype;
+    DType common = result_type(rule) != DType::Unknown ? DType::Unknown
+                   : rule == TypeRule::Join            ? part_type(node.dtype)
+                                                       : node.dtype;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] != kNoValue && fixed_type(i) == DType::Unknown)
         common = graph_[node.inputs[i]].dtype;
@@ -332,7 +343,7 @@ class Parser {
       }
       if (dtype == DType::Unknown)
         scanner_.fail(token, "nothing gives this number a type; state the result's");
-      const Attributes value = Attributes::of_bits(scanner_.number(token, dtype));
+      const Attributes value = constant(token, dtype);
       node.inputs[operand] = graph_.add({Op::Constant, dtype, {}, {}, value});
       if (is_contraction(node.op)) {  // A post-op's operand has the result's rank.
         const Shape ones(node.inputs[0] == kNoValue ? 0 : graph_[node.inputs[0]].shape.size(), 1);

@@ -56,6 +56,7 @@ std::string attributes(const Node& node) {
   if (kind == AttributeKind::Parameter) return cat(' ', node.attributes.parameter());
   if (kind == AttributeKind::Value) return cat(' ', literal(node.attributes.bits(), node.dtype));
   if (kind == AttributeKind::Parts && node.attributes.parts().empty()) return "";
+  if (kind == AttributeKind::Pairs && node.attributes.pairs() == Pairs::None) return "";
   std::string text;
   for (std::size_t i = 0; const auto& [key, fallback] : lists_of(kind)) {
     const Dims values = node.attributes.list(i++, lists_of(kind).size());
@@ -126,8 +127,9 @@ std::vector<std::string> Printer::post_ops(ValueId id, bool shows_constants) con
 std::string Printer::definition(ValueId id, bool shows_constants) const {
   const Node& node = graph_[id];
   if (const Parameter* named = parameter(id)) {
-    return cat(name(id), named->kind == Parameter::Kind::Input ? " = input" : " = tensor",
-               named->kind == Parameter::Kind::Inline ? elements(*named, node.dtype) : "");
+    return cat(
+        name(id), named->kind == Parameter::Kind::Input ? " = input" : " = tensor",
+        named->kind == Parameter::Kind::Inline ? elements(*named, part_type(node.dtype)) : "");
   }
   const std::span<const ValueId> inputs(node.inputs.data(),
                                         is_contraction(node.op) ? 2 : node.inputs.size());
@@ -178,10 +180,16 @@ std::string name_after_ops(std::span<const Op> ops) {
 }
 
 std::string kernel_name(const Graph& graph, const std::vector<ValueId>& roots) {
+  const auto is_named = [](Op op) { return class_of(op) != OpClass::View && op != Op::Result; };
   std::vector<Op> ops;
   for (const ValueId id : kernel_values(graph, roots).computed) {
-    if (class_of(graph[id].op) != OpClass::View && graph[id].op != Op::Result)
+    if (graph[id].op == Op::Checkpoint && graph[id].boundary == Boundary::InRegisters) {
+      for (const Node& node : bodies_of(graph[id])[0].nodes) {
+        if (is_named(node.op) && !is_leaf(node.op)) ops.push_back(node.op);
+      }
+    } else if (is_named(graph[id].op)) {
       ops.push_back(graph[id].op);
+    }
     for (const PostOp& post_op : graph[id].post_ops) ops.push_back(post_op.op);
   }
   return name_after_ops(ops);

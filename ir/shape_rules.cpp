@@ -57,12 +57,21 @@ RuledShape convolution_shape(const Convolution& geometry, const Shape& input,
   return shape ? RuledShape{*shape} : refusal("the weights' window does not fit the input");
 }
 
+RuledShape segments_shape(Shape terms, const Shape& offsets) {
+  if (terms.empty()) return refusal("the terms need an axis to sum along");
+  if (offsets.size() != 1 || offsets[0] == 0)
+    return refusal("the offsets must be 1-D, and one more than the segments, not ", offsets);
+  terms[0] = offsets[0] - 1;
+  return {terms};
+}
+
 }  // namespace
 
 bool has_shape_rule(Op op) {
   if (class_of(op) == OpClass::View) return op == Op::Transpose;
-  return class_of(op) != OpClass::Source && !is_control(op) && op != Op::Result &&
-         op != Op::ConvWeights && op != Op::AllGather && info(op).types != TypeRule::Order;
+  return class_of(op) != OpClass::Source && !is_control(op) && !is_library(op) &&
+         op != Op::Result && op != Op::ConvWeights && op != Op::AllGather &&
+         info(op).types != TypeRule::Order;
 }
 
 RuledShape result_shape(Op op, Shapes operands, const Attributes& attributes) {
@@ -80,10 +89,13 @@ RuledShape result_shape(Op op, Shapes operands, const Attributes& attributes) {
       return op == Op::Matmul
                  ? matmul_shape(first, *operands[1])
                  : convolution_shape(Convolution::of(op, attributes), first, *operands[1]);
+    case OpClass::Segments: return segments_shape(first, *operands[1]);
     case OpClass::AlongAxis:
     case OpClass::Scatter:
     case OpClass::Collective: return {first};
     case OpClass::Source:
+    case OpClass::Library:  // See library.hpp.
+    case OpClass::Factorization:
     case OpClass::Control:
     case OpClass::Result: break;
   }

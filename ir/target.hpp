@@ -43,6 +43,8 @@ class Target {
   }
   // Whether it has sorts that give values, and not positions.
   [[nodiscard]] virtual bool sorts_values() const { return false; }
+  // Whether `choose` accepts Segments. If not, `legalize` makes a scatter of them.
+  [[nodiscard]] virtual bool sums_segments() const { return false; }
   // Whether `choose` ever accepts a FusedProduct or an Attention.
   [[nodiscard]] virtual bool fuses_products() const { return false; }
   // Whether its results are in the host's memory, where they can be put in order when asked for.

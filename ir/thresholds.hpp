@@ -85,6 +85,9 @@ struct Thresholds {
   std::int64_t register_instrs = 6000;
   std::int64_t register_instrs_per_op = 96;
 
+  // This many tiny matrices are worth generating code for, outside a loop.
+  std::int64_t unrolled_matrices = 256;
+
   // The gradient of a loop saves the state of every step if that takes no more than this.
   double saved_state_bytes = 1 << 30;
 

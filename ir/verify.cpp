@@ -4,12 +4,19 @@
 
 #include "ir/control.hpp"
 #include "ir/exchange.hpp"
+#include "ir/library.hpp"
 #include "ir/shape_rules.hpp"
 
 namespace lazuli::ir {
 namespace {
 
 using Fault = std::optional<std::string>;
+
+DType type_of_result(TypeRule rule, DType common) {
+  if (rule == TypeRule::Join) return complex_type(common);
+  if (rule == TypeRule::Part) return part_type(common);
+  return result_type(rule) != DType::Unknown ? result_type(rule) : common;
+}
 
 class NodeChecker {
  public:
@@ -18,6 +25,9 @@ class NodeChecker {
   [[nodiscard]] Fault check() const {
     if (!is_valid_shape(node_.shape)) return cat("the shape ", node_.shape, " is not valid");
     if (Fault fault = check_operands()) return fault;
+    if (is_complex(node_.dtype) && !is_valid_shape(as_pairs(node_).shape))
+      return "a complex array has room for one axis less, and for half as many elements";
+    if (is_library(node_.op)) return check_library(graph_, node_);
     if (is_control(node_.op))
       return attributes_fit() ? check_control(graph_, node_) : "an attribute is out of range";
     if (node_.op == Op::Result) return check_result();
@@ -68,8 +78,8 @@ class NodeChecker {
     }
     for (const ValueId input : node_.inputs) {
       if (input < 0 || input >= id_) return "an operand is not defined before it";
-      if (is_control(graph_[input].op) != (node_.op == Op::Result))
-        return "only a result reads a loop or a branch, and it reads nothing else";
+      if (has_results(graph_[input].op) != (node_.op == Op::Result))
+        return "only a result reads a loop, a branch or a factorisation, and it reads nothing else";
     }
     return std::nullopt;
   }
@@ -84,11 +94,17 @@ class NodeChecker {
 
   [[nodiscard]] Fault check_types() const {
     const TypeRule rule = info(node_.op).types;
-    const bool changes_type = rule == TypeRule::Convert || result_type(rule) != DType::Unknown;
+    const bool changes_type = rule == TypeRule::Convert || rule == TypeRule::Join ||
+                              rule == TypeRule::Part || result_type(rule) != DType::Unknown;
     const DType common = changes_type ? input(0).dtype : node_.dtype;
-    if (!allows(rule, common) || !allows(rule, node_.dtype)) return cat("it cannot take ", common);
-    if (const DType fixed = result_type(rule); fixed != DType::Unknown && node_.dtype != fixed)
-      return cat("its result must be ", fixed);
+    const bool is_allowed = is_complex(common) ? takes_complex(node_.op) && rule != TypeRule::Join
+                                               : allows(rule, common);
+    if (!is_allowed) return cat("it cannot take ", common);
+    if (rule == TypeRule::Convert) {
+      if (!allows(rule, node_.dtype)) return cat("it cannot give ", node_.dtype);
+    } else if (node_.dtype != type_of_result(rule, common)) {
+      return cat("its result must be ", type_of_result(rule, common));
+    }
     for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
       const DType expected =
           operand_type(rule, i) != DType::Unknown ? operand_type(rule, i) : common;
@@ -125,6 +141,10 @@ class NodeChecker {
         if (words.size() + 3 * input(0).shape.size() != 3 * node_.shape.size()) return false;
         break;
       case AttributeKind::Axes: break;
+      case AttributeKind::Pairs:
+      case AttributeKind::Fourier:
+      case AttributeKind::Triangle:
+      case AttributeKind::Factors: return true;  // `check_library` looks at them.
     }
     Dims axes = node_.op == Op::Unfold ? node_.attributes.sliding().axes : node_.attributes.axes();
     if (class_of(node_.op) == OpClass::View) std::ranges::sort(axes);
@@ -264,9 +284,8 @@ bool can_infer_type(Op op) { return has_shape_rule(op) && op != Op::Cast; }
 std::optional<std::string> infer_type(Graph& graph, ValueId id) {
   Node& node = graph[id];
   const TypeRule rule = info(node.op).types;
-  node.dtype = rule == TypeRule::Compare
-                   ? DType::Bool
-                   : graph[rule == TypeRule::Select ? node.inputs.back() : node.inputs[0]].dtype;
+  node.dtype = type_of_result(
+      rule, graph[rule == TypeRule::Select ? node.inputs.back() : node.inputs[0]].dtype);
   node.shape = NodeChecker(graph, id).derived_shape().value_or(Shape{});
   return check_node(graph, id);
 }
@@ -283,7 +302,7 @@ std::optional<std::string> check_graph(const Graph& graph) {
   }
   for (const ValueId output : graph.outputs) {
     if (output < 0 || output >= graph.size()) return "an output is not defined";
-    if (is_control(graph[output].op)) return "an output has no elements; return its results";
+    if (has_results(graph[output].op)) return "an output has no elements; return its results";
   }
   return check_kernels(graph);
 }

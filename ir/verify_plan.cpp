@@ -49,6 +49,24 @@ class BoundsChecker {
            fits(count, Layout::row_major({problem.outer, problem.result_length, problem.inner}));
   }
 
+  bool operator()(const Segments& work) const {
+    LoopProgram loads = work.terms;
+    std::erase_if(loads.accesses, is_tile);
+    return (*this)(loads) && element_count(loads.extents()) == work.length * work.inner &&
+           fits(work.offsets, {work.first_offset, {work.count + 1}, {1}}) &&
+           fits(step_.first_written, Layout::row_major({work.count, work.inner}));
+  }
+
+  bool operator()(const LibraryCall& call) const {
+    const std::vector<std::size_t> sizes = bytes_of_one(call);
+    bool all_fit = sizes.size() == step_.buffers.size();
+    for (std::size_t i = 0; all_fit && i < sizes.size(); ++i) {
+      const Size start = i < call.offsets.size() ? call.offsets[i] : Size(0);
+      all_fit = start >= 0 && start + call.outer * sizes[i] <= graph_[step_.buffers[i]].bytes();
+    }
+    return all_fit;
+  }
+
   bool operator()(const Exchange& exchange) const {
     return fits(0, {exchange.offset, {exchange.count}, {1}}) &&
            fits(1, Layout::row_major({std::max<std::int64_t>(exchange.ranks, 1), exchange.count}));

@@ -48,6 +48,12 @@ double count(const AxisProblem& problem) {
   return size_of({problem.outer, problem.length, problem.inner});
 }
 
+double count(const Segments& work) {
+  return count(work.terms) + size_of({work.length + work.count, work.inner});
+}
+
+double count(const LibraryCall& call) { return multiply_adds(call); }
+
 double count(const Exchange& exchange) { return static_cast<double>(exchange.count); }
 
 // Of one step, since their number may come from data.
@@ -67,6 +73,7 @@ const LoopProgram* loop_in(const Work& work) {
       work, [](const LoopProgram& program) { return &program; },
       [](const Contraction&) { return nullptr; }, [](const FusedProduct&) { return nullptr; },
       [](const Attention&) { return nullptr; }, [](const AxisProblem&) { return nullptr; },
+      [](const Segments&) { return nullptr; }, [](const LibraryCall&) { return nullptr; },
       [](const Exchange&) { return nullptr; }, [](const Control&) { return nullptr; });
 }
 
@@ -74,7 +81,8 @@ const AxisProblem* fibers_in(const Work& work) {
   return match<const AxisProblem*>(
       work, [](const LoopProgram&) { return nullptr; }, [](const Contraction&) { return nullptr; },
       [](const FusedProduct&) { return nullptr; }, [](const Attention&) { return nullptr; },
-      [](const AxisProblem& problem) { return &problem; }, [](const Exchange&) { return nullptr; },
+      [](const AxisProblem& problem) { return &problem; }, [](const Segments&) { return nullptr; },
+      [](const LibraryCall&) { return nullptr; }, [](const Exchange&) { return nullptr; },
       [](const Control&) { return nullptr; });
 }
 
@@ -82,7 +90,8 @@ const Control* control_in(const Work& work) {
   return match<const Control*>(
       work, [](const LoopProgram&) { return nullptr; }, [](const Contraction&) { return nullptr; },
       [](const FusedProduct&) { return nullptr; }, [](const Attention&) { return nullptr; },
-      [](const AxisProblem&) { return nullptr; }, [](const Exchange&) { return nullptr; },
+      [](const AxisProblem&) { return nullptr; }, [](const Segments&) { return nullptr; },
+      [](const LibraryCall&) { return nullptr; }, [](const Exchange&) { return nullptr; },
       [](const Control& control) { return &control; });
 }
 
@@ -91,8 +100,10 @@ bool may_fail(const Work& work) {
       work, [](const LoopProgram& program) { return program.has_lookup(); },
       [](const Contraction&) { return false; }, [](const FusedProduct&) { return false; },
       [](const Attention&) { return false; }, [](const AxisProblem&) { return false; },
+      [](const Segments&) { return true; },
+      [](const LibraryCall& call) { return tests_operands(call.op); },
       [](const Exchange&) { return true; },
-      [](const Control& control) { return control.parts->takes_indices; });
+      [](const Control& control) { return control.parts->may_fail; });
 }
 
 double operation_count(const Work& work) {

@@ -10,12 +10,14 @@
 #include "ir/control_work.hpp"
 #include "ir/exchange.hpp"
 #include "ir/fused_product.hpp"
+#include "ir/library.hpp"
 #include "ir/loop_program.hpp"
+#include "ir/segments.hpp"
 
 namespace lazuli::ir {
 
-using Work =
-    std::variant<LoopProgram, Contraction, FusedProduct, Attention, AxisProblem, Exchange, Control>;
+using Work = std::variant<LoopProgram, Contraction, FusedProduct, Attention, AxisProblem, Segments,
+                          LibraryCall, Exchange, Control>;
 
 template <class... Cases>
 struct Overloaded : Cases... {
@@ -34,7 +36,7 @@ const LoopProgram* loop_in(const Work& work);
 const AxisProblem* fibers_in(const Work& work);
 const Control* control_in(const Work& work);
 
-// On a bad index, or on ranks that disagree.
+// On a bad index, on operands that it refuses, or on ranks that disagree.
 bool may_fail(const Work& work);
 
 // One way to run a kind of work.

@@ -13,7 +13,7 @@ class Builder {
 
   // It has the type of its last operand.
   ir::ValueId add(ir::Op op, Sizes shape, ir::Operands inputs, ir::Attributes attributes = {});
-  // `b` is a number.
+  // `b` is a number, or has the shape of `a`.
   ir::ValueId compare(ir::Op op, ir::ValueId a, ir::ValueId b);
   ir::ValueId constant(ir::Bits bits, DType dtype);
   // A constant that is a size.

@@ -77,6 +77,7 @@ class LoopFuser {
     KernelBody body;
     int kernel;  // Counted from the last to run.
     bool takes_roots;
+    bool takes_rows = true;
   };
 
   void estimate(ValueId id) {
@@ -114,7 +115,7 @@ class LoopFuser {
     const Value& value = values_[id];
     node.kernel = ir::kNotStored;
     if (node.op == ir::Op::Result) return results_[node.inputs[0]].push_back(id);
-    if (is_control(node.op)) return start_control(id);
+    if (has_results(node.op)) return start_results(id);
     if (is_leaf(node.op) || (value.loops.empty() && value.must_store == Boundary::None)) return;
 
     if (outlives_its_source(id)) values_[id].must_store = Boundary::Patch;
@@ -158,6 +159,8 @@ class LoopFuser {
     if (!fuse_ && kind != OpClass::View) return Boundary::FusionOff;
     if (kind == OpClass::Contraction) return Boundary::NoPostOp;
     if (kind == OpClass::Assemble) return Boundary::Assembled;
+    if (kind == OpClass::Library) return Boundary::Called;
+    if (kind == OpClass::Segments) return Boundary::Segmented;
     if (kind == OpClass::AlongAxis || kind == OpClass::Scatter || is_sort(id))
       return Boundary::AlongAxis;
     if (!is_fusible(node.op))
@@ -180,7 +183,8 @@ class LoopFuser {
     }
     for (const int loop : value.loops) {
       const KernelBody& body = loops_[loop].body;
-      if ((reduces && body.uses_of(id).size() > 1) || !body.can_expand(id, false)) {
+      if ((reduces && (body.uses_of(id).size() > 1 || !loops_[loop].takes_rows)) ||
+          !body.can_expand(id, false)) {
         return reduces ? Boundary::ReductionShape : Boundary::Reshape;
       }
       if (!body.has_room_for(id, limits_)) return Boundary::KernelFull;
@@ -247,19 +251,29 @@ class LoopFuser {
       for (const ValueId source : factor_sources(graph_, node))
         values_[source].read_by = std::max(values_[source].read_by, node.kernel);
     }
+    if (node.op == ir::Op::SegmentSum) start_terms(node);
     start_pieces(node);
   }
 
   // It reads whole buffers, and stores all of its results.
-  void start_control(ValueId id) {
+  void start_results(ValueId id) {
     const int kernel = kernel_count_++;
+    const bool is_call = is_factorization(graph_[id].op);
     for (const ValueId result : results_[id]) {
       graph_[result].kernel = kernel;
-      graph_[result].boundary =
-          values_[result].must_store == Boundary::Output ? Boundary::Output : Boundary::Controlled;
+      graph_[result].boundary = values_[result].must_store == Boundary::Output ? Boundary::Output
+                                : is_call ? Boundary::Called
+                                          : Boundary::Controlled;
     }
+    if (is_call) return read_strided(graph_[id].inputs[0], kernel, Boundary::Operand);
     for (const ValueId operand : graph_[id].inputs)
       read_through(operand, ir::strip_reshapes(graph_, operand), kernel, Boundary::ControlOperand);
+  }
+
+  void start_terms(const Node& sum) {
+    Loop& loop = loops_[start_loop(sum.inputs[0], sum.kernel, false)];
+    loop.body.domain().map(loop.body.domain().origin(), rows_apart(graph_[sum.inputs[0]]));
+    loop.takes_rows = false;
   }
 
   void start_pieces(const Node& node) {
@@ -339,7 +353,7 @@ class LoopFuser {
   std::vector<Value> values_;
   std::vector<ValueId> overwriters_;
   std::vector<Loop> loops_;
-  std::map<ValueId, std::vector<ValueId>> results_;  // Of each control op.
+  std::map<ValueId, std::vector<ValueId>> results_;  // Of each op that has them.
   int kernel_count_ = 0;
 };
 

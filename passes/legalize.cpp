@@ -8,12 +8,14 @@
 //   a transposed convolution that upsamples                         ->  an ordinary one, dealt out
 //   the indices of a scatter                                        ->  checked, and not negative
 //   a number that a body reads as a buffer                          ->  a copy of it
+//   a segment sum that the backend lacks                            ->  a scatter
 #include <unordered_map>
 
 #include "ir/control.hpp"
 #include "passes/builder.hpp"
 #include "passes/convolution_phases.hpp"
 #include "passes/expand_convolution.hpp"
+#include "passes/expand_segments.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 #include "passes/strided.hpp"
@@ -50,6 +52,10 @@ class Legalizer {
       return graph_.add(std::move(node));
     }
     if (kind == OpClass::Control) return add_control(std::move(node));
+    if (is_library(node.op)) {
+      for (ValueId& input : node.inputs) input = builder_.row_major(input);
+      return graph_.add(std::move(node));
+    }
     if (node.size() == 0 || (kind == OpClass::Contraction && graph_[node.inputs[0]].size() == 0 &&
                              node.post_ops.empty())) {
       return builder_.filled(0, node.dtype, node.shape);
@@ -61,6 +67,7 @@ class Legalizer {
     if (kind == OpClass::Contraction)
       return node.op == Op::Matmul ? add_matmul(std::move(node)) : add_convolution(std::move(node));
     if (kind == OpClass::Scatter) return add_scatter(std::move(node));
+    if (kind == OpClass::Segments) return add_segments(std::move(node));
     if (kind == OpClass::AlongAxis) node.inputs[0] = builder_.row_major(node.inputs[0]);
     return graph_.add(std::move(node));
   }
@@ -180,6 +187,13 @@ class Legalizer {
           operand = builder_.copy(operand);
       }
     }
+    return graph_.add(std::move(node));
+  }
+
+  ValueId add_segments(Node node) {
+    if (!target_.sums_segments() || graph_[node.inputs[0]].size() == 0)
+      return add_as_scatter(graph_, node, [&](Node step) { return add(std::move(step)); });
+    node.inputs[1] = builder_.row_major(node.inputs[1]);
     return graph_.add(std::move(node));
   }
 

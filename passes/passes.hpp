@@ -19,12 +19,14 @@ struct Context {
 };
 
 ir::Graph unfuse(ir::Graph graph, const Context& context);
+ir::Graph split_complex(ir::Graph graph, const Context& context);
 ir::Graph expand_small_powers(ir::Graph graph, const Context& context);
 ir::Graph carry_layout(ir::Graph graph, const Context& context);
 ir::Graph simplify(ir::Graph graph, const Context& context);
 ir::Graph share_subexpressions(ir::Graph graph, const Context& context);
 ir::Graph prune_control(ir::Graph graph, const Context& context);
 ir::Graph keep_in_registers(ir::Graph graph, const Context& context);
+ir::Graph unroll_tiny_matrices(ir::Graph graph, const Context& context);
 ir::Graph optimise_bodies(ir::Graph graph, const Context& context);
 ir::Graph find_activations(ir::Graph graph, const Context& context);
 ir::Graph share_heads(ir::Graph graph, const Context& context);

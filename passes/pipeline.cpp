@@ -13,6 +13,7 @@ using enum Pass::Role;
 
 constexpr auto kPipeline = std::to_array<Pass>({
     {"unfuse", unfuse, Required},
+    {"complex", split_complex, Required},
     {"powers", expand_small_powers, Required},
     // Before simplify, which merges the views that it leaves.
     {"layout", carry_layout, Optimises},
@@ -21,6 +22,7 @@ constexpr auto kPipeline = std::to_array<Pass>({
     // After cse, since a body then takes equal operands once.
     {"control", prune_control, Required},
     {"registers", keep_in_registers, Fuses},
+    {"tiny", unroll_tiny_matrices, Fuses},
     {"bodies", optimise_bodies, Required},
     // After cse, since both uses of the operand must be one value.
     {"activations", find_activations, Fuses},

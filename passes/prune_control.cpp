@@ -173,7 +173,7 @@ class Pruner {
 }  // namespace
 
 Graph prune_control(Graph graph, const Context& /*context*/) {
-  if (std::ranges::none_of(graph.nodes, ir::is_control, &Node::op)) return graph;
+  if (std::ranges::none_of(graph.nodes, ir::has_results, &Node::op)) return graph;
   std::vector<bool> needed(graph.nodes.size());
   std::map<ValueId, Needs> needs;
   const auto needs_of = [&](ValueId id) -> Needs& {
@@ -184,7 +184,8 @@ Graph prune_control(Graph graph, const Context& /*context*/) {
     const Node& node = graph[id];
     if (is_collective(node.op) || node.op == Op::Input) needed[id] = true;
     if (!needed[id]) continue;
-    if (node.op == Op::Result) needs_of(node.inputs[0]).add_result(node.attributes.index());
+    if (node.op == Op::Result && is_control(graph[node.inputs[0]].op))
+      needs_of(node.inputs[0]).add_result(node.attributes.index());
     if (is_control(node.op)) needs_of(id).complete();
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       if (!is_control(node.op) || needs_of(id).reads(k)) needed[node.inputs[k]] = true;
@@ -200,6 +201,12 @@ Graph prune_control(Graph graph, const Context& /*context*/) {
     if (!needed[id]) return ir::kNoValue;
     if (is_control(node.op)) {
       results[id] = Pruner(result, node, needs.at(id)).add();
+      return ir::kNoValue;
+    }
+    if (is_factorization(node.op)) {  // It needs a buffer for each of its results.
+      const ValueId call = result.add(node);
+      for (std::size_t index = 0; index < ir::result_count(node); ++index)
+        results[id].push_back(result.add(ir::result_of(node, call, index)));
       return ir::kNoValue;
     }
     if (node.op != Op::Result) return result.add(std::move(node));

@@ -76,6 +76,14 @@ ir::Work call_of(const ir::Graph& graph, const ir::Node& node) {
     case Contraction: return contraction_of(graph, node);
     case AlongAxis:
     case Scatter: return axis_problem(graph, node);
+    case Library:
+    case Factorization: {
+      ir::LibraryCall call = ir::library_call(graph, node);
+      for (std::size_t i = 0; i < node.inputs.size(); ++i)
+        call.offsets[i] =
+            as_strided(graph, node.inputs[i]).layout.offset * itemsize(graph[node.inputs[i]].dtype);
+      return call;
+    }
     case Collective:
       return ir::exchange_of(graph, node, as_strided(graph, node.inputs[0]).layout.offset);
     case Source:
@@ -84,17 +92,26 @@ ir::Work call_of(const ir::Graph& graph, const ir::Node& node) {
     case Reduce:
     case Gather:
     case Assemble:
+    case Segments:
     case Control:
     case Result: break;
   }
   internal_error(cat(info(node.op).name, " is computed by a loop"));
 }
 
+ir::Layout rows_apart(const ir::Node& terms) {
+  const Size inner = ir::element_count(ir::part(terms.shape, 1, terms.shape.size()));
+  return {0, {terms.shape[0], inner}, {2 * inner, 1}};
+}
+
 std::span<const ir::ValueId> strided_operands(const ir::Node& node) {
   const std::span<const ir::ValueId> inputs(node.inputs);
   switch (class_of(node.op)) {
     case ir::OpClass::Gather: return inputs.first(1);
+    case ir::OpClass::Segments:
     case ir::OpClass::Scatter: return inputs.subspan(1);
+    case ir::OpClass::Library:
+    case ir::OpClass::Factorization:
     case ir::OpClass::AlongAxis:
     case ir::OpClass::Collective:
     case ir::OpClass::Contraction: return inputs;

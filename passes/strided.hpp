@@ -25,9 +25,12 @@ GatherLayouts gather_layouts(const ir::Graph& graph, const ir::Node& gather);
 
 // The call that a matmul or a convolution stands for.
 ir::Contraction contraction_of(const ir::Graph& graph, const ir::Node& node);
-// And that of any op that is a call, and not a loop: also a scan, a sort, a scatter or a
-// collective.
+// And that of any op that is a call, and not a loop: also a scan, a sort, a scatter, a library
+// call or a collective.
 ir::Work call_of(const ir::Graph& graph, const ir::Node& node);
+
+// Keeps the rows of a segment sum's terms apart, so that the axes of their loop refine them.
+ir::Layout rows_apart(const ir::Node& terms);
 
 // The operands that the op reads from memory, as strided views.
 std::span<const ir::ValueId> strided_operands(const ir::Node& node);

@@ -28,6 +28,8 @@ requirements:
     - onednn 3.13.* omp*
     - sleef 3.9.*
     - libhwy 1.4.*
+    - openblas 0.3.* pthreads*
+    - libgfortran
     - ocl-icd
     - opencl-headers
     - libonnx 1.22.*
@@ -44,9 +46,10 @@ requirements:
     - onednn * omp*
     - libllvm19 19.1.*
     - libonnx 1.22.*
+    - libgfortran5
     - ocl-icd-system
   ignore_run_exports:
-    from_package: [zlib, libxml2-devel]
+    from_package: [zlib, libxml2-devel, openblas]
   run_exports:
     - ${{ pin_subpackage("lazuli", upper_bound="x.x") }}
 

@@ -85,7 +85,8 @@ std::optional<std::size_t> blind_launches(const ir::ControlParts& parts) {
           inner != nullptr && (is_loop(inner->parts->op) ||
                                (inner->parts->op == ir::Op::Cond && !suits_gates(*inner->parts)));
       const std::optional<std::size_t> own = inner != nullptr ? blind_launches(*inner->parts) : 1;
-      if (needs_host || !own) return std::nullopt;
+      if (needs_host || !own || std::holds_alternative<ir::LibraryCall>(*step.work.get()))
+        return std::nullopt;
       count += *own;
     }
   }

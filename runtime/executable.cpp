@@ -7,13 +7,13 @@
 #include <set>
 
 #include "ir/print.hpp"
+#include "ir/requirement.hpp"
 #include "runtime/attempt.hpp"
 #include "runtime/band.hpp"
 #include "runtime/buffers.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
 #include "runtime/parallel.hpp"
-#include "runtime/requirement.hpp"
 #include "runtime/scope.hpp"
 #include "runtime/team.hpp"
 
@@ -174,14 +174,33 @@ std::size_t estimated_bytes(const ir::Graph& graph, std::span<const ir::Step> st
                      [&](const ir::FusedProduct& work) { return part_bytes(work); },
                      [&](const ir::Attention& work) { return part_bytes(work); },
                      [](const ir::AxisProblem&) { return 0; },
+                     [&](const ir::Segments& work) { return loop_bytes(work.terms); },
+                     [](const ir::LibraryCall&) { return 0; },
                      [](const ir::Exchange&) { return 0; }, control_bytes);
   }
   return bytes;
 }
 
-void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
+void throw_refusal(ir::Op op, SourceLocation where) {
   const Attempt attempt;
-  throw_if_unmet(index, where);
+  Site{info(op).name, where}.fail(
+      op == ir::Op::SegmentSum
+          ? "the offsets must not fall, and must lie from 0 to the number of terms"
+      : op == ir::Op::Cholesky ? "a matrix is not positive definite"
+                               : "a matrix is singular");
+}
+
+void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
+  if (tests_operands(op)) throw_refusal(op, where);
+  const Attempt attempt;
+  const auto unmet = static_cast<ir::Requirement>(index);
+  if (unmet == ir::Requirement::OffsetsInOrder) throw_refusal(ir::Op::SegmentSum, where);
+  const Site randint{"random::randint", where};
+  if (unmet == ir::Requirement::BoundsInOrder)
+    randint.fail("each low bound must be below its high one, which is left out");
+  if (unmet == ir::Requirement::BoundsFitType)
+    randint.fail(
+        "the bounds take in integers that do not fit the result's type; choose a wider one");
   Site{op == ir::Op::Gather ? "take" : "indexing along an axis", where}.fail(
       "index ", index, " is out of range for an axis of size ", extent, "; valid indices are ",
       -extent, " to ", extent - 1);

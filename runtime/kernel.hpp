@@ -64,6 +64,8 @@ class Kernel {
 using SharedKernel = std::shared_ptr<const Kernel>;
 using Kernels = std::vector<SharedKernel>;
 
+// For an op that `tests_operands`. `throw_bad_index` does the same for such an op.
+[[noreturn]] void throw_refusal(ir::Op op, SourceLocation where);
 [[noreturn]] void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent,
                                   SourceLocation where);
 

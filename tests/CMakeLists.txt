@@ -36,16 +36,22 @@ add_executable(lazuli_tests
   frontend/ops_test.cpp
   frontend/powers_test.cpp
   frontend/quantization_test.cpp
-    frontend/random_test.cpp
+  frontend/random_test.cpp
   frontend/weak_floats_test.cpp
   ir/frozen_test.cpp
   random_graph_test.cpp
   random_sizes_test.cpp
   runtime/disk_cache_test.cpp
+  science/complex_test.cpp
+  science/fft_test.cpp
+  science/linalg_test.cpp
+  science/sparse_test.cpp
+  science/statistics_test.cpp
   support/coverage.cpp
   support/program_control.cpp
   support/program_generator.cpp
   support/program_patterns.cpp
+  support/program_science.cpp
   support/random_program.cpp
   transforms/checks.cpp
   transforms/control_rules_test.cpp
@@ -143,6 +149,7 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
     runtime/runtime_test.cpp
     runtime/scope_test.cpp
     runtime/soak_test.cpp
+    science/plans_test.cpp
     tools/cli_test.cpp
     $<$<BOOL:${LAZULI_WITH_OPENCL}>:tools/opencl_cli_test.cpp>)
   # Each instruction set has its own way to multiply bytes.
@@ -161,6 +168,12 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
                    ../benchmarks/workloads.cpp)
     lazuli_compile_as_test(lazuli_cost_check)
     target_link_libraries(lazuli_cost_check PRIVATE lazuli_objects)
+  endif()
+
+  if(LAZULI_BUILD_EXAMPLES)
+    add_dependencies(tests fluid)
+    add_test(NAME Fluid.FindsItsViscosity COMMAND fluid ${CMAKE_CURRENT_BINARY_DIR}/fluid.ppm 64 400)
+    set_tests_properties(Fluid.FindsItsViscosity PROPERTIES ${properties} PASS_REGULAR_EXPRESSION "is about 0.0003\n$")
   endif()
 
   add_subdirectory(faults)

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/cpu/kernels.hpp"
+#include "backends/numerical/call.hpp"
 #include "runtime/control_kernel.hpp"
 #include "runtime/exchange_kernel.hpp"
 #include "runtime/parallel.hpp"
@@ -29,7 +30,8 @@ const ir::Contraction* contraction_in(const ir::Work& work) {
       work, [](const ir::LoopProgram&) { return nullptr; },
       [](const ir::Contraction& product) { return &product; },
       [](const ir::FusedProduct&) { return nullptr; }, [](const ir::Attention&) { return nullptr; },
-      [](const ir::AxisProblem&) { return nullptr; }, [](const ir::Exchange&) { return nullptr; },
+      [](const ir::AxisProblem&) { return nullptr; }, [](const ir::Segments&) { return nullptr; },
+      [](const ir::LibraryCall&) { return nullptr; }, [](const ir::Exchange&) { return nullptr; },
       [](const ir::Control&) { return nullptr; });
 }
 
@@ -59,6 +61,8 @@ class Backend final : public runtime::Backend {
         [](const ir::FusedProduct&) { return std::nullopt; },
         [](const ir::Attention&) { return std::nullopt; },
         [&](const ir::AxisProblem&) { return choose_on(1, work); },
+        [](const ir::Segments&) { return std::nullopt; },
+        [](const ir::LibraryCall&) { return std::nullopt; },
         [](const ir::Exchange&) { return std::nullopt; },
         [](const ir::Control&) { return std::nullopt; });
   }
@@ -85,10 +89,20 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] std::vector<ir::Method> methods() const override {
-    std::vector<ir::Method> all{quantized_,    loop_,           stepwise_,
-                                product_,      grouped_,        winograd_,
-                                attention_,    kAxisMethod,     runtime::kExchangeMethod,
-                                in_registers_, ir::kStepsMethod};
+    std::vector<ir::Method> all{quantized_,
+                                loop_,
+                                stepwise_,
+                                product_,
+                                grouped_,
+                                winograd_,
+                                attention_,
+                                kAxisMethod,
+                                runtime::kExchangeMethod,
+                                in_registers_,
+                                ir::kStepsMethod,
+                                segments_,
+                                numerical::kFftMethod,
+                                numerical::kLapackMethod};
     if (library_ != nullptr) all.insert(all.end(), {whole_, with_epilogue_});
     return all;
   }
@@ -98,6 +112,8 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] bool sorts_values() const override { return true; }
+
+  [[nodiscard]] bool sums_segments() const override { return true; }
 
   [[nodiscard]] bool runs_scalar_programs() const override { return true; }
 
@@ -148,6 +164,8 @@ class Backend final : public runtime::Backend {
           return cost ? Choice({attention_, *cost, kFused}) : std::nullopt;
         },
         [&](const ir::AxisProblem&) { return only(kAxisMethod); },
+        [&](const ir::Segments&) { return only(segments_); },
+        [&](const ir::LibraryCall& call) { return only(numerical::method_of(call)); },
         [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); },
         [&](const ir::Control& control) {
           return only(control.parts->program ? in_registers_ : ir::kStepsMethod);
@@ -231,6 +249,7 @@ class Backend final : public runtime::Backend {
         },
         [](const ir::Contraction&) { return false; }, [](const ir::FusedProduct&) { return false; },
         [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
+        [](const ir::Segments&) { return false; }, [](const ir::LibraryCall&) { return false; },
         [](const ir::Exchange&) { return false; }, [](const ir::Control&) { return false; });
   }
 
@@ -273,6 +292,8 @@ class Backend final : public runtime::Backend {
   [[nodiscard]] bool calls_library(const ir::Control& control) const {
     return std::ranges::any_of(control.parts->plans, [&](const auto& body) {
       return std::ranges::any_of(body->steps, [&](const ir::Step& step) {
+        if (const auto* call = std::get_if<ir::LibraryCall>(step.work.get()))
+          return numerical::shares_one_matrix(*call, threads);
         const ir::Control* inner = ir::control_in(step.work);
         return inner != nullptr ? calls_library(*inner)
                                 : step.choice.method.backend == whole_.backend;
@@ -304,6 +325,8 @@ class Backend final : public runtime::Backend {
           return make_attention_kernel(attention, generator_, team);
         },
         [&](const ir::AxisProblem& problem) { return make_axis_kernel(problem, team); },
+        [&](const ir::Segments& work) { return make_segments_kernel(work, generator_, team); },
+        [&](const ir::LibraryCall& call) { return numerical::make_kernel(call, team); },
         [](const ir::Exchange& exchange) { return runtime::make_exchange_kernel(exchange); },
         [&](const ir::Control& control) {
           if (method == in_registers_) return make_register_kernel(control, generator_, team);
@@ -321,6 +344,7 @@ class Backend final : public runtime::Backend {
   const ir::Method loop_{generator_.name(), "loop"};
   const ir::Method stepwise_{generator_.name(), "stepwise loop"};
   const ir::Method in_registers_{generator_.name(), "loop in registers"};
+  const ir::Method segments_{generator_.name(), "segment sum"};
   const ir::Method product_{generator_.name(), "product"};
   const ir::Method quantized_{generator_.name(), "quantised product"};
   const ir::Method grouped_{generator_.name(), "grouped convolution"};

@@ -78,6 +78,9 @@ std::unique_ptr<runtime::Sweep> make_sweep(const ir::Control& loop, const CodeGe
                                            int threads, const ir::Thresholds& thresholds);
 
 // Scans, sorts and scatters have nothing to fuse, so they need no generated code.
+KernelPtr make_segments_kernel(const ir::Segments& work, const CodeGenerator& generator,
+                               int threads);
+
 KernelPtr make_axis_kernel(const ir::AxisProblem& problem, int threads);
 
 }  // namespace lazuli::cpu

@@ -19,7 +19,8 @@ constexpr std::int64_t kGuessedSteps = 32;
 std::int64_t cost_of_step(const ir::ScalarProgram& program) {
   std::int64_t cost = 1;
   for (const ir::ScalarInstr& instr : program.instrs) {
-    if (instr.loop > 0 && instr.varies) cost += instr.kind == Kind::Apply ? info(instr.op).cost : 1;
+    if ((instr.loop > 0 || program.loops.size() == 1) && instr.varies)
+      cost += instr.kind == Kind::Apply ? info(instr.op).cost : 1;
   }
   return cost;
 }
@@ -41,7 +42,7 @@ int choose_lanes(const ir::ScalarProgram& program, int vector_bytes) {
 // states must fit the registers, and longer code takes longer to compile.
 int choose_vectors(const ir::ScalarProgram& program, int lanes, int vector_bytes) {
   constexpr std::int64_t kMostCost = 1600;
-  if (lanes == 1) return 1;
+  if (lanes == 1 || program.loops.size() == 1) return 1;
   const std::int64_t states =
       std::ranges::count_if(program.instrs, [](const ir::ScalarInstr& instr) {
         return instr.kind == Kind::State && instr.varies && instr.dtype != DType::Bool;
@@ -93,7 +94,7 @@ class RegisterKernel final : public runtime::Kernel {
   void run(std::span<const runtime::Buffer> buffers,
            const runtime::Block& /*scratch*/) const override {
     const ir::ControlParts& parts = *loop_.parts;
-    const std::int64_t steps = runtime::start_loop(loop_, buffers);
+    const std::int64_t steps = is_loop(parts.op) ? runtime::start_loop(loop_, buffers) : 1;
     for (const std::size_t j : program_.in_memory)
       runtime::copy_bytes(buffers[parts.operands + j], buffers[1 + j], parts.output_bytes[j]);
     detail::SmallVector<std::byte*, 32> data;
@@ -122,6 +123,9 @@ class RegisterKernel final : public runtime::Kernel {
   [[nodiscard]] std::size_t scratch_bytes() const override { return 0; }
 
   [[nodiscard]] std::string implementation() const override {
+    if (!is_loop(loop_.parts->op))
+      return cat("unrolled for each of ", ir::element_count(program_.points), " matrices, ",
+                 vectors_, " x ", lanes_, " at a time");
     const auto states = std::ranges::count(program_.instrs, Kind::State, &ir::ScalarInstr::kind);
     const std::size_t in_memory = program_.in_memory.size();
     return cat("all steps in one kernel, with ", states, states == 1 ? " value" : " values",

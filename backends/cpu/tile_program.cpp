@@ -71,7 +71,8 @@ TileProgram::TileProgram(const ir::LoopProgram& program, const Shape& shape, Ran
     : generator_(generator),
       accesses_(program.accesses),
       down_(program, axes_among(program, shape, column_axes, false)),
-      across_(program, axes_among(program, shape, column_axes, true)) {
+      across_(program, axes_among(program, shape, column_axes, true)),
+      has_lookup_(program.has_lookup()) {
   ir::LoopProgram flat = program;
   flat.axes = {{down_.extent}, {across_.extent, program.has_rows()}};
   for (std::size_t i = 0; i < accesses_.size(); ++i) {
@@ -125,7 +126,13 @@ TileProgram::Operand TileProgram::describe(const OperandSource& source) const {
   return {source.packed_at                 ? Packed
           : access.buffer == ir::kNoBuffer ? Position
                                            : Buffer,
-          access.buffer, source.place, bytes, access.offset + source.ahead};
+          access.buffer,
+          source.place,
+          bytes,
+          access.offset + source.ahead,
+          0,
+          access.lookup_extent,
+          access.lookup_stride};
 }
 
 void TileProgram::run(Buffers buffers, Range rows, Range columns, const Tiles& tiles,
@@ -174,7 +181,11 @@ void TileProgram::run_stage(std::size_t number, Buffers buffers, Range rows, Ran
     };
     switch (operand.kind) {
       using enum Operand::Kind;
-      case Buffer: argument.data = buffers[operand.number].data + position() * operand.bytes; break;
+      case Buffer:
+        argument.data = buffers[operand.number].data + position() * operand.bytes;
+        argument.lookup_extent = operand.lookup_extent;
+        argument.lookup_stride = operand.lookup_stride;
+        break;
       case Position: argument.position = position(); break;
       case Tile:
         argument.data =
@@ -192,9 +203,17 @@ void TileProgram::run_stage(std::size_t number, Buffers buffers, Range rows, Ran
         break;
     }
   }
-  // It has no lookups and does not stream, and so needs no control.
+  std::optional<TileControl> control;  // It does not stream, so only a lookup needs one.
+  if (has_lookup_) control.emplace();
   code_->function<StageFunction>(number)(arguments, is_minor ? 1 : rows.count,
-                                         is_minor ? rows.count : columns.count, nullptr);
+                                         is_minor ? rows.count : columns.count,
+                                         control ? &*control : nullptr);
+  if (control && control->failed_operand >= 0) {
+    const ir::Access& access = accesses_[sources[control->failed_operand].place];
+    runtime::throw_bad_index(access.lookup,
+                             *std::ranges::find_if(control->bad_indices, std::identity()),
+                             access.lookup_extent, access.where);
+  }
   for (const OperandSource& source : sources) {
     if (source.is_written && source.packed_at)
       repack(source, is_minor, buffers, rows, columns, scratch);

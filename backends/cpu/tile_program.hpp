@@ -1,5 +1,5 @@
-// Runs a loop program on any rectangle of a matrix, for the work around a product. A loop kernel
-// chooses its own tiles; here the product does.
+// Runs a loop program on any rectangle of a matrix, for the work around a product or before a
+// segment sum. A loop kernel chooses its own tiles; here the caller does.
 #pragma once
 
 #include <memory>
@@ -83,6 +83,8 @@ class TileProgram {
     std::int64_t bytes = 0;   // Of an element.
     std::int64_t offset = 0;  // In elements; into the scratch, in bytes.
     ir::Bits identity = 0;
+    std::int64_t lookup_extent = 0;
+    std::int64_t lookup_stride = 0;
   };
 
   [[nodiscard]] Operand describe(const OperandSource& source) const;
@@ -95,6 +97,7 @@ class TileProgram {
   std::vector<ir::Access> accesses_;
   Direction down_;
   Direction across_;
+  bool has_lookup_;
   std::int64_t most_rows_ = INT32_MAX;
   std::int64_t most_columns_ = INT32_MAX;
   bool transposes_ = false;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/numerical/call.hpp"
 #include "backends/opencl/attention_form.hpp"
 #include "backends/opencl/gates.hpp"
 #include "backends/opencl/kernels.hpp"
@@ -84,12 +85,21 @@ class Backend final : public runtime::Backend {
                                                                    : std::nullopt;
         },
         [&](const ir::AxisProblem&) { return only(kAxis); },
+        [](const ir::Segments&) { return std::nullopt; },
+        [&](const ir::LibraryCall& call) { return only(numerical::method_of(call)); },
         [&](const ir::Exchange&) { return only(runtime::kExchangeMethod); },
         [&](const ir::Control&) { return only(ir::kStepsMethod); });
   }
 
   [[nodiscard]] std::vector<ir::Method> methods() const override {
-    return {kLoop, kContraction, kAttention, kAxis, runtime::kExchangeMethod, ir::kStepsMethod};
+    return {kLoop,
+            kContraction,
+            kAttention,
+            kAxis,
+            runtime::kExchangeMethod,
+            ir::kStepsMethod,
+            numerical::kFftMethod,
+            numerical::kLapackMethod};
   }
 
   [[nodiscard]] bool fuses_products() const override { return true; }
@@ -109,6 +119,9 @@ class Backend final : public runtime::Backend {
           step.work,
           [&](const auto& /*work*/) {
             orders.push_back({&step, {is_gated_, tuned_tiles(plan, step, traits(device_))}});
+          },
+          [&](const ir::LibraryCall& call) {
+            kernels[i] = numerical::make_kernel_through_host(call);
           },
           [&](const ir::Exchange& exchange) {
             kernels[i] = runtime::make_exchange_kernel(exchange);

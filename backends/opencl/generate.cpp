@@ -9,6 +9,8 @@ std::optional<ir::FusedProduct> product_in(const ir::Work& work) {
       [](const ir::FusedProduct& product) { return product; },
       [](const ir::Attention&) { return std::nullopt; },
       [](const ir::AxisProblem&) { return std::nullopt; },
+      [](const ir::Segments&) { return std::nullopt; },
+      [](const ir::LibraryCall&) { return std::nullopt; },
       [](const ir::Exchange&) { return std::nullopt; },
       [](const ir::Control&) { return std::nullopt; });
 }
@@ -36,6 +38,8 @@ KernelCode generate(const ir::Plan& plan, const ir::Step& step, const Traits& tr
       [&](const ir::Contraction& product) { return multiply(ir::fused_form(product)); }, multiply,
       [&](const ir::Attention& work) { return write_attention(text, work); },
       [&](const ir::AxisProblem& problem) { return write_axis_ops(text, problem); },
+      [](const ir::Segments&) -> std::string { internal_error("a segment sum is a scatter here"); },
+      [](const ir::LibraryCall&) -> std::string { internal_error("the host runs library calls"); },
       [](const ir::Exchange&) -> std::string { internal_error("an exchange has no OpenCL code"); },
       [](const ir::Control&) -> std::string {
         internal_error("the host drives loops and branches");

@@ -11,36 +11,6 @@ namespace {
 using ir::Node;
 using Bytes = std::vector<std::byte>;
 
-std::size_t start_of_result(const Node& control, std::size_t index) {
-  std::size_t start = 0;
-  for (std::size_t i = 0; i < index; ++i)
-    start += ir::round_up<std::size_t>(ir::result_of(control, 0, i).bytes(), ir::kCacheLineBytes);
-  return start;
-}
-
-std::vector<Bytes> run_body(const ir::Graph& body, std::span<const std::byte* const> parameters) {
-  std::vector<std::byte*> data(body.nodes.size());
-  for (ir::ValueId id = 0; id < body.size(); ++id) {
-    const Node& node = body[id];
-    if (!is_leaf(node.op)) continue;
-    const void* given = node.attributes.words().data();
-    if (node.op != ir::Op::Constant) given = parameters[ir::parameter_of(node)];
-    data[id] = static_cast<std::byte*>(const_cast<void*>(given));
-  }
-  std::vector<Bytes> outputs;
-  outputs.reserve(body.outputs.size());
-  for (const ir::ValueId id : body.outputs) {
-    Bytes& own = outputs.emplace_back(body[id].bytes());
-    if (data[id] == nullptr) data[id] = own.data();
-  }
-  interpret(body, data);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const std::byte* found = data[body.outputs[i]];
-    if (found != outputs[i].data()) std::copy_n(found, outputs[i].size(), outputs[i].data());
-  }
-  return outputs;
-}
-
 bool is_true(const std::byte* condition) { return *condition != std::byte{0}; }
 
 void run_loop(const ir::Graph& graph, const Node& loop, std::span<const std::byte* const> operands,
@@ -74,8 +44,38 @@ void run_loop(const ir::Graph& graph, const Node& loop, std::span<const std::byt
 
 }  // namespace
 
+std::size_t start_of_result(const Node& control, std::size_t index) {
+  std::size_t start = 0;
+  for (std::size_t i = 0; i < index; ++i)
+    start += ir::round_up<std::size_t>(ir::result_of(control, 0, i).bytes(), ir::kCacheLineBytes);
+  return start;
+}
+
+std::vector<Bytes> run_body(const ir::Graph& body, std::span<const std::byte* const> parameters) {
+  std::vector<std::byte*> data(body.nodes.size());
+  for (ir::ValueId id = 0; id < body.size(); ++id) {
+    const Node& node = body[id];
+    if (!is_leaf(node.op)) continue;
+    const void* given = node.attributes.words().data();
+    if (node.op != ir::Op::Constant) given = parameters[ir::parameter_of(node)];
+    data[id] = static_cast<std::byte*>(const_cast<void*>(given));
+  }
+  std::vector<Bytes> outputs;
+  outputs.reserve(body.outputs.size());
+  for (const ir::ValueId id : body.outputs) {
+    Bytes& own = outputs.emplace_back(body[id].bytes());
+    if (data[id] == nullptr) data[id] = own.data();
+  }
+  interpret(body, data);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::byte* found = data[body.outputs[i]];
+    if (found != outputs[i].data()) std::copy_n(found, outputs[i].size(), outputs[i].data());
+  }
+  return outputs;
+}
+
 std::size_t bytes_for(const Node& node) {
-  if (is_control(node.op)) return start_of_result(node, ir::result_count(node));
+  if (has_results(node.op)) return start_of_result(node, ir::result_count(node));
   return node.bytes();
 }
 

@@ -3,7 +3,9 @@
 #include <numeric>
 #include <vector>
 
+#include "backends/reference/complex.hpp"
 #include "backends/reference/control.hpp"
+#include "backends/reference/library.hpp"
 #include "backends/reference/reference.hpp"
 #include "backends/reference/scalar_ops.hpp"
 #include "runtime/communicator.hpp"
@@ -56,12 +58,17 @@ class Evaluator {
       : graph_(graph), node_(node), operands_(operands), result_(result) {}
 
   void run() const {
-    if (is_collective(node_.op))
-      return runtime::communicator().run(ir::exchange_of(graph_, node_, 0), operands_[0], result_);
     if (is_control(node_.op) || node_.op == Op::Result)
       return evaluate_control(graph_, node_, operands_, result_);
+    if (is_library(node_.op)) return evaluate_library(graph_, node_, operands_, result_);
+    if (is_complex(node_.dtype) || info(node_.op).types == ir::TypeRule::Part)
+      return evaluate_complex(graph_, node_, operands_, result_);
+    if (is_collective(node_.op))
+      return runtime::communicator().run(ir::exchange_of(graph_, node_, 0), operands_[0], result_);
     if (node_.size() == 0) return;
-    if (class_of(node_.op) == ir::OpClass::Reduce) {
+    if (node_.op == Op::SegmentSum) {
+      sum_segments();
+    } else if (class_of(node_.op) == ir::OpClass::Reduce) {
       reduce();
     } else if (class_of(node_.op) == ir::OpClass::Assemble) {
       assemble();
@@ -236,6 +243,23 @@ class Evaluator {
     });
     for (std::int64_t i = 0; i < node_.size(); ++i) {
       write_at(i, ir::convert_bits(totals[i], wide, node_.dtype));
+    }
+  }
+
+  void sum_segments() const {
+    const DType wide = accumulator_type(node_.dtype);
+    const std::int64_t inner = node_.size() / node_.shape[0];
+    for (std::int64_t i = 0; i < node_.size(); ++i) {
+      const auto first = ir::from_bits<std::int64_t>(read_at(1, i / inner));
+      const auto last = ir::from_bits<std::int64_t>(read_at(1, i / inner + 1));
+      if (first < 0 || last < first || last > input(0).shape[0])
+        runtime::throw_refusal(node_.op, node_.where);
+      Bits total = 0;
+      for (std::int64_t row = first; row < last; ++row)
+        total = apply(
+            Op::Add, wide, wide,
+            {total, ir::convert_bits(read_at(0, row * inner + i % inner), node_.dtype, wide)});
+      write_at(i, ir::convert_bits(total, wide, node_.dtype));
     }
   }
 

@@ -24,6 +24,7 @@ import many_shapes
 import products
 import quantized
 import scaling
+import science
 import sizes
 import startup
 from engines import ENGINES, MODEL_ENGINES, THREADS
@@ -31,6 +32,7 @@ from loop_programs import LOOPS
 from models import MODELS
 from programs import PROGRAM_PEERS, PROGRAMS
 from report import chart, milliseconds, print_head, print_row
+from science_programs import SCIENCE
 from training import LOSSES, TRAINERS, prepare_training
 from workers import Options, least, prepare, prepare_model, race, start_all
 from workloads import WORKLOADS, Workload
@@ -47,6 +49,7 @@ PARTS = {
     "perplexity": chat.perplexity,
     **quantized.PARTS,
     **loops.PARTS,
+    **science.PARTS,
 }
 GROUPS = {
     "kernels": list(WORKLOADS),
@@ -135,7 +138,7 @@ def parse_arguments() -> Options:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parts = [*GROUPS, "shapes", *PARTS]
-    names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS, *LOSSES, *LOOPS]
+    names = [*parts, *WORKLOADS, *PROGRAMS, *MODELS, *LOSSES, *LOOPS, *SCIENCE]
     parser.add_argument("--lazuli", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--chat", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=list(ENGINES))
@@ -155,6 +158,9 @@ def main() -> None:
     args = parse_arguments()
     if any(name in args.only for name in LOOPS):
         args.only.append("loops")
+    for part, works in science.GROUPS.items():
+        if any(work.name in args.only for work in works):
+            args.only.append(part)
     # XLA sizes its thread pool from the affinity mask, which the workers inherit.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     os.environ.update(AVX2 if args.avx2 else {})

@@ -77,6 +77,7 @@ class Worker {
     }
     if (command == "product") return load_product(argument);
     if (command == "train") return load_loss(workloads::named(argument, losses_));
+    if (command == "science") return load_workload(workloads::named(argument, science_), false);
     if (command != "ask") return load_workload(workloads::named(argument), command == "record");
     if (argument == "compiled") return static_cast<double>(lz::stats().kernels_compiled);
     if (argument == "plans") return static_cast<double>(lz::stats().plans_built);
@@ -188,6 +189,7 @@ class Worker {
 
   std::filesystem::path folder_;
   std::vector<workloads::Workload> losses_ = workloads::losses();
+  std::vector<workloads::Workload> science_ = workloads::science();
   const workloads::Workload* work_ = nullptr;
   Arrays inputs_;
   Arrays weights_;

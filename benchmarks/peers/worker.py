@@ -15,6 +15,7 @@ from engines import ENGINES, MODEL_ENGINES, Call, openvino_call, ort_model, ort_
 from loop_programs import LOOPS, jax_call, numpy_call
 from products import peer_call
 from programs import PROGRAMS
+from science_programs import SCIENCE, SCIENCE_ENGINES
 from serving import serve
 from training import LOSSES, TRAINERS
 from workloads import WORKLOADS, Arrays, Workload
@@ -37,6 +38,11 @@ def load_workload(engine: str, name: str, folder: Path) -> Call:
         return load_loop(engine, work, inputs)
     weights = {name: np.load(folder / f"{name}.npy") for name in work.weights}
     return (TRAINERS if name in LOSSES else ENGINES)[engine](work, inputs, weights)
+
+
+def load_science(engine: str, name: str, folder: Path) -> Call:
+    inputs = {key: np.load(folder / f"{key}.npy") for key in SCIENCE[name].inputs}
+    return SCIENCE_ENGINES[engine](SCIENCE[name], inputs)
 
 
 def load_model(engine: str, name: str, folder: Path) -> Call:
@@ -123,8 +129,9 @@ def main() -> None:
             importlib.import_module(LIBRARIES.get(engine, "torch"))
             start = time.perf_counter()
             call = load_model(engine, argument, Path(folder))
-        elif command == "product":
-            call = peer_call(engine, argument, Path(folder))
+        elif command in ("product", "science"):
+            load = peer_call if command == "product" else load_science
+            call = load(engine, argument, Path(folder))
             start = time.perf_counter()
         else:
             try:

@@ -5,6 +5,7 @@ A worker reads a command from each line, and answers with a number:
     load NAME       reads the workload's arrays from the folder, calls it once, and writes
                     output_N.npy there; the answer is that first call in microseconds, or inf if
                     the engine has no kernel for those types
+    science NAME    the same for one of science_programs.py
     train NAME      the same for a loss, of which each call is a step of training
     model NAME      the same for the model in onnx_file.txt, with the arrays in inputs/; the time
                     includes loading it

@@ -19,6 +19,7 @@ namespace {
 DLDataType describe(DType dtype) {
   const DLDataTypeCode code = dtype == DType::Bool       ? kDLBool
                               : dtype == DType::BFloat16 ? kDLBfloat
+                              : is_complex(dtype)        ? kDLComplex
                               : is_floating(dtype)       ? kDLFloat
                               : ir::is_signed(dtype)     ? kDLInt
                                                          : kDLUInt;
@@ -106,7 +107,7 @@ NDArray borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType
   const Operation operation("borrow", where);
   check_bytes(bytes.size(), shape, dtype);
   if (bytes.data() == nullptr && !bytes.empty()) fail("the pointer is null");
-  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % itemsize(dtype) != 0)
+  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % itemsize(ir::part_type(dtype)) != 0)
     fail("the memory is not aligned for ", dtype, "; copy it with from_bytes");
   const std::span memory(const_cast<std::byte*>(bytes.data()), bytes.size());
   return Internals::wrap_as_it_is(record_buffer(

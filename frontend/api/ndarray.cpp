@@ -111,8 +111,9 @@ void NDArray::read(void* destination, DType dtype, std::size_t count, SourceLoca
   if (static_cast<std::size_t>(size()) != count) {
     fail("the array has the shape ", shape(), ", not one element; index it, or use to_vector");
   }
+  check_conversion(this->dtype(), dtype);
   NodePtr node = evaluated_node(*this);
-  if (NodePtr wide = Internals::wide(*this); wide && dtype == DType::Float64) {
+  if (NodePtr wide = Internals::wide(*this); wide && is_wide(dtype)) {
     evaluate({&wide, 1});
     node = std::move(wide);
   }
@@ -142,6 +143,7 @@ const NDArray& NDArrayOrScalar::array() const {
 NDArrayOrScalar::Scalar NDArrayOrScalar::scalar() const {
   const Operation operation("NDArrayOrScalar::scalar", where_);
   if (!is_scalar_) fail("a number is needed here, not an array; read one with item()");
+  if (imaginary_) fail("a real number is needed here, not a complex one");
   if (Internals::parameter(*this)) {
     fail(
         "this number is an argument of a function that is being traced, so it has no value yet; "

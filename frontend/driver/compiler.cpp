@@ -23,7 +23,8 @@ void check_types(const ir::Graph& graph, Device device) {
     if (!is_control(control.op)) continue;
     for (const ir::Graph& body : ir::bodies_of(control)) check_types(body, device);
   }
-  const auto node = std::ranges::find(graph.nodes, DType::Float64, &ir::Node::dtype);
+  const auto node = std::ranges::find(graph.nodes, DType::Float64,
+                                      [](const ir::Node& x) { return ir::part_type(x.dtype); });
   if (node == graph.nodes.end()) return;
   Site{"eval", node->where}.fail(
       device.name(),

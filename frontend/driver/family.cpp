@@ -62,7 +62,7 @@ Member::Member(const ir::Graph& graph) {
     for (const ir::PostOp& post_op : node.post_ops) ir::append_key(structure, post_op);
     if (is_control(node.op)) ir::append_key(structure, node.attributes.bodies()->key);
     // An error in a run names one of these lines.
-    if (takes_indices(node.op) || is_collective(node.op) ||
+    if (can_throw(node.op) || is_collective(node.op) ||
         (!graph.outputs.empty() && id == graph.outputs[0])) {
       structure.push_back(reinterpret_cast<std::intptr_t>(node.where.file()));
       structure.push_back(node.where.line());

@@ -14,6 +14,7 @@
 #include "ir/print.hpp"
 #include "lazuli/detail/call.hpp"
 #include "lazuli/settings.hpp"
+#include "passes/complex/split.hpp"
 
 namespace lazuli {
 
@@ -302,7 +303,8 @@ std::vector<NDArray> Graph::operator()(const std::vector<NDArray>& inputs,
     return build_executable(state_->module.graph, arguments.device, settings,
                             state_->module.parameters);
   });
-  return run_to_arrays(*executable, arguments.bindings, {}, arguments.device);
+  return run_to_arrays(*executable, arguments.bindings, {}, arguments.device,
+                       ir::complex_outputs(state_->module.graph));
 }
 
 std::size_t Graph::size() const { return state_->module.graph.nodes.size(); }
@@ -341,7 +343,8 @@ Graph Graph::after(std::string_view pass) const {
   ir::Module module{{}, state_->module.parameters};
   optimise(state_->module.graph, default_device(), PlanSettings::current(),
            [&](const passes::Pass& done, const ir::Graph& graph) {
-             if (&done == &last) module.graph = graph;
+             if (&done == &last)
+               module.graph = passes::with_complex_ends(graph, state_->module.graph);
            });
   note_lost_stops(state_->module, module);
   const auto state = make_state(std::move(module), state_->constants);

@@ -23,7 +23,7 @@ std::vector<Reach> reach_of(const ir::Graph& graph, const Losses& losses, ValueI
   std::vector<Reach> reach(graph.nodes.size());
   const auto pass_on = [&](const ir::Operands& operands, Reach how) {
     for (const ValueId id : operands) {
-      if (is_floating(graph[id].dtype) || is_control(graph[id].op))
+      if (ir::is_inexact(graph[id].dtype) || is_control(graph[id].op))
         reach[id] = std::max(reach[id], how);
     }
   };

@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "backends/reference/control.hpp"
+#include "backends/reference/library.hpp"
 #include "backends/reference/reference.hpp"
 #include "frontend/graph/graph_state.hpp"
 #include "frontend/inspect/report_state.hpp"
@@ -29,6 +31,8 @@ double tolerance(DType dtype) {
 // Where `actual` differs from `expected`, if it does. `precision` is the narrowest float behind it.
 std::optional<std::string> difference(const ir::Node& node, const std::byte* actual,
                                       const std::byte* expected, DType precision) {
+  if (is_complex(node.dtype))
+    return difference(ir::as_pairs(node), actual, expected, ir::part_type(precision));
   const auto element = [&](const std::byte* data, std::int64_t i) {
     ir::Bits bits = 0;
     std::memcpy(&bits, data + i * itemsize(node.dtype), itemsize(node.dtype));
@@ -99,7 +103,8 @@ class KernelChecker {
     std::map<ValueId, Bytes> expected = interpret(roots_[step.kernel]);
     const DType precision =
         narrowest_float(plan_.graph, ir::kernel_values(plan_.graph, roots_[step.kernel]).computed);
-    for (std::size_t i = step.first_written; i < buffers.size() && result.passed; ++i) {
+    std::vector<std::pair<ValueId, std::optional<std::string>>> faults;
+    for (std::size_t i = step.first_written; i < buffers.size(); ++i) {
       const ValueId id = step.buffers[i];
       const ir::Node& node = plan_.graph[id];
       Bytes& actual = written_[id];
@@ -109,7 +114,10 @@ class KernelChecker {
       }
       actual.resize(node.bytes());
       buffers[i].block->read(buffers[i].offset, actual);
-      if (const auto fault = difference(node, actual.data(), expected[id].data(), precision))
+      faults.emplace_back(id, difference(node, actual.data(), expected[id].data(), precision));
+    }
+    for (const auto& [id, fault] : faults) {
+      if (fault && result.passed && !has_small_residual(step, expected, precision))
         blame(number, id, *fault);
     }
     for (const ValueId id : std::exchange(touched_, {})) {
@@ -149,6 +157,34 @@ class KernelChecker {
       reference::evaluate(plan_.graph, node, operands, bytes.data());
     }
     return values;
+  }
+
+  // Factors are not unique, and a solution is as uncertain as its matrix is ill-conditioned. So
+  // those may differ from the reference's, if they give their operands back.
+  [[nodiscard]] bool has_small_residual(const ir::Step& step,
+                                        const std::map<ValueId, Bytes>& interpreted,
+                                        DType precision) const {
+    const ir::Graph* graph = &plan_.graph;
+    const ir::Node* call = &plan_.graph[step.buffers.back()];
+    if (call->op == ir::Op::Result) call = &plan_.graph[call->inputs[0]];
+    std::vector<const std::byte*> buffers;
+    for (const ValueId input : call->inputs)
+      buffers.push_back(known(input) != nullptr ? known(input) : interpreted.at(input).data());
+    std::vector<Bytes> operands;
+    if (call->op == ir::Op::Checkpoint && call->boundary == ir::Boundary::InRegisters) {
+      graph = ir::bodies_of(*call).data();
+      call = &*std::ranges::find_if(graph->nodes, ir::is_library, &ir::Node::op);
+      const ir::Graph before{
+          {graph->nodes.data(), call}, {call->inputs.begin(), call->inputs.end()}, {}};
+      operands = reference::run_body(before, buffers);
+      buffers.clear();
+      for (const Bytes& operand : operands) buffers.push_back(operand.data());
+    }
+    if (!is_library(call->op)) return false;
+    for (const ValueId id : std::span(step.buffers).subspan(step.first_written))
+      buffers.push_back(written_.at(id).data());
+    return reference::residual(*graph, *call, buffers).value_or(HUGE_VAL) <=
+           tolerance(precision) / 10;
   }
 
   void blame(std::size_t step, ValueId value, const std::string& fault) {

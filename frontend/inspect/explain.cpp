@@ -54,6 +54,10 @@ std::uint64_t flops_of(const ir::Graph& graph, const ir::Node& node) {
     case ir::OpClass::Reduce:
     case ir::OpClass::AlongAxis:
     case ir::OpClass::Scatter: return graph[node.inputs.back()].size();
+    case ir::OpClass::Segments: return graph[node.inputs[0]].size();
+    case ir::OpClass::Library:
+    case ir::OpClass::Factorization:
+      return static_cast<std::uint64_t>(2 * ir::multiply_adds(ir::library_call(graph, node)));
     case ir::OpClass::Contraction: {
       if (node.op == ir::Op::ConvWeights)
         return 2 * node.size() *
@@ -142,6 +146,8 @@ std::uint64_t bytes_of(const ir::Plan& plan, const ir::Step& step) {
       [&](const ir::FusedProduct& work) { return touched_by_views(work, count); },
       [&](const ir::Attention& work) { return touched_by_views(work, count); },
       [&](const ir::AxisProblem&) { return Touched(count, ir::kMaxElements); },
+      [&](const ir::Segments&) { return Touched(count, ir::kMaxElements); },
+      [&](const ir::LibraryCall&) { return Touched(count, ir::kMaxElements); },
       [&](const ir::Exchange&) { return Touched(count, ir::kMaxElements); },
       [&](const ir::Control&) { return Touched(count, ir::kMaxElements); });
   std::uint64_t bytes = 0;

@@ -18,6 +18,11 @@ std::string_view sentence(ir::Boundary boundary) {
     case InsideProduct: return "";
     case Controlled: return "a loop or a branch leaves its results in buffers.";
     case ControlOperand: return "a loop or a branch reads its operands from buffers.";
+    case Called:
+      return "an FFT, a solve or a factorisation is precompiled code that writes whole buffers.";
+    case Segmented:
+      return "the ends of its segments come from data, so it is a kernel of its own. The work that "
+             "gives its terms is fused.";
     case Quantized:
       return "a quantised product reads its integers, scales and zero points from buffers. "
              "There is nothing to change.";

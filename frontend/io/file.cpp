@@ -6,6 +6,7 @@
 
 #include "frontend/lazy/host_array.hpp"
 #include "ir/dims.hpp"
+#include "ir/numeric.hpp"
 #include "runtime/draft.hpp"
 
 namespace lazuli::frontend {
@@ -93,8 +94,9 @@ NDArray Reader::read_array(const Shape& shape, DType dtype, std::string_view wha
   require(ir::byte_count(shape, dtype), what);
   return make_array(shape, dtype, [&](std::span<std::byte> buffer) {
     read(buffer);
-    for (std::size_t i = 0; swap_bytes && i < buffer.size(); i += itemsize(dtype)) {
-      std::ranges::reverse(buffer.subspan(i, itemsize(dtype)));
+    const std::size_t width = itemsize(ir::part_type(dtype));
+    for (std::size_t i = 0; swap_bytes && i < buffer.size(); i += width) {
+      std::ranges::reverse(buffer.subspan(i, width));
     }
   });
 }

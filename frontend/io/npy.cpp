@@ -22,7 +22,7 @@ constexpr std::size_t kHeaderAlignment = 64;
 
 // Such as "f4".
 std::string type_code(DType dtype) {
-  constexpr std::string_view kLetters = "?buif";  // By TypeKind.
+  constexpr std::string_view kLetters = "?buifc";  // By TypeKind.
   return cat(kLetters[static_cast<std::size_t>(ir::kind_of(dtype))], itemsize(dtype));
 }
 
@@ -91,7 +91,8 @@ class HeaderParser {
     const auto found = std::ranges::find(types, code, type_code);
     if (found == types.end()) {
       file_.refuse("the type '", descriptor,
-                   "' is not supported, only bools, integers, and floats of up to 64 bits",
+                   "' is not supported, only bools, integers, floats of up to 64 bits, and pairs "
+                   "of those as complex",
                    remedy_);
     }
     header.dtype = *found;

@@ -1,4 +1,6 @@
 // Arrays as NumPy's `print` shows them.
+#include "lazuli/detail/print.hpp"
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -18,6 +20,7 @@ constexpr int kPrecision = 8;
 constexpr std::int64_t kGap = -1;
 
 using Words = std::vector<std::string>;
+using detail::PrintStyle;
 
 // A finite number as "whole.fraction" and an exponent, with no more digits than it needs.
 struct Digits {
@@ -54,7 +57,18 @@ double shortest(ir::Bits bits, DType dtype) {
 
 std::string special(double value) { return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf"; }
 
-Words format_reals(const std::vector<double>& values) {
+// With exactly the digits that were asked for.
+std::string in_notation(double value, bool scientific, int digits) {
+  constexpr std::size_t kLongestWhole = 320;
+  std::string text(kLongestWhole + digits, ' ');
+  const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
+  text.resize(std::to_chars(text.data(), text.data() + text.size(), value, format, digits).ptr -
+              text.data());
+  return text;
+}
+
+Words format_reals(const std::vector<double>& values, const PrintStyle& style) {
+  const int precision = style.digits.value_or(kPrecision);
   double largest = 0;
   double smallest = HUGE_VAL;
   for (const double value : values) {
@@ -67,7 +81,7 @@ Words format_reals(const std::vector<double>& values) {
   std::size_t exponent_length = 0;
   for (const double value : values) {
     if (!std::isfinite(value)) continue;
-    const Digits digits(value, scientific, kPrecision);
+    const Digits digits(value, scientific, precision);
     places = std::max(places, digits.fraction.size());
     exponent_length = std::max(exponent_length, digits.exponent.size());
   }
@@ -77,7 +91,11 @@ Words format_reals(const std::vector<double>& values) {
       words.push_back(special(value));
       continue;
     }
-    Digits digits(value, scientific, kPrecision);
+    if (style.is_scientific) {
+      words.push_back(in_notation(value, *style.is_scientific, precision));
+      continue;
+    }
+    Digits digits(value, scientific, precision);
     digits.fraction.resize(places, scientific ? '0' : ' ');
     if (scientific) digits.exponent.insert(2, exponent_length - digits.exponent.size(), '0');
     words.push_back(cat(digits.whole, '.', digits.fraction, digits.exponent));
@@ -85,26 +103,59 @@ Words format_reals(const std::vector<double>& values) {
   return words;
 }
 
-std::string format_alone(double value) {
+std::string format_alone(double value, const PrintStyle& style) {
   if (!std::isfinite(value)) return special(value);
+  if (style.is_scientific)
+    return in_notation(value, *style.is_scientific, style.digits.value_or(kPrecision));
   const bool scientific = value != 0 && (std::abs(value) >= 1e16 || std::abs(value) < 1e-4);
-  const Digits digits(value, scientific, 32);
+  const Digits digits(value, scientific, style.digits.value_or(32));
   if (digits.fraction.empty()) return digits.whole + (scientific ? digits.exponent : ".0");
   return cat(digits.whole, '.', digits.fraction, digits.exponent);
 }
 
+void align_right(Words& words, std::size_t width = 0) {
+  for (const std::string& word : words) width = std::max(width, word.size());
+  for (std::string& word : words) word.insert(0, width - word.size(), ' ');
+}
+
+std::string with_sign(const std::string& word) { return word.starts_with('-') ? word : '+' + word; }
+
+// As Python writes one.
+std::string format_alone(double real, double imag, const PrintStyle& style) {
+  const auto part = [&](double value) {
+    const std::string text = format_alone(value, style);
+    return !style.is_scientific && text.ends_with(".0") ? text.substr(0, text.size() - 2) : text;
+  };
+  if (real == 0 && !std::signbit(real)) return part(imag) + 'j';
+  return cat('(', part(real), with_sign(part(imag)), "j)");
+}
+
+Words format_complex(const std::vector<double>& reals, const std::vector<double>& imags,
+                     const PrintStyle& style) {
+  Words words = format_reals(reals, style), rest = format_reals(imags, style);
+  for (std::string& word : rest) {
+    word = with_sign(word);
+    word.insert(word.find_last_not_of(' ') + 1, "j");
+  }
+  align_right(words);
+  align_right(rest);
+  for (std::size_t i = 0; i < words.size(); ++i) words[i] += rest[i];
+  return words;
+}
+
 class Printer {
  public:
-  explicit Printer(const frontend::Node& node) : node_(node) {}
+  Printer(const frontend::Node& node, const PrintStyle& style) : node_(node), style_(style) {}
 
   std::string print() {
     if (ir::element_count(node_.shape) == 0) return "[]";
     collect(0, 0);
-    if (node_.shape.empty()) return reals_.empty() ? words_[0] : format_alone(reals_[0]);
-    if (!reals_.empty()) words_ = format_reals(reals_);
-    std::size_t width = node_.dtype == DType::Bool ? std::strlen("False") : 0;
-    for (const std::string& word : words_) width = std::max(width, word.size());
-    for (std::string& word : words_) word.insert(0, width - word.size(), ' ');
+    if (node_.shape.empty() && !imags_.empty()) return format_alone(reals_[0], imags_[0], style_);
+    if (node_.shape.empty()) return reals_.empty() ? words_[0] : format_alone(reals_[0], style_);
+    if (!reals_.empty())
+      words_ =
+          imags_.empty() ? format_reals(reals_, style_) : format_complex(reals_, imags_, style_);
+    align_right(words_, node_.dtype == DType::Bool ? std::strlen("False") : 0);
     write(0);
     return out_;
   }
@@ -132,12 +183,21 @@ class Printer {
       }
       return;
     }
-    ir::Bits bits = 0;
-    node_.storage->block().read(
-        position * itemsize(node_.dtype),
-        std::as_writable_bytes(std::span(&bits, 1)).first(itemsize(node_.dtype)));
-    if (is_floating(node_.dtype)) {
-      reals_.push_back(shortest(bits, node_.dtype));
+    const DType part = ir::part_type(node_.dtype);
+    const auto read = [&](std::size_t number) {
+      ir::Bits bits = 0;
+      node_.storage->block().read(
+          position * itemsize(node_.dtype) + number * itemsize(part),
+          std::as_writable_bytes(std::span(&bits, 1)).first(itemsize(part)));
+      return bits;
+    };
+    const auto real = [&](ir::Bits bits) {
+      return style_.is_scientific ? ir::decode<double>(bits, part) : shortest(bits, part);
+    };
+    const ir::Bits bits = read(0);
+    if (is_complex(node_.dtype)) imags_.push_back(real(read(1)));
+    if (is_floating(part)) {
+      reals_.push_back(real(bits));
     } else if (node_.dtype == DType::Bool) {
       words_.emplace_back(bits != 0 ? "True" : "False");
     } else {
@@ -175,7 +235,9 @@ class Printer {
   }
 
   const frontend::Node& node_;
+  PrintStyle style_;
   std::vector<double> reals_;
+  std::vector<double> imags_;
   Words words_;
   std::size_t next_ = 0;
   std::string out_;
@@ -185,11 +247,23 @@ class Printer {
 
 std::string to_string(const NDArray& array, SourceLocation where) {
   const frontend::Operation operation("to_string", where);
-  return Printer(*frontend::evaluated_node(array)).print();
+  return detail::to_string(array, PrintStyle());
+}
+
+std::string detail::to_string(const NDArray& array, const PrintStyle& style) {
+  const frontend::Operation operation("to_string", SourceLocation::unknown());
+  return Printer(*frontend::evaluated_node(array), style).print();
 }
 
 std::ostream& operator<<(std::ostream& out, const NDArray& array) {
-  return out << to_string(array, SourceLocation::unknown());
+  constexpr std::streamsize kUnset = 6, kMost = 1000;
+  const std::ios::fmtflags notation = out.flags() & std::ios::floatfield;
+  PrintStyle style;
+  if (notation == std::ios::fixed || notation == std::ios::scientific)
+    style.is_scientific = notation == std::ios::scientific;
+  if (style.is_scientific || out.precision() != kUnset)
+    style.digits = static_cast<int>(std::clamp<std::streamsize>(out.precision(), 0, kMost));
+  return out << detail::to_string(array, style);
 }
 
 std::ostream& detail::operator<<(std::ostream& out, const Shape& shape) {

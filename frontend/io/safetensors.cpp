@@ -22,7 +22,11 @@ constexpr std::string_view kMetadata = "__metadata__";
 std::string type_code(DType dtype) {
   if (dtype == DType::Bool) return "BOOL";
   if (dtype == DType::BFloat16) return "BF16";
-  return cat(is_floating(dtype) ? 'F' : ir::is_signed(dtype) ? 'I' : 'U', 8 * itemsize(dtype));
+  return cat(is_complex(dtype)      ? 'C'
+             : is_floating(dtype)   ? 'F'
+             : ir::is_signed(dtype) ? 'I'
+                                    : 'U',
+             8 * itemsize(dtype));
 }
 
 std::string quoted_tensor(const std::string& name) { return cat("tensor \"", name, '"'); }

@@ -156,8 +156,8 @@ void Capture::append_key(runtime::Key& key) const {
     if (kind != ir::AttributeKind::None && kind != ir::AttributeKind::Parameter)
       put_list(attributes.words());
     if (is_control(op)) put_list(attributes.bodies()->key);
-    // The error for a bad index names its source line. No other op's line changes what a plan does.
-    if (takes_indices(op)) {
+    // An error in a run names its source line. No other op's line changes what a plan does.
+    if (can_throw(op)) {
       key.push_back(reinterpret_cast<std::intptr_t>(where.file()));
       key.push_back(where.line());
     }

@@ -13,8 +13,23 @@ void check_shape(const Shape& shape) {
   fail("the shape ", shape, " has more than 2^56 elements");
 }
 
+void check_matrices(const Shape& shape) {
+  if (shape.size() < 2) fail("the shape ", shape, " has no matrix; it needs two axes or more");
+}
+
+Shape common_shape(const Shape& a, const Shape& b) {
+  if (std::optional<Shape> both = ir::broadcast_shapes(a, b)) return std::move(*both);
+  fail("the shapes ", a, " and ", b,
+       " do not broadcast: counted from the last axis, sizes must be the same or 1");
+}
+
 void check_dtype(DType dtype) {
   if (itemsize(dtype) == 0) fail("no array has the type unknown; choose one of all_dtypes()");
+}
+
+void check_conversion(DType from, DType to) {
+  if (is_complex(from) && !is_complex(to) && to != DType::Bool)
+    fail("complex numbers do not convert to ", to, "; take real(), imag() or abs() first");
 }
 
 void check_bytes(std::size_t bytes, const Shape& shape, DType dtype) {

@@ -94,7 +94,7 @@ void keep_live_values(Capture& capture, Purpose purpose) {
   std::vector<char> repeats_work(entries.size());
   for (ir::ValueId id = 0; id < std::ssize(entries); ++id) {
     const Capture::Entry& entry = entries[id];
-    if (entry.is_buffer || is_leaf(entry.node->op) || is_control(entry.node->op) ||
+    if (entry.is_buffer || is_leaf(entry.node->op) || has_results(entry.node->op) ||
         is_root[id] != 0)
       continue;
     const bool repeats = entry.is_recomputed ||
@@ -237,7 +237,7 @@ bool is_cheap_to_hold(const Capture& capture, std::size_t count, std::size_t mos
 bool is_storable(const Node& node) {
   static const auto memory =
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return node.op != ir::Op::Broadcast && !is_control(node.op) &&
+  return node.op != ir::Op::Broadcast && !has_results(node.op) &&
          node.bytes() <= std::min(memory / 8, room_under_limits());
 }
 
@@ -304,7 +304,8 @@ std::vector<NodePtr> nodes_of(std::span<const NDArray> arrays) {
 }
 
 std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const Binding> inputs,
-                                   std::span<const ir::Bits> scalars, Device device) {
+                                   std::span<const ir::Bits> scalars, Device device,
+                                   const ir::Dims& complex) {
   if (runtime::Scope::innermost() != nullptr) make_room(executable.bytes_needed(inputs));
   const ir::Graph& graph = executable.plan().graph;
   const SourceLocation recorded =
@@ -312,10 +313,14 @@ std::vector<NDArray> run_to_arrays(const Executable& executable, std::span<const
   return run_and_deliver(executable, inputs, scalars, recorded, [&](runtime::Results results) {
     std::vector<NDArray> arrays;
     arrays.reserve(results.size());
+    std::optional<ir::Node> pairs;
     for (std::size_t i = 0; i < results.size(); ++i) {
       const ir::Node& output = graph[graph.outputs[i]];
-      arrays.push_back(Internals::wrap(
-          record_buffer(std::move(results[i]), output.dtype, output.shape, device)));
+      const bool has_pairs =
+          !is_complex(output.dtype) && ir::contains(complex, static_cast<std::int64_t>(i));
+      const ir::Node& type = has_pairs ? pairs.emplace(ir::as_complex(output)) : output;
+      arrays.push_back(
+          Internals::wrap(record_buffer(std::move(results[i]), type.dtype, type.shape, device)));
     }
     return arrays;
   });

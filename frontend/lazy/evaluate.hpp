@@ -33,10 +33,12 @@ std::vector<NodePtr> nodes_of(std::span<const NDArray> arrays);
 // Whether the node may be stored unasked. A lazy array can be far larger than memory.
 bool is_storable(const Node& node);
 
-// Runs a plan on buffers that are not part of the recorded graph, and wraps its outputs.
+// Runs a plan on buffers that are not part of the recorded graph, and wraps its outputs. Those that
+// were complex before the passes are at the positions `complex`.
 std::vector<NDArray> run_to_arrays(const runtime::Executable& executable,
                                    std::span<const runtime::Binding> inputs,
-                                   std::span<const ir::Bits> scalars, Device device);
+                                   std::span<const ir::Bits> scalars, Device device,
+                                   const ir::Dims& complex = {});
 
 // Uninitialised bytes, charged to this thread's innermost scope.
 std::shared_ptr<runtime::Storage> allocate(std::size_t bytes, Device device);

@@ -93,7 +93,8 @@ struct Node {
   std::int32_t position = 0;     // Its position in the last walk that reached it, and that walk.
   std::uint64_t visit = 0;
   NodeList inputs;  // Dropped once it is evaluated.
-  // Of a control op. Those that live when it runs are stored, so that it need not run again.
+  // Of an op that has results. Those that live when it runs are stored, so that it need not run
+  // again.
   std::unique_ptr<std::vector<std::weak_ptr<Node>>> results;
 };
 
@@ -142,6 +143,7 @@ struct Internals {
   static SourceLocation where(const NDArrayOrScalar& x) { return x.where_; }
   // For a traced number, this is a zero of its kind.
   static const NDArrayOrScalar::Scalar& scalar(const NDArrayOrScalar& x) { return x.scalar_; }
+  static std::optional<double> imaginary(const NDArrayOrScalar& x) { return x.imaginary_; }
   // The leaf that stands for a traced number; null for any other.
   static frontend::NodePtr parameter(const NDArrayOrScalar& x);
   static NDArrayOrScalar traced_scalar(frontend::NodePtr parameter, NDArrayOrScalar::Scalar kind);

@@ -27,6 +27,7 @@ Range range_by_construction(const Node& node) {
 }
 
 Range range_of_elements(std::span<const std::byte> elements, DType dtype) {
+  if (!is_integer(dtype)) return {};
   return ir::dispatch(dtype, [&]<class T>(T) -> Range {
     if constexpr (detail::Integer<T>) {
       const auto* values = reinterpret_cast<const T*>(elements.data());

@@ -6,9 +6,12 @@
 
 #include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/chains.hpp"
+#include "frontend/lazy/deferral.hpp"
+#include "frontend/lazy/evaluate.hpp"
 #include "frontend/lazy/index_checks.hpp"
 #include "frontend/lazy/pressure.hpp"
 #include "frontend/lazy/ranges.hpp"
+#include "ir/control.hpp"
 #include "ir/shape_rules.hpp"
 #include "lazuli/settings.hpp"
 
@@ -19,6 +22,7 @@ thread_local Tracing* innermost_tracing = nullptr;
 
 NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Attributes attributes) {
   check_shape(shape);
+  if (is_complex(dtype)) check_shape(ir::joined({shape, {2}}));  // As the passes will see it.
   auto node = std::make_shared<Node>(op, dtype, std::move(shape), device);
   node->attributes = std::move(attributes);
   node->where = Operation::site().where;
@@ -28,15 +32,46 @@ NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Attribu
 }
 
 // The type that a number has when no array decides it.
-DType default_type(const NDArrayOrScalar::Scalar& scalar) {
+DType default_type(const NDArrayOrScalar& number) {
+  const NDArrayOrScalar::Scalar& scalar = Internals::scalar(number);
+  if (Internals::imaginary(number)) return DType::Complex64;
   if (std::holds_alternative<bool>(scalar)) return DType::Bool;
   if (std::holds_alternative<double>(scalar)) return DType::Float32;
   const auto* whole = std::get_if<std::uint64_t>(&scalar);
   return whole != nullptr && !std::in_range<std::int64_t>(*whole) ? DType::UInt64 : DType::Int64;
 }
 
-// bool < integer < float.
-int kind_rank(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+// bool < integer < float < complex.
+int kind_rank(DType dtype) {
+  return is_complex(dtype) ? 3 : is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0;
+}
+
+// Its error then comes from the user's call, and no pending array depends on it.
+void run_if_it_may_fail(const Node& op, std::span<const NodePtr> results) {
+  if (ir::may_fail(op.op, op.attributes) && !op.is_symbolic() && !defers_index_checks() &&
+      !Tracing::is_compiling() && !Deferral::postpones_evaluation())
+    evaluate(results);
+}
+
+NodePtr record_number(ir::Op op, ir::Bits bits, DType dtype, Device device) {
+  return record_source(op, dtype, {}, device, ir::Attributes::of_bits(bits));
+}
+
+NodePtr record_zero(DType dtype, Device device) {
+  return record_number(ir::Op::Constant, 0, dtype, device);
+}
+
+// A cast in the IR is between real types.
+NodePtr cast_by_parts(const NodePtr& x, DType dtype) {
+  check_conversion(x->dtype, dtype);
+  const DType part = ir::part_type(dtype);
+  if (!is_complex(x->dtype))
+    return record_complex(record_cast(x, part), record_zero(part, x->device));
+  NodePtr real = record_cast(record_part(ir::Op::Real, x), part),
+          imag = record_cast(record_part(ir::Op::Imag, x), part);
+  return dtype == DType::Bool ? record(ir::Op::Or, dtype, x->shape, {real, imag})
+                              : record_complex(real, imag);
+}
 
 }  // namespace
 
@@ -74,6 +109,8 @@ std::uint64_t next_serial() {
 
 NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Attributes attributes) {
   NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
+  if (!takes_complex(op) && (is_complex(dtype) || is_complex(inputs[0]->dtype)))
+    fail("it cannot take complex numbers; use real(), imag() or abs()");
   if (!Tracing::is_compiling()) free_pinned_memory();
   bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
   if (is_symbolic && node->body != 0)
@@ -92,7 +129,20 @@ NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Attribu
   if (op == ir::Op::Result && !is_symbolic) note_result(node);
   if (takes_indices(op)) check_indices(*node);
   if (!is_symbolic) node->range.set(range_by_construction(*node));
+  if (tests_operands(op) && node->body == 0) run_if_it_may_fail(*node, {&node, 1});
   return node;
+}
+
+NodeList record_with_results(const ir::Node& op, NodeList inputs) {
+  const NodePtr call = record(op.op, op.dtype, op.shape, std::move(inputs), op.attributes);
+  NodeList results;
+  for (std::size_t index = 0; index < ir::result_count(op); ++index) {
+    const ir::Node result = ir::result_of(op, 0, index);
+    results.push_back(
+        record(ir::Op::Result, result.dtype, result.shape, {call}, result.attributes));
+  }
+  run_if_it_may_fail(*call, results);
+  return results;
 }
 
 NodePtr record_by_rule(ir::Op op, DType dtype, NodeList inputs, ir::Attributes attributes) {
@@ -132,15 +182,25 @@ NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device,
   return node;
 }
 
+NodePtr record_complex(NodePtr real, NodePtr imag) {
+  const DType dtype = ir::complex_type(real->dtype);
+  return record_by_rule(ir::Op::Complex, dtype, {std::move(real), std::move(imag)});
+}
+
+NodePtr record_part(ir::Op op, const NodePtr& complex) {
+  return record(op, ir::part_type(complex->dtype), complex->shape, {complex});
+}
+
 NodePtr record_cast(NodePtr x, DType dtype) {
   if (x->dtype == dtype) return x;
+  if (is_complex(x->dtype) || is_complex(dtype)) return cast_by_parts(x, dtype);
   Shape shape = x->shape;
   return record(ir::Op::Cast, dtype, std::move(shape), {std::move(x)});
 }
 
 NodePtr record_cast(const NDArray& x, DType dtype) {
-  NodePtr wide = dtype == DType::Float64 ? Internals::wide(x) : nullptr;
-  return wide ? wide : record_cast(Internals::node(x), dtype);
+  NodePtr wide = is_wide(dtype) ? Internals::wide(x) : nullptr;
+  return record_cast(wide ? wide : Internals::node(x), dtype);
 }
 
 NodePtr record_reshape(NodePtr x, const Shape& shape) {
@@ -180,14 +240,28 @@ NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
   if (!x.is_scalar()) {
     NodePtr node = Internals::node(x.array());
     if (!node->is_number)
-      return dtype == DType::Float64 ? record_cast(x.array(), dtype)
-                                     : record_cast(std::move(node), dtype);
+      return is_wide(dtype) ? record_cast(x.array(), dtype) : record_cast(std::move(node), dtype);
     if (NodePtr wide = Internals::wide(x.array())) node = std::move(wide);
     if (node->device == device) return record_cast(std::move(node), dtype);
-    node = record(ir::Op::Cast, dtype, {}, {node});  // Like a number, it goes to any device.
+    // Like a number, it goes to any device.
+    const bool is_real = !is_complex(node->dtype) && !is_complex(dtype);
+    node = is_real ? record(ir::Op::Cast, dtype, {}, {node})
+                   : record(ir::Op::Reshape, dtype, {}, {record_cast(node, dtype)});
     node->device = device;
     return node;
   }
+  const std::optional<double> imaginary = Internals::imaginary(x);
+  if (imaginary) {
+    check_conversion(DType::Complex128, dtype);
+    const DType part = ir::part_type(dtype);
+    const auto number = [&](double value) {
+      return record_number(ir::Op::Scalar, ir::encode(value, part), part, device);
+    };
+    const double real = std::get<double>(Internals::scalar(x));
+    return is_complex(dtype) ? record_complex(number(real), number(*imaginary))
+                             : number(real != 0 || *imaginary != 0);
+  }
+  if (is_complex(dtype)) return record_cast(record_operand(x, ir::part_type(dtype), device), dtype);
   // A traced number is converted at each call, just as it would be here.
   if (const NodePtr parameter = Internals::parameter(x)) {
     NodePtr node =
@@ -196,12 +270,13 @@ NodePtr record_operand(const NDArrayOrScalar& x, DType dtype, Device device) {
     return node;
   }
   const ir::Bits bits = scalar_bits(Operation::site(), Internals::scalar(x), dtype);
-  return record_source(ir::Op::Scalar, dtype, {}, device, ir::Attributes::of_bits(bits));
+  return record_number(ir::Op::Scalar, bits, dtype, device);
 }
 
 NDArray literal(double value, DType dtype, Device device) {
-  const auto bits = ir::Attributes::of_bits(ir::encode(value, dtype));
-  return Internals::wrap(record_source(ir::Op::Constant, dtype, {}, device, bits));
+  const DType part = ir::part_type(dtype);
+  return Internals::wrap(
+      record_cast(record_number(ir::Op::Constant, ir::encode(value, part), part, device), dtype));
 }
 
 NDArray literal(double value, const NDArray& like) {
@@ -223,7 +298,7 @@ Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
   for (const NDArrayOrScalar* x : operands) {
     const NodePtr node = x->is_scalar() ? nullptr : Internals::node(x->array());
     if (!node || node->is_number) {
-      const DType dtype = node ? node->dtype : default_type(Internals::scalar(*x));
+      const DType dtype = node ? node->dtype : default_type(*x);
       if (const NodePtr number = node ? node : Internals::parameter(*x)) traced = number->device;
       if (kind_rank(dtype) > kind_rank(numbers) ||
           (dtype == DType::UInt64 && is_integer(numbers))) {
@@ -231,11 +306,12 @@ Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
       }
       continue;
     }
-    is_weak = is_weak && (!is_floating(node->dtype) || Internals::wide(x->array()));
+    is_weak = is_weak && (!ir::is_inexact(node->dtype) || Internals::wide(x->array()));
     arrays = {arrays ? ir::promote(Operation::site(), arrays->dtype, node->dtype) : node->dtype,
               node->device};
   }
   if (!arrays) return {numbers, traced ? *traced : default_device(), traced.has_value(), true};
+  if (is_complex(numbers)) numbers = ir::complex_type(arrays->dtype);
   return {kind_rank(numbers) > kind_rank(arrays->dtype) ? numbers : arrays->dtype, arrays->device,
           false, is_weak};
 }

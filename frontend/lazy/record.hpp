@@ -59,7 +59,8 @@ class Tracing {
 // Larger than any before. Traces and symbolic nodes get one.
 std::uint64_t next_serial();
 
-// An op on at least one input. They must share a device.
+// An op on at least one input. They must share a device. One that may refuse its operands runs at
+// once, unless it is being traced.
 NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs,
                ir::Attributes attributes = {});
 // The same, with the shape that the op's rule gives. Throws if the inputs do not fit each other.
@@ -72,6 +73,14 @@ NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, Sh
 NodePtr record_again(const ir::Node& node, std::span<const NodePtr> recorded, Device device);
 // Stands for argument number `argument` of the function being traced.
 NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device, std::int64_t argument);
+
+// An op that has results, and then each of those.
+NodeList record_with_results(const ir::Node& op, NodeList inputs);
+
+// Of two float32 or float64 parts.
+NodePtr record_complex(NodePtr real, NodePtr imag);
+// `op` is Real or Imag.
+NodePtr record_part(ir::Op op, const NodePtr& complex);
 
 // These return their operand when there is nothing to do.
 NodePtr record_cast(NodePtr x, DType dtype);

@@ -4,7 +4,7 @@
 // So its handle has a second node, the wide form, for which the same ops are recorded in float64.
 // A cast to float64 takes that node, and all else takes the first. No node knows of another, so
 // float32 work on a weak float runs as on any array, and an op that passes no wide form on gives a
-// plain float32.
+// plain float32. A complex64 is weak in the same way, with a wide form in complex128.
 #pragma once
 
 #include <span>
@@ -17,7 +17,7 @@ namespace lazuli::frontend {
 
 // Whether a result of this type is weak, if an op that keeps weakness makes it of these operands.
 inline bool gives_weak(const Common& operands, DType result) {
-  return operands.is_weak && result == DType::Float32 &&
+  return operands.is_weak && result == narrow_type(result) &&
          backends::widest_float(operands.device) == DType::Float64;
 }
 

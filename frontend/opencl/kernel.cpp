@@ -11,7 +11,8 @@ namespace {
 // Bytes may stand for anything, and integers of one size for each other.
 bool is_mistaken_for(DType given, DType declared) {
   if (itemsize(given) <= 1 || itemsize(declared) <= 1) return false;
-  return itemsize(given) != itemsize(declared) || is_floating(given) != is_floating(declared);
+  return itemsize(given) != itemsize(declared) || is_floating(given) != is_floating(declared) ||
+         is_complex(given) != is_complex(declared);
 }
 
 std::shared_ptr<KernelState> new_kernel(Device device, const std::string& source,

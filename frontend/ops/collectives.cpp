@@ -22,7 +22,7 @@ NDArray collective(ir::Op op, const NDArray& x, const Shape& shape,
 }
 
 DType summed_type(DType dtype) {
-  return is_floating(dtype) ? ir::widen_half(dtype) : DType::UInt64;
+  return ir::is_inexact(dtype) ? ir::widen_half(dtype) : DType::UInt64;
 }
 
 }  // namespace

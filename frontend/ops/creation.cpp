@@ -7,6 +7,7 @@
 #include "frontend/lazy/host_array.hpp"
 #include "frontend/lazy/weak.hpp"
 #include "lazuli/elementwise.hpp"
+#include "lazuli/manipulation.hpp"
 #include "lazuli/settings.hpp"
 
 namespace lazuli {
@@ -93,6 +94,11 @@ NDArray ones(const Shape& shape, DType dtype, SourceLocation where) {
   return full(shape, 1.0, dtype);
 }
 
+NDArray empty(const Shape& shape, DType dtype, SourceLocation where) {
+  const Operation operation("empty", where);
+  return zeros(shape, dtype);
+}
+
 NDArray full_like(const NDArray& x, const NDArrayOrScalar& value) {
   const Operation operation("full_like", value);
   return filled(x.shape(), value, x.dtype(), x.device());
@@ -106,6 +112,11 @@ NDArray zeros_like(const NDArray& x, SourceLocation where) {
 NDArray ones_like(const NDArray& x, SourceLocation where) {
   const Operation operation("ones_like", where);
   return full_like(x, 1);
+}
+
+NDArray empty_like(const NDArray& x, SourceLocation where) {
+  const Operation operation("empty_like", where);
+  return zeros_like(x);
 }
 
 NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop,
@@ -132,19 +143,54 @@ NDArray arange(const NDArrayOrScalar& start, const NDArrayOrScalar& stop, DType 
 NDArray arange(const NDArrayOrScalar& stop, DType dtype) { return arange(0, stop, 1, dtype); }
 
 NDArray linspace(double start, double stop, std::int64_t count, DType dtype, SourceLocation where) {
+  return linspace(start, stop, count, Endpoint::Included, dtype, where);
+}
+
+NDArray linspace(double start, double stop, std::int64_t count, Endpoint endpoint, DType dtype,
+                 SourceLocation where) {
   const Operation operation("linspace", where);
   const NDArray steps = positions({count}, default_device());
-  const std::int64_t last = std::max<std::int64_t>(count - 1, 1);
+  const std::int64_t last =
+      std::max<std::int64_t>(endpoint == Endpoint::Included ? count - 1 : count, 1);
   const DType wide = is_integer(dtype) ? DType::Float64 : backends::widest_float(steps.device());
   const NDArray values = steps.astype(wide) * ((stop - start) / static_cast<double>(last)) + start;
   const NDArray exact_end = lazuli::where(steps == last, stop, values);
   return in_type(is_integer(dtype) ? floor(exact_end) : exact_end, dtype);
 }
 
+NDArray linspace(std::complex<double> start, std::complex<double> stop, std::int64_t count,
+                 Endpoint endpoint, DType dtype, SourceLocation where) {
+  const Operation operation("linspace", where);
+  const NDArray line = complex(linspace(start.real(), stop.real(), count, endpoint),
+                               linspace(start.imag(), stop.imag(), count, endpoint));
+  return dtype == DType::Unknown ? line : line.astype(dtype);
+}
+
 NDArray eye(std::int64_t size, DType dtype, SourceLocation where) {
+  return eye(size, size, 0, dtype, where);
+}
+
+NDArray eye(std::int64_t rows, std::int64_t columns, std::int64_t diagonal, DType dtype,
+            SourceLocation where) {
   const Operation operation("eye", where);
-  const Device device = default_device();
-  return (positions({size, 1}, device) == positions({size}, device)).astype(dtype);
+  const NDArray down = positions({rows, 1}, default_device()),
+                across = positions({columns}, default_device());
+  return (diagonal == 0 ? down == across : across - down == std::clamp(diagonal, -rows, columns))
+      .astype(dtype);
+}
+
+std::vector<NDArray> meshgrid(const std::vector<NDArray>& arrays, GridOrder order,
+                              SourceLocation where) {
+  const Operation operation("meshgrid", where);
+  std::vector<NDArray> lines;
+  for (const NDArray& x : arrays) {
+    if (x.ndim() != 1) fail("each array must be 1-D, not ", x.shape());
+    const std::size_t k = lines.size();
+    Shape shape(arrays.size(), 1);
+    shape[order == GridOrder::XY && k < 2 && arrays.size() > 1 ? 1 - k : k] = x.size();
+    lines.push_back(reshape(x, shape));
+  }
+  return broadcast_arrays(lines);
 }
 
 }  // namespace lazuli

@@ -5,6 +5,8 @@
 
 #include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/weak.hpp"
+#include "frontend/ops/complex.hpp"
+#include "frontend/ops/composed.hpp"
 #include "frontend/ops/primitives.hpp"
 #include "ir/powers.hpp"
 #include "lazuli/reductions.hpp"
@@ -19,33 +21,16 @@ using Operand = const NDArrayOrScalar&;
 namespace {
 
 // The type in which the op table lets `op` work on operands of type `dtype`.
-// Arithmetic on traced numbers stands for that of C++, so it keeps their precision.
 DType operand_type(Op op, const Common& common) {
   DType dtype = common.dtype;
   const ir::TypeRule rule = info(op).types;
-  if (common.is_traced_number && (rule == ir::TypeRule::Float || is_floating(dtype)))
-    dtype = backends::widest_float(common.device);
-  if (rule == ir::TypeRule::Float) return float_type(dtype);
+  if (common.is_traced_number && (rule == ir::TypeRule::Float || ir::is_inexact(dtype)))
+    dtype = precise_type(dtype, common.device);
+  if (rule == ir::TypeRule::Float || is_complex(dtype)) return float_type(dtype);
   if (allows(rule, dtype)) return dtype;
   fail("it cannot take ", dtype,
        dtype == DType::Bool ? "; use the logical operators, or convert with astype"
                             : ", only integers; convert with astype");
-}
-
-// `record_in(type)` records the op on operands of a type.
-template <class Record>
-NDArray in_each_form(const Common& common, DType dtype, const Record& record_in) {
-  NodePtr node = record_in(dtype);
-  NodePtr wide = gives_weak(common, node->dtype) ? record_in(DType::Float64) : nullptr;
-  return Internals::wrap(std::move(node), std::move(wide));
-}
-
-// A float among such numbers is weak, and its float32 form is rounded only once.
-NDArray as_number(NodePtr node) {
-  NodePtr wide = node->dtype == DType::Float64 ? node : nullptr;
-  if (wide) node = record_cast(wide, DType::Float32);
-  node->is_number = true;
-  return Internals::wrap(std::move(node), std::move(wide));
 }
 
 // A number, or a weak float with no axes, such as `sqrt(2.0)`.
@@ -56,6 +41,11 @@ bool is_weak_number(Operand x) {
 template <class... Operands>
 NDArray apply(Op op, const Common& common, const Operands&... operands) {
   const auto record_in = [&](DType dtype) {
+    if constexpr (sizeof...(operands) == 2) {
+      if (NodePtr node =
+              is_complex(dtype) ? record_by_parts(op, operands..., dtype, common.device) : nullptr)
+        return node;
+    }
     NodeList inputs;
     (inputs.push_back(record_operand(operands, dtype, common.device)), ...);
     return record_by_rule(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
@@ -70,24 +60,8 @@ NDArray apply(Op op, const Common& common, const Operands&... operands) {
                                  : in_each_form(common, dtype, record_in);
 }
 
-NDArray as_array(Operand x, const Common& common) {
-  return in_each_form(common, common.dtype,
-                      [&](DType dtype) { return record_operand(x, dtype, common.device); });
-}
-
-NDArray as_array(Operand x) { return as_array(x, common_type({&x})); }
-
-// For ops that are made of others. `compose` takes the operands as arrays of one type.
-template <class Compose, class... Operands>
-NDArray composed(const Common& common, DType dtype, const Compose& compose,
-                 const Operands&... operands) {
-  return in_each_form(common, dtype, [&](DType type) {
-    return Internals::node(
-        compose(Internals::wrap(record_operand(operands, type, common.device))...));
-  });
-}
-
 NDArray sign_of(const NDArray& x) {
+  if (is_complex(x.dtype())) return x / where(x == 0, 1, abs(x));
   const NDArray zero = literal(0, x);
   const DType dtype = operand_type(Op::Sub, {x.dtype(), x.device()});
   const NDArray unit = (x > zero).astype(dtype) - (x < zero).astype(dtype);
@@ -145,15 +119,20 @@ NDArray frontend::binary(std::string_view name, Op op, Operand a, Operand b) {
 
 NDArray frontend::rounded(std::string_view name, Op op, Operand x) {
   const Operation operation(name, x);
-  return is_floating(common_type({&x}).dtype) ? unary(name, op, x) : as_array(x);
+  if (op == Op::Round && is_complex_operand(x)) return complex(round(real(x)), round(imag(x)));
+  return ir::is_inexact(common_type({&x}).dtype) ? unary(name, op, x) : as_array(x);
 }
 
 NDArray power(Operand a, Operand b) {
   const Operation operation("power", a, b);
   const Common common = common_type({&a, &b});
-  if (b.is_scalar() && !common.is_traced_number && !Internals::parameter(b)) {
+  if (b.is_scalar() && !common.is_traced_number && !Internals::parameter(b) &&
+      !is_complex_operand(b)) {
     const double exponent = std::visit([](auto n) { return static_cast<double>(n); }, b.scalar());
     if (exponent == 2) return square(as_array(a, common));
+    if (is_complex(common.dtype))
+      return composed(
+          common, common.dtype, [&](const NDArray& z) { return complex_power(z, exponent); }, a);
     if (ir::is_small_power(exponent, common.dtype) && common.dtype != DType::Bool) {
       const auto raised = [&](const NDArray& x) {
         return binary("power", Op::Pow, x, literal(exponent, x));
@@ -166,6 +145,7 @@ NDArray power(Operand a, Operand b) {
 
 NDArray abs(Operand x) {
   const Operation operation("abs", x);
+  if (is_complex_operand(x)) return hypot(real(x), imag(x));
   return common_type({&x}).dtype == DType::Bool ? as_array(x) : unary("abs", Op::Abs, x);
 }
 
@@ -173,6 +153,11 @@ NDArray sign(Operand x) {
   const Operation operation("sign", x);
   const Common common = common_type({&x});
   return composed(common, common.dtype, sign_of, x);
+}
+
+NDArray operator+(Operand x) {
+  const Operation operation("positive", x);
+  return as_array(x);
 }
 
 NDArray square(Operand x) { return binary("square", Op::Mul, x, x); }
@@ -212,6 +197,7 @@ NDArray isnan(Operand x) { return binary("isnan", Op::Ne, x, x); }
 
 NDArray isinf(Operand x) {
   const Operation operation("isinf", x);
+  if (is_complex_operand(x)) return isinf(real(x)) | isinf(imag(x));
   const NDArray value = as_array(x);
   if (!is_floating(value.dtype())) return isnan(value);
   return abs(value) == literal(std::numeric_limits<double>::infinity(), value);
@@ -232,7 +218,7 @@ NDArray signbit(Operand x) {
 NDArray isclose(Operand a, Operand b, double rtol, double atol, bool equal_nan) {
   const Operation operation("isclose", a, b);
   Common common = common_type({&a, &b});
-  if (!is_floating(common.dtype)) {  // The distance is exact, however large the integers.
+  if (!ir::is_inexact(common.dtype)) {  // The distance is exact, however large the integers.
     const NDArray distance =
         maximum(a, b).astype(DType::UInt64) - minimum(a, b).astype(DType::UInt64);
     const NDArray y = as_array(b, {backends::widest_float(common.device), common.device});

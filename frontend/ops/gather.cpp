@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "frontend/lazy/record.hpp"
+#include "frontend/ops/array_index.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/eval.hpp"
 #include "lazuli/indexing.hpp"
@@ -49,9 +50,11 @@ Op scatter_op(Combine combine, DType dtype) {
   }
 }
 
-// The row-major positions of the true elements. Each goes to the place that the count so far gives
+}  // namespace
+
+// Each goes to the place that the count so far gives
 // it, and the others to a spare place at the end.
-NDArray true_positions(const NDArray& x) {
+NDArray frontend::true_positions(const NDArray& x) {
   const NDArray mask = reshape(x.astype(DType::Bool), {x.size()});
   const NDArray counts = cumsum(mask);
   eval(mask, counts);
@@ -61,8 +64,6 @@ NDArray true_positions(const NDArray& x) {
   return scatter(places, where(mask, counts - 1, count),
                  positions({x.size()}, x.device()))(Slice{.stop = count});
 }
-
-}  // namespace
 
 NDArray take(const NDArray& x, const NDArray& indices, Axis axis, SourceLocation where) {
   const Operation operation("take", where);
@@ -130,20 +131,6 @@ std::vector<NDArray> nonzero(const NDArray& x, SourceLocation where) {
     coordinates.push_back(floor_divide(flat, stride) % x.shape(coordinates.size()));
   }
   return coordinates;
-}
-
-NDArray NDArray::operator()(const NDArray& selector, SourceLocation where) const {
-  const Operation operation("index", where);
-  if (selector.dtype() != DType::Bool) return take(*this, selector, 0);
-  const Shape sizes = shape();
-  const std::size_t covered = selector.ndim();
-  if (covered > sizes.size() || selector.shape() != ir::part(sizes, 0, covered)) {
-    fail("the mask ", selector.shape(), " does not match the leading axes of the shape ", sizes);
-  }
-  const DeferredIndexChecks in_range;
-  return take(
-      reshape(*this, ir::joined({{selector.size()}, ir::part(sizes, covered, sizes.size())})),
-      true_positions(selector), 0);
 }
 
 }  // namespace lazuli

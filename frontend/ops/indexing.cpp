@@ -1,10 +1,12 @@
 // NumPy's basic indexing, to read and to replace. A position that is known now is part of a view,
-// and one that is computed becomes a gather or a scatter.
+// and one that is computed becomes a gather or a scatter. An index with arrays goes to
+// array_index.cpp.
 #include "lazuli/indexing.hpp"
 
 #include <algorithm>
 
 #include "frontend/lazy/weak.hpp"
+#include "frontend/ops/array_index.hpp"
 #include "frontend/ops/compose.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
@@ -197,10 +199,24 @@ std::variant<Slice, NDArray> run_of(const NDArray& x, const NDArrayOrScalar& sta
   return Slice{first, first + size};
 }
 
+NDArray updated(std::string_view name, const NDArray& x, const std::vector<Index>& index,
+                const NDArrayOrScalar& value, Combine combine) {
+  const Operation operation(name, index.empty() ? Internals::where(value) : index[0].where);
+  const NodePtr base = Internals::node(x);
+  const NDArray update = Internals::wrap(record_operand(value, base->dtype, base->device));
+  if (has_arrays(index)) return update_by_arrays(x, index, update, combine);
+  const ResolvedIndex window(base->shape, index, base->device);
+  NDArray patch = reshape(spread_over(update, window.selected), window.sizes);
+  if (combine != Combine::Replace)
+    patch = combined(Internals::wrap(window.read(base)), patch, combine);
+  return Internals::wrap(window.replace(base, Internals::node(patch)));
+}
+
 }  // namespace
 
 NDArray NDArray::operator()(const std::vector<Index>& index, SourceLocation where) const {
   const Operation operation("index", where);
+  if (has_arrays(index)) return read_by_arrays(*this, index);
   const Shape whole = shape();
   const ResolvedIndex window(whole, index, device());
   return on_each_form(*this, [&](const NodePtr& node) {
@@ -210,17 +226,25 @@ NDArray NDArray::operator()(const std::vector<Index>& index, SourceLocation wher
 
 Selection NDArray::at(std::vector<Index> index) const { return {*this, std::move(index)}; }
 
+NDArray NDArray::operator()(const NDArray& selector, SourceLocation where) const {
+  const Operation operation("index", where);
+  return read_by_arrays(*this, {selector});
+}
+
 NDArray Selection::set(const NDArrayOrScalar& value) const {
-  const Operation operation("at().set", index_.empty() ? Internals::where(value) : index_[0].where);
-  const NodePtr base = Internals::node(array_);
-  const ResolvedIndex window(base->shape, index_, base->device);
-  NodePtr patch = record_operand(value, base->dtype, base->device);
-  // As in NumPy, the value may have extra leading axes of size 1.
-  const std::int64_t* first = patch->shape.begin();
-  while (patch->shape.end() - first > std::ssize(window.selected) && *first == 1) ++first;
-  patch = record_reshape(patch, Shape(first, std::as_const(patch->shape).end()));
-  patch = record_reshape(record_broadcast(std::move(patch), window.selected), window.sizes);
-  return Internals::wrap(window.replace(base, patch));
+  return updated("at().set", array_, index_, value, Combine::Replace);
+}
+
+NDArray Selection::add(const NDArrayOrScalar& value) const {
+  return updated("at().add", array_, index_, value, Combine::Add);
+}
+
+NDArray Selection::min(const NDArrayOrScalar& value) const {
+  return updated("at().min", array_, index_, value, Combine::Min);
+}
+
+NDArray Selection::max(const NDArrayOrScalar& value) const {
+  return updated("at().max", array_, index_, value, Combine::Max);
 }
 
 NDArray dynamic_slice(const NDArray& x, const NDArrayOrScalar& start, std::int64_t size,

@@ -7,6 +7,7 @@
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
+#include "lazuli/reductions.hpp"
 
 namespace lazuli {
 
@@ -62,7 +63,7 @@ Widths for_all_axes(const NDArray& x, Widths widths) {
 }
 
 NDArray triangle(const NDArray& x, std::int64_t diagonal, bool is_lower) {
-  if (x.ndim() < 2) fail("the shape ", x.shape(), " has no matrix; it needs two axes or more");
+  check_matrices(x.shape());
   const std::int64_t rows = x.shape(-2), columns = x.shape(-1);
   const NDArray distance = positions({columns}, x.device()) - positions({rows, 1}, x.device());
   diagonal = std::clamp(diagonal, -rows, columns);
@@ -80,6 +81,14 @@ NDArray stack(const std::vector<NDArray>& arrays, Axis axis, SourceLocation wher
     slices.push_back(expand_dims(x, axis.value));
   }
   return concatenate(slices, axis);
+}
+
+std::vector<NDArray> unstack(const NDArray& x, Axis axis, SourceLocation where) {
+  const Operation operation("unstack", where);
+  const std::int64_t cut = normalize_axis(axis, x);
+  std::vector<NDArray> slices;
+  for (std::int64_t i = 0; i < x.shape(cut); ++i) slices.push_back(x(along(cut, i)));
+  return slices;
 }
 
 std::vector<NDArray> split_at(const NDArray& x, const Shape& positions, Axis axis,
@@ -112,12 +121,23 @@ NDArray flip(const NDArray& x, const Axes& axes, SourceLocation where) {
   return x(index);
 }
 
-NDArray roll(const NDArray& x, std::int64_t shift, Axis axis, SourceLocation where) {
+NDArray roll(const NDArray& x, const Shape& shifts, const Axes& axes, SourceLocation where) {
   const Operation operation("roll", where);
-  const std::int64_t size = x.shape(axis);
-  if (size == 0 || shift % size == 0) return reshape(x, x.shape());
-  const std::vector<NDArray> parts = split_at(x, {size - modulo(shift, size)}, axis);
-  return concatenate({parts[1], parts[0]}, axis);
+  const ir::Dims list = axes.is_all() ? ir::counting(0, x.ndim()) : axes.list();
+  if (shifts.size() != list.size() && shifts.size() != 1)
+    fail("there are ", shifts.size(), " shifts for ", list.size(), " axes");
+  NDArray rolled = reshape(x, x.shape());
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    const std::int64_t size = x.shape(list[i]), shift = shifts[shifts.size() == 1 ? 0 : i];
+    if (size == 0 || shift % size == 0) continue;
+    const std::vector<NDArray> parts = split_at(rolled, {size - modulo(shift, size)}, list[i]);
+    rolled = concatenate({parts[1], parts[0]}, list[i]);
+  }
+  return rolled;
+}
+
+NDArray roll(const NDArray& x, std::int64_t shift, const Axes& axes, SourceLocation where) {
+  return roll(x, Shape{shift}, axes, where);
 }
 
 NDArray roll(const NDArray& x, std::int64_t shift, SourceLocation where) {
@@ -159,6 +179,28 @@ NDArray repeat(const NDArray& x, std::int64_t count, SourceLocation where) {
   return repeat(reshape(x, {x.size()}), count, 0);
 }
 
+// A result's source is the number of elements whose copies end at or before it.
+NDArray repeat(const NDArray& x, const NDArray& counts, Axis axis, SourceLocation where) {
+  const Operation operation("repeat", where);
+  const std::int64_t size = x.shape(axis);
+  if (!is_integer(counts.dtype())) fail("the counts must be integers, not ", counts.dtype());
+  if (counts.ndim() > 1 || (counts.size() != 1 && counts.size() != size))
+    fail("the counts ", counts.shape(), " must be one, or one for each of the ", size, " elements");
+  if (any(counts < 0 || counts.astype(DType::UInt64) > ir::kMaxElements).item<bool>())
+    fail("each count must be from 0 to 2^56");
+  if (counts.size() == 1) return repeat(x, counts.item<std::int64_t>(), axis);
+  const NDArray ends = cumsum(counts.astype(DType::Int64));
+  const std::int64_t total = size > 0 ? ends(-1).item<std::int64_t>() : 0;
+  const NDArray marks = scatter_add(broadcast_to(literal(0, ends), {total + 1}), ends, 1);
+  const DeferredIndexChecks in_range;
+  return take(x, cumsum(marks)(Slice{.stop = total}), axis);
+}
+
+NDArray repeat(const NDArray& x, const NDArray& counts, SourceLocation where) {
+  const Operation operation("repeat", where);
+  return repeat(reshape(x, {x.size()}), counts, 0);
+}
+
 NDArray pad(const NDArray& x, const Widths& widths, const NDArrayOrScalar& value) {
   const Operation operation("pad", value);
   Shape shape = x.shape();
@@ -198,6 +240,29 @@ NDArray tril(const NDArray& x, std::int64_t diagonal, SourceLocation where) {
 NDArray triu(const NDArray& x, std::int64_t diagonal, SourceLocation where) {
   const Operation operation("triu", where);
   return triangle(x, diagonal, false);
+}
+
+NDArray diagonal(const NDArray& x, std::int64_t offset, SourceLocation where) {
+  const Operation operation("diagonal", where);
+  check_matrices(x.shape());
+  const std::int64_t rows = x.shape(-2), columns = x.shape(-1),
+                     k = std::clamp(offset, -rows, columns);
+  const std::int64_t count = k < 0 ? std::min(rows + k, columns) : std::min(rows, columns - k),
+                     first = k < 0 ? -k * columns : k;
+  const NDArray flat =
+      reshape(x, ir::joined({ir::part(x.shape(), 0, x.ndim() - 2), {rows * columns}}));
+  return flat(ellipsis, Slice{first, first + count * (columns + 1), columns + 1});
+}
+
+NDArray diag(const NDArray& x, std::int64_t offset, SourceLocation where) {
+  const Operation operation("diag", where);
+  if (x.ndim() == 2) return diagonal(x, offset);
+  if (x.ndim() != 1) fail("it takes a 1-D array or a matrix, not the shape ", x.shape());
+  const std::int64_t k = std::clamp(offset, -ir::kMaxElements, ir::kMaxElements);
+  const NDArray by_column = pad(x, {{std::max<std::int64_t>(k, 0), std::max<std::int64_t>(-k, 0)}});
+  const std::int64_t side = by_column.size();
+  return lazuli::where(positions({side}, x.device()) - positions({side, 1}, x.device()) == k,
+                       by_column, literal(0, x));
 }
 
 NDArray sliding_windows(const NDArray& x, std::int64_t size, Axis axis, std::int64_t step,

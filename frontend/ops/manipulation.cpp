@@ -64,6 +64,27 @@ NDArray swapaxes(const NDArray& x, Axis a, Axis b, SourceLocation where) {
   return permute(x, order);
 }
 
+NDArray matrix_transpose(const NDArray& x, SourceLocation where) {
+  const Operation operation("matrix_transpose", where);
+  check_matrices(x.shape());
+  return swapaxes(x, -1, -2);
+}
+
+NDArray moveaxis(const NDArray& x, const Axes& from, const Axes& to, SourceLocation where) {
+  const Operation operation("moveaxis", where);
+  const ir::Dims moved = normalize_axes(from, x.ndim(), x.shape()),
+                 places = normalize_axes(to, x.ndim(), x.shape());
+  if (moved.size() != places.size())
+    fail(moved.size(), " axes cannot move to ", places.size(), " positions");
+  const ir::Dims others = ir::reduced_shape(ir::counting(0, x.ndim()), moved, KeepDims::No);
+  ir::Dims order;
+  for (const std::int64_t* next = others.begin(); std::ssize(order) < x.ndim();) {
+    const std::int64_t* found = std::ranges::find(places, std::ssize(order));
+    order.push_back(found != places.end() ? moved[found - places.begin()] : *next++);
+  }
+  return permute(x, order);
+}
+
 NDArray expand_dims(const NDArray& x, const Axes& axes, SourceLocation where) {
   const Operation operation("expand_dims", where);
   if (axes.is_all()) fail("it needs the positions of the new axes, not all_axes");
@@ -94,6 +115,15 @@ NDArray squeeze(const NDArray& x, const Axes& axes, SourceLocation where) {
 NDArray broadcast_to(const NDArray& x, const Shape& shape, SourceLocation where) {
   const Operation operation("broadcast_to", where);
   return on_each_form(x, [&](const NodePtr& node) { return record_broadcast(node, shape); });
+}
+
+std::vector<NDArray> broadcast_arrays(const std::vector<NDArray>& arrays, SourceLocation where) {
+  const Operation operation("broadcast_arrays", where);
+  Shape shape;
+  for (const NDArray& x : arrays) shape = common_shape(shape, x.shape());
+  std::vector<NDArray> all;
+  for (const NDArray& x : arrays) all.push_back(broadcast_to(x, shape));
+  return all;
 }
 
 namespace {

@@ -63,6 +63,9 @@ NDArray arcsinh(Operand x) { return unary("arcsinh", Op::Asinh, x); }
 NDArray arccosh(Operand x) { return unary("arccosh", Op::Acosh, x); }
 NDArray arctanh(Operand x) { return unary("arctanh", Op::Atanh, x); }
 NDArray erf(Operand x) { return unary("erf", Op::Erf, x); }
+NDArray erfc(Operand x) { return unary("erfc", Op::Erfc, x); }
+NDArray erfinv(Operand x) { return unary("erfinv", Op::Erfinv, x); }
+NDArray lgamma(Operand x) { return unary("lgamma", Op::Lgamma, x); }
 NDArray relu(Operand x) { return unary("relu", Op::Relu, x); }
 NDArray sigmoid(Operand x) { return unary("sigmoid", Op::Sigmoid, x); }
 NDArray gelu(Operand x) { return unary("gelu", Op::Gelu, x); }
@@ -121,10 +124,13 @@ std::optional<NDArray> frontend::unary_derivative(Op op, const NDArray& x, const
     case Op::Sinh: return g * cosh(x);
     case Op::Cosh: return g * sinh(x);
     case Op::Tanh: return g * ((1 - y) * (1 + y));
-    case Op::Asinh: return g / hypot(x, 1);
+    case Op::Asinh: return g / (is_complex(x.dtype()) ? sqrt(1 + x * x) : hypot(x, 1));
     case Op::Acosh: return g / sqrt(x - 1) / sqrt(x + 1);
     case Op::Atanh: return g / ((1 - x) * (1 + x));
     case Op::Erf: return g * (2 * inv_sqrtpi * exp(-x * x));
+    case Op::Erfc: return g * (-2 * inv_sqrtpi * exp(-x * x));
+    case Op::Erfinv: return g * (0.5 / inv_sqrtpi * exp(y * y));
+    case Op::Lgamma: return g * digamma(x);
     case Op::Relu: return where(y <= 0, 0, g);
     case Op::Sigmoid: return g * (y * (1 - y));
     case Op::Gelu: return g * (gate_of_gelu(x, y) + x * (inv_sqrtpi / sqrt2) * exp(-0.5 * x * x));

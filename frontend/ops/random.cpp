@@ -6,17 +6,18 @@
 #include "backends/registry.hpp"
 #include "frontend/lazy/record.hpp"
 #include "frontend/ops/gamma_derivatives.hpp"
+#include "ir/requirement.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/manipulation.hpp"
 #include "lazuli/reductions.hpp"
 #include "lazuli/transforms.hpp"
-#include "runtime/requirement.hpp"
+#include "runtime/kernel.hpp"
 
 namespace lazuli::random {
 
 using namespace frontend;
-using runtime::Requirement;
+using ir::Requirement;
 
 namespace {
 
@@ -242,7 +243,8 @@ NDArray checked_low_bound(const NDArray& low, const NDArray& high, DType dtype) 
                                   code(Requirement::BoundsInOrder)));
   if (Internals::node(fault)->is_symbolic())
     return low + take(broadcast_to(literal(0, low), {1}), fault);
-  runtime::throw_if_unmet(fault.item<std::int64_t>(), Operation::site().where);
+  if (const auto unmet = fault.item<std::int64_t>(); unmet != 0)
+    runtime::throw_bad_index(ir::Op::Gather, unmet, 1, Operation::site().where);
   return low;
 }
 

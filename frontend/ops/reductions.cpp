@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "frontend/lazy/weak.hpp"
+#include "frontend/ops/complex.hpp"
 #include "frontend/ops/compose.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/manipulation.hpp"
@@ -34,11 +35,6 @@ NDArray reduce(Op op, const NDArray& x, DType dtype, const Axes& axes, KeepDims 
   std::ranges::sort(list);
   return Internals::wrap(record(op, dtype, ir::reduced_shape(node->shape, list, keep), {node},
                                 ir::Attributes::of_axes(list)));
-}
-
-DType total_type(DType dtype) {
-  if (is_floating(dtype)) return dtype;
-  return ir::kind_of(dtype) == ir::TypeKind::Unsigned ? DType::UInt64 : DType::Int64;
 }
 
 NDArray accumulate(Op op, const NDArray& x, const Axes& axes, KeepDims keep) {
@@ -78,7 +74,9 @@ NDArray sum(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation wh
 
 NDArray prod(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
   const Operation operation("prod", where);
-  return accumulate(Op::Prod, x, axes, keep);
+  if (!is_complex(x.dtype())) return accumulate(Op::Prod, x, axes, keep);
+  const NDArray rows = as_rows(x, axes);
+  return reshape(complex_product(rows, rows.ndim() - 1), shape_after(x, axes, keep));
 }
 
 NDArray max(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
@@ -98,17 +96,18 @@ NDArray mean(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation w
   };
   const NDArrayOrScalar operand = x;
   const NDArray result = mean_in(float_type(x.dtype()));
-  return gives_weak(common_type({&operand}), result.dtype()) ? weak(result, mean_in(DType::Float64))
-                                                             : result;
+  return gives_weak(common_type({&operand}), result.dtype())
+             ? weak(result, mean_in(wide_type(result.dtype())))
+             : result;
 }
 
 NDArray var(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t ddof,
             SourceLocation where) {
   const Operation operation("var", where);
   const NDArray wide = as_wide_float(x);
-  const NDArray squares = sum(square(wide - mean(wide, axes, keepdims)), axes, keep);
+  const NDArray squares = sum(squared_magnitude(wide - mean(wide, axes, keepdims)), axes, keep);
   const double degrees = static_cast<double>(count(x, axes)) - static_cast<double>(ddof);
-  return (squares / std::max(degrees, 0.0)).astype(float_type(x.dtype()));
+  return (squares / std::max(degrees, 0.0)).astype(ir::part_type(float_type(x.dtype())));
 }
 
 NDArray stddev(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t ddof,
@@ -117,7 +116,7 @@ NDArray stddev(const NDArray& x, const Axes& axes, KeepDims keep, std::int64_t d
   const NDArray variance = var(as_wide_float(x), axes, keep, ddof), zero = literal(0, variance);
   // Equal values are a kink, at which the derivative is 0. That of the root is infinite there.
   const NDArray root = sqrt(lazuli::where(variance == zero, literal(1, zero), variance));
-  return lazuli::where(variance == zero, zero, root).astype(float_type(x.dtype()));
+  return lazuli::where(variance == zero, zero, root).astype(ir::part_type(float_type(x.dtype())));
 }
 
 NDArray logsumexp(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
@@ -149,6 +148,11 @@ NDArray all(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation wh
   return reduce(Op::Min, x, DType::Bool, axes, keep);
 }
 
+NDArray count_nonzero(const NDArray& x, const Axes& axes, KeepDims keep, SourceLocation where) {
+  const Operation operation("count_nonzero", where);
+  return sum(x.astype(DType::Bool), axes, keep);
+}
+
 NDArray cumsum(const NDArray& x, Axis axis, SourceLocation where) {
   const Operation operation("cumsum", where);
   return scan(Op::Cumsum, x, axis);
@@ -161,7 +165,8 @@ NDArray cumsum(const NDArray& x, SourceLocation where) {
 
 NDArray cumprod(const NDArray& x, Axis axis, SourceLocation where) {
   const Operation operation("cumprod", where);
-  return scan(Op::Cumprod, x, axis);
+  return is_complex(x.dtype()) ? complex_running_product(x, normalize_axis(axis, x))
+                               : scan(Op::Cumprod, x, axis);
 }
 
 NDArray cumprod(const NDArray& x, SourceLocation where) {

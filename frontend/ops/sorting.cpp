@@ -1,6 +1,7 @@
 #include "lazuli/sorting.hpp"
 
 #include "frontend/lazy/record.hpp"
+#include "frontend/ops/composed.hpp"
 #include "lazuli/creation.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/eval.hpp"
@@ -44,14 +45,41 @@ TopK top_k(const NDArray& x, std::int64_t k, Axis axis, Order order, SourceLocat
   return {take_along_axis(x, indices, axis), indices};
 }
 
+// Each step halves the range, for all values alike.
+NDArray searchsorted(const NDArray& sorted, const NDArrayOrScalar& values, Side side) {
+  const Operation operation("searchsorted", values);
+  if (sorted.ndim() != 1) fail("the sorted array must be 1-D, not ", sorted.shape());
+  const NDArrayOrScalar table = sorted;
+  const NDArray x = as_array(values, common_type({&table, &values}));
+  const auto number = [&](std::int64_t value) {
+    return full_like(literal(0, DType::Int64, x.device()), value);
+  };
+  const DeferredIndexChecks in_range;
+  const auto comes_before = [&](const NDArray& place) {
+    const NDArray y = take(sorted, place, 0);
+    if (!is_floating(x.dtype())) return side == Side::Left ? y < x : y <= x;
+    return side == Side::Left ? !(x <= y) && !isnan(y) : y <= x || isnan(x);
+  };
+  NDArray first = broadcast_to(number(0), x.shape());
+  if (sorted.size() == 0) return first;
+  for (std::int64_t count = sorted.size(); count > 1; count -= count / 2) {
+    const NDArray middle = first + count / 2;
+    first = where(comes_before(middle), middle, first);
+  }
+  return first + comes_before(first).astype(DType::Int64);
+}
+
 Unique unique_all(const NDArray& x, Axis axis, SourceLocation where) {
   const Operation operation("unique_all", where);
   const std::int64_t along = normalize_axis(axis, x);
   const std::int64_t count = x.shape(along);
   ir::Dims order = ir::counting(0, x.ndim());
   order.erase(order.begin() + along);
-  const std::int64_t width = ir::element_count(ir::permuted(x.shape(), order));
-  const NDArray rows = reshape(transpose(x, ir::joined({{along}, order})), {count, width});
+  NDArray rows = transpose(x, ir::joined({{along}, order}));
+  if (is_complex(x.dtype()))
+    rows = lazuli::where(expand_dims(isnan(rows), -1), NAN, stack({real(rows), imag(rows)}, -1));
+  const std::int64_t width = ir::element_count(ir::part(rows.shape(), 1, rows.ndim()));
+  rows = reshape(rows, {count, width});
   eval(rows);
   const DeferredIndexChecks in_range;
 

@@ -3,9 +3,13 @@
 #include "frontend/api/bridge.hpp"
 #include "frontend/lazy/collectives.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/ops/compose.hpp"
+#include "frontend/ops/library.hpp"
+#include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/linalg.hpp"
 #include "lazuli/manipulation.hpp"
+#include "lazuli/sparse.hpp"
 
 namespace lazuli::frontend {
 namespace {
@@ -152,6 +156,31 @@ NDArray batch_contraction(const Batches& batches, const Node& step) {
 NDArray batch_collective(const Batches& batches, const Node& step) {
   if (step.op != Op::AllGather) return batch_axes(batches, step);
   return swapaxes(detail::gather_from_ranks(batches.whole(step.inputs[0])), 0, 1);
+}
+
+NDArray batch_segments(const Batches& batches, const Node& step) {
+  const NodePtr &terms = step.inputs[0], &offsets = step.inputs[1];
+  if (!batches.has(offsets))
+    return move_axis(
+        segment_sum(move_axis(batches.as_it_is(terms), 0, 1), batches.as_it_is(offsets)), 1, 0);
+  // The batch becomes one long array, with a spare segment before and after each of its members.
+  const std::int64_t length = terms->shape[0], count = step.shape[0];
+  const Shape rest = part(step.shape, 1, step.shape.size());
+  const NDArray starts = positions({batches.size, 1}, step.device).astype(DType::Int64) * length;
+  const NDArray ends = concatenate({starts, batches.as_it_is(offsets) + starts}, 1);
+  const NDArray sums =
+      segment_sum(reshape(batches.whole(terms), joined({{batches.size * length}, rest})),
+                  pad(reshape(ends, {-1}), {{0, 1}}, batches.size * length));
+  return reshape(sums, joined({{batches.size, count + 2}, rest}))(along(1, Slice{1, count + 1}));
+}
+
+NDArray batch_library(const Batches& batches, const Node& step) {
+  const NDArray a = batches.as_it_is(step.inputs[0]);
+  if (step.inputs.size() == 2)
+    return solve_by(step.op, step.attributes, a, batches.as_it_is(step.inputs[1]));
+  ir::Attributes attributes = step.attributes;
+  if (is_fourier(step.op)) attributes.set_word(0, attributes.axis() + 1);
+  return call_library(step.op, attributes, a);
 }
 
 NDArray move_axis(const NDArray& x, std::int64_t from, std::int64_t to) {

@@ -30,6 +30,8 @@ BatchingRule batch_view;
 BatchingRule batch_gather;
 BatchingRule batch_contraction;
 BatchingRule batch_collective;
+BatchingRule batch_segments;
+BatchingRule batch_library;
 
 NDArray move_axis(const NDArray& x, std::int64_t from, std::int64_t to);
 

@@ -92,7 +92,8 @@ class Closure::Walk {
   [[nodiscard]] bool must_wait(const Node& node) const {
     if (runs_ != Runs::AnyNumberOfTimes) return runs_ == Runs::AtMostOnce;
     const bool may_be_singular =
-        class_of(node.op) == ir::OpClass::Elementwise && info(node.op).cost > 2;
+        is_factorization(node.op) ||
+        (class_of(node.op) == ir::OpClass::Elementwise && info(node.op).cost > 2);
     return is_control(node.op) || (may_be_singular && Tracing::may_differentiate(node));
   }
 

@@ -12,6 +12,7 @@
 #include "frontend/lazy/small_constants.hpp"
 #include "frontend/lazy/weak.hpp"
 #include "lazuli/detail/call.hpp"
+#include "lazuli/elementwise.hpp"
 #include "lazuli/members.hpp"
 #include "lazuli/settings.hpp"
 #include "runtime/attempt.hpp"
@@ -115,8 +116,8 @@ std::optional<PendingForms> as_pending_forms(std::span<const NodePtr> wide) {
   std::size_t bytes = 0;
   for (const NodePtr& node : wide) bytes += node->bytes();
   const auto has_effect = [](const Capture::Entry& entry) {
-    return !entry.is_buffer && (takes_indices(entry.node->op) || is_collective(entry.node->op) ||
-                                is_control(entry.node->op));
+    return !entry.is_buffer && (can_throw(entry.node->op) || is_collective(entry.node->op) ||
+                                has_results(entry.node->op));
   };
   if (wide.empty() || !is_cheap_to_hold(capture, capture.entries().size(), bytes) ||
       std::ranges::any_of(capture.entries(), has_effect))
@@ -132,6 +133,7 @@ struct Trace {
   Device device = Device::cpu();
   Sources sources;
   std::shared_ptr<const void> skeleton;
+  ir::Dims complex_outputs;
   // The results that are weak floats. Their wide forms stay pending, or are the plan's last
   // outputs.
   std::vector<std::size_t> weak_results;
@@ -189,6 +191,7 @@ std::shared_ptr<const Trace> build_trace(const TracedResult& traced, const PlanS
   if (trace->pending_forms) outputs.resize(outputs.size() - forms.weak.size());
   ir::Graph graph = trace->sources.graph_of(Capture(outputs));
   graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + collectives);
+  trace->complex_outputs = ir::complex_outputs(graph);
   trace->executable = build_executable(std::move(graph), trace->device, settings);
   return trace;
 }
@@ -228,7 +231,12 @@ void Call::array(const NDArray& x, bool expiring) { arrays_.push_back({&x, expir
 void Call::scalar(const NDArrayOrScalar& x) {
   signature_.push_back(x.is_scalar() ? static_cast<std::int64_t>(Internals::scalar(x).index())
                                      : -1);
-  if (x.is_scalar()) {
+  if (const std::optional<double> imaginary = Internals::imaginary(x)) {
+    signature_.back() = -2;
+    real_parts_.push_back(std::ssize(scalars_));
+    scalars_.push_back(Internals::scalar(x));
+    scalars_.push_back(*imaginary);
+  } else if (x.is_scalar()) {
     scalars_.push_back(x.scalar());
   } else {
     array(x.array(), false);
@@ -249,7 +257,7 @@ NDArray Call::next_array_parameter() {
   const Node& like = *parameters_->arguments[number];
   NodePtr wide;
   if (Internals::wide(*arrays_[number].array)) {
-    wide = record_parameter(ir::Op::Input, DType::Float64, like.shape, like.device,
+    wide = record_parameter(ir::Op::Input, wide_type(like.dtype), like.shape, like.device,
                             std::ssize(arrays_) + number);
   }
   return Internals::wrap(
@@ -263,8 +271,10 @@ NDArrayOrScalar Call::next_scalar_parameter() {
       std::visit([]<class T>(T) { return NDArrayOrScalar::Scalar(T{}); }, scalars_[number]);
   const Device device =
       parameters_->arguments.empty() ? default_device() : parameters_->arguments[0]->device;
-  return Internals::traced_scalar(
+  NDArrayOrScalar parameter = Internals::traced_scalar(
       record_parameter(ir::Op::Scalar, DType::Unknown, {}, device, number), zero);
+  if (std::ranges::count(real_parts_, number) == 0) return parameter;
+  return {complex(parameter, next_scalar_parameter()), SourceLocation::unknown()};
 }
 
 TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& trace_function) {
@@ -305,15 +315,14 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
     if (buffer.argument < std::ssize(arrays_)) continue;
     while (arguments.size() < 2 * arrays_.size()) arguments.push_back(nullptr);
     NodePtr& wide = arguments[buffer.argument];
-    wide = record_cast(*arrays_[buffer.argument - arrays_.size()].array, DType::Float64);
+    wide = Internals::wide(*arrays_[buffer.argument - arrays_.size()].array);
     evaluate({&wide, 1});
   }
   std::vector<NDArray> wide_results;
   if (trace->pending_forms) {
     const auto argument = [&](std::size_t number) {
-      return number < arrays_.size()
-                 ? arguments[number]
-                 : record_cast(*arrays_[number - arrays_.size()].array, DType::Float64);
+      return number < arrays_.size() ? arguments[number]
+                                     : Internals::wide(*arrays_[number - arrays_.size()].array);
     };
     wide_results = trace->pending_forms->record_on(argument, scalars_, trace->device);
     const auto may_change = [](const NodePtr& node) { return node && node->storage->may_change(); };
@@ -335,8 +344,9 @@ TracedResult Call::run(TraceCache& cache, const std::function<TracedResult()>& t
   }
   std::atomic_thread_fence(
       std::memory_order_acquire);  // The last other owner has finished reading.
-  TracedResult result{run_to_arrays(*trace->executable, bindings, scalars, trace->device),
-                      trace->skeleton};
+  TracedResult result{
+      run_to_arrays(*trace->executable, bindings, scalars, trace->device, trace->complex_outputs),
+      trace->skeleton};
   if (!trace->weak_results.empty()) {
     std::ranges::move(wide_results, std::back_inserter(result.outputs));
     result.outputs = joined_forms(std::move(result.outputs), trace->weak_results);

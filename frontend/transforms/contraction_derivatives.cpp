@@ -4,6 +4,7 @@
 
 #include "frontend/transforms/derivatives.hpp"
 #include "ir/convolution.hpp"
+#include "lazuli/elementwise.hpp"
 #include "lazuli/linalg.hpp"
 #include "lazuli/manipulation.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 using ir::Dims;
 using ir::Op;
 
-NDArray swapped(const NDArray& x) { return swapaxes(x, -1, -2); }
+NDArray swapped(const NDArray& x) { return conj(swapaxes(x, -1, -2)); }
 
 // `swapped(a) @ b`, summed over the leading axes on which `shape` has size 1. Those become more
 // rows of both, so that there is one deep product and no sum of many.

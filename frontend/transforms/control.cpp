@@ -36,8 +36,9 @@ std::string name_of(const Contents& whole, std::size_t number, std::string_view 
 NDArray adapted(const NDArray& x, const NDArray& like) {
   const bool adapts = Internals::node(x)->is_number
                           ? is_floating(x.dtype()) == is_floating(like.dtype()) &&
+                                is_complex(x.dtype()) == is_complex(like.dtype()) &&
                                 (x.dtype() == DType::Bool) == (like.dtype() == DType::Bool)
-                          : Internals::is_weak(x) && like.dtype() == DType::Float64;
+                          : Internals::is_weak(x) && like.dtype() == wide_type(x.dtype());
   return adapts ? Internals::wrap(record_operand(x, like.dtype(), like.device())) : x;
 }
 
@@ -84,8 +85,8 @@ class UserLoop {
     const Operation operation(site.op, site.where);
     bool has_widened = false;
     for (std::size_t j = 0; j < states.size(); ++j) {
-      if (Internals::is_weak(first_[j]) && next[j].dtype() == DType::Float64) {
-        replace(first_[j], first_[j].astype(DType::Float64));
+      if (Internals::is_weak(first_[j]) && next[j].dtype() == wide_type(first_[j].dtype())) {
+        replace(first_[j], first_[j].astype(next[j].dtype()));
         has_widened = true;
       }
     }
@@ -270,10 +271,10 @@ Arrays branch_arrays(const NDArrayOrScalar& predicate, const std::function<Conte
           "the branches return other forms: the size of a container, a key, or a member that is no "
           "array");
     for (std::size_t i = 0; i < one.size(); ++i) {
-      if (Internals::is_weak(one[i]) && other[i].dtype() == DType::Float64)
-        replace(one[i], one[i].astype(DType::Float64));
-      if (Internals::is_weak(other[i]) && one[i].dtype() == DType::Float64)
-        replace(other[i], other[i].astype(DType::Float64));
+      if (Internals::is_weak(one[i]) && other[i].dtype() == wide_type(one[i].dtype()))
+        replace(one[i], one[i].astype(other[i].dtype()));
+      if (Internals::is_weak(other[i]) && one[i].dtype() == wide_type(other[i].dtype()))
+        replace(other[i], other[i].astype(one[i].dtype()));
       if (type_of(one[i]) == type_of(other[i])) continue;
       fail(name_of(*first, i, "the result"), " is ", type_of(one[i]),
            " if the condition is true, and ", type_of(other[i]), " if it is false");

@@ -19,7 +19,7 @@ Arrays without_inactive_derivatives(const Arrays& parameters, const NDArray& is_
   if (!Tracing::is_differentiating()) return parameters;
   Arrays all;
   for (const NDArray& x : parameters) {
-    const bool may_vary = is_floating(x.dtype()) && Internals::node(x)->is_symbolic();
+    const bool may_vary = ir::is_inexact(x.dtype()) && Internals::node(x)->is_symbolic();
     all.push_back(may_vary ? where(is_active, x, stop_gradient(x)) : x);
   }
   return all;

@@ -2,6 +2,7 @@
 
 #include "frontend/driver/compiler.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/ops/library.hpp"
 #include "frontend/transforms/closure.hpp"
 #include "lazuli/elementwise.hpp"
 
@@ -12,7 +13,7 @@ using ir::Op;
 using ir::ValueId;
 
 bool carries_derivatives(const ir::Node& node) {
-  return is_control(node.op) || (is_floating(node.dtype) && node.op != Op::StopGradient);
+  return is_control(node.op) || (ir::is_inexact(node.dtype) && node.op != Op::StopGradient);
 }
 
 // Its operands, and the values of its marker.
@@ -114,10 +115,13 @@ Arrays ControlCall::body(std::size_t number, const Arrays& parameters,
     } else if (guard && is_control(node.op)) {
       guarded_results[std::ssize(nodes)] =
           ControlCall(node.op, node.shape, node.attributes, arrays_of(inputs)).guarded(*guard);
-    } else if (guard && node.op == Op::Result) {
+    } else if (node.op == Op::Result && guarded_results.contains(node.inputs[0])) {
       value = Internals::node(guarded_results[node.inputs[0]][node.attributes.index()]);
     } else if (!value) {
-      if (guard && takes_indices(node.op))
+      if (guard && is_library(node.op) && tests_operands(node.op)) {
+        const NDArray a = Internals::wrap(inputs[0]);
+        inputs[0] = Internals::node(where(*guard, a, identity_like(a)));
+      } else if (guard && can_throw(node.op))
         inputs[1] = Internals::node(
             where(*guard, Internals::wrap(inputs[1]), literal(0, DType::Int64, device)));
       value = inputs.empty()

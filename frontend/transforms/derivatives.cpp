@@ -41,14 +41,20 @@ NDArray fold(const NDArray& g, std::int64_t axis, std::int64_t extent, std::int6
 std::optional<NDArray> pull_back_elementwise(const Application& op, std::size_t operand,
                                              const NDArray& g) {
   const Op kind = op.traced.op;
+  // A complex cotangent takes the conjugate of the derivative, which is the derivative at the
+  // conjugate.
+  const auto at = [](const NDArray& x) { return is_complex(x.dtype()) ? conj(x) : widened(x); };
   std::optional<NDArray> whole;
   if (kind == Op::Where) {
     whole = operand == 1 ? where(op.x[0], g, 0) : where(op.x[0], 0, g);
+  } else if (kind == Op::Complex) {
+    whole = operand == 0 ? real(g) : imag(g);
+  } else if (kind == Op::Real || kind == Op::Imag) {
+    whole = kind == Op::Real ? complex(g, literal(0, g)) : complex(literal(0, g), g);
   } else if (op.x.size() == 1) {
-    whole = unary_derivative(kind, widened(op.x[0]), widened(op.y), widened(g));
+    whole = unary_derivative(kind, at(op.x[0]), at(op.y), widened(g));
   } else {
-    whole = binary_derivative(kind, operand == 0, widened(op.x[0]), widened(op.x[1]), widened(op.y),
-                              widened(g));
+    whole = binary_derivative(kind, operand == 0, at(op.x[0]), at(op.x[1]), at(op.y), widened(g));
   }
   if (!whole) return std::nullopt;
   return sum_to(*whole, op.x[operand].shape()).astype(op.x[operand].dtype());
@@ -110,6 +116,16 @@ std::optional<NDArray> pull_back_scan(const Application& op, std::size_t /*opera
   const std::int64_t axis = op.traced.attributes.axis();
   return op.traced.op == Op::Cumsum ? flip(cumsum(flip(g, axis), axis), axis)
                                     : pull_back_cumprod(op, g);
+}
+
+// The running count of the offsets is the number of each term's segment, plus one.
+std::optional<NDArray> pull_back_segments(const Application& op, std::size_t /*operand*/,
+                                          const NDArray& g) {
+  const NDArray& offsets = op.x[1];
+  const std::int64_t length = op.x[0].shape(0);
+  const NDArray marks = scatter_add(filled(0, offsets, {length + 1}), offsets, literal(1, offsets));
+  const DeferredIndexChecks in_range;
+  return take(padded(g, 0, 1, 1, 0), cut(cumsum(marks, 0), 0, 0, length), 0);
 }
 
 NDArray sum_to(const NDArray& g, const Shape& shape) {

@@ -1,5 +1,6 @@
 // The derivative of each primitive op. A rule is made of ops that have rules, and is linear in the
-// cotangent, so it gives higher derivatives and forward mode too.
+// cotangent, so it gives higher derivatives and forward mode too. A complex number counts as two
+// real ones: the parts of its cotangent are the cotangents of its parts.
 #pragma once
 
 #include <optional>
@@ -27,6 +28,12 @@ PullBack pull_back_scan;
 PullBack pull_back_scatter;
 PullBack pull_back_contraction;
 PullBack pull_back_collective;
+PullBack pull_back_segments;
+PullBack pull_back_library;
+// The same for a factorisation of `a`, given the cotangents of its results.
+std::optional<NDArray> pull_back_factors(const Node& traced, const NDArray& a,
+                                         const std::vector<NDArray>& results,
+                                         const std::vector<std::optional<NDArray>>& cotangents);
 
 // Parts of those, in product_derivatives.cpp.
 NDArray pull_back_prod(const Application& op, const NDArray& g);

@@ -6,6 +6,7 @@
 
 #include "frontend/lazy/deferral.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/ops/library.hpp"
 #include "frontend/transforms/control_rules.hpp"
 #include "frontend/transforms/cotangent.hpp"
 #include "frontend/transforms/rules.hpp"
@@ -68,12 +69,15 @@ class Sweep {
     }
     for (const NodePtr& step : tape_.steps) {
       const Operation operation(site_.op, step->where);
-      if (is_control(step->op)) {
-        start_control(*step);
+      if (has_results(step->op)) {
+        start_call(*step);
       } else if (step->op == ir::Op::Result) {
-        const Control& control = controls_.at(step->inputs[0].get());
-        values_.set(step, Internals::node(control.results[step->attributes.index()]));
-        if (control.rule.varies(step->attributes.index()) && step->bytes() > 0)
+        const Call& call = calls_.at(step->inputs[0].get());
+        const std::size_t index = step->attributes.index();
+        values_.set(step, Internals::node(call.results[index]));
+        if (call.rule ? call.rule->varies(index) && step->bytes() > 0
+                      : ir::is_inexact(step->dtype) &&
+                            varying_.contains(step->inputs[0]->inputs[0].get()))
           varying_.insert(step.get());
       } else {
         values_.set(step, values_.replay(*step));
@@ -94,15 +98,15 @@ class Sweep {
     for (std::span<const NodePtr> left = tape_.steps; !left.empty();) {
       const NodePtr& step = left.back();
       const std::size_t done = step->marker ? through_markers(left)
-                               : is_control(step->op) || step->op == ir::Op::Result
-                                   ? through_control(step)
+                               : has_results(step->op) || step->op == ir::Op::Result
+                                   ? through_call(step)
                                    : through(step);
       left = left.first(left.size() - done);
     }
     const Operation operation(site_.op, site_.where);
     for (std::size_t wide = traced_arguments().size(); const std::size_t i : arguments_.weak) {
       if (const std::optional<NDArray> cotangent = take(tape_.variables[wide++]))
-        add(tape_.variables[i], cotangent->astype(DType::Float32));
+        add(tape_.variables[i], cotangent->astype(tape_.variables[i]->dtype));
     }
     Arrays derivatives;
     for (const NodePtr& variable : traced_arguments())
@@ -113,7 +117,7 @@ class Sweep {
   // Lets go of the function's values, so that no plan need keep them.
   detail::Differentiated finish(detail::Differentiated found) {
     values_ = {};
-    controls_.clear();
+    calls_.clear();
     arguments_.plain.clear();
     const Operation operation(site_.op, site_.where);
     deferral_.catch_up({found.results, found.derivatives});
@@ -121,8 +125,9 @@ class Sweep {
   }
 
  private:
-  struct Control {
-    ControlDerivative rule;
+  // An op that has results. A factorisation has no rule of this kind.
+  struct Call {
+    std::optional<ControlDerivative> rule;
     Arrays results = {};
     Cotangents cotangents = {};
   };
@@ -130,7 +135,7 @@ class Sweep {
   static Arrays floats(const Site& site, const Arrays& arguments) {
     const Operation operation(site.op, site.where);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-      if (is_floating(arguments[i].dtype())) continue;
+      if (ir::is_inexact(arguments[i].dtype())) continue;
       fail("array ", i, " of the argument is ", arguments[i].dtype(),
            ", and only floats have derivatives; convert it with astype, or capture it, or give it "
            "to grad's function as a later argument");
@@ -143,7 +148,7 @@ class Sweep {
       return std::ranges::any_of(nodes,
                                  [&](const NodePtr& x) { return varying_.contains(x.get()); });
     };
-    if (!is_floating(step.dtype) || step.bytes() == 0 || step.op == ir::Op::StopGradient)
+    if (!ir::is_inexact(step.dtype) || step.bytes() == 0 || step.op == ir::Op::StopGradient)
       return false;
     return is_collective(step.op) || any_varies(step.marker ? step.marker->values : step.inputs);
   }
@@ -157,28 +162,40 @@ class Sweep {
     if (varying_.contains(node.get())) cotangents_[node.get()].add(cotangent);
   }
 
-  void start_control(const Node& step) {
-    Flags flags;
-    for (const NodePtr& operand : step.inputs) flags.push_back(varying_.contains(operand.get()));
-    const ControlCall call(step.op, step.shape, step.attributes, arrays_of(values_(step.inputs)));
-    Control& control = controls_.emplace(&step, Control{{call, flags}}).first->second;
-    control.results = control.rule.forward(use_ == Use::Values);
-    control.cotangents.resize(control.results.size());
+  void start_call(const Node& step) {
+    const Arrays operands = arrays_of(values_(step.inputs));
+    Call& call = calls_[&step];
+    if (is_control(step.op)) {
+      Flags flags;
+      for (const NodePtr& operand : step.inputs) flags.push_back(varying_.contains(operand.get()));
+      call.results =
+          call.rule.emplace(ControlCall(step.op, step.shape, step.attributes, operands), flags)
+              .forward(use_ == Use::Values);
+    } else {
+      call.results = factorize(step.op, step.attributes, operands[0]);
+    }
+    call.cotangents.resize(call.results.size());
   }
 
-  // These three return how many steps they have dealt with. A control op comes after its results.
-  std::size_t through_control(const NodePtr& step) {
+  // These three return how many steps they have dealt with. A call comes after its results.
+  std::size_t through_call(const NodePtr& step) {
     const Operation operation(site_.op, step->where);
     if (step->op == ir::Op::Result) {
       std::optional<NDArray>& total =
-          controls_.at(step->inputs[0].get()).cotangents[step->attributes.index()];
+          calls_.at(step->inputs[0].get()).cotangents[step->attributes.index()];
       if (const std::optional<NDArray> own = take(step)) total = total ? *total + *own : *own;
       return 1;
     }
-    const auto& [rule, results, given] = controls_.at(step.get());
+    const auto& [rule, results, given] = calls_.at(step.get());
     if (std::ranges::none_of(given, &std::optional<NDArray>::has_value)) return 1;
+    if (!rule) {
+      const NDArray a = Internals::wrap(values_(step->inputs[0]));
+      if (const auto share = pull_back_factors(*step, a, results, given))
+        add(step->inputs[0], *share);
+      return 1;
+    }
     const Cotangents found =
-        use_ == Use::Values ? rule.backward(given) : rule.transposed_tangents(given);
+        use_ == Use::Values ? rule->backward(given) : rule->transposed_tangents(given);
     for (std::size_t k = 0; k < found.size(); ++k) {
       if (const std::optional<NDArray>& share = found[k]) add(step->inputs[k], *share);
     }
@@ -253,7 +270,7 @@ class Sweep {
   Substitution values_;
   std::unordered_set<const Node*> varying_;  // What a cotangent can flow through to a variable.
   std::unordered_map<const Node*, Cotangent> cotangents_;
-  std::unordered_map<const Node*, Control> controls_;
+  std::unordered_map<const Node*, Call> calls_;
 };
 
 }  // namespace
@@ -268,6 +285,8 @@ detail::Differentiated detail::gradient(const ArrayFunction& function, const Arr
     site.fail("the loss has the shape ", loss.shape,
               ", and must be a scalar; reduce it with sum or mean, or use vjp");
   }
+  if (is_complex(loss.dtype))
+    site.fail("the loss is ", loss.dtype, ", and must be real; take real() or abs(), or use vjp");
   if (!is_floating(loss.dtype))
     site.fail("the loss is ", loss.dtype, ", and only floats have derivatives");
   const NodePtr one = Internals::node(literal(1, loss.dtype, loss.device));
@@ -331,7 +350,7 @@ NDArray detail::without_gradient(const NDArray& x) {
   const Operation operation("stop_gradient", SourceLocation::unknown());
   const bool is_number = Internals::node(x)->is_number;
   return on_each_form(x, [&](const NodePtr& node) {
-    if (!node->is_symbolic() || is_number || !is_floating(node->dtype)) return node;
+    if (!node->is_symbolic() || is_number || !ir::is_inexact(node->dtype)) return node;
     return record(ir::Op::StopGradient, node->dtype, node->shape, {node});
   });
 }

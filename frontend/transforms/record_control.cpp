@@ -42,7 +42,7 @@ class SharedProducts {
       if (sources_.contains(node)) continue;
       Source& source = sources_[node] = node->op == Op::Input ? Source::Step : Source::Outside;
       for (const NodePtr& input : node->inputs) source = std::max(source, source_of(input));
-      if (node->marker || takes_indices(node->op) || is_control(node->op)) source = Source::Step;
+      if (node->marker || can_throw(node->op) || has_results(node->op)) source = Source::Step;
       if (source != Source::Slices) continue;
       steps_.push_back(node);
       const auto is_weight = [&](const NodePtr& x) {
@@ -119,17 +119,8 @@ std::optional<std::int64_t> known_steps(const Loop& loop) {
 }
 
 Arrays record_call(Op op, const Shape& shape, NodeList operands, const ir::Attributes& attributes) {
-  const NodePtr call = record(op, DType::Bool, shape, std::move(operands), attributes);
-  const ir::Node plain{op, DType::Bool, shape, {}, attributes};
-  std::vector<NodePtr> results;
-  for (std::size_t index = 0; index < ir::result_count(plain); ++index) {
-    const ir::Node result = ir::result_of(plain, 0, index);
-    results.push_back(record(Op::Result, result.dtype, result.shape, {call}, result.attributes));
-  }
-  if (ir::may_fail(op, attributes) && !call->is_symbolic() && !defers_index_checks() &&
-      !Tracing::is_compiling() && !Deferral::postpones_evaluation())
-    evaluate(results);
-  return arrays_of(results);
+  return arrays_of(
+      record_with_results({op, DType::Bool, shape, {}, attributes}, std::move(operands)));
 }
 
 Arrays record_loop(const Site& site, const Loop& loop, const LoopBody& body) {

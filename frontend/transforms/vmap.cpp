@@ -5,6 +5,7 @@
 
 #include "frontend/lazy/deferral.hpp"
 #include "frontend/lazy/evaluate.hpp"
+#include "frontend/ops/library.hpp"
 #include "frontend/transforms/control_rules.hpp"
 #include "frontend/transforms/rules.hpp"
 #include "lazuli/manipulation.hpp"
@@ -27,8 +28,8 @@ class Batcher {
   void visit(const NodePtr& step) {
     const Operation operation("vmap", step->where);
     const auto is_batch = [&](const NodePtr& x) { return batches_.has(x); };
-    if (is_control(step->op)) {
-      results_[step.get()] = results_of(*step);
+    if (has_results(step->op)) {
+      results_[step.get()] = is_control(step->op) ? results_of(*step) : factors_of(*step);
     } else if (step->op == ir::Op::Result) {
       const auto& [value, has_batch] = results_.at(step->inputs[0].get())[step->attributes.index()];
       (has_batch ? batches_.mapped : batches_.shared).set(step, Internals::node(value));
@@ -48,6 +49,14 @@ class Batcher {
     if (batches_.size == 0 && !is_collective(step.op))
       return broadcast_to(literal(0, step.dtype, step.device), batches_.with_batch(step.shape));
     return rules_of(step.op).batch(batches_, step);
+  }
+
+  [[nodiscard]] std::vector<BatchedResult> factors_of(const Node& step) const {
+    std::vector<BatchedResult> results;
+    for (const NDArray& factor :
+         factorize(step.op, step.attributes, batches_.as_it_is(step.inputs[0])))
+      results.push_back({factor, batches_.has(step.inputs[0])});
+    return results;
   }
 
   [[nodiscard]] std::vector<BatchedResult> results_of(const Node& step) const {

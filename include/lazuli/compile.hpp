@@ -19,7 +19,8 @@ namespace detail {
 // The type in which an argument reaches the traced function.
 template <class T>
 using Parameter =
-    std::conditional_t<std::is_arithmetic_v<std::decay_t<T>>, NDArrayOrScalar, std::decay_t<T>>;
+    std::conditional_t<std::is_arithmetic_v<std::decay_t<T>> || Complex<std::decay_t<T>>,
+                       NDArrayOrScalar, std::decay_t<T>>;
 
 template <class... Types>
 inline char type_tag = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -89,12 +90,17 @@ template <Element T>
 /// All ones.
 [[nodiscard]] NDArray ones(const Shape& shape, DType dtype = DType::Float32,
                            SourceLocation where = {});
+/// The same as `zeros`, which costs nothing until it is read.
+[[nodiscard]] NDArray empty(const Shape& shape, DType dtype = DType::Float32,
+                            SourceLocation where = {});
 /// `value` with the shape, type and device of `x`.
 [[nodiscard]] NDArray full_like(const NDArray& x, const NDArrayOrScalar& value);
 /// Zeros with the shape, type and device of `x`.
 [[nodiscard]] NDArray zeros_like(const NDArray& x, SourceLocation where = {});
 /// Ones with the shape, type and device of `x`.
 [[nodiscard]] NDArray ones_like(const NDArray& x, SourceLocation where = {});
+/// The same as `zeros_like`.
+[[nodiscard]] NDArray empty_like(const NDArray& x, SourceLocation where = {});
 
 /// The numbers from `start` up to but not including `stop`. By default they are int64, or a weak
 /// float32 (docs/numerics.md) if an argument is a float.
@@ -109,9 +115,31 @@ template <Element T>
 /// float32.
 [[nodiscard]] NDArray linspace(double start, double stop, std::int64_t count,
                                DType dtype = DType::Unknown, SourceLocation where = {});
+/// Whether `stop` is the last number of a `linspace`, or would be the next.
+enum class Endpoint : bool { Excluded, Included };
+/// The same, with or without `stop`.
+[[nodiscard]] NDArray linspace(double start, double stop, std::int64_t count, Endpoint endpoint,
+                               DType dtype = DType::Unknown, SourceLocation where = {});
+/// The same along a line in the complex plane.
+[[nodiscard]] NDArray linspace(std::complex<double> start, std::complex<double> stop,
+                               std::int64_t count, Endpoint endpoint = Endpoint::Included,
+                               DType dtype = DType::Unknown, SourceLocation where = {});
 /// The identity matrix of this size.
 [[nodiscard]] NDArray eye(std::int64_t size, DType dtype = DType::Float32,
                           SourceLocation where = {});
+/// A matrix with ones on a diagonal: 0 is the main one, and 1 is the next above it.
+[[nodiscard]] NDArray eye(std::int64_t rows, std::int64_t columns, std::int64_t diagonal = 0,
+                          DType dtype = DType::Float32, SourceLocation where = {});
+
+/// The order of a grid's first two axes.
+enum class GridOrder : bool {
+  XY,  ///< The first array runs along the columns, as x does in a picture.
+  IJ,  ///< Array k runs along axis k.
+};
+/// Each 1-D array, repeated over the grid that all of them span.
+[[nodiscard]] std::vector<NDArray> meshgrid(const std::vector<NDArray>& arrays,
+                                            GridOrder order = GridOrder::XY,
+                                            SourceLocation where = {});
 
 }  // namespace lazuli
 #pragma GCC visibility pop

@@ -36,11 +36,15 @@ namespace lazuli {
 [[nodiscard]] NDArray logaddexp(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
 /// The angle of the point (x, y), in [-pi, pi].
 [[nodiscard]] NDArray arctan2(const NDArrayOrScalar& y, const NDArrayOrScalar& x);
+/// The float that follows `a` in the direction of `b`.
+[[nodiscard]] NDArray nextafter(const NDArrayOrScalar& a, const NDArrayOrScalar& b);
+/// The same values.
+[[nodiscard]] NDArray operator+(const NDArrayOrScalar& x);
 /// The negation.
 [[nodiscard]] NDArray operator-(const NDArrayOrScalar& x);
-/// The absolute value.
+/// The absolute value, which is real.
 [[nodiscard]] NDArray abs(const NDArrayOrScalar& x);
-/// -1, 0 or 1; NaN for NaN.
+/// -1, 0 or 1; NaN for NaN. Of a complex number that is not 0, `x / abs(x)`.
 [[nodiscard]] NDArray sign(const NDArrayOrScalar& x);
 /// `x * x`.
 [[nodiscard]] NDArray square(const NDArrayOrScalar& x);
@@ -55,7 +59,8 @@ namespace lazuli {
 /// Rounds towards zero.
 [[nodiscard]] NDArray trunc(const NDArrayOrScalar& x);
 
-// Functions of real numbers. Integers and bools give float32.
+// Functions. Integers and bools give float32. All but `cbrt` and the last five also take complex
+// numbers, with the branch cuts and special values of C99.
 
 /// The square root.
 [[nodiscard]] NDArray sqrt(const NDArrayOrScalar& x);
@@ -103,6 +108,28 @@ namespace lazuli {
 [[nodiscard]] NDArray arctanh(const NDArrayOrScalar& x);
 /// The error function.
 [[nodiscard]] NDArray erf(const NDArrayOrScalar& x);
+/// `1 - erf(x)`, accurate for large `x`.
+[[nodiscard]] NDArray erfc(const NDArrayOrScalar& x);
+/// The inverse of `erf`.
+[[nodiscard]] NDArray erfinv(const NDArrayOrScalar& x);
+/// The logarithm of the gamma function's absolute value.
+[[nodiscard]] NDArray lgamma(const NDArrayOrScalar& x);
+/// The derivative of `lgamma`.
+[[nodiscard]] NDArray digamma(const NDArrayOrScalar& x);
+
+// The parts of complex numbers.
+
+/// The numbers with these real and imaginary parts: complex128 if either is float64, and else
+/// complex64.
+[[nodiscard]] NDArray complex(const NDArrayOrScalar& real, const NDArrayOrScalar& imag);
+/// The real part. Of a real number, itself.
+[[nodiscard]] NDArray real(const NDArrayOrScalar& x);
+/// The imaginary part. Of a real number, 0.
+[[nodiscard]] NDArray imag(const NDArrayOrScalar& x);
+/// The complex conjugate. Of a real number, itself.
+[[nodiscard]] NDArray conj(const NDArrayOrScalar& x);
+/// `arctan2(imag(x), real(x))`.
+[[nodiscard]] NDArray angle(const NDArrayOrScalar& x);
 
 // Comparisons and logic. Each gives bools.
 

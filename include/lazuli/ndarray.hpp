@@ -1,10 +1,12 @@
 // The array handle, and the parameter type that takes an array or a number.
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -62,12 +64,12 @@ class NDArray {
 
   /// Converts the elements. A float becomes an integer by truncating and saturating; NaN gives 0.
   /// A weak float (docs/numerics.md) has all of float64's precision in that type, and is a plain
-  /// array afterwards in any type.
+  /// array afterwards in any type. Of the real types, a complex array converts only to bool.
   [[nodiscard]] NDArray astype(DType dtype, SourceLocation where = {}) const;
   /// The same values on `device`. Evaluates the array if that is another device.
   [[nodiscard]] NDArray to(Device device, SourceLocation where = {}) const;
 
-  /// NumPy's basic indexing: `x(1, Slice{.step = -1}, newaxis)` is `x[1, ::-1, None]`.
+  /// NumPy's indexing: `x(1, Slice{.step = -1}, newaxis, rows)` is `x[1, ::-1, None, rows]`.
   template <class... Rest>
   [[nodiscard]] NDArray operator()(const Index& first, const Rest&... rest) const {
     return (*this)(std::vector<Index>{first, rest...}, first.where);
@@ -78,7 +80,7 @@ class NDArray {
   /// NumPy's `x[selector]`. Integers pick along the first axis, as in `take`. Bools with the shape
   /// of the leading axes pick where they are true; they are evaluated, so not inside `compile`.
   [[nodiscard]] NDArray operator()(const NDArray& selector, SourceLocation where = {}) const;
-  /// Selects elements to replace: `x = x.at(0, Slice{1, 3}).set(9)`.
+  /// Selects elements to change, by any index: `x = x.at(0, Slice{1, 3}).set(9)`.
   template <class... Rest>
   [[nodiscard]] Selection at(const Index& first, const Rest&... rest) const;
   /// The same, for an index that is built at run time.
@@ -141,12 +143,18 @@ class NDArrayOrScalar {
       scalar_ = static_cast<std::uint64_t>(number);
     }
   }
+  /// From a complex number.
+  template <detail::Complex T>
+  NDArrayOrScalar(T number, SourceLocation where = {}) : NDArrayOrScalar(number.real(), where) {
+    imaginary_ = std::get<double>(NDArrayOrScalar(number.imag()).scalar_);
+  }
 
   /// Whether it is a number. A 0-d array is not.
   [[nodiscard]] bool is_scalar() const { return is_scalar_; }
   /// The array. Throws for a number.
   [[nodiscard]] const NDArray& array() const;
-  /// The number. Throws for an array, and for an argument of a function that `compile` is tracing.
+  /// The number. Throws for an array, for a complex number, and for an argument of a function that
+  /// `compile` is tracing.
   [[nodiscard]] Scalar scalar() const;
 
  private:
@@ -154,6 +162,7 @@ class NDArrayOrScalar {
 
   NDArray array_;  // For a number, the parameter that stands for it in a trace.
   Scalar scalar_;
+  std::optional<double> imaginary_;
   SourceLocation where_;
   bool is_scalar_ = false;
 };
@@ -162,8 +171,15 @@ class NDArrayOrScalar {
 class Selection {
  public:
   /// A new array with `value` broadcast over the selection and converted to the array's type. It
-  /// reuses the old array's memory when nothing else needs that.
+  /// reuses the old array's memory when nothing else needs that. An element that is selected twice
+  /// gets the later value.
   [[nodiscard]] NDArray set(const NDArrayOrScalar& value) const;
+  /// The same with `value` added, once for each time that an element is selected: `np.add.at`.
+  [[nodiscard]] NDArray add(const NDArrayOrScalar& value) const;
+  /// The same with the smaller of each element and its values.
+  [[nodiscard]] NDArray min(const NDArrayOrScalar& value) const;
+  /// The same with the larger.
+  [[nodiscard]] NDArray max(const NDArrayOrScalar& value) const;
 
  private:
   friend class NDArray;
@@ -181,7 +197,8 @@ Selection NDArray::at(const Index& first, const Rest&... rest) const {
 
 /// Evaluates the array and formats it as NumPy's `print` does, in any locale.
 std::string to_string(const NDArray& array, SourceLocation where = {});
-/// Writes `to_string(array)`.
+/// Writes `to_string(array)`, or else floats as the stream's `std::fixed`, `std::scientific` and
+/// `std::setprecision` ask. The default precision, 6, counts only with one of the first two.
 std::ostream& operator<<(std::ostream& out, const NDArray& array);
 
 }  // namespace lazuli

@@ -46,6 +46,9 @@ namespace lazuli {
 /// Whether every element is non-zero.
 [[nodiscard]] NDArray all(const NDArray& x, const Axes& axes = all_axes,
                           KeepDims keep = KeepDims::No, SourceLocation where = {});
+/// How many elements are non-zero, as int64.
+[[nodiscard]] NDArray count_nonzero(const NDArray& x, const Axes& axes = all_axes,
+                                    KeepDims keep = KeepDims::No, SourceLocation where = {});
 
 /// The running sum along an axis, with the type of `sum`.
 [[nodiscard]] NDArray cumsum(const NDArray& x, Axis axis, SourceLocation where = {});

@@ -67,6 +67,8 @@ class Axes {
   /// One axis.
   template <detail::Integer T>
   Axes(T axis) : list_{detail::to_position(axis)} {}
+  /// One axis.
+  Axes(std::same_as<Axis> auto axis) : list_{axis.value} {}
   /// These axes.
   Axes(std::initializer_list<Axis> axes) {
     for (const Axis axis : axes) list_.push_back(axis.value);
@@ -115,14 +117,15 @@ inline constexpr Ellipsis ellipsis{};
 class NDArray;
 class NDArrayOrScalar;
 
-/// One part of an index: an integer, a `Slice`, `newaxis` or `ellipsis`.
+/// One part of an index: an integer, a `Slice`, `newaxis`, `ellipsis`, or an array.
 struct Index {
   /// Picks one position and drops the axis.
   template <detail::Integer T>
   Index(T position, SourceLocation caller = {})
       : value(detail::to_position(position)), where(caller) {}
   /// The same for a position that is known only when the graph runs: a 0-d array of integers, the
-  /// counter of a loop, or a number that a compiled function takes.
+  /// counter of a loop, or a number that a compiled function takes. Arrays of integers with axes,
+  /// and masks of bools, pick as they do in NumPy.
   template <class T>
     requires std::same_as<T, NDArray> || std::same_as<T, NDArrayOrScalar>
   Index(const T& position, SourceLocation caller = {})

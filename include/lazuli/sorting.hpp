@@ -19,6 +19,12 @@ enum class Order : bool { Ascending, Descending };
 [[nodiscard]] NDArray argsort(const NDArray& x, Axis axis = -1, Order order = Order::Ascending,
                               SourceLocation where = {});
 
+/// Where a value goes among its equals.
+enum class Side : bool { Left, Right };
+/// For each value, the int64 position at which it would keep the ascending 1-D array in order.
+[[nodiscard]] NDArray searchsorted(const NDArray& sorted, const NDArrayOrScalar& values,
+                                   Side side = Side::Left);
+
 /// The result of `top_k`.
 struct TopK {
   NDArray values;   ///< In order.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/key.hpp"
+#include "ir/loop_axes.hpp"
 #include "passes/joint_kernels.hpp"
 #include "passes/kernel_body.hpp"
 #include "passes/plan/attention_writer.hpp"
@@ -88,13 +89,41 @@ ir::Step lower_sort(const Graph& graph, ValueId gather) {
   return {0, problem, {as_strided(graph, order.inputs[0]).base, gather}, 1};
 }
 
-ir::Step lower_call(const Graph& graph, ValueId id) {
+ir::Step lower_segments(const Graph& graph, ValueId id) {
   const Node& node = graph[id];
+  const Node& terms = graph[node.inputs[0]];
+  KernelBody body(graph, terms.size());
+  const KernelBody::UseId use = body.demand(node.inputs[0], body.domain().origin());
+  const ir::Layout rows = rows_apart(terms);
+  const std::optional<Affine> position = body.domain().map(body.domain().origin(), rows);
+  if (!position || !grow(graph, body, {})) cannot_lower(node);
+  Loop loop = write_loop(graph, body, {{use, id, *position}});
+  const int store = loop.program.stores[0].access;
+  if (!ir::align_axes(loop.program, store, rows)) cannot_lower(node);
+  loop.program.accesses[store].buffer = ir::tile_buffer(0);
+
+  const Strided offsets = as_strided(graph, node.inputs[1]);
+  ir::Step step = std::move(loop).as_step();
+  step.buffers.insert(step.buffers.end() - 1, offsets.base);
+  step.work = ir::Segments{node.dtype,
+                           node.shape[0],
+                           rows.shape[0],
+                           rows.shape[1],
+                           static_cast<int>(step.first_written++),
+                           offsets.layout.offset,
+                           *ir::loop_in(step.work),
+                           node.where};
+  return step;
+}
+
+ir::Step lower_call(const Graph& graph, const std::vector<ValueId>& results) {
+  const Node& first = graph[results[0]];
+  const Node& node = first.op == ir::Op::Result ? graph[first.inputs[0]] : first;
   ir::Step step{0, call_of(graph, node), {}};
   for (const ValueId input : strided_operands(node))
     step.buffers.push_back(as_strided(graph, input).base);
   step.first_written = step.buffers.size();
-  step.buffers.push_back(id);
+  for (const ValueId id : results) step.buffers.push_back(id);
   return step;
 }
 
@@ -104,8 +133,12 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
   std::vector<ir::Step> steps;
   if (roots.empty()) return steps;
   const Node& node = graph[roots[0]];
-  if (node.op == ir::Op::Result) return {lower_control(graph, roots, target, forms_bands)};
+  if (node.op == ir::Op::Result) {
+    return {is_control(graph[node.inputs[0]].op) ? lower_control(graph, roots, target, forms_bands)
+                                                 : lower_call(graph, roots)};
+  }
   if (node.size() == 0 && !is_collective(node.op)) return steps;
+  if (node.op == ir::Op::SegmentSum) return {lower_segments(graph, roots[0])};
   if (is_sort_of_values(graph, node)) return {lower_sort(graph, roots[0])};
   if (is_fusible(node.op) || is_contraction(node.op)) {
     std::optional<ir::Step> step = try_lower_step(graph, roots, thresholds);
@@ -117,7 +150,7 @@ std::vector<ir::Step> lower_kernel(const Graph& graph, const std::vector<ValueId
   for (const std::vector<ir::Piece>& pieces : pieces_by_loop(graph, node, is_opened))
     steps.push_back(lower_pieces(graph, roots[0], pieces));
   if (node.op == ir::Op::Update) keep_to_border(graph, node, thresholds, steps);
-  if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots[0]));
+  if (class_of(node.op) != ir::OpClass::Assemble) steps.push_back(lower_call(graph, roots));
   return steps;
 }
 
@@ -179,7 +212,7 @@ std::optional<ir::Step> try_lower_step(const Graph& graph, const std::vector<Val
   };
   if (products == roots && roots.size() == 1 &&
       std::ranges::all_of(graph[roots[0]].inputs, is_in_memory))
-    return lower_call(graph, roots[0]);
+    return lower_call(graph, roots);
   if (std::optional<ir::Step> step = try_lower_products(graph, writer, products, roots))
     return step;
   return may_attend ? try_lower_attention(graph, writer, values.computed, thresholds)

@@ -56,14 +56,19 @@ std::vector<std::string_view> kernel_backends(const ir::Graph& graph, const ir::
   for (const std::vector<ir::ValueId>& roots : ir::kernel_roots(graph)) {
     const ir::Node* root = roots.empty() ? nullptr : &graph[roots[0]];
     if (root != nullptr && is_sort_of_values(graph, *root)) root = &graph[root->inputs[1]];
+    if (root != nullptr && root->op == ir::Op::Result &&
+        is_factorization(graph[root->inputs[0]].op))
+      root = &graph[root->inputs[0]];
     if (root != nullptr && root->op == ir::Op::Result) {
       const bool is_generated = graph[root->inputs[0]].boundary == ir::Boundary::InRegisters;
       backends.push_back(is_generated ? loop_backend(target) : ir::kStepsMethod.backend);
       continue;
     }
-    const bool is_call =
-        root != nullptr && !is_fusible(root->op) && class_of(root->op) != ir::OpClass::Assemble &&
-        (root->size() > 0 || is_collective(root->op)) && !is_fused_product(graph, roots);
+    const bool is_call = root != nullptr && !is_fusible(root->op) &&
+                         class_of(root->op) != ir::OpClass::Assemble &&
+                         root->op != ir::Op::SegmentSum &&
+                         (root->size() > 0 || is_collective(root->op) || is_library(root->op)) &&
+                         !is_fused_product(graph, roots);
     const auto choice = is_call ? target.choose(call_of(graph, *root)) : std::nullopt;
     backends.push_back(choice ? choice->method.backend : loop_backend(target));
   }

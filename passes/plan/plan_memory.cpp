@@ -63,6 +63,10 @@ bool can_overwrite(const Step& step, std::size_t read, std::size_t written) {
                is_read_where_written(fused.epilogue, read, written);
       },
       [](const ir::Attention&) { return false; }, [](const ir::AxisProblem&) { return false; },
+      [](const ir::Segments&) { return false; },
+      [](const ir::LibraryCall& call) {
+        return (call.op == ir::Op::Fft || call.op == ir::Op::Ifft) && call.offsets[0] == 0;
+      },
       [](const ir::Exchange&) { return false; },
       [&](const ir::Control& control) {
         return is_own_state(*control.parts, read, written) &&

@@ -56,6 +56,8 @@ class BandFinder {
         [](const ir::FusedProduct&) { return std::nullopt; },
         [](const ir::Attention&) { return std::nullopt; },
         [](const ir::AxisProblem&) { return std::nullopt; },
+        [](const ir::Segments&) { return std::nullopt; },
+        [](const ir::LibraryCall&) { return std::nullopt; },
         [](const ir::Exchange&) { return std::nullopt; },
         [](const ir::Control&) { return std::nullopt; });
     if (!tile || !is_local_ || !target_.choose_for_tile(tile->work)) return std::nullopt;
@@ -180,7 +182,8 @@ std::int64_t count_tiles(const Step& step, const ir::Target& target) {
       step.work, [](const ir::LoopProgram&) { return 0; },
       [&](const ir::Contraction& product) { return count_tiles(product, target); },
       [](const ir::FusedProduct&) { return 0; }, [](const ir::Attention&) { return 0; },
-      [](const ir::AxisProblem&) { return 0; }, [](const ir::Exchange&) { return 0; },
+      [](const ir::AxisProblem&) { return 0; }, [](const ir::Segments&) { return 0; },
+      [](const ir::LibraryCall&) { return 0; }, [](const ir::Exchange&) { return 0; },
       [](const ir::Control&) { return 0; });
 }
 

@@ -79,6 +79,8 @@ std::optional<TileNest::Member> TileNest::member_of(const ir::Step& step) {
       [](const ir::Contraction&) { return std::nullopt; },
       [](const ir::FusedProduct&) { return std::nullopt; },
       [](const ir::Attention&) { return std::nullopt; }, of_fibers,
+      [](const ir::Segments&) { return std::nullopt; },
+      [](const ir::LibraryCall&) { return std::nullopt; },
       [](const ir::Exchange&) { return std::nullopt; },
       [](const ir::Control&) { return std::nullopt; });
 }

@@ -94,7 +94,13 @@ InstrId Elements::compute(const Node& node, const Affine& index) {
     case OpClass::AlongAxis: return running_total(node, index);
     case OpClass::Scatter: return scattered(node, index);
     case OpClass::Contraction: return product(node, index);
-    case OpClass::Result: return result(node, index);
+    case OpClass::Library: return of_matrix(node, node, index);
+    case OpClass::Result: {
+      const Node& call = graph_[node.inputs[0]];
+      return is_control(call.op) ? result(node, index) : of_matrix(call, node, index);
+    }
+    case OpClass::Segments:
+    case OpClass::Factorization:
     case OpClass::Collective:
     case OpClass::Control: break;
   }
@@ -159,8 +165,43 @@ InstrId Elements::product(const Node& node, const Affine& index) {
   return builder_.cast(sum, node.dtype);
 }
 
+InstrId Elements::of_matrix(const Node& call, const Node& node, const Affine& index) {
+  if (!is_tiny(graph_, call)) throw Unfit();
+  const std::size_t batch = graph_[call.inputs[0]].shape.size() - 2;
+  Coordinates place = coordinates(index, node.shape);
+  const std::int64_t column = place.size() > batch ? fixed(place.back()) : 0;
+  const std::int64_t row = place.size() > batch + 1 ? fixed(place[batch]) : 0;
+  while (place.size() > batch) place.pop_back();
+  std::vector<std::int64_t> key;
+  for (const Affine& coordinate : place) {
+    key.insert(key.end(), coordinate.coefficients.begin(), coordinate.coefficients.end());
+    key.push_back(coordinate.offset);
+  }
+  if (!calls_.contains({&call, key})) {
+    std::array<TinyMatrix, 2> operands;
+    place.push_back({});
+    place.push_back({});
+    for (std::size_t k = 0; k < call.inputs.size(); ++k) {
+      const Sizes& shape = graph_[call.inputs[k]].shape;
+      operands[k].resize(shape[batch]);
+      for (std::int64_t i = 0; i < shape[batch] * shape.back(); ++i) {
+        place[batch] = builder_.at(i / shape.back());
+        place.back() = builder_.at(i % shape.back());
+        operands[k][i / shape.back()].push_back(element(call.inputs[k], place));
+      }
+    }
+    const Unrolled& unrolled = calls_[{&call, key}] =
+        unroll(builder_, call, operands[0], operands[1]);
+    if (unrolled.fails != kNoInstr) checked(builder_.cast(unrolled.fails, DType::Int64), 1, call);
+  }
+  return calls_.at({&call, key}).results[&call == &node ? 0 : node.attributes.index()][row][column];
+}
+
 InstrId Elements::checked(InstrId index, const Node& op) {
-  const std::int64_t extent = graph_[op.inputs[0]].shape[op.attributes.axis()];
+  return checked(index, graph_[op.inputs[0]].shape[op.attributes.axis()], op);
+}
+
+InstrId Elements::checked(InstrId index, std::int64_t extent, const Node& op) {
   if (builder_[index].kind == Kind::Constant && std::cmp_less(builder_[index].bits, extent))
     return index;
   if (guard_ != kNoInstr) index = builder_.select(guard_, index, builder_.integer(0));

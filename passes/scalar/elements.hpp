@@ -7,6 +7,7 @@
 
 #include "ir/graph.hpp"
 #include "passes/scalar/scalar_builder.hpp"
+#include "passes/scalar/tiny_matrices.hpp"
 
 namespace lazuli::passes {
 
@@ -62,7 +63,10 @@ class Elements {
   InstrId gather(const ir::Node& node, const Affine& index);
   InstrId assembled(const ir::Node& node, const Affine& index);
   InstrId scattered(const ir::Node& node, const Affine& index);
+  // `node` is the call, or one of its results.
+  InstrId of_matrix(const ir::Node& call, const ir::Node& node, const Affine& index);
   InstrId checked(InstrId index, const ir::Node& op);
+  InstrId checked(InstrId index, std::int64_t extent, const ir::Node& op);
 
   Affine mapped(const Affine& index, const ir::Layout& layout);
   Coordinates coordinates(const Affine& index, const Sizes& shape);
@@ -71,7 +75,8 @@ class Elements {
   std::optional<Affine> in_window(const Affine& coordinate, Size start, std::int64_t step,
                                   Size count) const;
 
-  std::vector<std::map<std::vector<std::int64_t>, InstrId>> known_;  // By value.
+  std::vector<std::map<std::vector<std::int64_t>, InstrId>> known_;                  // By value.
+  std::map<std::pair<const ir::Node*, std::vector<std::int64_t>>, Unrolled> calls_;  // By matrix.
 };
 
 }  // namespace lazuli::passes

@@ -76,6 +76,7 @@ class Body final : public Elements {
         outer_(outer) {}
 
   void write_program() {
+    if (!is_loop(control_.op)) return write_once();
     states_.resize(form_.states);
     for (std::size_t j = 0; builder_.program.points.empty() && j < form_.states; ++j) {
       states_[j].links = links_of(j);
@@ -111,6 +112,14 @@ class Body final : public Elements {
 
   [[nodiscard]] int result_buffer(std::size_t index) const {
     return static_cast<int>(control_.inputs.size() + index);
+  }
+
+  void write_once() {
+    for (std::size_t index = 0; index < graph_.outputs.size(); ++index) {
+      const ValueId output = graph_.outputs[index];
+      for (const Affine& slot : slots_of(graph_[output].shape, context_))
+        builder_.store(result_buffer(index), element(output, slot), slot, kNoInstr, 0);
+    }
   }
 
   // Nothing unless the state is large, and its next value is itself after some updates.
@@ -329,11 +338,15 @@ std::vector<Shape> choices_of_points(const Node& loop) {
   return choices;
 }
 
+// What a library call on each of many tiny matrices costs, in launches.
+constexpr std::int64_t kOpsInCall = 64;
+
 std::int64_t count_ops(const Node& control) {
   std::int64_t count = 0;
   for (const Graph& body : ir::bodies_of(control)) {
     for (const Node& node : body.nodes) {
       if (is_control(node.op)) count += count_ops(node);
+      if (is_library(node.op)) count += kOpsInCall;
       if (!is_leaf(node.op) && class_of(node.op) != ir::OpClass::View) ++count;
     }
   }

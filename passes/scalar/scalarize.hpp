@@ -1,4 +1,4 @@
-// Turns a loop into a ScalarProgram.
+// Turns a loop, or a checkpoint, into a ScalarProgram.
 #pragma once
 
 #include <optional>

@@ -53,7 +53,7 @@ class EveryType : public OnEveryBackendWith<DType> {
  private:
   Comparisons comparisons_;
 };
-RUN_ON_EVERY_BACKEND_WITH(EveryType, ::testing::ValuesIn(all_dtypes().begin(), all_dtypes().end()));
+RUN_ON_EVERY_BACKEND_WITH(EveryType, ::testing::ValuesIn(real_dtypes()));
 
 TEST_P(EveryType, ExactOpsGiveTheReferencesBits) {
   for (const Unary op : std::vector<Unary>{&lz::operator-, &lz::operator~, abs, sign, floor, ceil,

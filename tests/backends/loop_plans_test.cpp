@@ -41,7 +41,7 @@ TEST_F(LoopPlans, TinyMatricesStayInRegisters) {
 }
 
 TEST_F(LoopPlans, ElementwiseStepsKeepEachPointInRegistersInEveryType) {
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : real_dtypes()) {
     for (const std::int64_t size : {5, 77, 3001}) {
       const auto walk = [](const Arrays& x) {
         const auto step = [&](const Pair& s, const NDArray& row) {

@@ -92,7 +92,7 @@ TEST(CpuKernels, ThreadsDoNotShareScratchMemory) {
 
 class GeneratedMatmul : public OnEveryBackendWith<DType> {};
 RUN_ON_EVERY_BACKEND_WITH(GeneratedMatmul,
-                          ::testing::ValuesIn(all_dtypes().begin(), all_dtypes().end()));
+                          ::testing::ValuesIn(real_dtypes()));
 
 TEST_P(GeneratedMatmul, AgreesWithTheReferenceOnEveryEdge) {
   const auto whole = [](int key, const Shape& shape) {

@@ -7,12 +7,12 @@ namespace {
 TEST(Collectives, TakeEveryType) {
   for (const DType dtype : all_dtypes()) {
     SCOPED_TRACE(dtype);
-    const auto typed = [&](const NDArray& x) { return values(x.astype(dtype)); };
+    const auto typed = [&](const NDArray& x) { return x.astype(dtype).to_bytes(); };
     const NDArray x = array({own(), 0.0}).astype(dtype), sum = mpi::all_reduce(x);
     EXPECT_EQ(sum.dtype(), dtype);
-    EXPECT_EQ(values(sum), typed(array({total(), 0.0})));
-    EXPECT_EQ(values(mpi::all_gather(x)(Slice{}, 0)), typed(arange(1, mpi::size() + 1)));
-    EXPECT_EQ(values(mpi::broadcast(x, mpi::size() - 1)), typed(array({mpi::size(), 0})));
+    EXPECT_EQ(sum.to_bytes(), typed(array({total(), 0.0})));
+    EXPECT_EQ(mpi::all_gather(x)(Slice{}, 0).to_bytes(), typed(arange(1, mpi::size() + 1)));
+    EXPECT_EQ(mpi::broadcast(x, mpi::size() - 1).to_bytes(), typed(array({mpi::size(), 0})));
   }
 }
 

@@ -1,4 +1,4 @@
-add_executable(lazuli_numpy_cases main.cpp ops.cpp)
+add_executable(lazuli_numpy_cases main.cpp ops.cpp science_ops.cpp)
 target_include_directories(lazuli_numpy_cases PRIVATE ${PROJECT_SOURCE_DIR})
 lazuli_compile_as_test(lazuli_numpy_cases)
 target_link_libraries(lazuli_numpy_cases PRIVATE lazuli::lazuli nlohmann_json::nlohmann_json)

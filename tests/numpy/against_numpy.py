@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 Array = np.ndarray[Any, Any]
 
@@ -34,6 +34,23 @@ def at(ufunc: np.ufunc, array: Array, index: list[int], values: Array) -> Array:
     return result
 
 
+def regular(a: Array) -> Array:
+    return np.asarray(a * 1.0 + 6 * np.eye(a.shape[-1], dtype=a.dtype))
+
+
+NAMES = {
+    "np": np,
+    "special": special,
+    "linalg": linalg,
+    "assigned": assigned,
+    "at": at,
+    "some": np.array([2, -3, 2]),
+    "regular": regular,
+    "hermitian": lambda a: a * 1.0 @ a.mT.conj() + np.eye(a.shape[-1], dtype=a.dtype),
+    "tall": lambda a: regular(a)[..., :3],
+}
+
+
 def saturated(array: Array, dtype: np.dtype[Any]) -> Array:
     limits = np.iinfo(dtype)
     whole = [int(x) for x in np.nan_to_num(array.astype(np.float64)).flat]
@@ -49,13 +66,13 @@ class Case:
     b: Array
     ours: Array | None
     error: str
+    is_rough: bool
 
     def numpy(self, expression: str = "", dtype: Any = None) -> Array | None:
         a, b = (x.astype(dtype or x.dtype) for x in (self.a, self.b))
-        names = {"np": np, "special": special, "assigned": assigned, "at": at, "a": a, "b": b}
         try:
-            return np.asarray(eval(expression or self.expression, names))
-        except (TypeError, ValueError, IndexError, OverflowError):
+            return np.asarray(eval(expression or self.expression, NAMES | {"a": a, "b": b}))
+        except (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError):
             return None
 
     def difference(self, theirs: Array | None, *, zeros: bool = True) -> str | None:
@@ -65,7 +82,12 @@ class Case:
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
             return f"{ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
         same = ours == theirs
-        if ours.dtype.kind == "f":
+        if ours.dtype.kind == "c" or (self.is_rough and ours.dtype.kind == "f"):
+            sizes = np.nan_to_num(np.abs(theirs), posinf=0)
+            size = 8 * sizes.max(initial=0) if self.is_rough else sizes
+            same |= np.abs(ours - theirs) <= 8 * np.finfo(ours.dtype).eps * size
+            same |= np.isnan(ours) & np.isnan(theirs)
+        elif ours.dtype.kind == "f":
             limits = np.finfo(ours.dtype)
             # The last step of a logsumexp cancels.
             unit = limits.eps if "logsumexp" in self.expression else limits.smallest_subnormal
@@ -133,7 +155,7 @@ def main() -> int:
     for fields in map(json.loads, lines):
         ours = read(fields["result"]) if "result" in fields else None
         a, b = read(fields["a"]), read(fields["b"])
-        case = Case(fields["expression"], a, b, ours, fields.get("error", ""))
+        case = Case(fields["expression"], a, b, ours, fields.get("error", ""), fields["rough"])
         found = case.difference(case.numpy())
         reasons = (name for name, explains in MEANT.items() if explains(case))
         reason = next(reasons, "unexplained") if found else "the same"

@@ -18,6 +18,10 @@ NDArray as_input(const NDArray& values, DType dtype) {
 // Integers wrap, so these have the ends of every type.
 NDArray edges(DType dtype, bool has_extremes) {
   using Limits = std::numeric_limits<double>;
+  if (is_complex(dtype)) {  // tests/science has the special values of the functions.
+    const std::vector<std::complex<double>> values{{0, 0}, {1, 0}, {0, -1}, {-0.5, 2}, {3, -4}, {-2, 0}, {-2, -0.0}, {0.1, 0.25}, {Limits::quiet_NaN(), Limits::quiet_NaN()}};
+    return as_input(array(values), dtype);
+  }
   if (is_floating(dtype)) {
     std::vector<double> values{0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, 2, 3, -3, 0.1, -7.25};
     values.insert(values.end(), {Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()});
@@ -37,6 +41,14 @@ NDArray edges(DType dtype, bool has_extremes) {
 }
 
 std::vector<std::pair<NDArray, NDArray>> operands(Operands kind, DType dtype) {
+  if (kind == Operands::Rough) {
+    if (itemsize(dtype) < 4 || (is_integer(dtype) && dtype != DType::Int32)) return {};
+    const auto drawn = [&](int key, std::int64_t side) {
+      const auto part = [&](int number) { return random::uniform(number, {3, side, side}, -2, 2); };
+      return as_input(is_complex(dtype) ? complex(part(key), part(key + 2)) : part(key), dtype);
+    };
+    return {{drawn(1, 4), drawn(2, 4)}, {drawn(1, 0), drawn(2, 0)}};
+  }
   const NDArray all = edges(dtype, kind != Operands::Totals);
   const NDArray column = all(Slice{}, newaxis);
   if (kind == Operands::Edges) return {{all, all}};
@@ -65,8 +77,8 @@ Json describe(const NDArray& x) {
           {"bytes", x.to_bytes()}};
 }
 
-void print_case(const NumpyOp& op, const NDArray& a, const NDArray& b) {
-  Json line{{"expression", op.expression}, {"a", describe(a)}, {"b", describe(b)}};
+void print_case(Operands kind, const NumpyOp& op, const NDArray& a, const NDArray& b) {
+  Json line{{"expression", op.expression}, {"rough", kind == Operands::Rough}, {"a", describe(a)}, {"b", describe(b)}};
   try {
     line["result"] = describe(op.ours(a, b));
   } catch (const Error& error) {
@@ -84,7 +96,7 @@ int main() try {
     for (const DType dtype : all_dtypes()) {
       if (dtype == DType::BFloat16) continue;  // NumPy lacks it.
       for (const auto& [a, b] : testing::operands(kind, dtype)) {
-        for (const testing::NumpyOp& op : ops) testing::print_case(op, a, b);
+        for (const testing::NumpyOp& op : ops) testing::print_case(kind, op, a, b);
       }
     }
   }

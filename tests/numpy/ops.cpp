@@ -1,12 +1,5 @@
 #include "tests/numpy/ops.hpp"
 
-#define OP(numpy, ...)                                                                     \
-  NumpyOp {                                                                                \
-    numpy, [](const NDArray& a, [[maybe_unused]] const NDArray& b) { return __VA_ARGS__; } \
-  }
-#define UNARY(name) OP("np." #name "(a)", name(a))
-#define BINARY(name) OP("np." #name "(a, b)", name(a, b))
-#define SAME(expression) OP(#expression, expression)
 
 namespace lazuli::testing {
 namespace {
@@ -181,11 +174,13 @@ std::vector<NumpyOp> on_totals() {
 }  // namespace
 
 std::vector<std::pair<Operands, std::vector<NumpyOp>>> numpy_ops() {
-  return {{Operands::Edges, on_edges()},
+  std::vector<std::pair<Operands, std::vector<NumpyOp>>> all = science_ops();
+  all.insert(all.end(), {{Operands::Edges, on_edges()},
           {Operands::Pairs, on_pairs()},
           {Operands::Mixed, on_mixed()},
           {Operands::Lines, on_lines()},
-          {Operands::Totals, on_totals()}};
+          {Operands::Totals, on_totals()}});
+  return all;
 }
 
 }  // namespace lazuli::testing

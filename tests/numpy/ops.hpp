@@ -5,6 +5,14 @@
 #include <lazuli/lazuli.hpp>
 #include <vector>
 
+#define OP(numpy, ...)                                                                     \
+  NumpyOp {                                                                                \
+    numpy, [](const NDArray& a, [[maybe_unused]] const NDArray& b) { return __VA_ARGS__; } \
+  }
+#define UNARY(name) OP("np." #name "(a)", name(a))
+#define BINARY(name) OP("np." #name "(a, b)", name(a, b))
+#define SAME(expression) OP(#expression, expression)
+
 namespace lazuli::testing {
 
 // What `a` and `b` are.
@@ -14,6 +22,7 @@ enum class Operands : std::uint8_t {
   Mixed,   // The same, for every two types.
   Lines,   // Both have the shape (3,4,5), with edge values or with none, or else (3,0,5).
   Totals,  // The same, but without the largest finite values, whose sums depend on their order.
+  Rough,  // Both are (3,4,4), or else (3,0,0), with numbers from -2 to 2. A result is as exact as its largest element.
 };
 
 struct NumpyOp {
@@ -22,5 +31,7 @@ struct NumpyOp {
 };
 
 std::vector<std::pair<Operands, std::vector<NumpyOp>>> numpy_ops();
+// Those of them that science_ops.cpp has.
+std::vector<std::pair<Operands, std::vector<NumpyOp>>> science_ops();
 
 }  // namespace lazuli::testing

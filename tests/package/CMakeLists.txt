@@ -5,7 +5,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(lazuli REQUIRED)
 find_package(GTest REQUIRED CONFIG)
 
-add_executable(contract core.cpp defaults.cpp grad.cpp inspect.cpp loops.cpp sizes.cpp ${OPTIONAL_SOURCES})
+add_executable(contract core.cpp defaults.cpp grad.cpp inspect.cpp loops.cpp science.cpp sizes.cpp ${OPTIONAL_SOURCES})
 target_link_libraries(contract PRIVATE lazuli::lazuli GTest::gtest_main)
 
 if(WITH_MPI)

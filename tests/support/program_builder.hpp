@@ -30,7 +30,7 @@ class ProgramBuilder {
   }
 
   DType random_dtype() {
-    return chance(0.55) ? DType::Float32 : all_dtypes()[between(0, std::ssize(all_dtypes()) - 1)];
+    return chance(0.55) ? DType::Float32 : any_of(real_dtypes());
   }
 
   std::int64_t random_extent() {
@@ -114,12 +114,12 @@ class ProgramBuilder {
     return std::ranges::all_of(arrays_[id].to_vector<double>(), predicate);
   }
 
-  // An exact value; more often a recent one, so that chains form.
+  // An exact real value; more often a recent one, so that chains form.
   Id pick() {
     while (true) {
       const std::int64_t last = std::ssize(arrays_) - 1;
       const Id id = chance(0.6) ? last : between(0, last);
-      if (program_.values[id].tolerance.relative == 0) return id;
+      if (program_.values[id].tolerance.relative == 0 && !is_complex(arrays_[id].dtype())) return id;
     }
   }
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "frontend/api/bridge.hpp"
-#include "tests/support/program_control.hpp"
+#include "tests/support/program_science.hpp"
 
 namespace lazuli::testing {
 namespace {
@@ -13,10 +13,10 @@ using Operand = const NDArrayOrScalar&;
 using Unary = NDArray (*)(Operand);
 using Binary = NDArray (*)(Operand, Operand);
 
-class Generator : ControlBuilder {
+class Generator : ScienceBuilder {
  public:
   explicit Generator(std::uint64_t seed, std::int64_t extent = -1, std::int64_t size = -1)
-      : ControlBuilder(seed) {
+      : ScienceBuilder(seed) {
     stretched_ = {extent, size};
   }
 
@@ -37,7 +37,7 @@ class Generator : ControlBuilder {
 
  private:
   void step() {
-    const int choice = between(0, 143);
+    const int choice = between(0, 153);
     const Id x = pick();
     if (choice < 10) {
       unary(x);
@@ -54,6 +54,8 @@ class Generator : ControlBuilder {
       product(x);
     } else if (choice < 100) {
       other(x);
+    } else if (choice > 143) {
+      science(x);
     } else if (choice > 135) {
       in_control(x);
     } else if (choice > 127) {
@@ -127,8 +129,8 @@ class Generator : ControlBuilder {
     const auto op = chance(0.6)
                         ? any_of<Unary>({exp, log, tanh, erf, sigmoid, gelu, silu, sin, cos})
                         : any_of<Unary>({exp2, expm1, log2, log10, log1p, cbrt, rsqrt, tan, arcsin,
-                                         arccos, arctan, sinh, cosh, arcsinh, arccosh, arctanh});
-    if ((op == gelu || op == silu) &&
+                                         arccos, arctan, sinh, cosh, arcsinh, arccosh, arctanh, erfc, erfinv, lgamma});
+    if ((op == gelu || op == silu || op == Unary(lgamma)) &&
         !all_elements(x, [](double v) { return !(std::abs(v) > 1e4); }))
       return;
     if (op == rsqrt && program_.values[x].tolerance.ignores_sign_of_zero) x = with_plain_signs(x);

@@ -45,7 +45,20 @@ NDArray evaluated(NDArray x) {
   return x;
 }
 
+std::vector<DType> real_dtypes() {
+  std::vector<DType> types;
+  std::ranges::remove_copy_if(all_dtypes(), std::back_inserter(types), is_complex);
+  return types;
+}
+
+NDArray parts_of(const NDArray& z) { return stack({real(z), imag(z)}, -1); }
+
 NDArray noise(int key, const Shape& shape, DType dtype) {
+  if (is_complex(dtype)) {
+    Shape pairs = shape;
+    pairs.push_back(2);
+    return from_bytes(noise(key, pairs, finfo(dtype).dtype).to_bytes(), shape, dtype);
+  }
   if (!default_device().name().starts_with("opencl"))
     return evaluated(random::normal(key, shape, 0, 1, dtype));
   // Drawn on the host, which saves the driver a build.
@@ -62,6 +75,10 @@ namespace {
 
 // Of a weak float, these are the float32 values, which `to_vector<double>` alone would not give.
 Doubles elements_of(const NDArray& x) {
+  if (is_complex(x.dtype())) {
+    const SettingsGuard host(Device::reference());
+    return elements_of(from_bytes(x.to_bytes(), {2 * x.size()}, finfo(x.dtype()).dtype));
+  }
   if (x.dtype() != DType::Float32) return x.to_vector<double>();
   const Floats values = x.to_vector<float>();
   return {values.begin(), values.end()};
@@ -98,7 +115,7 @@ AssertionResult matches(const NDArray& actual, const NDArray& expected, Toleranc
     return AssertionFailure() << actual.dtype() << actual.shape() << ", expected "
                               << expected.dtype() << expected.shape();
   }
-  if (is_floating(actual.dtype())) return holds(actual, elements_of(expected), tolerance);
+  if (is_floating(actual.dtype()) || is_complex(actual.dtype())) return holds(actual, elements_of(expected), tolerance);
   const Longs a = actual.to_vector<std::int64_t>();
   const Longs b = expected.to_vector<std::int64_t>();
   const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin());

@@ -109,6 +109,11 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+// All but the complex ones.
+std::vector<DType> real_dtypes();
+// The two parts of complex numbers, along a new last axis.
+NDArray parts_of(const NDArray& z);
+
 // Evaluated arrays, so that what is done with them is not folded into their creation.
 NDArray evaluated(NDArray x);
 NDArray noise(int key, const Shape& shape, DType dtype = DType::Float32);
@@ -131,7 +136,7 @@ struct Tolerance {
   bool ignores_sign_of_zero = false;
 };
 
-// NaN matches NaN. With no tolerance, a zero must have the right sign.
+// NaN matches NaN. A complex number is its two parts. With no tolerance, a zero must have the right sign.
 ::testing::AssertionResult holds(const NDArray& actual, const Doubles& expected,
                                  Tolerance tolerance = {});
 ::testing::AssertionResult holds_tiled(const NDArray& actual, const Doubles& expected,

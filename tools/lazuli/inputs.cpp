@@ -36,7 +36,8 @@ lz::NDArray made_up(const lz::Shape& shape, lz::DType dtype, unsigned seed) {
   std::normal_distribution<float> normal;
   std::vector<float> values(lz::zeros(shape).size());
   for (float& value : values)
-    value = lz::is_floating(dtype) ? normal(random) : static_cast<float>(random() % 2);
+    value = lz::is_floating(dtype) || lz::is_complex(dtype) ? normal(random)
+                                                            : static_cast<float>(random() % 2);
   return lz::array(values, shape)
       .to(lz::Device::reference())
       .astype(dtype)

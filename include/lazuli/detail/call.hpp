@@ -76,6 +76,7 @@ class Call {
   SmallVector<std::int64_t, 32> signature_;
   SmallVector<Argument, 8> arrays_;
   SmallVector<NDArrayOrScalar::Scalar, 4> scalars_;
+  SmallVector<std::int64_t, 2> real_parts_;  // Among those. The imaginary part follows each.
   Parameters* parameters_ = nullptr;
 };
 
