@@ -167,6 +167,7 @@ add_library(lazuli_objects OBJECT
   backends/cpu/quantized_rows.cpp
   backends/cpu/quantized_strips.cpp
   backends/cpu/reading.cpp
+  backends/cpu/records.cpp
   backends/cpu/register_kernel.cpp
   backends/cpu/segments_kernel.cpp
   backends/cpu/staging.cpp

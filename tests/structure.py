@@ -30,7 +30,7 @@ def sources(*folders: str) -> dict[str, str]:
 def folder_of(path: str) -> str:
     """The folder of the table that a file belongs to."""
     path = re.sub(r"^(include/)?lazuli/(detail/)?", PUBLIC, path)
-    return re.sub(r"(operators|plan|scalar)/$", "", path[: path.rfind("/") + 1])
+    return re.sub(r"(complex|operators|plan|scalar)/$", "", path[: path.rfind("/") + 1])
 
 
 LIBRARY = sources("include", "ir", "passes", "runtime", "backends", "frontend")

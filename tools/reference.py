@@ -27,7 +27,7 @@ SHORTER = (
 )
 # These need no comment.
 PLAIN = re.compile(
-    r"= delete|^(explicit |~)\w+\(\) = default|^static_assert|^using std::|\w::\w+\(const Index"
+    r"= delete|^(explicit |~)\w+\(\) = default|^static_assert|^using \w+::|\w::\w+\(const Index"
 )
 
 
@@ -89,12 +89,19 @@ def rows(code: str, owner: str, faults: list[str]) -> Iterator[str]:
 def section(header: Path, faults: list[str]) -> str:
     code = header.read_text()
     about = re.sub(r"^// ?", "", code[: code.index("#pragma once")], flags=re.MULTILINE)
-    inner = re.findall(r"^namespace (?:lazuli::)?(mpi|onnx|opencl|random) \{", code, re.MULTILINE)
+    inner = re.findall(r"^namespace (?:lazuli::)?(fft|mpi|onnx|opencl|random) \{", code, re.MULTILINE)
+    if "visibility push" not in code:  # It declares no name of ours.
+        return f"## {header.name}\n\n{about}"
     code = code[code.index("visibility push") :].split("\n", 1)[1]
     code = re.sub(r"^namespace (\S*detail) \{.*?^\}  // namespace \1", "", code, flags=re.S | re.M)
+    nested = re.search(r"^namespace linalg \{(.*?)^\}  // namespace linalg", code, re.S | re.M)
+    if nested:
+        code = code.replace(nested[0], "")
     code = re.sub(r"^(namespace .*|\}  // namespace.*)$", "", code, flags=re.MULTILINE)
     title = f"## {header.name}" + (f": `lazuli::{inner[0]}`" if inner else "")
     table = ["| Declaration | Meaning |", "|---|---|", *rows(code, "", faults)]
+    if nested:
+        table += rows(nested[1], "linalg: ", faults)
     return "\n".join([title, "", re.sub(r"(<lazuli/\S+>)", r"`\1`", about), *table, ""])
 
 

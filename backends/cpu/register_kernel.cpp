@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/records.hpp"
 #include "runtime/buffers.hpp"
 #include "runtime/control_kernel.hpp"
 #include "runtime/parallel.hpp"
@@ -78,6 +79,7 @@ class RegisterKernel final : public runtime::Kernel {
   RegisterKernel(ir::Control loop, const CodeGenerator& generator, int threads)
       : loop_(std::move(loop)),
         program_(loop_.parts->program.value()),
+        records_(access_blocks_of_records(program_)),
         generator_(generator),
         threads_(threads),
         columns_(program_.points.empty() ? 1 : program_.points.back()),
@@ -86,13 +88,14 @@ class RegisterKernel final : public runtime::Kernel {
     code_ = generator.compile_routine(routine);
     lanes_ = routine.lanes;
     vectors_ = routine.vectors;
+    for (const Records& records : records_)
+      block_bytes_ += ir::round_up(records.block_bytes(), ir::kCacheLineBytes);
     for (const ir::Access& access : program_.accesses)
       places_.push_back(
           {access.offset, access.strides.empty() ? ir::Size(0) : access.strides.back()});
   }
 
-  void run(std::span<const runtime::Buffer> buffers,
-           const runtime::Block& /*scratch*/) const override {
+  void run(std::span<const runtime::Buffer> buffers, const runtime::Block& scratch) const override {
     const ir::ControlParts& parts = *loop_.parts;
     const std::int64_t steps = is_loop(parts.op) ? runtime::start_loop(loop_, buffers) : 1;
     for (const std::size_t j : program_.in_memory)
@@ -106,7 +109,10 @@ class RegisterKernel final : public runtime::Kernel {
     const std::int64_t tasks = ir::element_count(program_.points) / columns_ * in_row;
     const double cycles = static_cast<double>(tasks * vectors_ * cost_) *
                           static_cast<double>(parts.op == ir::Op::While ? kGuessedSteps : steps);
-    const auto run_tasks = [&](std::int64_t task, std::int64_t end, int /*worker*/) {
+    const auto run_tasks = [&](std::int64_t task, std::int64_t end, int worker) {
+      if (!records_.empty())
+        return run_blocks(buffers, task * width, std::min(end * width, columns_),
+                          scratch.data() + worker * block_bytes_);
       std::vector<RoutinePlace> places = places_;
       while (task < end) {
         const std::int64_t row = task / in_row, stop = std::min(end, (row + 1) * in_row);
@@ -120,12 +126,13 @@ class RegisterKernel final : public runtime::Kernel {
     runtime::parallel_for(tasks, runtime::threads_for(cycles, threads_), run_tasks);
   }
 
-  [[nodiscard]] std::size_t scratch_bytes() const override { return 0; }
+  [[nodiscard]] std::size_t scratch_bytes() const override { return threads_ * block_bytes_; }
 
   [[nodiscard]] std::string implementation() const override {
     if (!is_loop(loop_.parts->op))
       return cat("unrolled for each of ", ir::element_count(program_.points), " matrices, ",
-                 vectors_, " x ", lanes_, " at a time");
+                 vectors_, " x ", lanes_, " at a time",
+                 records_.empty() ? "" : ", turned over in the cache");
     const auto states = std::ranges::count(program_.instrs, Kind::State, &ir::ScalarInstr::kind);
     const std::size_t in_memory = program_.in_memory.size();
     return cat("all steps in one kernel, with ", states, states == 1 ? " value" : " values",
@@ -141,6 +148,35 @@ class RegisterKernel final : public runtime::Kernel {
   }
 
  private:
+  void run_blocks(Buffers buffers, std::int64_t first, std::int64_t last, std::byte* block) const {
+    detail::SmallVector<std::byte*, 32> data;
+    for (const runtime::Buffer& buffer : buffers) data.push_back(buffer.data);
+    for (const Records& records : records_) {
+      data[records.buffer] = block;
+      block += ir::round_up(records.block_bytes(), ir::kCacheLineBytes);
+    }
+    std::vector<RoutinePlace> places = places_;
+    std::vector<std::size_t> moving;
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const int buffer = program_.accesses[i].buffer;
+      if (std::ranges::count(records_, buffer, &Records::buffer) == 0) moving.push_back(i);
+    }
+    for (std::int64_t point = first; point < last; point += kRecordsInBlock) {
+      const std::int64_t count = std::min(kRecordsInBlock, last - point);
+      const auto turn = [&](bool is_stored) {
+        for (const Records& records : records_) {
+          if (records.is_stored == is_stored)
+            records.turn(buffers[records.buffer].data, data[records.buffer], point, count);
+        }
+      };
+      for (const std::size_t i : moving)
+        places[i].start = places_[i].start + point * places_[i].stride;
+      turn(false);
+      call({data.data(), places.data(), 1, count, point == 0 ? 0 : -1});
+      turn(true);
+    }
+  }
+
   void move_to(std::int64_t row, std::int64_t column, std::span<RoutinePlace> places) const {
     ir::Dims point = program_.points;
     point.back() = column;
@@ -164,7 +200,9 @@ class RegisterKernel final : public runtime::Kernel {
   }
 
   ir::Control loop_;
-  const ir::ScalarProgram& program_;
+  ir::ScalarProgram program_;
+  std::vector<Records> records_;
+  std::size_t block_bytes_ = 0;  // Of all records, for one thread.
   const CodeGenerator& generator_;
   int threads_;
   std::int64_t columns_;

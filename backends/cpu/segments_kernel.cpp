@@ -16,7 +16,7 @@ template <class T>
 using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
 
 template <class T>
-Total<T> sum_of(const T* terms, std::int64_t count) {
+[[gnu::always_inline]] inline Total<T> sum_of(const T* terms, std::int64_t count) {
   constexpr std::int64_t kChains = 8;
   Total<T> sum = 0;
   if (count >= 2 * kChains) {
@@ -29,6 +29,29 @@ Total<T> sum_of(const T* terms, std::int64_t count) {
   }
   for (std::int64_t i = 0; i < count; ++i) sum += terms[i];
   return sum;
+}
+
+// std::is_sorted does not use vectors.
+bool never_fall(const std::int64_t* offsets, std::int64_t steps) {
+  std::uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+  for (std::int64_t i = 0; i < steps; ++i) {
+    const std::uint64_t from = offsets[i], to = offsets[i + 1];
+    signs |= to | (to - from);
+  }
+  return static_cast<std::int64_t>(signs) >= 0;
+}
+
+// Adds up the segments that end within `rows`, whose terms are in `tile`. Returns how many they
+// are.
+template <class T>
+std::int64_t sum_whole_segments(const T* tile, Range rows, std::span<const std::int64_t> offsets,
+                                T* result) {
+  const std::int64_t* next = offsets.data() + 1;
+  const std::int64_t* const last = offsets.data() + offsets.size();
+  for (std::int64_t row = offsets[0]; next != last && *next <= rows.end(); row = *next++)
+    *result++ = static_cast<T>(sum_of(tile + (row - rows.first), *next - row));
+  return next - offsets.data() - 1;
 }
 
 class SegmentsKernel final : public runtime::Kernel {
@@ -48,7 +71,7 @@ class SegmentsKernel final : public runtime::Kernel {
     runtime::parallel_for(
         work_.count, threads_, [&](std::int64_t first, std::int64_t last, int worker) {
           if (offsets[first] < 0 || offsets[last] > work_.length ||
-              !std::is_sorted(offsets + first, offsets + last + 1))
+              !never_fall(offsets + first, last - first))
             runtime::throw_refusal(ir::Op::SegmentSum, work_.where);
           const auto sum = work_.dtype == DType::Float32   ? &SegmentsKernel::add_up<float>
                            : work_.dtype == DType::Float64 ? &SegmentsKernel::add_up<double>
@@ -92,10 +115,15 @@ class SegmentsKernel final : public runtime::Kernel {
         row += count;
       }
     };
-    for (std::int64_t segment = segments.first; inner == 1 && segment < segments.end(); ++segment) {
+    for (std::int64_t segment = segments.first; inner == 1 && segment < segments.end();) {
       Total<T> total = 0;
       for_runs(segment, [&](const T* terms, std::int64_t count) { total += sum_of(terms, count); });
       *result++ = static_cast<T>(total);
+      ++segment;
+      const std::int64_t whole =
+          sum_whole_segments(tile, held, {offsets + segment, offsets + segments.end() + 1}, result);
+      segment += whole;
+      result += whole;
     }
     for (std::int64_t segment = segments.first; inner > 1 && segment < segments.end();
          ++segment, result += inner) {

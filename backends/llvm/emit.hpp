@@ -29,7 +29,8 @@ struct Host {
   bool has_fma = false;
   // Names SLEEF's functions for this instruction set; empty to let SLEEF choose.
   std::string_view sleef_suffix;
-  bool sums_bytes = false;  // It has VNNI for vectors of that width.
+  bool sums_bytes = false;    // It has VNNI for vectors of that width.
+  bool gathers_fast = false;  // Faster than it loads lane by lane.
 };
 
 // A StageFunction.

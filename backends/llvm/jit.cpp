@@ -150,9 +150,11 @@ class Session {
   static Host describe_host(const llvm::TargetMachine& machine) {
     if (!machine.getTargetTriple().isX86()) return {16, true, ""};
     const llvm::MCSubtargetInfo& cpu = *machine.getMCSubtargetInfo();
+    const bool gathers = cpu.checkFeatures("+fast-gather");
     if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512dq,+avx512vl"))
-      return {64, true, "avx512f", cpu.checkFeatures("+avx512vnni")};
-    if (cpu.checkFeatures("+avx2,+fma")) return {32, true, "avx2", cpu.checkFeatures("+avxvnni")};
+      return {64, true, "avx512f", cpu.checkFeatures("+avx512vnni"), gathers};
+    if (cpu.checkFeatures("+avx2,+fma"))
+      return {32, true, "avx2", cpu.checkFeatures("+avxvnni"), gathers};
     return {16, false, "sse2"};
   }
 

@@ -227,6 +227,16 @@ Pack StageOperands::look_up(const Instr& instr, Value* indices, bool is_one_inde
       builder_.CreateMul(checked_indices(operand, indices, span.mask), builder_.splat(stride)),
       positions(operand, span, DType::Int64, false)[0]);
   llvm::Type* type = builder_.vector_of(builder_.stored_type(instr.dtype));
+  if (span.mask == nullptr && !builder_.host().gathers_fast) {
+    Value* stored = llvm::PoisonValue::get(type);
+    for (int lane = 0; lane < builder_.lanes(); ++lane) {
+      Value* address =
+          advance(operand, starts[operand], builder_.CreateExtractElement(offsets, lane));
+      stored = builder_.CreateInsertElement(
+          stored, builder_.load(type->getScalarType(), address, nullptr), lane);
+    }
+    return {builder_.from_stored(stored, instr.dtype)};
+  }
   Value* stored = builder_.CreateMaskedGather(type, advance(operand, starts[operand], offsets),
                                               llvm::Align(itemsize(instr.dtype)), span.mask,
                                               llvm::Constant::getNullValue(type));

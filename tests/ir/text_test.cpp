@@ -187,7 +187,11 @@ TEST(IrText, TheManualsOpTableIsTheCodes) {
                          "bool, then any",
                          "any, then int64",
                          "4 or 8 bytes, with int64 second",
-                         "any, to int64"};
+                         "any, to int64",
+                         "float32 or float64, to complex",
+                         "complex, to float",
+                         "float32, float64, int64 or uint64, then int64",
+                         "see below"};
   const std::array attributes{"",
                               "",
                               "a number",
@@ -198,7 +202,11 @@ TEST(IrText, TheManualsOpTableIsTheCodes) {
                               "`root`",
                               "`parts`",
                               "`states`, `slices`, `reversed`, `limit`",
-                              "`index`"};
+                              "`index`",
+                              "`pairs`",
+                              "`axes`, `odd`, `pairs`",
+                              "`upper`, `unit`, `pairs`",
+                              "`vectors`, `complete`, `pairs`"};
   const std::string manual = file_text("docs/ir.md");
   int rows = 0;
   for (const ir::OpInfo& op : ir::op_table) {
