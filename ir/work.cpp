@@ -95,6 +95,15 @@ const Control* control_in(const Work& work) {
       [](const Control& control) { return &control; });
 }
 
+const LibraryCall* library_call_in(const Work& work) {
+  return match<const LibraryCall*>(
+      work, [](const LoopProgram&) { return nullptr; }, [](const Contraction&) { return nullptr; },
+      [](const FusedProduct&) { return nullptr; }, [](const Attention&) { return nullptr; },
+      [](const AxisProblem&) { return nullptr; }, [](const Segments&) { return nullptr; },
+      [](const LibraryCall& call) { return &call; }, [](const Exchange&) { return nullptr; },
+      [](const Control&) { return nullptr; });
+}
+
 bool may_fail(const Work& work) {
   return match<bool>(
       work, [](const LoopProgram& program) { return program.has_lookup(); },

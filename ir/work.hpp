@@ -35,6 +35,7 @@ Result match(const Work& work, Cases... cases) {
 const LoopProgram* loop_in(const Work& work);
 const AxisProblem* fibers_in(const Work& work);
 const Control* control_in(const Work& work);
+const LibraryCall* library_call_in(const Work& work);
 
 // On a bad index, on operands that it refuses, or on ranks that disagree.
 bool may_fail(const Work& work);

@@ -85,8 +85,7 @@ std::optional<std::size_t> blind_launches(const ir::ControlParts& parts) {
           inner != nullptr && (is_loop(inner->parts->op) ||
                                (inner->parts->op == ir::Op::Cond && !suits_gates(*inner->parts)));
       const std::optional<std::size_t> own = inner != nullptr ? blind_launches(*inner->parts) : 1;
-      if (needs_host || !own || std::holds_alternative<ir::LibraryCall>(*step.work.get()))
-        return std::nullopt;
+      if (needs_host || !own || ir::library_call_in(step.work) != nullptr) return std::nullopt;
       count += *own;
     }
   }

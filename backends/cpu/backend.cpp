@@ -292,7 +292,7 @@ class Backend final : public runtime::Backend {
   [[nodiscard]] bool calls_library(const ir::Control& control) const {
     return std::ranges::any_of(control.parts->plans, [&](const auto& body) {
       return std::ranges::any_of(body->steps, [&](const ir::Step& step) {
-        if (const auto* call = std::get_if<ir::LibraryCall>(step.work.get()))
+        if (const ir::LibraryCall* call = ir::library_call_in(step.work))
           return numerical::shares_one_matrix(*call, threads);
         const ir::Control* inner = ir::control_in(step.work);
         return inner != nullptr ? calls_library(*inner)

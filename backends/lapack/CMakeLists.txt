@@ -1,4 +1,4 @@
-# The module that backends/numerical/lapack.hpp describes. It lies beside the library.
+# The module that backends/lapack/job.hpp describes. It lies beside the library.
 find_library(LAZULI_OPENBLAS_LIBRARY libopenblas.a REQUIRED)
 find_library(LAZULI_FORTRAN_LIBRARY NAMES gfortran libgfortran.so.5 REQUIRED)
 find_path(LAZULI_OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas REQUIRED)

@@ -4,14 +4,13 @@
 #include <numeric>
 
 #include "backends/lapack/blocked.hpp"
+#include "backends/lapack/job.hpp"
 #include "backends/lapack/threads.hpp"
-#include "backends/numerical/lapack.hpp"
 
 namespace lazuli::lapack {
 namespace {
 
 using ir::Op;
-using numerical::MatrixJob;
 using Count = std::int64_t;
 
 // Element j of line i becomes element i of line j.
@@ -77,7 +76,7 @@ class Driver {
     constexpr std::size_t kLine = 64;
     const std::size_t start =
         std::exchange(used_, used_ + (rows * columns * sizeof(Element) / kLine + 1) * kLine);
-    return is_dry() ? nullptr : reinterpret_cast<Element*>(job_.scratch + start);
+    return reinterpret_cast<Element*>(is_dry() ? answers_.data() : job_.scratch + start);
   }
 
   // Calls routine(work, length) with the rest of the scratch, or asks how much it wants.
@@ -202,20 +201,16 @@ class Driver {
     if (!is_dry()) turn(a_, n_, n_, v);
     for (Count i = 0; !is_dry() && i < n_; ++i)
       is_found = is_found && are_finite(a_ + i * n_, i + 1);
-    is_found =
-        is_found && with_workspace([&](T* work, int length) {
-          int asked_integers = 0;  // A question writes its answers there.
-          int* iwork = is_dry() ? &asked_integers : integer_work;
-          const char mode = has_vectors ? 'V' : 'N';
-          if constexpr (kIsComplex<T>) {
-            R asked_reals = 0;
-            return LAZULI_LAPACK_AS(syevd, heevd, mode, 'L', n_, v, n_, buffer<R>(1), work, length,
-                                    is_dry() ? &asked_reals : real_work, reals, iwork, integers);
-          } else {
-            return LAZULI_LAPACK_AS(syevd, heevd, mode, 'L', n_, v, n_, buffer<R>(1), work, length,
-                                    iwork, integers);
-          }
-        });
+    is_found = is_found && with_workspace([&](T* work, int length) {
+                 const char mode = has_vectors ? 'V' : 'N';
+                 if constexpr (kIsComplex<T>) {
+                   return LAZULI_LAPACK_AS(syevd, heevd, mode, 'L', n_, v, n_, buffer<R>(1), work,
+                                           length, real_work, reals, integer_work, integers);
+                 } else {
+                   return LAZULI_LAPACK_AS(syevd, heevd, mode, 'L', n_, v, n_, buffer<R>(1), work,
+                                           length, integer_work, integers);
+                 }
+               });
     if (is_dry()) return;
     if (is_found && has_vectors) turn(v, n_, n_, buffer(2));
     if (!is_found) fill_with_nan<R>(1, n_);
@@ -305,12 +300,14 @@ class Driver {
   int m_, n_, k_;
   const T* a_;
   std::size_t used_ = 0;
+  // A routine that is asked for its workspace writes to the start of each of its work arrays.
+  alignas(Complex) std::array<std::byte, sizeof(Complex)> answers_{};
 };
 
 }  // namespace
 }  // namespace lazuli::lapack
 
-bool lazuli_run_matrix_job(lazuli::numerical::MatrixJob& job) {
+bool lazuli_run_matrix_job(lazuli::lapack::MatrixJob& job) {
   using lazuli::DType;
   using lazuli::lapack::Driver;
   switch (job.dtype) {

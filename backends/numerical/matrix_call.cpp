@@ -3,13 +3,15 @@
 
 #include <climits>
 
+#include "backends/lapack/job.hpp"
 #include "backends/numerical/call.hpp"
-#include "backends/numerical/lapack.hpp"
 #include "runtime/parallel.hpp"
 #include "runtime/team.hpp"
 
 namespace lazuli::numerical {
 namespace {
+
+using lapack::MatrixJob;
 
 using ir::Op;
 

@@ -43,6 +43,7 @@ struct Launch {
   std::size_t group = 1;  // Work-items.
   std::size_t groups = 1;
   int rounds = 1;  // How often it runs.
+  bool is_group_in_source = true;
 };
 
 // Every function takes the operands that are not numbers; then the scratch memory, if there is

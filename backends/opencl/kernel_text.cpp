@@ -139,15 +139,19 @@ std::string KernelText::head() {
 KernelCode KernelText::finish(std::string implementation) {
   const std::string start = head();
   std::string whole = start;
+  const auto attribute = [](const Launch& launch) {
+    return launch.is_group_in_source
+               ? cat("\n__attribute__((reqd_work_group_size(", launch.group, ", 1, 1)))")
+               : "";
+  };
   for (std::size_t i = 0; i < bodies_.size(); ++i)
-    whole += cat(code_.launches[i].group, bodies_[i]);
+    whole += attribute(code_.launches[i]) + bodies_[i];
   const std::string hash = hexadecimal(std::hash<std::string>()(whole));
   for (std::size_t i = 0; i < bodies_.size(); ++i) {
     Launch& launch = code_.launches[i];
     launch.function += '_' + hash;
     code_.functions +=
-        cat("\n__attribute__((reqd_work_group_size(", launch.group, ", 1, 1)))\nkernel void ",
-            launch.function, start, '\n', bodies_[i], "}\n");
+        cat(attribute(launch), "\nkernel void ", launch.function, start, '\n', bodies_[i], "}\n");
   }
   code_.implementation = std::move(implementation);
   return std::move(code_);

@@ -54,6 +54,8 @@ class KernelText : public Lines {
 
   // Makes the lines so far a function.
   void end_function(std::string_view kind, int group, std::int64_t groups, int rounds = 1);
+  // The last function does not care how large its groups are, so one build serves all sizes.
+  void allow_any_group() { code_.launches.back().is_group_in_source = false; }
   KernelCode finish(std::string implementation);
 
  private:

@@ -19,8 +19,12 @@ struct CompiledKernel : runtime::Cached {
       : Cached(text.size() + kDriverBytes), source(std::move(text)) {}
 
   std::string source;
-  std::vector<Function> functions;  // One for each launch.
-  bool fits = true;  // Whether the device can run groups of the size that they require.
+  std::vector<Function> functions;               // One for each launch.
+  std::vector<std::size_t> largest_groups = {};  // Of each function.
+
+  [[nodiscard]] bool fits(const KernelCode& code) const {
+    return std::ranges::equal(code.launches, largest_groups, std::less_equal(), &Launch::group);
+  }
   mutable std::mutex mutex;
 };
 
@@ -167,7 +171,7 @@ std::vector<std::shared_ptr<const CompiledKernel>> compile_all(Context& context,
     auto kernel = std::make_shared<CompiledKernel>(source);
     for (const Launch& launch : codes[steps[0]].launches) {
       const Function& function = kernel->functions.emplace_back(program.function(launch.function));
-      kernel->fits = kernel->fits && launch.group <= function.max_group(context);
+      kernel->largest_groups.push_back(function.max_group(context));
     }
     const auto shared = context.kernels().insert(key_of(source), std::move(kernel));
     for (const std::size_t step : steps) compiled[step] = shared;
@@ -187,7 +191,7 @@ runtime::Kernels compile(const ir::Plan& plan, std::span<const Order> orders, in
   runtime::Kernels kernels;
   for (std::size_t i = 0; i < codes.size(); ++i) {
     // Only the driver's compiler knows whether a group has enough registers.
-    for (Traits smaller = opened.traits(); !compiled[i]->fits && smaller.max_group > 1;) {
+    for (Traits smaller = opened.traits(); !compiled[i]->fits(codes[i]) && smaller.max_group > 1;) {
       smaller.max_group /= 2;
       codes[i] = generate(plan, *orders[i].step, smaller, {orders[i].variant.is_gated});
       compiled[i] = compile_all(opened, {&codes[i], 1})[0];

@@ -52,6 +52,7 @@ std::string write_plain(LoopCode& code, const Lanes& lanes, const Traits& traits
   code.declare_live(lanes);
   code.store(code.program().stores, lanes);
   text.end_function("map", group, ir::ceil_div<std::int64_t>(count_of(walks), group));
+  if (traits.is_gpu) text.allow_any_group();
   return cat("vectors of ", lanes.width, ", groups of ", group);
 }
 

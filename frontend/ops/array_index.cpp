@@ -122,7 +122,8 @@ class ArrayIndex {
     return reshape(x_, around({ir::element_count(ir::part(shape_, first_, last_))}));
   }
 
-  // Each index is checked against its own axis, by looking it up in zeros.
+  // Each index is checked against its own axis, by looking it up in zeros. A bad one is then
+  // clipped, so that no later check takes the blame.
   [[nodiscard]] NDArray coordinates(std::size_t axis) const {
     const auto& [array, slice] = picks_[axis];
     const std::int64_t extent = shape_[axis];
@@ -131,7 +132,8 @@ class ArrayIndex {
     if (last_ == first_ + 1) return *array;
     const NDArray zero = literal(0, DType::Int64, x_.device()), given = array->astype(DType::Int64);
     return take(broadcast_to(zero, {extent}), *array, 0) +
-           where(given < zero, given + extent, given);
+           clip(where(given < zero, given + extent, given), 0,
+                std::max<std::int64_t>(extent - 1, 0));
   }
 
   [[nodiscard]] NDArray places() const {

@@ -196,8 +196,8 @@ LeastSquares lstsq(const NDArray& a, const NDArray& b, const std::optional<NDArr
   NDArray x =
       matmul(adjoint(factors.vh), expand_dims(inverses, -1) * matmul(adjoint(factors.u), right));
   if (Tracing::may_differentiate(*Internals::node(left))) {
-    const NDArray varying = matmul(pseudo_inverse(left, factors, inverses), stop_gradient(right));
-    x += varying - stop_gradient(varying);
+    const NDArray varying = matmul(pseudo_inverse(left, factors, inverses), right);
+    x = stop_gradient(x) + (varying - stop_gradient(varying));
   }
   const NDArray residuals = sum(squared_magnitude(matmul(left, x) - right), -2);
   const auto like_b = [&](const NDArray& y) { return b.ndim() == 1 ? squeeze(y, -1) : y; };

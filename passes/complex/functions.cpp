@@ -108,8 +108,9 @@ Complex exponential(const Complex& z) {
 
 Complex exponential_less_one(const Complex& z) {
   const Complex whole = exponential(z);
-  const Real half = sin(z.y * 0.5);
-  return {select(abs(z.x) < 1, expm1(z.x) * cos(z.y) - half * half * 2, whole.x - 1), whole.y};
+  const Real half = sin(z.y * 0.5), drop = half * half * 2;
+  const Real near = select(is_zero(z.x) & !is_zero(z.y), -drop, expm1(z.x) * cos(z.y) - drop);
+  return {select(abs(z.x) < 1, near, whole.x - 1), whole.y};
 }
 
 // sinh(x) is `odd * rest`, and cosh(x) is `even * rest`.
@@ -140,7 +141,8 @@ Complex hyperbolic_cosine(const Complex& z) {
 }
 
 Complex hyperbolic_tangent(const Complex& z) {
-  const Real t = tan(z.y), secant = t * t + 1, s = sinh(z.x), below = secant * s * s + 1;
+  const Real t = select(abs(z.y) < limits(z).eps, z.y, tan(z.y));
+  const Real secant = t * t + 1, s = sinh(z.x), below = secant * s * s + 1;
   const Complex near{select(is_zero(z.x), z.x, secant * sqrt(s * s + 1) * s / below), t / below};
   const Real has_angle = is_finite(z.y) | is_finite(z.x);
   const Complex far{select(has_angle & !is_finite(z.y), NAN, copysign(1, z.x)),
@@ -182,7 +184,7 @@ Complex hyperbolic_arctangent(const Complex& z) {
   const Real half = hypot(x * 0.5, z.y * 0.5);
   const Complex far{select(is_infinite(half), 0, x * 0.25 / half / half),
                     select(equal(z.y, z.y), copysign(pi / 2, z.y), z.y)};
-  const Complex both = choose(is_large(z), far, near);
+  const Complex both = choose(is_large(z) & equal(half, half), far, near);
   return {select(is_zero(x), z.x, copysign(both.x, z.x)), both.y};
 }
 

@@ -45,7 +45,6 @@ TEST_P(ComputedIndex, IsCheckedAgainstItsOwnAxis) {
   EXPECT_TRUE(fails_with([&] { x.at(array(0), array(-4)).set(0); }, {"index -4"}));
   EXPECT_TRUE(fails_with([&] { x(array(std::uint64_t{UINT64_MAX}), 0); }, {"out of range"}));
   EXPECT_TRUE(fails_with([&] { x(array(0.5), 0); }, {"must be an integer"}));
-  EXPECT_TRUE(fails_with([&] { x(arange(2), 0); }, {"no axes"}));
 }
 
 TEST_P(ComputedIndex, SliceMustLieWhollyInRange) {

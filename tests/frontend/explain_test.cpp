@@ -191,7 +191,7 @@ TEST_F(Explain, TheDumpVariableWritesFilesThatRun) {
   for (const char* name : {"00-recorded.dot", "plan.txt", "plan.svg", "kernel0.ll", "kernel0.s"}) {
     EXPECT_GT(std::filesystem::file_size(plan / name), 0U) << name;
   }
-  EXPECT_TRUE(holds(Graph::load(plan / "24-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
+  EXPECT_TRUE(holds(Graph::load(plan / "26-schedule.lz")({ones({128}), full({}, 3.0)})[0], {384}));
 }
 
 TEST_F(Explain, TheProfilerWritesAChromeTrace) {

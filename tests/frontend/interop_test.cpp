@@ -144,7 +144,7 @@ TEST(Interop, ARefusedTensorStaysTheCallers) {
   const auto adopt = [&] { from_dlpack(&tensor.managed); };
   tensor.managed.dl_tensor.byte_offset = 1;
   EXPECT_TRUE(fails_with(adopt, {"from_dlpack", "aligned"}));
-  tensor.managed.dl_tensor.dtype = {kDLComplex, 64, 1};
+  tensor.managed.dl_tensor.dtype = {kDLComplex, 32, 1};
   EXPECT_TRUE(fails_with(adopt, {"from_dlpack", "type"}));
   tensor.managed.dl_tensor.device = {kDLCUDA, 0};
   EXPECT_TRUE(fails_with(adopt, {"from_dlpack", "CPU"}));

@@ -74,7 +74,7 @@ TEST_F(Files, BadNpyFilesNameTheCause) {
   EXPECT_TRUE(fails_with([&] { npy("{}", "", 4); }, {"version 4.0"}));
   EXPECT_TRUE(fails_with([&] { npy("{}", ""); }, {"lacks"}));
   EXPECT_TRUE(fails_with([&] { npy("{'descr", ""); }, {"damaged"}));
-  EXPECT_TRUE(fails_with([&] { npy(header("'<c8'", "()"), ""); }, {"'<c8' is not supported"}));
+  EXPECT_TRUE(fails_with([&] { npy(header("'<c32'", "()"), ""); }, {"'<c32' is not supported"}));
   EXPECT_TRUE(fails_with([&] { npy(header("[('a', '<f4')]", "()"), ""); }, {"structured"}));
   EXPECT_TRUE(fails_with([&] { npy(header("'<f4'", "(1000000000000,)"), "1234"); }, {"cut short"}));
   EXPECT_TRUE(fails_with([&] { npy(header("'<f4'", "(-1,)"), ""); }, {"negative"}));

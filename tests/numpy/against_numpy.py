@@ -89,8 +89,8 @@ class Case:
             same |= np.isnan(ours) & np.isnan(theirs)
         elif ours.dtype.kind == "f":
             limits = np.finfo(ours.dtype)
-            # The last step of a logsumexp cancels.
-            unit = limits.eps if "logsumexp" in self.expression else limits.smallest_subnormal
+            # The last step of these cancels.
+            unit = limits.eps if self.has("logsumexp|digamma") else limits.smallest_subnormal
             same = np.isclose(ours, theirs, 8 * limits.eps, 8 * unit, equal_nan=True)
             same &= ~(zeros & (ours == theirs) & (np.signbit(ours) != np.signbit(theirs)))
         if same.all():
@@ -110,7 +110,7 @@ class Case:
 
 
 def in_the_float_type(case: Case) -> bool:
-    floats = [x.dtype for x in (case.a, case.b) if x.dtype.kind == "f"]
+    floats = [x.dtype for x in (case.a, case.b) if x.dtype.kind in "fc"]
     return len(floats) < 2 and case.equals(case.numpy(dtype=[*floats, np.float32][0]))
 
 
@@ -124,16 +124,55 @@ def on_bools(case: Case) -> bool:
     return "it cannot take bool" in case.error
 
 
-def in_half_precision(case: Case) -> bool:
-    theirs = case.numpy(dtype=np.float32) if case.a.dtype == np.float16 else None
-    return case.has("special") and theirs is not None and case.equals(theirs.astype(np.float16))
+def as_c_has_it(case: Case) -> bool:
+    """A special function, which SciPy computes in float32 or wider."""
+    is_real = case.has("special") and case.a.dtype.kind == "f"
+    theirs = case.numpy(dtype=np.result_type(case.a, np.float32)) if is_real else None
+    if theirs is not None and case.has("gammaln"):
+        is_tiny = np.abs(case.a) < np.finfo(np.float64).smallest_normal  # SciPy overflows there.
+        theirs = np.where(is_tiny, -np.log(np.abs(case.a)), theirs)
+        theirs = np.where(np.isinf(case.a), np.inf, theirs)
+    if theirs is not None and case.has("erfinv"):
+        theirs = np.copysign(theirs, case.a)
+    return theirs is not None and case.equals(theirs.astype(case.a.dtype))
+
+
+def in_its_own_precision(case: Case) -> bool:
+    theirs = case.numpy() if case.has("quantile|cov|interp") else None
+    dtype = case.a.dtype if case.a.dtype.kind in "fc" else np.float32
+    return theirs is not None and case.equals(theirs.astype(dtype))
+
+
+def exponential(a: Array) -> Array:
+    """By its series, in long double. SciPy's own errs by hundreds of ulp."""
+    total = term = np.eye(a.shape[-1], dtype=np.longdouble)
+    for k in range(1, 25):
+        term = term @ a / (256 * k)
+        total = total + term
+    return np.linalg.matrix_power(total, 256).astype(a.dtype)
+
+
+UNORDERED = "max|min|sort|[<>]|clip|median|histogram|logsumexp|special|relu"
+
+
+def refuses_complex(case: Case) -> bool:
+    if case.has("astype") and case.b.dtype.kind not in "bc":
+        return "complex numbers do not convert" in case.error
+    return case.has(UNORDERED) and "complex numbers" in case.error
 
 
 TRUNCATED_POWER = "np.where(b < 0, (abs(a) == 1) * a ** (b & 1), a ** np.maximum(b, 0))"
 # Each accepts a case only if it has the result that the difference should give.
 MEANT: dict[str, Callable[[Case], bool]] = {
     "float types": in_the_float_type,
-    "SciPy widens float16": in_half_precision,
+    "special functions": as_c_has_it,
+    "NumPy widens float32": in_its_own_precision,
+    "complex numbers": refuses_complex,
+    "SciPy's expm": lambda c: c.has("expm") and c.equals(exponential(c.a * 3.0)),
+    "sums of weights": lambda c: c.has("histogram") and c.equals(c.numpy(dtype=np.int64)),
+    "quantiles of nothing": lambda c: (
+        c.has("quantile") and c.a.size == 0 and c.ours is not None and np.isnan(c.ours).all().item()
+    ),
     "bools": on_bools,
     "uint64 with a signed type": lambda c: c.kinds == {"i", "u"} and "no type holds" in c.error,
     "a number out of range": lambda c: c.has("< -1|== 300") and "does not fit" in c.error,
@@ -144,7 +183,7 @@ MEANT: dict[str, Callable[[Case], bool]] = {
     "a power of 0.5": lambda c: (
         c.has(r"power\(a, 0.5") and c.equals(c.numpy("np.float_power(a, 0.5).astype(a.dtype)"))
     ),
-    "signs of zero": lambda c: c.has("max|min|cumsum") and c.equals(c.numpy(), zeros=False),
+    "signs of zero": lambda c: c.has("max|min|median|cumsum") and c.equals(c.numpy(), zeros=False),
 }
 
 

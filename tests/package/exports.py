@@ -9,9 +9,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 VISIBLE = re.compile(r"visibility push\(default\)(.*)visibility pop", re.DOTALL)
-NAMESPACES = "detail|mpi|onnx|opencl|random|runtime"
+NAMESPACES = "detail|fft|linalg|mpi|onnx|opencl|random|runtime"
 # Such as "vtable for", or the type that a template returns.
-PREFIX = r"(?:[\w ]+ |std::[^(]*> )?"
+PREFIX = r"(?:[\w ]+ |std::[^(]*> |lazuli::linalg::\w+ )?"
 
 
 def output(*command: str) -> str:

@@ -28,7 +28,9 @@ class LargeMatrices : public ::testing::TestWithParam<DType> {
   }
   SettingsGuard settings_;
 };
-INSTANTIATE_TEST_SUITE_P(, LargeMatrices, ::testing::Values(DType::Float32, DType::Float64, DType::Complex64, DType::Complex128));
+INSTANTIATE_TEST_SUITE_P(, LargeMatrices,
+                         ::testing::Values(DType::Float32, DType::Float64, DType::Complex64,
+                                           DType::Complex128));
 
 TEST_P(LargeMatrices, AreFactoredByAllThreadsAndGiveThemselvesBack) {
   const DType dtype = GetParam();
@@ -51,11 +53,13 @@ TEST_P(LargeMatrices, AreFactoredByAllThreadsAndGiveThemselvesBack) {
   EXPECT_TRUE(matches(matmul(l, solve_triangular(l, b, Triangle::Lower)), b, close));
   for (const auto& [w, v] : {eigh(a), eig(a)}) EXPECT_TRUE(matches(matmul(a, v), v * w, close));
   EXPECT_TRUE(fails_with([&] { static_cast<void>(inv(a.at(Slice{}, 200).set(0))); }, {"singular"}));
-  EXPECT_TRUE(fails_with([&] { static_cast<void>(cholesky(a.at(299, 299).set(-1))); }, {"positive definite"}));
+  EXPECT_TRUE(fails_with([&] { static_cast<void>(cholesky(a.at(299, 299).set(-1))); },
+                         {"positive definite"}));
 }
 
 TEST_P(LargeMatrices, MayBeSolvedFromSeveralThreadsAtOnce) {
-  const NDArray a = evaluated(noise(1, {260, 260}, GetParam()) + 50 * eye(260)), expected = evaluated(inv(a));
+  const NDArray a = evaluated(noise(1, {260, 260}, GetParam()) + 50 * eye(260)),
+                expected = evaluated(inv(a));
   std::vector<std::jthread> threads;
   for (int i = 0; i < 3; ++i) {
     threads.emplace_back([&] {
@@ -69,7 +73,8 @@ TEST_P(LargeMatrices, MayBeSolvedFromSeveralThreadsAtOnce) {
 
 TEST_P(Linalg, ThrowsAtTheCallAndLosesNoVariable) {
   NDArray a = singular() * 2;
-  EXPECT_TRUE(fails_with([&] { a = solve(a, array({1.0, 1.0})); }, {"linalg_test.cpp", "solve", "singular"}));
+  EXPECT_TRUE(fails_with([&] { a = solve(a, array({1.0, 1.0})); },
+                         {"linalg_test.cpp", "solve", "singular"}));
   EXPECT_TRUE(fails_with([&] { a = cholesky(-a); }, {"cholesky", "not positive definite"}));
   EXPECT_TRUE(fails_with([&] { a = solve_triangular(a - 2, a, Triangle::Upper); }, {"singular"}));
   EXPECT_TRUE(holds(a, {2, 4, 4, 8}));
@@ -78,10 +83,15 @@ TEST_P(Linalg, ThrowsAtTheCallAndLosesNoVariable) {
 }
 
 TEST_P(Linalg, ThrowsFromACompiledCallAndLeavesItsArguments) {
-  const auto step = compile([](const NDArray& state, const NDArray& a) { return std::pair(state + 1, inv(a + 0 * state(0))); });
+  const auto step = compile([](const NDArray& state, const NDArray& a) {
+    return std::pair(state + 1, inv(a + 0 * state(0)));
+  });
   for (const std::int64_t count : {1, 300}) {
-    NDArray state = of(DType::Float64, {1, 2}), a = evaluated(broadcast_to(eye(2, DType::Float64), {count, 2, 2}).at(-1).set(singular()));
-    EXPECT_TRUE(fails_with([&] { static_cast<void>(step(std::move(state), std::move(a))); }, {"linalg_test.cpp", "singular"}));
+    NDArray state = of(DType::Float64, {1, 2}),
+            a = evaluated(
+                broadcast_to(eye(2, DType::Float64), {count, 2, 2}).at(-1).set(singular()));
+    EXPECT_TRUE(fails_with([&] { static_cast<void>(step(std::move(state), std::move(a))); },
+                           {"linalg_test.cpp", "singular"}));
     // NOLINTBEGIN(bugprone-use-after-move): a call that throws takes nothing.
     EXPECT_TRUE(holds(state, {1, 2}));
     EXPECT_TRUE(holds(a(-1), {1, 2, 2, 4}));
@@ -94,7 +104,8 @@ TEST_P(Linalg, DoesNotThrowInABranchOrAStepThatIsNotTaken) {
     return cond(det(a) != 0, [&] { return inv(a); }, [&] { return zeros_like(a); });
   };
   EXPECT_TRUE(holds(guarded(singular()), {0, 0, 0, 0}));
-  EXPECT_TRUE(holds(vmap(guarded)(stack({singular(), 2 * eye(2, DType::Float64)})), {0, 0, 0, 0, 0.5, 0, 0, 0.5}, {.ignores_sign_of_zero = true}));
+  EXPECT_TRUE(holds(vmap(guarded)(stack({singular(), 2 * eye(2, DType::Float64)})),
+                    {0, 0, 0, 0, 0.5, 0, 0, 0.5}, {.ignores_sign_of_zero = true}));
   const auto step = [](Counter, const NDArray& x) { return solve(singular(), x); };
   EXPECT_TRUE(holds(fori_loop(0, array(0), step, array({1.0, 2.0})), {1, 2}));
   EXPECT_TRUE(fails_with([&] { eval(fori_loop(0, 2, step, array({1.0, 2.0}))); }, {"singular"}));
@@ -102,29 +113,45 @@ TEST_P(Linalg, DoesNotThrowInABranchOrAStepThatIsNotTaken) {
 
 TEST_P(Linalg, GivesNanForAMatrixThatHasOne) {
   const NDArray a = stack({2 * eye(3), eye(3).at(1, 0).set(kNan)});
-  for (const NDArray& found : {eigvalsh(a), svd(a).u, eig(a).eigenvectors, qr(a).r, cholesky(a), inv(a), expm(a), pinv(a)})
+  for (const NDArray& found :
+       {eigvalsh(a), svd(a).u, eig(a).eigenvectors, qr(a).r, cholesky(a), inv(a), expm(a), pinv(a)})
     EXPECT_TRUE(holds(any(isnan(reshape(found, {2, -1})), 1), {0, 1}));
 }
 
 TEST_P(Linalg, HasDerivativesWhereValuesAreEqualOrZero) {
   const Tolerance close{1e-12, 1e-12};
   const NDArray unit = eye(2, DType::Float64), weights = array({{1.0, 2.0}, {3.0, 4.0}});
-  EXPECT_TRUE(holds(grad([](const NDArray& a) { return det(a); })(singular()), {4, -2, -2, 1}, close));
-  EXPECT_TRUE(holds(value_and_grad([](const NDArray& a) { return det(a); })(singular()).first, {0}));
+  EXPECT_TRUE(
+      holds(grad([](const NDArray& a) { return det(a); })(singular()), {4, -2, -2, 1}, close));
+  EXPECT_TRUE(
+      holds(value_and_grad([](const NDArray& a) { return det(a); })(singular()).first, {0}));
   EXPECT_TRUE(holds(grad([](const NDArray& a) { return det(a); })(0 * unit), {0, 0, 0, 0}, close));
-  EXPECT_TRUE(matches(grad([](const NDArray& a) { return sum(eigh(a).eigenvalues + svd(a).s); })(unit), 2 * unit, close));
-  EXPECT_TRUE(matches(grad([&](const NDArray& a) { return sum(pinv(a) * weights); })(unit), -transpose(weights), close));
-  EXPECT_TRUE(holds(grad([&](const NDArray& a) { return sum(lstsq(a, weights(0)).x); })(unit), {-1, -2, -1, -2}, close));
-  EXPECT_TRUE(fails_with([] { static_cast<void>(grad([](const NDArray& a) { return sum(svd(a).u); })(ones({3, 2}))); }, {"Factors::Reduced"}));
+  EXPECT_TRUE(
+      matches(grad([](const NDArray& a) { return sum(eigh(a).eigenvalues + svd(a).s); })(unit),
+              2 * unit, close));
+  EXPECT_TRUE(matches(grad([&](const NDArray& a) { return sum(pinv(a) * weights); })(unit),
+                      -weights, close));
+  EXPECT_TRUE(holds(grad([&](const NDArray& a) { return sum(lstsq(a, weights(0)).x); })(unit),
+                    {-1, -2, -1, -2}, close));
+  EXPECT_TRUE(fails_with(
+      [] { static_cast<void>(grad([](const NDArray& a) { return sum(svd(a).u); })(ones({3, 2}))); },
+      {"Factors::Reduced"}));
 }
 
 TEST_P(Linalg, NamesWhatIsWrongWithItsArguments) {
   EXPECT_TRUE(fails_with([] { static_cast<void>(inv(ones({2, 3}))); }, {"inv", "not square"}));
   EXPECT_TRUE(fails_with([] { static_cast<void>(svd(ones({3}))); }, {"svd", "no matrix"}));
-  EXPECT_TRUE(fails_with([] { static_cast<void>(solve(ones({5, 3, 3}), ones({5, 3}))); }, {"solve", "last axis of size 1"}));
-  EXPECT_TRUE(fails_with([] { static_cast<void>(solve(ones({5, 3, 3}), ones({4, 3, 1}))); }, {"do not broadcast"}));
-  for (const char* op : {"solve %a, %a : float32[2,3]", "fft %a axes=[0] : complex64[2,3]", "rfft %a axes=[0] : complex64[2,3]", "qr %a vectors=[1] : float32[2,3]", "lu %a pairs=[2] : float32[2,3,0]"})
-    EXPECT_THROW(static_cast<void>(Graph::parse(cat("lazuli 1\n%a = input : float32[2,3]\n%b = ", op, "\nreturn %a"))), Error) << op;
+  EXPECT_TRUE(fails_with([] { static_cast<void>(solve(ones({5, 3, 3}), ones({5, 3}))); },
+                         {"solve", "last axis of size 1"}));
+  EXPECT_TRUE(fails_with([] { static_cast<void>(solve(ones({5, 3, 3}), ones({4, 3, 1}))); },
+                         {"do not broadcast"}));
+  for (const char* op : {"solve %a, %a : float32[2,3]", "fft %a axes=[0] : complex64[2,3]",
+                         "rfft %a axes=[0] : complex64[2,3]", "qr %a vectors=[1] : float32[2,3]",
+                         "lu %a pairs=[2] : float32[2,3,0]"})
+    EXPECT_THROW(static_cast<void>(Graph::parse(
+                     cat("lazuli 1\n%a = input : float32[2,3]\n%b = ", op, "\nreturn %a"))),
+                 Error)
+        << op;
 }
 
 TEST_P(Linalg, PassesTheCheckThoughIllConditionedAndSaysWhereItRuns) {
@@ -142,12 +169,16 @@ TEST(Residuals, AreSmallOnlyForRightFactors) {
   const ir::Node input{ir::Op::Input, a.dtype(), a.shape()};
   for (const ir::OpInfo& op : ir::op_table) {
     if (!is_library(op.op) || is_fourier(op.op)) continue;
-    const auto attributes = op.attributes == ir::AttributeKind::Pairs ? ir::Attributes::of_matrix() : ir::Attributes::of_factors(true);
+    const auto attributes = op.attributes == ir::AttributeKind::Pairs
+                                ? ir::Attributes::of_matrix()
+                                : ir::Attributes::of_factors(true);
     ir::Node call = ir::library_node(op.op, attributes, input, input);
     call.inputs = ir::Operands(op.arity, 0);
     std::vector<std::vector<std::byte>> bytes(op.arity, a.to_bytes());
-    const Arrays results = is_factorization(op.op) ? frontend::factorize(op.op, attributes, a)
-                           : Arrays{op.arity == 2 ? frontend::solve_by(op.op, attributes, a, a) : cholesky(a)};
+    const Arrays results =
+        is_factorization(op.op)
+            ? frontend::factorize(op.op, attributes, a)
+            : Arrays{op.arity == 2 ? frontend::solve_by(op.op, attributes, a, a) : cholesky(a)};
     for (const NDArray& result : results) bytes.push_back(result.to_bytes());
     const auto residual = [&] {
       std::vector<const std::byte*> buffers;

@@ -276,7 +276,7 @@ void PatternBuilder::stages() {
     const std::int64_t step = chance(0.2) ? 2 : 1;
     x = add(
         [=](const Values& v) {
-          const NDArray y = clip(abs(v[x] * 3 - 1) - v[x] * v[x], -9, 9);
+          const NDArray y = clip(abs(v[x] * 3 - 1) - v[x] * floor(v[x]), -9, 9);  // Exact.
           const auto window = [&](std::int64_t i) {
             std::vector<Index> index(axis, Slice{});
             index.emplace_back(Slice{i * reach, length - (2 - i) * reach, step});

@@ -37,7 +37,7 @@ TEST_F(Command, DumpShowsEachStageAndFormat) {
     EXPECT_TRUE(has(out, part));
   }
   EXPECT_EQ(lazuli("dump layer.lz --output-dir stages"), 0);
-  EXPECT_TRUE(has(folder.read("stages/19-post_ops.lz"), "%weight = input"));
+  EXPECT_TRUE(has(folder.read("stages/21-post_ops.lz"), "%weight = input"));
 }
 
 TEST_F(Command, ExplainCheckAndBenchMakeUpMissingInputs) {

@@ -10,7 +10,7 @@
 
 #include "ir/op.hpp"
 
-namespace lazuli::numerical {
+namespace lazuli::lapack {
 
 // One matrix of an ir::LibraryCall.
 struct MatrixJob {
@@ -30,8 +30,8 @@ struct MatrixJob {
   std::size_t scratch_bytes = 0;
 };
 
-}  // namespace lazuli::numerical
+}  // namespace lazuli::lapack
 
 // False if it refuses the matrix.
 extern "C" [[gnu::visibility("default")]] bool lazuli_run_matrix_job(
-    lazuli::numerical::MatrixJob& job);
+    lazuli::lapack::MatrixJob& job);
