@@ -89,7 +89,9 @@ def rows(code: str, owner: str, faults: list[str]) -> Iterator[str]:
 def section(header: Path, faults: list[str]) -> str:
     code = header.read_text()
     about = re.sub(r"^// ?", "", code[: code.index("#pragma once")], flags=re.MULTILINE)
-    inner = re.findall(r"^namespace (?:lazuli::)?(fft|mpi|onnx|opencl|random) \{", code, re.MULTILINE)
+    inner = re.findall(
+        r"^namespace (?:lazuli::)?(fft|mpi|onnx|opencl|random) \{", code, re.MULTILINE
+    )
     if "visibility push" not in code:  # It declares no name of ours.
         return f"## {header.name}\n\n{about}"
     code = code[code.index("visibility push") :].split("\n", 1)[1]

@@ -29,7 +29,8 @@ std::string numbered(const std::string& source) {
 
 DType number_type(const std::string& name) {
   for (const DType dtype : all_dtypes()) {
-    if (!ir::is_half(dtype) && !is_complex(dtype) && (name == memory_type(dtype) || name == memory_type(dtype) + '*'))
+    if (!ir::is_half(dtype) && !is_complex(dtype) &&
+        (name == memory_type(dtype) || name == memory_type(dtype) + '*'))
       return dtype;
   }
   return DType::Unknown;

@@ -113,7 +113,7 @@ def _repeat(count: int, step: Callable[[Any], Any], state: Any) -> Any:
 
 def _namespace(module: Any, transform: Callable[[str], Any], **own: Any) -> SimpleNamespace:
     same = {name: getattr(module, name) for name in ("exp", "log", "log10", "sqrt", "where", "eye")}
-    same |= {name: transform(name) for name in "fft ifft rfft ifft2 rfft2 irfft2".split()}
+    same |= {name: transform(name) for name in ["fft", "ifft", "rfft", "ifft2", "rfft2", "irfft2"]}
     same |= {name: getattr(module.fft, name) for name in ("fftfreq", "rfftfreq")}
     same |= {name: getattr(module.linalg, name) for name in ("cholesky", "eigh", "solve")}
     return SimpleNamespace(**same | {"repeat": _repeat} | own)
@@ -147,7 +147,7 @@ def jax_call(work: Workload, inputs: Arrays) -> Call:
     import jax.numpy as jnp
     from jax.experimental import sparse
 
-    jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
+    jax.config.update("jax_enable_x64", True)
 
     def frames(x: Array, size: int, hop: int) -> Array:
         starts = jnp.arange(0, len(x) - size + 1, hop)
@@ -164,7 +164,7 @@ def jax_call(work: Workload, inputs: Arrays) -> Call:
     )
     function = jax.jit(partial(work.body, xp))
     arguments = {name: jnp.asarray(array) for name, array in inputs.items()}
-    return lambda: jax.block_until_ready(function(**arguments))  # type: ignore[no-untyped-call]
+    return lambda: jax.block_until_ready(function(**arguments))
 
 
 def torch_call(work: Workload, inputs: Arrays) -> Call:

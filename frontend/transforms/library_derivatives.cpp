@@ -166,9 +166,9 @@ std::optional<NDArray> pull_back_library(const Application& op, std::size_t oper
   const ir::Attributes turned =
       kind == Op::Solve ? attributes
                         : ir::Attributes::of_triangle(!attributes.is_upper(), attributes.is_unit());
-  const NDArray of_b = solve_by(kind, turned, adjoint(op.x[0]), g);
+  NDArray of_b = solve_by(kind, turned, adjoint(op.x[0]), g);
   if (operand == 1) return of_b;
-  const NDArray of_a = matmul(-of_b, adjoint(op.y));
+  NDArray of_a = matmul(-of_b, adjoint(op.y));
   if (kind == Op::Solve) return of_a;
   const int gap = attributes.is_unit() ? 1 : 0;
   return attributes.is_upper() ? triu(of_a, gap) : tril(of_a, -gap);

@@ -91,8 +91,7 @@ TEST(CpuKernels, ThreadsDoNotShareScratchMemory) {
 }
 
 class GeneratedMatmul : public OnEveryBackendWith<DType> {};
-RUN_ON_EVERY_BACKEND_WITH(GeneratedMatmul,
-                          ::testing::ValuesIn(real_dtypes()));
+RUN_ON_EVERY_BACKEND_WITH(GeneratedMatmul, ::testing::ValuesIn(real_dtypes()));
 
 TEST_P(GeneratedMatmul, AgreesWithTheReferenceOnEveryEdge) {
   const auto whole = [](int key, const Shape& shape) {

@@ -51,9 +51,11 @@ TEST(Shapes, WorkLikeVectors) {
 TEST(DTypes, KnowTheirLimitsAndWhatTheyCastTo) {
   using Limits = std::numeric_limits<double>;
   const FloatInfo wide = finfo(DType::Complex128), half = finfo(DType::Float16);
-  EXPECT_EQ((Doubles{wide.eps, wide.max, wide.min, wide.smallest_normal}), (Doubles{Limits::epsilon(), Limits::max(), Limits::lowest(), Limits::min()}));
+  EXPECT_EQ((Doubles{wide.eps, wide.max, wide.min, wide.smallest_normal}),
+            (Doubles{Limits::epsilon(), Limits::max(), Limits::lowest(), Limits::min()}));
   EXPECT_EQ(wide.dtype, DType::Float64);
-  EXPECT_EQ((Doubles{half.eps, half.max, half.smallest_normal}), (Doubles{0x1p-10, 65504, 0x1p-14}));
+  EXPECT_EQ((Doubles{half.eps, half.max, half.smallest_normal}),
+            (Doubles{0x1p-10, 65504, 0x1p-14}));
   EXPECT_EQ(finfo(DType::BFloat16).eps, 0x1p-7);
   EXPECT_EQ(iinfo(DType::Int8).min, -128);
   EXPECT_EQ(iinfo(DType::UInt64).max, UINT64_MAX);
@@ -64,9 +66,9 @@ TEST(DTypes, KnowTheirLimitsAndWhatTheyCastTo) {
 }
 
 TEST(DTypes, HaveMxnetsIdsAndNumPysNames) {
-  const std::vector<std::string> names{"float32", "float64", "float16", "uint8", "int32",
-                                       "int8",    "int64",   "bool",    "int16", "uint16",
-                                       "uint32",  "uint64", "bfloat16", "complex64", "complex128"};
+  const std::vector<std::string> names{"float32", "float64", "float16",  "uint8",     "int32",
+                                       "int8",    "int64",   "bool",     "int16",     "uint16",
+                                       "uint32",  "uint64",  "bfloat16", "complex64", "complex128"};
   ASSERT_EQ(all_dtypes().size(), names.size());
   for (int id = 0; id < std::ssize(names); ++id) {
     EXPECT_EQ(dtype_name(dtype_from_id(id)), names[id]);

@@ -32,11 +32,24 @@ TEST_P(FrozenText, GivesTheResultsOfLoopsAndBranches) {
 
 TEST_P(FrozenText, GivesTheResultsOfTransformsAndFactorisations) {
   const double root = std::sqrt(5.0);
-  const std::vector<Doubles> expected{{4, 2, -8, 6}, {0, 6, 6}, {2, 0, 1, 1}, {1, 2}, {-4, 6}, {4, 2, 0.5, 1}, {2 * root, 6 / root, 0, 2 / root},
-      {3 - root, 3 + root}, {3 + root, 3 - root}, {6, 0}, {0, 14}, {0.15729920705028513, 2.2090496998585445e-05}, {0.14031829788623107, 1.957719323928085e-05}, {0, std::log(2.0)}};
+  const std::vector<Doubles> expected{{4, 2, -8, 6},
+                                      {0, 6, 6},
+                                      {2, 0, 1, 1},
+                                      {1, 2},
+                                      {-4, 6},
+                                      {4, 2, 0.5, 1},
+                                      {2 * root, 6 / root, 0, 2 / root},
+                                      {3 - root, 3 + root},
+                                      {3 + root, 3 - root},
+                                      {6, 0},
+                                      {0, 14},
+                                      {0.15729920705028513, 2.2090496998585445e-05},
+                                      {0.14031829788623107, 1.957719323928085e-05},
+                                      {0, std::log(2.0)}};
   const std::vector<NDArray> results = science();
   ASSERT_EQ(results.size(), expected.size());
-  for (std::size_t i = 0; i < results.size(); ++i) EXPECT_TRUE(holds(results[i], expected[i], {1e-13, 1e-14})) << i;
+  for (std::size_t i = 0; i < results.size(); ++i)
+    EXPECT_TRUE(holds(results[i], expected[i], {1e-13, 1e-14})) << i;
 }
 
 // An op that is added later needs a frozen file of its own, and a place in this test.
@@ -44,7 +57,9 @@ TEST_P(FrozenText, HasEveryOp) {
   std::set<std::string, std::less<>> ops{"scalar"};  // Text has it as an input.
   for (std::size_t i = 0; i < graph.size(); ++i) ops.insert(graph.node(i).op);
   for (const ir::OpInfo& op : ir::op_table)
-    EXPECT_TRUE(ops.contains(op.name) || has(control.text() + science.text(), cat("= ", op.name, ' '))) << op.name;
+    EXPECT_TRUE(ops.contains(op.name) ||
+                has(control.text() + science.text(), cat("= ", op.name, ' ')))
+        << op.name;
 }
 
 }  // namespace

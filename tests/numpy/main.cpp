@@ -19,7 +19,10 @@ NDArray as_input(const NDArray& values, DType dtype) {
 NDArray edges(DType dtype, bool has_extremes) {
   using Limits = std::numeric_limits<double>;
   if (is_complex(dtype)) {  // tests/science has the special values of the functions.
-    const std::vector<std::complex<double>> values{{0, 0}, {1, 0}, {0, -1}, {-0.5, 2}, {3, -4}, {-2, 0}, {-2, -0.0}, {0.1, 0.25}, {Limits::quiet_NaN(), Limits::quiet_NaN()}};
+    const std::vector<std::complex<double>> values{
+        {0, 0},     {1, 0},      {0, -1},
+        {-0.5, 2},  {3, -4},     {-2, 0},
+        {-2, -0.0}, {0.1, 0.25}, {Limits::quiet_NaN(), Limits::quiet_NaN()}};
     return as_input(array(values), dtype);
   }
   if (is_floating(dtype)) {
@@ -78,7 +81,10 @@ Json describe(const NDArray& x) {
 }
 
 void print_case(Operands kind, const NumpyOp& op, const NDArray& a, const NDArray& b) {
-  Json line{{"expression", op.expression}, {"rough", kind == Operands::Rough}, {"a", describe(a)}, {"b", describe(b)}};
+  Json line{{"expression", op.expression},
+            {"rough", kind == Operands::Rough},
+            {"a", describe(a)},
+            {"b", describe(b)}};
   try {
     line["result"] = describe(op.ours(a, b));
   } catch (const Error& error) {

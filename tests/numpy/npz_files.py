@@ -48,7 +48,12 @@ def main(source: Path) -> None:
         check_copies(source, arrays)
         save(source)
         check_copies(source, {})
-        for other in (np.array(["text"]), np.array([{}]), np.zeros(1, "M8[D]"), np.zeros(1, "f4,i4")):
+        for other in (
+            np.array(["text"]),
+            np.array([{}]),
+            np.zeros(1, "M8[D]"),
+            np.zeros(1, "f4,i4"),
+        ):
             save(source, grid=grid, other=other)
             message = copy(source).stderr
             assert "other.npy" in message and "TensorFile" in message, message

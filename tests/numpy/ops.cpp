@@ -1,6 +1,5 @@
 #include "tests/numpy/ops.hpp"
 
-
 namespace lazuli::testing {
 namespace {
 
@@ -176,10 +175,10 @@ std::vector<NumpyOp> on_totals() {
 std::vector<std::pair<Operands, std::vector<NumpyOp>>> numpy_ops() {
   std::vector<std::pair<Operands, std::vector<NumpyOp>>> all = science_ops();
   all.insert(all.end(), {{Operands::Edges, on_edges()},
-          {Operands::Pairs, on_pairs()},
-          {Operands::Mixed, on_mixed()},
-          {Operands::Lines, on_lines()},
-          {Operands::Totals, on_totals()}});
+                         {Operands::Pairs, on_pairs()},
+                         {Operands::Mixed, on_mixed()},
+                         {Operands::Lines, on_lines()},
+                         {Operands::Totals, on_totals()}});
   return all;
 }
 

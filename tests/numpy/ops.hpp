@@ -22,7 +22,8 @@ enum class Operands : std::uint8_t {
   Mixed,   // The same, for every two types.
   Lines,   // Both have the shape (3,4,5), with edge values or with none, or else (3,0,5).
   Totals,  // The same, but without the largest finite values, whose sums depend on their order.
-  Rough,  // Both are (3,4,4), or else (3,0,0), with numbers from -2 to 2. A result is as exact as its largest element.
+  Rough,   // Both are (3,4,4), or else (3,0,0), with numbers from -2 to 2. A result is as exact as
+           // its largest element.
 };
 
 struct NumpyOp {

@@ -49,6 +49,7 @@ TEST_F(SciencePlans, ManyTinyMatricesAreOneGeneratedKernelWithTheirProducers) {
         plan([](const Arrays& v) { return linalg::solve(v[0] * 2 + 1, tanh(v[1])); }, inputs);
     ASSERT_EQ(solves.kernels.size(), 1) << solves.text();
     EXPECT_TRUE(has(solves.kernels[0].implementation, "unrolled for each of 301 matrices"));
+    EXPECT_EQ(has(solves.kernels[0].implementation, "turned over in the cache"), n > 1);
     for (const Function& function :
          std::vector<Function>{[](const Arrays& v) { return linalg::inv(v[0]); },
                                [](const Arrays& v) { return linalg::lu(v[0]).p; },

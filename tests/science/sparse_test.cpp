@@ -24,14 +24,18 @@ TEST_P(Segments, RefuseOffsetsThatFallOrPassAnEnd) {
     EXPECT_THROW(vmap(sums)(stack({array({0, 1, 2}), bad, array({2, 3, 4})})), Error);
   }
   const auto times = compile([](const CsrMatrix& a) { return matmul(a, ones({3})); });
-  EXPECT_TRUE(fails_with([&] { times(CsrMatrix{ones({2}), array({0, 3}), array({0, 2})}); }, {"index 3 is out of range"}));
+  EXPECT_TRUE(fails_with([&] { times(CsrMatrix{ones({2}), array({0, 3}), array({0, 2})}); },
+                         {"index 3 is out of range"}));
 }
 
 TEST_P(Segments, MultiplyASparseMatrixAsItsDenseFormDoes) {
-  const NDArray all = round(noise(1, {300, 90}) * 2), dense = evaluated(where(abs(all) > 2, all, 0).at(7).set(0).at(9).set(1));
-  const CsrMatrix a{dense(dense != 0), nonzero(dense)[1].astype(DType::Int32), pad(cumsum(count_nonzero(dense, 1)), {{1, 0}})};
+  const NDArray all = round(noise(1, {300, 90}) * 2),
+                dense = evaluated(where(abs(all) > 2, all, 0).at(7).set(0).at(9).set(1));
+  const CsrMatrix a{dense(dense != 0), nonzero(dense)[1].astype(DType::Int32),
+                    pad(cumsum(count_nonzero(dense, 1)), {{1, 0}})};
   for (const Shape& shape : {Shape{90}, Shape{90, 3}, Shape{90, 37}}) {
-    const NDArray b = evaluated(round(noise(2, shape, shape.back() == 3 ? DType::Complex128 : DType::Float32) * 2));
+    const NDArray b = evaluated(
+        round(noise(2, shape, shape.back() == 3 ? DType::Complex128 : DType::Float32) * 2));
     EXPECT_TRUE(matches(matmul(a, b), matmul(dense, b), {.ignores_sign_of_zero = true}));
   }
 }

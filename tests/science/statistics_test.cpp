@@ -16,8 +16,10 @@ TEST_P(Statistics, CountExactlyPastWhatAFloatHolds) {
 TEST_P(Statistics, CountInATraceWithAKnownLength) {
   const auto counts = compile([](const NDArray& x) { return bincount(x, 3); });
   EXPECT_TRUE(holds(counts(array({2, 0, 2})), {1, 0, 2}));
-  for (const int bad : {3, -1}) EXPECT_TRUE(fails_with([&] { counts(array({2, 0, bad})); }, {"out of range"}));
-  EXPECT_TRUE(fails_with([] { static_cast<void>(bincount(array({1, -2}))); }, {"bincount", "one is -2"}));
+  for (const int bad : {3, -1})
+    EXPECT_TRUE(fails_with([&] { counts(array({2, 0, bad})); }, {"out of range"}));
+  EXPECT_TRUE(
+      fails_with([] { static_cast<void>(bincount(array({1, -2}))); }, {"bincount", "one is -2"}));
   const auto bins = vmap([](const NDArray& x) { return histogram(x, 2).counts; });
   EXPECT_TRUE(holds(bins(array({{0.0, 1.0, 5.0, kNan}, {2.0, 2.0, 2.0, kInf}})), {2, 1, 0, 3}));
 }
@@ -25,11 +27,15 @@ TEST_P(Statistics, CountInATraceWithAKnownLength) {
 TEST_P(Statistics, NameWhatIsWrongWithTheirArguments) {
   const NDArray x = arange(4.0);
   EXPECT_TRUE(fails_with([&] { static_cast<void>(quantile(x, 50)); }, {"quantile", "from 0 to 1"}));
-  EXPECT_TRUE(fails_with([&] { static_cast<void>(quantile(x, array({0.5, kNan}))); }, {"from 0 to 1"}));
-  EXPECT_TRUE(fails_with([&] { static_cast<void>(histogram(x, flip(x))); }, {"histogram", "ascending"}));
+  EXPECT_TRUE(
+      fails_with([&] { static_cast<void>(quantile(x, array({0.5, kNan}))); }, {"from 0 to 1"}));
+  EXPECT_TRUE(
+      fails_with([&] { static_cast<void>(histogram(x, flip(x))); }, {"histogram", "ascending"}));
   EXPECT_TRUE(fails_with([&] { static_cast<void>(histogram(x, 3, {{0, kInf}})); }, {"finite"}));
-  EXPECT_TRUE(fails_with([&] { static_cast<void>(repeat(x, array({1, -1, 0, 0}))); }, {"repeat", "from 0"}));
-  EXPECT_TRUE(holds(compile([&](const NDArrayOrScalar& q) { return quantile(x, q); })(1.5), {kNan}));
+  EXPECT_TRUE(fails_with([&] { static_cast<void>(repeat(x, array({1, -1, 0, 0}))); },
+                         {"repeat", "from 0"}));
+  EXPECT_TRUE(
+      holds(compile([&](const NDArrayOrScalar& q) { return quantile(x, q); })(1.5), {kNan}));
   EXPECT_TRUE(holds(nanargmax(array({kNan, kNan})), {-1}));
 }
 
@@ -49,16 +55,22 @@ RUN_ON_EVERY_DEVICE(ArrayIndices);
 TEST_P(ArrayIndices, AreEachCheckedAgainstTheirOwnAxis) {
   const NDArray x = reshape(arange(6), {2, 3}), good = array({0, 1}), bad = array({0, 3});
   EXPECT_TRUE(fails_with([&] { static_cast<void>(x(good, bad)); }, {"index 3", "size 3"}));
-  EXPECT_TRUE(fails_with([&] { static_cast<void>(x.at(-bad, good).add(1)); }, {"index -3", "size 2"}));
-  EXPECT_TRUE(fails_with([&] { compile([&](const NDArray& j) { return x(good, j); })(bad); }, {"index 3"}));
-  EXPECT_TRUE(fails_with([&] { static_cast<void>(x(good, array({0, 1, 2}))); }, {"do not broadcast"}));
-  EXPECT_TRUE(fails_with([&] { static_cast<void>(x(Slice{}, good > 0)); }, {"mask (2,)", "from axis 1"}));
+  EXPECT_TRUE(
+      fails_with([&] { static_cast<void>(x.at(-bad, good).add(1)); }, {"index -3", "size 2"}));
+  EXPECT_TRUE(
+      fails_with([&] { compile([&](const NDArray& j) { return x(good, j); })(bad); }, {"index 3"}));
+  EXPECT_TRUE(
+      fails_with([&] { static_cast<void>(x(good, array({0, 1, 2}))); }, {"do not broadcast"}));
+  EXPECT_TRUE(
+      fails_with([&] { static_cast<void>(x(Slice{}, good > 0)); }, {"mask (2,)", "from axis 1"}));
   EXPECT_TRUE(fails_with([&] { static_cast<void>(x(good, good, good)); }, {"too many"}));
   EXPECT_TRUE(fails_with([&] { static_cast<void>(x(0, good * 1.0)); }, {"integers"}));
 }
 
 TEST_P(ArrayIndices, AMaskWithOneValueWorksInATrace) {
-  const auto clipped = compile([](const NDArray& x) { return x.at(x > 3).set(9).at(Slice{}, x(0) == 1).add(10).at(x(Slice{}, 0) > 0).min(x(1) + 1); });
+  const auto clipped = compile([](const NDArray& x) {
+    return x.at(x > 3).set(9).at(Slice{}, x(0) == 1).add(10).at(x(Slice{}, 0) > 0).min(x(1) + 1);
+  });
   EXPECT_TRUE(holds(clipped(reshape(arange(6), {2, 3})), {0, 11, 2, 3, 5, 6}));
 }
 

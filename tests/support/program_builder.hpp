@@ -29,9 +29,7 @@ class ProgramBuilder {
     return choices[between(0, std::ssize(choices) - 1)];
   }
 
-  DType random_dtype() {
-    return chance(0.55) ? DType::Float32 : any_of(real_dtypes());
-  }
+  DType random_dtype() { return chance(0.55) ? DType::Float32 : any_of(real_dtypes()); }
 
   std::int64_t random_extent() {
     if (chance(0.015)) return 0;
@@ -119,7 +117,8 @@ class ProgramBuilder {
     while (true) {
       const std::int64_t last = std::ssize(arrays_) - 1;
       const Id id = chance(0.6) ? last : between(0, last);
-      if (program_.values[id].tolerance.relative == 0 && !is_complex(arrays_[id].dtype())) return id;
+      if (program_.values[id].tolerance.relative == 0 && !is_complex(arrays_[id].dtype()))
+        return id;
     }
   }
 

@@ -126,10 +126,11 @@ class Generator : ScienceBuilder {
       return;
     }
     // Those that are inlined, or can be post-ops, have more ways to go wrong.
-    const auto op = chance(0.6)
-                        ? any_of<Unary>({exp, log, tanh, erf, sigmoid, gelu, silu, sin, cos})
-                        : any_of<Unary>({exp2, expm1, log2, log10, log1p, cbrt, rsqrt, tan, arcsin,
-                                         arccos, arctan, sinh, cosh, arcsinh, arccosh, arctanh, erfc, erfinv, lgamma});
+    const auto op =
+        chance(0.6)
+            ? any_of<Unary>({exp, log, tanh, erf, sigmoid, gelu, silu, sin, cos})
+            : any_of<Unary>({exp2, expm1, log2, log10, log1p, cbrt, rsqrt, tan, arcsin, arccos,
+                             arctan, sinh, cosh, arcsinh, arccosh, arctanh, erfc, erfinv, lgamma});
     if ((op == gelu || op == silu || op == Unary(lgamma)) &&
         !all_elements(x, [](double v) { return !(std::abs(v) > 1e4); }))
       return;

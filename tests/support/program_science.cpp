@@ -35,16 +35,20 @@ ScienceBuilder::Id ScienceBuilder::complex_of(Id x) {
   const Id a = summable(x), b = summable(partner(x));
   const DType part = chance(0.5) ? DType::Float32 : DType::Float64;
   const auto small = [=](const NDArray& y) { return clip(round(y.astype(part)), -3, 3); };
-  const Id z = add([=](const Values& v) { return complex(small(v[a]), small(v[b])); }, {a, b}, true);
+  const Id z =
+      add([=](const Values& v) { return complex(small(v[a]), small(v[b])); }, {a, b}, true);
   return chance(0.3) ? append(nullptr, arrays_[z], {.ignores_sign_of_zero = true}) : z;
 }
 
 ScienceBuilder::Id ScienceBuilder::exact_on_complex(Id z) {
   const Shape shape = arrays_[z].shape();
   if (any(abs(arrays_[z]) > 20).item<bool>()) return z;
-  const int choice = between(0, shape.empty() ? 3 : 13), axis = shape.empty() ? 0 : between(0, std::ssize(shape) - 1);
+  const int choice = between(0, shape.empty() ? 3 : 13),
+            axis = shape.empty() ? 0 : between(0, std::ssize(shape) - 1);
   const std::vector<Index> index = random_index(shape);
-  const Id other = choice == 9 ? add_input({shape.back(), random_extent()}, arrays_[z].dtype(), Specials::None) : z;
+  const Id other =
+      choice == 9 ? add_input({shape.back(), random_extent()}, arrays_[z].dtype(), Specials::None)
+                  : z;
   return add(
       [=](const Values& v) {
         const NDArray &a = v[z], places = array({0, -1, 0});
@@ -75,8 +79,15 @@ void ScienceBuilder::add_rough(Function compute, const std::vector<Id>& operands
 }
 
 void ScienceBuilder::function_of_complex(Id z) {
-  const auto op = any_of<Unary>({sqrt, exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tan, arcsin, arccos, arctan, sinh, cosh, tanh, arcsinh, arccosh, arctanh, abs, sign, reciprocal,
-                                 [](const NDArrayOrScalar& a) { return power(a, conj(a) / 4); }});
+  const auto op = any_of<Unary>(
+      {sqrt,    exp,        exp2,
+       expm1,   log,        log2,
+       log10,   log1p,      sin,
+       cos,     tan,        arcsin,
+       arccos,  arctan,     sinh,
+       cosh,    tanh,       arcsinh,
+       arccosh, arctanh,    abs,
+       sign,    reciprocal, [](const NDArrayOrScalar& a) { return power(a, conj(a) / 4); }});
   // Off the branch cuts, on which the sign of a zero would matter.
   add_rough([=](const Values& v) { return op(finite(v[z]) + std::complex(0.25, 0.5)); }, {z}, 10);
 }
@@ -84,13 +95,16 @@ void ScienceBuilder::function_of_complex(Id z) {
 void ScienceBuilder::transform(Id x) {
   if (arrays_[x].ndim() == 0 || arrays_[x].size() > 2000) return;
   const int form = between(0, 3), axis = between(0, arrays_[x].ndim() - 1);
-  const std::optional<std::int64_t> n = chance(0.5) ? std::nullopt : std::optional(any_of<int>({1, 2, 9, 20, 131, 262, 300}));
+  const std::optional<std::int64_t> n =
+      chance(0.5) ? std::nullopt : std::optional(any_of<int>({1, 2, 9, 20, 131, 262, 300}));
   const Id z = complex_of(x);
   const auto size = static_cast<double>(std::max(n.value_or(0), arrays_[z].shape(axis)));
   add_rough(
       [=](const Values& v) {
         const auto function = std::array{fft::fft, fft::ifft, fft::rfft, fft::irfft}[form];
-        return function(form == 2 ? finite(real(v[z])) : finite(v[z]), n, axis, fft::Norm::Backward, {}) * 2;
+        return function(form == 2 ? finite(real(v[z])) : finite(v[z]), n, axis, fft::Norm::Backward,
+                        {}) *
+               2;
       },
       {z}, size);
 }
@@ -100,12 +114,15 @@ void ScienceBuilder::matrices() {
   Shape shape(between(0, 2), any_of<int>({1, 2, 5, 17}));
   const int side = any_of<int>({1, 2, 3, 4, 6, 11}), form = between(0, 8);
   for (int i = 0; i < 2; ++i) shape.push_back(side);
-  const DType dtype = any_of<DType>({DType::Float32, DType::Float64, DType::Float64, DType::Complex64, DType::Complex128});
+  const DType dtype = any_of<DType>(
+      {DType::Float32, DType::Float64, DType::Float64, DType::Complex64, DType::Complex128});
   const Id x = add_input(shape, dtype, Specials::None);
   add_rough(
       [=](const Values& v) {
         const std::int64_t n = v[x].shape(-1);
-        const NDArray b = v[x] * (is_complex(dtype) ? std::complex(0.25, 0.125) : NDArrayOrScalar(1)), a = b / (4 * n) + eye(n, dtype) * 2;
+        const NDArray b = v[x] *
+                          (is_complex(dtype) ? std::complex(0.25, 0.125) : NDArrayOrScalar(1)),
+                      a = b / (4 * n) + eye(n, dtype) * 2;
         const NDArray hermitian = a + adjoint(a);
         const auto times = [](const NDArray& left, const NDArray& scales, const NDArray& right) {
           return matmul(left * expand_dims(scales, -2), right);
@@ -133,13 +150,16 @@ void ScienceBuilder::matrices() {
 
 void ScienceBuilder::segments(Id x) {
   x = summable(x);
-  const Id ends = add_input({between(1, 9)}, DType::Int32), columns = add_input({random_extent()}, DType::Int32);
+  const Id ends = add_input({between(1, 9)}, DType::Int32),
+           columns = add_input({random_extent()}, DType::Int32);
   const bool is_product = arrays_[x].ndim() <= 2 && chance(0.5);
   add(
       [=](const Values& v) {
         const NDArray indices = v[columns] % v[x].shape(0);
-        const NDArray offsets = sort(v[ends] * 7 % ((is_product ? indices.size() : v[x].shape(0)) + 1));
-        return is_product ? matmul(CsrMatrix{v[columns] % 3, indices, offsets}, v[x]) : segment_sum(v[x] + v[x], offsets);
+        const NDArray offsets =
+            sort(v[ends] * 7 % ((is_product ? indices.size() : v[x].shape(0)) + 1));
+        return is_product ? matmul(CsrMatrix{v[columns] % 3, indices, offsets}, v[x])
+                          : segment_sum(v[x] + v[x], offsets);
       },
       {x, ends, columns}, true);
 }
@@ -162,7 +182,11 @@ void ScienceBuilder::indexed(Id x) {
           }
         }
         const Selection some = v[x].at(index);
-        return form == 0 ? some.add(1) : form == 1 ? some.max(1) : form == 2 ? some.set(v[x](index)) : form == 3 ? v[x].at(v[x] > 0).min(1) : v[x](index);
+        return form == 0   ? some.add(1)
+               : form == 1 ? some.max(1)
+               : form == 2 ? some.set(v[x](index))
+               : form == 3 ? v[x].at(v[x] > 0).min(1)
+                           : v[x](index);
       },
       {x, picks}, true);
 }

@@ -13,7 +13,8 @@ class ScienceBuilder : protected ControlBuilder {
 
  private:
   Id complex_of(Id x);
-  // Ends a branch with a value whose elements are as exact as the largest is, which is about `size`.
+  // Ends a branch with a value whose elements are as exact as the largest is, which is about
+  // `size`.
   void add_rough(Function compute, const std::vector<Id>& operands, double size);
   Id exact_on_complex(Id z);
   void function_of_complex(Id z);

@@ -115,7 +115,8 @@ AssertionResult matches(const NDArray& actual, const NDArray& expected, Toleranc
     return AssertionFailure() << actual.dtype() << actual.shape() << ", expected "
                               << expected.dtype() << expected.shape();
   }
-  if (is_floating(actual.dtype()) || is_complex(actual.dtype())) return holds(actual, elements_of(expected), tolerance);
+  if (is_floating(actual.dtype()) || is_complex(actual.dtype()))
+    return holds(actual, elements_of(expected), tolerance);
   const Longs a = actual.to_vector<std::int64_t>();
   const Longs b = expected.to_vector<std::int64_t>();
   const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin());

@@ -136,7 +136,8 @@ struct Tolerance {
   bool ignores_sign_of_zero = false;
 };
 
-// NaN matches NaN. A complex number is its two parts. With no tolerance, a zero must have the right sign.
+// NaN matches NaN. A complex number is its two parts. With no tolerance, a zero must have the right
+// sign.
 ::testing::AssertionResult holds(const NDArray& actual, const Doubles& expected,
                                  Tolerance tolerance = {});
 ::testing::AssertionResult holds_tiled(const NDArray& actual, const Doubles& expected,

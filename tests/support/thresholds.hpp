@@ -28,7 +28,7 @@ inline constexpr ir::Thresholds kEagerThresholds{.variance_bytes = 0,
                                                  .stepwise_instrs = 5,
                                                  .compile_time_per_instr = {},
                                                  .register_instrs_per_op = 1000,
-.unrolled_matrices = 0,
+                                                 .unrolled_matrices = 0,
                                                  .swept_caches = 0,
                                                  .swept_columns = 0};
 

@@ -168,10 +168,13 @@ std::vector<Case> contraction_cases() {
 }
 
 // A complex function of the numbers a + ib, as real parts.
-#define COMPLEX(expression, ...) CASE(parts_of([](const NDArray& z) { return expression; }(complex(a, b))), {__VA_ARGS__}, {__VA_ARGS__})
+#define COMPLEX(expression, ...)                                                            \
+  CASE(parts_of([](const NDArray& z) { return expression; }(complex(a, b))), {__VA_ARGS__}, \
+       {__VA_ARGS__})
 // The same, and again on real numbers.
-#define BOTH(expression, ...) \
-  COMPLEX(expression, __VA_ARGS__), CASE(parts_of([](const NDArray& z) { return expression; }(a)), {__VA_ARGS__})
+#define BOTH(expression, ...)       \
+  COMPLEX(expression, __VA_ARGS__), \
+      CASE(parts_of([](const NDArray& z) { return expression; }(a)), {__VA_ARGS__})
 
 NDArray adjoint(const NDArray& a) { return conj(matrix_transpose(a)); }
 NDArray regular(const NDArray& a) { return a + 2 * eye(a.shape(-2), a.shape(-1)); }
@@ -186,25 +189,26 @@ NDArray flat(const auto& factors) {
 }
 
 std::vector<Case> complex_cases() {
-  return {COMPLEX(z * conj(z + 1) / (z - 2) - 3 * z, 4),
-          COMPLEX(abs(z) + angle(z) + sign(z), 4),
-          COMPLEX(sqrt(z) + exp(z) + exp2(z) + expm1(z) + log(z) + log2(z) + log10(z) + log1p(z), 3),
-          COMPLEX(sin(z) + cos(z) + tan(z) + sinh(z) + cosh(z) + tanh(z), 3),
-          COMPLEX(arcsin(z) + 2 * arccos(z) + arctan(z) + arcsinh(z) + arccosh(z) + arctanh(z), 3),
-          COMPLEX(power(z, flip(z)) + power(z, -3) + power(z, 1.5), 3),
-          COMPLEX(matmul(z, sin(z)) + matmul(matrix_transpose(z), z(0))(Slice{}, newaxis), 3, 3),
-          COMPLEX(cumprod(z, 1) + prod(z, 0) + cumsum(z, 0) + var(z), 2, 5),
-          COMPLEX(z.at(array({0, 2, 0}), array({1, 1, 1})).add(z(1) * z(2)), 3, 3),
-          BOTH(fft::fft(z, 7, 0) + fft::ifft(z, 7, 0, fft::Norm::Ortho), 5, 2),
-          BOTH(fft::irfft(z, 8) + fft::irfft(z, 9)(Slice{}, Slice{0, 8}) + fft::hfft(z), 2, 5),
-          CASE(parts_of(fft::rfft2(a)), {3, 6}),
-          CASE(parts_of(fft::rfft(a, {}, 0)), {5, 2}),
-          BOTH(segment_sum(z * z, array({1, 3, 3, 4})), 6, 2),
-          CASE(segment_sum(a, sort(places(b, 3) + 3)), {6}, {4}),
-          CASE(matmul(CsrMatrix{a, array({2, 0, 1, 2}), array({0, 1, 4})}, b), {4}, {3, 2}),
-          CASE(quantile(a, array({0.3, 0.9}), 0) + median(a, 0) + nanstd(a, 0), {6, 2}),
-          CASE(interp(a, sort(b), c), {5}, {4}, {4}),
-          CASE(convolve(a, b) + lz::gradient(pad(a, {{1, 1}}), 0.5) + sum(cov(diag(b))), {5}, {3})};
+  return {
+      COMPLEX(z * conj(z + 1) / (z - 2) - 3 * z, 4),
+      COMPLEX(abs(z) + angle(z) + sign(z), 4),
+      COMPLEX(sqrt(z) + exp(z) + exp2(z) + expm1(z) + log(z) + log2(z) + log10(z) + log1p(z), 3),
+      COMPLEX(sin(z) + cos(z) + tan(z) + sinh(z) + cosh(z) + tanh(z), 3),
+      COMPLEX(arcsin(z) + 2 * arccos(z) + arctan(z) + arcsinh(z) + arccosh(z) + arctanh(z), 3),
+      COMPLEX(power(z, flip(z)) + power(z, -3) + power(z, 1.5), 3),
+      COMPLEX(matmul(z, sin(z)) + matmul(matrix_transpose(z), z(0))(Slice{}, newaxis), 3, 3),
+      COMPLEX(cumprod(z, 1) + prod(z, 0) + cumsum(z, 0) + var(z), 2, 5),
+      COMPLEX(z.at(array({0, 2, 0}), array({1, 1, 1})).add(z(1) * z(2)), 3, 3),
+      BOTH(fft::fft(z, 7, 0) + fft::ifft(z, 7, 0, fft::Norm::Ortho), 5, 2),
+      BOTH(fft::irfft(z, 8) + fft::irfft(z, 9)(Slice{}, Slice{0, 8}) + fft::hfft(z), 2, 5),
+      CASE(parts_of(fft::rfft2(a)), {3, 6}),
+      CASE(parts_of(fft::rfft(a, {}, 0)), {5, 2}),
+      BOTH(segment_sum(z * z, array({1, 3, 3, 4})), 6, 2),
+      CASE(segment_sum(a, sort(places(b, 3) + 3)), {6}, {4}),
+      CASE(matmul(CsrMatrix{a, array({2, 0, 1, 2}), array({0, 1, 4})}, b), {4}, {3, 2}),
+      CASE(quantile(a, array({0.3, 0.9}), 0) + median(a, 0) + nanstd(a, 0), {6, 2}),
+      CASE(interp(a, sort(b), c), {5}, {4}, {4}),
+      CASE(convolve(a, b) + lz::gradient(pad(a, {{1, 1}}), 0.5) + sum(cov(diag(b))), {5}, {3})};
 }
 
 NDArray with_squared_values(const NDArray& a) {
@@ -217,7 +221,9 @@ std::vector<Case> linalg_cases() {
   using namespace linalg;
   return {BOTH(solve(regular(z), sin(z)), 2, 3, 3),
           CASE(solve(regular(a), b), {3, 3}, {2, 3, 2}),
-          BOTH(solve_triangular(regular(z), z(0), Triangle::Upper) + solve_triangular(z, z(1), Triangle::Lower, Diagonal::Unit), 3, 3),
+          BOTH(solve_triangular(regular(z), z(0), Triangle::Upper) +
+                   solve_triangular(z, z(1), Triangle::Lower, Diagonal::Unit),
+               3, 3),
           BOTH(cholesky(hermitian(z)) + inv(regular(z)), 3, 3),
           BOTH(det(z) + flat(slogdet(z)), 3, 3),
           BOTH(flat(lu(z)), 3, 3),
@@ -226,21 +232,25 @@ std::vector<Case> linalg_cases() {
           BOTH(flat(qr(z)), 4, 3),
           BOTH(flat(qr(z, Factors::Complete)), 2, 3),
           BOTH(eigvalsh(hermitian(z)) + svdvals(z) + svd(z).s + sum(square(eigvals(z))), 3, 3),
-          BOTH(scaled(eigh(hermitian(z)).eigenvectors, array({1.0, 5.0, -2.0}), adjoint(eigh(hermitian(z)).eigenvectors)), 3, 3),
+          BOTH(scaled(eigh(hermitian(z)).eigenvectors, array({1.0, 5.0, -2.0}),
+                      adjoint(eigh(hermitian(z)).eigenvectors)),
+               3, 3),
           BOTH(sum(square(abs(eig(z).eigenvectors)) * exp(eig(z).eigenvalues), -1), 3, 3),
           BOTH(with_squared_values(regular(z)), 4, 2),
           BOTH(with_squared_values(regular(z)), 2, 3),
           BOTH(pinv(regular(z)), 2, 3),
           BOTH(flat(lstsq(regular(z), cos(z(Slice{}, 0)))), 4, 2),
           BOTH(expm(4 * z - 2) + matrix_power(regular(z), -3), 2, 2),
-          BOTH(matrix_norm(z, MatrixNorm::Nuclear) + vector_norm(z, 0, KeepDims::No, 3) + cross(z(0), z(1)), 3, 3)};
+          BOTH(matrix_norm(z, MatrixNorm::Nuclear) + vector_norm(z, 0, KeepDims::No, 3) +
+                   cross(z(0), z(1)),
+               3, 3)};
 }
 
-const std::map<std::string, std::vector<Case> (*)()> kFamilies{{"elementwise", elementwise_cases},
-                                                               {"layout", layout_cases},
-                                                               {"reduction", reduction_cases},
-                                                               {"contraction", contraction_cases}, {"complex", complex_cases}, {"linalg", linalg_cases}};
-const auto kFamilyNames = ::testing::Values("elementwise", "layout", "reduction", "contraction", "complex", "linalg");
+const std::map<std::string, std::vector<Case> (*)()> kFamilies{
+    {"elementwise", elementwise_cases}, {"layout", layout_cases},   {"reduction", reduction_cases},
+    {"contraction", contraction_cases}, {"complex", complex_cases}, {"linalg", linalg_cases}};
+const auto kFamilyNames =
+    ::testing::Values("elementwise", "layout", "reduction", "contraction", "complex", "linalg");
 
 class Rules : public ::testing::TestWithParam<std::string> {
   SettingsGuard settings_{Device::reference()};
