@@ -52,6 +52,7 @@ class Target {
   // Whether it generates code for a ScalarProgram.
   [[nodiscard]] virtual bool runs_scalar_programs() const { return false; }
   [[nodiscard]] virtual bool has_fast_float64() const { return false; }
+  [[nodiscard]] virtual bool has_float64() const { return true; }
   // In bytes.
   [[nodiscard]] virtual std::size_t largest_buffer() const { return SIZE_MAX; }
 

@@ -191,8 +191,13 @@ class Legalizer {
   }
 
   ValueId add_segments(Node node) {
-    if (!target_.sums_segments() || graph_[node.inputs[0]].size() == 0)
-      return add_as_scatter(graph_, node, [&](Node step) { return add(std::move(step)); });
+    if (!target_.sums_segments() || graph_[node.inputs[0]].size() == 0) {
+      const DType dtype = node.dtype;
+      if (dtype == DType::Float32 && target_.has_float64())  // Or a long sum would drift.
+        node.inputs[0] = builder_.cast(node.inputs[0], node.dtype = DType::Float64);
+      return builder_.cast(
+          add_as_scatter(graph_, node, [&](Node step) { return add(std::move(step)); }), dtype);
+    }
     node.inputs[1] = builder_.row_major(node.inputs[1]);
     return graph_.add(std::move(node));
   }

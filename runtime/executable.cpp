@@ -212,7 +212,9 @@ Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int t
       kernels_(std::move(kernels)),
       place_(place),
       threads_(threads),
-      has_collectives_(std::ranges::any_of(plan_.graph.nodes, ir::is_collective, &ir::Node::op)) {
+      has_collectives_(std::ranges::any_of(plan_.graph.nodes, ir::is_collective, &ir::Node::op)),
+      has_control_(std::ranges::any_of(
+          plan_.steps, [](const ir::Step& step) { return ir::control_in(step.work) != nullptr; })) {
   for (const ir::Band& band : plan_.bands)
     scratch_bytes_ =
         std::max(scratch_bytes_, BandRunner(plan_, band, kernels_, threads).scratch_bytes());

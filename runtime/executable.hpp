@@ -50,6 +50,7 @@ class Executable : public Cached {
   [[nodiscard]] bool delivers(std::size_t wanted, std::span<const Binding> inputs) const;
 
   [[nodiscard]] const ir::Plan& plan() const { return plan_; }
+  [[nodiscard]] bool has_control() const { return has_control_; }  // A loop or a branch.
   [[nodiscard]] const Kernel& kernel(std::size_t step) const { return *kernels_[step]; }
   [[nodiscard]] const Kernels& kernels() const { return kernels_; }
   [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
@@ -65,6 +66,7 @@ class Executable : public Cached {
   Accelerator* place_;
   int threads_;
   bool has_collectives_;
+  bool has_control_;
   std::size_t scratch_bytes_ = 0;
   // These two are for an accelerator.
   IndexProof proof_;

@@ -24,13 +24,15 @@ inline Timing since(Clock::time_point start) {
   return [interval = Interval{start, Clock::now() - start}] { return interval; };
 }
 
-// The categories of events. All but the last two are named for a stage of compiling.
+// The categories of events. The first three are named for a stage of compiling.
 inline constexpr std::string_view kPassEvent = "pass";
 inline constexpr std::string_view kCompileEvent = "compile";
 inline constexpr std::string_view kLibraryEvent = "library";
 inline constexpr std::string_view kKernelEvent = "kernel";
 // A kernel inside a loop or a branch. Its time is part of that kernel's.
 inline constexpr std::string_view kBodyEvent = "body";
+// A function of the Python package that ran in NumPy.
+inline constexpr std::string_view kNumPyEvent = "numpy";
 
 struct Event {
   std::string_view category;

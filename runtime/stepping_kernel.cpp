@@ -10,6 +10,7 @@
 #include "runtime/buffers.hpp"
 #include "runtime/control_kernel.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/interruption.hpp"
 #include "runtime/parallel.hpp"
 #include "runtime/standing_team.hpp"
 
@@ -196,6 +197,7 @@ class SteppingKernel final : public ControlKernel {
   }
 
   void go_on(Run& run) const {
+    Interruption::throw_if_asked();
     aids_.sweep                              ? sweep(run)
     : gate_&& condition(run).data == nullptr ? run_ahead(run)
                                              : take_step(run, false);

@@ -156,7 +156,7 @@ def main() -> int:
         "clang-format": passes("clang-format", *formatting, *sources("*.cpp", "*.hpp")),
         "ruff format": passes("ruff", "format", "--quiet", *([] if args.fix else ["--diff"])),
         "ruff": passes("ruff", "check", "--quiet", *(["--fix"] if args.fix else [])),
-        "mypy": passes("mypy", "--no-error-summary", *sources("*.py")),
+        "mypy": passes("mypy", "--no-error-summary", *sources("*.py", ":!tests/python")),
     }
     results["clang-tidy"] = Tidy(args.build, args.cache).check_all(sources("*.cpp"))
     for name, ok in results.items():

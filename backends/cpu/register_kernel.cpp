@@ -6,6 +6,7 @@
 #include "backends/cpu/records.hpp"
 #include "runtime/buffers.hpp"
 #include "runtime/control_kernel.hpp"
+#include "runtime/interruption.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lazuli::cpu {
@@ -102,7 +103,11 @@ class RegisterKernel final : public runtime::Kernel {
       runtime::copy_bytes(buffers[parts.operands + j], buffers[1 + j], parts.output_bytes[j]);
     detail::SmallVector<std::byte*, 32> data;
     for (const runtime::Buffer& buffer : buffers) data.push_back(buffer.data);
-    if (program_.points.empty()) return call({data.data(), places_.data(), steps, 1});
+    const std::atomic<bool>* is_interrupted = &runtime::Interruption::flag();
+    if (program_.points.empty()) {
+      call({data.data(), places_.data(), steps, 1, 0, is_interrupted});
+      return runtime::Interruption::throw_if_asked();
+    }
 
     const std::int64_t width = std::int64_t{lanes_} * vectors_;
     const std::int64_t in_row = ir::ceil_div(columns_, width);
@@ -119,11 +124,12 @@ class RegisterKernel final : public runtime::Kernel {
         const std::int64_t first = task % in_row * width;
         move_to(row, first, places);
         call({data.data(), places.data(), steps, std::min((stop - task) * width, columns_ - first),
-              task == 0 ? 0 : -1});
+              task == 0 ? 0 : -1, is_interrupted});
         task = stop;
       }
     };
     runtime::parallel_for(tasks, runtime::threads_for(cycles, threads_), run_tasks);
+    if (program_.loops.size() > 1) runtime::Interruption::throw_if_asked();
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return threads_ * block_bytes_; }

@@ -7,6 +7,7 @@
 // size, so one serves any number of points and of steps.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "backends/cpu/stage.hpp"
@@ -54,6 +55,7 @@ struct RoutineCall {
   std::int64_t columns = 0;
   // The column whose vectors store what is the same for all points. Negative if none here does.
   std::int64_t leader = 0;
+  const std::atomic<bool>* is_interrupted = nullptr;  // Loops end once it is set.
   // Out: as in TileControl.
   std::int64_t failed_operand = -1;
   std::array<std::int64_t, kMaxLanes> bad_indices{};

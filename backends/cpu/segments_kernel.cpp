@@ -92,7 +92,10 @@ class SegmentsKernel final : public runtime::Kernel {
 
  private:
   [[nodiscard]] std::size_t worker_bytes() const {
-    return tile_bytes_ + ir::round_up(terms_.scratch_bytes(), ir::kCacheLineBytes);
+    return tile_bytes_ + ir::round_up(terms_.scratch_bytes(), ir::kCacheLineBytes) + totals_bytes();
+  }
+  [[nodiscard]] std::size_t totals_bytes() const {
+    return ir::round_up<std::size_t>(work_.inner * sizeof(double), ir::kCacheLineBytes);
   }
 
   template <class T>
@@ -101,6 +104,7 @@ class SegmentsKernel final : public runtime::Kernel {
     const std::int64_t inner = work_.inner, end = offsets[segments.end()];
     const T* tile = reinterpret_cast<const T*>(scratch);
     T* result = reinterpret_cast<T*>(buffers.back().data) + segments.first * inner;
+    auto* totals = reinterpret_cast<Total<T>*>(scratch + worker_bytes() - totals_bytes());
     Range held{offsets[segments.first], 0};
     // Calls add(terms, count) on runs of rows that cover the segment.
     const auto for_runs = [&](std::int64_t segment, const auto& add) {
@@ -127,13 +131,15 @@ class SegmentsKernel final : public runtime::Kernel {
     }
     for (std::int64_t segment = segments.first; inner > 1 && segment < segments.end();
          ++segment, result += inner) {
-      std::fill_n(result, inner, 0);
+      std::fill_n(totals, inner, 0);
       for_runs(segment, [&](const T* terms, std::int64_t count) {
         for (; count > 0; --count, terms += inner) {
 #pragma omp simd
-          for (std::int64_t k = 0; k < inner; ++k) result[k] += terms[k];
+          for (std::int64_t k = 0; k < inner; ++k) totals[k] += terms[k];
         }
       });
+#pragma omp simd
+      for (std::int64_t k = 0; k < inner; ++k) result[k] = static_cast<T>(totals[k]);
     }
   }
 

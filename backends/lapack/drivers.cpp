@@ -1,6 +1,7 @@
 // Each op of ir/library.hpp on one row-major matrix, through LAPACK's column-major routines.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "backends/lapack/blocked.hpp"
@@ -102,7 +103,8 @@ class Driver {
     const auto* parts = reinterpret_cast<const R*>(first);
     int others = 0;
 #pragma omp simd reduction(| : others)
-    for (Count i = 0; i < count * (kIsComplex<T> ? 2 : 1); ++i) others |= parts[i] - parts[i] != 0;
+    for (Count i = 0; i < count * (kIsComplex<T> ? 2 : 1); ++i)
+      others |= !(std::abs(parts[i]) <= std::numeric_limits<R>::max());
     return others == 0;
   }
 

@@ -138,7 +138,10 @@ class RoutineEmitter {
     const InstrId counter = members_[number_of_loop][0];
     Value* from_last = builder_.CreateSub(builder_.CreateSub(count, builder_.getInt64(1)), step);
     define(counter, {builder_.CreateVectorSplat(1, loop.is_reversed ? from_last : step)});
-    Value* goes_on = builder_.CreateICmpSLT(step, count);
+    Value* flag = builder_.CreateLoad(
+        builder_.getInt8Ty(), builder_.pointer(offsetof(RoutineCall, is_interrupted)), true);
+    Value* goes_on =
+        builder_.CreateAnd(builder_.CreateICmpSLT(step, count), builder_.CreateIsNull(flag));
     if (loop.goes_on != ir::kNoInstr)
       goes_on =
           builder_.CreateAnd(goes_on, any(values_[loop.goes_on], instrs_[loop.goes_on].varies));

@@ -6,10 +6,13 @@
 //   each is taken as a matrix, whose columns and then rows are such fibers (Bailey's four steps).
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "backends/numerical/call.hpp"
 #include "backends/numerical/fft_tables.hpp"
 #include "runtime/cache.hpp"
+#include "runtime/cached.hpp"
+#include "runtime/clearable.hpp"
 #include "runtime/immortal.hpp"
 #include "runtime/parallel.hpp"
 
@@ -55,12 +58,19 @@ struct Tables {
   std::vector<std::complex<T>> tangle;
   std::vector<std::complex<T>> chirp;   // w^(k^2 / 2).
   std::vector<std::complex<T>> filter;  // The transform of its conjugate, over the smooth length.
+  std::optional<runtime::Cached> counted;
 
   [[nodiscard]] std::size_t cached_bytes() const {
     return sizeof(std::complex<T>) *
                (tangle.size() + chirp.size() + filter.size() + 2 * rows.length) +
            sizeof(T) * turns.in_lanes.size();
   }
+};
+
+template <class T>
+struct TableCache {
+  runtime::Cache<Tables<T>> tables{kMostTables, kMostTableBytes};
+  runtime::Clearable clearable{[this] { tables.clear(); }};
 };
 
 template <class T>
@@ -102,10 +112,14 @@ class Fft final : public Call {
   }
 
   void run(std::span<std::byte* const> buffers, std::byte* scratch) const override {
-    static runtime::Immortal<runtime::Cache<Tables<T>>> cache(kMostTables, kMostTableBytes);
-    const auto tables = cache.value.find_or_make(
+    static runtime::Immortal<TableCache<T>> cache;
+    const auto tables = cache.value.tables.find_or_make(
         ir::Dims{form_.signal, form_.length, form_.height, form_.vector_bytes},
-        [&] { return make_tables(scratch); });
+        [&]() -> std::shared_ptr<const Tables<T>> {
+          const std::shared_ptr<Tables<T>> made = make_tables(scratch);
+          made->counted.emplace(made->cached_bytes());
+          return made;
+        });
     runtime::parallel_for_each(tasks_, workers_, [&](std::int64_t task, int worker) {
       const std::int64_t first = task % groups_ * group_, other = task / groups_;
       const Group group{*tables, std::min(group_, (runs_inside_ ? inner_ : outer_) - first),
@@ -158,7 +172,7 @@ class Fft final : public Call {
     return (ir::ceil_div(form_.height, code_.lanes) | 1) * code_.lanes;
   }
 
-  [[nodiscard]] std::shared_ptr<const Tables<T>> make_tables(std::byte* scratch) const {
+  [[nodiscard]] std::shared_ptr<Tables<T>> make_tables(std::byte* scratch) const {
     const auto tables = std::make_shared<Tables<T>>();
     tables->rows = make_stages<T>(width());
     if (form_.height > 1) {

@@ -103,6 +103,7 @@ class Backend final : public runtime::Backend {
   }
 
   [[nodiscard]] bool fuses_products() const override { return true; }
+  [[nodiscard]] bool has_float64() const override { return traits(device_).has_double; }
 
   [[nodiscard]] std::size_t largest_buffer() const override {
     return traits(device_).max_allocation;

@@ -9,6 +9,7 @@ PyTorch's.
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 import itertools
 import os
 import statistics
@@ -38,7 +39,7 @@ from workers import Options, least, prepare, prepare_model, race, start_all
 from workloads import WORKLOADS, Workload
 
 BATCHES = (1, 8)
-PARTS = {
+PARTS: dict[str, Callable[[argparse.Namespace], object]] = {
     "grid": products.grid,
     "causal": products.causal,
     "loading": startup.models,

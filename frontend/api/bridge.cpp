@@ -6,6 +6,8 @@
 #include "frontend/lazy/small_constants.hpp"
 #include "lazuli/settings.hpp"
 #include "runtime/communicator.hpp"
+#include "runtime/interruption.hpp"
+#include "runtime/profile.hpp"
 
 namespace lazuli::detail {
 
@@ -14,6 +16,39 @@ NDArray as_weight(const NDArray& array) {
   Internals::handle(own)->scope = runtime::kNoScope;
   if (own.is_evaluated()) Internals::node(own)->storage->mark_as_weight();
   return own;
+}
+
+const std::byte* host_elements(const NDArray& x) {
+  const frontend::NodePtr node = Internals::handle(x) ? Internals::handle(x)->node() : nullptr;
+  if (!node || !node->is_evaluated() || node->device != Device::cpu() || node->storage->is_lost())
+    return nullptr;
+  return node->storage->data();
+}
+
+std::byte* unshared_elements(NDArray& x) {
+  if (Internals::handle(x).use_count() != 1 || Internals::is_weak(x) || host_elements(x) == nullptr)
+    return nullptr;
+  const frontend::NodePtr node = Internals::node(x);  // Its owners are the handle and this.
+  runtime::Storage& storage = *node->storage;
+  if (node.use_count() != 2 || node->storage.use_count() != 1 || !storage.can_be_overwritten() ||
+      storage.may_change())
+    return nullptr;
+  std::atomic_thread_fence(
+      std::memory_order_acquire);  // The last other owner has finished reading.
+  node->range.is_measured = false;
+  node->range.set({});
+  storage.contents_changed();
+  return storage.data();
+}
+
+void stop_loops_when(const std::atomic<bool>* flag) { runtime::Interruption::watch(flag); }
+
+void note_numpy_call(std::string_view name, double seconds) {
+  using runtime::Clock;
+  const auto time =
+      std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+  if (runtime::Recording::any())
+    runtime::Recording::add(runtime::kNumPyEvent, name, runtime::since(Clock::now() - time));
 }
 
 std::future<void> prepare_products(bool with_depthwise) {

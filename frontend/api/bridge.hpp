@@ -1,9 +1,10 @@
-// All that lazuli::onnx and lazuli::mpi take from the core library besides its public API: this
-// header, and the three that it includes. It is exported for them alone, and may change in any
-// release. Code that shares no state, such as arithmetic on shapes, is not here: each library links
-// its own copy of `lazuli_common`.
+// All that lazuli::onnx, lazuli::mpi and the Python bindings take from the core library besides its
+// public API: this header, and the three that it includes. It is exported for them alone, and may
+// change in any release. Code that shares no state, such as arithmetic on shapes, is not here: each
+// library links its own copy of `lazuli_common`.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <future>
 #include <optional>
@@ -64,6 +65,17 @@ class Resizer {
   class __attribute__((visibility("hidden"))) Lessons;
   std::shared_ptr<Lessons> lessons_;
 };
+
+// The row-major elements of an array that is evaluated on the CPU, and else null.
+const std::byte* host_elements(const NDArray& x);
+// The same, to be changed before the next call of the library. Null if anything else refers to
+// them.
+std::byte* unshared_elements(NDArray& x);
+
+// Until the next call, a loop that this thread runs throws once `flag` is set. Null for no flag.
+void stop_loops_when(const std::atomic<bool>* flag);
+// Tells profilers of a function that has just run in NumPy, for this long.
+void note_numpy_call(std::string_view name, double seconds);
 
 // It must live for as long as the process does.
 void use_communicator(runtime::Communicator& communicator);

@@ -15,6 +15,7 @@
 #include "lazuli/error.hpp"
 #include "lazuli/eval.hpp"
 #include "lazuli/settings.hpp"
+#include "runtime/interruption.hpp"
 
 namespace lazuli::frontend {
 namespace {
@@ -128,10 +129,13 @@ std::vector<Binding> bind_buffers(const Capture& capture, const Executable* exec
     if (is_reachable[id] == 0 || is_stored[id] != 0) continue;
     for (const ir::ValueId input : capture.inputs_of(entries[id])) is_reachable[input] = 1;
   }
+  // A loop that is interrupted must find its operands intact when it starts again.
+  const bool may_stop =
+      runtime::Interruption::is_watched() && executable != nullptr && executable->has_control();
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     // The storage's owners are its node and the binding.
     bindings[i].donated =
-        is_reachable[capture.buffers[i]] == 0 && bindings[i].storage.use_count() == 2;
+        !may_stop && is_reachable[capture.buffers[i]] == 0 && bindings[i].storage.use_count() == 2;
     const auto origin = capture.origins.find(capture.buffers[i]);
     if (origin == capture.origins.end()) continue;
     bindings[i].donated = false;

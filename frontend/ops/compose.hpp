@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "backends/registry.hpp"
 #include "frontend/lazy/checks.hpp"
 #include "ir/numeric.hpp"
 #include "lazuli/manipulation.hpp"
@@ -13,6 +14,11 @@ namespace lazuli::frontend {
 inline NDArray widened(const NDArray& x) { return x.astype(ir::widen_half(x.dtype())); }
 // The same for an op whose result has another type.
 inline NDArray widened(const NDArray& x, DType result) { return x.astype(ir::widen_half(result)); }
+// The type in which a scatter adds up a sum of this type, which then does not drift.
+inline DType scattered_type(DType dtype, Device device) {
+  if (!ir::is_inexact(dtype)) return dtype;
+  return promote_types(ir::widen_half(dtype), backends::widest_float(device));
+}
 inline NDArray as_wide_float(const NDArray& x) { return widened(x, float_type(x.dtype())); }
 
 // That of a sum.

@@ -78,6 +78,29 @@ NDArray pseudo_inverse(const NDArray& a, const Svd& factors, const NDArray& inve
                     Operation::site().where)(std::vector{a, factors.u, inverses, factors.vh});
 }
 
+// The derivatives of a determinant. Those of its factors do not exist for a singular matrix.
+NDArray cofactors(const NDArray& a, const NDArray& determinant) {
+  const std::int64_t n = a.shape(-1);
+  const NDArray identity = identity_like(a);
+  const auto turned = [&](int rows, int columns) { return roll(a, {-rows, -columns}, {-2, -1}); };
+  if (n == 1) return identity;
+  if (n == 2) return where(identity == 0, -turned(1, 1), turned(1, 1));
+  if (n == 3) return turned(1, 1) * turned(2, 2) - turned(1, 2) * turned(2, 1);
+  const NDArray scale = expand_dims(determinant, {-2, -1}),
+                is_regular = scale != 0 && isfinite(scale);
+  const NDArray by_inverse = scale * matrix_transpose(inv(where(is_regular, a, identity)));
+  const auto by_singular_values = [&] {
+    // Distinct values keep the derivatives of the unused results finite.
+    const NDArray stand_in = identity * (positions({n}, a.device()) + 1).astype(a.dtype());
+    const auto [u, s, vh] = svd(where(is_regular, stand_in, a), Factors::Reduced);
+    const NDArray others = prod(where(identity == 0, expand_dims(s, -2), 1), -1);
+    return where(
+        is_regular, by_inverse,
+        expand_dims(det(u) * det(vh), {-2, -1}) * conj(matmul(u * expand_dims(others, -2), vh)));
+  };
+  return cond(all(is_regular), [&] { return NDArray(by_inverse); }, by_singular_values);
+}
+
 }  // namespace
 
 NDArray solve(const NDArray& a, const NDArray& b, SourceLocation where) {
@@ -106,12 +129,16 @@ NDArray cholesky(const NDArray& a, Triangle triangle, SourceLocation where) {
 
 NDArray det(const NDArray& a, SourceLocation where) {
   const Operation operation("det", where);
-  const std::vector<NDArray> factors = factorize(Op::Lu, Attributes::of_matrix(), squares(a));
-  const NDArray pivots = diagonal(factors[0]);
-  if (!Internals::node(pivots)->is_symbolic() || pivots.size() == 0)
-    return factors[2] * prod(pivots, -1);
-  const NDArray nearby = factors[2] * prod(without_zero_pivots(pivots), -1);
-  return lazuli::where(any(pivots == 0, -1), nearby - stop_gradient(nearby), nearby);
+  const auto by_pivots = [](const NDArray& x) {
+    const std::vector<NDArray> factors = factorize(Op::Lu, Attributes::of_matrix(), x);
+    return factors[2] * prod(diagonal(factors[0]), -1);
+  };
+  const NDArray x = squares(a);
+  if (!Internals::node(x)->is_symbolic() || x.size() == 0) return by_pivots(x);
+  const auto rule = [](const NDArray& own, const NDArray& determinant, const NDArray& g) {
+    return expand_dims(g, {-2, -1}) * conj(cofactors(own, determinant));
+  };
+  return custom_vjp(by_pivots, rule, Operation::site().where)(x);
 }
 
 SignedLog slogdet(const NDArray& a, SourceLocation where) {
@@ -175,7 +202,8 @@ NDArray eigvals(const NDArray& a, SourceLocation where) {
 NDArray matrix_rank(const NDArray& a, const std::optional<NDArrayOrScalar>& rtol,
                     SourceLocation where) {
   const Operation operation("matrix_rank", where);
-  return count_nonzero(is_kept(a, svdvals(a), rtol), -1);
+  const NDArray s = svdvals(a);
+  return count_nonzero(is_kept(a, s, rtol) && !isnan(s), -1);
 }
 
 NDArray pinv(const NDArray& a, const std::optional<NDArrayOrScalar>& rtol, SourceLocation where) {
@@ -195,7 +223,7 @@ LeastSquares lstsq(const NDArray& a, const NDArray& b, const std::optional<NDArr
   const NDArray kept = is_kept(left, factors.s, rtol), inverses = inverted(factors.s, kept);
   NDArray x =
       matmul(adjoint(factors.vh), expand_dims(inverses, -1) * matmul(adjoint(factors.u), right));
-  if (Tracing::may_differentiate(*Internals::node(left))) {
+  if (Internals::node(left)->is_symbolic()) {
     const NDArray varying = matmul(pseudo_inverse(left, factors, inverses), right);
     x = stop_gradient(x) + (varying - stop_gradient(varying));
   }
@@ -220,7 +248,7 @@ NDArray matrix_power(const NDArray& a, std::int64_t n, SourceLocation where) {
 // "The scaling and squaring method for the matrix exponential revisited", 2005).
 NDArray expm(const NDArray& a, SourceLocation where) {
   const Operation operation("expm", where);
-  const NDArray given = squares(a);
+  NDArray given = squares(a);
   if (given.size() == 0) return given;
   const bool is_precise = is_wide(given.dtype());
   const int degree = is_precise ? 13 : 7;

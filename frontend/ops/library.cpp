@@ -78,10 +78,4 @@ NDArray identity_like(const NDArray& a) {
   return broadcast_to(eye(a.shape(-2), a.shape(-1), 0, a.dtype()), a.shape());
 }
 
-NDArray without_zero_pivots(const NDArray& pivots) {
-  const NDArray largest = max(abs(stop_gradient(pivots)), -1, keepdims);
-  const double eps = finfo(pivots.dtype()).eps;
-  return where(pivots == 0, pivots + eps * eps * where(largest == 0, 1, largest), pivots);
-}
-
 }  // namespace lazuli::frontend

@@ -20,8 +20,5 @@ std::vector<NDArray> factorize(ir::Op op, const ir::Attributes& attributes, cons
 NDArray adjoint(const NDArray& a);
 // With the shape, the type and the device of `a`.
 NDArray identity_like(const NDArray& a);
-// A pivot of 0 becomes far smaller than the rounding of the others. The determinant is a
-// polynomial, so its derivatives there are those of the singular matrix.
-NDArray without_zero_pivots(const NDArray& pivots);
 
 }  // namespace lazuli::frontend

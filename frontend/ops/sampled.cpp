@@ -2,6 +2,7 @@
 
 #include "frontend/ops/compose.hpp"
 #include "frontend/ops/composed.hpp"
+#include "lazuli/convolution.hpp"
 #include "lazuli/elementwise.hpp"
 #include "lazuli/indexing.hpp"
 #include "lazuli/reductions.hpp"
@@ -10,6 +11,16 @@
 namespace lazuli {
 
 using namespace frontend;
+
+namespace {
+
+// Integers, such as timestamps, may differ by less than a float32 shows.
+DType working_type(DType result, bool has_integers, Device device) {
+  return has_integers ? promote_types(ir::widen_half(result), backends::widest_float(device))
+                      : ir::widen_half(result);
+}
+
+}  // namespace
 
 NDArray diff(const NDArray& x, std::int64_t order, Axis axis, SourceLocation where) {
   const Operation operation("diff", where);
@@ -32,7 +43,10 @@ NDArray gradient(const NDArray& x, const NDArrayOrScalar& spacing, Axis axis) {
          count);
   const NDArrayOrScalar samples = x;
   const Common common = common_type({&samples, &spacing});
-  const DType dtype = float_type(common.dtype), wide = ir::widen_half(dtype);
+  const bool has_integers =
+      is_integer(x.dtype()) || (!spacing.is_scalar() && is_integer(spacing.array().dtype()));
+  const DType dtype = float_type(common.dtype),
+              wide = working_type(dtype, has_integers, x.device());
   const NDArray f = x.astype(wide), h = as_array(spacing, {ir::part_type(wide), x.device()});
   const auto cut = [&](const NDArray& y, std::int64_t first, std::int64_t last) {
     return y(along(moving, Slice{first, last}));
@@ -65,7 +79,9 @@ NDArray interp(const NDArrayOrScalar& x, const NDArray& xp, const NDArray& fp,
   const NDArrayOrScalar places = xp, values = fp;
   if (is_complex(common_type({&x, &places}).dtype)) fail("only fp may be complex");
   const DType dtype = float_type(common_type({&x, &places, &values}).dtype),
-              wide = ir::widen_half(dtype);
+              wide =
+                  working_type(dtype, is_integer(xp.dtype()) || is_integer(common_type({&x}).dtype),
+                               xp.device());
   const NDArray at = as_array(x, {ir::part_type(wide), xp.device()}), knots = xp.astype(at.dtype()),
                 f = fp.astype(wide);
   const NDArray first = searchsorted(knots(Slice{1, -1}), at, Side::Right),
@@ -93,7 +109,11 @@ NDArray convolve(const NDArray& a, const NDArray& v, ConvolveMode mode, SourceLo
   const DType dtype = ir::promote(Operation::site(), a.dtype(), v.dtype());
   const std::int64_t count = a.size(), taps = v.size();
   const NDArray signal = widened(a, dtype), filter = flip(widened(v, dtype));
-  const NDArray inside = sum(sliding_windows(signal, taps) * filter, -1);
+  // The derivative of the windows would be stored whole, and that of a convolution is another one.
+  const NDArray inside =
+      Tracing::is_differentiating() && is_floating(dtype)
+          ? conv(reshape(signal, {1, 1, count}), reshape(filter, {1, 1, taps}))(0, 0)
+          : sum(sliding_windows(signal, taps) * filter, -1);
   if (mode == ConvolveMode::Valid || taps == 1) return inside.astype(dtype);
   // At an end, a tap that is infinite must not meet the padding.
   const auto at_end = [&](const NDArray& samples, const Widths& widths) {

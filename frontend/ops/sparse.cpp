@@ -35,7 +35,8 @@ NDArray segment_sum(const NDArray& x, const NDArray& ids, std::int64_t count,
   const DType dtype = total_type(x.dtype());
   Shape shape = x.shape();
   shape[0] = count;
-  return scatter_add(broadcast_to(literal(0, ir::widen_half(dtype), x.device()), shape), ids, x)
+  return scatter_add(broadcast_to(literal(0, scattered_type(dtype, x.device()), x.device()), shape),
+                     ids, x)
       .astype(dtype);
 }
 

@@ -29,9 +29,10 @@ NDArray totals(const NDArray& bins, std::int64_t count, const Weights& weights) 
   const NDArray terms =
       weights ? flattened(widened(*weights)) : literal(1, DType::Int64, bins.device());
   const DType dtype = ir::is_inexact(terms.dtype()) ? terms.dtype() : DType::Int64;
-  const NDArray sums =
-      scatter_add(broadcast_to(literal(0, dtype, bins.device()), {count}), flattened(bins), terms);
-  return weights && ir::is_half(weights->dtype()) ? sums.astype(weights->dtype()) : sums;
+  const NDArray sums = scatter_add(
+      broadcast_to(literal(0, scattered_type(dtype, bins.device()), bins.device()), {count}),
+      flattened(bins), terms);
+  return sums.astype(weights && ir::is_half(weights->dtype()) ? weights->dtype() : dtype);
 }
 
 NDArray count_bins(const NDArray& x, const Weights& weights, std::int64_t length) {
@@ -39,6 +40,8 @@ NDArray count_bins(const NDArray& x, const Weights& weights, std::int64_t length
     fail("it counts 1-D integers, not ", x.dtype(), ' ', x.shape());
   if (length < 0) fail("minlength must not be negative");
   const NDArray bins = x.astype(DType::Int64);
+  if (Internals::node(x)->is_symbolic() && length == 0 && x.size() > 0)
+    fail("inside a trace the largest value is not known; give the number of bins as minlength");
   if (Internals::node(x)->is_symbolic())  // A negative value must not count from the end.
     return totals(where(bins < 0, minimum(bins, -length - 1), bins), length, weights);
   if (x.size() > 0) {

@@ -43,9 +43,11 @@ NDArray over_gaps(const NDArray& diagonal, const NDArray& numerators, const NDAr
   return where(is_own, as_row(diagonal), numerators / where(is_own, 1, gaps));
 }
 
-// x times the inverse of the adjoint of an upper triangle.
+// x times the inverse of the adjoint of an upper triangle. A singular one gives NaN, since the
+// user has asked for no solve that could throw.
 NDArray over_adjoint(const NDArray& x, const NDArray& u) {
-  return adjoint(solve_triangular(u, adjoint(x), Triangle::Upper));
+  const NDArray is_zero = u == 0 && is_diagonal(u.shape(-1), u.device());
+  return adjoint(solve_triangular(where(is_zero, literal(NAN, u), u), adjoint(x), Triangle::Upper));
 }
 
 // How often each term of a real transform stands in the whole one.
@@ -68,7 +70,7 @@ NDArray pull_back_lu(const NDArray& factors, const NDArray& order, const NDArray
   const std::int64_t m = factors.shape(-2), n = factors.shape(-1), k = std::min(m, n);
   const NDArray square = columns(rows(factors, 0, k), 0, k), is_own = is_diagonal(k, g.device());
   const NDArray l = where(is_own, 1, tril(square));
-  const NDArray u = where(is_own, as_row(without_zero_pivots(diagonal(square))), triu(square));
+  const NDArray u = triu(square);
   const auto under_l = [&](const NDArray& x) {
     return solve_triangular(adjoint(l), x, Triangle::Upper, Diagonal::Unit);
   };

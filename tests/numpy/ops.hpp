@@ -5,9 +5,11 @@
 #include <lazuli/lazuli.hpp>
 #include <vector>
 
-#define OP(numpy, ...)                                                                     \
-  NumpyOp {                                                                                \
-    numpy, [](const NDArray& a, [[maybe_unused]] const NDArray& b) { return __VA_ARGS__; } \
+#define OP(numpy, ...)                                                                \
+  NumpyOp {                                                                           \
+    numpy, []([[maybe_unused]] const NDArray& a, [[maybe_unused]] const NDArray& b) { \
+      return __VA_ARGS__;                                                             \
+    }                                                                                 \
   }
 #define UNARY(name) OP("np." #name "(a)", name(a))
 #define BINARY(name) OP("np." #name "(a, b)", name(a, b))

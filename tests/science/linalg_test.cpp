@@ -118,6 +118,25 @@ TEST_P(Linalg, GivesNanForAMatrixThatHasOne) {
     EXPECT_TRUE(holds(any(isnan(reshape(found, {2, -1})), 1), {0, 1}));
 }
 
+TEST_P(Linalg, ASingularMatrixHasADeterminantOf0AndCofactorsAsItsGradient) {
+  const auto of = [](const NDArray& a) { return sum(det(a)); };
+  EXPECT_TRUE(holds(compile(of)((eye(20) * 1000).at(0, 0).set(0)), {0}));
+  EXPECT_TRUE(holds(jvp(grad(of), singular(), eye(2, DType::Float64)).second, {1, 0, 0, 1}));
+  EXPECT_TRUE(
+      holds(grad(of)(diag(array({0.0F, 0x1p30F, 0x1p-20F}))), {1024, 0, 0, 0, 0, 0, 0, 0, 0}));
+  const NDArray shift = eye(4, 4, 1, DType::Float64) * 2, unit = eye(4, DType::Float64);
+  EXPECT_TRUE(matches(grad(of)(stack({shift, 2 * unit})),
+                      stack({eye(4, 4, -3, DType::Float64) * -8, 8 * unit}), {1e-12, 1e-12}));
+}
+
+TEST_P(Linalg, LeastSquaresKeepTheirDerivativeInTheGraphOfACompiledFunction) {
+  const NDArray a = array({{1.0, 2.0}, {0.5, -1.0}, {3.0, 1.0}});
+  const auto fit = [](const NDArray& x) { return sum(lstsq(x, ones({3}, DType::Float64)).x); };
+  const Graph graph = Graph::of(compile(fit), a);
+  EXPECT_TRUE(matches(grad([&](const NDArray& x) { return graph({x})[0]; })(a), grad(fit)(a),
+                      {1e-12, 1e-12}));
+}
+
 TEST_P(Linalg, HasDerivativesWhereValuesAreEqualOrZero) {
   const Tolerance close{1e-12, 1e-12};
   const NDArray unit = eye(2, DType::Float64), weights = array({{1.0, 2.0}, {3.0, 4.0}});

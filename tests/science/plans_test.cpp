@@ -79,6 +79,22 @@ TEST_F(SciencePlans, ATinySolveFusesIntoItsLoop) {
   EXPECT_TRUE(has(plan(many, {regular({100, 3, 3})}).text(), "for each of 100 points"));
 }
 
+TEST_F(SciencePlans, TheGradientOfConvolveStoresNoWindows) {
+  const NDArray signal = noise(1, {20000}), taps = noise(2, {200});
+  const auto slope =
+      compile(grad([&](const NDArray& x) { return sum(square(convolve(x, taps))); }));
+  EXPECT_LT(explain(Graph::of(slope, signal)).peak_bytes, 2 << 20);
+}
+
+TEST_F(SciencePlans, TheTablesOfTransformsAreCountedAndCleared) {
+  clear_caches();
+  const std::size_t before = stats().cached_bytes;
+  eval(fft::fft(noise(1, {100003}, DType::Complex128)));
+  EXPECT_GT(stats().cached_bytes, before + (4 << 20));
+  clear_caches();
+  EXPECT_LT(stats().cached_bytes, before + (1 << 20));
+}
+
 TEST_F(SciencePlans, ASparseProductStoresNoTermsAndUsesBothThreads) {
   const std::int64_t count = 100000;
   const NDArray offsets = evaluated(arange(0, count + 1, 5)),

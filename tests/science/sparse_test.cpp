@@ -16,6 +16,13 @@ TEST_P(Segments, SumRunsOfRowsOrRowsWithOneId) {
   EXPECT_EQ(segment_sum(x, array({2})).shape(), (Shape{0, 2}));
 }
 
+TEST_P(Segments, LongSumsOfFloat32DoNotDrift) {
+  const NDArray terms = full({100000, 2}, 0.1F), ids = zeros({100000}, DType::Int64);
+  EXPECT_TRUE(holds(segment_sum(terms, array({0, 100000})), {10000, 10000}));
+  EXPECT_TRUE(holds(segment_sum(terms, ids, 1), {10000, 10000}));
+  EXPECT_TRUE(holds(bincount(ids, terms(Slice{}, 0)), {10000}));
+}
+
 TEST_P(Segments, RefuseOffsetsThatFallOrPassAnEnd) {
   const auto sums = [](const NDArray& offsets) { return segment_sum(ones({4}), offsets); };
   for (const NDArray& bad : {array({0, 3, 2}), array({-1, 0, 2}), array({0, 1, 5})}) {

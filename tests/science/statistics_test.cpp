@@ -13,6 +13,13 @@ TEST_P(Statistics, CountExactlyPastWhatAFloatHolds) {
   EXPECT_EQ(histogram(zeros({count}), 1).counts.item<std::int64_t>(), count);
 }
 
+TEST_P(Statistics, KeepTheDifferencesOfLargeIntegers) {
+  const NDArray times = array({1700000000, 1700000010, 1700000020});
+  EXPECT_TRUE(holds(gradient(times), {10, 10, 10}));
+  EXPECT_TRUE(holds(gradient(array({0.0F, 5.0F, 10.0F}), times), {0.5, 0.5, 0.5}));
+  EXPECT_TRUE(holds(interp(1700000005, times, array({0.0F, 1.0F, 2.0F})), {0.5}));
+}
+
 TEST_P(Statistics, CountInATraceWithAKnownLength) {
   const auto counts = compile([](const NDArray& x) { return bincount(x, 3); });
   EXPECT_TRUE(holds(counts(array({2, 0, 2})), {1, 0, 2}));

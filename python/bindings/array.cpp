@@ -1,0 +1,159 @@
+#include "python/bindings/array.hpp"
+
+#include <atomic>
+
+#include "frontend/api/bridge.hpp"
+#include "lazuli/lazuli.hpp"
+#include "python/bindings/errors.hpp"
+#include "python/bindings/immediate.hpp"
+
+namespace lazuli::python {
+namespace {
+
+// A loop of writes gets small plans that repeat, and each can then update the array in place. It is
+// the write before this one that runs, since Python still holds this one's operands.
+void evaluate_earlier_writes(const Cell& cell, bool is_partial) {
+  constexpr std::uint64_t kFusedWrites = 8;
+  if (cell.writes >= kFusedWrites && (is_partial || cell.writes % kFusedWrites == 0) &&
+      Trace::current() == 0)
+    cell.settle();
+}
+
+bool shows_the_same(const Array& a, const Array& b) {
+  const View &x = a.layout(), &y = b.layout();
+  return a.cell == b.cell && x.offset == y.offset && x.shape == y.shape && x.strides == y.strides;
+}
+
+void require_broadcast(const Shape& from, const Shape& to) {
+  for (std::size_t i = 1; i <= from.size(); ++i) {
+    const std::int64_t size = from[from.size() - i];
+    if (size != 1 && (i > to.size() || size != to[to.size() - i]))
+      raise(PyExc_ValueError, "could not broadcast an array of the shape ", text_of(from),
+            " into the shape ", text_of(to));
+  }
+}
+
+}  // namespace
+
+Trace::Trace() : outer_(current_) {
+  static std::atomic<std::uint64_t> count{0};
+  current_ = ++count;
+}
+
+Cell::Cell(NDArray value)
+    : all_(View::of_all(value.shape())), dtype_(value.dtype()), value_(std::move(value)) {}
+
+Cell::Cell(const Shape& shape, DType dtype)
+    : all_(View::of_all(shape)),
+      dtype_(dtype),
+      own_(std::make_unique_for_overwrite<std::byte[]>(count_of(shape) * itemsize(dtype))) {}
+
+NDArray Cell::value() const {
+  if (!own_) return value_;
+  NDArray copied = from_bytes({own_.get(), count_of(shape()) * itemsize(dtype_)}, shape(), dtype_);
+  return copied.device() == Device::cpu() ? copied : copied.to(Device::cpu());
+}
+
+void Cell::assign(NDArray value) {
+  ++writes;
+  if (own_ && !detail::is_symbolic(value)) {
+    // It belongs to no ResourceScope, and must not join the one that is open.
+    const std::vector<std::byte> bytes = unlocked([&] { return value.to_bytes(); });
+    if (own_) std::ranges::copy(bytes, own_.get());
+    return;
+  }
+  own_.reset();
+  value_ = std::move(value);
+}
+
+bool Cell::settle() const {
+  if (elements() != nullptr) return true;
+  const NDArray pending = value_;
+  if (detail::is_symbolic(pending) || pending.device() != Device::cpu()) return false;
+  unlocked([&] { eval(pending); });
+  return true;
+}
+
+const std::byte* Cell::elements() const {
+  return own_ ? own_.get() : detail::host_elements(value_);
+}
+
+std::byte* Cell::elements_to_write() {
+  std::byte* own = own_ ? own_.get() : detail::unshared_elements(value_);
+  writes += own != nullptr ? 1 : 0;
+  return own;
+}
+
+Array::Array(NDArray value) : number{value.dtype()} {
+  cell = std::make_shared<Cell>(std::move(value));
+  if (shape().empty()) access = Access::Value;
+}
+
+const View& Array::layout() const {
+  static const View of_number = View::of_all({});
+  return view ? *view : cell ? cell->all() : of_number;
+}
+
+bool Array::is_symbolic() const {
+  return cell && cell->elements() == nullptr && detail::is_symbolic(cell->value());
+}
+
+NDArray Array::value(SourceLocation where) const {
+  if (!cell) return full({}, number.operand(where), dtype());
+  return view ? view->read(cell->value(), where) : cell->value();
+}
+
+Number Array::item() const {
+  if (!cell) return number;
+  if (const std::byte* elements = has_cpp_type(dtype()) ? cell->elements() : nullptr)
+    return Number::at(elements + layout().offset * itemsize(dtype()), dtype());
+  const SourceLocation where = caller();
+  const NDArray one = value(where);
+  return unlocked([&] {
+    if (!has_cpp_type(dtype())) return Number::of(one.item<float>(where));
+    return with_type(dtype(), Number{}, [&]<class T>(T) { return Number::of(one.item<T>(where)); });
+  });
+}
+
+Array Array::viewed(View other) const {
+  const bool is_shared = access != Access::Value || !shape().empty();
+  Array result(is_shared ? cell : std::make_shared<Cell>(value(caller())), dtype());
+  result.access = is_shared ? access : Access::Writable;
+  result.view = std::make_shared<View>(std::move(other));
+  return result;
+}
+
+void Array::require_writable() const {
+  if (access == Access::ReadOnly)
+    raise(PyExc_ValueError, "the array is read-only; write to a copy() of it");
+  if (access == Access::Value)
+    raise(PyExc_ValueError,
+          "this is a copy, since its index is not known yet; write with one "
+          "index, as in a[i, j] = value");
+  if (cell->trace != Trace::current())
+    raise(PyExc_ValueError,
+          "a traced function cannot write to an array from outside it, since it does not run on "
+          "each call; pass the array as an argument or a state, or write to a copy()");
+}
+
+void Array::write(const Array& source) const {
+  require_writable();
+  require_broadcast(source.shape(), shape());
+  if (size() == 0 || shows_the_same(*this, source) || write_at_once(*this, source)) return;
+  const SourceLocation where = caller();
+  NDArray given = source.value(where);
+  if (!source.cell) given = given.to(cell->device(), where);
+  if (given.device() != cell->device())
+    raise(PyExc_ValueError, "the value is on ", given.device(), " and the array on ",
+          cell->device());
+  if (given.dtype() != dtype()) given = given.astype(dtype(), where);
+  if (source.shape().size() > shape().size())
+    given =
+        reshape(given, Shape(source.shape().end() - shape().size(), source.shape().end()), where);
+  if (given.shape() != shape() && (given.ndim() > 0 || !view))
+    given = broadcast_to(given, shape(), where);
+  evaluate_earlier_writes(*cell, size() < count_of(cell->shape()));
+  cell->assign(view ? view->written(cell->value(), std::move(given), where) : std::move(given));
+}
+
+}  // namespace lazuli::python

@@ -1,0 +1,132 @@
+// Graphs, reports, scopes, the profiler and the settings.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string_view.h>
+
+#include "frontend/api/bridge.hpp"
+#include "lazuli/lazuli.hpp"
+#include "python/bindings/parts.hpp"
+
+namespace lazuli::python {
+namespace {
+
+using Arrays = std::vector<NDArray>;
+using Unlock = nb::call_guard<Unlocked>;
+
+void bind_graphs(nb::module_& module) {
+  module.def("placeholder", [](const std::string& name, const Shape& shape, DType dtype) {
+    return placeholder(name, shape, dtype, caller());
+  });
+  nb::class_<Graph>(module, "Graph")
+      .def("__init__",
+           [](Graph* graph, const Arrays& inputs, const Arrays& outputs) {
+             std::construct_at(graph, inputs, outputs, caller());
+           })
+      .def_static("of", [](const Arrays& outputs) { return Graph::of(outputs, caller()); })
+      .def_static("parse", &Graph::parse)
+      .def_static("load", &Graph::load, Unlock())
+      .def("save", &Graph::save, Unlock())
+      .def("run",
+           [](const Graph& graph, const Arrays& inputs) {
+             const SourceLocation where = caller();
+             return unlocked([&] { return graph(inputs, where); });
+           })
+      .def("size", &Graph::size)
+      .def("input_names",
+           [](const Graph& graph) {
+             std::vector<std::string> names;
+             for (const std::size_t input : graph.inputs()) names.push_back(graph.node(input).name);
+             return names;
+           })
+      .def("tensors", &Graph::tensors)
+      .def("after", &Graph::after, Unlock())
+      .def("text", &Graph::text)
+      .def("dot", &Graph::dot)
+      .def("svg", &Graph::svg, Unlock())
+      .def("dump", &Graph::dump, Unlock());
+  nb::class_<Report>(module, "Report")
+      .def("text", &Report::text)
+      .def("json", &Report::json)
+      .def("html", &Report::html, Unlock())
+      .def("llvm_ir", &Report::llvm_ir)
+      .def("assembly", &Report::assembly)
+      .def("opencl_source", &Report::opencl_source);
+  module.def(
+      "explain",
+      [](const Graph& graph, const std::optional<Arrays>& inputs) {
+        return inputs ? explain(graph, *inputs) : explain(graph);
+      },
+      nb::arg(), nb::arg().none(), Unlock());
+  module.def(
+      "check",
+      [](const Graph& graph, const Arrays& inputs) {
+        const CheckResult result = check(graph, inputs);
+        return std::pair(result.passed, result.message);
+      },
+      Unlock());
+}
+
+void bind_scopes(nb::module_& module) {
+  nb::class_<ResourceScope>(module, "Scope")
+      .def("__init__", [](ResourceScope* scope,
+                          std::size_t limit) { std::construct_at(scope, ScopeOptions{limit}); })
+      .def("keep",
+           [](ResourceScope& scope, const Array& x) {
+             if (x.cell) static_cast<void>(scope.keep(x.cell->value()));
+           })
+      .def("close", [](ResourceScope& scope) { scope.close(); })
+      .def("live_bytes", &ResourceScope::live_bytes)
+      .def("peak_bytes", &ResourceScope::peak_bytes);
+  nb::class_<Profiler>(module, "Profiler")
+      .def(nb::init<>())
+
+      .def("events", [](const Profiler& profiler) {
+        nb::list all;
+        for (const Profiler::Event& event : profiler.events())
+          all.append(
+              nb::make_tuple(event.category, event.name, event.start, event.seconds, event.thread));
+        return all;
+      });
+  module.def("note_numpy_call", detail::note_numpy_call);
+}
+
+void bind_settings(nb::module_& module) {
+  module.def("devices", [] {
+    std::vector<std::string> names;
+    for (const Device device : all_devices()) names.push_back(device.name());
+    return names;
+  });
+  module.def("device_name", [](std::string_view name) { return Device::from_name(name).name(); });
+  module.def("default_device", [] { return default_device().name(); });
+  module.def("set_default_device",
+             [](std::string_view name) { set_default_device(Device::from_name(name)); });
+  module.def("thread_count", thread_count);
+  module.def("set_thread_count", set_thread_count);
+  module.def("set_fusion_enabled", set_fusion_enabled);
+  module.def("clear_caches", clear_caches, Unlock());
+  module.def("synchronize", [] { synchronize(); }, Unlock());
+  module.def("stats", [] {
+    const Stats now = stats();
+    nb::dict all;
+    all["kernels_launched"] = now.kernels_launched;
+    all["kernels_compiled"] = now.kernels_compiled;
+    all["plans_built"] = now.plans_built;
+    all["plan_cache_hits"] = now.plan_cache_hits;
+    all["pass_seconds"] = now.pass_seconds;
+    all["compile_seconds"] = now.compile_seconds;
+    all["live_bytes"] = now.live_bytes;
+    all["peak_bytes"] = now.peak_bytes;
+    all["pooled_bytes"] = now.pooled_bytes;
+    all["cached_bytes"] = now.cached_bytes;
+    return all;
+  });
+}
+
+}  // namespace
+
+void bind_runtime(nb::module_& module) {
+  bind_graphs(module);
+  bind_scopes(module);
+  bind_settings(module);
+}
+
+}  // namespace lazuli::python

@@ -1,0 +1,138 @@
+"""Assignment, in-place operators and views, against NumPy's."""
+
+import random
+
+import lazuli as lz
+import numpy as np
+import pytest
+
+
+def random_index(choose, shape):
+    def part(size):
+        ends = [choose.choice([None, choose.randint(-size - 1, size + 1)]) for _ in range(2)]
+        if size and choose.random() < 0.3:
+            return choose.randrange(-size, size)
+        return slice(*ends, choose.choice([1, 1, 2, -1, -3]))
+
+    index = [part(size) for size in shape[: choose.randint(0, len(shape))]]
+    if choose.random() < 0.3:
+        index.insert(choose.randint(0, len(index)), None)
+    return (*index, ...)
+
+
+def random_view(choose, x):
+    """As source text, for both libraries."""
+    kind = choose.randrange(6)
+    if kind == 0:
+        return f"x.transpose({choose.sample(range(x.ndim), x.ndim)})"
+    if kind == 1 and x.size:
+        side = choose.choice([n for n in range(1, x.size + 1) if x.size % n == 0])
+        return f"x.reshape({side}, -1)"
+    return f"x[{random_index(choose, x.shape)!r}]"
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("is_piecewise", [False, True])
+def test_random_views_and_writes(seed, is_piecewise):
+    choose = random.Random(seed)
+    start = np.arange(120, dtype=choose.choice(["f8", "f4", "i4", "c16"])).reshape(4, 6, 5)
+    pairs = [(lz.asarray(start), start)]
+    for _ in range(100 * is_piecewise):
+        pairs[0][0][0, 0, 0]
+    for _ in range(12):
+        first = choose.choice(pairs)
+        for _ in range(choose.randint(1, 2)):
+            view = random_view(choose, first[1])
+            first = tuple(eval(view, {"x": x}) for x in first)
+            pairs.append(first)
+        statement = choose.choice(
+            [
+                "x += 1",
+                "x[...] = 7",
+                "x -= np.flip(x)",
+                "x[...] = np.arange(x.size).reshape(x.shape)",
+                "np.negative(x, out=x)",
+                "x[x.real > 50] = 3",
+                "x[...] = y.sum() * 0 + y.size",
+            ]
+        )
+        other = choose.choice(pairs)
+        for module, x, y in zip((lz, np), first, other, strict=True):
+            exec(statement, {"np": module, "x": x, "y": y})
+    for ours, theirs in pairs:
+        np.testing.assert_array_equal(np.asarray(ours), theirs, strict=True)
+
+
+def eliminate(a):
+    for i in range(len(a)):
+        for j in range(i):
+            a[i, j] = (a[i, j] - a[i, :j] @ a[:j, j]) / a[j, j]
+        a[i, i:] -= a[i, :i] @ a[:i, i:]
+    return a
+
+
+def test_a_loop_over_elements_launches_few_kernels():
+    a = np.random.default_rng(0).random((60, 60)) + 60 * np.eye(60)
+    before = lz.stats().kernels_launched
+    ours = np.asarray(eliminate(lz.asarray(a)))
+    assert lz.stats().kernels_launched - before < 200
+    np.testing.assert_allclose(ours, eliminate(a), 1e-13, 1e-15)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "f4", "f8", "c8", "c16"])
+def test_what_runs_at_once_has_the_bits_of_generated_code(dtype):
+    edges = [0, 1, 3, 100, 127] if dtype[0] in "iu" else [0, -0.0, 0.1, -3, 1e30, np.inf, np.nan]
+    a, b = (lz.asarray(x.ravel().astype(dtype)) for x in np.meshgrid(edges, edges))
+    ops = [lz.add, lz.subtract, lz.multiply, lz.divide, lz.equal]
+    for op in ops + [lz.less] * (dtype[0] != "c") + [lz.right_shift] * (dtype[0] in "iu"):
+        one_by_one = [op(x, y).item() for x, y in zip(a, b, strict=True)]
+        assert repr(one_by_one) == repr(op(a.copy(), b.copy()).tolist()), op
+
+
+def test_a_loop_of_large_writes_reuses_its_plans_and_memory():
+    a, b = lz.arange(1e5), lz.zeros(100000)
+
+    def sweep(count):
+        for _ in range(count):
+            b[1:-1] = (a[:-2] + a[2:]) / 2
+            a[1:-1] = b[1:-1]
+        lz.eval(a, b)
+
+    sweep(30)
+    before = lz.stats()
+    sweep(500)
+    assert lz.stats().plans_built - before.plans_built <= 2
+    assert lz.stats().live_bytes <= before.live_bytes + 800000
+    assert float(a[500]) == 500
+
+
+@pytest.mark.parametrize("reads", [0, 100])
+def test_a_write_changes_nothing_that_was_taken_before_it(reads):
+    a = lz.asarray(np.ones(20000))
+    for _ in range(reads):
+        a[0]
+    element, copy, pending, lent = a[0], a.copy(), a * 2, np.asarray(a)
+    total = same = a.sum()
+    a[0] = 5
+    total += 1
+    assert [float(x) for x in (element, copy[0], pending[0], lent[0], same, a[0])] == [1, 1, 2, 1, 20000, 5]
+
+
+@pytest.mark.parametrize(
+    "view",
+    ["np.asarray(a)", "lz.broadcast_to(a, (2, 2, 2))", "a.diagonal()", "(a * 1j).imag", "lz.rot90(a)", "a.view('i8')"],
+)
+def test_a_write_that_would_be_lost_is_refused(view):
+    with pytest.raises(ValueError, match="read-only"):
+        eval(view, {"np": np, "lz": lz, "a": lz.ones((2, 2))})[0] = 1
+
+
+def test_numpy_writes_to_our_arrays_and_we_to_its():
+    ours, theirs = lz.zeros((2, 2)), np.zeros(2)
+    np.fill_diagonal(ours, 3)
+    np.add.at(ours, ([0, 0], [1, 1]), 1)
+    np.heaviside(ours[0], 0, ours[1])
+    ours.T.flat[0] = 9
+    theirs += ours[0]
+    np.sum(ours, axis=0, out=ours[1])
+    assert (ours.tolist(), theirs.tolist()) == ([[9, 2], [10, 3]], [9, 2])
