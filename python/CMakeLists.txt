@@ -4,7 +4,7 @@ find_package(nanobind 2.12 REQUIRED CONFIG)
 
 add_custom_target(lazuli_python)
 function(lazuli_add_extension name library)
-  nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN lazuli ${ARGN})
+  nanobind_add_module(${name} NOMINSIZE LTO NB_SUPPRESS_WARNINGS NB_DOMAIN lazuli ${ARGN})
   lazuli_compile_as_library(${name})
   target_link_libraries(${name} PRIVATE ${library} dlpack::dlpack)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH "$ORIGIN/lib" INSTALL_RPATH_USE_LINK_PATH ON)
@@ -26,6 +26,7 @@ lazuli_add_extension(_core lazuli
   bindings/immediate.cpp
   bindings/indexing.cpp
   bindings/interpreter.cpp
+  bindings/masks.cpp
   bindings/module.cpp
   bindings/ufuncs.cpp
   bindings/view.cpp)

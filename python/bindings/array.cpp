@@ -40,15 +40,17 @@ Trace::Trace() : outer_(current_) {
   current_ = ++count;
 }
 
-Cell::Cell(NDArray value)
-    : all_(View::of_all(value.shape())), dtype_(value.dtype()), value_(std::move(value)) {}
+Cell::Cell(NDArray value, DType dtype)
+    : all_(View::of_all(value.shape())), dtype_(dtype), value_(std::move(value)) {}
 
 Cell::Cell(const Shape& shape, DType dtype)
     : all_(View::of_all(shape)),
       dtype_(dtype),
-      own_(std::make_unique_for_overwrite<std::byte[]>(count_of(shape) * itemsize(dtype))) {}
+      own_(std::make_unique_for_overwrite<std::byte[]>(count_of(shape) * itemsize(dtype))),
+      elements_(own_.get()) {}
 
 NDArray Cell::value() const {
+  is_unshared_ = false;
   if (!own_) return value_;
   NDArray copied = from_bytes({own_.get(), count_of(shape()) * itemsize(dtype_)}, shape(), dtype_);
   return copied.device() == Device::cpu() ? copied : copied.to(Device::cpu());
@@ -63,29 +65,41 @@ void Cell::assign(NDArray value) {
     return;
   }
   own_.reset();
+  elements_ = nullptr;
+  is_unshared_ = false;
   value_ = std::move(value);
 }
 
 bool Cell::settle() const {
   if (elements() != nullptr) return true;
-  const NDArray pending = value_;
+  const NDArray pending = value();
   if (detail::is_symbolic(pending) || pending.device() != Device::cpu()) return false;
   unlocked([&] { eval(pending); });
   return true;
 }
 
-const std::byte* Cell::elements() const {
-  return own_ ? own_.get() : detail::host_elements(value_);
+void Cell::look_for_elements() const {
+  elements_ = detail::host_elements(value_);
+  is_unshared_ = false;
+  looked_at_ = closed_scopes;
 }
 
 std::byte* Cell::elements_to_write() {
-  std::byte* own = own_ ? own_.get() : detail::unshared_elements(value_);
-  writes += own != nullptr ? 1 : 0;
-  return own;
+  if (elements() == nullptr) return nullptr;
+  is_unshared_ = is_unshared_ || own_ || detail::unshared_elements(value_) != nullptr;
+  writes += is_unshared_ ? 1 : 0;
+  return is_unshared_ ? const_cast<std::byte*>(elements_) : nullptr;
+}
+
+std::byte* Cell::make_writable() {
+  if (!settle()) return nullptr;
+  if (std::byte* own = elements_to_write()) return own;
+  assign(copy(value(), caller()));
+  return elements_to_write();
 }
 
 Array::Array(NDArray value) : number{value.dtype()} {
-  cell = std::make_shared<Cell>(std::move(value));
+  cell = std::make_shared<Cell>(std::move(value), dtype());
   if (shape().empty()) access = Access::Value;
 }
 
@@ -100,7 +114,7 @@ bool Array::is_symbolic() const {
 
 NDArray Array::value(SourceLocation where) const {
   if (!cell) return full({}, number.operand(where), dtype());
-  return view ? view->read(cell->value(), where) : cell->value();
+  return view ? view->read(cell->value(), cell->shape(), where) : cell->value();
 }
 
 Number Array::item() const {
@@ -117,7 +131,7 @@ Number Array::item() const {
 
 Array Array::viewed(View other) const {
   const bool is_shared = access != Access::Value || !shape().empty();
-  Array result(is_shared ? cell : std::make_shared<Cell>(value(caller())), dtype());
+  Array result(is_shared ? cell : std::make_shared<Cell>(value(caller()), dtype()), dtype());
   result.access = is_shared ? access : Access::Writable;
   result.view = std::make_shared<View>(std::move(other));
   return result;
@@ -153,7 +167,8 @@ void Array::write(const Array& source) const {
   if (given.shape() != shape() && (given.ndim() > 0 || !view))
     given = broadcast_to(given, shape(), where);
   evaluate_earlier_writes(*cell, size() < count_of(cell->shape()));
-  cell->assign(view ? view->written(cell->value(), std::move(given), where) : std::move(given));
+  cell->assign(view ? view->written(cell->value(), cell->shape(), std::move(given), where)
+                    : std::move(given));
 }
 
 }  // namespace lazuli::python

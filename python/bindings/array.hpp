@@ -31,7 +31,7 @@ class Trace {
 
 class Cell {
  public:
-  explicit Cell(NDArray value);
+  Cell(NDArray value, DType dtype);
   // Piecewise, with memory of its own that is yet to be written.
   Cell(const Shape& shape, DType dtype);
 
@@ -48,8 +48,16 @@ class Cell {
   bool settle() const;
   // These evaluate nothing. Null unless the elements are on the host, and for a write, unless no
   // other array shares them.
-  [[nodiscard]] const std::byte* elements() const;
+  [[nodiscard]] const std::byte* elements() const {
+    if (elements_ == nullptr || (looked_at_ != closed_scopes && !own_)) look_for_elements();
+    return elements_;
+  }
   [[nodiscard]] std::byte* elements_to_write();
+
+  // The same, after it has settled the cell, and copied elements that are shared.
+  [[nodiscard]] std::byte* make_writable();
+
+  static inline std::uint64_t closed_scopes = 0;  // Each may have freed the elements of any cell.
 
   const std::uint64_t trace = Trace::current();
   std::uint64_t writes = 0;
@@ -57,11 +65,17 @@ class Cell {
  private:
   static constexpr int kManyPieces = 48;
 
+  void look_for_elements() const;
+
   View all_;
   DType dtype_;
   NDArray value_;
   std::unique_ptr<std::byte[]> own_;
   int pieces_ = 0;
+  // What the library last said. It holds until the value is replaced, closed or handed out.
+  mutable const std::byte* elements_ = nullptr;
+  mutable bool is_unshared_ = false;
+  mutable std::uint64_t looked_at_ = 0;
 };
 
 enum class Access : std::uint8_t {

@@ -21,7 +21,11 @@ PyObject* as_slot(const auto& body) noexcept {
   return guarded<PyObject*>(nullptr, [&] { return body().release().ptr(); });
 }
 
-Array& self(PyObject* object) { return nb::cast<Array&>(nb::handle(object)); }
+Array& self(PyObject* object) {
+  Array* array = array_in(object);
+  if (array == nullptr) raise(PyExc_TypeError, "the array was never initialised");
+  return *array;
+}
 
 // Another type, such as a sparse matrix, may know what to do with an array.
 bool is_foreign(PyObject* object) {
@@ -228,7 +232,37 @@ std::vector<PyType_Slot> all_slots() {
   return slots;
 }
 
+// The base of the package's ufuncs. A call with options, or one that fails, goes to their `_call`.
+struct Kernel {
+  explicit Kernel(const std::string& name) : ufunc(&ufunc_named(name)) {}
+  [[nodiscard]] Py_ssize_t operands() const { return ufunc->unary != nullptr ? 1 : 2; }
+
+  [[nodiscard]] nb::object compute(PyObject* arguments) const {
+    const Operand first(PyTuple_GET_ITEM(arguments, 0));
+    if (operands() == 1) return to_python(apply(*ufunc, first));
+    return to_python(apply(*ufunc, first, Operand(PyTuple_GET_ITEM(arguments, 1))));
+  }
+
+  static PyObject* call(PyObject* own, PyObject* arguments, PyObject* options) noexcept {
+    const Kernel& kernel = *nb::inst_ptr<Kernel>(own);
+    if (nb::inst_ready(own) && options == nullptr &&
+        PyTuple_GET_SIZE(arguments) == kernel.operands()) {
+      PyObject* result = as_slot([&] { return kernel.compute(arguments); });
+      if (result != nullptr || PyErr_ExceptionMatches(PyExc_TypeError) == 0) return result;
+      PyErr_Clear();
+    }
+    return guarded<PyObject*>(nullptr, [&] {
+      return PyObject_Call(nb::getattr(own, "_call").ptr(), arguments, options);
+    });
+  }
+
+  const Ufunc* ufunc;
+};
+
 void bind_ufuncs(nb::module_& module) {
+  static const std::array slots{slot(Py_tp_call, Kernel::call), PyType_Slot{0, nullptr}};
+  nb::class_<Kernel>(module, "Kernel", nb::type_slots(slots.data()))
+      .def(nb::init<const std::string&>());
   nb::dict kernels;
   for (const Ufunc& ufunc : all_ufuncs()) {
     const auto of_one = [&ufunc](nb::handle x) { return to_python(apply(ufunc, Operand(x))); };
@@ -255,7 +289,7 @@ void bind_array(nb::module_& module) {
   static const std::vector<PyType_Slot> slots = all_slots();
   const nb::handle type =
       nb::class_<Array>(module, "ndarray", nb::type_slots(slots.data()), nb::is_final(),
-                        nb::is_weak_referenceable(),
+
                         "An array with NumPy's interface, whose ops are recorded and fused.")
           .def(
               "__init__",

@@ -65,17 +65,34 @@ void bind_graphs(nb::module_& module) {
       Unlock());
 }
 
+class Scope {
+ public:
+  explicit Scope(std::size_t limit) : scope_({limit}) {}
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { close(); }
+
+  void keep(const Array& x) {
+    if (x.cell) static_cast<void>(scope_.keep(x.cell->value()));
+  }
+  void close() {
+    ++Cell::closed_scopes;
+    scope_.close();
+  }
+  [[nodiscard]] std::size_t live_bytes() const { return scope_.live_bytes(); }
+  [[nodiscard]] std::size_t peak_bytes() const { return scope_.peak_bytes(); }
+
+ private:
+  ResourceScope scope_;
+};
+
 void bind_scopes(nb::module_& module) {
-  nb::class_<ResourceScope>(module, "Scope")
-      .def("__init__", [](ResourceScope* scope,
-                          std::size_t limit) { std::construct_at(scope, ScopeOptions{limit}); })
-      .def("keep",
-           [](ResourceScope& scope, const Array& x) {
-             if (x.cell) static_cast<void>(scope.keep(x.cell->value()));
-           })
-      .def("close", [](ResourceScope& scope) { scope.close(); })
-      .def("live_bytes", &ResourceScope::live_bytes)
-      .def("peak_bytes", &ResourceScope::peak_bytes);
+  nb::class_<Scope>(module, "Scope")
+      .def(nb::init<std::size_t>())
+      .def("keep", &Scope::keep)
+      .def("close", &Scope::close)
+      .def("live_bytes", &Scope::live_bytes)
+      .def("peak_bytes", &Scope::peak_bytes);
   nb::class_<Profiler>(module, "Profiler")
       .def(nb::init<>())
 

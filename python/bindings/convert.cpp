@@ -78,9 +78,16 @@ Operand::Operand(nb::handle object) : array_(array_in(object)) {
 }
 
 bool Operand::fits(DType dtype) const {
-  if (!array_->is_weak || array_->cell || !is_integer(dtype)) return true;
+  if (!array_->is_weak || array_->cell || array_->dtype() == dtype || !is_integer(dtype))
+    return true;
   if (!is_integer(array_->dtype())) return !is_huge_;
-  const IntegerInfo limits = iinfo(dtype);
+  static const auto all_limits = [] {
+    std::vector<IntegerInfo> all;
+    for (const DType each : all_dtypes())
+      all.push_back(is_integer(each) ? iinfo(each) : IntegerInfo{});
+    return all;
+  }();
+  const IntegerInfo& limits = all_limits[static_cast<std::size_t>(dtype)];
   if (array_->dtype() == DType::UInt64) return array_->number.get<std::uint64_t>() <= limits.max;
   const auto value = array_->number.get<std::int64_t>();
   return value >= limits.min && std::cmp_less_equal(value, limits.max);

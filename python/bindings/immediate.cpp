@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include "lazuli/creation.hpp"
+#include <numeric>
 
 namespace lazuli::python {
 namespace {
@@ -20,8 +19,20 @@ template <class T, auto Function>
 void on_line(std::byte* out, std::int64_t stride, Line a, Line b, std::int64_t count) {
   auto* to = reinterpret_cast<decltype(Function(T(), T()))*>(out);
   const auto *x = reinterpret_cast<const T*>(a.data), *y = reinterpret_cast<const T*>(b.data);
-  for (std::int64_t i = 0; i < count; ++i)
-    to[i * stride] = Function(x[i * a.stride], y[i * b.stride]);
+  const auto run = [&](auto out_step, auto a_step, auto b_step) {
+#pragma GCC ivdep
+    for (std::int64_t i = 0; i < count; ++i)
+      to[i * out_step] = Function(x[i * a_step], y[i * b_step]);
+  };
+  // With steps that it knows, the compiler uses vectors.
+  constexpr std::integral_constant<int, 0> kStays;
+  constexpr std::integral_constant<int, 1> kNext;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (stride == 1 && a.stride == 1 && b.stride == 1) return run(kNext, kNext, kNext);
+    if (stride == 1 && a.stride == 1 && b.stride == 0) return run(kNext, kNext, kStays);
+    if (stride == 1 && a.stride == 0 && b.stride == 1) return run(kNext, kStays, kNext);
+  }
+  run(stride, a.stride, b.stride);
 }
 
 template <class T>
@@ -175,13 +186,21 @@ const Array* in_type(const Array& x, DType dtype, std::optional<Array>& spare) {
 
 template <class T>
 T dot(const T* a, std::int64_t a_stride, const T* b, std::int64_t b_stride, std::int64_t count) {
-  std::array<T, 4> sums{};
+  constexpr int kChains = 8;
+  T total{};
   std::int64_t k = 0;
-  for (; k + 4 <= count; k += 4) {
-    for (int i = 0; i < 4; ++i) sums[i] += times(a[(k + i) * a_stride], b[(k + i) * b_stride]);
-  }
-  for (; k < count; ++k) sums[0] += times(a[k * a_stride], b[k * b_stride]);
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  const auto add_chains = [&](auto a_step, auto b_step) {
+    std::array<T, kChains> sums{};
+    for (; k + kChains <= count; k += kChains) {
+      for (int i = 0; i < kChains; ++i) sums[i] += times(a[(k + i) * a_step], b[(k + i) * b_step]);
+    }
+    total = std::reduce(sums.begin(), sums.end());
+  };
+  constexpr std::integral_constant<int, 1> kNext;
+  if (count >= kChains)
+    a_stride == 1 && b_stride == 1 ? add_chains(kNext, kNext) : add_chains(a_stride, b_stride);
+  for (; k < count; ++k) total += times(a[k * a_stride], b[k * b_stride]);
+  return total;
 }
 
 }  // namespace
@@ -194,7 +213,8 @@ std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const
     return !x.cell &&
            std::isfinite(std::abs(x.number.as(DType::Complex128)->get<std::complex<double>>()));
   };
-  if (is_complex(a.dtype()) != is_complex(b.dtype()) && !(is_finite(a) && is_finite(b)))
+  if (a.dtype() != b.dtype() && is_complex(a.dtype()) != is_complex(b.dtype()) &&
+      !(is_finite(a) && is_finite(b)))
     return std::nullopt;
   const auto function =
       with_type<LineFunction>(dtype, nullptr, [&]<class T>(T) { return line_function<T>(op); });
@@ -288,13 +308,8 @@ bool write_at_once(const Array& target, const Array& source) {
     const SourceLocation where = caller();
     given = &spare.emplace(source.value(where).astype(target.dtype(), where));
   }
-  if (!settle(*given) || !settle(target)) return false;
-  std::byte* elements = target.cell->elements_to_write();
-  if (elements == nullptr) {
-    target.cell->assign(copy(target.cell->value(), caller()));
-    elements = target.cell->elements_to_write();
-  }
-  const Piece to = piece_at(elements, target), from = piece_of(*given);
+  if (!settle(*given)) return false;
+  const Piece to = piece_at(target.cell->make_writable(), target), from = piece_of(*given);
   if (to.data == nullptr || from.data == nullptr) return false;
   on_lines(function, target.shape().size(), to, from, from);
   return true;

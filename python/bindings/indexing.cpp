@@ -5,6 +5,7 @@
 #include "lazuli/manipulation.hpp"
 #include "python/bindings/errors.hpp"
 #include "python/bindings/immediate.hpp"
+#include "python/bindings/masks.hpp"
 
 namespace lazuli::python {
 namespace {
@@ -40,6 +41,10 @@ bool is_basic(PyObject* part) {
 }
 
 std::int64_t position_in(PyObject* part) {
+  int overflow = 1;
+  const std::int64_t plain =
+      PyLong_CheckExact(part) ? PyLong_AsLongLongAndOverflow(part, &overflow) : 0;
+  if (overflow == 0) return plain;
   const Py_ssize_t position = PyNumber_AsSsize_t(part, PyExc_IndexError);
   if (position == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   return position;
@@ -95,8 +100,10 @@ View sliced(const View& from, const Parts& parts) {
 
 // Among the elements of the cell, if the index picks just one.
 std::optional<std::int64_t> element_offset(const View& from, const Parts& parts) {
-  if (parts.size() != from.shape.size() || !std::ranges::all_of(parts, is_position))
-    return std::nullopt;
+  const auto is_one = [](PyObject* part) {
+    return PyLong_CheckExact(part) || (!PySlice_Check(part) && is_position(part));
+  };
+  if (parts.size() != from.shape.size() || !std::ranges::all_of(parts, is_one)) return std::nullopt;
   std::int64_t offset = from.offset;
   for (std::size_t axis = 0; axis < parts.size(); ++axis)
     offset += checked_position(parts[axis], from.shape, axis) * from.strides[axis];
@@ -161,6 +168,7 @@ Array get_item(const Array& x, nb::handle index) {
   if (std::ranges::all_of(parts, is_basic)) return view_by(x, parts);
   if (const Array* indices = parts.size() == 1 ? array_in(parts[0]) : nullptr) {
     if (std::optional<Array> taken = take_at_once(x, *indices)) return std::move(*taken);
+    if (std::optional<Array> taken = read_by_mask(x, *indices)) return std::move(*taken);
   }
   const SourceLocation where = caller();
   const NDArray value = x.value(where);
@@ -194,6 +202,8 @@ void set_item(Array& x, nb::handle index, const Operand& value) {
     }
   }
   if (std::ranges::all_of(parts, is_basic)) return view_by(x, parts).write(*value);
+  if (const Array* mask = array_in(index); mask != nullptr && write_by_mask(x, *mask, *value))
+    return;
   update_by_arrays(x, parts, value, &Selection::set);
 }
 

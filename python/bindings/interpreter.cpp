@@ -1,9 +1,9 @@
 #include "python/bindings/interpreter.hpp"
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "frontend/api/bridge.hpp"
@@ -16,18 +16,31 @@ unsigned long main_thread = 0;
 std::atomic<bool> is_interrupted{false};
 struct sigaction pythons_action{};
 
-// Null for a file of the package. Nodes keep these names, so they last until the process ends.
-const char* lasting_name(PyObject* file) {
-  constexpr std::size_t kMostRemembered = 1024;
+// The line of one instruction. Its file is null if it is one of the package's.
+struct Line {
+  PyObject* code = nullptr;  // It is kept alive.
+  int instruction = 0;
+  const char* file = nullptr;
+  int number = 0;
+};
+
+// Python decodes a line number from the start of its function, so the latest are remembered.
+const Line& line_of(PyFrameObject* frame) {
+  static std::array<Line, 4093> known;
+  // Nodes keep these, so they last until the process ends.
   static auto& names = *new std::unordered_set<std::string>;
-  static auto& known = *new std::unordered_map<PyObject*, std::pair<nb::object, const char*>>;
-  if (const auto found = known.find(file); found != known.end()) return found->second.second;
-  if (known.size() == kMostRemembered) known.clear();
-  const auto bytes = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(file, "utf-8", "replace"));
+  PyCodeObject* code = PyFrame_GetCode(frame);
+  nb::object owner = nb::steal(reinterpret_cast<PyObject*>(code));
+  const int instruction = PyFrame_GetLasti(frame);
+  Line& line = known[(reinterpret_cast<std::uintptr_t>(code) + instruction / 2) % known.size()];
+  if (line.code == owner.ptr() && line.instruction == instruction) return line;
+  const auto bytes =
+      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(code->co_filename, "utf-8", "replace"));
   const std::string name(bytes.c_str(), bytes.size());
-  const char* kept = name.starts_with(package_folder) ? nullptr : names.insert(name).first->c_str();
-  known[file] = {nb::borrow(file), kept};
-  return kept;
+  const nb::object former = nb::steal(line.code);
+  return line = {owner.release().ptr(), instruction,
+                 name.starts_with(package_folder) ? nullptr : names.insert(name).first->c_str(),
+                 PyFrame_GetLineNumber(frame)};
 }
 
 void on_interrupt(int signal) {
@@ -60,10 +73,8 @@ SourceLocation caller() {
   nb::object held = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
   while (held.is_valid()) {
     auto* frame = reinterpret_cast<PyFrameObject*>(held.ptr());
-    PyCodeObject* code = PyFrame_GetCode(frame);
-    const nb::object owner = nb::steal(reinterpret_cast<PyObject*>(code));
-    if (const char* file = lasting_name(code->co_filename))
-      return SourceLocation::at(file, PyFrame_GetLineNumber(frame));
+    if (const Line& line = line_of(frame); line.file != nullptr)
+      return SourceLocation::at(line.file, line.number);
     held = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame)));
   }
   return SourceLocation::unknown();

@@ -11,6 +11,7 @@ namespace {
 // How a view takes its elements from its frame.
 struct Selector {
   explicit Selector(const View& view) {
+    index.reserve(view.frame.size());
     for (std::size_t axis = 0; axis < view.frame.size(); ++axis) {
       const std::int64_t start = view.starts[axis];
       const std::size_t own = std::ranges::find(view.sources, axis) - view.sources.begin();
@@ -43,8 +44,8 @@ struct Selector {
   Shape unbroadcast;
 };
 
-NDArray in_shape(NDArray x, const Shape& shape, SourceLocation where) {
-  return x.shape() == shape ? std::move(x) : reshape(x, shape, where);
+NDArray in_shape(NDArray x, const Shape& from, const Shape& to, SourceLocation where) {
+  return from == to ? std::move(x) : reshape(x, to, where);
 }
 
 }  // namespace
@@ -128,33 +129,37 @@ std::optional<View> View::reshaped(const Shape& to) const {
   return result;
 }
 
-NDArray View::read(NDArray whole, SourceLocation where) const {
+NDArray View::frame_in(NDArray whole, const Shape& whole_shape, SourceLocation where) const {
+  if (!parent) return in_shape(std::move(whole), whole_shape, frame, where);
+  return in_shape(parent->read(std::move(whole), whole_shape, where), parent->shape, frame, where);
+}
+
+NDArray View::read(NDArray whole, const Shape& whole_shape, SourceLocation where) const {
   if (count_of(shape) == 0) return reshape(reshape(whole, {-1}, where)(Slice{0, 0}), shape, where);
   const Selector selector(*this);
-  NDArray x =
-      in_shape(parent ? parent->read(std::move(whole), where) : std::move(whole), frame, where);
+  NDArray x = frame_in(std::move(whole), whole_shape, where);
   if (!selector.takes_all) x = x(selector.index, where);
   if (!std::ranges::is_sorted(selector.order)) x = transpose(x, selector.order, where);
-  x = in_shape(std::move(x), selector.unbroadcast, where);
+  x = in_shape(std::move(x), selector.kept, selector.unbroadcast, where);
   return selector.unbroadcast == shape ? x : broadcast_to(x, shape, where);
 }
 
-NDArray View::written(const NDArray& whole, NDArray value, SourceLocation where) const {
+NDArray View::written(const NDArray& whole, const Shape& whole_shape, NDArray value,
+                      SourceLocation where) const {
   const Selector selector(*this);
-  if (selector.takes_all && value.ndim() == 0) value = broadcast_to(value, shape, where);
-  if (value.ndim() > 0) {
-    value = in_shape(std::move(value), selector.kept, where);
+  if (selector.takes_all || value.ndim() > 0) {
+    if (selector.takes_all) value = broadcast_to(value, shape, where);
+    value = in_shape(std::move(value), shape, selector.kept, where);
     Shape back = selector.order;
     for (std::size_t axis = 0; axis < back.size(); ++axis)
       back[selector.order[axis]] = static_cast<std::int64_t>(axis);
     if (!std::ranges::is_sorted(back)) value = transpose(value, back, where);
   }
-  if (!selector.takes_all) {
-    const NDArray old = in_shape(parent ? parent->read(whole, where) : whole, frame, where);
-    value = old.at(selector.index).set({value, where});
-  }
-  if (!parent) return in_shape(std::move(value), whole.shape(), where);
-  return parent->written(whole, in_shape(std::move(value), parent->shape, where), where);
+  if (!selector.takes_all)
+    value = frame_in(whole, whole_shape, where).at(selector.index).set({value, where});
+  if (!parent) return in_shape(std::move(value), frame, whole_shape, where);
+  return parent->written(whole, whole_shape,
+                         in_shape(std::move(value), frame, parent->shape, where), where);
 }
 
 }  // namespace lazuli::python

@@ -41,9 +41,14 @@ struct View {
   // Nothing if no strides give that shape, where NumPy copies too.
   [[nodiscard]] std::optional<View> reshaped(const Shape& to) const;
 
-  [[nodiscard]] NDArray read(NDArray whole, SourceLocation where) const;
+  [[nodiscard]] NDArray read(NDArray whole, const Shape& whole_shape, SourceLocation where) const;
   // `whole`, with `value` in the view's place. `value` has its shape, or no axes.
-  [[nodiscard]] NDArray written(const NDArray& whole, NDArray value, SourceLocation where) const;
+  [[nodiscard]] NDArray written(const NDArray& whole, const Shape& whole_shape, NDArray value,
+                                SourceLocation where) const;
+
+ private:
+  [[nodiscard]] NDArray frame_in(NDArray whole, const Shape& whole_shape,
+                                 SourceLocation where) const;
 };
 
 }  // namespace lazuli::python

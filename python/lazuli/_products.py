@@ -6,7 +6,7 @@ from typing import Any
 
 from lazuli import _core
 from lazuli._core import functions, ndarray
-from lazuli._fallback import like_numpy
+from lazuli._fallback import like_numpy, store
 from lazuli._types import ArrayLike, DTypeLike, as_array, as_shape, converted, promoted
 from lazuli._views import diagonal, moveaxis
 
@@ -23,13 +23,15 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> ndarray:
     return _core.matmul(x1, x2)
 
 
-@like_numpy
-def dot(a: ArrayLike, b: ArrayLike) -> ndarray:
+def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
     """Sums the products over the last axis of `a`, and the last but one of `b`."""
+    if out is not None:
+        return store(out, dot(a, b))
     x, y = as_array(a), as_array(b)
-    if x.ndim == 0 or y.ndim == 0:
+    rank = y.ndim
+    if rank == 0 or x.ndim == 0:
         return x * y
-    return x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2))
+    return x @ y if rank <= 2 else tensordot(x, y, (-1, -2))
 
 
 @like_numpy

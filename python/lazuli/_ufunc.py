@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -21,23 +22,27 @@ _REDUCTIONS: dict[str, Any] = {
 }
 _SCANS: dict[str, Any] = {"add": _reductions.cumsum, "multiply": _reductions.cumprod}
 _UPDATES = {"add": "add", "maximum": "max", "minimum": "min"}
+_SIGNATURES = {
+    1: inspect.signature(lambda x, /, out=None, *, where=True, dtype=None: None),
+    2: inspect.signature(lambda x1, x2, /, out=None, *, where=True, dtype=None: None),
+}
 
 
-class ufunc:
+class ufunc(_core.Kernel):
     """An elementwise function, with NumPy's broadcasting, promotion, `out` and `where`."""
 
     nout = 1
 
     def __init__(self, name: str) -> None:
+        super().__init__(name)
         self.__name__ = name
         self.__doc__ = f"`{name}` of each element. It takes `out`, `where` and `dtype`, as NumPy's ufuncs do."
+        self.__signature__ = _SIGNATURES[_core.kernels[name][0]]
         self.nin, self._kernel = _core.kernels[name]
 
-    def __call__(self, *args: ArrayLike, **options: Any) -> ndarray:
+    def _call(self, *args: ArrayLike, **options: Any) -> ndarray:
         try:
-            if options or len(args) != self.nin:
-                return self._with_options(*args, **options)
-            return self._kernel(*args)
+            return self._with_options(*args, **options)
         except TypeError:
             if not hasattr(np, self.__name__):
                 raise

@@ -116,7 +116,9 @@ def squeeze(a: ArrayLike, axis: AxisLike = None) -> ndarray:
 def flip(m: ArrayLike, axis: AxisLike = None) -> ndarray:
     """With these axes reversed; by default all."""
     x = as_array(m)
-    axes = range(x.ndim) if axis is None else axes_of(axis, x.ndim)
+    if axis is None:
+        return x[(slice(None, None, -1),) * x.ndim]
+    axes = axes_of(axis, x.ndim)
     return x[tuple([slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)])]
 
 
