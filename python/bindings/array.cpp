@@ -35,6 +35,8 @@ void require_broadcast(const Shape& from, const Shape& to) {
 
 }  // namespace
 
+const View Array::kOfNumber = View::of_all({});
+
 Trace::Trace() : outer_(current_) {
   static std::atomic<std::uint64_t> count{0};
   current_ = ++count;
@@ -46,7 +48,7 @@ Cell::Cell(NDArray value, DType dtype)
 Cell::Cell(const Shape& shape, DType dtype)
     : all_(View::of_all(shape)),
       dtype_(dtype),
-      own_(std::make_unique_for_overwrite<std::byte[]>(count_of(shape) * itemsize(dtype))),
+      own_(std::make_unique_for_overwrite<std::byte[]>(count_of(shape) * bytes_of(dtype))),
       elements_(own_.get()) {}
 
 NDArray Cell::value() const {
@@ -103,9 +105,11 @@ Array::Array(NDArray value) : number{value.dtype()} {
   if (shape().empty()) access = Access::Value;
 }
 
-const View& Array::layout() const {
-  static const View of_number = View::of_all({});
-  return view ? *view : cell ? cell->all() : of_number;
+bool Array::is_piece() const {
+  constexpr std::int64_t kThin = 32, kLargestThin = 8 * kLargestPiece;
+  const std::int64_t count = size();
+  return count <= kLargestPiece || cell->has_own_memory() ||
+         (count <= kLargestThin && kThin * count <= count_of(cell->shape()));
 }
 
 bool Array::is_symbolic() const {
@@ -120,7 +124,7 @@ NDArray Array::value(SourceLocation where) const {
 Number Array::item() const {
   if (!cell) return number;
   if (const std::byte* elements = has_cpp_type(dtype()) ? cell->elements() : nullptr)
-    return Number::at(elements + layout().offset * itemsize(dtype()), dtype());
+    return Number::at(elements + layout().offset * bytes_of(dtype()), dtype());
   const SourceLocation where = caller();
   const NDArray one = value(where);
   return unlocked([&] {

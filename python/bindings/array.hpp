@@ -36,6 +36,7 @@ class Cell {
   Cell(const Shape& shape, DType dtype);
 
   [[nodiscard]] const Shape& shape() const { return all_.shape; }
+  [[nodiscard]] bool has_own_memory() const { return own_ != nullptr; }
   [[nodiscard]] const View& all() const { return all_; }
   [[nodiscard]] Device device() const { return own_ ? Device::cpu() : value_.device(); }
   [[nodiscard]] NDArray value() const;
@@ -96,10 +97,12 @@ struct Array {
   bool is_weak = false;  // It promotes as a Python number does.
 
   [[nodiscard]] DType dtype() const { return number.dtype; }
-  [[nodiscard]] const View& layout() const;
+  [[nodiscard]] const View& layout() const { return view ? *view : cell ? cell->all() : kOfNumber; }
   [[nodiscard]] const Shape& shape() const { return layout().shape; }
   [[nodiscard]] std::int64_t size() const { return count_of(shape()); }
   [[nodiscard]] bool is_symbolic() const;
+  // Whether it is small, or a thin slice, a write to which must not cost a copy of the whole.
+  [[nodiscard]] bool is_piece() const;
 
   // As it is now.
   [[nodiscard]] NDArray value(SourceLocation where) const;
@@ -111,6 +114,8 @@ struct Array {
   void require_writable() const;
   // `source` is broadcast and converted.
   void write(const Array& source) const;
+
+  static const View kOfNumber;
 };
 
 }  // namespace lazuli::python

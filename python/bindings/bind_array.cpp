@@ -340,13 +340,6 @@ void bind_array(nb::module_& module) {
              [](const Array& x, nb::handle index, nb::handle value, const std::string& how) {
                combine_at(x, index, Operand(value), how);
              });
-  module.def("evaluate", [](const std::vector<const Array*>& arrays) {
-    std::vector<NDArray> pending;
-    for (const Array* x : arrays) {
-      if (x->cell && x->cell->elements() == nullptr) pending.push_back(x->cell->value());
-    }
-    if (!pending.empty()) unlocked([&] { eval(pending); });
-  });
   nb::class_<Opaque>(module, "Opaque")
       .def(nb::init<NDArray>())
       .def("array", [](const Opaque& held) { return held.value; });

@@ -65,6 +65,25 @@ void bind_graphs(nb::module_& module) {
       Unlock());
 }
 
+void add_values(nb::handle tree, Arrays& values) {
+  if (const Array* x = array_in(tree)) {
+    if (x->cell && !x->cell->has_own_memory()) values.push_back(x->cell->value());
+  } else if (PyTuple_Check(tree.ptr()) || PyList_Check(tree.ptr()) || PyDict_Check(tree.ptr())) {
+    if (Py_EnterRecursiveCall(" in a container of arrays") != 0) throw nb::python_error();
+    const std::unique_ptr<Arrays, decltype([](Arrays*) { Py_LeaveRecursiveCall(); })> leave(
+        &values);
+    const nb::object parts = PyDict_Check(tree.ptr()) ? tree.attr("values")() : nb::borrow(tree);
+    for (const nb::handle part : parts) add_values(part, values);
+  }
+}
+
+// Those of the cells.
+Arrays values_in(const auto& trees) {
+  Arrays values;
+  for (const nb::handle tree : trees) add_values(tree, values);
+  return values;
+}
+
 class Scope {
  public:
   explicit Scope(std::size_t limit) : scope_({limit}) {}
@@ -72,9 +91,7 @@ class Scope {
   Scope& operator=(const Scope&) = delete;
   ~Scope() { close(); }
 
-  void keep(const Array& x) {
-    if (x.cell) static_cast<void>(scope_.keep(x.cell->value()));
-  }
+  void keep(nb::handle tree) { static_cast<void>(scope_.keep(values_in(std::array{tree}))); }
   void close() {
     ++Cell::closed_scopes;
     scope_.close();
@@ -87,9 +104,16 @@ class Scope {
 };
 
 void bind_scopes(nb::module_& module) {
+  module.def(
+      "eval",
+      [](const nb::args& trees) {
+        const Arrays values = values_in(trees);
+        unlocked([&] { detail::eval_arrays(values); });
+      },
+      "Computes these arrays, or containers of them, together. Other threads run meanwhile.");
   nb::class_<Scope>(module, "Scope")
       .def(nb::init<std::size_t>())
-      .def("keep", &Scope::keep)
+      .def("keep", &Scope::keep, nb::arg().none())
       .def("close", &Scope::close)
       .def("live_bytes", &Scope::live_bytes)
       .def("peak_bytes", &Scope::peak_bytes);

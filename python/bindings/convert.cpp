@@ -11,16 +11,25 @@ namespace {
 nb::handle array_class, converter, numpy_double;
 std::vector<nb::handle> python_dtypes;
 
-Array weak(auto value) {
-  Array number(Number::of(value));
-  number.is_weak = true;
-  return number;
+// nanobind enters each instance in a table, which costs as much as an op on two numbers. So objects
+// that have died wait here, and keep their entries.
+std::array<PyObject*, 32> spare_objects;
+std::size_t spare_count = 0;
+destructor deallocate_for_good = nullptr;
+
+void deallocate(PyObject* object) {
+  Array* array = array_in(object);
+  if (array == nullptr || spare_count == spare_objects.size()) return deallocate_for_good(object);
+  const Array old = std::move(*array);
+  spare_objects[spare_count++] = object;
 }
 
 }  // namespace
 
 void set_conversions(nb::handle array_type, nb::handle as_array, const nb::list& dtypes) {
   array_class = array_type;
+  deallocate_for_good =
+      std::exchange(reinterpret_cast<PyTypeObject*>(array_type.ptr())->tp_dealloc, deallocate);
   converter = as_array.inc_ref();
   for (const nb::handle dtype : dtypes) python_dtypes.push_back(dtype.inc_ref());
   numpy_double = nb::object(to_python(DType::Float64).attr("type")).release();
@@ -31,7 +40,13 @@ Array* array_in(nb::handle object) {
                                                                  : nullptr;
 }
 
-nb::object to_python(Array array) {
+nb::object to_python(Array&& array) {
+  if (spare_count > 0) {
+    PyObject* spare = spare_objects[--spare_count];
+    Py_SET_REFCNT(spare, 1);
+    *nb::inst_ptr<Array>(spare) = std::move(array);
+    return nb::steal(spare);
+  }
   nb::object object = nb::inst_alloc(array_class);
   std::construct_at(nb::inst_ptr<Array>(object), std::move(array));
   nb::inst_mark_ready(object);
@@ -52,22 +67,22 @@ DType dtype_in(nb::handle object) {
   return DType::Unknown;
 }
 
-Operand::Operand(nb::handle object) : array_(array_in(object)) {
-  if (array_ != nullptr) return;
+void Operand::convert(nb::handle object) {
   PyObject* const raw = object.ptr();
+  const auto weak = [&](auto value) { own_.emplace(Number::of(value)).is_weak = true; };
   if (PyFloat_CheckExact(raw)) {
-    own_ = weak(PyFloat_AS_DOUBLE(raw));
+    weak(PyFloat_AS_DOUBLE(raw));
   } else if (PyBool_Check(raw)) {
-    own_ = weak(raw == Py_True);
+    weak(raw == Py_True);
   } else if (PyLong_Check(raw)) {
     int overflow = 0;
-    own_ = weak(std::int64_t{PyLong_AsLongLongAndOverflow(raw, &overflow)});
+    weak(std::int64_t{PyLong_AsLongLongAndOverflow(raw, &overflow)});
     if (std::uint64_t large = 0; overflow != 0) {
       is_huge_ = !nb::try_cast(object, large);
-      own_ = is_huge_ ? weak(static_cast<double>(nb::float_(object))) : weak(large);
+      is_huge_ ? weak(static_cast<double>(nb::float_(object))) : weak(large);
     }
   } else if (PyComplex_CheckExact(raw)) {
-    own_ = weak(nb::cast<std::complex<double>>(object));
+    weak(nb::cast<std::complex<double>>(object));
   } else if (object.type().is(numpy_double)) {
     own_.emplace(Number::of(PyFloat_AS_DOUBLE(raw)));
   } else {
@@ -77,10 +92,8 @@ Operand::Operand(nb::handle object) : array_(array_in(object)) {
   array_ = &*own_;
 }
 
-bool Operand::fits(DType dtype) const {
-  if (!array_->is_weak || array_->cell || array_->dtype() == dtype || !is_integer(dtype))
-    return true;
-  if (!is_integer(array_->dtype())) return !is_huge_;
+bool Operand::is_in_range(DType dtype) const {
+  if (kind_of(array_->dtype()) != Kind::Integer) return !is_huge_;
   static const auto all_limits = [] {
     std::vector<IntegerInfo> all;
     for (const DType each : all_dtypes())

@@ -15,7 +15,7 @@ namespace lazuli::python {
 void set_conversions(nb::handle array_type, nb::handle as_array, const nb::list& dtypes);
 
 Array* array_in(nb::handle object);  // Null for another kind of object.
-nb::object to_python(Array array);
+nb::object to_python(Array&& array);
 nb::object to_python(const Number& number);
 nb::handle to_python(DType dtype);
 DType dtype_in(nb::handle object);  // Unknown unless it is one of that list.
@@ -23,7 +23,9 @@ DType dtype_in(nb::handle object);  // Unknown unless it is one of that list.
 // Any object as an array. A Python number gives a weak one.
 class Operand {
  public:
-  explicit Operand(nb::handle object);
+  explicit Operand(nb::handle object) : array_(array_in(object)) {
+    if (array_ == nullptr) convert(object);
+  }
   Operand(const Operand&) = delete;
   Operand& operator=(const Operand&) = delete;
   ~Operand() = default;
@@ -33,10 +35,16 @@ class Operand {
   // A Python integer that no type holds, which has become a float.
   [[nodiscard]] bool is_huge() const { return is_huge_; }
   // Whether it is no Python integer, or one that this type holds.
-  [[nodiscard]] bool fits(DType dtype) const;
+  [[nodiscard]] bool fits(DType dtype) const {
+    return !array_->is_weak || array_->cell || array_->dtype() == dtype ||
+           kind_of(dtype) != Kind::Integer || is_in_range(dtype);
+  }
   void require_fit(DType dtype) const;
 
  private:
+  void convert(nb::handle object);
+  [[nodiscard]] bool is_in_range(DType dtype) const;
+
   std::optional<Array> own_;
   const Array* array_;
   bool is_huge_ = false;

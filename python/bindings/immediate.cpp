@@ -19,6 +19,10 @@ template <class T, auto Function>
 void on_line(std::byte* out, std::int64_t stride, Line a, Line b, std::int64_t count) {
   auto* to = reinterpret_cast<decltype(Function(T(), T()))*>(out);
   const auto *x = reinterpret_cast<const T*>(a.data), *y = reinterpret_cast<const T*>(b.data);
+  if (count == 1) {
+    *to = Function(*x, *y);
+    return;
+  }
   const auto run = [&](auto out_step, auto a_step, auto b_step) {
 #pragma GCC ivdep
     for (std::int64_t i = 0; i < count; ++i)
@@ -49,7 +53,7 @@ template <class T>
 using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
 
 template <class T>
-LineFunction arithmetic(Simple op) {
+constexpr LineFunction arithmetic(Simple op) {
   switch (op) {
     case Simple::Add: return on_line<T, [](T a, T b) { return T(Wide<T>(a) + Wide<T>(b)); }>;
     case Simple::Subtract: return on_line<T, [](T a, T b) { return T(Wide<T>(a) - Wide<T>(b)); }>;
@@ -60,7 +64,7 @@ LineFunction arithmetic(Simple op) {
 }
 
 template <class T>
-LineFunction ordered(Simple op) {
+constexpr LineFunction ordered(Simple op) {
   switch (op) {
     case Simple::Maximum:
       return on_line<T, [](T a, T b) { return b < a || std::isnan(a) ? a : b; }>;
@@ -83,7 +87,7 @@ T shifted_right(T a, T count) {
 }
 
 template <class T>
-LineFunction line_function(Simple op) {
+constexpr LineFunction line_function(Simple op) {
   if constexpr (std::is_floating_point_v<T>) {
     if (op == Simple::Divide) return on_line<T, [](T a, T b) { return a / b; }>;
     if (op == Simple::Sqrt) return on_line<T, [](T a, T) { return std::sqrt(a); }>;
@@ -97,10 +101,32 @@ LineFunction line_function(Simple op) {
     if constexpr (std::is_integral_v<T>) {
       if (op == Simple::RightShift) return on_line<T, shifted_right<T>>;
     }
-    if (const LineFunction found = arithmetic<T>(op)) return found;
+    if (op <= Simple::Negative) return arithmetic<T>(op);
   }
   if constexpr (!detail::Complex<T>) return ordered<T>(op);
   return nullptr;
+}
+
+constexpr auto kLineFunctions = [] {
+  constexpr std::size_t kTypes = static_cast<std::size_t>(DType::Complex128) + 1;
+  constexpr std::size_t kOps = static_cast<std::size_t>(Simple::GreaterEqual) + 1;
+  std::array<std::array<LineFunction, kOps>, kTypes> all{};
+  for (std::size_t id = 0; id < kTypes; ++id) {
+    for (std::size_t op = 0; op < kOps; ++op)
+      all[id][op] = with_type<LineFunction>(static_cast<DType>(id), nullptr, [&]<class T>(T) {
+        return line_function<T>(static_cast<Simple>(op));
+      });
+  }
+  return all;
+}();
+
+LineFunction function_for(Simple op, DType dtype) {
+  return kLineFunctions[static_cast<std::size_t>(dtype)][static_cast<std::size_t>(op)];
+}
+
+bool is_finite(const Number& x) {
+  const auto z = x.as(DType::Complex128).value_or(x).get<std::complex<double>>();
+  return std::isfinite(z.real()) && std::isfinite(z.imag());
 }
 
 LineFunction copy_function(DType dtype) {
@@ -127,7 +153,7 @@ struct Piece {
 };
 
 Piece piece_at(const std::byte* elements, const Array& x) {
-  const auto bytes = static_cast<std::int64_t>(itemsize(x.dtype()));
+  const auto bytes = bytes_of(x.dtype());
   return {elements == nullptr ? nullptr : elements + x.layout().offset * bytes, &x.layout(), bytes};
 }
 
@@ -148,7 +174,16 @@ void on_lines(LineFunction function, std::size_t axes, Piece out, Piece a, Piece
 }
 
 bool is_piecewise(const Array& x) { return x.cell && x.cell->is_piecewise(); }
+// A number of a loop over elements must not start a chain of pending ones.
+bool pulls(const Array& number, const Array& x) {
+  return !number.cell && number.number.is_piecewise && x.shape().empty();
+}
 bool settle(const Array& x) { return !x.cell || x.cell->settle(); }
+
+// Of a result that it is an operand of.
+std::int64_t largest_piece(const Array& x) {
+  return is_piecewise(x) && x.is_piece() ? std::max(x.size(), kLargestPiece) : kLargestPiece;
+}
 
 // An array that is not piecewise is evaluated only if little of it goes unused.
 bool can_join(const Array& x) {
@@ -156,14 +191,19 @@ bool can_join(const Array& x) {
          x.cell->elements() != nullptr;
 }
 
+bool asks_for_piecewise_work(const Array& a, const Array& b) {
+  return is_piecewise(a) || is_piecewise(b) || pulls(a, b) || pulls(b, a);
+}
+
 bool settle_for_piecewise_work(const Array& a, const Array& b) {
-  return (is_piecewise(a) || is_piecewise(b)) && Trace::current() == 0 && can_join(a) &&
-         can_join(b) && settle(a) && settle(b);
+  return asks_for_piecewise_work(a, b) && Trace::current() == 0 && can_join(a) && can_join(b) &&
+         settle(a) && settle(b);
 }
 
 // For a result that is yet to be written.
 Array make_result(const Shape& shape, DType dtype) {
-  return shape.empty() ? Array(Number{dtype}) : Array(std::make_shared<Cell>(shape, dtype), dtype);
+  return shape.empty() ? Array(Number{dtype, true})
+                       : Array(std::make_shared<Cell>(shape, dtype), dtype);
 }
 
 std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
@@ -205,30 +245,38 @@ T dot(const T* a, std::int64_t a_stride, const T* b, std::int64_t b_stride, std:
 
 }  // namespace
 
-std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const Array& b) {
-  const bool are_numbers = !a.cell && !b.cell;
-  if (!are_numbers && !is_piecewise(a) && !is_piecewise(b)) return std::nullopt;
+std::optional<Number> apply_to_numbers(Simple op, DType dtype, const Number& a, const Number& b) {
+  const LineFunction function = function_for(op, dtype);
+  if (function == nullptr) return std::nullopt;
+  Number result{op >= Simple::Equal ? DType::Bool : dtype, a.is_piecewise || b.is_piecewise};
+  if (a.dtype == dtype && b.dtype == dtype) {
+    function(result.bytes.data(), 0, {a.bytes.data()}, {b.bytes.data()}, 1);
+    return result;
+  }
+  const std::optional<Number> x = a.as(dtype), y = b.as(dtype);
   // A real operand meets each part of a complex one, which only shows beside an infinity.
-  const auto is_finite = [](const Array& x) {
-    return !x.cell &&
-           std::isfinite(std::abs(x.number.as(DType::Complex128)->get<std::complex<double>>()));
-  };
-  if (a.dtype() != b.dtype() && is_complex(a.dtype()) != is_complex(b.dtype()) &&
-      !(is_finite(a) && is_finite(b)))
+  if (!x || !y || (kind_of(dtype) == Kind::Complex && !(is_finite(*x) && is_finite(*y))))
     return std::nullopt;
-  const auto function =
-      with_type<LineFunction>(dtype, nullptr, [&]<class T>(T) { return line_function<T>(op); });
+  function(result.bytes.data(), 0, {x->bytes.data()}, {y->bytes.data()}, 1);
+  return result;
+}
+
+std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const Array& b) {
+  if (!a.cell && !b.cell) {
+    const std::optional<Number> result = apply_to_numbers(op, dtype, a.number, b.number);
+    return result ? std::optional(Array(*result)) : std::nullopt;
+  }
+  if (!asks_for_piecewise_work(a, b) ||
+      (kind_of(a.dtype()) == Kind::Complex) != (kind_of(b.dtype()) == Kind::Complex))
+    return std::nullopt;
+  const LineFunction function = function_for(op, dtype);
   std::optional<Array> spare_a, spare_b;
   const Array *x = in_type(a, dtype, spare_a), *y = in_type(b, dtype, spare_b);
   if (function == nullptr || x == nullptr || y == nullptr) return std::nullopt;
   const DType result_type = op >= Simple::Equal ? DType::Bool : dtype;
-  if (are_numbers) {
-    Number result{result_type};
-    function(result.bytes.data(), 0, {x->number.bytes.data()}, {y->number.bytes.data()}, 1);
-    return Array(result);
-  }
   const std::optional<Shape> shape = broadcast(a.shape(), b.shape());
-  if (!shape || count_of(*shape) > kLargestPiece || !settle_for_piecewise_work(a, b))
+  if (!shape || count_of(*shape) > std::max(largest_piece(a), largest_piece(b)) ||
+      !settle_for_piecewise_work(a, b))
     return std::nullopt;
   const Piece left = piece_of(*x), right = piece_of(*y);
   if (left.data == nullptr || right.data == nullptr) return std::nullopt;
@@ -295,8 +343,8 @@ std::optional<Array> take_at_once(const Array& x, const Array& indices) {
 
 bool write_at_once(const Array& target, const Array& source) {
   const LineFunction function = copy_function(target.dtype());
-  if (!is_piecewise(target) || target.size() > kLargestPiece || function == nullptr ||
-      Trace::current() != 0 || source.is_symbolic())
+  if (!is_piecewise(target) || !target.is_piece() || function == nullptr || Trace::current() != 0 ||
+      source.is_symbolic())
     return false;
   std::optional<Array> spare;
   const Array* given = in_type(source, target.dtype(), spare);

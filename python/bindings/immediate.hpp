@@ -32,6 +32,7 @@ enum class Simple : std::uint8_t {
 
 // It computes in `dtype`. An op of one operand gets that twice.
 std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const Array& b);
+std::optional<Number> apply_to_numbers(Simple op, DType dtype, const Number& a, const Number& b);
 std::optional<Array> matmul_at_once(const Array& a, const Array& b);
 // `x[indices]`.
 std::optional<Array> take_at_once(const Array& x, const Array& indices);

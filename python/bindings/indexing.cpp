@@ -112,7 +112,7 @@ std::optional<std::int64_t> element_offset(const View& from, const Parts& parts)
 
 Array view_by(const Array& x, const Parts& parts) {
   Array part = x.viewed(sliced(x.layout(), parts));
-  if (part.size() <= kLargestPiece && part.size() < count_of(part.cell->shape()))
+  if (!part.cell->is_piecewise() && part.is_piece() && part.size() < count_of(part.cell->shape()))
     part.cell->note_piece();
   return part;
 }
@@ -161,8 +161,11 @@ Array get_item(const Array& x, nb::handle index) {
     if (!x.cell) return x;
     x.cell->note_piece();
     if (x.cell->is_piecewise() && Trace::current() == 0) x.cell->settle();
-    if (const std::byte* elements = has_cpp_type(x.dtype()) ? x.cell->elements() : nullptr)
-      return Array(Number::at(elements + *offset * itemsize(x.dtype()), x.dtype()));
+    if (const std::byte* elements = has_cpp_type(x.dtype()) ? x.cell->elements() : nullptr) {
+      Array element(Number::at(elements + *offset * bytes_of(x.dtype()), x.dtype()));
+      element.number.is_piecewise = x.cell->is_piecewise();
+      return element;
+    }
     return Array(x.viewed(sliced(x.layout(), parts)).value(caller()));
   }
   if (std::ranges::all_of(parts, is_basic)) return view_by(x, parts);
@@ -196,8 +199,7 @@ void set_item(Array& x, nb::handle index, const Operand& value) {
     const std::optional<std::int64_t> offset = element_offset(x.layout(), parts);
     const std::optional<Number> number = value->number.as(x.dtype());
     if (std::byte* elements = offset && number ? x.cell->elements_to_write() : nullptr) {
-      const std::size_t bytes = itemsize(x.dtype());
-      std::memcpy(elements + *offset * bytes, number->bytes.data(), bytes);
+      number->put(elements + *offset * bytes_of(x.dtype()));
       return;
     }
   }

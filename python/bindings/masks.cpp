@@ -24,7 +24,14 @@ class Mask {
 
   [[nodiscard]] std::int64_t count() const {
     std::int64_t total = 0;
-    for (const unsigned char byte : bytes_) total += byte != 0 ? 1 : 0;
+    constexpr std::size_t kRun = 128;  // Its count fits a byte.
+    std::size_t first = 0;
+    for (; first + kRun <= bytes_.size(); first += kRun) {
+      unsigned char own = 0;
+      for (std::size_t i = 0; i < kRun; ++i) own += bytes_[first + i] != 0 ? 1 : 0;
+      total += own;
+    }
+    for (; first < bytes_.size(); ++first) total += bytes_[first] != 0 ? 1 : 0;
     return total;
   }
 
@@ -38,6 +45,11 @@ class Mask {
         std::memcpy(&word, &bytes_[first], kWord);
       } else {
         std::memcpy(&word, &bytes_[first], bytes_.size() - first);
+      }
+      if (word == 0x0101010101010101) {
+        for (std::size_t i = 0; i < kWord; ++i) visit(first + i, seen + i);
+        seen += kWord;
+        continue;
       }
       while (word != 0) {
         const int bit = std::countr_zero(word) & ~7;

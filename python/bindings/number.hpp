@@ -11,7 +11,7 @@ namespace lazuli::python {
 
 // Calls `visit(T())` with the C++ type of the elements. Half precision has none, and gives `other`.
 template <class Result>
-Result with_type(DType dtype, Result other, const auto& visit) {
+constexpr Result with_type(DType dtype, Result other, const auto& visit) {
   switch (dtype) {
     case DType::Bool: return visit(bool{});
     case DType::Int8: return visit(std::int8_t{});
@@ -30,6 +30,21 @@ Result with_type(DType dtype, Result other, const auto& visit) {
   }
 }
 
+enum class Kind : std::uint8_t { Bool, Integer, Float, Complex };
+
+// The library's functions for these two are not inlined.
+inline Kind kind_of(DType dtype) {
+  return with_type(dtype, Kind::Float, []<class T>(T) {
+    return std::is_same_v<T, bool> ? Kind::Bool
+           : std::is_integral_v<T> ? Kind::Integer
+           : detail::Complex<T>    ? Kind::Complex
+                                   : Kind::Float;
+  });
+}
+inline std::int64_t bytes_of(DType dtype) {
+  return with_type<std::int64_t>(dtype, 2, [](auto zero) { return sizeof(zero); });
+}
+
 inline bool has_cpp_type(DType dtype) {
   return dtype != DType::Float16 && dtype != DType::BFloat16;
 }
@@ -37,6 +52,7 @@ inline bool has_cpp_type(DType dtype) {
 // Of a type that C++ has.
 struct Number {
   DType dtype = DType::Unknown;
+  bool is_piecewise = false;  // It comes from such an array. See array.hpp.
   alignas(8) std::array<std::byte, 16> bytes{};
 
   template <Element T>
@@ -50,6 +66,11 @@ struct Number {
       return static_cast<std::byte*>(std::memcpy(number.bytes.data(), element, sizeof(zero)));
     });
     return number;
+  }
+
+  void put(std::byte* element) const {
+    with_type<void*>(dtype, nullptr,
+                     [&](auto zero) { return std::memcpy(element, bytes.data(), sizeof(zero)); });
   }
 
   template <Element T>

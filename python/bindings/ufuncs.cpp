@@ -108,16 +108,7 @@ constexpr auto kUfuncs = std::to_array<Ufunc>({
     unary("silu", Rule::Float, silu),
 });
 
-enum class Kind : std::uint8_t { Bool, Integer, Float, Complex };
-
-Kind kind_of(DType dtype) {
-  return dtype == DType::Bool ? Kind::Bool
-         : is_integer(dtype)  ? Kind::Integer
-         : is_complex(dtype)  ? Kind::Complex
-                              : Kind::Float;
-}
-
-Kind kind_of(const Operand& x) { return x.is_huge() ? Kind::Integer : kind_of(x->dtype()); }
+Kind kind_in(const Operand& x) { return x.is_huge() ? Kind::Integer : kind_of(x->dtype()); }
 bool is_unsigned(DType dtype) { return is_integer(dtype) && iinfo(dtype).min == 0; }
 
 DType default_of(Kind kind) {
@@ -144,21 +135,25 @@ DType working_type(Rule rule, DType common) {
 
 NDArray in_type(const Array& x, DType dtype, SourceLocation where) {
   NDArray value = x.value(where);
-  return x.dtype() == dtype ? value : value.astype(dtype, where);
+  return x.dtype() == dtype ? std::move(value) : value.astype(dtype, where);
 }
 
 // A number stays one beside an array, and so becomes a parameter of the plan. A real operand of a
 // complex op stays real.
 NDArrayOrScalar operand_of(const Array& x, DType dtype, bool may_be_number, SourceLocation where) {
   if (!x.cell && may_be_number && dtype != DType::Bool) return x.number.operand(where);
-  const bool stays_real = is_complex(dtype) && !is_complex(x.dtype());
+  const bool stays_real = kind_of(dtype) == Kind::Complex && kind_of(x.dtype()) != Kind::Complex;
   return {in_type(x, stays_real ? finfo(dtype).dtype : dtype, where), where};
 }
 
 // What is computed from numbers alone is a number too.
 Array finish(NDArray value, const Array& a, const Array& b) {
   Array result(std::move(value));
-  if (!a.cell && !b.cell && has_cpp_type(result.dtype())) return Array(result.item());
+  if (!a.cell && !b.cell && has_cpp_type(result.dtype())) {
+    result = Array(result.item());
+    result.number.is_piecewise = a.number.is_piecewise || b.number.is_piecewise;
+    return result;
+  }
   result.is_weak = a.is_weak && b.is_weak;
   return result;
 }
@@ -210,12 +205,12 @@ DType promote(DType a, DType b) {
 DType common_type(const Operand& a, const Operand& b) {
   if (!a->is_weak && !b->is_weak) return promote(a->dtype(), b->dtype());
   if (a->is_weak && b->is_weak) {
-    const Kind kind = std::max(kind_of(a), kind_of(b));
+    const Kind kind = std::max(kind_in(a), kind_in(b));
     const bool is_large = a->dtype() == DType::UInt64 || b->dtype() == DType::UInt64;
     return kind == Kind::Integer && is_large ? DType::UInt64 : default_of(kind);
   }
   const DType strong = (a->is_weak ? b : a)->dtype();
-  const Kind weak = kind_of(a->is_weak ? a : b);
+  const Kind weak = kind_in(a->is_weak ? a : b);
   if (weak <= kind_of(strong)) return strong;
   return is_floating(strong) ? promote_types(strong, DType::Complex64) : default_of(weak);
 }
@@ -230,6 +225,17 @@ Array apply(const Ufunc& ufunc, const Operand& x) {
 }
 
 Array apply(const Ufunc& ufunc, const Operand& a, const Operand& b) {
+  if (!a->cell && !b->cell && !(a->is_weak && b->is_weak) && ufunc.rule != Rule::Logical) {
+    // The commonest case in a loop over elements: a kernel for their own type settles it.
+    const DType own = (a->is_weak ? b : a)->dtype();
+    const bool is_own =
+        a->dtype() == b->dtype() || ((a->is_weak || b->is_weak) && common_type(a, b) == own);
+    if (is_own && !a.is_huge() && !b.is_huge() && a.fits(own) && b.fits(own)) {
+      if (const std::optional<Number> result =
+              apply_to_numbers(ufunc.simple, own, a->number, b->number))
+        return Array(*result);
+    }
+  }
   const DType common = common_type(a, b), dtype = working_type(ufunc.rule, common);
   if (ufunc.rule == Rule::Compare) {
     if (!a.fits(dtype)) return record(ufunc, DType::Float64, beyond(a), *b);
@@ -239,7 +245,7 @@ Array apply(const Ufunc& ufunc, const Operand& a, const Operand& b) {
   }
   a.require_fit(dtype);
   b.require_fit(dtype);
-  if (ufunc.name == "power" && is_integer(dtype) && !b->cell &&
+  if (ufunc.rule == Rule::Number && ufunc.name == "power" && is_integer(dtype) && !b->cell &&
       b->number.as(DType::Float64)->get<double>() < 0)
     raise(PyExc_ValueError, "integers cannot be raised to a negative integer power");
   return record(ufunc, dtype, *a, *b);

@@ -1,7 +1,6 @@
 #include "python/bindings/view.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "lazuli/manipulation.hpp"
 
@@ -56,13 +55,6 @@ std::int64_t count_of(const Shape& shape) {
   return count;
 }
 
-Shape row_major(const Shape& shape) {
-  Shape strides(shape.size(), 1);
-  for (std::size_t axis = shape.size(); axis-- > 1;)
-    strides[axis - 1] = strides[axis] * shape[axis];
-  return strides;
-}
-
 std::string text_of(const Shape& shape) {
   std::string text = "(";
   for (const std::int64_t size : shape)
@@ -71,9 +63,13 @@ std::string text_of(const Shape& shape) {
 }
 
 View View::of_all(const Shape& shape) {
-  View all{nullptr, shape,           Shape(shape.size(), 0), shape, shape, Shape(shape.size(), 1),
-           0,       row_major(shape)};
-  std::iota(all.sources.begin(), all.sources.end(), 0);
+  View all{nullptr, shape, shape, shape, shape, shape, 0, shape};
+  for (std::int64_t axis = std::ssize(shape), stride = 1; axis-- > 0; stride *= shape[axis]) {
+    all.starts[axis] = 0;
+    all.sources[axis] = axis;
+    all.steps[axis] = 1;
+    all.strides[axis] = stride;
+  }
   return all;
 }
 

@@ -10,7 +10,6 @@
 namespace lazuli::python {
 
 std::int64_t count_of(const Shape& shape);
-Shape row_major(const Shape& shape);
 std::string text_of(const Shape& shape);
 
 // A view is a slice of a *frame*, with its axes in any order. The frame is a reshape of the whole

@@ -17,6 +17,12 @@ from lazuli._types import FLOAT32, READ_ONLY, VALUE, ArrayLike, DTypeLike, as_ar
 _AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero
 prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 _IN_NUMPY = "argpartition choose compress dump dumps partition put tobytes tofile view"
+_UFUNCS = {
+    theirs: getattr(module, name)
+    for module in (_elementwise, _products)
+    for name in module.__all__
+    if isinstance(theirs := getattr(np, name, None), np.ufunc)
+}
 _MODULES = {"numpy": "lazuli", "numpy.linalg": "lazuli.linalg", "numpy.fft": "lazuli.fft"}
 
 
@@ -228,9 +234,9 @@ class _Methods:
         return sys.modules["lazuli"]
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        own = vars(_elementwise).get(name) or vars(_products).get(name)
-        if own is not None and getattr(np, name, None) is ufunc:
+        if (own := _UFUNCS.get(ufunc)) is not None:
+            if method == "__call__" and not options:
+                return own(*inputs)
             return getattr(own, method)(*inputs, **options)
         return call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options)
 

@@ -8,23 +8,12 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from lazuli import _core
-from lazuli._core import ndarray
+from lazuli._core import eval
 from lazuli._types import ALL, bfloat16, isdtype
 
 __all__ = ["ResourceScope", "__array_namespace_info__", "clear_caches", "default_device", "devices", "eval", "set_default_device", "set_fusion_enabled", "set_thread_count", "stats", "synchronize", "thread_count"]
 
 Tree = TypeVar("Tree")
-
-
-def _arrays_in(tree: Any) -> list[ndarray]:
-    if isinstance(tree, dict | tuple | list):
-        return [x for part in (tree.values() if isinstance(tree, dict) else tree) for x in _arrays_in(part)]
-    return [tree] if type(tree) is ndarray else []
-
-
-def eval(*values: Any) -> None:
-    """Computes these arrays, or containers of them, together. Other threads run meanwhile."""
-    _core.evaluate(values if len(values) == 1 and type(values[0]) is ndarray else _arrays_in(values))
 
 
 class ResourceScope:
@@ -46,8 +35,7 @@ class ResourceScope:
 
     def keep(self, value: Tree) -> Tree:
         """Moves an array, or those of a container, to the scope around this one."""
-        for x in _arrays_in(value):
-            self._core.keep(x)
+        self._core.keep(value)
         return value
 
     @property
