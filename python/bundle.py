@@ -34,6 +34,13 @@ def private_symbols(libraries: list[Path]) -> set[str]:
     return names
 
 
+def use_the_systems_drivers(loader: Path) -> None:
+    """conda's OpenCL loader looks for them in its own environment."""
+    folder = b"/etc/OpenCL/vendors"
+    own = re.compile(rb"(?<=\0)/[^\0]+" + folder + rb"(?=\0)")
+    loader.write_bytes(own.sub(lambda path: folder.ljust(len(path[0]), b"\0"), loader.read_bytes()))
+
+
 def bundle(package: Path) -> None:
     own = sorted(package.rglob("*.so*"))
     found = dict(re.findall(r"(\S+) => (\S+) \(", output("ldd", *own)))
@@ -44,6 +51,8 @@ def bundle(package: Path) -> None:
     }
     for name, copy in copies.items():
         shutil.copyfile(found[name], copy)
+        if name.startswith("libOpenCL"):
+            use_the_systems_drivers(copy)
     renames = package / "renames"
     renames.write_text("".join(f"{x} lazuli{x}\n" for x in private_symbols([*copies.values()])))
     for file in [*own, *copies.values()]:

@@ -7,3 +7,4 @@ channels:
 dependencies:
   - clang-tools=22.1
   - clang-22=22.1  # For the headers that clang-tidy parses with.
+  - nanobind=2.12  # For its headers.

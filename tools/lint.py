@@ -10,9 +10,12 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import nanobind
 
 ROOT = Path(__file__).resolve().parent.parent
 BATCH_FILES = 12
@@ -79,6 +82,12 @@ class Tidy:
 
     def flags_of(self, source: str) -> list[str | Path]:
         own = [flag for flag in self.commands.get(ROOT / source, []) if flag[:2] in {"-D", "-W"}]
+        if source.startswith("python/"):  # Only the wheel's build has these files.
+            own += [
+                f"-isystem{path}"
+                for path in (nanobind.include_dir(), sysconfig.get_path("include"))
+            ]
+            own += ['-DLAZULI_VERSION=""']
         header = self.for_tests if source.endswith("_test.cpp") else self.for_library
         return [*self.flags, *own, "-include-pch", header]
 

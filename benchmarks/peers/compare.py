@@ -9,13 +9,13 @@ PyTorch's.
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
 import itertools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 

@@ -66,6 +66,7 @@ frontend::Node::~Node() {
 namespace detail {
 
 frontend::NodePtr Handle::node() const {
+  if (!is_in_scope_) return node_;
   const SpinLock lock(busy_);
   return node_;
 }
@@ -91,8 +92,9 @@ NDArray Internals::wrap(frontend::NodePtr node, frontend::NodePtr wide) {
 NDArray Internals::wrap_as_it_is(frontend::NodePtr node, frontend::NodePtr wide) {
   const bool is_pending = !node->is_symbolic() && (wide || !node->is_evaluated());
   NDArray array;
-  array.handle_ = std::make_shared<Handle>(std::move(node), std::move(wide));
-  if (runtime::Scope* scope = runtime::Scope::innermost()) scope->adopt(array.handle_);
+  runtime::Scope* scope = runtime::Scope::innermost();
+  array.handle_ = std::make_shared<Handle>(std::move(node), std::move(wide), scope != nullptr);
+  if (scope != nullptr) scope->adopt(array.handle_);
   if (is_pending) frontend::note_pending(array.handle_);
   return array;
 }

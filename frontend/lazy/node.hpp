@@ -105,8 +105,11 @@ namespace lazuli::detail {
 // What the copies of one NDArray share, and what a scope closes.
 class Handle final : public runtime::ScopeMember {
  public:
-  Handle(frontend::NodePtr node, frontend::NodePtr wide)
-      : is_weak_(wide != nullptr), node_(std::move(node)), wide_(std::move(wide)) {}
+  Handle(frontend::NodePtr node, frontend::NodePtr wide, bool is_in_scope)
+      : is_in_scope_(is_in_scope),
+        is_weak_(wide != nullptr),
+        node_(std::move(node)),
+        wide_(std::move(wide)) {}
 
   // Null once it is closed, which another thread may do at any time.
   [[nodiscard]] frontend::NodePtr node() const;
@@ -117,6 +120,7 @@ class Handle final : public runtime::ScopeMember {
 
  private:
   mutable std::atomic_flag busy_;
+  bool is_in_scope_;  // When it was made. Else nothing closes it, and a read needs no lock.
   bool is_weak_;
   frontend::NodePtr node_;
   frontend::NodePtr wide_;

@@ -37,6 +37,8 @@ from lazuli import fft as fft
 from lazuli import linalg as linalg
 from lazuli import random as random
 from lazuli._arranging import *  # noqa: F403
+from lazuli._compile import compile as compile
+from lazuli._core import ndarray as ndarray
 from lazuli._creation import *  # noqa: F403
 from lazuli._elementwise import *  # noqa: F403
 from lazuli._files import *  # noqa: F403
@@ -47,9 +49,6 @@ from lazuli._reductions import *  # noqa: F403
 from lazuli._runtime import *  # noqa: F403
 from lazuli._statistics import *  # noqa: F403
 from lazuli._transforms import *  # noqa: F403
-from lazuli._views import *  # noqa: F403
-from lazuli._compile import compile as compile
-from lazuli._core import ndarray as ndarray
 from lazuli._types import bfloat16 as bfloat16
 from lazuli._types import can_cast as can_cast
 from lazuli._types import finfo as finfo
@@ -57,6 +56,7 @@ from lazuli._types import iinfo as iinfo
 from lazuli._types import isdtype as isdtype
 from lazuli._types import result_type as result_type
 from lazuli._ufunc import ufunc as ufunc
+from lazuli._views import *  # noqa: F403
 
 __version__ = _core.version
 __array_api_version__ = "2024.12"

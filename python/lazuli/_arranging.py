@@ -9,10 +9,51 @@ import numpy as np
 
 from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy
-from lazuli._types import INT64, READ_ONLY, ArrayLike, AxisLike, as_array, as_shape, axis_of, converted, promoted
+from lazuli._types import (
+    INT64,
+    READ_ONLY,
+    ArrayLike,
+    AxisLike,
+    as_array,
+    as_shape,
+    axis_of,
+    converted,
+    promoted,
+)
 from lazuli._views import atleast_1d, atleast_2d
 
-__all__ = ['append', 'argsort', 'argwhere', 'column_stack', 'concat', 'concatenate', 'diag', 'dynamic_slice', 'dynamic_update_slice', 'flatnonzero', 'hstack', 'nonzero', 'pad', 'repeat', 'roll', 'searchsorted', 'sort', 'stack', 'take', 'take_along_axis', 'tile', 'top_k', 'tril', 'triu', 'unique', 'unique_all', 'unique_counts', 'unique_inverse', 'unique_values', 'vstack']
+__all__ = [
+    "append",
+    "argsort",
+    "argwhere",
+    "column_stack",
+    "concat",
+    "concatenate",
+    "diag",
+    "dynamic_slice",
+    "dynamic_update_slice",
+    "flatnonzero",
+    "hstack",
+    "nonzero",
+    "pad",
+    "repeat",
+    "roll",
+    "searchsorted",
+    "sort",
+    "stack",
+    "take",
+    "take_along_axis",
+    "tile",
+    "top_k",
+    "tril",
+    "triu",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+    "vstack",
+]
 
 
 def _flat(a: ArrayLike) -> ndarray:
@@ -93,7 +134,9 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> ndarray
 
 
 @like_numpy
-def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> ndarray:
+def pad(
+    array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+) -> ndarray:
     """The array, surrounded by a value or by its own elements."""
     x, modes = as_array(array), ["edge", "reflect", "symmetric", "wrap"]
     widths = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
@@ -154,7 +197,9 @@ def dynamic_slice(x: ArrayLike, start: ArrayLike, size: int, axis: int = 0) -> n
     return functions.dynamic_slice(as_array(x), as_array(start), size, axis)
 
 
-def dynamic_update_slice(x: ArrayLike, patch: ArrayLike, start: ArrayLike, axis: int = 0) -> ndarray:
+def dynamic_update_slice(
+    x: ArrayLike, patch: ArrayLike, start: ArrayLike, axis: int = 0
+) -> ndarray:
     """A new array with `patch` in place of such a slice."""
     return functions.dynamic_update_slice(as_array(x), as_array(patch), as_array(start), axis)
 
@@ -179,13 +224,27 @@ def argwhere(a: ArrayLike) -> ndarray:
 
 
 @like_numpy
-def sort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = True) -> ndarray:
+def sort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> ndarray:
     """The elements of each line, in order. Every sort is stable."""
     return functions.sort(*_along(a, axis), bool(descending))
 
 
 @like_numpy
-def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = True) -> ndarray:
+def argsort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> ndarray:
     """The positions that sort each line. Every sort is stable."""
     return functions.argsort(*_along(a, axis), bool(descending))
 
@@ -197,10 +256,14 @@ def top_k(x: ArrayLike, k: int, /, *, axis: int = -1) -> tuple[ndarray, ndarray]
 
 
 @like_numpy
-def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> ndarray:
+def searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None
+) -> ndarray:
     """Where each value would keep the ascending array in order."""
     ordered = as_array(a) if sorter is None else take(a, sorter)
-    return functions.searchsorted(*promoted([ordered, as_array(v)]), bool(("left", "right").index(side)))
+    return functions.searchsorted(
+        *promoted([ordered, as_array(v)]), bool(("left", "right").index(side))
+    )
 
 
 class UniqueAllResult(NamedTuple):
@@ -227,11 +290,20 @@ class UniqueInverseResult(NamedTuple):
 
 
 @like_numpy
-def unique(ar: ArrayLike, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> Any:
     """The distinct elements in order, and on request where and how often they occur."""
     x = as_array(ar)
     values, indices, inverse, counts = functions.unique_all(x)
-    asked = zip((indices, inverse.reshape(x.shape), counts), (return_index, return_inverse, return_counts), strict=True)
+    asked = zip(
+        (indices, inverse.reshape(x.shape), counts),
+        (return_index, return_inverse, return_counts),
+        strict=True,
+    )
     more = [part for part, is_asked in asked if is_asked]
     return (values, *more) if more else values
 

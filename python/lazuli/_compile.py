@@ -53,8 +53,16 @@ class _Plans:
 def _given_arrays(tree: Any) -> list[Any]:
     """What `flatten` takes for arrays, before any is converted."""
     if isinstance(tree, dict | tuple | list):
-        return [x for part in (tree.values() if isinstance(tree, dict) else tree) for x in _given_arrays(part)]
-    return [tree] if isinstance(tree, (ndarray, np.ndarray, np.number, np.bool_)) or type(tree) in _PARAMETERS else []
+        return [
+            x
+            for part in (tree.values() if isinstance(tree, dict) else tree)
+            for x in _given_arrays(part)
+        ]
+    return (
+        [tree]
+        if isinstance(tree, (ndarray, np.ndarray, np.number, np.bool_)) or type(tree) in _PARAMETERS
+        else []
+    )
 
 
 def _overlap(a: Any, b: Any) -> bool:

@@ -11,9 +11,42 @@ import numpy as np
 from lazuli import _core
 from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy
-from lazuli._types import FLOAT64, INT64, WRITABLE, ArrayLike, DTypeLike, as_array, as_dtype, as_shape, bfloat16, converted, from_numpy
+from lazuli._types import (
+    FLOAT64,
+    INT64,
+    WRITABLE,
+    ArrayLike,
+    DTypeLike,
+    as_array,
+    as_dtype,
+    as_shape,
+    bfloat16,
+    converted,
+    from_numpy,
+)
 
-__all__ = ['arange', 'array', 'asanyarray', 'asarray', 'ascontiguousarray', 'astype', 'copy', 'empty', 'empty_like', 'eye', 'from_dlpack', 'full', 'full_like', 'identity', 'linspace', 'meshgrid', 'ones', 'ones_like', 'zeros', 'zeros_like']
+__all__ = [
+    "arange",
+    "array",
+    "asanyarray",
+    "asarray",
+    "ascontiguousarray",
+    "astype",
+    "copy",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_dlpack",
+    "full",
+    "full_like",
+    "identity",
+    "linspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
 
 
 def placed(x: ndarray, device: str | None = None) -> ndarray:
@@ -34,7 +67,15 @@ def _require_rows_first(order: str | None) -> None:
 
 
 @like_numpy
-def asarray(obj: ArrayLike, /, dtype: DTypeLike = None, order: str | None = None, *, device: str | None = None, copy: bool | None = None) -> ndarray:
+def asarray(
+    obj: ArrayLike,
+    /,
+    dtype: DTypeLike = None,
+    order: str | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> ndarray:
     """`obj` itself if it is such an array. Anything else is copied, NumPy's arrays too."""
     _require_rows_first(order)
     x = as_array(obj, _or_default(dtype, None))
@@ -46,7 +87,14 @@ def asarray(obj: ArrayLike, /, dtype: DTypeLike = None, order: str | None = None
     return placed(x, device)
 
 
-def array(object: ArrayLike, dtype: DTypeLike = None, *, copy: bool | None = True, ndmin: int = 0, **options: Any) -> ndarray:
+def array(
+    object: ArrayLike,
+    dtype: DTypeLike = None,
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    **options: Any,
+) -> ndarray:
     """A new array with these elements."""
     x = asarray(object, dtype, copy=copy, **options)
     return x if x.ndim >= ndmin else x[(None,) * (ndmin - x.ndim)]
@@ -70,7 +118,9 @@ def copy(a: ArrayLike, order: str = "K") -> ndarray:
 
 
 @like_numpy
-def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> ndarray:
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+) -> ndarray:
     """The elements in another type."""
     return asarray(as_array(x), as_dtype(dtype), device=device, copy=copy or None)
 
@@ -86,27 +136,42 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 
 @like_numpy
-def full(shape: Any, fill_value: ArrayLike, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None) -> ndarray:
+def full(
+    shape: Any,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: str | None = None,
+) -> ndarray:
     """`fill_value`, broadcast to `shape`."""
     _require_rows_first(order)
-    return placed(functions.full(as_shape(shape), as_array(fill_value, _or_default(dtype, None))), device)
+    return placed(
+        functions.full(as_shape(shape), as_array(fill_value, _or_default(dtype, None))), device
+    )
 
 
 @like_numpy
-def zeros(shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None) -> ndarray:
+def zeros(
+    shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None
+) -> ndarray:
     """All zeros. They take no memory until something needs them there."""
     _require_rows_first(order)
     return placed(functions.zeros(as_shape(shape), _or_default(dtype, FLOAT64)), device)
 
 
 @like_numpy
-def empty(shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None) -> ndarray:
+def empty(
+    shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None
+) -> ndarray:
     """The same as `zeros`."""
     return zeros(shape, dtype, order, device=device)
 
 
 @like_numpy
-def ones(shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None) -> ndarray:
+def ones(
+    shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None
+) -> ndarray:
     """All ones."""
     _require_rows_first(order)
     return placed(functions.ones(as_shape(shape), _or_default(dtype, FLOAT64)), device)
@@ -114,35 +179,55 @@ def ones(shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str |
 
 def _like(a: ArrayLike, dtype: DTypeLike, shape: Any, device: str | None) -> dict[str, Any]:
     x = as_array(a)
-    return {"shape": x.shape if shape is None else shape, "dtype": _or_default(dtype, x.dtype), "device": device or x.device}
+    return {
+        "shape": x.shape if shape is None else shape,
+        "dtype": _or_default(dtype, x.dtype),
+        "device": device or x.device,
+    }
 
 
 @like_numpy
-def full_like(a: ArrayLike, /, fill_value: ArrayLike, dtype: DTypeLike = None, *, shape: Any = None, device: str | None = None) -> ndarray:
+def full_like(
+    a: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    *,
+    shape: Any = None,
+    device: str | None = None,
+) -> ndarray:
     """`fill_value`, with the shape, the type and the device of `a`."""
     return full(fill_value=fill_value, **_like(a, dtype, shape, device))
 
 
 @like_numpy
-def zeros_like(a: ArrayLike, /, dtype: DTypeLike = None, *, shape: Any = None, device: str | None = None) -> ndarray:
+def zeros_like(
+    a: ArrayLike, /, dtype: DTypeLike = None, *, shape: Any = None, device: str | None = None
+) -> ndarray:
     """`zeros`, with the shape, the type and the device of `a`."""
     return zeros(**_like(a, dtype, shape, device))
 
 
 @like_numpy
-def ones_like(a: ArrayLike, /, dtype: DTypeLike = None, *, shape: Any = None, device: str | None = None) -> ndarray:
+def ones_like(
+    a: ArrayLike, /, dtype: DTypeLike = None, *, shape: Any = None, device: str | None = None
+) -> ndarray:
     """`ones`, with the shape, the type and the device of `a`."""
     return ones(**_like(a, dtype, shape, device))
 
 
 @like_numpy
-def empty_like(a: ArrayLike, /, dtype: DTypeLike = None, *, shape: Any = None, device: str | None = None) -> ndarray:
+def empty_like(
+    a: ArrayLike, /, dtype: DTypeLike = None, *, shape: Any = None, device: str | None = None
+) -> ndarray:
     """`empty`, with the shape, the type and the device of `a`."""
     return empty(**_like(a, dtype, shape, device))
 
 
 @like_numpy
-def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: str | None = None) -> ndarray:
+def eye(
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: str | None = None
+) -> ndarray:
     """A matrix with ones on the diagonal `k`."""
     return placed(functions.eye(N, N if M is None else M, k, _or_default(dtype, FLOAT64)), device)
 
@@ -158,7 +243,14 @@ def _number(x: Any) -> Any:
 
 
 @like_numpy
-def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: DTypeLike = None, *, device: str | None = None) -> ndarray:
+def arange(
+    start: Any = 0,
+    stop: Any = None,
+    step: Any = 1,
+    dtype: DTypeLike = None,
+    *,
+    device: str | None = None,
+) -> ndarray:
     """The numbers from `start` up to but not including `stop`."""
     start, stop = (0, start) if stop is None else (start, stop)
     start, stop, step = map(_number, (start, stop, 1 if step is None else step))
@@ -175,7 +267,15 @@ def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: DTypeLike = N
 
 
 @like_numpy
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: DTypeLike = None, device: str | None = None) -> ndarray:
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DTypeLike = None,
+    device: str | None = None,
+) -> ndarray:
     """`num` evenly spaced numbers."""
     if not all(type(x) in (int, float, complex, np.float64) for x in (start, stop)):
         raise TypeError("only NumPy takes arrays as the ends")

@@ -89,7 +89,112 @@ sigmoid = ufunc("sigmoid")
 gelu = ufunc("gelu")
 silu = ufunc("silu")
 
-__all__ = ['abs', 'absolute', 'acos', 'acosh', 'add', 'allclose', 'angle', 'arccos', 'arccosh', 'arcsin', 'arcsinh', 'arctan', 'arctan2', 'arctanh', 'around', 'array_equal', 'asin', 'asinh', 'atan', 'atan2', 'atanh', 'bitwise_and', 'bitwise_invert', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor', 'cbrt', 'ceil', 'clip', 'conj', 'conjugate', 'copysign', 'cos', 'cosh', 'digamma', 'divide', 'equal', 'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expm1', 'floor', 'floor_divide', 'fmod', 'gelu', 'greater', 'greater_equal', 'hypot', 'imag', 'invert', 'isclose', 'isfinite', 'isinf', 'isnan', 'left_shift', 'less', 'less_equal', 'lgamma', 'log', 'log10', 'log1p', 'log2', 'logaddexp', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'maximum', 'minimum', 'mod', 'multiply', 'nan_to_num', 'negative', 'nextafter', 'not_equal', 'positive', 'pow', 'power', 'real', 'reciprocal', 'relu', 'remainder', 'right_shift', 'rint', 'round', 'rsqrt', 'sigmoid', 'sign', 'signbit', 'silu', 'sin', 'sinh', 'sqrt', 'square', 'subtract', 'tan', 'tanh', 'true_divide', 'trunc', 'where']
+__all__ = [
+    "abs",
+    "absolute",
+    "acos",
+    "acosh",
+    "add",
+    "allclose",
+    "angle",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "around",
+    "array_equal",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "cbrt",
+    "ceil",
+    "clip",
+    "conj",
+    "conjugate",
+    "copysign",
+    "cos",
+    "cosh",
+    "digamma",
+    "divide",
+    "equal",
+    "erf",
+    "erfc",
+    "erfinv",
+    "exp",
+    "exp2",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "gelu",
+    "greater",
+    "greater_equal",
+    "hypot",
+    "imag",
+    "invert",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "left_shift",
+    "less",
+    "less_equal",
+    "lgamma",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "nan_to_num",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "pow",
+    "power",
+    "real",
+    "reciprocal",
+    "relu",
+    "remainder",
+    "right_shift",
+    "rint",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "signbit",
+    "silu",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "tan",
+    "tanh",
+    "true_divide",
+    "trunc",
+    "where",
+]
 
 
 @like_numpy
@@ -101,7 +206,15 @@ def where(condition: ArrayLike, x1: ArrayLike = None, x2: ArrayLike = None, /) -
 
 
 @like_numpy
-def clip(a: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, *, a_min: ArrayLike = None, a_max: ArrayLike = None) -> ndarray:
+def clip(
+    a: ArrayLike,
+    /,
+    min: ArrayLike = None,
+    max: ArrayLike = None,
+    *,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
+) -> ndarray:
     """`a`, brought within the bounds that are given."""
     x = given = as_array(a)
     low, high = a_min if min is None else min, a_max if max is None else max
@@ -156,14 +269,18 @@ def angle(z: ArrayLike) -> ndarray:
 
 
 @like_numpy
-def isclose(a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> ndarray:
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> ndarray:
     """Whether `a` is within `atol + rtol * abs(b)` of `b`."""
     x, y = as_array(a), b if type(b) in (int, float, complex) else inexact(b)
     close = (absolute(x - y * 1.0) <= atol + rtol * y.__abs__()) & isfinite(y) | (x == y)
     return close | isnan(x) & isnan(y) if equal_nan else close
 
 
-def allclose(a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> bool:
     """Evaluates whether `isclose` holds everywhere."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
@@ -176,11 +293,15 @@ def array_equal(a1: ArrayLike, a2: ArrayLike) -> bool:
 
 
 @like_numpy
-def nan_to_num(x: ArrayLike, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> ndarray:
+def nan_to_num(
+    x: ArrayLike, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> ndarray:
     """With numbers for NaN and the infinities."""
     y = as_array(x)
     if y.dtype.kind != "f":
         raise TypeError("only NumPy takes this type")
     high = float(finfo(y).max) if posinf is None else posinf
     low = float(finfo(y).min) if neginf is None else neginf
-    return _core.where(isnan(y), nan, _core.where(y == math.inf, high, _core.where(y == -math.inf, low, y)))
+    return _core.where(
+        isnan(y), nan, _core.where(y == math.inf, high, _core.where(y == -math.inf, low, y))
+    )

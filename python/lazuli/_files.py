@@ -61,7 +61,9 @@ def save(file: Path, arr: ArrayLike) -> None:
     functions.save_npy(_ending_in(".npy", file), as_array(arr))
 
 
-def _save_archive(theirs: Any, file: Path, args: tuple[ArrayLike, ...], named: dict[str, ArrayLike]) -> None:
+def _save_archive(
+    theirs: Any, file: Path, args: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
+) -> None:
     try:
         path, arrays = _ending_in(".npz", file), _named(args, named)
     except TypeError:
@@ -85,6 +87,8 @@ def load_safetensors(path: Path) -> dict[str, ndarray]:
     return functions.load_safetensors(path)
 
 
-def save_safetensors(path: Path, arrays: Mapping[str, ArrayLike], metadata: Mapping[str, str] | None = None) -> None:
+def save_safetensors(
+    path: Path, arrays: Mapping[str, ArrayLike], metadata: Mapping[str, str] | None = None
+) -> None:
     """Writes a safetensors file."""
     functions.save_safetensors(path, _named((), arrays), dict(metadata or {}))

@@ -50,7 +50,9 @@ class Graph:
     @staticmethod
     def parse(text: str, tensors: Mapping[str, ArrayLike] | None = None) -> Graph:
         """Reads IR text. `tensors` has the large constants that it names."""
-        return wrapped(_core.Graph.parse(text, {k: as_array(v) for k, v in (tensors or {}).items()}))
+        return wrapped(
+            _core.Graph.parse(text, {k: as_array(v) for k, v in (tensors or {}).items()})
+        )
 
     @staticmethod
     def load(path: Path) -> Graph:
@@ -138,7 +140,9 @@ class Report:
         return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:36em;border:0"></iframe>'
 
 
-def _graph_and_inputs(source: Any, args: tuple[Any, ...]) -> tuple[_core.Graph, list[ndarray] | None]:
+def _graph_and_inputs(
+    source: Any, args: tuple[Any, ...]
+) -> tuple[_core.Graph, list[ndarray] | None]:
     graph = source if isinstance(source, Graph) else Graph.of(source, *args)
     return graph._core, flatten(args, ())[0] if callable(source) and args else None
 
@@ -195,7 +199,15 @@ class Profiler:
     def save(self, path: Path) -> None:
         """Writes them as a Chrome trace, which Perfetto opens."""
         spans = [
-            {"ph": "X", "cat": category, "name": name, "ts": start * 1e6, "dur": seconds * 1e6, "pid": os.getpid(), "tid": thread}
+            {
+                "ph": "X",
+                "cat": category,
+                "name": name,
+                "ts": start * 1e6,
+                "dur": seconds * 1e6,
+                "pid": os.getpid(),
+                "tid": thread,
+            }
             for category, name, start, seconds, thread in self.events()
         ]
         pathlib.Path(path).write_text(json.dumps({"traceEvents": spans}))

@@ -33,7 +33,9 @@ def scan(body: Function, initial: Any, xs: Any) -> tuple[Any, Any]:
         rows, row_form = flatten(y)
         return arrays_like(form, state, _STATE), rows
 
-    last, stacked = _core.scan_steps(step, states, xs) if type(xs) is int else _core.scan(step, states, slices)
+    last, stacked = (
+        _core.scan_steps(step, states, xs) if type(xs) is int else _core.scan(step, states, slices)
+    )
     return unflatten(form, last), unflatten(row_form, stacked)
 
 

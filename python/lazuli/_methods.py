@@ -12,7 +12,16 @@ import numpy as np
 from lazuli import _core, _creation, _elementwise, _products, _views
 from lazuli._core import functions, ndarray
 from lazuli._fallback import call_numpy
-from lazuli._types import FLOAT32, READ_ONLY, VALUE, ArrayLike, DTypeLike, as_array, bfloat16, converted
+from lazuli._types import (
+    FLOAT32,
+    READ_ONLY,
+    VALUE,
+    ArrayLike,
+    DTypeLike,
+    as_array,
+    bfloat16,
+    converted,
+)
 
 _AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero
 prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
@@ -112,13 +121,20 @@ class _Methods:
     mT = property(_views.matrix_transpose, doc="With the last two axes exchanged.")
     flags = property(Flags)
     flat = property(Flat, lambda x, value: Flat(x).__setitem__(..., value))
-    real = property(_elementwise.real, lambda x, value: _set_part(x, value, x.imag) if x.dtype.kind == "c" else x.__setitem__(..., value))
+    real = property(
+        _elementwise.real,
+        lambda x, value: (
+            _set_part(x, value, x.imag) if x.dtype.kind == "c" else x.__setitem__(..., value)
+        ),
+    )
     imag = property(_elementwise.imag, lambda x, value: _set_part(x, x.real, value))
     itemsize = property(lambda x: x.dtype.itemsize)
     nbytes = property(lambda x: x.size * x.dtype.itemsize)
     strides = property(lambda x: tuple(stride * x.dtype.itemsize for stride in x._strides))
 
-    def astype(self: Any, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> ndarray:
+    def astype(
+        self: Any, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> ndarray:
         """The elements in another type."""
         if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"{self.dtype} does not convert to {dtype} by the rule {casting!r}")
@@ -219,10 +235,19 @@ class _Methods:
         lent = _core.lend(converted(self, FLOAT32) if self.dtype is bfloat16 else self)
         return np.array(memoryview(lent), dtype, copy=copy)
 
-    def __dlpack__(self: Any, *, stream: Any = None, max_version: tuple[int, int] | None = None, dl_device: Any = None, copy: bool | None = None) -> Any:
+    def __dlpack__(
+        self: Any,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
         # The older protocol cannot say that memory is read-only.
         if copy or (copy is None and (max_version or (0, 0))[0] < 1 and self.dtype is not bfloat16):
-            return self.__array__(copy=True).__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+            return self.__array__(copy=True).__dlpack__(
+                stream=stream, max_version=max_version, dl_device=dl_device
+            )
         return _core.lend(self).__dlpack__(max_version=max_version, dl_device=dl_device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -238,9 +263,13 @@ class _Methods:
             if method == "__call__" and not options:
                 return own(*inputs)
             return getattr(own, method)(*inputs, **options)
-        return call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options)
+        return call_numpy(
+            ufunc if method == "__call__" else getattr(ufunc, method), inputs, options
+        )
 
-    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    def __array_function__(
+        self, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
         module = _MODULES.get(function.__module__)
         own = vars(importlib.import_module(module)).get(function.__name__) if module else None
         return own(*args, **options) if own else call_numpy(function, args, options)
@@ -248,7 +277,9 @@ class _Methods:
 
 def _in_numpy(name: str) -> Callable[..., Any]:
     def method(self: ndarray, *args: Any, **options: Any) -> Any:
-        result = call_numpy(getattr(np.ndarray, name), (self if self.ndim else self.__array__(), *args), options)
+        result = call_numpy(
+            getattr(np.ndarray, name), (self if self.ndim else self.__array__(), *args), options
+        )
         if name == "view" and not args and not options:
             return self[...]
         return result

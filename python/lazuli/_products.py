@@ -10,7 +10,18 @@ from lazuli._fallback import like_numpy, store
 from lazuli._types import ArrayLike, DTypeLike, as_array, as_shape, converted, promoted
 from lazuli._views import diagonal, moveaxis
 
-__all__ = ['cross', 'dot', 'einsum', 'inner', 'matmul', 'outer', 'tensordot', 'trace', 'vdot', 'vecdot']
+__all__ = [
+    "cross",
+    "dot",
+    "einsum",
+    "inner",
+    "matmul",
+    "outer",
+    "tensordot",
+    "trace",
+    "vdot",
+    "vecdot",
+]
 
 
 def _operands(*arrays: ArrayLike) -> list[ndarray]:
@@ -83,6 +94,8 @@ def cross(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> ndarray:
 
 
 @like_numpy
-def trace(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None) -> ndarray:
+def trace(
+    a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None
+) -> ndarray:
     """The sum of a diagonal."""
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype)

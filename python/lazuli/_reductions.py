@@ -9,49 +9,104 @@ from typing import Any
 from lazuli import _core
 from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy
-from lazuli._types import ArrayLike, AxisLike, DTypeLike, as_array, as_axes, as_dtype, axis_of, converted, inexact
+from lazuli._types import (
+    ArrayLike,
+    AxisLike,
+    DTypeLike,
+    as_array,
+    as_axes,
+    as_dtype,
+    axis_of,
+    converted,
+    inexact,
+)
 
-__all__ = ['all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'count_nonzero', 'cumprod', 'cumsum', 'cumulative_prod', 'cumulative_sum', 'log_softmax', 'logsumexp', 'max', 'mean', 'median', 'min', 'nanmax', 'nanmean', 'nanmedian', 'nanmin', 'nanprod', 'nanstd', 'nansum', 'nanvar', 'prod', 'softmax', 'std', 'sum', 'var']
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
+    "log_softmax",
+    "logsumexp",
+    "max",
+    "mean",
+    "median",
+    "min",
+    "nanmax",
+    "nanmean",
+    "nanmedian",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "prod",
+    "softmax",
+    "std",
+    "sum",
+    "var",
+]
 
 
-def _total(function: Callable[..., ndarray], a: ArrayLike, dtype: DTypeLike, *options: Any) -> ndarray:
+def _total(
+    function: Callable[..., ndarray], a: ArrayLike, dtype: DTypeLike, *options: Any
+) -> ndarray:
     if dtype is None:
         return function(as_array(a), *options)
     return converted(function(converted(as_array(a), as_dtype(dtype)), *options), as_dtype(dtype))
 
 
 @like_numpy
-def sum(a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> ndarray:
+def sum(
+    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+) -> ndarray:
     """The sum. Integers give 64 bits."""
     return _total(functions.sum, a, dtype, as_axes(axis), bool(keepdims))
 
 
 @like_numpy
-def prod(a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> ndarray:
+def prod(
+    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+) -> ndarray:
     """The product. Integers give 64 bits."""
     return _total(functions.prod, a, dtype, as_axes(axis), bool(keepdims))
 
 
 @like_numpy
-def mean(a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> ndarray:
+def mean(
+    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+) -> ndarray:
     """The mean."""
     return _total(functions.mean, inexact(a), dtype, as_axes(axis), bool(keepdims))
 
 
 @like_numpy
-def nansum(a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> ndarray:
+def nansum(
+    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+) -> ndarray:
     """The sum of what is not NaN."""
     return _total(functions.nansum, a, dtype, as_axes(axis), bool(keepdims))
 
 
 @like_numpy
-def nanprod(a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> ndarray:
+def nanprod(
+    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+) -> ndarray:
     """The product of what is not NaN."""
     return _total(functions.nanprod, a, dtype, as_axes(axis), bool(keepdims))
 
 
 @like_numpy
-def nanmean(a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> ndarray:
+def nanmean(
+    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+) -> ndarray:
     """The mean of what is not NaN."""
     return _total(functions.nanmean, inexact(a), dtype, as_axes(axis), bool(keepdims))
 
@@ -142,7 +197,14 @@ def log_softmax(x: ArrayLike, axis: AxisLike = -1) -> ndarray:
 
 
 @like_numpy
-def var(a: ArrayLike, axis: AxisLike = None, *, ddof: float = 0, keepdims: bool = False, correction: float | None = None) -> ndarray:
+def var(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: float | None = None,
+) -> ndarray:
     """The sum of squared deviations, over `count - ddof`. `correction` is the same as `ddof`."""
     x, lost = inexact(a), ddof if correction is None else correction
     if lost == int(lost) and lost >= 0:
@@ -153,24 +215,43 @@ def var(a: ArrayLike, axis: AxisLike = None, *, ddof: float = 0, keepdims: bool 
 
 
 @like_numpy
-def std(a: ArrayLike, axis: AxisLike = None, *, ddof: float = 0, keepdims: bool = False, correction: float | None = None) -> ndarray:
+def std(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: float | None = None,
+) -> ndarray:
     """The square root of `var`."""
-    return _core.kernels["sqrt"][1](var(a, axis, ddof=ddof if correction is None else correction, keepdims=keepdims))
+    return _core.kernels["sqrt"][1](
+        var(a, axis, ddof=ddof if correction is None else correction, keepdims=keepdims)
+    )
 
 
 @like_numpy
-def nanvar(a: ArrayLike, axis: AxisLike = None, *, ddof: int = 0, keepdims: bool = False) -> ndarray:
+def nanvar(
+    a: ArrayLike, axis: AxisLike = None, *, ddof: int = 0, keepdims: bool = False
+) -> ndarray:
     """The variance of what is not NaN."""
     return functions.nanvar(inexact(a), as_axes(axis), bool(keepdims), ddof)
 
 
 @like_numpy
-def nanstd(a: ArrayLike, axis: AxisLike = None, *, ddof: int = 0, keepdims: bool = False) -> ndarray:
+def nanstd(
+    a: ArrayLike, axis: AxisLike = None, *, ddof: int = 0, keepdims: bool = False
+) -> ndarray:
     """The square root of `nanvar`."""
     return _core.kernels["sqrt"][1](nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
-def _running(function: Callable[..., ndarray], a: ArrayLike, axis: int | None, dtype: DTypeLike, initial: int | None = None) -> ndarray:
+def _running(
+    function: Callable[..., ndarray],
+    a: ArrayLike,
+    axis: int | None,
+    dtype: DTypeLike,
+    initial: int | None = None,
+) -> ndarray:
     x = as_array(a)
     if axis is None or x.ndim == 0:
         x = functions.reshape(x, [x.size])
@@ -189,7 +270,14 @@ def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> nd
 
 
 @like_numpy
-def cumulative_sum(x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False) -> ndarray:
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike = None,
+    include_initial: bool = False,
+) -> ndarray:
     """The running sum, which may start with 0."""
     if axis is None and as_array(x).ndim > 1:
         raise ValueError("an array with several axes needs `axis`")
@@ -203,9 +291,15 @@ def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> n
 
 
 @like_numpy
-def cumulative_prod(x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False) -> ndarray:
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike = None,
+    include_initial: bool = False,
+) -> ndarray:
     """The running product, which may start with 1."""
     if axis is None and as_array(x).ndim > 1:
         raise ValueError("an array with several axes needs `axis`")
     return _running(functions.cumprod, x, axis, dtype, 1 if include_initial else None)
-

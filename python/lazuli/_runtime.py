@@ -11,7 +11,20 @@ from lazuli import _core
 from lazuli._core import eval
 from lazuli._types import ALL, bfloat16, isdtype
 
-__all__ = ["ResourceScope", "__array_namespace_info__", "clear_caches", "default_device", "devices", "eval", "set_default_device", "set_fusion_enabled", "set_thread_count", "stats", "synchronize", "thread_count"]
+__all__ = [
+    "ResourceScope",
+    "__array_namespace_info__",
+    "clear_caches",
+    "default_device",
+    "devices",
+    "eval",
+    "set_default_device",
+    "set_fusion_enabled",
+    "set_thread_count",
+    "stats",
+    "synchronize",
+    "thread_count",
+]
 
 Tree = TypeVar("Tree")
 

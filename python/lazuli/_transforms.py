@@ -12,7 +12,16 @@ from lazuli._trees import Traced, arrays_like, flatten, unflatten
 from lazuli._types import converted
 from lazuli._views import moveaxis
 
-__all__ = ["checkpoint", "custom_vjp", "grad", "jvp", "stop_gradient", "value_and_grad", "vjp", "vmap"]
+__all__ = [
+    "checkpoint",
+    "custom_vjp",
+    "grad",
+    "jvp",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
 
 Function = Callable[..., Any]
 
@@ -36,7 +45,9 @@ def value_and_grad(function: Function, argnums: int | tuple[int, ...] = 0) -> Fu
         traced = Traced(of_chosen, form)
         (loss, more), slopes = _core.value_and_grad(traced, arrays)
         gradients = tuple(unflatten(form, slopes))
-        return unflatten(traced.result, [loss, *more]), gradients[0] if isinstance(argnums, int) else gradients
+        return unflatten(traced.result, [loss, *more]), gradients[0] if isinstance(
+            argnums, int
+        ) else gradients
 
     return both
 
@@ -64,7 +75,10 @@ def vjp(function: Function, x: Any, cotangent: Any) -> tuple[Any, Any]:
 def jvp(function: Function, x: Any, tangent: Any) -> tuple[Any, Any]:
     """`function(x)`, and its Jacobian times `tangent`, in the form of the result."""
     arrays, form = flatten(x)
-    tangents = [converted(t, a.dtype) for t, a in zip(arrays_like(form, tangent, "the tangent"), arrays, strict=True)]
+    tangents = [
+        converted(t, a.dtype)
+        for t, a in zip(arrays_like(form, tangent, "the tangent"), arrays, strict=True)
+    ]
     traced = Traced(function, form)
     values, slopes = _core.jvp(traced, arrays, tangents)
     return unflatten(traced.result, values), unflatten(traced.result, slopes)
@@ -84,8 +98,12 @@ def custom_vjp(function: Function, rule: Function) -> Function:
         arrays, form = flatten(x)
         traced = Traced(function, form)
 
-        def on_arrays(own: list[ndarray], results: list[ndarray], cotangents: list[ndarray]) -> list[ndarray]:
-            given = rule(unflatten(form, own), *(unflatten(traced.result, y) for y in (results, cotangents)))
+        def on_arrays(
+            own: list[ndarray], results: list[ndarray], cotangents: list[ndarray]
+        ) -> list[ndarray]:
+            given = rule(
+                unflatten(form, own), *(unflatten(traced.result, y) for y in (results, cotangents))
+            )
             return arrays_like(form, given, "the rule's result")
 
         outputs = _core.custom_vjp(traced, on_arrays, arrays)
@@ -107,7 +125,9 @@ def checkpoint(function: Function) -> Function:
     return again
 
 
-def vmap(function: Function, in_axes: int | tuple[int | None, ...] = 0, out_axes: int = 0) -> Function:
+def vmap(
+    function: Function, in_axes: int | tuple[int | None, ...] = 0, out_axes: int = 0
+) -> Function:
     """A function that applies `function` to each slice of its arguments, and stacks the results.
 
     `in_axes` is one axis for all arguments, or one for each. With None, each slice gets all of it.
@@ -124,7 +144,9 @@ def vmap(function: Function, in_axes: int | tuple[int | None, ...] = 0, out_axes
                 parts, own = flatten(args[i])
                 batches[i] = unflatten(own, (moveaxis(x, axis, 0) if axis else x for x in parts))
         arrays, form = flatten(batches)
-        traced = Traced(lambda own: function(*(own.get(i, x) for i, x in enumerate(args)), **kwargs), form)
+        traced = Traced(
+            lambda own: function(*(own.get(i, x) for i, x in enumerate(args)), **kwargs), form
+        )
         outputs = _core.vmap(traced, arrays, out_axes)
         return unflatten(traced.result, outputs)
 

@@ -15,7 +15,9 @@ Form: TypeAlias = Any
 ARRAY, NUMBER = "array", "number"
 
 
-def flatten(tree: Any, numbers: tuple[type, ...] = (bool, int, float, complex)) -> tuple[list[ndarray], Form]:
+def flatten(
+    tree: Any, numbers: tuple[type, ...] = (bool, int, float, complex)
+) -> tuple[list[ndarray], Form]:
     """Python numbers of these types count as arrays. Anything else is part of the form."""
     arrays: list[ndarray] = []
 
@@ -28,7 +30,9 @@ def flatten(tree: Any, numbers: tuple[type, ...] = (bool, int, float, complex)) 
         if isinstance(value, tuple | list):
             return type(value), None, tuple(map(visit, value))
         if not isinstance(value, Hashable):
-            raise TypeError(f"lazuli cannot look into a {type(value).__name__}; use a tuple, a list or a dict")
+            raise TypeError(
+                f"lazuli cannot look into a {type(value).__name__}; use a tuple, a list or a dict"
+            )
         return "static", type(value), value
 
     return arrays, visit(tree)
@@ -89,7 +93,9 @@ def arrays_like(form: Form, tree: Any, what: str) -> list[ndarray]:
         tree = [tree[key] for key in keys]
     if not isinstance(tree, tuple | list) or len(tree) != len(parts):
         raise TypeError(f"{what} must have a {kind.__name__} of {len(parts)} parts")
-    return [x for part, value in zip(parts, tree, strict=True) for x in arrays_like(part, value, what)]
+    return [
+        x for part, value in zip(parts, tree, strict=True) for x in arrays_like(part, value, what)
+    ]
 
 
 class Traced:
@@ -102,6 +108,8 @@ class Traced:
     def __call__(self, arrays: list[ndarray]) -> list[ndarray]:
         result = self._function(as_parameters(self._form, arrays))
         if any(x._writes for x in arrays):
-            raise ValueError("the function writes to its argument, which only compile can pass on; write to a copy()")
+            raise ValueError(
+                "the function writes to its argument, which only compile can pass on; write to a copy()"
+            )
         outputs, self.result = flatten(result)
         return outputs

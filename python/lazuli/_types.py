@@ -45,7 +45,10 @@ def as_dtype(given: DTypeLike) -> Any:
     if isinstance(given, str | _BFloat16) and given in _KNOWN:
         return _KNOWN[given]
     dtype = np.dtype(given)
-    if dtype.kind not in "biufc" or (known := _KNOWN.get(dtype) or _KNOWN.get(dtype.newbyteorder("="))) is None:
+    if (
+        dtype.kind not in "biufc"
+        or (known := _KNOWN.get(dtype) or _KNOWN.get(dtype.newbyteorder("="))) is None
+    ):
         raise TypeError(f"lazuli has no arrays of {dtype}")
     return known
 
@@ -58,7 +61,9 @@ def from_numpy(source: np.ndarray[Any, Any]) -> ndarray:
 def _holds_arrays(items: Any) -> bool:
     kinds = set(map(type, items))
     is_nested = not kinds.isdisjoint((list, tuple))
-    return ndarray in kinds or (is_nested and any(_holds_arrays(x) for x in items if type(x) in (list, tuple)))
+    return ndarray in kinds or (
+        is_nested and any(_holds_arrays(x) for x in items if type(x) in (list, tuple))
+    )
 
 
 def as_array(x: ArrayLike, dtype: Any = None) -> ndarray:
@@ -160,7 +165,9 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
     parts = [_dtype_in(x) for x in arrays_and_dtypes]
     if not any(part is bfloat16 for part in parts):
         return np.result_type(*parts)
-    others = np.result_type(np.int8, *(part for part in parts if part is not bfloat16 and type(part) is not float))
+    others = np.result_type(
+        np.int8, *(part for part in parts if part is not bfloat16 and type(part) is not float)
+    )
     return _core.promote(bfloat16, as_dtype(others))
 
 

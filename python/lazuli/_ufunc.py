@@ -36,7 +36,9 @@ class ufunc(_core.Kernel):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.__name__ = name
-        self.__doc__ = f"`{name}` of each element. It takes `out`, `where` and `dtype`, as NumPy's ufuncs do."
+        self.__doc__ = (
+            f"`{name}` of each element. It takes `out`, `where` and `dtype`, as NumPy's ufuncs do."
+        )
         self.__signature__ = _SIGNATURES[_core.kernels[name][0]]
         self.nin, self._kernel = _core.kernels[name]
 
@@ -49,7 +51,9 @@ class ufunc(_core.Kernel):
             result: ndarray = call_numpy(getattr(np, self.__name__), args, options)
             return result
 
-    def _with_options(self, *args: ArrayLike, out: Any = None, where: ArrayLike = True, dtype: DTypeLike = None) -> ndarray:
+    def _with_options(
+        self, *args: ArrayLike, out: Any = None, where: ArrayLike = True, dtype: DTypeLike = None
+    ) -> ndarray:
         if len(args) == self.nin + 1 and out is None:
             args, out = args[:-1], args[-1]
         if dtype is not None:
@@ -92,7 +96,11 @@ class ufunc(_core.Kernel):
 
     def at(self, a: ArrayLike, indices: Any, *values: ArrayLike) -> None:
         """Updates `a[indices]` in place, once for each time that an element is selected."""
-        if type(a) is ndarray and self.__name__ in _UPDATES and np.can_cast(as_array(values[0]).dtype, a.dtype, "same_kind"):
+        if (
+            type(a) is ndarray
+            and self.__name__ in _UPDATES
+            and np.can_cast(as_array(values[0]).dtype, a.dtype, "same_kind")
+        ):
             _core.combine_at(a, indices, values[0], _UPDATES[self.__name__])
         else:
             self._in_numpy("at", a, indices, *values)

@@ -12,7 +12,34 @@ from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy
 from lazuli._types import READ_ONLY, ArrayLike, AxisLike, as_array, as_shape, axes_of, axis_of
 
-__all__ = ['array_split', 'atleast_1d', 'atleast_2d', 'broadcast_arrays', 'broadcast_to', 'diagonal', 'expand_dims', 'flip', 'fliplr', 'flipud', 'hsplit', 'matrix_transpose', 'may_share_memory', 'moveaxis', 'ndim', 'permute_dims', 'ravel', 'reshape', 'shape', 'size', 'split', 'squeeze', 'swapaxes', 'transpose', 'unstack', 'vsplit']
+__all__ = [
+    "array_split",
+    "atleast_1d",
+    "atleast_2d",
+    "broadcast_arrays",
+    "broadcast_to",
+    "diagonal",
+    "expand_dims",
+    "flip",
+    "fliplr",
+    "flipud",
+    "hsplit",
+    "matrix_transpose",
+    "may_share_memory",
+    "moveaxis",
+    "ndim",
+    "permute_dims",
+    "ravel",
+    "reshape",
+    "shape",
+    "size",
+    "split",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+    "unstack",
+    "vsplit",
+]
 
 
 def shape(a: ArrayLike) -> tuple[int, ...]:

@@ -12,10 +12,51 @@ from lazuli import _products, _views
 from lazuli._core import functions, ndarray
 from lazuli._fallback import borrowed, like_numpy
 from lazuli._products import cross, matmul, outer, tensordot, vecdot
-from lazuli._types import ArrayLike, AxisLike, DTypeLike, as_array, as_axes, as_shape, inexact, promoted
+from lazuli._types import (
+    ArrayLike,
+    AxisLike,
+    DTypeLike,
+    as_array,
+    as_axes,
+    as_shape,
+    inexact,
+    promoted,
+)
 from lazuli._views import matrix_transpose
 
-__all__ = ['LinAlgError', 'cholesky', 'cross', 'det', 'diagonal', 'eig', 'eigh', 'eigvals', 'eigvalsh', 'expm', 'inv', 'lstsq', 'lu', 'matmul', 'matrix_norm', 'matrix_power', 'matrix_rank', 'matrix_transpose', 'norm', 'outer', 'pinv', 'qr', 'slogdet', 'solve', 'solve_triangular', 'svd', 'svdvals', 'tensordot', 'trace', 'vecdot', 'vector_norm']
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "expm",
+    "inv",
+    "lstsq",
+    "lu",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "solve_triangular",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
 
 _MATRIX_NORMS = ["fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf]
 
@@ -121,7 +162,9 @@ def solve(a: ArrayLike, b: ArrayLike) -> ndarray:
 
 
 @like_numpy
-def solve_triangular(a: ArrayLike, b: ArrayLike, *, lower: bool = False, unit_diagonal: bool = False) -> ndarray:
+def solve_triangular(
+    a: ArrayLike, b: ArrayLike, *, lower: bool = False, unit_diagonal: bool = False
+) -> ndarray:
     """The same for one triangle of `a`."""
     return functions.solve_triangular(*_system(a, b), not lower, bool(unit_diagonal))
 
@@ -181,7 +224,9 @@ def trace(a: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike = None) -> ndarr
 
 
 @like_numpy
-def vector_norm(a: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False, ord: float = 2) -> ndarray:
+def vector_norm(
+    a: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False, ord: float = 2
+) -> ndarray:
     """The norm of the vectors along these axes."""
     return functions.vector_norm(inexact(a), as_axes(axis), bool(keepdims), float(ord))
 

@@ -37,7 +37,9 @@ class Model:
 
     def __call__(self, *inputs: ArrayLike) -> list[ndarray]:
         if len(inputs) != len(self.inputs):
-            raise TypeError(f"the model takes {[x.name for x in self.inputs]}, not {len(inputs)} arrays")
+            raise TypeError(
+                f"the model takes {[x.name for x in self.inputs]}, not {len(inputs)} arrays"
+            )
         results = self.run({info.name: x for info, x in zip(self.inputs, inputs, strict=True)})
         return [results[output.name] for output in self.outputs]
 

@@ -26,7 +26,14 @@ def assert_runs_on_lazuli(function):
 
 
 @pytest.mark.parametrize(
-    "function", [scipy.fft.rfft, scipy.special.logsumexp, scipy.stats.zscore, scipy.stats.skew, scipy.cluster.vq.whiten]
+    "function",
+    [
+        scipy.fft.rfft,
+        scipy.special.logsumexp,
+        scipy.stats.zscore,
+        scipy.stats.skew,
+        scipy.cluster.vq.whiten,
+    ],
 )
 def test_scipy(function):
     assert_runs_on_lazuli(lambda x, y: function(x))

@@ -38,7 +38,9 @@ def test_the_profiler_saves_a_trace(tmp_path):
     with lz.Profiler() as profiler:
         lz.eval(lz.exp(lz.arange(5.0)))
     profiler.save(tmp_path / "trace.json")
-    assert "kernel" in {span["cat"] for span in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]}
+    assert "kernel" in {
+        span["cat"] for span in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    }
 
 
 def test_files_are_numpys(tmp_path):
@@ -47,7 +49,9 @@ def test_files_are_numpys(tmp_path):
     lz.savez_compressed(tmp_path / "both", x, out=x + 1)
     lz.save_safetensors(tmp_path / "x.safetensors", {"x": x.astype(lz.bfloat16)})
     lz.save(tmp_path / "words", lz.array(["a", "b"]))
-    assert np.load(tmp_path / "x.npy").tolist() == lz.load(tmp_path / "x.npy").tolist() == x.tolist()
+    assert (
+        np.load(tmp_path / "x.npy").tolist() == lz.load(tmp_path / "x.npy").tolist() == x.tolist()
+    )
     with lz.load(tmp_path / "both.npz") as archive:
         assert archive.files == ["arr_0", "out"] and archive["out"].tolist() == (x + 1).tolist()
     brain = lz.load_safetensors(tmp_path / "x.safetensors")["x"]
@@ -90,7 +94,11 @@ def test_memory_passes_to_numpy_and_torch_without_a_copy():
     import torch
 
     x = lz.arange(6.0).reshape(2, 3) + 1
-    assert torch.from_dlpack(x).data_ptr() == np.from_dlpack(x).ctypes.data == np.asarray(x).ctypes.data
+    assert (
+        torch.from_dlpack(x).data_ptr()
+        == np.from_dlpack(x).ctypes.data
+        == np.asarray(x).ctypes.data
+    )
     assert memoryview(x).shape == (2, 3) and memoryview(x).readonly
     for dtype in (torch.float32, torch.bfloat16):
         source = torch.arange(6, dtype=dtype).reshape(2, 3).T
@@ -185,8 +193,14 @@ import lazuli.onnx, numpy, lazuli as lz, os, sys
 lz.linalg.inv(lz.eye(20))
 print(*{line.split()[-1] for line in open("/proc/self/maps") if ".so" in line})
 """
-    loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
-    ours = [path for path in loaded if any(name in path for name in ("dnnl", "lazuli_", "sleef", "onnx", "LLVM"))]
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], check=True, capture_output=True, text=True
+    ).stdout.split()
+    ours = [
+        path
+        for path in loaded
+        if any(name in path for name in ("dnnl", "lazuli_", "sleef", "onnx", "LLVM"))
+    ]
     assert len(ours) >= 5 and all(path.startswith(lz.__path__[0]) for path in ours), ours
 
 
@@ -194,5 +208,9 @@ def test_every_public_name_has_a_docstring():
     for module in (lz, lz.fft, lz.linalg, lz.onnx):
         for name in getattr(module, "__all__", vars(module)):
             value = getattr(module, name)
-            if callable(value) and not name.startswith("_") and "lazuli" in getattr(value, "__module__", ""):
+            if (
+                callable(value)
+                and not name.startswith("_")
+                and "lazuli" in getattr(value, "__module__", "")
+            ):
                 assert value.__doc__, name

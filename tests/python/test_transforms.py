@@ -74,14 +74,22 @@ def test_a_compiled_function_is_collected():
 
 def test_derivatives_and_batches():
     x = lz.asarray([1.0, 2.0])
-    (loss, more), (of_x, of_scale) = lz.value_and_grad(lambda a, s: ((a**3).sum() * s, a + 1), (0, 1))(x, 2.0)
+    (loss, more), (of_x, of_scale) = lz.value_and_grad(
+        lambda a, s: ((a**3).sum() * s, a + 1), (0, 1)
+    )(x, 2.0)
     assert (float(loss), more.tolist(), of_x.tolist(), float(of_scale)) == (18, [2, 3], [6, 24], 9)
     assert float(lz.grad(lz.grad(lambda t: t**3))(2.0)) == 12
-    assert lz.jvp(lambda p: p["a"] * p["b"], {"a": x, "b": x}, {"b": x * 0, "a": x})[1].tolist() == [1, 4]
+    assert lz.jvp(lambda p: p["a"] * p["b"], {"a": x, "b": x}, {"b": x * 0, "a": x})[
+        1
+    ].tolist() == [1, 4]
     assert lz.vjp(lambda a: (a * a, a), x, (x, x))[1].tolist() == [3, 10]
-    assert lz.vmap(lambda row, w: row @ w, (1, None))(lz.asarray([[1.0, 2, 3], [4, 5, 6]]), x).tolist() == [9, 12, 15]
+    assert lz.vmap(lambda row, w: row @ w, (1, None))(
+        lz.asarray([[1.0, 2, 3], [4, 5, 6]]), x
+    ).tolist() == [9, 12, 15]
     doubled = lz.custom_vjp(lambda a: a, lambda a, y, g: 2 * g)
-    assert lz.grad(lambda a: (lz.checkpoint(doubled)(a) * lz.stop_gradient(a)).sum())(x).tolist() == [2, 4]
+    assert lz.grad(lambda a: (lz.checkpoint(doubled)(a) * lz.stop_gradient(a)).sum())(
+        x
+    ).tolist() == [2, 4]
 
 
 def test_loops_and_branches():
@@ -93,8 +101,14 @@ def test_loops_and_branches():
     assert (squares.tolist(), squares.dtype) == ([0, 0.5, 2, 4.5], lz.float32)
     total, rows = lz.scan(lambda s, i: (s + i, {"before": s}), 0, 4)
     assert (int(total), rows["before"].tolist()) == (6, [0, 0, 1, 3])
-    assert [int(x) for x in lz.while_loop(lambda s: s[0] < 100, lambda s: (s[0] * 3, s[1] + 1), (1, 0))] == [243, 5]
-    chosen = lz.compile(lambda x: lz.cond(x.sum() > 0, lambda a: {"p": a, "q": -a}, lambda a: {"q": a, "p": a * 0}, x))
+    assert [
+        int(x) for x in lz.while_loop(lambda s: s[0] < 100, lambda s: (s[0] * 3, s[1] + 1), (1, 0))
+    ] == [243, 5]
+    chosen = lz.compile(
+        lambda x: lz.cond(
+            x.sum() > 0, lambda a: {"p": a, "q": -a}, lambda a: {"q": a, "p": a * 0}, x
+        )
+    )
     assert [chosen(lz.asarray([v]))["p"].item() for v in (2.0, -2.0)] == [2, 0]
     with pytest.raises(TypeError, match="next state"):
         lz.fori_loop(0, 2, lambda i, s: (s, s), lz.zeros(2))

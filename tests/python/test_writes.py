@@ -115,12 +115,26 @@ def test_a_write_changes_nothing_that_was_taken_before_it(reads):
     total = same = a.sum()
     a[0] = 5
     total += 1
-    assert [float(x) for x in (element, copy[0], pending[0], lent[0], same, a[0])] == [1, 1, 2, 1, 20000, 5]
+    assert [float(x) for x in (element, copy[0], pending[0], lent[0], same, a[0])] == [
+        1,
+        1,
+        2,
+        1,
+        20000,
+        5,
+    ]
 
 
 @pytest.mark.parametrize(
     "view",
-    ["np.asarray(a)", "lz.broadcast_to(a, (2, 2, 2))", "a.diagonal()", "(a * 1j).imag", "lz.rot90(a)", "a.view('i8')"],
+    [
+        "np.asarray(a)",
+        "lz.broadcast_to(a, (2, 2, 2))",
+        "a.diagonal()",
+        "(a * 1j).imag",
+        "lz.rot90(a)",
+        "a.view('i8')",
+    ],
 )
 def test_a_write_that_would_be_lost_is_refused(view):
     with pytest.raises(ValueError, match="read-only"):
