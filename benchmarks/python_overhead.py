@@ -1,4 +1,4 @@
-"""Times ten ops on 64 elements, and the import, beside NumPy. Run it where the wheel is installed."""
+"""Times ten ops on 64 elements, and the import, beside NumPy. It needs the wheel installed."""
 
 from __future__ import annotations
 

@@ -81,7 +81,7 @@ NDArray pseudo_inverse(const NDArray& a, const Svd& factors, const NDArray& inve
 // The derivatives of a determinant. Those of its factors do not exist for a singular matrix.
 NDArray cofactors(const NDArray& a, const NDArray& determinant) {
   const std::int64_t n = a.shape(-1);
-  const NDArray identity = identity_like(a);
+  NDArray identity = identity_like(a);
   const auto turned = [&](int rows, int columns) { return roll(a, {-rows, -columns}, {-2, -1}); };
   if (n == 1) return identity;
   if (n == 2) return where(identity == 0, -turned(1, 1), turned(1, 1));

@@ -37,6 +37,13 @@ bool is_foreign(PyObject* object) {
          nb::getattr(object, "__array_ufunc__", Py_True).is_none();
 }
 
+// As in `[0] * counts[3]`, which is Python's to do.
+bool repeats(PyObject* count, PyObject* items) {
+  if (!PyList_Check(items) && !PyTuple_Check(items)) return false;
+  const Array& x = self(count);
+  return x.access == Access::Value && x.shape().empty() && is_integer(x.dtype());
+}
+
 template <Name kName>
 Array compute(PyObject* a, PyObject* b) {
   if constexpr (std::string_view(kName.text.data()) == "matmul") {
@@ -51,6 +58,9 @@ template <Name kName>
 PyObject* binary(PyObject* a, PyObject* b) noexcept {
   return as_slot([&]() -> nb::object {
     if (is_foreign(a) || is_foreign(b)) return nb::not_implemented();
+    if constexpr (std::string_view(kName.text.data()) == "multiply") {
+      if (repeats(a, b) || repeats(b, a)) return nb::not_implemented();
+    }
     return to_python(compute<kName>(a, b));
   });
 }
@@ -317,6 +327,7 @@ void bind_array(nb::module_& module) {
           .def_prop_ro(
               "_cell",
               [](const Array& x) { return reinterpret_cast<std::uintptr_t>(x.cell.get()); })
+          .def_prop_ro("_offset", [](const Array& x) { return x.layout().offset; })
           .def_prop_ro("_writes", [](const Array& x) { return x.cell ? x.cell->writes : 0; })
           .def_prop_ro("_is_symbolic", &Array::is_symbolic)
           .def_prop_rw(

@@ -18,7 +18,7 @@ using Int = std::int64_t;
 template <class T>
 struct Passed {
   using Type = T;
-  static const T& get(const T& given, Where /*where*/) { return given; }
+  static T get(const T& given, Where /*where*/) { return given; }
 };
 template <class T>
   requires(std::is_enum_v<T> && !std::is_same_v<T, DType>)
@@ -51,7 +51,7 @@ struct Passed<std::optional<NDArrayOrScalar>> {
 
 // A struct of arrays becomes a list.
 template <class T>
-auto returned(T result) {
+auto returned(const T& result) {
   if constexpr (detail::HasMembers<T>) {
     return detail::arrays_in(result);
   } else {

@@ -76,7 +76,8 @@ class Plans {
     arrays.reserve(arguments.size());
     for (const nb::handle argument : arguments) {
       const Array* x = array_in(argument);
-      if (x == nullptr || x->is_weak) return nb::none();
+      if (x == nullptr || x->is_weak || (x->shape().empty() && x->access != Access::Value))
+        return nb::none();
       arrays.push_back(x->value(SourceLocation::unknown()));
     }
     Traced result = run(tracer, 0, arrays);

@@ -35,20 +35,20 @@ constexpr auto kCauses = std::to_array<Cause>({
     {"does not fit", "builtins", "OverflowError"},
 });
 
-nb::str text_of(std::string_view message) {
+nb::str text_of(const std::string& message) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
 }
 
 void set_error(const Error& error) {
-  const std::string_view message = error.what();
+  const std::string message = error.what();
   if (PyErr_CheckSignals() != 0) return;
   for (const int number : {ENOENT, EACCES, EISDIR, ENOTDIR, ENOSPC, EROFS}) {
-    if (message.find(std::strerror(number)) != std::string_view::npos)
+    if (message.find(std::strerror(number)) != std::string::npos)
       return PyErr_SetObject(PyExc_OSError, nb::make_tuple(number, text_of(message)).ptr());
   }
   nb::object type = nb::borrow(PyExc_ValueError);
   for (const Cause& cause : kCauses) {
-    if (message.find(cause.words) == std::string_view::npos) continue;
+    if (message.find(cause.words) == std::string::npos) continue;
     type = nb::module_::import_(cause.module).attr(cause.type);
     break;
   }

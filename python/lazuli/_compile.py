@@ -46,6 +46,13 @@ class _Plans:
         form = self.arguments.values[number]
         args, kwargs = (arrays, {}) if form is None else as_parameters(form, arrays)
         outputs, result = flatten(self.function(*args, **kwargs))
+        if not {id(x) for x in _given_arrays((args, kwargs)) if type(x) is ndarray} <= {
+            *map(id, arrays + outputs)
+        }:
+            raise ValueError(
+                "the function puts a new array into a list or a dict of its caller; "
+                "return it, or write into the old one with [...]"
+            )
         written = tuple(i for i, x in enumerate(arrays) if x._writes)
         return outputs + [arrays[i] for i in written], self.results.number((result, written))
 

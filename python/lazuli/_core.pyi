@@ -151,6 +151,7 @@ class ndarray:
     _access: int
     _is_weak: bool
     _cell: int
+    _offset: int
     _writes: int
     _is_symbolic: bool
     _strides: tuple[int, ...]

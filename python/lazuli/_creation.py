@@ -14,6 +14,7 @@ from lazuli._fallback import like_numpy
 from lazuli._types import (
     FLOAT64,
     INT64,
+    VALUE,
     WRITABLE,
     ArrayLike,
     DTypeLike,
@@ -31,6 +32,7 @@ __all__ = [
     "asanyarray",
     "asarray",
     "ascontiguousarray",
+    "asfortranarray",
     "astype",
     "copy",
     "empty",
@@ -61,9 +63,13 @@ def _or_default(dtype: DTypeLike, default: Any) -> Any:
     return default if dtype is None else as_dtype(dtype)
 
 
-def _require_rows_first(order: str | None) -> None:
+def _ordered(x: ndarray, order: str | None) -> ndarray:
+    """An array in column-major order is the transposed view of another."""
     if order not in (None, "C", "F", "K", "A"):
         raise ValueError(f"there is no order {order!r}")
+    if order == "F" and not x.flags.f_contiguous:
+        return _core.snapshot(x.T).T
+    return _core.snapshot(x) if order == "C" and x.ndim > 1 and not x.flags.c_contiguous else x
 
 
 @like_numpy
@@ -77,14 +83,14 @@ def asarray(
     copy: bool | None = None,
 ) -> ndarray:
     """`obj` itself if it is such an array. Anything else is copied, NumPy's arrays too."""
-    _require_rows_first(order)
     x = as_array(obj, _or_default(dtype, None))
     is_same = x is obj and (device is None or _core.device_name(device) == x.device)
     if copy is False and not is_same:
         raise ValueError("this needs a copy; lazuli shares no memory that others may change")
     if is_same:
-        return _core.snapshot(x) if copy else x
-    return placed(x, device)
+        is_scalar = x._access == VALUE and copy is None and x.ndim == 0
+        return _ordered(_core.snapshot(x) if copy or is_scalar else x, order)
+    return _ordered(placed(x, device), order)
 
 
 def array(
@@ -109,6 +115,11 @@ def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> ndarray:
     """`a` if it is in row-major order, and else a copy."""
     x = array(a, dtype, copy=None, ndmin=1)
     return x if x.flags.c_contiguous else x.copy()
+
+
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> ndarray:
+    """`a` if it is in column-major order, and else a copy."""
+    return array(a, dtype, copy=None, ndmin=1, order="F")
 
 
 @like_numpy
@@ -145,9 +156,11 @@ def full(
     device: str | None = None,
 ) -> ndarray:
     """`fill_value`, broadcast to `shape`."""
-    _require_rows_first(order)
-    return placed(
-        functions.full(as_shape(shape), as_array(fill_value, _or_default(dtype, None))), device
+    return _ordered(
+        placed(
+            functions.full(as_shape(shape), as_array(fill_value, _or_default(dtype, None))), device
+        ),
+        order,
     )
 
 
@@ -156,8 +169,9 @@ def zeros(
     shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None
 ) -> ndarray:
     """All zeros. They take no memory until something needs them there."""
-    _require_rows_first(order)
-    return placed(functions.zeros(as_shape(shape), _or_default(dtype, FLOAT64)), device)
+    return _ordered(
+        placed(functions.zeros(as_shape(shape), _or_default(dtype, FLOAT64)), device), order
+    )
 
 
 @like_numpy
@@ -173,8 +187,9 @@ def ones(
     shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: str | None = None
 ) -> ndarray:
     """All ones."""
-    _require_rows_first(order)
-    return placed(functions.ones(as_shape(shape), _or_default(dtype, FLOAT64)), device)
+    return _ordered(
+        placed(functions.ones(as_shape(shape), _or_default(dtype, FLOAT64)), device), order
+    )
 
 
 def _like(a: ArrayLike, dtype: DTypeLike, shape: Any, device: str | None) -> dict[str, Any]:

@@ -274,7 +274,7 @@ def isclose(
 ) -> ndarray:
     """Whether `a` is within `atol + rtol * abs(b)` of `b`."""
     x, y = as_array(a), b if type(b) in (int, float, complex) else inexact(b)
-    close = (absolute(x - y * 1.0) <= atol + rtol * y.__abs__()) & isfinite(y) | (x == y)
+    close: ndarray = (absolute(x - y * 1.0) <= atol + rtol * y.__abs__()) & isfinite(y) | (x == y)
     return close | isnan(x) & isnan(y) if equal_nan else close
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import time
 from collections.abc import Callable
 from types import ModuleType
@@ -25,7 +26,9 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(_mapped(function, part) for part in value)
     if type(value) in (tuple, list):
-        return type(value)(_mapped(function, part) for part in value)
+        parts = [_mapped(function, part) for part in value]
+        is_same = all(new is old for new, old in zip(parts, value, strict=True))
+        return value if is_same else type(value)(parts)
     if type(value) is dict:
         return {key: _mapped(function, part) for key, part in value.items()}
     return function(value)
@@ -33,7 +36,7 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 def _to_numpy(value: Any) -> Any:
     if type(value) is not ndarray:
-        return value
+        return value.__wrapped__ if type(value) is Borrowed else value
     return np.asarray(value)[()] if value.ndim == 0 else np.asarray(value)
 
 
@@ -48,6 +51,22 @@ def _from_numpy(value: Any) -> Any:
     if not value.flags.writeable:  # As a view of an operand is.
         array._access = READ_ONLY
     return array
+
+
+def _outputs(function: Any, name: str, count: int) -> set[int | str]:
+    """The positions and the names of the arguments that it writes to."""
+    if isinstance(function, np.ufunc):
+        return {"out", *range(function.nin, count)}
+    if name in _WRITERS or getattr(function, "__qualname__", "") in _WRITING_METHODS:
+        return {0, "a", "arr", "dst", "x"}
+    try:
+        return (
+            {"out", list(inspect.signature(function).parameters).index("out")}
+            if count > 1
+            else {"out"}
+        )
+    except (TypeError, ValueError):  # It has no signature, or no such parameter.
+        return {"out"}
 
 
 def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -70,18 +89,22 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return copies[id(value)][0] if id(value) in copies else _from_numpy(value)
 
     given: set[int] = set()
-    is_writer = name in _WRITERS or getattr(function, "__qualname__", "") in _WRITING_METHODS
-    first_output = function.nin if isinstance(function, np.ufunc) else len(args)
-    arguments = [
-        _mapped(writable if (i == 0 and is_writer) or i >= first_output else _to_numpy, value)
-        for i, value in enumerate(args)
-    ]
-    options = {k: _mapped(writable if k == "out" else _to_numpy, v) for k, v in kwargs.items()}
+    outputs = _outputs(function, name, len(args))
+
+    def passed(key: int | str, value: Any) -> Any:
+        if key not in outputs:
+            return _mapped(_to_numpy, value)
+        return value if type(value) is list else _mapped(writable, value)
+
+    arguments = [passed(i, value) for i, value in enumerate(args)]
+    options = {key: passed(key, value) for key, value in kwargs.items()}
     start = time.perf_counter()
     result = function(*arguments, **options)
     _core.note_numpy_call(name, time.perf_counter() - start)
     for array, copy in copies.values():
         array[...] = copy
+    if name == "frombuffer":  # A write to our copy would not reach the buffer.
+        result.flags.writeable = False
     return _mapped(restored, result)
 
 
@@ -105,6 +128,14 @@ class Borrowed:
     def __getitem__(self, index: Any) -> Any:
         return call_numpy(self.__wrapped__.__getitem__, (index,), {})
 
+    def __instancecheck__(self, other: Any) -> bool:
+        return isinstance(getattr(other, "__wrapped__", other), self.__wrapped__)
+
+    def __or__(self, other: Any) -> Any:
+        return self.__wrapped__ | other
+
+    __ror__ = __or__
+
     def __repr__(self) -> str:
         return f"<NumPy's {self.__wrapped__!r}, on lazuli's arrays>"
 
@@ -114,7 +145,7 @@ def borrowed(owner: Any, name: str) -> Any:
     if name.startswith("__") and name != "__name__":
         raise AttributeError(name)
     value = getattr(owner, name)
-    if name == "RandomState" or name in ("mgrid", "ogrid", "r_", "c_"):
+    if name in ("Generator", "RandomState", "mgrid", "ogrid", "r_", "c_"):
         return Borrowed(value)
     if isinstance(value, type) or name == "testing":
         return value
@@ -138,8 +169,11 @@ def like_numpy(function: Function) -> Function:
 
     @functools.wraps(function)
     def wrapper(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        out = out[0] if isinstance(out, tuple) else out
         try:
             result = function(*args, **kwargs)
+            if out is not None and (out.shape, out.dtype) != (result.shape, result.dtype):
+                raise TypeError("NumPy computes in the type of `out`, and checks its shape")
         except TypeError:
             theirs = getattr(np if module.startswith("_") else getattr(np, module), name, None)
             if theirs is None:

@@ -23,8 +23,8 @@ from lazuli._types import (
     converted,
 )
 
-_AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero
-prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
+_AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min
+nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 _IN_NUMPY = "argpartition choose compress dump dumps partition put tobytes tofile view"
 _UFUNCS = {
     theirs: getattr(module, name)
@@ -89,8 +89,15 @@ class Flat:
 
     def __setitem__(self, index: Any, value: ArrayLike) -> None:
         line = self._array.flatten()
-        line[index] = value
+        values, count = as_array(value), line[index].size
+        line[index] = (
+            np.resize(values, line[index].shape) if values.size not in (1, count) else values
+        )
         self._array[...] = line.reshape(self._array.shape)
+
+
+for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+    setattr(Flat, _name, lambda flat, other, name=_name: getattr(flat[...], name)(other))
 
 
 def _unpickled(elements: Any, dtype: Any, device: str) -> ndarray:
@@ -143,7 +150,7 @@ class _Methods:
 
     def copy(self: Any, order: str = "C") -> ndarray:
         """The elements as they are now."""
-        return self if self._access == VALUE and self.ndim == 0 else _core.snapshot(self)  # type: ignore[no-any-return]
+        return self if self._access == VALUE and self.ndim == 0 else _core.snapshot(self)
 
     def conj(self: Any) -> ndarray:
         """The complex conjugate."""
@@ -198,6 +205,9 @@ class _Methods:
 
     def __round__(self: Any, digits: int | None = None) -> Any:
         return round(self._item()) if digits is None else self.round(digits)
+
+    def __trunc__(self: Any) -> int:
+        return int(self)
 
     def __divmod__(self: Any, other: ArrayLike) -> tuple[ndarray, ndarray]:
         return self // other, self % other

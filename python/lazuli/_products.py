@@ -83,7 +83,19 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ndarray:
 @like_numpy
 def einsum(subscripts: str, /, *operands: ArrayLike, optimize: Any = None) -> ndarray:
     """Einstein's summation. It always contracts in the order of least work."""
-    return functions.einsum(subscripts, _operands(*operands))
+    result = functions.einsum(subscripts, _operands(*operands))
+    letters, arrow, kept = subscripts.replace(" ", "").partition("->")
+    if (
+        len(operands) == 1
+        and result.ndim > 0
+        and (
+            set(letters) == set(kept)
+            if arrow
+            else len(set(letters.replace(".", ""))) == len(letters.replace(".", ""))
+        )
+    ):
+        result.flags.writeable = False  # NumPy's is a view.
+    return result
 
 
 @like_numpy

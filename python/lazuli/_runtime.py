@@ -32,8 +32,8 @@ Tree = TypeVar("Tree")
 class ResourceScope:
     """A `with` block, at whose end the arrays that were made inside release their memory.
 
-    They cannot be used after that, unless they were passed to `keep`. Work that would hold more than
-    `memory_limit` bytes raises `MemoryError`.
+    They cannot be used after that, unless they were passed to `keep`. Work that would hold more
+    than `memory_limit` bytes raises `MemoryError`.
     """
 
     def __init__(self, memory_limit: int | None = None) -> None:

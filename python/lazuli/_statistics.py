@@ -121,7 +121,7 @@ def diff(
     parts = [as_array(part) for part in (prepend, x, append) if part is not None]
     if len(parts) > 1 and n > 0:
         x = concatenate([part if part.ndim else broadcast_to(part, end) for part in parts], along)
-    return functions.diff(x, n, along)
+    return functions.diff(x, n, along) if n else x
 
 
 @like_numpy

@@ -10,9 +10,9 @@ import numpy as np
 from lazuli._core import ndarray
 from lazuli._types import WRITABLE, as_array
 
-# Hashable. It is ARRAY or NUMBER, ("static", type, value), or (type, keys, the forms of the parts).
+# Hashable. It is a leaf, ("static", type, value), or (type, keys, the forms of the parts).
 Form: TypeAlias = Any
-ARRAY, NUMBER = "array", "number"
+ARRAY, NUMBER, BOX = _LEAVES = "array", "number", "box"  # A box has no axes, but can be written to.
 
 
 def flatten(
@@ -24,7 +24,10 @@ def flatten(
     def visit(value: Any) -> Form:
         if isinstance(value, ndarray | np.ndarray | np.number | np.bool_) or type(value) in numbers:
             arrays.append(as_array(value))
-            return NUMBER if type(value) in numbers or getattr(value, "_is_weak", False) else ARRAY
+            if type(value) in numbers or arrays[-1]._is_weak:
+                return NUMBER
+            is_box = not isinstance(value, np.generic) and arrays[-1]._access == WRITABLE
+            return BOX if is_box and value.ndim == 0 else ARRAY
         if isinstance(value, dict):
             return type(value), tuple(value), tuple(map(visit, value.values()))
         if isinstance(value, tuple | list):
@@ -39,7 +42,7 @@ def flatten(
 
 
 def _build(form: Form, leaf: Callable[[Form], Any]) -> Any:
-    if form in (ARRAY, NUMBER):
+    if form in _LEAVES:
         return leaf(form)
     kind, keys, parts = form
     if kind == "static":
@@ -69,7 +72,7 @@ def as_parameters(form: Form, arrays: list[ndarray]) -> Any:
     def leaf(kind: Form) -> ndarray:
         array = next(rest)
         array._is_weak = kind == NUMBER
-        if array.ndim > 0:
+        if array.ndim > 0 or kind == BOX:
             array._access = WRITABLE
         return array
 
@@ -78,7 +81,7 @@ def as_parameters(form: Form, arrays: list[ndarray]) -> Any:
 
 def arrays_like(form: Form, tree: Any, what: str) -> list[ndarray]:
     """The arrays of a tree that must have this form. Dicts are matched by their keys."""
-    if form in (ARRAY, NUMBER):
+    if form in _LEAVES:
         if isinstance(tree, dict | tuple | list) or tree is None:
             raise TypeError(f"{what} has a {type(tree).__name__} where an array should be")
         return [as_array(tree)]
@@ -109,7 +112,7 @@ class Traced:
         result = self._function(as_parameters(self._form, arrays))
         if any(x._writes for x in arrays):
             raise ValueError(
-                "the function writes to its argument, which only compile can pass on; write to a copy()"
+                "the function writes to its argument, which only compile passes on; use a copy()"
             )
         outputs, self.result = flatten(result)
         return outputs

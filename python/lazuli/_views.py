@@ -32,6 +32,7 @@ __all__ = [
     "ravel",
     "reshape",
     "shape",
+    "shares_memory",
     "size",
     "split",
     "squeeze",
@@ -62,14 +63,32 @@ def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
     return type(a) is ndarray and type(b) is ndarray and a._cell == b._cell != 0
 
 
+def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+    """Whether both show some element of one array."""
+    if not may_share_memory(a, b):
+        return False
+    places = (
+        sum(
+            np.ix_(*(np.arange(n) * step for n, step in zip(x.shape, x._strides, strict=True))),
+            x._offset,
+        )
+        for x in (a, b)
+    )
+    return bool(np.isin(*places).any())
+
+
+def _is_by_columns(x: ndarray, order: str) -> bool:
+    if order not in ("F", "A"):
+        raise ValueError(f"there is no order {order!r} here")
+    return bool(order == "F" or (x.flags.f_contiguous and not x.flags.c_contiguous))
+
+
 @like_numpy
 def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
     """The same elements in another shape: a view if strides allow it, and else a copy."""
     x, sizes = as_array(a), as_shape(shape)
-    if order == "F":
+    if order != "C" and _is_by_columns(x, order):
         return reshape(x.T, sizes[::-1], copy=copy).T
-    if order != "C":
-        raise TypeError("only NumPy has this order")
     view = _core.reshaped(_core.snapshot(x) if copy else x, sizes)
     if view is None and copy is False:
         raise ValueError("that shape needs a copy")
@@ -79,9 +98,11 @@ def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None 
 @like_numpy
 def ravel(a: ArrayLike, order: str = "C") -> ndarray:
     """The elements in one axis: a view if they are contiguous, and else a copy."""
-    x = as_array(a).T if order == "F" else as_array(a)
-    if order not in "CF":
-        raise TypeError("only NumPy has this order")
+    x = as_array(a)
+    if order == "K":
+        x = _core.transposed(x, sorted(range(x.ndim), key=lambda i: -abs(x._strides[i])))
+    elif order != "C":
+        x = x.T if _is_by_columns(x, order) else x
     return reshape(x, x.size, copy=None if x.flags.c_contiguous else True)
 
 

@@ -196,7 +196,8 @@ def eigvals(a: ArrayLike) -> ndarray:
 @like_numpy
 def matrix_power(a: ArrayLike, n: int) -> ndarray:
     """The product of `n` factors `a`."""
-    return functions.matrix_power(inexact(a) if n < 0 else as_array(a), n)
+    power = functions.matrix_power(inexact(a) if n < 0 else as_array(a), n)
+    return as_array(a) if n == 1 else power
 
 
 @like_numpy
@@ -265,7 +266,7 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> An
 
 @like_numpy
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ndarray, ...]:
-    """The `x` that brings `a @ x` nearest to `b`, the residuals, the rank and the singular values."""
+    """The `x` that brings `a @ x` nearest to `b`, the residuals, rank and singular values."""
     left, right = _system(a, b)
     share = np.finfo(left.dtype).eps if rcond is not None and rcond < 0 else rcond
     x, residuals, rank, s = functions.lstsq(left, right, _tolerance(share))

@@ -52,8 +52,8 @@ EXPRESSIONS = """
 a - b; a // b; a % b; a ** 2; -a; abs(a); a < b; divmod(a, 3); 2 ** abs(a); a @ b.T; 1 - a
 np.exp(a); np.sqrt(a); np.arctan2(a, b); np.maximum(a, 1); np.sign(a); np.floor(a); np.square(a)
 np.clip(a, 0, 2); a.clip(max=1); np.round(a / 3, 2); np.isclose(a, b); np.nan_to_num(a / b)
-np.add.outer(a[0], b); np.add.reduce(a); np.multiply.accumulate(a, 1); np.logical_and(a, b)
-a.sum(); a.sum(0, keepdims=True); a.sum(dtype=np.float32); a.mean(1); a.std(); a.var(0, ddof=1)
+np.add.outer(a[0], b); np.add.reduce(a); np.multiply.accumulate(a, 1); np.logical_and(a, b); a.sum()
+a.sum(0, keepdims=True); a.sum(dtype=np.float32); a.mean(1); a.std(); a.var(0, ddof=1)
 a.max((0, 1)); a.argmin(1); a.argmax(); a.any(0); a.cumsum(); np.median(a, 0); np.nanmean(a / b)
 np.percentile(a, 30); np.quantile(a, [0.1, 0.5], 1); np.average(a, 0, abs(b) + 1); np.cov(a)
 np.histogram(a, 4); np.diff(a, prepend=0); np.gradient(a); np.interp(a, [0, 1, 5], [3, 1, 2])
@@ -61,17 +61,19 @@ np.convolve(a[0], b[0], "same"); np.count_nonzero(a, 1); np.bincount(abs(a[0]).a
 a.T.reshape(2, -1); a.ravel("F"); np.moveaxis(a[None], 0, -1); np.flip(a); np.squeeze(a[:1])
 np.split(a, 2, 1); np.array_split(a, 3, 1); np.broadcast_arrays(a, b[0]); np.diagonal(a, 1)
 np.concatenate([a, b], None); np.vstack([a, b[0]]); np.hstack([a, b]); np.column_stack([a, b[:, 0]])
-np.stack([a, b], -1); np.roll(a, (1, 2), (0, 1)); np.roll(a, 5); np.tile(a, 2); np.repeat(a, [1, 0, 2], 0)
-np.pad(a, 1); np.pad(a, (1, 2), "wrap"); np.tril(a); np.diag(a[0]); np.take(a, [[1, -1]]); np.nonzero(a)
-np.sort(a, 0); np.argsort(a, kind="stable"); np.unique(a, True, True, True); np.searchsorted([0, 2, 4], a)
-a[a > 0]; a[[0, 2], 1:]; a[..., [1]]; a[True]; a[[]]; a.flat[5:9]; np.array([a[0, 0], 1.5, b[1, 1]])
-np.dot(a, b[0]); np.outer(a, b); np.inner(a, b); np.tensordot(a, b); np.einsum("ij,kj", a, b); a.trace()
+np.stack([a, b], -1); np.roll(a, (1, 2), (0, 1)); np.roll(a, 5); np.tile(a, 2)
+np.repeat(a, [1, 0, 2], 0); np.pad(a, 1); np.pad(a, (1, 2), "wrap"); np.tril(a); np.diag(a[0])
+np.take(a, [[1, -1]]); np.nonzero(a); np.sort(a, 0); np.argsort(a, kind="stable")
+np.unique(a, True, True, True); np.searchsorted([0, 2, 4], a); a[a > 0]; a[[0, 2], 1:]; a[..., [1]]
+a[True]; a[[]]; a.flat[5:9]; np.array([a[0, 0], 1.5, b[1, 1]]); np.dot(a, b[0]); np.outer(a, b)
+np.inner(a, b); np.tensordot(a, b); np.einsum("ij,kj", a, b); a.trace()
 np.cross(a[:, :3], b[:, :3]); np.linalg.norm(a); np.linalg.norm(a, 1); np.linalg.norm(a, axis=0)
 np.linalg.solve(a[:, :3] + np.eye(3, dtype=a.dtype) * 20, b); np.linalg.svd(a, compute_uv=False)
-np.linalg.eigvalsh(a @ a.T); np.linalg.pinv(a); np.linalg.lstsq(a.T, b[0])[:2]; np.linalg.det(a[:, 1:])
-np.fft.fft(a, 5); np.fft.rfft2(a); np.fft.irfftn(np.fft.rfftn(a)); np.fft.fftshift(a); np.fft.fftfreq(5)
-np.zeros_like(a); np.full((2, 3), 7); np.arange(2, 9, 3); np.arange(0.1, 2, 0.3); np.linspace(-1, 2, 7)
-np.eye(2, 3, 1); np.meshgrid(a[0], b[:, 0]); a.astype(np.int8); np.ones(3, int); np.ndarray((2,)).shape
+np.linalg.eigvalsh(a @ a.T); np.linalg.pinv(a); np.linalg.lstsq(a.T, b[0])[:2]
+np.linalg.det(a[:, 1:]); np.fft.fft(a, 5); np.fft.rfft2(a); np.fft.irfftn(np.fft.rfftn(a))
+np.fft.fftshift(a); np.fft.fftfreq(5); np.zeros_like(a); np.full((2, 3), 7); np.arange(2, 9, 3)
+np.arange(0.1, 2, 0.3); np.linspace(-1, 2, 7); np.eye(2, 3, 1); np.meshgrid(a[0], b[:, 0])
+a.astype(np.int8); np.ones(3, int); np.ndarray((2,)).shape
 """
 
 

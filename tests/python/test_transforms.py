@@ -123,3 +123,19 @@ def test_an_exception_passes_through_a_trace():
     a = lz.zeros(2)
     a[0] = 1
     assert a.tolist() == [1, 0]
+
+
+def test_compile_loses_no_update_of_a_total_or_a_dict():
+    @lz.compile
+    def add(total, x):
+        total += x.sum()
+
+    def replaces(weights):
+        weights["w"] = weights["w"] - 1
+
+    total, scalar = lz.zeros(()), lz.zeros(1)[0]
+    add(total, lz.ones(3))
+    add(scalar, lz.ones(3))
+    assert (float(total), float(scalar)) == (3, 0)
+    with pytest.raises(ValueError, match="return it"):
+        lz.compile(replaces)({"w": lz.ones(2)})

@@ -150,3 +150,26 @@ def test_numpy_writes_to_our_arrays_and_we_to_its():
     theirs += ours[0]
     np.sum(ours, axis=0, out=ours[1])
     assert (ours.tolist(), theirs.tolist()) == ([[9, 2], [10, 3]], [9, 2])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "r = list(range(8)); np.random.default_rng(0).shuffle(r)",
+        "r = m.T.copy(); np.random.Generator(np.random.PCG64(0)).shuffle(r)",
+        "r = [0] * m.argmax()",
+        "r = np.zeros((2, 3), order='F'); r.ravel('F')[:] = m.ravel()",
+        "np.asfortranarray(m.T)[0] = 9; np.diff(m, 0)[1] += 1; r = m",
+        "r = np.prod(np.full(30, 10), out=np.zeros(())) > 1e29",
+        "r = x = np.asarray(m[0, 1]); x += 5",
+        "r = [np.shares_memory(m, m[1]), np.shares_memory(m[:, ::2], m[:, 1])]",
+        "r = [m.T.ravel('K'), m.T.ravel('A'), m.flat == 1]",
+        "np.clip(m, 1, 3, m); np.copyto(dst=m[0], src=7.0); r = m",
+        "m.flat = [1, 2]; r = m",
+    ],
+)
+def test_does_what_numpy_does(statement):
+    ours, theirs = ({"np": module, "m": module.arange(6.0).reshape(2, 3)} for module in (lz, np))
+    exec(statement, ours)
+    exec(statement, theirs)
+    assert np.array(ours["r"]).tolist() == np.array(theirs["r"]).tolist()
