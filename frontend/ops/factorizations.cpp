@@ -131,7 +131,7 @@ NDArray det(const NDArray& a, SourceLocation where) {
   const Operation operation("det", where);
   const auto by_pivots = [](const NDArray& x) {
     const std::vector<NDArray> factors = factorize(Op::Lu, Attributes::of_matrix(), x);
-    return factors[2] * prod(diagonal(factors[0]), -1);
+    return factors[2] * prod(diagonal(factors[0]), -1) + 0.0;  // Never -0.0.
   };
   const NDArray x = squares(a);
   if (!Internals::node(x)->is_symbolic() || x.size() == 0) return by_pivots(x);
