@@ -1,6 +1,8 @@
 # The extensions of the Python package. scikit-build-core installs the component `python`.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind 2.12 REQUIRED CONFIG)
+# Debian's pyconfig.h includes a file beside its folder, where a compiler with its own sysroot does not look.
+add_compile_options("-idirafter${Python_INCLUDE_DIRS}/..")
 
 add_custom_target(lazuli_python)
 function(lazuli_add_extension name library)
