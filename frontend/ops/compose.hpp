@@ -14,8 +14,9 @@ namespace lazuli::frontend {
 inline NDArray widened(const NDArray& x) { return x.astype(ir::widen_half(x.dtype())); }
 // The same for an op whose result has another type.
 inline NDArray widened(const NDArray& x, DType result) { return x.astype(ir::widen_half(result)); }
-// The type in which a scatter adds up a sum of this type, which then does not drift.
-inline DType scattered_type(DType dtype, Device device) {
+// With the most precision that the device has, in which a scatter's sum does not drift. An integer
+// type stays as it is.
+inline DType widest_type(DType dtype, Device device) {
   if (!ir::is_inexact(dtype)) return dtype;
   return promote_types(ir::widen_half(dtype), backends::widest_float(device));
 }

@@ -16,8 +16,7 @@ namespace {
 
 // Integers, such as timestamps, may differ by less than a float32 shows.
 DType working_type(DType result, bool has_integers, Device device) {
-  return has_integers ? promote_types(ir::widen_half(result), backends::widest_float(device))
-                      : ir::widen_half(result);
+  return has_integers ? widest_type(result, device) : ir::widen_half(result);
 }
 
 }  // namespace

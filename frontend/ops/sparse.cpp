@@ -35,7 +35,7 @@ NDArray segment_sum(const NDArray& x, const NDArray& ids, std::int64_t count,
   const DType dtype = total_type(x.dtype());
   Shape shape = x.shape();
   shape[0] = count;
-  return scatter_add(broadcast_to(literal(0, scattered_type(dtype, x.device()), x.device()), shape),
+  return scatter_add(broadcast_to(literal(0, widest_type(dtype, x.device()), x.device()), shape),
                      ids, x)
       .astype(dtype);
 }

@@ -30,7 +30,7 @@ NDArray totals(const NDArray& bins, std::int64_t count, const Weights& weights) 
       weights ? flattened(widened(*weights)) : literal(1, DType::Int64, bins.device());
   const DType dtype = ir::is_inexact(terms.dtype()) ? terms.dtype() : DType::Int64;
   const NDArray sums = scatter_add(
-      broadcast_to(literal(0, scattered_type(dtype, bins.device()), bins.device()), {count}),
+      broadcast_to(literal(0, widest_type(dtype, bins.device()), bins.device()), {count}),
       flattened(bins), terms);
   return sums.astype(weights && ir::is_half(weights->dtype()) ? weights->dtype() : dtype);
 }
