@@ -67,7 +67,7 @@ DType dtype_from_name(std::string_view name) {
 std::string_view dtype_name(DType dtype) { return type_info(dtype).name; }
 std::size_t itemsize(DType dtype) { return type_info(dtype).bytes; }
 bool is_floating(DType dtype) { return type_info(dtype).kind == TypeKind::Float; }
-bool is_complex(DType dtype) { return type_info(dtype).kind == TypeKind::Complex; }
+bool is_complex(DType dtype) { return dtype == DType::Complex64 || dtype == DType::Complex128; }
 
 bool is_integer(DType dtype) {
   return type_info(dtype).kind == TypeKind::Signed || type_info(dtype).kind == TypeKind::Unsigned;

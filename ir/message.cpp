@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_set>
 
+#include "ir/fault.hpp"
 #include "lazuli/error.hpp"
 
 namespace lazuli {
@@ -58,7 +59,8 @@ std::string Site::message(std::string_view cause) const {
 void Site::raise(std::string_view cause) const { throw Error(message(cause)); }
 
 void internal_error(std::string_view what) {
-  throw Error(cat("internal error in lazuli, please report it: ", what));
+  throw detail::FaultError(Fault::Internal,
+                           cat("internal error in lazuli, please report it: ", what));
 }
 
 }  // namespace lazuli

@@ -14,7 +14,7 @@
 namespace lazuli::runtime {
 
 // What errno says.
-inline std::string last_error() { return std::generic_category().message(errno); }
+inline std::error_code last_error() { return {errno, std::generic_category()}; }
 
 class Descriptor {
  public:

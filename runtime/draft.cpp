@@ -13,6 +13,8 @@
 #include <random>
 #include <tuple>
 
+#include "ir/fault.hpp"
+
 namespace lazuli::runtime {
 namespace {
 
@@ -195,9 +197,6 @@ void Draft::commit() {
   if (folder && fsync(folder.get()) != 0 && errno != EINVAL) refuse();
 }
 
-void Draft::refuse() const {
-  const std::string cause = last_error();
-  site_.fail(path_.string(), ": ", cause);
-}
+void Draft::refuse() const { fail_at(site_, last_error(), path_.native()); }
 
 }  // namespace lazuli::runtime

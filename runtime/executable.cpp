@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "ir/fault.hpp"
 #include "ir/print.hpp"
 #include "ir/requirement.hpp"
 #include "runtime/attempt.hpp"
@@ -13,6 +14,7 @@
 #include "runtime/buffers.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/float_mode.hpp"
+#include "runtime/interruption.hpp"
 #include "runtime/parallel.hpp"
 #include "runtime/scope.hpp"
 #include "runtime/team.hpp"
@@ -183,11 +185,11 @@ std::size_t estimated_bytes(const ir::Graph& graph, std::span<const ir::Step> st
 
 void throw_refusal(ir::Op op, SourceLocation where) {
   const Attempt attempt;
-  Site{info(op).name, where}.fail(
-      op == ir::Op::SegmentSum
-          ? "the offsets must not fall, and must lie from 0 to the number of terms"
-      : op == ir::Op::Cholesky ? "a matrix is not positive definite"
-                               : "a matrix is singular");
+  const Site site{info(op).name, where};
+  if (op == ir::Op::SegmentSum)
+    site.fail("the offsets must not fall, and must lie from 0 to the number of terms");
+  fail_at(site, Fault::Matrix,
+          op == ir::Op::Cholesky ? "a matrix is not positive definite" : "a matrix is singular");
 }
 
 void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceLocation where) {
@@ -201,9 +203,9 @@ void throw_bad_index(ir::Op op, std::int64_t index, std::int64_t extent, SourceL
   if (unmet == ir::Requirement::BoundsFitType)
     randint.fail(
         "the bounds take in integers that do not fit the result's type; choose a wider one");
-  Site{op == ir::Op::Gather ? "take" : "indexing along an axis", where}.fail(
-      "index ", index, " is out of range for an axis of size ", extent, "; valid indices are ",
-      -extent, " to ", extent - 1);
+  fail_at({op == ir::Op::Gather ? "take" : "indexing along an axis", where}, Fault::Index, "index ",
+          index, " is out of range for an axis of size ", extent, "; valid indices are ", -extent,
+          " to ", extent - 1);
 }
 
 Executable::Executable(ir::Plan plan, Kernels kernels, Accelerator* place, int threads)
@@ -347,9 +349,13 @@ Results Executable::run(std::span<const Binding> inputs, std::span<const ir::Bit
       kernels_[i]->run(buffers, scratch);
     }
   };
+  // A run that is interrupted must find its operands intact when it starts again.
+  const bool may_stop = plan_.steps.size() > 1 && place_ == nullptr && Interruption::is_watched() &&
+                        std::ranges::none_of(inputs, &Binding::donated);
   std::size_t last = 0;
   try {
     for (auto band = plan_.bands.begin(); last < plan_.steps.size(); ++last) {
+      if (may_stop) Interruption::throw_if_asked();
       if (plan_.steps[last].tile) {
         last = band->last;
         run_band(*band++);

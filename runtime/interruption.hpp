@@ -1,9 +1,9 @@
-// Lets a signal handler end the loops that a thread runs, as Ctrl-C does in Python.
+// Lets a signal handler end the loops and plans that a thread runs, as Ctrl-C does in Python.
 #pragma once
 
 #include <atomic>
 
-#include "lazuli/error.hpp"
+#include "ir/fault.hpp"
 
 namespace lazuli::runtime {
 
@@ -14,7 +14,8 @@ class Interruption {
   static const std::atomic<bool>& flag() { return is_watched() ? *watched_ : kNever; }
 
   static void throw_if_asked() {
-    if (flag().load(std::memory_order_relaxed)) throw Error("a loop was interrupted");
+    if (flag().load(std::memory_order_relaxed))
+      throw detail::FaultError(Fault::Interrupt, "the work was interrupted");
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "frontend/api/bridge.hpp"
 
 #include "backends/registry.hpp"
+#include "frontend/lazy/capture.hpp"
 #include "frontend/lazy/evaluate.hpp"
 #include "frontend/lazy/record.hpp"
 #include "frontend/lazy/small_constants.hpp"
@@ -41,7 +42,28 @@ std::byte* unshared_elements(NDArray& x) {
   return storage.data();
 }
 
-void stop_loops_when(const std::atomic<bool>* flag) { runtime::Interruption::watch(flag); }
+bool is_same_work(const NDArray& a, const NDArray& b) {
+  constexpr int kMostPairs = 64;
+  std::vector<std::pair<frontend::NodePtr, frontend::NodePtr>> pairs{
+      {Internals::node(a), Internals::node(b)}};
+  for (int seen = 0; !pairs.empty(); ++seen) {
+    const auto [x, y] = std::move(pairs.back());
+    pairs.pop_back();
+    if (x == y) continue;
+    const frontend::NodeList of_x = frontend::pending_inputs(*x),
+                             of_y = frontend::pending_inputs(*y);
+    if (seen > kMostPairs || x->op == ir::Op::Input || x->is_evaluated() || y->is_evaluated() ||
+        class_of(x->op) > ir::OpClass::View || of_x.size() != of_y.size() ||
+        std::tie(x->op, x->dtype, x->shape, x->attributes, x->trace, x->device) !=
+            std::tie(y->op, y->dtype, y->shape, y->attributes, y->trace, y->device) ||
+        (of_x.empty() && (x->is_symbolic() != y->is_symbolic() || x->body != y->body)))
+      return false;
+    for (std::size_t i = 0; i < of_x.size(); ++i) pairs.emplace_back(of_x[i], of_y[i]);
+  }
+  return true;
+}
+
+void interrupt_when(const std::atomic<bool>* flag) { runtime::Interruption::watch(flag); }
 
 void note_numpy_call(std::string_view name, double seconds) {
   using runtime::Clock;

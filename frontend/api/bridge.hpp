@@ -72,8 +72,12 @@ const std::byte* host_elements(const NDArray& x);
 // them.
 std::byte* unshared_elements(NDArray& x);
 
-// Until the next call, a loop that this thread runs throws once `flag` is set. Null for no flag.
-void stop_loops_when(const std::atomic<bool>* flag);
+// Whether a short look shows that they are the same elementwise work on the same arrays.
+bool is_same_work(const NDArray& a, const NDArray& b);
+
+// Until the next call, this thread's work on the CPU throws soon after `flag` is set, if its
+// operands are still intact. Null for no flag.
+void interrupt_when(const std::atomic<bool>* flag);
 // Tells profilers of a function that has just run in NumPy, for this long.
 void note_numpy_call(std::string_view name, double seconds);
 

@@ -58,7 +58,7 @@ NDArray& NDArray::operator=(NDArray other) & noexcept {
   return *this;
 }
 
-Shape NDArray::shape() const { return Internals::node(*this)->shape; }
+Shape NDArray::shape() const { return Internals::peek(*this, &Node::shape); }
 
 std::int64_t NDArray::shape(Axis axis, SourceLocation where) const {
   const Operation operation("shape", where);
@@ -66,10 +66,14 @@ std::int64_t NDArray::shape(Axis axis, SourceLocation where) const {
   return sizes[normalize_axis(axis.value, sizes.size(), sizes)];
 }
 
-int NDArray::ndim() const { return static_cast<int>(Internals::node(*this)->shape.size()); }
-std::int64_t NDArray::size() const { return ir::element_count(Internals::node(*this)->shape); }
-DType NDArray::dtype() const { return Internals::node(*this)->dtype; }
-Device NDArray::device() const { return Internals::node(*this)->device; }
+int NDArray::ndim() const {
+  return Internals::peek(*this, [](const Node& x) { return static_cast<int>(x.shape.size()); });
+}
+std::int64_t NDArray::size() const {
+  return Internals::peek(*this, [](const Node& x) { return ir::element_count(x.shape); });
+}
+DType NDArray::dtype() const { return Internals::peek(*this, &Node::dtype); }
+Device NDArray::device() const { return Internals::peek(*this, &Node::device); }
 bool NDArray::is_evaluated() const { return Internals::node(*this)->is_evaluated(); }
 bool NDArray::is_valid() const { return handle_ && handle_->node(); }
 
@@ -145,9 +149,9 @@ NDArrayOrScalar::Scalar NDArrayOrScalar::scalar() const {
   if (!is_scalar_) fail("a number is needed here, not an array; read one with item()");
   if (imaginary_) fail("a real number is needed here, not a complex one");
   if (Internals::parameter(*this)) {
-    fail(
-        "this number is an argument of a function that is being traced, so it has no value yet; "
-        "use it as an operand, or let the function capture it");
+    fail(Fault::Type,
+         "this number is an argument of a function that is being traced, so it has no value yet; "
+         "use it as an operand, or let the function capture it");
   }
   return scalar_;
 }

@@ -45,7 +45,7 @@ class Dump final : public Observer {
         recorded_(with_only_inputs(graph, parameters)) {
     std::error_code error;
     std::filesystem::create_directories(folder_, error);
-    if (error) fail(folder_.string(), ": ", error.message());
+    if (error) fail_at(Operation::site(), error, folder_.native());
     write_stage("recorded", graph);
   }
 

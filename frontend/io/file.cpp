@@ -128,7 +128,8 @@ std::size_t FileReader::read_some(std::span<std::byte> destination) {
     bytes = pread(file_.get(), destination.data(), destination.size(),
                   static_cast<off_t>(size_ - left()));
   } while (bytes < 0 && errno == EINTR);
-  if (bytes <= 0) refuse(bytes < 0 ? last_error() : "the file shrank while it was read");
+  if (bytes < 0) refuse(last_error());
+  if (bytes == 0) refuse("the file shrank while it was read");
   return bytes;
 }
 

@@ -39,6 +39,7 @@ class Reader {
   [[noreturn]] void refuse(const Parts&... cause) const {
     fail(name_, ": ", cause...);
   }
+  [[noreturn]] void refuse(std::error_code code) const { fail_at(Operation::site(), code, name_); }
 
  protected:
   explicit Reader(std::string name) : name_(std::move(name)) {}

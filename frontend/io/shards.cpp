@@ -64,7 +64,7 @@ class Shards final : public TensorSource {
     std::error_code error;
     folder_ = fs::canonical(fs::absolute(index_, error).parent_path(), error);
     if (!error) real_folder_ = fs::weakly_canonical(index_, error).parent_path();
-    if (error) index.refuse(error.message());
+    if (error) index.refuse(error);
     for (const auto& [name, shard] : shard_of_) {
       const fs::path path = shard;
       if (path.is_absolute() || std::ranges::find(path, "..") != path.end() ||
@@ -94,7 +94,8 @@ class Shards final : public TensorSource {
     const fs::path path = folder_ / shard;
     std::error_code error;
     const fs::path real = fs::canonical(path, error);
-    if (error) fail(index_.string(), ": its shard ", path.string(), ": ", error.message());
+    if (error)
+      fail_at(Operation::site(), error, cat(index_.string(), ": its shard ", path.string()));
     if (!lies_below(real, folder_) && !lies_below(real, real_folder_)) {
       fail(index_.string(), ": the shard \"", shard, "\" is a link to ", real.string(),
            ", outside the index's folder; copy it there, or open it by itself");

@@ -14,7 +14,8 @@ void check_shape(const Shape& shape) {
 }
 
 void check_matrices(const Shape& shape) {
-  if (shape.size() < 2) fail("the shape ", shape, " has no matrix; it needs two axes or more");
+  if (shape.size() < 2)
+    fail(Fault::Matrix, "the shape ", shape, " has no matrix; it needs two axes or more");
 }
 
 Shape common_shape(const Shape& a, const Shape& b) {
@@ -29,7 +30,8 @@ void check_dtype(DType dtype) {
 
 void check_conversion(DType from, DType to) {
   if (is_complex(from) && !is_complex(to) && to != DType::Bool)
-    fail("complex numbers do not convert to ", to, "; take real(), imag() or abs() first");
+    fail(Fault::Type, "complex numbers do not convert to ", to,
+         "; take real(), imag() or abs() first");
 }
 
 void check_bytes(std::size_t bytes, const Shape& shape, DType dtype) {
@@ -43,7 +45,7 @@ void check_bytes(std::size_t bytes, const Shape& shape, DType dtype) {
 std::int64_t normalize_axis(std::int64_t axis, std::size_t rank, const Shape& shape) {
   const auto count = static_cast<std::int64_t>(rank);
   if (axis >= -count && axis < count) return axis < 0 ? axis + count : axis;
-  fail("axis ", axis, " is out of range for the shape ", shape,
+  fail(Fault::Axis, "axis ", axis, " is out of range for the shape ", shape,
        rank == 0 ? ", which has no axes" : cat("; valid axes are ", -count, " to ", count - 1));
 }
 

@@ -251,10 +251,10 @@ void evaluate(std::span<const NodePtr> nodes) {
     NodeList roots;
     for (const NodePtr& node : nodes) {
       if (node->is_symbolic()) {
-        fail(
-            "the array depends on a placeholder, or on an argument or a collective of a function "
-            "that is being traced, so it has no value; read it from the result of a call, and "
-            "choose with where() or cond() in place of if");
+        fail(Fault::Type,
+             "the array depends on a placeholder, or on an argument or a collective of a function "
+             "that is being traced, so it has no value; read it from the result of a call, and "
+             "choose with where() or cond() in place of if");
       }
       if (!node->is_evaluated() && node->device == first->device) roots.push_back(node);
     }

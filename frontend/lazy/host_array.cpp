@@ -23,8 +23,11 @@ NDArray make_array(const Shape& shape, DType dtype,
       storage->note_range(node->range.get(), dtype);
     }
     if (dtype != DType::Bool) return;
-    for (std::byte& value : buffer)
-      value = std::min(value, std::byte{1});  // As a C++ bool must be.
+    std::byte* const values = buffer.data();
+    const std::size_t count = buffer.size();
+#pragma omp simd
+    for (std::size_t i = 0; i < count; ++i)
+      values[i] = static_cast<std::byte>(values[i] != std::byte{0});  // As a C++ bool must be.
   });
   // Quantised weights that come from a file should not take twice their size once they are packed.
   constexpr std::size_t kSmallestWeight = std::size_t{64} << 10;

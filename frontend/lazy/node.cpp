@@ -40,14 +40,14 @@ void release(frontend::NodeList& nodes) {
   }
   if (nesting > 0) {
     ++nesting;
-    nodes = {};
+    for (frontend::NodePtr& node : nodes) node.reset();
     --nesting;
     return;
   }
   std::vector<frontend::NodeList> work;
   postponed = &work;
   nesting = 1;
-  nodes = {};
+  for (frontend::NodePtr& node : nodes) node.reset();
   while (!work.empty()) {
     const frontend::NodeList next = std::move(work.back());
     work.pop_back();

@@ -52,8 +52,9 @@ struct Chain {
 };
 
 struct Node {
-  Node(ir::Op kind, DType type, Shape extents, Device place)
-      : op(kind), dtype(type), device(place), shape(std::move(extents)) {}
+  Node(ir::Op kind, DType type, const Shape& extents,
+       Device place)  // NOLINT(modernize-pass-by-value)
+      : op(kind), dtype(type), device(place), shape(extents) {}
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   // Takes no stack, however deep the graph.
@@ -113,6 +114,10 @@ class Handle final : public runtime::ScopeMember {
 
   // Null once it is closed, which another thread may do at any time.
   [[nodiscard]] frontend::NodePtr node() const;
+  // Without counting a reference. Null if a scope may close it.
+  [[nodiscard]] const frontend::Node* lasting_node() const {
+    return is_in_scope_ ? nullptr : node_.get();
+  }
   // The float64 form of a weak float (frontend/lazy/weak.hpp), and else null.
   [[nodiscard]] frontend::NodePtr wide() const;
   [[nodiscard]] bool is_weak() const { return is_weak_; }
@@ -134,6 +139,12 @@ struct Internals {
   static NDArray wrap_as_it_is(frontend::NodePtr node, frontend::NodePtr wide = nullptr);
   // Throws if the array is closed or empty.
   static frontend::NodePtr node(const NDArray& array);
+  // `read(*node(array))`, but quicker.
+  static auto peek(const NDArray& array, const auto& read) {
+    const frontend::Node* lasting = array.handle_ ? array.handle_->lasting_node() : nullptr;
+    if (lasting != nullptr) return std::invoke(read, *lasting);
+    return std::invoke(read, *node(array));
+  }
   static bool is_weak(const NDArray& array) { return array.handle_ && array.handle_->is_weak(); }
   static frontend::NodePtr wide(const NDArray& array) {
     return is_weak(array) ? array.handle_->wide() : nullptr;

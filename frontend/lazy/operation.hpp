@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "ir/fault.hpp"
 #include "ir/message.hpp"
 #include "lazuli/ndarray.hpp"
 #include "runtime/attempt.hpp"
@@ -56,6 +57,11 @@ using detail::Operation;
 template <class... Parts>
 [[noreturn]] void fail(const Parts&... parts) {
   Operation::site().fail(parts...);
+}
+
+template <class... Parts>
+[[noreturn]] void fail(Fault fault, const Parts&... parts) {
+  fail_at(Operation::site(), fault, parts...);
 }
 
 }  // namespace lazuli::frontend

@@ -20,14 +20,20 @@ namespace {
 
 thread_local Tracing* innermost_tracing = nullptr;
 
-NodePtr new_node(ir::Op op, DType dtype, Shape shape, Device device, ir::Attributes attributes) {
+NodePtr new_node(ir::Op op, DType dtype, const Shape& shape, Device device) {
   check_shape(shape);
   if (is_complex(dtype)) check_shape(ir::joined({shape, {2}}));  // As the passes will see it.
-  auto node = std::make_shared<Node>(op, dtype, std::move(shape), device);
-  node->attributes = std::move(attributes);
+  auto node = std::make_shared<Node>(op, dtype, shape, device);
   node->where = Operation::site().where;
   node->trace = Tracing::current();
   node->body = Tracing::body();
+  return node;
+}
+
+NodePtr new_node(ir::Op op, DType dtype, const Shape& shape, Device device,
+                 ir::Attributes&& attributes) {
+  NodePtr node = new_node(op, dtype, shape, device);
+  node->attributes = std::move(attributes);
   return node;
 }
 
@@ -73,6 +79,32 @@ NodePtr cast_by_parts(const NodePtr& x, DType dtype) {
                               : record_complex(real, imag);
 }
 
+// Checks a new node that has its inputs, and takes it into the graph.
+void enter(const NodePtr& node) {
+  const ir::Op op = node->op;
+  const NodeList& inputs = node->inputs;
+  if ((is_complex(node->dtype) || is_complex(inputs[0]->dtype)) && !takes_complex(op))
+    fail(Fault::Type, "it cannot take complex numbers; use real(), imag() or abs()");
+  if (!Tracing::is_compiling()) free_pinned_memory();
+  bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
+  if (is_symbolic && node->body != 0)
+    fail("the body of a loop, a branch or a checkpoint cannot have a collective; use a C++ loop");
+  if (is_symbolic) Tracing::innermost()->add_collective(node);
+  for (const NodePtr& input : inputs) {
+    if (input->device != node->device) {
+      fail("the operands are on different devices, ", node->device.name(), " and ",
+           input->device.name(), "; move one with to()");
+    }
+    is_symbolic = is_symbolic || input->is_symbolic();
+  }
+  extend_chains(*node, inputs, !is_symbolic && node->trace == kNoTrace);
+  if (is_symbolic) node->serial = next_serial();
+  if (op == ir::Op::Result && !is_symbolic) note_result(node);
+  if (takes_indices(op)) check_indices(*node);
+  if (!is_symbolic) node->range.set(range_by_construction(*node));
+  if (tests_operands(op) && node->body == 0) run_if_it_may_fail(*node, {&node, 1});
+}
+
 }  // namespace
 
 Tracing::Tracing(Kind kind)
@@ -107,29 +139,11 @@ std::uint64_t next_serial() {
   return ++last;
 }
 
-NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs, ir::Attributes attributes) {
-  NodePtr node = new_node(op, dtype, std::move(shape), inputs[0]->device, std::move(attributes));
-  if (!takes_complex(op) && (is_complex(dtype) || is_complex(inputs[0]->dtype)))
-    fail("it cannot take complex numbers; use real(), imag() or abs()");
-  if (!Tracing::is_compiling()) free_pinned_memory();
-  bool is_symbolic = is_collective(op) && node->trace != kNoTrace;
-  if (is_symbolic && node->body != 0)
-    fail("the body of a loop, a branch or a checkpoint cannot have a collective; use a C++ loop");
-  if (is_symbolic) Tracing::innermost()->add_collective(node);
-  for (const NodePtr& input : inputs) {
-    if (input->device != node->device) {
-      fail("the operands are on different devices, ", node->device.name(), " and ",
-           input->device.name(), "; move one with to()");
-    }
-    is_symbolic = is_symbolic || input->is_symbolic();
-  }
-  extend_chains(*node, inputs, !is_symbolic && node->trace == kNoTrace);
-  if (is_symbolic) node->serial = next_serial();
+NodePtr record(ir::Op op, DType dtype, const Shape& shape, NodeList inputs,
+               ir::Attributes attributes) {
+  NodePtr node = new_node(op, dtype, shape, inputs[0]->device, std::move(attributes));
   node->inputs = std::move(inputs);
-  if (op == ir::Op::Result && !is_symbolic) note_result(node);
-  if (takes_indices(op)) check_indices(*node);
-  if (!is_symbolic) node->range.set(range_by_construction(*node));
-  if (tests_operands(op) && node->body == 0) run_if_it_may_fail(*node, {&node, 1});
+  enter(node);
   return node;
 }
 
@@ -153,14 +167,27 @@ NodePtr record_by_rule(ir::Op op, DType dtype, NodeList inputs, ir::Attributes a
   return record(op, dtype, std::move(result.shape), std::move(inputs), std::move(attributes));
 }
 
-NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device,
-                      ir::Attributes attributes) {
-  return new_node(op, dtype, std::move(shape), device, std::move(attributes));
+NodePtr record_elementwise(ir::Op op, DType dtype, std::span<NodePtr> operands) {
+  const Node* widest = operands[0].get();
+  for (const NodePtr& x : operands) {
+    if (widest->shape.empty()) widest = x.get();
+    if (!x->shape.empty() && x->shape != widest->shape)
+      return record_by_rule(op, dtype, {operands.begin(), operands.end()});
+  }
+  NodePtr node = new_node(op, dtype, widest->shape, operands[0]->device);
+  for (NodePtr& x : operands) node->inputs.push_back(std::move(x));
+  enter(node);
+  return node;
 }
 
-NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, Shape shape,
+NodePtr record_source(ir::Op op, DType dtype, const Shape& shape, Device device,
+                      ir::Attributes attributes) {
+  return new_node(op, dtype, shape, device, std::move(attributes));
+}
+
+NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, const Shape& shape,
                       Device device) {
-  NodePtr node = new_node(ir::Op::Input, dtype, std::move(shape), device, {});
+  NodePtr node = new_node(ir::Op::Input, dtype, shape, device);
   node->storage = std::move(storage);
   node->evaluated.store(true, std::memory_order_release);
   return node;
@@ -174,10 +201,9 @@ NodePtr record_again(const ir::Node& node, std::span<const NodePtr> recorded, De
   return record(node.op, node.dtype, node.shape, std::move(inputs), node.attributes);
 }
 
-NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device,
+NodePtr record_parameter(ir::Op op, DType dtype, const Shape& shape, Device device,
                          std::int64_t argument) {
-  NodePtr node =
-      new_node(op, dtype, std::move(shape), device, ir::Attributes::of_parameter(argument));
+  NodePtr node = new_node(op, dtype, shape, device, ir::Attributes::of_parameter(argument));
   node->serial = next_serial();
   return node;
 }
@@ -225,9 +251,9 @@ ir::Bits scalar_bits(const Site& site, const NDArrayOrScalar::Scalar& scalar, DT
     return ir::dispatch(dtype, [&]<class To>(To) {
       if constexpr (detail::Integer<From> && detail::Integer<To>) {
         if (!std::in_range<To>(value)) {
-          site.fail("the number ", value, " does not fit ", dtype, ", which holds ",
-                    std::numeric_limits<To>::min(), " to ", std::numeric_limits<To>::max(),
-                    "; convert the array with astype first");
+          fail_at(site, Fault::Overflow, "the number ", value, " does not fit ", dtype,
+                  ", which holds ", std::numeric_limits<To>::min(), " to ",
+                  std::numeric_limits<To>::max(), "; convert the array with astype first");
         }
       }
       return ir::to_bits(ir::convert<To>(value));
@@ -295,20 +321,23 @@ Common common_type(std::initializer_list<const NDArrayOrScalar*> operands) {
   DType numbers = DType::Bool;
   std::optional<Device> traced;
   bool is_weak = true;
+  const auto type_of = [](const Node& x) { return Common{x.dtype, x.device, x.is_number}; };
   for (const NDArrayOrScalar* x : operands) {
-    const NodePtr node = x->is_scalar() ? nullptr : Internals::node(x->array());
-    if (!node || node->is_number) {
-      const DType dtype = node ? node->dtype : default_type(*x);
-      if (const NodePtr number = node ? node : Internals::parameter(*x)) traced = number->device;
+    const Common own = x->is_scalar() ? Common{default_type(*x), Device::cpu()}
+                                      : Internals::peek(x->array(), type_of);
+    const DType dtype = own.dtype;
+    if (x->is_scalar() || own.is_traced_number) {
+      if (own.is_traced_number) traced = own.device;
+      if (const NodePtr number = Internals::parameter(*x)) traced = number->device;
       if (kind_rank(dtype) > kind_rank(numbers) ||
           (dtype == DType::UInt64 && is_integer(numbers))) {
         numbers = dtype;
       }
       continue;
     }
-    is_weak = is_weak && (!ir::is_inexact(node->dtype) || Internals::wide(x->array()));
-    arrays = {arrays ? ir::promote(Operation::site(), arrays->dtype, node->dtype) : node->dtype,
-              node->device};
+    is_weak = is_weak && (!ir::is_inexact(dtype) || Internals::wide(x->array()));
+    const bool differs = arrays && arrays->dtype != dtype;
+    arrays = {differs ? ir::promote(Operation::site(), arrays->dtype, dtype) : dtype, own.device};
   }
   if (!arrays) return {numbers, traced ? *traced : default_device(), traced.has_value(), true};
   if (is_complex(numbers)) numbers = ir::complex_type(arrays->dtype);

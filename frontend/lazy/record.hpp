@@ -61,18 +61,21 @@ std::uint64_t next_serial();
 
 // An op on at least one input. They must share a device. One that may refuse its operands runs at
 // once, unless it is being traced.
-NodePtr record(ir::Op op, DType dtype, Shape shape, NodeList inputs,
+NodePtr record(ir::Op op, DType dtype, const Shape& shape, NodeList inputs,
                ir::Attributes attributes = {});
 // The same, with the shape that the op's rule gives. Throws if the inputs do not fit each other.
 NodePtr record_by_rule(ir::Op op, DType dtype, NodeList inputs, ir::Attributes attributes = {});
-NodePtr record_source(ir::Op op, DType dtype, Shape shape, Device device,
+// The same, but quicker for operands of one shape, and numbers. It takes them over.
+NodePtr record_elementwise(ir::Op op, DType dtype, std::span<NodePtr> operands);
+NodePtr record_source(ir::Op op, DType dtype, const Shape& shape, Device device,
                       ir::Attributes attributes = {});
-NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, Shape shape,
+NodePtr record_buffer(std::shared_ptr<runtime::Storage> storage, DType dtype, const Shape& shape,
                       Device device);
 // A node of an ir::Graph that is no parameter, on what was `recorded` for the nodes before it.
 NodePtr record_again(const ir::Node& node, std::span<const NodePtr> recorded, Device device);
 // Stands for argument number `argument` of the function being traced.
-NodePtr record_parameter(ir::Op op, DType dtype, Shape shape, Device device, std::int64_t argument);
+NodePtr record_parameter(ir::Op op, DType dtype, const Shape& shape, Device device,
+                         std::int64_t argument);
 
 // An op that has results, and then each of those.
 NodeList record_with_results(const ir::Node& op, NodeList inputs);

@@ -37,7 +37,8 @@ class ArrayIndex {
       covered += is_mask(part) ? part.computed->array().ndim() : covers ? 1 : 0;
     }
     if (ellipses > 1) fail("an index may have only one ellipsis");
-    if (covered > whole_.size()) fail(covered, " indices are too many for the shape ", whole_);
+    if (covered > whole_.size())
+      fail(Fault::Index, covered, " indices are too many for the shape ", whole_);
     int runs = 0;
     for (bool was_array = false; const Index& part : index) {
       const bool picks = std::holds_alternative<std::int64_t>(part.value);
@@ -93,13 +94,13 @@ class ArrayIndex {
     const NDArray array = as_array(given, {common_type({&given}).dtype, x_.device()});
     if (!is_mask(part)) {
       if (!is_integer(array.dtype()))
-        fail("indices must be integers or bools, not ", array.dtype(),
+        fail(Fault::Index, "indices must be integers or bools, not ", array.dtype(),
              "; convert them with astype");
       return add({array}, 1);
     }
     if (array.shape() != ir::part(whole_, next_, next_ + array.ndim()))
-      fail("the mask ", array.shape(), " does not match the shape ", whole_, " from axis ", next_,
-           " on");
+      fail(Fault::Index, "the mask ", array.shape(), " does not match the shape ", whole_,
+           " from axis ", next_, " on");
     add({array}, array.ndim());
   }
 

@@ -70,7 +70,7 @@ NDArray convolve(const NDArray& x, const NDArray& weights, const ConvOptions& op
   for (std::int64_t i = 0; i < rank; ++i) geometry.after[i] -= extra[i];
 
   const DType dtype = ir::promote(Operation::site(), x.dtype(), weights.dtype());
-  if (dtype == DType::Bool) fail("it cannot take bool; convert with astype");
+  if (dtype == DType::Bool) fail(Fault::Type, "it cannot take bool; convert with astype");
   const NDArray grouped =
       reshape(weights.astype(dtype),
               joined({{groups, given[0] / groups}, ir::part(given, 1, given.size())}));

@@ -28,7 +28,7 @@ DType operand_type(Op op, const Common& common) {
     dtype = precise_type(dtype, common.device);
   if (rule == ir::TypeRule::Float || is_complex(dtype)) return float_type(dtype);
   if (allows(rule, dtype)) return dtype;
-  fail("it cannot take ", dtype,
+  fail(Fault::Type, "it cannot take ", dtype,
        dtype == DType::Bool ? "; use the logical operators, or convert with astype"
                             : ", only integers; convert with astype");
 }
@@ -46,10 +46,9 @@ NDArray apply(Op op, const Common& common, const Operands&... operands) {
               is_complex(dtype) ? record_by_parts(op, operands..., dtype, common.device) : nullptr)
         return node;
     }
-    NodeList inputs;
-    (inputs.push_back(record_operand(operands, dtype, common.device)), ...);
-    return record_by_rule(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
-                          std::move(inputs));
+    std::array inputs{record_operand(operands, dtype, common.device)...};
+    return record_elementwise(op, info(op).types == ir::TypeRule::Compare ? DType::Bool : dtype,
+                              inputs);
   };
   DType dtype = operand_type(op, common);
   // Numbers are compared as C++ would, and as a compiled function compares them.

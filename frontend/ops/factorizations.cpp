@@ -25,7 +25,8 @@ NDArray matrices(const NDArray& a) {
 
 NDArray squares(const NDArray& a) {
   check_matrices(a.shape());
-  if (a.shape(-1) != a.shape(-2)) fail("the matrices of the shape ", a.shape(), " are not square");
+  if (a.shape(-1) != a.shape(-2))
+    fail(Fault::Matrix, "the matrices of the shape ", a.shape(), " are not square");
   return matrices(a);
 }
 

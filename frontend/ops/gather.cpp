@@ -19,7 +19,8 @@ namespace {
 
 NodePtr as_indices(const NDArray& indices, const NDArray& x, std::int64_t axis) {
   if (!is_integer(indices.dtype()))
-    fail("indices must be integers, not ", indices.dtype(), "; convert them with astype");
+    fail(Fault::Index, "indices must be integers, not ", indices.dtype(),
+         "; convert them with astype");
   if (x.shape(axis) == 0 && indices.size() > 0)
     fail("axis ", axis, " of the shape ", x.shape(), " is empty, so no index is in range");
   // A huge unsigned index must stay out of range, not wrap around to count from the end.

@@ -25,7 +25,7 @@ struct Position {
 
 Position position_of(const NDArrayOrScalar& given, Device device) {
   const DType dtype = common_type({&given}).dtype;
-  if (!is_integer(dtype)) fail("a position must be an integer, not ", dtype);
+  if (!is_integer(dtype)) fail(Fault::Type, "a position must be an integer, not ", dtype);
   if (given.is_scalar() && !Internals::parameter(given)) {
     const NDArrayOrScalar::Scalar& number = Internals::scalar(given);
     const auto* whole = std::get_if<std::uint64_t>(&number);
@@ -54,7 +54,8 @@ class ResolvedIndex {
       }
     }
     if (ellipses > 1) fail("an index may have only one ellipsis");
-    if (consumed > whole.size()) fail(consumed, " indices are too many for the shape ", whole);
+    if (consumed > whole.size())
+      fail(Fault::Index, consumed, " indices are too many for the shape ", whole);
     for (const Index& part : index) {
       if (part.computed) {
         pick(*part.computed);
@@ -151,8 +152,8 @@ class ResolvedIndex {
   void pick(std::int64_t position) {
     const std::int64_t extent = whole_[sizes.size()];
     if (position < -extent || position >= extent) {
-      fail("index ", position, " is out of range for axis ", sizes.size(), " of the shape ",
-           whole_);
+      fail(Fault::Index, "index ", position, " is out of range for axis ", sizes.size(),
+           " of the shape ", whole_);
     }
     add(position < 0 ? position + extent : position, 1, 1);
   }
@@ -193,7 +194,7 @@ std::variant<Slice, NDArray> run_of(const NDArray& x, const NDArrayOrScalar& sta
   }
   const std::int64_t first = position.known < 0 ? position.known + extent : position.known;
   if (first < 0 || first > extent - size) {
-    fail(size, " elements from ", position.known, " are out of range for axis ", axis,
+    fail(Fault::Index, size, " elements from ", position.known, " are out of range for axis ", axis,
          " of the shape ", x.shape());
   }
   return Slice{first, first + size};
