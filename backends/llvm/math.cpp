@@ -1,6 +1,6 @@
-// Functions of real numbers. exp, log, tanh, erf, sin, cos and asin are inlined, and within 4 ulp
-// of the true value, as gelu is within 8; the rest call SLEEF. The polynomials are minimax fits,
-// weighted for the relative error of the final result, with the lowest coefficient first.
+// Functions of real numbers. exp, log, tanh, erf, sin, cos, asin and hypot are inlined, and within
+// 4 ulp of the true value, as gelu is within 8; the rest call SLEEF. The polynomials are minimax
+// fits, weighted for the relative error of the final result, with the lowest coefficient first.
 #include <llvm/IR/MDBuilder.h>
 
 #include <array>
@@ -272,6 +272,23 @@ Pack sine(VectorBuilder& builder, Op op, const Number& x) {
   return map(either, inlined.pack(), mixed.pack());
 }
 
+// Both are scaled by a power of 2 first, so that no square that counts overflows or underflows.
+Number hypot(const Number& a, const Number& b) {
+  const double far = a.is_wide() ? 0x1p450 : 0x1p40, back = a.is_wide() ? 0x1p600 : 0x1p90;
+  const Number is_first = a.abs().is(Predicate::FCMP_OGT, b.abs());
+  const Number large = is_first.select(a, b).abs(), small = is_first.select(b, a).abs();
+  const auto factor = [&](double if_huge) {
+    return large.is(Predicate::FCMP_OGT, far)
+        .select(a.of(if_huge),
+                large.is(Predicate::FCMP_OLT, 1 / far).select(a.of(1 / if_huge), a.of(1)));
+  };
+  const Number x = large * factor(1 / back), y = small * factor(1 / back);
+  const Number length = x.fma(x, y * y).sqrt() * factor(back);
+  // An infinity wins even over NaN.
+  return large.is(Predicate::FCMP_OEQ, kInfinity)
+      .select(large, small.is(Predicate::FCMP_OEQ, kInfinity).select(small, length));
+}
+
 }  // namespace
 
 Pack exp_of_nonpositive(VectorBuilder& builder, const Pack& a) {
@@ -291,6 +308,7 @@ Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) 
     case Op::Erf: return either(narrow::erf, wide::erf);
     case Op::Gelu: return either(narrow::gelu, wide::gelu);
     case Op::Asin: return asin(x).pack();
+    case Op::Hypot: return hypot(x, {builder, b}).pack();
     case Op::Sin:
     case Op::Cos:
       if (builder.host().has_fma) return sine(builder, op, x);

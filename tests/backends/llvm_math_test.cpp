@@ -93,5 +93,35 @@ TEST_P(InlineMaths, IsWithinFourUlpInFloat64) {
   std::cout << "at most " << worst << " ulp\n";
 }
 
+template <class T>
+void expect_hypot_within_two_ulp() {
+  using Limits = std::numeric_limits<T>;
+  const std::vector<T> edges{0, -1, Limits::denorm_min(), Limits::min(), Limits::max(), -Limits::infinity(), Limits::quiet_NaN()};
+  std::vector<T> a, b;
+  for (const T x : edges) {
+    a.insert(a.end(), edges.size(), x);
+    b.insert(b.end(), edges.begin(), edges.end());
+  }
+  std::mt19937_64 bits(1);
+  std::uniform_real_distribution<T> unit(-1, 1);
+  for (int i = 0; i < 100'000; ++i) {
+    const int scale = Limits::max_exponent - i % (2 * Limits::max_exponent + Limits::digits);
+    a.push_back(std::ldexp(unit(bits), scale - i % 31));
+    b.push_back(std::ldexp(unit(bits), scale - i % 29));
+  }
+  const std::vector<T> results = hypot(array(a), array(b)).template to_vector<T>();
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const long double exact = std::hypotl(a[i], b[i]);
+    if (static_cast<T>(exact) == results[i] || (std::isnan(exact) && std::isnan(results[i]))) continue;
+    const int exponent = std::max(std::ilogb(exact) + 1, Limits::min_exponent) - Limits::digits;
+    ASSERT_LE(std::abs(results[i] - exact), std::ldexp(2.0L, exponent)) << a[i] << ' ' << b[i];
+  }
+}
+
+TEST(InlineHypot, IsWithinTwoUlpAtEveryScale) {
+  expect_hypot_within_two_ulp<float>();
+  expect_hypot_within_two_ulp<double>();
+}
+
 }  // namespace
 }  // namespace lazuli::testing
