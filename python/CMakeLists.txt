@@ -6,7 +6,7 @@ add_compile_options("-idirafter${Python_INCLUDE_DIRS}/..")
 
 add_custom_target(lazuli_python)
 function(lazuli_add_extension name library)
-  nanobind_add_module(${name} NOMINSIZE LTO NB_SUPPRESS_WARNINGS NB_DOMAIN lazuli ${ARGN})
+  nanobind_add_module(${name} NOMINSIZE NOSTRIP LTO NB_SUPPRESS_WARNINGS NB_DOMAIN lazuli ${ARGN})
   lazuli_compile_as_library(${name})
   target_link_libraries(${name} PRIVATE ${library} dlpack::dlpack)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH "$ORIGIN/lib" INSTALL_RPATH_USE_LINK_PATH ON)
@@ -21,6 +21,7 @@ lazuli_add_extension(_core lazuli
   bindings/array.cpp
   bindings/bind_array.cpp
   bindings/bind_functions.cpp
+  bindings/bind_operators.cpp
   bindings/bind_runtime.cpp
   bindings/bind_transforms.cpp
   bindings/convert.cpp
@@ -28,12 +29,16 @@ lazuli_add_extension(_core lazuli
   bindings/immediate.cpp
   bindings/indexing.cpp
   bindings/interpreter.cpp
+  bindings/lines.cpp
+  bindings/masked.cpp
   bindings/masks.cpp
   bindings/module.cpp
+  bindings/object.cpp
   bindings/ufuncs.cpp
   bindings/view.cpp)
+target_compile_options(_core PRIVATE -fno-strict-aliasing) # A number is read as an array of one.
 # It must round after every op, as generated code does.
-set_source_files_properties(bindings/immediate.cpp PROPERTIES
+set_source_files_properties(bindings/lines.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno")
 set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS LAZULI_VERSION="${PROJECT_VERSION}")
 install(TARGETS lazuli_lapack LIBRARY DESTINATION lazuli/lib COMPONENT python)

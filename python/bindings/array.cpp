@@ -4,6 +4,7 @@
 
 #include "frontend/api/bridge.hpp"
 #include "lazuli/lazuli.hpp"
+#include "python/bindings/convert.hpp"
 #include "python/bindings/errors.hpp"
 #include "python/bindings/immediate.hpp"
 
@@ -37,13 +38,28 @@ void require_broadcast(const Shape& from, const Shape& to) {
 
 const View Array::kOfNumber = View::of_all({});
 
-Trace::Trace() : outer_(current_) {
+Trace::Trace(bool is_replayed) : outer_(current_), outer_replayed_(replayed_) {
   static std::atomic<std::uint64_t> count{0};
   current_ = ++count;
+  if (is_replayed) replayed_ = current_;
 }
 
+Trace::~Trace() {
+  current_ = outer_;
+  replayed_ = outer_replayed_;
+}
+
+struct Cell::Link {
+  Array source;
+  nb::object read, write;
+  std::shared_ptr<const Cell> root = source.root().cell;
+  std::uint64_t seen_writes = root->writes;
+};
+
 Cell::Cell(NDArray value, DType dtype)
-    : all_(View::of_all(value.shape())), dtype_(dtype), value_(std::move(value)) {}
+    : all_{0, value.shape()}, dtype_(dtype), value_(std::move(value)) {
+  all_.use_row_major_strides();
+}
 
 Cell::Cell(const Shape& shape, DType dtype)
     : all_(View::of_all(shape)),
@@ -51,7 +67,24 @@ Cell::Cell(const Shape& shape, DType dtype)
       own_(std::make_unique_for_overwrite<std::byte[]>(count_of(shape) * bytes_of(dtype))),
       elements_(own_.get()) {}
 
+Cell::Cell(const Array& value, const Array& source, nb::object read, nb::object write)
+    : Cell(value.value(caller()), value.dtype()) {
+  link_ = std::make_unique<Link>(Link{source, std::move(read), std::move(write)});
+  trace = source.cell->trace;
+}
+
+Cell::~Cell() = default;
+
+const Array* Cell::source() const { return link_ ? &link_->source : nullptr; }
+bool Cell::is_stale() const { return link_->seen_writes != link_->root->writes; }
+
 NDArray Cell::value() const {
+  if (link_ && is_stale()) {
+    const std::uint64_t now = link_->root->writes;
+    value_ = nb::cast<NDArray>(link_->read(Array(link_->source)));
+    elements_ = nullptr;
+    link_->seen_writes = now;
+  }
   is_unshared_ = false;
   if (!own_) return value_;
   NDArray copied = from_bytes({own_.get(), count_of(shape()) * itemsize(dtype_)}, shape(), dtype_);
@@ -59,6 +92,8 @@ NDArray Cell::value() const {
 }
 
 void Cell::assign(NDArray value) {
+  if (link_)
+    return link_->source.write(*Operand(link_->write(Array(link_->source), std::move(value))));
   ++writes;
   if (own_ && !detail::is_symbolic(value)) {
     // It belongs to no ResourceScope, and must not join the one that is open.
@@ -87,14 +122,14 @@ void Cell::look_for_elements() const {
 }
 
 std::byte* Cell::elements_to_write() {
-  if (elements() == nullptr) return nullptr;
+  if (link_ || elements() == nullptr) return nullptr;
   is_unshared_ = is_unshared_ || own_ || detail::unshared_elements(value_) != nullptr;
   writes += is_unshared_ ? 1 : 0;
   return is_unshared_ ? const_cast<std::byte*>(elements_) : nullptr;
 }
 
 std::byte* Cell::make_writable() {
-  if (!settle()) return nullptr;
+  if (link_ || !settle()) return nullptr;
   if (std::byte* own = elements_to_write()) return own;
   assign(copy(value(), caller()));
   return elements_to_write();
@@ -118,13 +153,13 @@ bool Array::is_symbolic() const {
 
 NDArray Array::value(SourceLocation where) const {
   if (!cell) return full({}, number.operand(where), dtype());
-  return view ? view->read(cell->value(), cell->shape(), where) : cell->value();
+  return view ? view->read(cell->value(), cell->all(), where) : cell->value();
 }
 
 Number Array::item() const {
   if (!cell) return number;
   if (const std::byte* elements = has_cpp_type(dtype()) ? cell->elements() : nullptr)
-    return Number::at(elements + layout().offset * bytes_of(dtype()), dtype());
+    return {dtype(), false, Number::words_at(elements, layout().offset, dtype())};
   const SourceLocation where = caller();
   const NDArray one = value(where);
   return unlocked([&] {
@@ -133,12 +168,17 @@ Number Array::item() const {
   });
 }
 
-Array Array::viewed(View other) const {
+Array Array::viewed(std::shared_ptr<const View> other) const {
   const bool is_shared = access != Access::Value || !shape().empty();
   Array result(is_shared ? cell : std::make_shared<Cell>(value(caller()), dtype()), dtype());
   result.access = is_shared ? access : Access::Writable;
-  result.view = std::make_shared<View>(std::move(other));
+  result.view = std::move(other);
   return result;
+}
+
+Array Array::root() const {
+  if (const Array* source = cell->source()) return source->root();
+  return {cell, cell->dtype()};
 }
 
 void Array::require_writable() const {
@@ -171,7 +211,7 @@ void Array::write(const Array& source) const {
   if (given.shape() != shape() && (given.ndim() > 0 || !view))
     given = broadcast_to(given, shape(), where);
   evaluate_earlier_writes(*cell, size() < count_of(cell->shape()));
-  cell->assign(view ? view->written(cell->value(), cell->shape(), std::move(given), where)
+  cell->assign(view ? view->written(cell->value(), cell->all(), std::move(given), where)
                     : std::move(given));
 }
 

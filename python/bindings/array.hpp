@@ -17,25 +17,40 @@ inline constexpr std::int64_t kLargestPiece = 8192;  // In elements.
 // While it lives, a function is being traced on this thread.
 class Trace {
  public:
-  Trace();
+  explicit Trace(bool is_replayed);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
-  ~Trace() { current_ = outer_; }
+  ~Trace();
 
   static std::uint64_t current() { return current_; }  // 0 outside all.
+  // The innermost one whose ops may run several times, as a compiled function's or a loop's do.
+  static std::uint64_t replayed() { return replayed_; }
 
  private:
   static inline thread_local std::uint64_t current_ = 0;
+  static inline thread_local std::uint64_t replayed_ = 0;
   std::uint64_t outer_;
+  std::uint64_t outer_replayed_;
 };
+
+struct Array;
 
 class Cell {
  public:
   Cell(NDArray value, DType dtype);
   // Piecewise, with memory of its own that is yet to be written.
   Cell(const Shape& shape, DType dtype);
+  // *Linked*, for a view that is no slice, such as the real parts. It holds `read(source)`, which
+  // is `value` now, and a write puts `write(source, new value)` into the source.
+  Cell(const Array& value, const Array& source, nb::object read, nb::object write);
+  Cell(const Cell&) = delete;
+  Cell& operator=(const Cell&) = delete;
+  ~Cell();
+
+  [[nodiscard]] const Array* source() const;  // Null unless it is linked.
 
   [[nodiscard]] const Shape& shape() const { return all_.shape; }
+  [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] bool has_own_memory() const { return own_ != nullptr; }
   [[nodiscard]] const View& all() const { return all_; }
   [[nodiscard]] Device device() const { return own_ ? Device::cpu() : value_.device(); }
@@ -50,6 +65,8 @@ class Cell {
   // These evaluate nothing. Null unless the elements are on the host, and for a write, unless no
   // other array shares them.
   [[nodiscard]] const std::byte* elements() const {
+    if (link_ && is_stale()) [[unlikely]]
+      return nullptr;
     if (elements_ == nullptr || (looked_at_ != closed_scopes && !own_)) look_for_elements();
     return elements_;
   }
@@ -60,17 +77,22 @@ class Cell {
 
   static inline std::uint64_t closed_scopes = 0;  // Each may have freed the elements of any cell.
 
-  const std::uint64_t trace = Trace::current();
+  std::uint64_t trace = Trace::current();
   std::uint64_t writes = 0;
+  PyObject* owner = nullptr;  // While it lives, the `base` of its views.
 
  private:
   static constexpr int kManyPieces = 48;
 
+  struct Link;
+
   void look_for_elements() const;
+  [[nodiscard]] bool is_stale() const;
 
   View all_;
   DType dtype_;
-  NDArray value_;
+  mutable NDArray value_;
+  std::unique_ptr<Link> link_;
   std::unique_ptr<std::byte[]> own_;
   int pieces_ = 0;
   // What the library last said. It holds until the value is replaced, closed or handed out.
@@ -88,6 +110,8 @@ enum class Access : std::uint8_t {
 struct Array {
   explicit Array(NDArray value);
   explicit Array(const Number& element) : number(element), access(Access::Value) {}
+  Array(DType dtype, bool is_piecewise, Words words)
+      : number{dtype, is_piecewise, words}, access(Access::Value) {}
   Array(std::shared_ptr<Cell> whole, DType dtype) : cell(std::move(whole)), number{dtype} {}
 
   std::shared_ptr<Cell> cell;        // Without one, the array is `number`.
@@ -109,7 +133,9 @@ struct Array {
   // Of an array with one element, which it evaluates. Half precision gives float32.
   [[nodiscard]] Number item() const;
 
-  [[nodiscard]] Array viewed(View other) const;
+  [[nodiscard]] Array viewed(std::shared_ptr<const View> other) const;
+  // All of the cell that holds its elements.
+  [[nodiscard]] Array root() const;
   // Throws if a write would be lost.
   void require_writable() const;
   // `source` is broadcast and converted.

@@ -236,6 +236,76 @@ void bind_algebra(const Binder& bind) {
   bind("ihfft", fft::ihfft);
 }
 
+// Each list of options has the lists of the struct, in its order.
+void bind_layers(const Binder& bind) {
+  using Lists = const std::vector<Shape>&;
+  using Optional = const std::optional<NDArray>&;
+  bind(
+      "conv",
+      +[](X x, X weights, Optional bias, Lists lists, Int groups, bool is_transposed, Where where) {
+        const ConvOptions options{lists.at(0), lists.at(1), lists.at(2),
+                                  lists.at(3), groups,      lists.at(4)};
+        if (is_transposed)
+          return bias ? conv_transpose(x, weights, *bias, options, where)
+                      : conv_transpose(x, weights, options, where);
+        return bias ? conv(x, weights, *bias, options, where) : conv(x, weights, options, where);
+      });
+  bind(
+      "pool", +[](X x, const Shape& window, Lists lists, bool ceil_mode,
+                  std::optional<bool> counts_padding, Where where) {
+        const PoolOptions options{lists.at(0), lists.at(1), lists.at(2),
+                                  lists.at(3), ceil_mode,   counts_padding.value_or(true)};
+        return (counts_padding ? avg_pool : max_pool)(x, window, options, where);
+      });
+  bind("layer_norm", layer_norm);
+  bind("rms_norm", rms_norm);
+  bind("batch_norm", batch_norm);
+  bind(
+      "attention",
+      +[](X query, X key, X value, Optional mask, bool is_causal, std::optional<double> scale,
+          Where where) { return attention(query, key, value, {mask, is_causal, scale}, where); });
+  bind(
+      "quantize", +[](X x, int bits, Int group_size, Where where) {
+        return quantize(x, {bits, group_size}, where);
+      });
+  bind(
+      "dequantize",
+      +[](X values, X scales, Where where) { return dequantize({values, scales}, where); });
+  bind(
+      "quantized_matmul", +[](X x, Optional x_scales, X values, X scales, Where where) {
+        return x_scales ? quantized_matmul(Quantized{x, *x_scales}, {values, scales}, where)
+                        : quantized_matmul(x, {values, scales}, where);
+      });
+}
+
+void bind_draws(const Binder& bind) {
+  using Sizes = const Shape&;
+  bind(
+      "uniform", +[](X key, Sizes shape, X low, X high, Where where) {
+        return random::uniform({key, where}, shape, low, high);
+      });
+  bind(
+      "normal", +[](X key, Sizes shape, X loc, X scale, Where where) {
+        return random::normal({key, where}, shape, loc, scale);
+      });
+  bind(
+      "exponential", +[](X key, Sizes shape, X scale, Where where) {
+        return random::exponential({key, where}, shape, scale);
+      });
+  bind(
+      "gamma", +[](X key, Sizes shape, X concentration, X scale, Where where) {
+        return random::gamma({key, where}, shape, concentration, scale);
+      });
+  bind(
+      "poisson", +[](X key, Sizes shape, X rate, Where where) {
+        return random::poisson({key, where}, shape, rate);
+      });
+  bind(
+      "randint", +[](X key, Sizes shape, X low, X high, DType dtype, Where where) {
+        return random::randint({key, where}, shape, low, high, dtype);
+      });
+}
+
 void bind_files(const Binder& bind) {
   using Named = std::map<std::string, NDArray>;
   using Path = const std::filesystem::path&;
@@ -261,6 +331,8 @@ void bind_functions(nb::module_& module) {
   bind_arrays(bind);
   bind_statistics(bind);
   bind_algebra(bind);
+  bind_layers(bind);
+  bind_draws(bind);
   bind_files(bind);
 }
 

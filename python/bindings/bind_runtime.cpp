@@ -128,6 +128,11 @@ void bind_scopes(nb::module_& module) {
         return all;
       });
   module.def("note_numpy_call", detail::note_numpy_call);
+  // For the other extension.
+  module.def("interruptibly", [](nb::handle function, const nb::args& arguments) {
+    const Interruptible interruptible;
+    return function(*arguments);
+  });
 }
 
 void bind_settings(nb::module_& module) {

@@ -27,16 +27,19 @@ struct lazuli::Members<lazuli::python::Traced> {
 namespace lazuli::python {
 namespace {
 
+enum class Runs : std::uint8_t { Once, Often };
+
 // From a thread that has let go of the interpreter. The arguments' cells belong to the new trace.
-template <class Result = Arrays>
+template <Runs kRuns, class Result = Arrays>
 Result trace(nb::handle function, const auto&... arguments) {
   const nb::gil_scoped_acquire lock;
-  const Trace tracing;
+  const Trace tracing(kRuns == Runs::Often);
   return nb::cast<Result>(function(arguments...));
 }
 
+template <Runs kRuns = Runs::Once>
 auto traced(nb::handle function) {
-  return [function](const Arrays& arrays) { return trace(function, arrays); };
+  return [function](const Arrays& arrays) { return trace<kRuns>(function, arrays); };
 }
 
 NDArray counter_of(const NDArrayOrScalar& i) { return full({}, i, DType::Int64); }
@@ -87,7 +90,8 @@ class Plans {
 
  private:
   static Traced call_tracer(const Arrays& arrays, const Form& form) {
-    auto [results, number] = trace<std::pair<Arrays, std::int64_t>>(tracer_, form[0], arrays);
+    auto [results, number] =
+        trace<Runs::Often, std::pair<Arrays, std::int64_t>>(tracer_, form[0], arrays);
     return {std::move(results), number};
   }
 
@@ -105,7 +109,7 @@ auto at_caller(const auto& work) {
 void bind_derivatives(nb::module_& module) {
   module.def("value_and_grad", [](nb::handle function, const Arrays& x) {
     const auto with_loss_first = [&](const Arrays& arrays) {
-      const Arrays all = trace(function, arrays);
+      const Arrays all = trace<Runs::Once>(function, arrays);
       return std::pair(all.at(0), Arrays(all.begin() + 1, all.end()));
     };
     return at_caller(
@@ -126,7 +130,7 @@ void bind_derivatives(nb::module_& module) {
   module.def("custom_vjp", [](nb::handle function, nb::handle rule, const Arrays& x) {
     const auto pull_back = [held = held_by_nodes(rule)](const Arrays& in, const Arrays& out,
                                                         const Arrays& cotangents) {
-      return trace(held.get(), in, out, cotangents);
+      return trace<Runs::Once>(held.get(), in, out, cotangents);
     };
     return at_caller(
         [&](SourceLocation where) { return custom_vjp(traced(function), pull_back, where)(x); });
@@ -140,12 +144,14 @@ void bind_derivatives(nb::module_& module) {
 void bind_loops(nb::module_& module) {
   using Pair = std::pair<Arrays, Arrays>;
   module.def("scan", [](nb::handle body, const Arrays& state, const Arrays& xs) {
-    const auto step = [&](const Arrays& own, const Arrays& x) { return trace<Pair>(body, own, x); };
+    const auto step = [&](const Arrays& own, const Arrays& x) {
+      return trace<Runs::Often, Pair>(body, own, x);
+    };
     return at_caller([&](SourceLocation where) { return scan(step, state, xs, where); });
   });
   module.def("scan_steps", [](nb::handle body, const Arrays& state, std::int64_t steps) {
     const auto step = [&](const Arrays& own, const NDArrayOrScalar& i) {
-      return trace<Pair>(body, own, Arrays{counter_of(i)});
+      return trace<Runs::Often, Pair>(body, own, Arrays{counter_of(i)});
     };
     return at_caller([&](SourceLocation where) { return scan(step, state, steps, where); });
   });
@@ -156,15 +162,18 @@ void bind_loops(nb::module_& module) {
     };
     const NDArrayOrScalar first = bound(Operand(lower)), last = bound(Operand(upper));
     const auto step = [&](const NDArrayOrScalar& i, const Arrays& own) {
-      return trace(body, counter_of(i), own);
+      return trace<Runs::Often>(body, counter_of(i), own);
     };
     return at_caller(
         [&](SourceLocation where) { return fori_loop(first, last, step, state, where); });
   });
   module.def("while_loop", [](nb::handle condition, nb::handle body, const Arrays& state) {
-    const auto goes_on = [&](const Arrays& own) { return trace<NDArray>(condition, own); };
-    return at_caller(
-        [&](SourceLocation where) { return while_loop(goes_on, traced(body), state, where); });
+    const auto goes_on = [&](const Arrays& own) {
+      return trace<Runs::Often, NDArray>(condition, own);
+    };
+    return at_caller([&](SourceLocation where) {
+      return while_loop(goes_on, traced<Runs::Often>(body), state, where);
+    });
   });
   module.def("cond", [](const NDArray& predicate, nb::handle if_true, nb::handle if_false,
                         const Arrays& x) {
@@ -185,6 +194,7 @@ void bind_transforms(nb::module_& module) {
              Traced result = plans.run(tracer, form, arrays);
              return std::pair(std::move(result.arrays), result.form);
            });
+  module.def("replayed_trace", Trace::replayed);
   bind_derivatives(module);
   bind_loops(module);
 }

@@ -8,49 +8,21 @@ namespace lazuli::python {
 namespace {
 
 // They last as long as the process.
-nb::handle array_class, converter, numpy_double;
+nb::handle converter, numpy_double;
 std::vector<nb::handle> python_dtypes;
-
-// nanobind enters each instance in a table, which costs as much as an op on two numbers. So objects
-// that have died wait here, and keep their entries.
-std::array<PyObject*, 32> spare_objects;
-std::size_t spare_count = 0;
-destructor deallocate_for_good = nullptr;
-
-void deallocate(PyObject* object) {
-  Array* array = array_in(object);
-  if (array == nullptr || spare_count == spare_objects.size()) return deallocate_for_good(object);
-  const Array old = std::move(*array);
-  spare_objects[spare_count++] = object;
-}
 
 }  // namespace
 
-void set_conversions(nb::handle array_type, nb::handle as_array, const nb::list& dtypes) {
-  array_class = array_type;
-  deallocate_for_good =
-      std::exchange(reinterpret_cast<PyTypeObject*>(array_type.ptr())->tp_dealloc, deallocate);
+void set_conversions(nb::handle as_array, const nb::list& dtypes) {
   converter = as_array.inc_ref();
   for (const nb::handle dtype : dtypes) python_dtypes.push_back(dtype.inc_ref());
   numpy_double = nb::object(to_python(DType::Float64).attr("type")).release();
 }
 
-Array* array_in(nb::handle object) {
-  return object.type().is(array_class) && nb::inst_ready(object) ? nb::inst_ptr<Array>(object)
-                                                                 : nullptr;
-}
-
-nb::object to_python(Array&& array) {
-  if (spare_count > 0) {
-    PyObject* spare = spare_objects[--spare_count];
-    Py_SET_REFCNT(spare, 1);
-    *nb::inst_ptr<Array>(spare) = std::move(array);
-    return nb::steal(spare);
-  }
-  nb::object object = nb::inst_alloc(array_class);
-  std::construct_at(nb::inst_ptr<Array>(object), std::move(array));
-  nb::inst_mark_ready(object);
-  return object;
+nb::object assignable(nb::handle value, DType dtype) {
+  if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) return converter(value, dtype);
+  if (PyFloat_Check(value.ptr()) && kind_of(dtype) == Kind::Integer) return nb::int_(value);
+  return nb::borrow(value);
 }
 
 nb::object to_python(const Number& number) {
@@ -116,16 +88,19 @@ void Operand::require_fit(DType dtype) const {
 
 bool nanobind::detail::type_caster<lazuli::NDArray>::from_python(
     handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-  const lazuli::python::Array* array = lazuli::python::array_in(source);
-  if (array == nullptr) return false;
-  std::destroy_at(&value);
+  using namespace lazuli::python;
+  const Object* own = object_in(source);
+  if (own == nullptr) return false;
+  lazuli::NDArray converted;
   try {
-    std::construct_at(&value,
-                      array->value(array->cell && !array->view ? lazuli::SourceLocation::unknown()
-                                                               : lazuli::python::caller()));
+    const Array& x = *array_in(source);
+    converted = x.value(x.cell && !x.view ? lazuli::SourceLocation::unknown() : caller());
   } catch (const std::exception&) {
-    // A view of a closed array. The call that uses that array reports it.
-    std::construct_at(&value, array->cell ? array->cell->value() : lazuli::NDArray());
+    // The call that uses it reports an array that is closed.
+    if (own->deferred || !own->array.cell) return false;
+    converted = own->array.root().cell->value();
+    if (converted.is_valid()) return false;
   }
+  value = std::move(converted);
   return true;
 }

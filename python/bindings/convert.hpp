@@ -7,15 +7,37 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "python/bindings/array.hpp"
+#include "python/bindings/object.hpp"
 
 namespace lazuli::python {
 
 // Takes the package's function that makes an array of any other object, and its list of types.
-void set_conversions(nb::handle array_type, nb::handle as_array, const nb::list& dtypes);
+void set_conversions(nb::handle as_array, const nb::list& dtypes);
 
-Array* array_in(nb::handle object);  // Null for another kind of object.
-nb::object to_python(Array&& array);
+// What `x[...] = value` stores. As in NumPy, a Python number or a list must fit the type.
+nb::object assignable(nb::handle value, DType dtype);
+
+// One of our numbers that has this type, or a Python int or float that a real type takes as it is.
+template <Element T>
+[[gnu::always_inline]] inline bool read_number(PyObject* object, T& number) {
+  if (const Object* own = object_in(object)) {
+    number = own->array.number.get<T>();
+    return !own->array.cell && own->array.dtype() == dtype_of<T>;
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (PyFloat_CheckExact(object)) return number = static_cast<T>(PyFloat_AS_DOUBLE(object)), true;
+  }
+  if constexpr (std::is_floating_point_v<T> || detail::Integer<T>) {
+    int overflow = 1;
+    const std::int64_t whole =
+        PyLong_CheckExact(object) ? PyLong_AsLongLongAndOverflow(object, &overflow) : 0;
+    number = static_cast<T>(whole);
+    if constexpr (detail::Integer<T>) overflow |= std::in_range<T>(whole) ? 0 : 1;
+    return overflow == 0;
+  }
+  return false;
+}
+
 nb::object to_python(const Number& number);
 nb::handle to_python(DType dtype);
 DType dtype_in(nb::handle object);  // Unknown unless it is one of that list.
@@ -26,6 +48,7 @@ class Operand {
   explicit Operand(nb::handle object) : array_(array_in(object)) {
     if (array_ == nullptr) convert(object);
   }
+  explicit Operand(const Array& array) : array_(&array) {}
   Operand(const Operand&) = delete;
   Operand& operator=(const Operand&) = delete;
   ~Operand() = default;
@@ -58,6 +81,29 @@ struct Opaque {
 }  // namespace lazuli::python
 
 namespace nanobind::detail {
+
+template <>
+struct type_caster<lazuli::python::Array> {
+  using Value = lazuli::python::Array;
+  template <class T>
+  using Cast = Value&;
+  static constexpr auto Name = const_name("ndarray");
+
+  template <class T>
+  static constexpr bool can_cast() {
+    return true;
+  }
+  bool from_python(handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    object = source;
+    return lazuli::python::object_in(source) != nullptr;
+  }
+  explicit operator Value&() const { return *lazuli::python::array_in(object); }
+  static handle from_cpp(Value array, rv_policy /*policy*/, cleanup_list* /*cleanup*/) {
+    return lazuli::python::to_python(std::move(array)).release();
+  }
+
+  handle object;
+};
 
 template <>
 struct type_caster<lazuli::NDArray> {

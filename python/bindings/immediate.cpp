@@ -2,137 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace lazuli::python {
 namespace {
 
-// Strides count elements.
-struct Line {
-  const std::byte* data = nullptr;
-  std::int64_t stride = 0;
-};
-using LineFunction = void (*)(std::byte* out, std::int64_t stride, Line a, Line b,
-                              std::int64_t count);
-
-template <class T, auto Function>
-void on_line(std::byte* out, std::int64_t stride, Line a, Line b, std::int64_t count) {
-  auto* to = reinterpret_cast<decltype(Function(T(), T()))*>(out);
-  const auto *x = reinterpret_cast<const T*>(a.data), *y = reinterpret_cast<const T*>(b.data);
-  if (count == 1) {
-    *to = Function(*x, *y);
-    return;
-  }
-  const auto run = [&](auto out_step, auto a_step, auto b_step) {
-#pragma GCC ivdep
-    for (std::int64_t i = 0; i < count; ++i)
-      to[i * out_step] = Function(x[i * a_step], y[i * b_step]);
-  };
-  // With steps that it knows, the compiler uses vectors.
-  constexpr std::integral_constant<int, 0> kStays;
-  constexpr std::integral_constant<int, 1> kNext;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (stride == 1 && a.stride == 1 && b.stride == 1) return run(kNext, kNext, kNext);
-    if (stride == 1 && a.stride == 1 && b.stride == 0) return run(kNext, kNext, kStays);
-    if (stride == 1 && a.stride == 0 && b.stride == 1) return run(kNext, kStays, kNext);
-  }
-  run(stride, a.stride, b.stride);
-}
-
-template <class T>
-T times(T a, T b) {
-  if constexpr (detail::Complex<T>) {
-    return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
-  } else {
-    return a * b;
-  }
-}
-
-// Integers wrap.
-template <class T>
-using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
-
-template <class T>
-constexpr LineFunction arithmetic(Simple op) {
-  switch (op) {
-    case Simple::Add: return on_line<T, [](T a, T b) { return T(Wide<T>(a) + Wide<T>(b)); }>;
-    case Simple::Subtract: return on_line<T, [](T a, T b) { return T(Wide<T>(a) - Wide<T>(b)); }>;
-    case Simple::Multiply: return on_line<T, [](T a, T b) { return T(times<Wide<T>>(a, b)); }>;
-    case Simple::Negative: return on_line<T, [](T a, T) { return T(-Wide<T>(a)); }>;
-    default: return nullptr;
-  }
-}
-
-template <class T>
-constexpr LineFunction ordered(Simple op) {
-  switch (op) {
-    case Simple::Maximum:
-      return on_line<T, [](T a, T b) { return b < a || std::isnan(a) ? a : b; }>;
-    case Simple::Minimum:
-      return on_line<T, [](T a, T b) { return a < b || std::isnan(a) ? a : b; }>;
-    case Simple::Equal: return on_line<T, [](T a, T b) { return a == b; }>;
-    case Simple::NotEqual: return on_line<T, [](T a, T b) { return a != b; }>;
-    case Simple::Less: return on_line<T, [](T a, T b) { return a < b; }>;
-    case Simple::LessEqual: return on_line<T, [](T a, T b) { return a <= b; }>;
-    case Simple::Greater: return on_line<T, [](T a, T b) { return b < a; }>;
-    case Simple::GreaterEqual: return on_line<T, [](T a, T b) { return b <= a; }>;
-    default: return nullptr;
-  }
-}
-
-template <class T>
-T shifted_right(T a, T count) {
-  constexpr int kLast = 8 * sizeof(T) - 1;
-  return static_cast<std::uint64_t>(count) > kLast ? T(a >> kLast >> 1) : T(a >> count);
-}
-
-template <class T>
-constexpr LineFunction line_function(Simple op) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (op == Simple::Divide) return on_line<T, [](T a, T b) { return a / b; }>;
-    if (op == Simple::Sqrt) return on_line<T, [](T a, T) { return std::sqrt(a); }>;
-  }
-  if constexpr (std::is_integral_v<T>) {
-    if (op == Simple::And) return on_line<T, [](T a, T b) { return T(a & b); }>;
-    if (op == Simple::Or) return on_line<T, [](T a, T b) { return T(a | b); }>;
-    if (op == Simple::Xor) return on_line<T, [](T a, T b) { return T(a ^ b); }>;
-  }
-  if constexpr (!std::is_same_v<T, bool>) {
-    if constexpr (std::is_integral_v<T>) {
-      if (op == Simple::RightShift) return on_line<T, shifted_right<T>>;
-    }
-    if (op <= Simple::Negative) return arithmetic<T>(op);
-  }
-  if constexpr (!detail::Complex<T>) return ordered<T>(op);
-  return nullptr;
-}
-
-constexpr auto kLineFunctions = [] {
-  constexpr std::size_t kTypes = static_cast<std::size_t>(DType::Complex128) + 1;
-  constexpr std::size_t kOps = static_cast<std::size_t>(Simple::GreaterEqual) + 1;
-  std::array<std::array<LineFunction, kOps>, kTypes> all{};
-  for (std::size_t id = 0; id < kTypes; ++id) {
-    for (std::size_t op = 0; op < kOps; ++op)
-      all[id][op] = with_type<LineFunction>(static_cast<DType>(id), nullptr, [&]<class T>(T) {
-        return line_function<T>(static_cast<Simple>(op));
-      });
-  }
-  return all;
-}();
-
-LineFunction function_for(Simple op, DType dtype) {
-  return kLineFunctions[static_cast<std::size_t>(dtype)][static_cast<std::size_t>(op)];
-}
-
 bool is_finite(const Number& x) {
   const auto z = x.as(DType::Complex128).value_or(x).get<std::complex<double>>();
   return std::isfinite(z.real()) && std::isfinite(z.imag());
-}
-
-LineFunction copy_function(DType dtype) {
-  return with_type<LineFunction>(dtype, nullptr, []<class T>(T) -> LineFunction {
-    return on_line<T, [](T a, T) { return a; }>;
-  });
 }
 
 // Where an operand's elements are.
@@ -147,6 +23,7 @@ struct Piece {
     if (from_last >= rank || layout->shape[rank - 1 - from_last] == 1) return 0;
     return layout->strides[rank - 1 - from_last];
   }
+  [[nodiscard]] Lines lines() const { return {data, stride(0), stride(1)}; }
   [[nodiscard]] Piece moved(std::size_t from_last, std::int64_t steps) const {
     return {data + steps * stride(from_last) * element_bytes, layout, element_bytes};
   }
@@ -159,18 +36,39 @@ Piece piece_at(const std::byte* elements, const Array& x) {
 
 // Its data is null if another thread has written to the array since it was settled.
 Piece piece_of(const Array& x) {
-  return piece_at(x.cell ? x.cell->elements() : x.number.bytes.data(), x);
+  return piece_at(x.cell ? x.cell->elements() : reinterpret_cast<const std::byte*>(&x.number.words),
+                  x);
 }
 
-void on_lines(LineFunction function, std::size_t axes, Piece out, Piece a, Piece b) {
+void run(const Routine& routine, std::size_t axes, const Piece& out, const Piece& a,
+         const Piece& b) {
   const Shape& shape = out.layout->shape;
-  const std::int64_t count = axes == 0 ? 1 : shape[shape.size() - axes];
-  if (axes <= 1)
-    return function(const_cast<std::byte*>(out.data), out.stride(0), {a.data, a.stride(0)},
-                    {b.data, b.stride(0)}, count);
-  for (std::int64_t i = 0; i < count; ++i)
-    on_lines(function, axes - 1, out.moved(axes - 1, i), a.moved(axes - 1, i),
-             b.moved(axes - 1, i));
+  const auto size = [&](std::size_t from_last) {
+    return from_last < axes ? shape[shape.size() - 1 - from_last] : 1;
+  };
+  if (axes <= 2) return routine.on_lines(out.lines(), a.lines(), b.lines(), size(1), size(0));
+  for (std::int64_t i = 0; i < size(axes - 1); ++i)
+    run(routine, axes - 1, out.moved(axes - 1, i), a.moved(axes - 1, i), b.moved(axes - 1, i));
+}
+
+// Neighbouring axes along which all three are evenly spaced become one, so that lines are long.
+void run(const Routine& routine, std::array<Piece, 3> pieces) {
+  const Shape& shape = pieces[0].layout->shape;
+  if (shape.size() <= 1) return run(routine, shape.size(), pieces[0], pieces[1], pieces[2]);
+  std::array<View, 3> joined;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::int64_t size = shape[axis];
+    const auto stride = [&](int i) { return pieces[i].stride(shape.size() - 1 - axis); };
+    const auto goes_on = [&](int i) { return joined[i].strides.back() == size * stride(i); };
+    const bool joins = !joined[0].shape.empty() && goes_on(0) && goes_on(1) && goes_on(2);
+    for (int i = 0; i < 3 && size != 1; ++i) {
+      if (!joins) joined[i].add_axis(1, 0);
+      joined[i].shape.back() *= size;
+      joined[i].strides.back() = stride(i);
+    }
+  }
+  for (int i = 0; i < 3; ++i) pieces[i].layout = &joined[i];
+  run(routine, joined[0].shape.size(), pieces[0], pieces[1], pieces[2]);
 }
 
 bool is_piecewise(const Array& x) { return x.cell && x.cell->is_piecewise(); }
@@ -224,64 +122,36 @@ const Array* in_type(const Array& x, DType dtype, std::optional<Array>& spare) {
   return converted ? &spare.emplace(*converted) : nullptr;
 }
 
-template <class T>
-T dot(const T* a, std::int64_t a_stride, const T* b, std::int64_t b_stride, std::int64_t count) {
-  constexpr int kChains = 8;
-  T total{};
-  std::int64_t k = 0;
-  const auto add_chains = [&](auto a_step, auto b_step) {
-    std::array<T, kChains> sums{};
-    for (; k + kChains <= count; k += kChains) {
-      for (int i = 0; i < kChains; ++i) sums[i] += times(a[(k + i) * a_step], b[(k + i) * b_step]);
-    }
-    total = std::reduce(sums.begin(), sums.end());
-  };
-  constexpr std::integral_constant<int, 1> kNext;
-  if (count >= kChains)
-    a_stride == 1 && b_stride == 1 ? add_chains(kNext, kNext) : add_chains(a_stride, b_stride);
-  for (; k < count; ++k) total += times(a[k * a_stride], b[k * b_stride]);
-  return total;
+std::optional<Array> apply_to_numbers(Simple op, DType dtype, const Number& a, const Number& b) {
+  const std::optional<Number> x = a.as(dtype), y = b.as(dtype);
+  if (!x || !y) return std::nullopt;
+  // A real operand meets each part of a complex one, which only shows beside an infinity.
+  if (kind_of(dtype) == Kind::Complex && a.dtype != b.dtype && !(is_finite(*x) && is_finite(*y)))
+    return std::nullopt;
+  return Array(result_type(op, dtype), a.is_piecewise || b.is_piecewise,
+               routine_for(op, dtype).on_numbers(x->words, y->words));
 }
 
 }  // namespace
 
-std::optional<Number> apply_to_numbers(Simple op, DType dtype, const Number& a, const Number& b) {
-  const LineFunction function = function_for(op, dtype);
-  if (function == nullptr) return std::nullopt;
-  Number result{op >= Simple::Equal ? DType::Bool : dtype, a.is_piecewise || b.is_piecewise};
-  if (a.dtype == dtype && b.dtype == dtype) {
-    function(result.bytes.data(), 0, {a.bytes.data()}, {b.bytes.data()}, 1);
-    return result;
-  }
-  const std::optional<Number> x = a.as(dtype), y = b.as(dtype);
-  // A real operand meets each part of a complex one, which only shows beside an infinity.
-  if (!x || !y || (kind_of(dtype) == Kind::Complex && !(is_finite(*x) && is_finite(*y))))
-    return std::nullopt;
-  function(result.bytes.data(), 0, {x->bytes.data()}, {y->bytes.data()}, 1);
-  return result;
-}
-
 std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const Array& b) {
-  if (!a.cell && !b.cell) {
-    const std::optional<Number> result = apply_to_numbers(op, dtype, a.number, b.number);
-    return result ? std::optional(Array(*result)) : std::nullopt;
-  }
+  const Routine& routine = routine_for(op, dtype);
+  if (routine.on_lines == nullptr) return std::nullopt;
+  if (!a.cell && !b.cell) return apply_to_numbers(op, dtype, a.number, b.number);
   if (!asks_for_piecewise_work(a, b) ||
       (kind_of(a.dtype()) == Kind::Complex) != (kind_of(b.dtype()) == Kind::Complex))
     return std::nullopt;
-  const LineFunction function = function_for(op, dtype);
   std::optional<Array> spare_a, spare_b;
   const Array *x = in_type(a, dtype, spare_a), *y = in_type(b, dtype, spare_b);
-  if (function == nullptr || x == nullptr || y == nullptr) return std::nullopt;
-  const DType result_type = op >= Simple::Equal ? DType::Bool : dtype;
+  if (x == nullptr || y == nullptr) return std::nullopt;
   const std::optional<Shape> shape = broadcast(a.shape(), b.shape());
   if (!shape || count_of(*shape) > std::max(largest_piece(a), largest_piece(b)) ||
       !settle_for_piecewise_work(a, b))
     return std::nullopt;
   const Piece left = piece_of(*x), right = piece_of(*y);
   if (left.data == nullptr || right.data == nullptr) return std::nullopt;
-  Array result = make_result(*shape, result_type);
-  on_lines(function, shape->size(), piece_of(result), left, right);
+  Array result = make_result(*shape, result_type(op, dtype));
+  run(routine, {piece_of(result), left, right});
   return result;
 }
 
@@ -302,18 +172,14 @@ std::optional<Array> matmul_at_once(const Array& a, const Array& b) {
   if (a_rank == 2) shape.push_back(rows);
   if (b_rank == 2) shape.push_back(columns);
   Array result = make_result(shape, a.dtype());
-  with_type(a.dtype(), false, [&]<class T>(T) {
-    if constexpr (!std::is_integral_v<T>) {
-      T* out = reinterpret_cast<T*>(const_cast<std::byte*>(piece_of(result).data));
-      for (std::int64_t i = 0; i < rows; ++i) {
-        for (std::int64_t j = 0; j < columns; ++j)
-          *out++ = dot(reinterpret_cast<const T*>(left.moved(1, i).data), left.stride(0),
-                       reinterpret_cast<const T*>(right.moved(0, j).data), right.stride(b_rank - 1),
-                       depth);
-      }
+  auto* out = const_cast<std::byte*>(piece_of(result).data);
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (std::int64_t j = 0; j < columns; ++j) {
+      const Words sum = dot(a.dtype(), {left.moved(1, i).data, left.stride(0)},
+                            {right.moved(0, j).data, right.stride(b_rank - 1)}, depth);
+      Number{a.dtype(), true, sum}.put(out, i * columns + j);
     }
-    return true;
-  });
+  }
   return result;
 }
 
@@ -342,16 +208,16 @@ std::optional<Array> take_at_once(const Array& x, const Array& indices) {
 }
 
 bool write_at_once(const Array& target, const Array& source) {
-  const LineFunction function = copy_function(target.dtype());
-  if (!is_piecewise(target) || !target.is_piece() || function == nullptr || Trace::current() != 0 ||
-      source.is_symbolic())
+  const Routine& copy = routine_for(Simple::Copy, target.dtype());
+  if (!is_piecewise(target) || !target.is_piece() || copy.on_lines == nullptr ||
+      Trace::current() != 0 || source.is_symbolic())
     return false;
   std::optional<Array> spare;
   const Array* given = in_type(source, target.dtype(), spare);
   if (given != nullptr && given->cell == target.cell) {  // They may overlap.
     if (!settle(source) || piece_of(source).data == nullptr) return false;
     given = &spare.emplace(make_result(source.shape(), source.dtype()));
-    on_lines(function, source.shape().size(), piece_of(*given), piece_of(source), piece_of(source));
+    run(copy, {piece_of(*given), piece_of(source), piece_of(source)});
   } else if (given == nullptr || !can_join(*given)) {
     const SourceLocation where = caller();
     given = &spare.emplace(source.value(where).astype(target.dtype(), where));
@@ -359,7 +225,7 @@ bool write_at_once(const Array& target, const Array& source) {
   if (!settle(*given)) return false;
   const Piece to = piece_at(target.cell->make_writable(), target), from = piece_of(*given);
   if (to.data == nullptr || from.data == nullptr) return false;
-  on_lines(function, target.shape().size(), to, from, from);
+  run(copy, {to, from, from});
   return true;
 }
 

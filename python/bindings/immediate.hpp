@@ -1,38 +1,14 @@
 // The ops that run at once, on numbers and on small parts of piecewise arrays (array.hpp). Each
-// gives nothing where it does not apply, and its caller then records the op. Those that work
-// element by element give the same bits as generated code.
+// gives nothing where it does not apply, and its caller then records the op.
 #pragma once
 
 #include "python/bindings/array.hpp"
+#include "python/bindings/lines.hpp"
 
 namespace lazuli::python {
 
-enum class Simple : std::uint8_t {
-  None,
-  Add,
-  Subtract,
-  Multiply,
-  Divide,
-  Negative,
-  Sqrt,
-  Maximum,
-  Minimum,
-  And,
-  Or,
-  Xor,
-  RightShift,
-  // These give bools.
-  Equal,
-  NotEqual,
-  Less,
-  LessEqual,
-  Greater,
-  GreaterEqual,
-};
-
 // It computes in `dtype`. An op of one operand gets that twice.
 std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const Array& b);
-std::optional<Number> apply_to_numbers(Simple op, DType dtype, const Number& a, const Number& b);
 std::optional<Array> matmul_at_once(const Array& a, const Array& b);
 // `x[indices]`.
 std::optional<Array> take_at_once(const Array& x, const Array& indices);

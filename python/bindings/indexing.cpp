@@ -1,10 +1,12 @@
 #include "python/bindings/indexing.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "lazuli/manipulation.hpp"
 #include "python/bindings/errors.hpp"
 #include "python/bindings/immediate.hpp"
+#include "python/bindings/masked.hpp"
 #include "python/bindings/masks.hpp"
 
 namespace lazuli::python {
@@ -50,11 +52,15 @@ std::int64_t position_in(PyObject* part) {
   return position;
 }
 
+[[noreturn, gnu::noinline]] void refuse_position(std::int64_t position, std::size_t axis,
+                                                 std::int64_t size) {
+  raise(PyExc_IndexError, "index ", position, " is out of bounds for axis ", axis, " with size ",
+        size);
+}
+
 std::int64_t checked_position(PyObject* part, const Shape& shape, std::size_t axis) {
   const std::int64_t position = position_in(part), size = shape[axis];
-  if (position < -size || position >= size)
-    raise(PyExc_IndexError, "index ", position, " is out of bounds for axis ", axis, " with size ",
-          size);
+  if (position < -size || position >= size) refuse_position(position, axis, size);
   return position < 0 ? position + size : position;
 }
 
@@ -66,48 +72,54 @@ Slice slice_in(PyObject* part) {
           given->stop == Py_None ? std::nullopt : std::optional<std::int64_t>(stop), step};
 }
 
-View sliced(const View& from, const Parts& parts) {
+std::shared_ptr<const View> sliced(const View& from, const Parts& parts) {
   const std::size_t ellipses = std::ranges::count(parts, Py_Ellipsis), rank = from.shape.size();
   const std::size_t covered = parts.size() - ellipses - std::ranges::count(parts, Py_None);
   if (ellipses > 1) raise(PyExc_IndexError, "an index may have only one ellipsis");
   if (covered > rank)
     raise(PyExc_IndexError, covered, " indices are too many for the shape ", text_of(from.shape));
-  View view = from.without_axes();
+  const std::shared_ptr<View> view = from.without_axes();
   std::size_t axis = 0;
   const auto keep_whole = [&](std::size_t count) {
-    for (; count > 0; --count, ++axis) view.keep(from, axis, from.shape[axis], 1);
+    for (; count > 0; --count, ++axis) view->add_axis(from.shape[axis], from.strides[axis]);
   };
   for (PyObject* part : parts) {
     if (part == Py_None) {
-      view.add_axis(1);
+      view->add_axis(1, 0);
     } else if (part == Py_Ellipsis) {
       keep_whole(rank - covered);
     } else if (PySlice_Check(part)) {
       Py_ssize_t start = 0, stop = 0, step = 0;
       if (PySlice_Unpack(part, &start, &stop, &step) != 0) throw nb::python_error();
       const Py_ssize_t size = PySlice_AdjustIndices(from.shape[axis], &start, &stop, step);
-      view.move(from, axis, size > 0 ? start : 0);
-      view.keep(from, axis++, size, step);
+      view->offset += size > 0 ? start * from.strides[axis] : 0;
+      view->add_axis(size, from.strides[axis++] * (size > 1 ? step : 1));  // Or it might overflow.
     } else {
-      view.move(from, axis, checked_position(part, from.shape, axis));
+      view->offset += checked_position(part, from.shape, axis) * from.strides[axis];
       ++axis;
     }
   }
   keep_whole(rank - axis);
-  if (view.shape.size() > kMostAxes) raise(PyExc_IndexError, "an array may have 32 axes");
+  if (view->shape.size() > kMostAxes) raise(PyExc_IndexError, "an array may have 32 axes");
   return view;
 }
 
-// Among the elements of the cell, if the index picks just one.
-std::optional<std::int64_t> element_offset(const View& from, const Parts& parts) {
-  const auto is_one = [](PyObject* part) {
-    return PyLong_CheckExact(part) || (!PySlice_Check(part) && is_position(part));
-  };
-  if (parts.size() != from.shape.size() || !std::ranges::all_of(parts, is_one)) return std::nullopt;
+// Among the elements of the cell, if the index picks just one. Else negative.
+std::int64_t element_offset(const View& from, const Parts& parts) {
+  if (parts.size() != from.shape.size()) return -1;
+  for (PyObject* part : parts) {
+    if (!PyLong_CheckExact(part) && (PySlice_Check(part) || !is_position(part))) return -1;
+  }
   std::int64_t offset = from.offset;
   for (std::size_t axis = 0; axis < parts.size(); ++axis)
     offset += checked_position(parts[axis], from.shape, axis) * from.strides[axis];
   return offset;
+}
+
+// NumPy takes an array with no axes for a position, but gives a copy.
+bool is_array_index(PyObject* part) {
+  const Array* x = array_in(part);
+  return x != nullptr && x->access != Access::Value;
 }
 
 Array view_by(const Array& x, const Parts& parts) {
@@ -153,26 +165,7 @@ void update_by_arrays(const Array& x, const Parts& parts, const Operand& value,
   x.write(Array(unlocked([&] { return (selection.*update)({given, where}); })));
 }
 
-}  // namespace
-
-Array get_item(const Array& x, nb::handle index) {
-  const Parts parts(index);
-  if (const std::optional<std::int64_t> offset = element_offset(x.layout(), parts)) {
-    if (!x.cell) return x;
-    x.cell->note_piece();
-    if (x.cell->is_piecewise() && Trace::current() == 0) x.cell->settle();
-    if (const std::byte* elements = has_cpp_type(x.dtype()) ? x.cell->elements() : nullptr) {
-      Array element(Number::at(elements + *offset * bytes_of(x.dtype()), x.dtype()));
-      element.number.is_piecewise = x.cell->is_piecewise();
-      return element;
-    }
-    return Array(x.viewed(sliced(x.layout(), parts)).value(caller()));
-  }
-  if (std::ranges::all_of(parts, is_basic)) return view_by(x, parts);
-  if (const Array* indices = parts.size() == 1 ? array_in(parts[0]) : nullptr) {
-    if (std::optional<Array> taken = take_at_once(x, *indices)) return std::move(*taken);
-    if (std::optional<Array> taken = read_by_mask(x, *indices)) return std::move(*taken);
-  }
+[[gnu::noinline]] Array read_by_arrays(const Array& x, const Parts& parts) {
   const SourceLocation where = caller();
   const NDArray value = x.value(where);
   const std::vector<Index> general = general_index(x, parts, where);
@@ -187,26 +180,64 @@ Array get_item(const Array& x, nb::handle index) {
   return picked;
 }
 
-void set_item(Array& x, nb::handle index, const Operand& value) {
-  if (x.access == Access::Value && x.shape().empty()) {
-    x = Array(x.value(caller()));
-    x.access = Access::Writable;
+[[gnu::noinline]] nb::object read_part(const Array& x, const Parts& parts) {
+  if (std::ranges::all_of(parts, is_basic)) {
+    Array part = view_by(x, parts);
+    return to_python(std::ranges::any_of(parts, is_array_index) ? snapshot(part) : std::move(part));
   }
-  value.require_fit(x.dtype());
+  if (const Array* indices = parts.size() == 1 ? array_in(parts[0]) : nullptr) {
+    if (std::optional<Array> taken = take_at_once(x, *indices)) return to_python(std::move(*taken));
+    if (nb::object picked = pick_later(x, *indices)) return picked;
+  }
+  return to_python(read_by_arrays(x, parts));
+}
+
+[[gnu::noinline]] nb::object record_element(const Array& x, const Parts& parts) {
+  return to_python(Array(x.viewed(sliced(x.layout(), parts)).value(caller())));
+}
+
+[[gnu::noinline]] void write_part(Object& target, const Parts& parts, nb::handle given) {
+  const Array& x = target.array;
+  if (x.access == Access::Value && x.shape().empty()) target.become(snapshot(x));
   x.require_writable();
-  const Parts parts(index);
-  if (!value->cell && x.cell->is_piecewise()) {
-    const std::optional<std::int64_t> offset = element_offset(x.layout(), parts);
-    const std::optional<Number> number = value->number.as(x.dtype());
-    if (std::byte* elements = offset && number ? x.cell->elements_to_write() : nullptr) {
-      number->put(elements + *offset * bytes_of(x.dtype()));
-      return;
-    }
-  }
+  const Array* mask = parts.size() == 1 ? array_in(parts[0]) : nullptr;
+  if (mask != nullptr && put_back(x, *mask, given)) return;
+  const nb::object converted = assignable(given, x.dtype());
+  const Operand value(converted);
+  value.require_fit(x.dtype());
   if (std::ranges::all_of(parts, is_basic)) return view_by(x, parts).write(*value);
-  if (const Array* mask = array_in(index); mask != nullptr && write_by_mask(x, *mask, *value))
-    return;
-  update_by_arrays(x, parts, value, &Selection::set);
+  if (mask == nullptr || !write_by_mask(x, *mask, *value))
+    update_by_arrays(x, parts, value, &Selection::set);
+}
+
+}  // namespace
+
+nb::object get_item(const Array& x, nb::handle index) {
+  const Parts parts(index);
+  const std::int64_t offset = element_offset(x.layout(), parts);
+  if (offset < 0) return read_part(x, parts);
+  if (!x.cell) return to_python(Array(x));
+  Cell& cell = *x.cell;
+  cell.note_piece();
+  if (cell.elements() == nullptr && cell.is_piecewise() && Trace::current() == 0) cell.settle();
+  const std::byte* elements = has_cpp_type(x.dtype()) ? cell.elements() : nullptr;
+  if (elements == nullptr) return record_element(x, parts);
+  return to_python(x.dtype(), cell.is_piecewise(), Number::words_at(elements, offset, x.dtype()));
+}
+
+void set_item(Object& target, nb::handle index, nb::handle value) {
+  const Array& x = target.array;
+  const Parts parts(index);
+  const bool is_in_loop = x.access == Access::Writable && x.cell && x.cell->is_piecewise() &&
+                          x.cell->trace == Trace::current();
+  const auto write_element = [&]<class T>(T number) {
+    const std::int64_t offset =
+        read_number(value.ptr(), number) ? element_offset(x.layout(), parts) : -1;
+    std::byte* elements = offset >= 0 ? x.cell->elements_to_write() : nullptr;
+    if (elements != nullptr) reinterpret_cast<T*>(elements)[offset] = number;
+    return elements != nullptr;
+  };
+  if (!is_in_loop || !with_type(x.dtype(), false, write_element)) write_part(target, parts, value);
 }
 
 void combine_at(const Array& x, nb::handle index, const Operand& value, const std::string& how) {
@@ -214,6 +245,19 @@ void combine_at(const Array& x, nb::handle index, const Operand& value, const st
                    how == "add"   ? &Selection::add
                    : how == "min" ? &Selection::min
                                   : &Selection::max);
+}
+
+Array snapshot(const Array& x) {
+  const bool is_small =
+      x.cell && x.cell->is_piecewise() && !x.shape().empty() && x.size() <= kLargestPiece;
+  if (is_small && has_cpp_type(x.dtype()) && Trace::current() == 0) {
+    const Array copied(std::make_shared<Cell>(x.shape(), x.dtype()), x.dtype());
+    if (write_at_once(copied, x)) return copied;
+  }
+  const NDArray value = x.value(caller());
+  Array copied(value.to(value.device()));  // A new handle, in the current scope.
+  copied.access = Access::Writable;
+  return copied;
 }
 
 nb::object as_index(const Array& x) {
@@ -224,12 +268,13 @@ nb::object as_index(const Array& x) {
 
 Array transposed(const Array& x, const Shape& order) {
   const View& from = x.layout();
-  if (!std::ranges::is_permutation(order, View::of_all(from.shape).sources))
+  if (!std::ranges::is_permutation(order,
+                                   std::views::iota(std::int64_t{0}, std::ssize(from.shape))))
     raise(PyExc_ValueError, "the axes ", text_of(order), " do not match the shape ",
           text_of(from.shape));
-  View view = from.without_axes();
-  for (const std::int64_t axis : order) view.keep(from, axis, from.shape[axis], 1);
-  return x.viewed(std::move(view));
+  const std::shared_ptr<View> view = from.without_axes();
+  for (const std::int64_t axis : order) view->add_axis(from.shape[axis], from.strides[axis]);
+  return x.viewed(view);
 }
 
 std::optional<Array> reshaped(const Array& x, Shape shape) {
@@ -245,24 +290,25 @@ std::optional<Array> reshaped(const Array& x, Shape shape) {
       known * (has_unknown ? *unknown : 1) != count)
     raise(PyExc_ValueError, "an array of the shape ", text_of(x.shape()), " cannot be reshaped to ",
           asked);
-  std::optional<View> view = x.layout().reshaped(shape);
-  return view ? std::optional(x.viewed(std::move(*view))) : std::nullopt;
+  std::shared_ptr<const View> view =
+      x.layout().reshaped(x.cell ? x.cell->all() : x.layout(), shape);
+  return view ? std::optional(x.viewed(std::move(view))) : std::nullopt;
 }
 
 Array broadcast_view(const Array& x, const Shape& shape) {
   // This checks the shapes.
   static_cast<void>(broadcast_to(x.value(caller()), shape, caller()));
   const View& from = x.layout();
-  View view = from.without_axes();
+  const std::shared_ptr<View> view = from.without_axes();
   const std::size_t added = shape.size() - from.shape.size();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (axis >= added && from.shape[axis - added] == shape[axis]) {
-      view.keep(from, axis - added, shape[axis], 1);
+      view->add_axis(shape[axis], from.strides[axis - added]);
     } else {
-      view.add_axis(shape[axis]);
+      view->add_axis(shape[axis], 0);
     }
   }
-  Array result = x.viewed(std::move(view));
+  Array result = x.viewed(view);
   result.access = Access::ReadOnly;
   return result;
 }

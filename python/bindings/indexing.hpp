@@ -5,10 +5,13 @@
 
 namespace lazuli::python {
 
-Array get_item(const Array& x, nb::handle index);
-void set_item(Array& x, nb::handle index, const Operand& value);
+nb::object get_item(const Array& x, nb::handle index);
+void set_item(Object& target, nb::handle index, nb::handle value);
 // `x.at(index)` with "add", "min" or "max", in place.
 void combine_at(const Array& x, nb::handle index, const Operand& value, const std::string& how);
+
+// With the same elements now, but a cell of its own.
+Array snapshot(const Array& x);
 
 // Of an array of integers with no axes, which it evaluates.
 nb::object as_index(const Array& x);

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <csignal>
+#include <ctime>
 #include <unordered_set>
 
 #include "frontend/api/bridge.hpp"
@@ -49,22 +49,32 @@ void on_interrupt(int signal) {
 }
 
 // Python's handler only leaves a note for the interpreter, so ours goes in front of it. A notebook
-// puts Python's back for each cell.
-void keep_handler_installed() {
-  using Clock = std::chrono::steady_clock;
-  static Clock::time_point next_look;
-  const Clock::time_point now = Clock::now();
-  if (now < next_look) return;
-  next_look = now + std::chrono::milliseconds(5);
+// puts Python's back for each cell. False if the program wants something else than an exception.
+bool install_handler() {
+  static const nb::handle signals = nb::module_::import_("_signal").release();
+  if (!signals.attr("getsignal")(SIGINT).is(signals.attr("default_int_handler"))) return false;
   struct sigaction action{};
   sigaction(SIGINT, nullptr, &action);
+  if (action.sa_handler == on_interrupt) return true;
   if ((action.sa_flags & SA_SIGINFO) != 0 || action.sa_handler == SIG_DFL ||
       action.sa_handler == SIG_IGN)
-    return;
+    return false;
   if (pythons_action.sa_handler == nullptr) pythons_action = action;
-  if (action.sa_handler != pythons_action.sa_handler) return;
+  if (action.sa_handler != pythons_action.sa_handler) return false;
   action.sa_handler = on_interrupt;
-  sigaction(SIGINT, &action, nullptr);
+  return sigaction(SIGINT, &action, nullptr) == 0;
+}
+
+// It looks again on each tick of the kernel's clock.
+bool handles_interrupts() {
+  static timespec last_look{};
+  static bool handles = false;
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  if (now.tv_nsec != last_look.tv_nsec || now.tv_sec != last_look.tv_sec)
+    handles = install_handler();
+  last_look = now;
+  return handles;
 }
 
 }  // namespace
@@ -83,18 +93,12 @@ SourceLocation caller() {
 void set_package_folder(std::string folder) { package_folder = std::move(folder); }
 void set_main_thread(unsigned long identity) { main_thread = identity; }
 
-Unlocked::Unlocked() {
-  if (PyThread_get_thread_ident() == main_thread) {
-    keep_handler_installed();
-    is_interrupted.store(false, std::memory_order_relaxed);
-    detail::stop_loops_when(&is_interrupted);
-  }
-  state_ = PyEval_SaveThread();
+Interruptible::Interruptible() {
+  if (PyThread_get_thread_ident() != main_thread || !handles_interrupts()) return;
+  is_interrupted.store(false, std::memory_order_relaxed);
+  detail::interrupt_when(&is_interrupted);
 }
 
-Unlocked::~Unlocked() {
-  detail::stop_loops_when(nullptr);
-  PyEval_RestoreThread(state_);
-}
+Interruptible::~Interruptible() { detail::interrupt_when(nullptr); }
 
 }  // namespace lazuli::python

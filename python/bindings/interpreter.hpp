@@ -15,16 +15,19 @@ namespace nb = nanobind;
 SourceLocation caller();
 void set_package_folder(std::string folder);
 
-// While it lives other threads run Python, and on the main thread Ctrl-C ends lazuli's loops.
-class Unlocked {
+// While it lives on the main thread, Ctrl-C ends lazuli's loops and plans.
+class Interruptible {
  public:
-  Unlocked();
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked();
+  Interruptible();
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+  ~Interruptible();
+};
 
- private:
-  PyThreadState* state_;
+// The same, and other threads run Python.
+class Unlocked {
+  Interruptible interruptible_;
+  nb::gil_scoped_release release_;
 };
 void set_main_thread(unsigned long identity);
 

@@ -6,11 +6,11 @@
 namespace lazuli::python {
 namespace {
 
-bool is_plain(const Array& x) {
-  return x.cell && has_cpp_type(x.dtype()) && !x.is_symbolic() && x.cell->device() == Device::cpu();
+bool is_plain(const NDArray& x) {
+  return has_cpp_type(x.dtype()) && !detail::is_symbolic(x) && x.device() == Device::cpu();
 }
 
-bool applies(const Array& x, const Array& mask) {
+bool applies(const NDArray& x, const NDArray& mask) {
   return mask.dtype() == DType::Bool && mask.shape() == x.shape() && x.size() > 1 &&
          Trace::current() == 0 && default_device() == Device::cpu() && is_plain(x) &&
          is_plain(mask);
@@ -35,27 +35,28 @@ class Mask {
     return total;
   }
 
-  // Calls visit(position, how many true ones came before it).
-  void for_each(const auto& visit) const {
-    constexpr std::size_t kWord = 8;
+  // Calls visit(position, how many true ones came before it, length) for runs of true elements.
+  void for_each_run(const auto& visit) const {
+    constexpr std::size_t kWord = 64;
     std::size_t seen = 0;
     for (std::size_t first = 0; first < bytes_.size(); first += kWord) {
-      std::uint64_t word = 0;
+      std::array<std::uint64_t, kWord / 8> eights{};
       if (first + kWord <= bytes_.size()) {
-        std::memcpy(&word, &bytes_[first], kWord);
+        std::memcpy(eights.data(), &bytes_[first], kWord);
       } else {
-        std::memcpy(&word, &bytes_[first], bytes_.size() - first);
+        std::memcpy(eights.data(), &bytes_[first], bytes_.size() - first);
       }
-      if (word == 0x0101010101010101) {
-        for (std::size_t i = 0; i < kWord; ++i) visit(first + i, seen + i);
-        seen += kWord;
+      // The product gathers the lowest bits of eight bytes in its highest byte.
+      std::uint64_t bits = 0;
+      for (std::size_t i = 0; i < eights.size(); ++i)
+        bits |= eights[i] * 0x0102040810204080 >> 56 << 8 * i;
+      if (bits == ~std::uint64_t{0}) {
+        visit(first, std::exchange(seen, seen + kWord),
+              std::integral_constant<std::size_t, kWord>());
         continue;
       }
-      while (word != 0) {
-        const int bit = std::countr_zero(word) & ~7;
-        visit(first + bit / 8, seen++);
-        word &= ~(std::uint64_t{0xFF} << bit);
-      }
+      for (; bits != 0; bits &= bits - 1)
+        visit(first + std::countr_zero(bits), seen++, std::integral_constant<std::size_t, 1>());
     }
   }
 
@@ -65,39 +66,35 @@ class Mask {
 
 }  // namespace
 
-std::optional<Array> read_by_mask(const Array& x, const Array& mask) {
-  if (!applies(x, mask)) return std::nullopt;
-  const SourceLocation where = caller();
-  const NDArray all = x.value(where), chosen = mask.value(where);
-  return Array(unlocked([&] {
-    eval(all, chosen);
-    const Mask trues(chosen);
-    return detail::make_array({trues.count()}, x.dtype(), [&](std::span<std::byte> picked) {
-      with_type(x.dtype(), false, [&]<class T>(T) {
-        const auto* from = reinterpret_cast<const T*>(detail::host_elements(all));
-        auto* to = reinterpret_cast<T*>(picked.data());
-        trues.for_each(
-            [&](std::size_t position, std::size_t number) { to[number] = from[position]; });
-        return true;
+NDArray read_by_mask(const NDArray& x, const NDArray& mask, SourceLocation where) {
+  const Unlocked unlock;
+  if (!applies(x, mask)) return x(mask, where);
+  eval(x, mask);
+  const Mask trues(mask);
+  const std::byte* from = detail::host_elements(x);
+  return detail::make_array({trues.count()}, x.dtype(), [&](std::span<std::byte> to) {
+    with_type(x.dtype(), false, [&]<class T>(T) {
+      trues.for_each_run([from, to](std::size_t position, std::size_t number, auto length) {
+        std::memcpy(&to[number * sizeof(T)], from + position * sizeof(T), length * sizeof(T));
       });
+      return true;
     });
-  }));
+  });
 }
 
 bool write_by_mask(const Array& x, const Array& mask, const Array& values) {
-  if (values.shape().size() != 1 || values.size() < 2 || x.view || !applies(x, mask) ||
-      !is_plain(values))
-    return false;
+  if (values.shape().size() != 1 || values.size() < 2 || x.view) return false;
   const SourceLocation where = caller();
   const NDArray given = values.value(where).astype(x.dtype(), where), chosen = mask.value(where);
+  if (!applies(x.value(where), chosen) || !is_plain(given)) return false;
   unlocked([&] { eval(given, chosen); });
   const Mask trues(chosen);
-  std::byte* elements = trues.count() == values.size() ? x.cell->make_writable() : nullptr;
-  return elements != nullptr && with_type(x.dtype(), false, [&]<class T>(T) {
-           const auto* from = reinterpret_cast<const T*>(detail::host_elements(given));
-           auto* to = reinterpret_cast<T*>(elements);
-           trues.for_each(
-               [&](std::size_t position, std::size_t number) { to[position] = from[number]; });
+  std::byte* to = trues.count() == values.size() ? x.cell->make_writable() : nullptr;
+  const std::byte* from = detail::host_elements(given);
+  return to != nullptr && with_type(x.dtype(), false, [&]<class T>(T) {
+           trues.for_each_run([from, to](std::size_t position, std::size_t number, auto length) {
+             std::memcpy(to + position * sizeof(T), from + number * sizeof(T), length * sizeof(T));
+           });
            return true;
          });
 }

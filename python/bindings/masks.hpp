@@ -1,4 +1,4 @@
-// `x[mask]` for a mask of the array's shape. The size of the result depends on the mask, so that is
+// Picks the elements of `x[mask]`. The size of the result depends on the mask, so that is
 // evaluated in any case, and one pass on the host then beats finding the positions first.
 #pragma once
 
@@ -6,9 +6,8 @@
 
 namespace lazuli::python {
 
-// Each gives nothing or false where it does not apply.
-std::optional<Array> read_by_mask(const Array& x, const Array& mask);
-// With one value for each true element.
+NDArray read_by_mask(const NDArray& x, const NDArray& mask, SourceLocation where);
+// With one value for each true element. False where it does not apply.
 bool write_by_mask(const Array& x, const Array& mask, const Array& values);
 
 }  // namespace lazuli::python

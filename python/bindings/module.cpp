@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   module.def("set_package_folder", set_package_folder);
   module.def("set_main_thread", set_main_thread);
   bind_array(module);
+  bind_ufuncs(module);
   bind_functions(module);
   bind_transforms(module);
   bind_runtime(module);

@@ -49,35 +49,51 @@ inline bool has_cpp_type(DType dtype) {
   return dtype != DType::Float16 && dtype != DType::BFloat16;
 }
 
-// Of a type that C++ has.
-struct Number {
-  DType dtype = DType::Unknown;
-  bool is_piecewise = false;  // It comes from such an array. See array.hpp.
-  alignas(8) std::array<std::byte, 16> bytes{};
+// The bytes of an element, in a form that stays in registers.
+struct Words {
+  std::uint64_t low = 0, high = 0;
 
   template <Element T>
-  static Number of(T value) {
-    return at(reinterpret_cast<const std::byte*>(&value), dtype_of<T>);
-  }
-
-  static Number at(const std::byte* element, DType dtype) {
-    Number number{dtype};
-    with_type(dtype, number.bytes.data(), [&](auto zero) {
-      return static_cast<std::byte*>(std::memcpy(number.bytes.data(), element, sizeof(zero)));
-    });
-    return number;
-  }
-
-  void put(std::byte* element) const {
-    with_type<void*>(dtype, nullptr,
-                     [&](auto zero) { return std::memcpy(element, bytes.data(), sizeof(zero)); });
+  static Words of(T value) {
+    Words words;
+    std::memcpy(static_cast<void*>(&words), &value, sizeof(T));
+    return words;
   }
 
   template <Element T>
   [[nodiscard]] T get() const {
     T value{};
-    std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof(T));
+    std::memcpy(static_cast<void*>(&value), this, sizeof(T));
     return value;
+  }
+};
+
+// Of a type that C++ has.
+struct Number {
+  DType dtype = DType::Unknown;
+  bool is_piecewise = false;  // It comes from such an array. See array.hpp.
+  Words words{};
+
+  template <Element T>
+  static Number of(T value) {
+    return {dtype_of<T>, false, Words::of(value)};
+  }
+
+  static Words words_at(const std::byte* elements, std::int64_t position, DType dtype) {
+    return with_type(dtype, Words{}, [&]<class T>(T) {
+      return Words::of(reinterpret_cast<const T*>(elements)[position]);
+    });
+  }
+
+  void put(std::byte* elements, std::int64_t position) const {
+    with_type(dtype, false, [&]<class T>(T) {
+      return reinterpret_cast<T*>(elements)[position] = get<T>(), true;
+    });
+  }
+
+  template <Element T>
+  [[nodiscard]] T get() const {
+    return words.get<T>();
   }
 
   // Nothing where C++ would not convert as lazuli does.

@@ -7,6 +7,7 @@
 namespace lazuli::python {
 
 void bind_array(nb::module_& module);
+void bind_ufuncs(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_runtime(nb::module_& module);

@@ -46,9 +46,9 @@ constexpr auto kUfuncs = std::to_array<Ufunc>({
     binary("logical_and", Rule::Logical, logical_and, Simple::And),
     binary("logical_or", Rule::Logical, logical_or, Simple::Or),
     binary("logical_xor", Rule::Logical, logical_xor, Simple::Xor),
-    binary("left_shift", Rule::Number, operator<<),
-    binary("remainder", Rule::Number, operator%),
-    binary("floor_divide", Rule::Number, floor_divide),
+    binary("left_shift", Rule::Number, operator<<, Simple::LeftShift),
+    binary("remainder", Rule::Number, operator%, Simple::Remainder),
+    binary("floor_divide", Rule::Number, floor_divide, Simple::FloorDivide),
     binary("fmod", Rule::Number, fmod),
     binary("power", Rule::Number, power),
     binary("copysign", Rule::Float, copysign),
@@ -59,8 +59,8 @@ constexpr auto kUfuncs = std::to_array<Ufunc>({
     unary("negative", Rule::Same, operator-, Simple::Negative),
     unary("sqrt", Rule::Float, sqrt, Simple::Sqrt),
     unary("positive", Rule::Same, operator+),
-    unary("absolute", Rule::Same, abs),
-    unary("invert", Rule::Same, operator~),
+    unary("absolute", Rule::Same, abs, Simple::Absolute),
+    unary("invert", Rule::Same, operator~, Simple::Invert),
     unary("sign", Rule::Same, sign),
     unary("floor", Rule::Same, floor),
     unary("ceil", Rule::Same, ceil),
@@ -72,7 +72,7 @@ constexpr auto kUfuncs = std::to_array<Ufunc>({
     unary("relu", Rule::Same, relu),
     unary("real", Rule::Same, real),
     unary("imag", Rule::Same, imag),
-    unary("square", Rule::Number, square),
+    unary("square", Rule::Number, square, Simple::Square),
     unary("reciprocal", Rule::Number, inverse),
     unary("logical_not", Rule::Logical, logical_not),
     unary("rint", Rule::Float, round),
@@ -225,17 +225,6 @@ Array apply(const Ufunc& ufunc, const Operand& x) {
 }
 
 Array apply(const Ufunc& ufunc, const Operand& a, const Operand& b) {
-  if (!a->cell && !b->cell && !(a->is_weak && b->is_weak) && ufunc.rule != Rule::Logical) {
-    // The commonest case in a loop over elements: a kernel for their own type settles it.
-    const DType own = (a->is_weak ? b : a)->dtype();
-    const bool is_own =
-        a->dtype() == b->dtype() || ((a->is_weak || b->is_weak) && common_type(a, b) == own);
-    if (is_own && !a.is_huge() && !b.is_huge() && a.fits(own) && b.fits(own)) {
-      if (const std::optional<Number> result =
-              apply_to_numbers(ufunc.simple, own, a->number, b->number))
-        return Array(*result);
-    }
-  }
   const DType common = common_type(a, b), dtype = working_type(ufunc.rule, common);
   if (ufunc.rule == Rule::Compare) {
     if (!a.fits(dtype)) return record(ufunc, DType::Float64, beyond(a), *b);
@@ -245,9 +234,14 @@ Array apply(const Ufunc& ufunc, const Operand& a, const Operand& b) {
   }
   a.require_fit(dtype);
   b.require_fit(dtype);
-  if (ufunc.rule == Rule::Number && ufunc.name == "power" && is_integer(dtype) && !b->cell &&
-      b->number.as(DType::Float64)->get<double>() < 0)
-    raise(PyExc_ValueError, "integers cannot be raised to a negative integer power");
+  if (ufunc.rule == Rule::Number && ufunc.name == "power" && !b->cell &&
+      kind_of(b->dtype()) != Kind::Complex) {
+    const auto exponent = b->number.as(DType::Float64)->get<double>();
+    if (exponent < 0 && is_integer(dtype))
+      raise(PyExc_ValueError, "integers cannot be raised to a negative integer power");
+    if (auto square = exponent == 2 ? apply_at_once(Simple::Square, dtype, *a, *a) : std::nullopt)
+      return std::move(*square);
+  }
   return record(ufunc, dtype, *a, *b);
 }
 

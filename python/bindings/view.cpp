@@ -1,45 +1,62 @@
 #include "python/bindings/view.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "lazuli/manipulation.hpp"
 
 namespace lazuli::python {
+
+struct View::Frame {
+  View source;
+  View layout;  // Its elements, in the new shape.
+};
+
 namespace {
 
-// How a view takes its elements from its frame.
+// How a view takes its elements from its frame. Whatever slices and reshapes made the frame, one
+// step along an axis passes all the axes with shorter strides. So the strides tell the slices.
 struct Selector {
-  explicit Selector(const View& view) {
-    index.reserve(view.frame.size());
-    for (std::size_t axis = 0; axis < view.frame.size(); ++axis) {
-      const std::int64_t start = view.starts[axis];
-      const std::size_t own = std::ranges::find(view.sources, axis) - view.sources.begin();
-      if (own == view.sources.size()) {
-        index.emplace_back(start);
-        takes_all = false;
-        continue;
-      }
-      const std::int64_t size = view.shape[own], step = size > 1 ? view.steps[own] : 1;
-      const std::int64_t stop = start + (size - 1) * step + (step > 0 ? 1 : -1);
-      const bool is_whole = size == view.frame[axis] && step == 1;
-      index.emplace_back(
-          is_whole ? Slice{} : Slice{start, stop < 0 ? std::nullopt : std::optional(stop), step});
-      takes_all = takes_all && is_whole;
+  Selector(const View& view, const View& frame)
+      : index(frame.shape.size(), Slice{}), sliced(frame.shape.size(), 1) {
+    const auto distance = [&](std::int64_t axis) { return std::abs(frame.strides[axis]); };
+    Shape axes, starts(frame.shape.size(), 0), steps(frame.shape.size(), 1), sources;
+    std::int64_t rest = view.offset - frame.offset;  // From its lowest element.
+    for (std::int64_t axis = 0; axis < std::ssize(frame.shape); ++axis) {
+      if (frame.shape[axis] > 1 && distance(axis) > 0) axes.push_back(axis);
+      if (frame.strides[axis] < 0) rest += (frame.shape[axis] - 1) * distance(axis);
+    }
+    std::ranges::sort(axes, std::greater(), distance);
+    for (const std::int64_t axis : axes) {
+      const std::int64_t position = rest / distance(axis);
+      rest -= position * distance(axis);
+      starts[axis] = frame.strides[axis] > 0 ? position : frame.shape[axis] - 1 - position;
     }
     for (std::size_t own = 0; own < view.shape.size(); ++own) {
-      const std::int64_t source = view.sources[own];
-      unbroadcast.push_back(source == View::kNoSource ? 1 : view.shape[own]);
-      if (source == View::kNoSource) continue;
-      kept.push_back(view.shape[own]);
-      order.push_back(std::ranges::count_if(
-          view.sources, [&](std::int64_t other) { return other >= 0 && other < source; }));
+      const std::int64_t size = view.shape[own], stride = view.strides[own];
+      unbroadcast.push_back(stride == 0 ? 1 : size);
+      if (unbroadcast.back() == 1) continue;
+      const std::int64_t axis = *std::ranges::find_if(
+          axes, [&](std::int64_t each) { return distance(each) <= std::abs(stride); });
+      sources.push_back(axis);
+      sliced[axis] = size;
+      steps[axis] = stride / frame.strides[axis];
+    }
+    for (const std::int64_t source : sources)
+      order.push_back(std::ranges::count_if(sources, [&](auto other) { return other < source; }));
+    for (std::size_t axis = 0; axis < sliced.size(); ++axis) {
+      const std::int64_t step = steps[axis];
+      if (sliced[axis] == frame.shape[axis] && step == 1) continue;
+      const std::int64_t stop = starts[axis] + (sliced[axis] - 1) * step + (step > 0 ? 1 : -1);
+      index[axis] = Slice{starts[axis], stop < 0 ? std::nullopt : std::optional(stop), step};
+      takes_all = false;
     }
   }
 
   std::vector<Index> index;
   bool takes_all = true;
-  Shape order;  // Of the axes that the index leaves.
-  Shape kept;   // Their sizes, in that order.
+  Shape sliced;  // The shape that the index gives.
+  Shape order;   // In which the view has those of its axes that are longer than 1.
   Shape unbroadcast;
 };
 
@@ -47,13 +64,27 @@ NDArray in_shape(NDArray x, const Shape& from, const Shape& to, SourceLocation w
   return from == to ? std::move(x) : reshape(x, to, where);
 }
 
-}  // namespace
-
-std::int64_t count_of(const Shape& shape) {
-  std::int64_t count = 1;
-  for (const std::int64_t size : shape) count *= size;
-  return count;
+// Between two shapes that differ in their axes of size 1, and in the order of the others.
+NDArray rearranged(NDArray x, const Shape& from, const Shape& order, const Shape& to,
+                   SourceLocation where) {
+  if (std::ranges::is_sorted(order)) return in_shape(std::move(x), from, to, where);
+  Shape long_axes;
+  std::ranges::remove_copy(from, std::back_inserter(long_axes), 1);
+  x = transpose(in_shape(std::move(x), from, long_axes, where), order, where);
+  return to.size() == order.size() ? x : reshape(x, to, where);
 }
+
+bool shows_all_in_order(const View& view, const View& all) {
+  return count_of(view.shape) == count_of(all.shape) && view.is_row_major();
+}
+
+NDArray frame_in(NDArray whole, const View::Frame* frame, const View& all, SourceLocation where) {
+  if (frame == nullptr) return whole;
+  return in_shape(frame->source.read(std::move(whole), all, where), frame->source.shape,
+                  frame->layout.shape, where);
+}
+
+}  // namespace
 
 std::string text_of(const Shape& shape) {
   std::string text = "(";
@@ -63,36 +94,22 @@ std::string text_of(const Shape& shape) {
 }
 
 View View::of_all(const Shape& shape) {
-  View all{nullptr, shape, shape, shape, shape, shape, 0, shape};
-  for (std::int64_t axis = std::ssize(shape), stride = 1; axis-- > 0; stride *= shape[axis]) {
-    all.starts[axis] = 0;
-    all.sources[axis] = axis;
-    all.steps[axis] = 1;
-    all.strides[axis] = stride;
-  }
+  View all{0, shape};
+  all.use_row_major_strides();
   return all;
 }
 
-View View::without_axes() const { return {parent, frame, starts, {}, {}, {}, offset, {}}; }
-
-void View::keep(const View& from, std::size_t axis, std::int64_t size, std::int64_t step) {
-  if (size < 2) step = 1;  // Or it might overflow.
-  shape.push_back(size);
-  sources.push_back(from.sources[axis]);
-  steps.push_back(from.steps[axis] * step);
-  strides.push_back(from.strides[axis] * step);
+void View::use_row_major_strides() {
+  for (const std::int64_t* size = shape.begin(); size != shape.end(); ++size)
+    strides.push_back(
+        std::accumulate(size + 1, std::as_const(shape).end(), std::int64_t{1}, std::multiplies()));
 }
 
-void View::move(const View& from, std::size_t axis, std::int64_t position) {
-  offset += position * from.strides[axis];
-  if (from.sources[axis] != kNoSource) starts[from.sources[axis]] += position * from.steps[axis];
-}
-
-void View::add_axis(std::int64_t size) {
-  shape.push_back(size);
-  sources.push_back(kNoSource);
-  steps.push_back(0);
-  strides.push_back(0);
+std::shared_ptr<View> View::without_axes() const {
+  auto view = std::make_shared_for_overwrite<View>();
+  view->offset = offset;
+  view->frame = frame;
+  return view;
 }
 
 bool View::is_row_major() const {
@@ -104,58 +121,54 @@ bool View::is_row_major() const {
 }
 
 // From the last axis on, each new one takes its share of a run of evenly spaced elements.
-std::optional<View> View::reshaped(const Shape& to) const {
-  View result = of_all(to);
-  result.offset = offset;
+std::shared_ptr<const View> View::reshaped(const View& all, const Shape& to) const {
+  auto result = std::make_shared<View>(to == shape ? *this : of_all(to));
+  if (to == shape) return result;
+  result->offset = offset;
   std::size_t old = shape.size();
   std::int64_t run = 1, stride = 1;
   for (std::size_t axis = to.size(); axis-- > 0 && count_of(shape) > 0;) {
     while (run % to[axis] != 0) {
       if (shape[--old] == 1) continue;
       if (run == 1) stride = strides[old];
-      if (strides[old] != stride * run) return std::nullopt;
+      if (strides[old] != stride * run) return nullptr;
       run *= shape[old];
     }
-    result.strides[axis] = stride;
+    result->strides[axis] = stride;
     stride *= to[axis];
     run /= to[axis];
   }
-  const bool is_frame = count_of(shape) == count_of(frame) && is_row_major() && parent == nullptr;
-  result.parent = is_frame ? nullptr : std::make_shared<View>(*this);
+  result->frame =
+      std::make_shared<Frame>(Frame{shows_all_in_order(*this, all) ? all : *this, *result});
   return result;
 }
 
-NDArray View::frame_in(NDArray whole, const Shape& whole_shape, SourceLocation where) const {
-  if (!parent) return in_shape(std::move(whole), whole_shape, frame, where);
-  return in_shape(parent->read(std::move(whole), whole_shape, where), parent->shape, frame, where);
-}
-
-NDArray View::read(NDArray whole, const Shape& whole_shape, SourceLocation where) const {
+NDArray View::read(NDArray whole, const View& all, SourceLocation where) const {
   if (count_of(shape) == 0) return reshape(reshape(whole, {-1}, where)(Slice{0, 0}), shape, where);
-  const Selector selector(*this);
-  NDArray x = frame_in(std::move(whole), whole_shape, where);
+  if (shows_all_in_order(*this, all)) return in_shape(std::move(whole), all.shape, shape, where);
+  const Selector selector(*this, frame ? frame->layout : all);
+  NDArray x = frame_in(std::move(whole), frame.get(), all, where);
   if (!selector.takes_all) x = x(selector.index, where);
-  if (!std::ranges::is_sorted(selector.order)) x = transpose(x, selector.order, where);
-  x = in_shape(std::move(x), selector.kept, selector.unbroadcast, where);
+  x = rearranged(std::move(x), selector.sliced, selector.order, selector.unbroadcast, where);
   return selector.unbroadcast == shape ? x : broadcast_to(x, shape, where);
 }
 
-NDArray View::written(const NDArray& whole, const Shape& whole_shape, NDArray value,
+NDArray View::written(const NDArray& whole, const View& all, NDArray value,
                       SourceLocation where) const {
-  const Selector selector(*this);
-  if (selector.takes_all || value.ndim() > 0) {
-    if (selector.takes_all) value = broadcast_to(value, shape, where);
-    value = in_shape(std::move(value), shape, selector.kept, where);
+  const Selector selector(*this, frame ? frame->layout : all);
+  if (selector.takes_all && value.ndim() == 0) {
+    value = broadcast_to(value, selector.sliced, where);
+  } else if (value.ndim() > 0) {
     Shape back = selector.order;
-    for (std::size_t axis = 0; axis < back.size(); ++axis)
-      back[selector.order[axis]] = static_cast<std::int64_t>(axis);
-    if (!std::ranges::is_sorted(back)) value = transpose(value, back, where);
+    for (std::int64_t axis = 0; axis < std::ssize(back); ++axis) back[selector.order[axis]] = axis;
+    value = rearranged(std::move(value), shape, back, selector.sliced, where);
   }
   if (!selector.takes_all)
-    value = frame_in(whole, whole_shape, where).at(selector.index).set({value, where});
-  if (!parent) return in_shape(std::move(value), frame, whole_shape, where);
-  return parent->written(whole, whole_shape,
-                         in_shape(std::move(value), frame, parent->shape, where), where);
+    value = frame_in(whole, frame.get(), all, where).at(selector.index).set({value, where});
+  if (!frame) return value;
+  return frame->source.written(
+      whole, all, in_shape(std::move(value), frame->layout.shape, frame->source.shape, where),
+      where);
 }
 
 }  // namespace lazuli::python

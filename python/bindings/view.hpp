@@ -1,5 +1,5 @@
-// Which elements of an array a NumPy view shows, in two forms: as lazuli's views, for ops that are
-// recorded, and as strides, for those that run at once.
+// Which elements of an array a NumPy view shows. Ops that run at once use its strides, and those
+// that are recorded get the same elements by a slice, a transpose and a reshape.
 #pragma once
 
 #include <memory>
@@ -9,45 +9,41 @@
 
 namespace lazuli::python {
 
-std::int64_t count_of(const Shape& shape);
+inline std::int64_t count_of(const Shape& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) count *= size;
+  return count;
+}
 std::string text_of(const Shape& shape);
 
-// A view is a slice of a *frame*, with its axes in any order. The frame is a reshape of the whole
-// array, or of another view. So a view of a view is no deeper, unless a reshape lies between them.
+// A view is a slice of a *frame*, with its axes in any order. The frame is the whole array, or a
+// reshape of another view. So a view of a view is no deeper, unless a reshape lies between them.
 struct View {
-  static constexpr std::int64_t kNoSource = -1;
+  struct Frame;
 
-  std::shared_ptr<const View> parent;
-  Shape frame;
-  Shape starts;  // Along each axis of the frame.
-
-  Shape shape;
-  Shape sources;  // The frame's axis that each runs along. A new or a broadcast one has none.
-  Shape steps;    // Along that.
-
-  std::int64_t offset = 0;  // These two count elements of the whole array.
-  Shape strides;
+  std::int64_t offset = 0;  // This and the strides count elements of the whole array.
+  Shape shape{};
+  Shape strides{};
+  std::shared_ptr<const Frame> frame = nullptr;  // Null for the whole array.
 
   static View of_all(const Shape& shape);
+  void use_row_major_strides();  // For one that has none yet.
   // Of the same frame, from the same element on, but with no axes yet.
-  [[nodiscard]] View without_axes() const;
-  // Each takes one axis of `from`, which has the same frame.
-  void keep(const View& from, std::size_t axis, std::int64_t size, std::int64_t step);
-  void move(const View& from, std::size_t axis, std::int64_t position);
-  void add_axis(std::int64_t size);
+  [[nodiscard]] std::shared_ptr<View> without_axes() const;
+  void add_axis(std::int64_t size, std::int64_t stride) {
+    shape.push_back(size);
+    strides.push_back(stride);
+  }
 
   [[nodiscard]] bool is_row_major() const;
-  // Nothing if no strides give that shape, where NumPy copies too.
-  [[nodiscard]] std::optional<View> reshaped(const Shape& to) const;
 
-  [[nodiscard]] NDArray read(NDArray whole, const Shape& whole_shape, SourceLocation where) const;
+  // In these, `all` is the view of the whole array.
+  // Null if no strides give that shape, where NumPy copies too.
+  [[nodiscard]] std::shared_ptr<const View> reshaped(const View& all, const Shape& to) const;
+  [[nodiscard]] NDArray read(NDArray whole, const View& all, SourceLocation where) const;
   // `whole`, with `value` in the view's place. `value` has its shape, or no axes.
-  [[nodiscard]] NDArray written(const NDArray& whole, const Shape& whole_shape, NDArray value,
+  [[nodiscard]] NDArray written(const NDArray& whole, const View& all, NDArray value,
                                 SourceLocation where) const;
-
- private:
-  [[nodiscard]] NDArray frame_in(NDArray whole, const Shape& whole_shape,
-                                 SourceLocation where) const;
 };
 
 }  // namespace lazuli::python

@@ -43,6 +43,7 @@ from lazuli._creation import *  # noqa: F403
 from lazuli._elementwise import *  # noqa: F403
 from lazuli._files import *  # noqa: F403
 from lazuli._inspect import *  # noqa: F403
+from lazuli._layers import *  # noqa: F403
 from lazuli._loops import *  # noqa: F403
 from lazuli._products import *  # noqa: F403
 from lazuli._reductions import *  # noqa: F403

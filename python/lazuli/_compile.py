@@ -12,7 +12,7 @@ import numpy as np
 
 from lazuli import _core
 from lazuli._core import ndarray
-from lazuli._trees import ARRAY, Form, as_parameters, flatten, unflatten
+from lazuli._trees import ARRAY, Form, as_parameters, flatten, leaves_of, unflatten
 
 _MOST_FORMS = 1024
 _PARAMETERS = (float, complex)
@@ -46,7 +46,7 @@ class _Plans:
         form = self.arguments.values[number]
         args, kwargs = (arrays, {}) if form is None else as_parameters(form, arrays)
         outputs, result = flatten(self.function(*args, **kwargs))
-        if not {id(x) for x in _given_arrays((args, kwargs)) if type(x) is ndarray} <= {
+        if not {id(x) for x in leaves_of((args, kwargs), _PARAMETERS) if type(x) is ndarray} <= {
             *map(id, arrays + outputs)
         }:
             raise ValueError(
@@ -55,21 +55,6 @@ class _Plans:
             )
         written = tuple(i for i, x in enumerate(arrays) if x._writes)
         return outputs + [arrays[i] for i in written], self.results.number((result, written))
-
-
-def _given_arrays(tree: Any) -> list[Any]:
-    """What `flatten` takes for arrays, before any is converted."""
-    if isinstance(tree, dict | tuple | list):
-        return [
-            x
-            for part in (tree.values() if isinstance(tree, dict) else tree)
-            for x in _given_arrays(part)
-        ]
-    return (
-        [tree]
-        if isinstance(tree, (ndarray, np.ndarray, np.number, np.bool_)) or type(tree) in _PARAMETERS
-        else []
-    )
 
 
 def _overlap(a: Any, b: Any) -> bool:
@@ -106,7 +91,7 @@ class Compiled:
         result: Form
         result, written = plans.results.values[number]
         if written:
-            _write_back(_given_arrays((args, kwargs)), written, outputs[-len(written) :])
+            _write_back(leaves_of((args, kwargs), _PARAMETERS), written, outputs[-len(written) :])
         return unflatten(result, outputs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

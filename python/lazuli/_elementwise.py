@@ -8,6 +8,7 @@ from typing import Any
 from lazuli import _core
 from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy
+from lazuli._links import part_of
 from lazuli._types import READ_ONLY, ArrayLike, as_array, converted, finfo, iinfo, inexact
 from lazuli._ufunc import ufunc
 
@@ -243,22 +244,21 @@ def round(a: ArrayLike, decimals: int = 0) -> ndarray:
 around = round
 
 
-def _part(x: ndarray, name: str) -> ndarray:
-    part = _core.kernels[name][1](x)
-    if part.ndim > 0:  # NumPy's is a view, so a write to this one would be lost.
-        part._access = READ_ONLY
-    return part
-
-
 def real(val: ArrayLike) -> ndarray:
-    """The real parts. Of complex numbers they are a read-only copy."""
+    """A view of the real parts."""
     x = as_array(val)
-    return _part(x, "real") if x.dtype.kind == "c" else x
+    return part_of(x, "real") if x.dtype.kind == "c" else x
 
 
 def imag(val: ArrayLike) -> ndarray:
-    """The imaginary parts, as a read-only copy."""
-    return _part(as_array(val), "imag")
+    """A view of the imaginary parts. For real numbers they are read-only zeros."""
+    x = as_array(val)
+    if x.dtype.kind == "c":
+        return part_of(x, "imag")
+    zeros = _core.kernels["imag"][1](x)
+    if zeros.ndim > 0:
+        zeros._access = READ_ONLY
+    return zeros
 
 
 @like_numpy

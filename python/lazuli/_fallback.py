@@ -13,7 +13,8 @@ import numpy as np
 
 from lazuli import _core
 from lazuli._core import ndarray
-from lazuli._types import READ_ONLY, from_numpy, is_supported
+from lazuli._links import numpys_view
+from lazuli._types import READ_ONLY, bfloat16, from_numpy, is_supported
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,12 +35,6 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
-def _to_numpy(value: Any) -> Any:
-    if type(value) is not ndarray:
-        return value.__wrapped__ if type(value) is Borrowed else value
-    return np.asarray(value)[()] if value.ndim == 0 else np.asarray(value)
-
-
 def _from_numpy(value: Any) -> Any:
     if not (type(value) is np.ndarray or isinstance(value, np.generic)):
         return value
@@ -48,82 +43,134 @@ def _from_numpy(value: Any) -> Any:
     array = from_numpy(np.asarray(value))
     if isinstance(value, np.generic):
         return array[()]
-    if not value.flags.writeable:  # As a view of an operand is.
+    if not value.flags.writeable:  # It may be a view of a file.
         array._access = READ_ONLY
     return array
 
 
-def _outputs(function: Any, name: str, count: int) -> set[int | str]:
+def _outputs(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[Any]:
     """The positions and the names of the arguments that it writes to."""
     if isinstance(function, np.ufunc):
-        return {"out", *range(function.nin, count)}
-    if name in _WRITERS or getattr(function, "__qualname__", "") in _WRITING_METHODS:
-        return {0, "a", "arr", "dst", "x"}
+        return {"out", *range(function.nin, len(args))}
     try:
-        return (
-            {"out", list(inspect.signature(function).parameters).index("out")}
-            if count > 1
-            else {"out"}
-        )
-    except (TypeError, ValueError):  # It has no signature, or no such parameter.
-        return {"out"}
+        names = list(inspect.signature(function).parameters) if len(args) > 1 else []
+    except (TypeError, ValueError):  # It has no signature.
+        names = []
+    named = dict(zip(names, args, strict=False)) | kwargs
+    outputs = {"out", names.index("out")} if "out" in names else {"out"}
+    if (
+        name in _WRITERS
+        or getattr(function, "__qualname__", "") in _WRITING_METHODS
+        or (name == "nan_to_num" and not named.get("copy", True))
+        or (name == "byteswap" and named.get("inplace", any(args[1:])))
+        or named.get("overwrite_input")
+    ):
+        outputs |= {0, "a", "arr", "dst", "x"}
+    return outputs
+
+
+class _Loans:
+    """The memory that one call of NumPy's gets for our arrays."""
+
+    def __init__(self, with_strides: bool) -> None:
+        self._with_strides = with_strides
+        self._read: list[tuple[ndarray, Any]] = []
+        self._written: list[tuple[Any, Any]] = []
+
+    def to_read(self, value: Any) -> Any:
+        if type(value) is not ndarray:
+            return value.__wrapped__ if type(value) is Borrowed else value
+        if value.ndim == 0 or value.dtype is bfloat16:
+            return np.asarray(value)[()]
+        lent = _core.whole(value) if self._with_strides else value
+        memory = np.asarray(lent)
+        self._read.append((lent, memory))
+        if lent is value:
+            return memory
+        offset = value._offset * value.itemsize
+        return np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
+
+    def to_write(self, value: Any) -> Any:
+        memory = np.array(value) if type(value) is ndarray else value
+        if isinstance(memory, np.ndarray):
+            self._written.append((value, memory))
+        return memory
+
+    def write_back(self) -> None:
+        for array, memory in self._written:
+            if array is not memory:
+                array[...] = memory
+
+    def returned(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return _from_numpy(value)
+        for array, memory in self._written + self._read:
+            if value is memory:
+                return array
+        if type(value) is np.ndarray and value.base is not None and is_supported(value.dtype):
+            for array, memory in self._read:
+                if np.may_share_memory(value, memory):
+                    return numpys_view(value, array, memory)
+        return _from_numpy(value)
 
 
 def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Evaluates the arrays among the arguments, and gives arrays for NumPy's."""
     name = getattr(function, "__name__", type(function).__name__)
-    copies: dict[int, tuple[ndarray, Any]] = {}
-
-    def writable(value: Any) -> Any:
-        if type(value) is not ndarray:
-            if isinstance(value, np.ndarray):
-                given.add(id(value))
-            return value
-        copy = np.array(value)
-        copies[id(copy)] = (value, copy)
-        return copy
-
-    def restored(value: Any) -> Any:
-        if id(value) in given:
-            return value
-        return copies[id(value)][0] if id(value) in copies else _from_numpy(value)
-
-    given: set[int] = set()
-    outputs = _outputs(function, name, len(args))
+    outputs = _outputs(function, name, args, kwargs)
+    loans = _Loans(with_strides=name == "as_strided")
 
     def passed(key: int | str, value: Any) -> Any:
         if key not in outputs:
-            return _mapped(_to_numpy, value)
-        return value if type(value) is list else _mapped(writable, value)
+            return _mapped(loans.to_read, value)
+        return value if type(value) is list else _mapped(loans.to_write, value)
 
     arguments = [passed(i, value) for i, value in enumerate(args)]
     options = {key: passed(key, value) for key, value in kwargs.items()}
     start = time.perf_counter()
     result = function(*arguments, **options)
     _core.note_numpy_call(name, time.perf_counter() - start)
-    for array, copy in copies.values():
-        array[...] = copy
+    loans.write_back()
     if name == "frombuffer":  # A write to our copy would not reach the buffer.
         result.flags.writeable = False
-    return _mapped(restored, result)
+    return _mapped(loans.returned, result)
+
+
+def require_fresh_draws(trace: int) -> None:
+    """For a generator that was made in that trace."""
+    if _core.replayed_trace() not in (0, trace):
+        raise ValueError(
+            "a compiled function or a loop's body is traced once, so it would repeat these random "
+            "numbers; pass them in, or make a lazuli.random.KeyedGenerator inside it, from a key "
+            "that changes"
+        )
+
+
+def _is_generator(value: Any) -> bool:
+    return type(value).__name__ in ("Generator", "RandomState")
 
 
 class Borrowed:
     """An object of NumPy's, such as a ufunc or a generator, that takes and gives our arrays."""
 
-    def __init__(self, wrapped: Any) -> None:
+    def __init__(self, wrapped: Any, trace: int = 0) -> None:
         self.__wrapped__ = wrapped
+        self._trace = trace
         self.__doc__ = wrapped.__doc__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _is_generator(getattr(self.__wrapped__, "__self__", None)):
+            require_fresh_draws(self._trace)
         result = call_numpy(self.__wrapped__, args, kwargs)
-        draws = type(result).__name__ in ("Generator", "RandomState")
-        return Borrowed(result) if draws else result
+        if not _is_generator(result):
+            return result
+        is_seeded = any(x is not None for x in (*args, *kwargs.values()))
+        return Borrowed(result, _core.replayed_trace() if is_seeded else 0)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":  # It is being unpickled.
             raise AttributeError(name)
-        return borrowed(self.__wrapped__, name)
+        return borrowed(self.__wrapped__, name, self._trace)
 
     def __getitem__(self, index: Any) -> Any:
         return call_numpy(self.__wrapped__.__getitem__, (index,), {})
@@ -140,7 +187,7 @@ class Borrowed:
         return f"<NumPy's {self.__wrapped__!r}, on lazuli's arrays>"
 
 
-def borrowed(owner: Any, name: str) -> Any:
+def borrowed(owner: Any, name: str, trace: int = 0) -> Any:
     """That attribute of a NumPy module or object. Types and constants are NumPy's own."""
     if name.startswith("__") and name != "__name__":
         raise AttributeError(name)
@@ -149,7 +196,7 @@ def borrowed(owner: Any, name: str) -> Any:
         return Borrowed(value)
     if isinstance(value, type) or name == "testing":
         return value
-    return Borrowed(value) if callable(value) or isinstance(value, ModuleType) else value
+    return Borrowed(value, trace) if callable(value) or isinstance(value, ModuleType) else value
 
 
 def store(out: Any, result: ndarray) -> Any:

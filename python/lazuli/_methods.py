@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import importlib
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from lazuli import _core, _creation, _elementwise, _products, _views
-from lazuli._core import functions, ndarray
+from lazuli._core import ndarray
 from lazuli._fallback import call_numpy
 from lazuli._types import (
     FLOAT32,
@@ -25,7 +26,7 @@ from lazuli._types import (
 
 _AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min
 nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
-_IN_NUMPY = "argpartition choose compress dump dumps partition put tobytes tofile view"
+_IN_NUMPY = "argpartition byteswap choose compress dump dumps partition put tobytes tofile view"
 _UFUNCS = {
     theirs: getattr(module, name)
     for module in (_elementwise, _products)
@@ -115,26 +116,18 @@ def _plain(x: ndarray) -> Any:
     return elements[()] if x._access == VALUE else elements
 
 
-def _set_part(x: ndarray, real: ArrayLike, imag: ArrayLike) -> None:
-    x[...] = functions.complex(as_array(real, x.real.dtype), as_array(imag, x.real.dtype))
-
-
 class _Methods:
     """Each of these is moved to `ndarray`."""
 
     __array_priority__ = 100.0
+    __class_getitem__: Any = classmethod(types.GenericAlias)
 
     T = property(_views.transpose.__wrapped__, doc="With the axes reversed.")  # type: ignore[attr-defined]
     mT = property(_views.matrix_transpose, doc="With the last two axes exchanged.")
     flags = property(Flags)
     flat = property(Flat, lambda x, value: Flat(x).__setitem__(..., value))
-    real = property(
-        _elementwise.real,
-        lambda x, value: (
-            _set_part(x, value, x.imag) if x.dtype.kind == "c" else x.__setitem__(..., value)
-        ),
-    )
-    imag = property(_elementwise.imag, lambda x, value: _set_part(x, x.real, value))
+    real = property(_elementwise.real, lambda x, value: x.real.__setitem__(..., value))
+    imag = property(_elementwise.imag, lambda x, value: x.imag.__setitem__(..., value))
     itemsize = property(lambda x: x.dtype.itemsize)
     nbytes = property(lambda x: x.size * x.dtype.itemsize)
     strides = property(lambda x: tuple(stride * x.dtype.itemsize for stride in x._strides))
@@ -177,6 +170,13 @@ class _Methods:
     def sort(self: Any, axis: int = -1, **options: Any) -> None:
         """Sorts in place."""
         self[...] = sys.modules["lazuli"].sort(self, axis, **options)
+
+    def resize(self: Any, *shape: Any, refcheck: bool = True) -> None:
+        """Cuts the elements off, or adds zeros, in place."""
+        resized = _creation.zeros(_one_or_many(shape), self.dtype, device=self.device)
+        count = min(self.size, resized.size)
+        resized.reshape(-1)[:count] = self.reshape(-1)[:count]
+        _core.replace(self, resized)
 
     def item(self: Any, *index: Any) -> Any:
         """One element, as a Python number."""
@@ -278,7 +278,7 @@ class _Methods:
         )
 
     def __array_function__(
-        self, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
+        self, function: Any, kinds: Any, args: tuple[Any, ...], options: dict[str, Any]
     ) -> Any:
         module = _MODULES.get(function.__module__)
         own = vars(importlib.import_module(module)).get(function.__name__) if module else None
@@ -287,12 +287,10 @@ class _Methods:
 
 def _in_numpy(name: str) -> Callable[..., Any]:
     def method(self: ndarray, *args: Any, **options: Any) -> Any:
-        result = call_numpy(
-            getattr(np.ndarray, name), (self if self.ndim else self.__array__(), *args), options
-        )
         if name == "view" and not args and not options:
             return self[...]
-        return result
+        given = self if self.ndim else self.__array__()
+        return call_numpy(getattr(np.ndarray, name), (given, *args), options)
 
     method.__doc__ = f"NumPy's `{name}`."
     return method
@@ -306,4 +304,3 @@ def add_methods(namespace: dict[str, Any]) -> None:
         setattr(ndarray, name, namespace[name])
     for name in _IN_NUMPY.split():
         setattr(ndarray, name, _in_numpy(name))
-    ndarray.__module__ = "lazuli"

@@ -7,6 +7,7 @@ from typing import Any
 from lazuli import _core
 from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy, store
+from lazuli._links import picked_by
 from lazuli._types import ArrayLike, DTypeLike, as_array, as_shape, converted, promoted
 from lazuli._views import diagonal, moveaxis
 
@@ -38,7 +39,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
     """Sums the products over the last axis of `a`, and the last but one of `b`."""
     if out is not None:
         return store(out, dot(a, b))
-    x, y = as_array(a), as_array(b)
+    x, y = (a, b) if type(a) is type(b) is ndarray else (as_array(a), as_array(b))
     rank = y.ndim
     if rank == 0 or x.ndim == 0:
         return x * y
@@ -83,19 +84,11 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ndarray:
 @like_numpy
 def einsum(subscripts: str, /, *operands: ArrayLike, optimize: Any = None) -> ndarray:
     """Einstein's summation. It always contracts in the order of least work."""
-    result = functions.einsum(subscripts, _operands(*operands))
-    letters, arrow, kept = subscripts.replace(" ", "").partition("->")
-    if (
-        len(operands) == 1
-        and result.ndim > 0
-        and (
-            set(letters) == set(kept)
-            if arrow
-            else len(set(letters.replace(".", ""))) == len(letters.replace(".", ""))
-        )
-    ):
-        result.flags.writeable = False  # NumPy's is a view.
-    return result
+    letters, arrow, kept = subscripts.replace(" ", "").replace(".", "").partition("->")
+    sums_nothing = set(letters) == set(kept) if arrow else len(set(letters)) == len(letters)
+    if len(operands) == 1 and sums_nothing and as_array(operands[0]).ndim > 0:
+        return picked_by(lambda x: functions.einsum(subscripts, [x]), as_array(operands[0]))
+    return functions.einsum(subscripts, _operands(*operands))
 
 
 @like_numpy

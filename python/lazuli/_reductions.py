@@ -245,6 +245,12 @@ def nanstd(
     return _core.kernels["sqrt"][1](nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
+def _only_axis(x: ArrayLike, axis: int | None) -> int | None:
+    if axis is None and as_array(x).ndim > 1:
+        raise ValueError("an array with several axes needs `axis`")
+    return axis
+
+
 def _running(
     function: Callable[..., ndarray],
     a: ArrayLike,
@@ -279,9 +285,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> ndarray:
     """The running sum, which may start with 0."""
-    if axis is None and as_array(x).ndim > 1:
-        raise ValueError("an array with several axes needs `axis`")
-    return _running(functions.cumsum, x, axis, dtype, 0 if include_initial else None)
+    return _running(functions.cumsum, x, _only_axis(x, axis), dtype, 0 if include_initial else None)
 
 
 @like_numpy
@@ -300,6 +304,6 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> ndarray:
     """The running product, which may start with 1."""
-    if axis is None and as_array(x).ndim > 1:
-        raise ValueError("an array with several axes needs `axis`")
-    return _running(functions.cumprod, x, axis, dtype, 1 if include_initial else None)
+    return _running(
+        functions.cumprod, x, _only_axis(x, axis), dtype, 1 if include_initial else None
+    )

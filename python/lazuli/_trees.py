@@ -15,30 +15,41 @@ Form: TypeAlias = Any
 ARRAY, NUMBER, BOX = _LEAVES = "array", "number", "box"  # A box has no axes, but can be written to.
 
 
+def _form_of(tree: Any, numbers: tuple[type, ...], leaf: Callable[[Any], Form]) -> Form:
+    if isinstance(tree, ndarray | np.ndarray | np.number | np.bool_) or type(tree) in numbers:
+        return leaf(tree)
+    if isinstance(tree, dict):
+        return type(tree), tuple(tree), tuple([_form_of(x, numbers, leaf) for x in tree.values()])
+    if isinstance(tree, tuple | list):
+        return type(tree), None, tuple([_form_of(x, numbers, leaf) for x in tree])
+    if not isinstance(tree, Hashable):
+        raise TypeError(
+            f"lazuli cannot look into a {type(tree).__name__}; use a tuple, a list or a dict"
+        )
+    return "static", type(tree), tree
+
+
 def flatten(
     tree: Any, numbers: tuple[type, ...] = (bool, int, float, complex)
 ) -> tuple[list[ndarray], Form]:
     """Python numbers of these types count as arrays. Anything else is part of the form."""
     arrays: list[ndarray] = []
 
-    def visit(value: Any) -> Form:
-        if isinstance(value, ndarray | np.ndarray | np.number | np.bool_) or type(value) in numbers:
-            arrays.append(as_array(value))
-            if type(value) in numbers or arrays[-1]._is_weak:
-                return NUMBER
-            is_box = not isinstance(value, np.generic) and arrays[-1]._access == WRITABLE
-            return BOX if is_box and value.ndim == 0 else ARRAY
-        if isinstance(value, dict):
-            return type(value), tuple(value), tuple(map(visit, value.values()))
-        if isinstance(value, tuple | list):
-            return type(value), None, tuple(map(visit, value))
-        if not isinstance(value, Hashable):
-            raise TypeError(
-                f"lazuli cannot look into a {type(value).__name__}; use a tuple, a list or a dict"
-            )
-        return "static", type(value), value
+    def leaf(value: Any) -> Form:
+        arrays.append(as_array(value))
+        if type(value) in numbers or arrays[-1]._is_weak:
+            return NUMBER
+        is_box = value.ndim == 0 and not isinstance(value, np.generic)
+        return BOX if is_box and arrays[-1]._access == WRITABLE else ARRAY
 
-    return arrays, visit(tree)
+    return arrays, _form_of(tree, numbers, leaf)
+
+
+def leaves_of(tree: Any, numbers: tuple[type, ...]) -> list[Any]:
+    """What `flatten` takes for arrays, before any is converted."""
+    leaves: list[Any] = []
+    _form_of(tree, numbers, leaves.append)
+    return leaves
 
 
 def _build(form: Form, leaf: Callable[[Form], Any]) -> Any:

@@ -69,8 +69,9 @@ def _holds_arrays(items: Any) -> bool:
 def as_array(x: ArrayLike, dtype: Any = None) -> ndarray:
     """`x` itself if it is an array of that type, and else a copy."""
     if type(x) is ndarray:
-        return x if dtype is None else converted(x, dtype)
-    if isinstance(x, np.ma.MaskedArray):
+        # Asking for the type also picks the elements of an `x[mask]`, or says why it cannot.
+        return x if x.dtype is dtype or dtype is None else converted(x, dtype)
+    if isinstance(x, np.ndarray) and type(x) is not np.ndarray and np.ma.isMaskedArray(x):
         raise TypeError("lazuli has no masked arrays; use filled()")
     if type(x) in (list, tuple) and _holds_arrays(x):
         stacked = functions.stack(promoted([as_array(part, dtype) for part in x]), 0)

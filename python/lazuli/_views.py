@@ -10,6 +10,7 @@ import numpy as np
 from lazuli import _core
 from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy
+from lazuli._links import picked_by
 from lazuli._types import READ_ONLY, ArrayLike, AxisLike, as_array, as_shape, axes_of, axis_of
 
 __all__ = [
@@ -67,6 +68,8 @@ def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
     """Whether both show some element of one array."""
     if not may_share_memory(a, b):
         return False
+    if a._is_linked or b._is_linked:
+        return True  # It is not known.
     places = (
         sum(
             np.ix_(*(np.arange(n) * step for n, step in zip(x.shape, x._strides, strict=True))),
@@ -213,8 +216,8 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[ndarray, ...]:
 
 @like_numpy
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
-    """A diagonal of these two axes, as the last axis of a read-only copy."""
-    line = functions.diagonal(moveaxis(a, (axis1, axis2), (-2, -1)), offset)
+    """A diagonal of these two axes, as the last axis of a read-only view."""
+    line = picked_by(lambda x: functions.diagonal(x, offset), moveaxis(a, (axis1, axis2), (-2, -1)))
     line._access = READ_ONLY
     return line
 

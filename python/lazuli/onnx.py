@@ -32,7 +32,8 @@ class Model:
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, ndarray]:
         """Runs at once, with inputs and outputs by name."""
-        results = self._core.run({name: _core.Opaque(as_array(x)) for name, x in inputs.items()})
+        given = {name: _core.Opaque(as_array(x)) for name, x in inputs.items()}
+        results = _core.interruptibly(self._core.run, given)
         return {output.name: results[output.name].array() for output in self.outputs}
 
     def __call__(self, *inputs: ArrayLike) -> list[ndarray]:

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 
 import lazuli as lz
 import numpy as np
@@ -179,6 +180,53 @@ def test_ctrl_c_ends_a_loop(size, read):
             assert child.communicate(timeout=60)[0] == "0.5\n"
         finally:
             child.kill()
+
+
+def test_ctrl_c_ends_a_model(tmp_path):
+    import onnx
+
+    text = """<ir_version: 8, opset_import: ["": 17]> m (float[1] x, bool go) => (float[1] y) {
+        y = Loop("", go, x) <body = step (int64 i, bool c, float[1] a) => (bool d, float[1] b) {
+            b = Cos(a)
+            twice = Add(b, b)
+            d = Less(b, twice) }> }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    run = f"lz.onnx.load({str(tmp_path / 'm.onnx')!r})(lz.ones(1, 'f4'), True)"
+    test_ctrl_c_ends_a_loop(2, run)
+
+
+def test_a_programs_own_handler_lets_the_work_finish():
+    code = """
+import lazuli as lz, os, signal, threading
+signal.signal(signal.SIGINT, lambda *_: None)
+done = threading.Event()
+def pester():
+    while not done.wait(0.001):
+        os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=pester, daemon=True).start()
+print(int(lz.fori_loop(0, 3 * 10**6, lambda i, x: lz.cos(x), lz.asarray(0.0)) * 100))
+done.set()
+os._exit(0)
+"""
+    assert subprocess.check_output([sys.executable, "-uc", code], text=True) == "73\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [("square does not fit.npy", FileNotFoundError), ("Permission denied.npy", ValueError)],
+)
+def test_a_files_name_does_not_decide_the_exception(tmp_path, name, error):
+    (tmp_path / "Permission denied.npy").write_bytes(b"\x93NUMPY\x01")
+    with pytest.raises(error):
+        lz.load_safetensors(tmp_path / name)
+
+
+def test_an_array_has_weak_references():
+    x = lz.ones(2)
+    reference = weakref.ref(x)
+    assert reference() is x
+    del x
+    assert reference() is None
 
 
 @pytest.mark.parametrize("imports", ["lazuli, numba", "numba, lazuli"])

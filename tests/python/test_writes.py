@@ -53,6 +53,8 @@ def test_random_views_and_writes(seed, is_piecewise):
                 "x[...] = np.arange(x.size).reshape(x.shape)",
                 "np.negative(x, out=x)",
                 "x[x.real > 50] = 3",
+                "x[x.real > 50] -= 9",
+                "x.real[...] += 2",
                 "x[...] = y.sum() * 0 + y.size",
             ]
         )
@@ -79,12 +81,14 @@ def test_a_loop_over_elements_launches_few_kernels():
     np.testing.assert_allclose(ours, eliminate(a), 1e-13, 1e-15)
 
 
-@pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "u8", "f4", "f8", "c8", "c16"])
 def test_what_runs_at_once_has_the_bits_of_generated_code(dtype):
-    edges = [0, 1, 3, 100, 127] if dtype[0] in "iu" else [0, -0.0, 0.1, -3, 1e30, np.inf, np.nan]
+    whole = [0, 1, 3, 8, 63, 64, 127, -1, -3, -128, -(2**63)]
+    edges = whole if dtype[0] in "iu" else [0, -0.0, 0.1, -3, 1e30, np.inf, np.nan]
     a, b = (lz.asarray(x.ravel().astype(dtype)) for x in np.meshgrid(edges, edges))
-    ops = [lz.add, lz.subtract, lz.multiply, lz.divide, lz.equal]
-    for op in ops + [lz.less] * (dtype[0] != "c") + [lz.right_shift] * (dtype[0] in "iu"):
+    ops = [lz.add, lz.subtract, lz.multiply, lz.divide, lz.equal, lambda x, y: x**2 - abs(y)]
+    of_integers = [lz.right_shift, lz.left_shift, lz.floor_divide, lz.mod, lambda x, y: ~x]
+    for op in ops + [lz.less] * (dtype[0] != "c") + of_integers * (dtype[0] in "iu"):
         one_by_one = [op(x, y).item() for x, y in zip(a, b, strict=True)]
         assert repr(one_by_one) == repr(op(a.copy(), b.copy()).tolist()), op
 
@@ -131,9 +135,8 @@ def test_a_write_changes_nothing_that_was_taken_before_it(reads):
         "np.asarray(a)",
         "lz.broadcast_to(a, (2, 2, 2))",
         "a.diagonal()",
-        "(a * 1j).imag",
-        "lz.rot90(a)",
-        "a.view('i8')",
+        "a.imag",
+        "lz.lib.stride_tricks.as_strided(a, (3, 2), (8, 8))",
     ],
 )
 def test_a_write_that_would_be_lost_is_refused(view):
@@ -166,6 +169,17 @@ def test_numpy_writes_to_our_arrays_and_we_to_its():
         "r = [m.T.ravel('K'), m.T.ravel('A'), m.flat == 1]",
         "np.clip(m, 1, 3, m); np.copyto(dst=m[0], src=7.0); r = m",
         "m.flat = [1, 2]; r = m",
+        "z = m * 1j; v = z.imag[:, 1:]; v *= 2; z[0] += 5j; z.real[1] = v[0, 0]; r = [z, z.imag]",
+        "z = m + 0j; z.imag += 1; z.T.real[::2] -= z.imag.T[1]; r = z",
+        "d = m.diagonal(); m += 1; np.einsum('ii->i', m[:, 1:])[...] = d; r = m",
+        "v = np.rot90(m[:, 1:]); m[0] = 9; v[1, 1] = -1; r = [m[:, 1:], v]",
+        "m.view('i8')[0] += 1; r = m",
+        "c = m[:, ::2]; r = np.lib.stride_tricks.as_strided(c, (2, 2), c.strides[::-1]); m += 1",
+        "m[0, 0] = np.nan; np.nan_to_num(m, copy=False); m.byteswap(True); r = m.byteswap()",
+        "r = np.median(m, overwrite_input=True)",
+        "r = m.copy(); r.resize(2, 4)",
+        "a = m + 1; r = [a.base is None, a[1:].T.base is a, a.ravel().base is a]",
+        "m[np.array(1)][0] = 9; m[m.argmin()][0] = 8; r = m",
     ],
 )
 def test_does_what_numpy_does(statement):
@@ -173,3 +187,20 @@ def test_does_what_numpy_does(statement):
     exec(statement, ours)
     exec(statement, theirs)
     assert np.array(ours["r"]).tolist() == np.array(theirs["r"]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("statement", "error"),
+    [
+        ("a[:] = [1, 300]", OverflowError),
+        ("a[0] = 300.5", OverflowError),
+        ("a[0] = float('nan')", ValueError),
+        ("a[[0]] = float('inf')", OverflowError),
+        ("view = a[1:]; a.resize(5)", ValueError),
+    ],
+)
+def test_a_write_that_numpy_refuses_changes_nothing(statement, error):
+    a = lz.ones(2, "u1")
+    with pytest.raises(error):
+        exec(statement, {"a": a})
+    assert a.tolist() == [1, 1]
