@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(lazuli VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C.
+project(lazuli VERSION 0.2.0 LANGUAGES C CXX) # LLVM's package needs C.
 
 option(LAZULI_WITH_LLVM "Generate CPU kernels with LLVM; the cpu device needs it" ON)
 option(LAZULI_WITH_ONEDNN "Run matmuls, convolutions and their post-ops on oneDNN" ON)
@@ -22,6 +22,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 include(GNUInstallDirs)
 include(cmake/libraries.cmake)
 include(cmake/precompiled.cmake)
+include(cmake/private_onednn.cmake)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(THREADS_PREFER_PTHREAD_FLAG ON) # As a later package does; else a second configure changes every flag.
@@ -370,7 +371,7 @@ if(LAZULI_WITH_ONEDNN)
     backends/onednn/padding.cpp
     backends/onednn/primitive.cpp
     backends/onednn/weight_gradient.cpp)
-  target_link_libraries(lazuli_objects PRIVATE DNNL::dnnl)
+  lazuli_link_private_onednn(lazuli_objects)
 endif()
 
 if(LAZULI_WITH_OPENCL)

@@ -13,6 +13,7 @@ dependencies:
   - zlib=1.3  # LLVM's CMake package needs these two.
   - libxml2-devel=2.15
   - onednn=3.13.4=omp*
+  - patchelf=0.19  # Makes a private copy of that.
   - sleef=3.9
   - libhwy=1.4  # For its vector quicksort.
   - openblas=0.3.34=pthreads*  # Its OpenMP build would replace libgomp in the whole environment.

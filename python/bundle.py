@@ -1,7 +1,7 @@
 """Makes the installed package self-contained: copies in the libraries that it needs.
 
-Each gets a private name, so that it never stands in for another package's copy, such as JAX's
-oneDNN. auditwheel would do that too, but leaves out libstdc++, and lazuli needs a newer one than
+Each gets a private name, so that it never stands in for another package's copy, such as PyTorch's
+OpenMP. auditwheel would do that too, but leaves out libstdc++, and lazuli needs a newer one than
 many systems have.
 """
 

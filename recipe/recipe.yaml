@@ -1,7 +1,7 @@
 # The conda package that ./dev package builds. Its versions are those of environment.yml.
 package:
   name: lazuli
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ..
@@ -10,6 +10,7 @@ build:
   script:
     - cmake -B out -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=$PREFIX
       -DCMAKE_INSTALL_LIBDIR=lib -DLAZULI_DOT_PROGRAM=dot
+      -DLAZULI_BUILD_PYTHON=ON -DPython_EXECUTABLE=$PYTHON -Dnanobind_DIR=$SP_DIR/nanobind/cmake
       -DLAZULI_BUILD_TESTS=OFF -DLAZULI_BUILD_EXAMPLES=OFF -DLAZULI_BUILD_BENCHMARKS=OFF
     - cmake --build out --parallel $CPU_COUNT --target install
 
@@ -21,6 +22,7 @@ requirements:
     - cmake
     - ninja
     - libgomp
+    - patchelf 0.19.*
   host:
     - llvmdev 19.1.*
     - zlib
@@ -41,19 +43,21 @@ requirements:
     - nlohmann_json
     - libzip
     - cli11
+    - python
+    - nanobind 2.12.*
   run:
-    - ${{ pin_compatible("onednn", upper_bound="x.x") }}
-    - onednn * omp*
+    - python
+    - numpy >=2.1
     - libllvm19 19.1.*
     - libonnx 1.22.*
     - libgfortran5
     - ocl-icd-system
   ignore_run_exports:
-    from_package: [zlib, libxml2-devel, openblas]
+    from_package: [zlib, libxml2-devel, openblas, onednn] # It has its own copy of the last two.
   run_exports:
     - ${{ pin_subpackage("lazuli", upper_bound="x.x") }}
 
-# These run in a new environment, which has only the package and a compiler.
+# These run in a new environment, which has only the package and what each lists.
 tests:
   - script:
       - lazuli check examples/layer.lz
@@ -67,8 +71,15 @@ tests:
         - ${{ compiler("cxx") }}
         - cmake
         - ninja
+  - script:
+      - pytest -p no:cacheprovider tests/python/test_python.py tests/python/test_transforms.py
+      - python -c "import lazuli.onnx"
+    files:
+      source: [tests/python/]
+    requirements:
+      run: [pytest, pytorch-cpu, jax, jaxlib * cpu*]
 
 about:
-  summary: NumPy-style arrays for C++20, at fused, compiled speed
+  summary: NumPy-style arrays for C++20 and Python, at fused, compiled speed
   license: Apache-2.0
   license_file: LICENSE

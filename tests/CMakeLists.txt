@@ -214,6 +214,14 @@ if(LAZULI_WITH_LLVM AND LAZULI_WITH_ONEDNN)
   add_test(NAME Package.CanBeFetched COMMAND ${outside} fetched-in-part)
   add_test(NAME Package.RunsWhenFetched COMMAND ${outside} fetched)
   set_tests_properties(Package.RunsWhenFetched PROPERTIES TIMEOUT 3600 COST 100 LABELS release)
+  if(LAZULI_WITH_ONEDNN)
+    add_library(other_onednn SHARED package/other_onednn.cpp)
+    set_target_properties(other_onednn PROPERTIES OUTPUT_NAME dnnl SOVERSION 3 LIBRARY_OUTPUT_DIRECTORY other_onednn)
+    add_dependencies(tests other_onednn)
+    add_test(NAME Package.RunsBesideAnotherOneDnn COMMAND ${CMAKE_COMMAND} -E env LD_PRELOAD=$<TARGET_FILE:other_onednn>
+      $<TARGET_FILE:lazuli_cli> explain --product-backend onednn ${PROJECT_SOURCE_DIR}/examples/layer.lz)
+    set_tests_properties(Package.RunsBesideAnotherOneDnn PROPERTIES PASS_REGULAR_EXPRESSION "onednn")
+  endif()
   add_test(NAME Package.ExportsOnlyItsApi
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.py $<TARGET_FILE:lazuli>
       $<$<TARGET_EXISTS:lazuli_onnx>:$<TARGET_FILE:lazuli_onnx>> $<$<TARGET_EXISTS:lazuli_mpi>:$<TARGET_FILE:lazuli_mpi>>

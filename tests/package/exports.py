@@ -23,7 +23,7 @@ def main() -> int:
     headers += [
         ROOT / f"frontend/lazy/{name}.hpp" for name in ("host_array", "operation", "overrides")
     ]
-    headers += [ROOT / "runtime/attempt.hpp", ROOT / "runtime/clearable.hpp"]
+    headers += [ROOT / "runtime/attempt.hpp", ROOT / "runtime/clearable.hpp", ROOT / "ir/fault.hpp"]
     code = "".join(part for header in headers for part in VISIBLE.findall(header.read_text()))
     declared = set(re.findall(r"(?:class|struct) (\w+) [:{]", code) + re.findall(r"(\w+)\(", code))
     faults = []
