@@ -130,7 +130,7 @@ constexpr auto kRows = std::to_array<OpInfo>({
     {Op::Fmod, "fmod", Elementwise, 2, Number, 100},
     {Op::Pow, "pow", Elementwise, 2, Number, 120},
     real_function(Op::Atan2, "atan2", 90, atan2),
-    real_function(Op::Hypot, "hypot", 18, hypot),
+    real_function(Op::Hypot, "hypot", 30, hypot),
     real_function(Op::Copysign, "copysign", 2, copysign),
     {Op::Maximum, "maximum", Elementwise, 2, Any, 2},
     {Op::Minimum, "minimum", Elementwise, 2, Any, 2},

@@ -283,7 +283,10 @@ Number hypot(const Number& a, const Number& b) {
                 large.is(Predicate::FCMP_OLT, 1 / far).select(a.of(1 / if_huge), a.of(1)));
   };
   const Number x = large * factor(1 / back), y = small * factor(1 / back);
-  const Number length = x.fma(x, y * y).sqrt() * factor(back);
+  // One step of Newton's method, in which FMAs recover what the squares lost to rounding.
+  const Number root = x.fma(x, y * y).sqrt(), of_root = root * root, of_x = x * x;
+  const Number excess = (-y).fma(y, of_root - of_x) + root.fma(root, -of_root) - x.fma(x, -of_x);
+  const Number length = (root - excess / (root + root).at_least(1 / back)) * factor(back);
   // An infinity wins even over NaN.
   return large.is(Predicate::FCMP_OEQ, kInfinity)
       .select(large, small.is(Predicate::FCMP_OEQ, kInfinity).select(small, length));
@@ -308,10 +311,11 @@ Pack real_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) 
     case Op::Erf: return either(narrow::erf, wide::erf);
     case Op::Gelu: return either(narrow::gelu, wide::gelu);
     case Op::Asin: return asin(x).pack();
-    case Op::Hypot: return hypot(x, {builder, b}).pack();
+    case Op::Hypot:
     case Op::Sin:
     case Op::Cos:
-      if (builder.host().has_fma) return sine(builder, op, x);
+      if (builder.host().has_fma)
+        return op == Op::Hypot ? hypot(x, {builder, b}).pack() : sine(builder, op, x);
       [[fallthrough]];
     default: return call_sleef(builder, op, x, {builder, b}).pack();
   }

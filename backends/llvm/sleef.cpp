@@ -21,7 +21,10 @@ Pack call_function(VectorBuilder& builder, Op op, const Pack& a, const Pack& b) 
                                : host.has_fma            ? "Sleef_finz_"
                                                          : "Sleef_cinz_",
                                info(op).name, element->isFloatTy() ? 'f' : 'd', lanes,
-                               op == Op::Erfc ? "_u15" : "_u10", host.sleef_suffix);
+                               op == Op::Hypot  ? "_u05"
+                               : op == Op::Erfc ? "_u15"
+                                                : "_u10",
+                               host.sleef_suffix);
   llvm::Type* type = llvm::FixedVectorType::get(element, lanes);
   const llvm::SmallVector<llvm::Type*, 2> parameters(info(op).arity, type);
   const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(

@@ -94,9 +94,15 @@ TEST_P(InlineMaths, IsWithinFourUlpInFloat64) {
 }
 
 template <class T>
-void expect_hypot_within_two_ulp() {
+void expect_hypot_within_one_ulp() {
   using Limits = std::numeric_limits<T>;
-  const std::vector<T> edges{0, -1, Limits::denorm_min(), Limits::min(), Limits::max(), -Limits::infinity(), Limits::quiet_NaN()};
+  const std::vector<T> edges{0,
+                             -1,
+                             Limits::denorm_min(),
+                             Limits::min(),
+                             Limits::max(),
+                             -Limits::infinity(),
+                             Limits::quiet_NaN()};
   std::vector<T> a, b;
   for (const T x : edges) {
     a.insert(a.end(), edges.size(), x);
@@ -112,15 +118,16 @@ void expect_hypot_within_two_ulp() {
   const std::vector<T> results = hypot(array(a), array(b)).template to_vector<T>();
   for (std::size_t i = 0; i < a.size(); ++i) {
     const long double exact = std::hypotl(a[i], b[i]);
-    if (static_cast<T>(exact) == results[i] || (std::isnan(exact) && std::isnan(results[i]))) continue;
+    if (static_cast<T>(exact) == results[i] || (std::isnan(exact) && std::isnan(results[i])))
+      continue;
     const int exponent = std::max(std::ilogb(exact) + 1, Limits::min_exponent) - Limits::digits;
-    ASSERT_LE(std::abs(results[i] - exact), std::ldexp(2.0L, exponent)) << a[i] << ' ' << b[i];
+    ASSERT_LE(std::abs(results[i] - exact), std::ldexp(1.0L, exponent)) << a[i] << ' ' << b[i];
   }
 }
 
-TEST(InlineHypot, IsWithinTwoUlpAtEveryScale) {
-  expect_hypot_within_two_ulp<float>();
-  expect_hypot_within_two_ulp<double>();
+TEST(InlineHypot, IsWithinOneUlpAtEveryScale) {
+  expect_hypot_within_one_ulp<float>();
+  expect_hypot_within_one_ulp<double>();
 }
 
 }  // namespace
