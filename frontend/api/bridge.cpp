@@ -53,7 +53,7 @@ bool is_same_work(const NDArray& a, const NDArray& b) {
     const frontend::NodeList of_x = frontend::pending_inputs(*x),
                              of_y = frontend::pending_inputs(*y);
     if (seen > kMostPairs || x->op == ir::Op::Input || x->is_evaluated() || y->is_evaluated() ||
-        class_of(x->op) > ir::OpClass::View || of_x.size() != of_y.size() ||
+        class_of(x->op) > ir::OpClass::Reduce || of_x.size() != of_y.size() ||
         std::tie(x->op, x->dtype, x->shape, x->attributes, x->trace, x->device) !=
             std::tie(y->op, y->dtype, y->shape, y->attributes, y->trace, y->device) ||
         (of_x.empty() && (x->is_symbolic() != y->is_symbolic() || x->body != y->body)))

@@ -72,7 +72,7 @@ const std::byte* host_elements(const NDArray& x);
 // them.
 std::byte* unshared_elements(NDArray& x);
 
-// Whether a short look shows that they are the same elementwise work on the same arrays.
+// Whether a short look shows that they are the same work on the same arrays.
 bool is_same_work(const NDArray& a, const NDArray& b);
 
 // Until the next call, this thread's work on the CPU throws soon after `flag` is set, if its

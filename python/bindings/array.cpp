@@ -52,6 +52,7 @@ Trace::~Trace() {
 struct Cell::Link {
   Array source;
   nb::object read, write;
+  View bytes;
   std::shared_ptr<const Cell> root = source.root().cell;
   std::uint64_t seen_writes = root->writes;
 };
@@ -67,15 +68,24 @@ Cell::Cell(const Shape& shape, DType dtype)
       own_(std::make_unique_for_overwrite<std::byte[]>(count_of(shape) * bytes_of(dtype))),
       elements_(own_.get()) {}
 
-Cell::Cell(const Array& value, const Array& source, nb::object read, nb::object write)
+Cell::Cell(const Array& value, const Array& source, nb::object read, nb::object write, View bytes)
     : Cell(value.value(caller()), value.dtype()) {
-  link_ = std::make_unique<Link>(Link{source, std::move(read), std::move(write)});
+  link_ = std::make_unique<Link>(Link{source, std::move(read), std::move(write), std::move(bytes)});
   trace = source.cell->trace;
 }
 
 Cell::~Cell() = default;
 
 const Array* Cell::source() const { return link_ ? &link_->source : nullptr; }
+
+std::int64_t Cell::place_of(std::int64_t position) const {
+  if (!link_ || count_of(shape()) == 0) return position * bytes_of(dtype_);
+  std::int64_t place = link_->bytes.offset;
+  for (std::size_t axis = shape().size(); axis-- > 0; position /= shape()[axis])
+    place += position % shape()[axis] * link_->bytes.strides[axis];
+  return place;
+}
+
 bool Cell::is_stale() const { return link_->seen_writes != link_->root->writes; }
 
 NDArray Cell::value() const {
@@ -118,7 +128,7 @@ bool Cell::settle() const {
 void Cell::look_for_elements() const {
   elements_ = detail::host_elements(value_);
   is_unshared_ = false;
-  looked_at_ = closed_scopes;
+  looked_at_ = scope_changes;
 }
 
 std::byte* Cell::elements_to_write() {
@@ -176,6 +186,18 @@ Array Array::viewed(std::shared_ptr<const View> other) const {
   return result;
 }
 
+View Array::layout_in_root() const {
+  if (!cell) return {};
+  const View& own = layout();
+  View bytes{cell->place_of(own.offset)};
+  for (std::size_t axis = 0; axis < own.shape.size(); ++axis) {
+    const std::int64_t size = own.shape[axis], stride = own.strides[axis];
+    bytes.add_axis(size, size > 1 ? cell->place_of(own.offset + stride) - bytes.offset
+                                  : stride * bytes_of(dtype()));
+  }
+  return bytes;
+}
+
 Array Array::root() const {
   if (const Array* source = cell->source()) return source->root();
   return {cell, cell->dtype()};
@@ -197,7 +219,9 @@ void Array::require_writable() const {
 void Array::write(const Array& source) const {
   require_writable();
   require_broadcast(source.shape(), shape());
-  if (size() == 0 || shows_the_same(*this, source) || write_at_once(*this, source)) return;
+  if (size() == 0 || shows_the_same(*this, source)) return;
+  const Writing writing(*this);
+  if (write_at_once(*this, source)) return;
   const SourceLocation where = caller();
   NDArray given = source.value(where);
   if (!source.cell) given = given.to(cell->device(), where);
@@ -213,6 +237,17 @@ void Array::write(const Array& source) const {
   evaluate_earlier_writes(*cell, size() < count_of(cell->shape()));
   cell->assign(view ? view->written(cell->value(), cell->all(), std::move(given), where)
                     : std::move(given));
+}
+
+Writing::Writing(const Array& target)
+    : cell_(target.cell->source() != nullptr ? target.root().cell : target.cell) {
+  if (!cell_->write_mutex_.try_lock()) unlocked([&] { cell_->write_mutex_.lock(); });
+  ++cell_->writers_;
+}
+
+Writing::~Writing() {
+  --cell_->writers_;
+  cell_->write_mutex_.unlock();
 }
 
 }  // namespace lazuli::python

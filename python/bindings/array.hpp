@@ -6,6 +6,8 @@
 // memory (immediate.hpp), and so do ops on their results.
 #pragma once
 
+#include <mutex>
+
 #include "python/bindings/interpreter.hpp"
 #include "python/bindings/number.hpp"
 #include "python/bindings/view.hpp"
@@ -41,13 +43,16 @@ class Cell {
   // Piecewise, with memory of its own that is yet to be written.
   Cell(const Shape& shape, DType dtype);
   // *Linked*, for a view that is no slice, such as the real parts. It holds `read(source)`, which
-  // is `value` now, and a write puts `write(source, new value)` into the source.
-  Cell(const Array& value, const Array& source, nb::object read, nb::object write);
+  // is `value` now, and a write puts `write(source, new value)` into the source. `bytes` is where
+  // NumPy would have its elements.
+  Cell(const Array& value, const Array& source, nb::object read, nb::object write, View bytes);
   Cell(const Cell&) = delete;
   Cell& operator=(const Cell&) = delete;
   ~Cell();
 
   [[nodiscard]] const Array* source() const;  // Null unless it is linked.
+  // In bytes, within the cell that is not linked.
+  [[nodiscard]] std::int64_t place_of(std::int64_t position) const;
 
   [[nodiscard]] const Shape& shape() const { return all_.shape; }
   [[nodiscard]] DType dtype() const { return dtype_; }
@@ -67,15 +72,17 @@ class Cell {
   [[nodiscard]] const std::byte* elements() const {
     if (link_ && is_stale()) [[unlikely]]
       return nullptr;
-    if (elements_ == nullptr || (looked_at_ != closed_scopes && !own_)) look_for_elements();
+    if (elements_ == nullptr || (looked_at_ != scope_changes && !own_)) look_for_elements();
     return elements_;
   }
   [[nodiscard]] std::byte* elements_to_write();
+  [[nodiscard]] bool is_being_written() const { return writers_ > 0; }
 
   // The same, after it has settled the cell, and copied elements that are shared.
   [[nodiscard]] std::byte* make_writable();
 
-  static inline std::uint64_t closed_scopes = 0;  // Each may have freed the elements of any cell.
+  static inline std::uint64_t scope_changes =
+      0;  // One that closes may free the elements of any cell.
 
   std::uint64_t trace = Trace::current();
   std::uint64_t writes = 0;
@@ -84,6 +91,7 @@ class Cell {
  private:
   static constexpr int kManyPieces = 48;
 
+  friend class Writing;
   struct Link;
 
   void look_for_elements() const;
@@ -95,6 +103,8 @@ class Cell {
   std::unique_ptr<Link> link_;
   std::unique_ptr<std::byte[]> own_;
   int pieces_ = 0;
+  std::recursive_mutex write_mutex_;
+  int writers_ = 0;
   // What the library last said. It holds until the value is replaced, closed or handed out.
   mutable const std::byte* elements_ = nullptr;
   mutable bool is_unshared_ = false;
@@ -134,6 +144,8 @@ struct Array {
   [[nodiscard]] Number item() const;
 
   [[nodiscard]] Array viewed(std::shared_ptr<const View> other) const;
+  // In bytes, as NumPy would lay it out within `root()`.
+  [[nodiscard]] View layout_in_root() const;
   // All of the cell that holds its elements.
   [[nodiscard]] Array root() const;
   // Throws if a write would be lost.
@@ -142,6 +154,19 @@ struct Array {
   void write(const Array& source) const;
 
   static const View kOfNumber;
+};
+
+// A write may read the old value, let other threads run, and then put a new value in its place.
+// While this lives, their writes to the same cell wait, or they would be lost.
+class Writing {
+ public:
+  explicit Writing(const Array& target);
+  Writing(const Writing&) = delete;
+  Writing& operator=(const Writing&) = delete;
+  ~Writing();
+
+ private:
+  std::shared_ptr<Cell> cell_;
 };
 
 }  // namespace lazuli::python

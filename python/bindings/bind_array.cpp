@@ -92,6 +92,11 @@ int get_buffer(PyObject* x, Py_buffer* buffer, int flags) noexcept {
   buffer->obj = nullptr;
   const int result =
       guarded(-1, [&] { return PyObject_GetBuffer(lend(self(x)).ptr(), buffer, flags); });
+  // NumPy's int64 is a long, and it takes a long long for another type.
+  if (const std::string_view format =
+          result == 0 && buffer->format != nullptr ? buffer->format : "";
+      format == "q" || format == "Q")
+    buffer->format = const_cast<char*>(format == "q" ? "l" : "L");
   // NumPy drops the error, and would start the work again.
   if (result != 0 && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0) PyErr_SetInterrupt();
   return result;
@@ -169,15 +174,15 @@ std::vector<PyType_Slot> all_slots() {
   return slots;
 }
 
-void add_private_parts(nb::handle type) {
+void add_properties(nb::handle type) {
   using X = const Array&;
   const nb::handle property = reinterpret_cast<PyObject*>(&PyProperty_Type);
   const auto add = [&](const char* name, auto... accessors) {
     type.attr(name) = property(nb::cpp_function(accessors)...);
   };
   add("base", base_of);
-  add("_strides", [](X x) { return tuple_of(x.layout().strides); });
-  add("_offset", [](X x) { return x.layout().offset; });
+  add("strides", [](X x) { return tuple_of(x.layout_in_root().strides); });
+  add("_offset", [](X x) { return x.layout_in_root().offset; });
   add("_cell",
       [](X x) { return x.cell ? reinterpret_cast<std::uintptr_t>(x.root().cell.get()) : 0; });
   add("_is_linked", [](X x) { return x.cell && x.cell->source() != nullptr; });
@@ -195,9 +200,12 @@ void add_private_parts(nb::handle type) {
   type.attr("_item") = nb::cpp_function(only_element, nb::is_method());
 }
 
-Array linked(const Array& value, const Array& source, nb::object read, nb::object write) {
+Array linked(const Array& value, const Array& source, nb::object read, nb::object write,
+             std::int64_t offset, const Shape& strides) {
   if (!source.cell || source.access == Access::Value) return value;
-  Array view(std::make_shared<Cell>(value, source, std::move(read), std::move(write)),
+  if (strides.size() != value.shape().size()) raise(PyExc_ValueError, "each axis needs a stride");
+  Array view(std::make_shared<Cell>(value, source, std::move(read), std::move(write),
+                                    View{offset, value.shape(), strides}),
              value.dtype());
   view.access = source.access;
   return view;
@@ -218,11 +226,16 @@ void replace(nb::handle object, const Array& other) {
 
 void bind_array(nb::module_& module) {
   module.attr("ndarray") = make_array_type(all_slots());
-  add_private_parts(module.attr("ndarray"));
+  add_properties(module.attr("ndarray"));
   module.def("set_conversions", set_conversions);
   module.def("linked", linked);
   module.def("replace", replace);
-  module.def("whole", [](const Array& x) { return x.cell ? Array(x.cell, x.dtype()) : x; });
+  module.def("root", [](const Array& x) { return x.cell ? x.root() : x; });
+  module.def("exclusively", [](const Array& x, nb::handle work) {
+    x.require_writable();
+    const Writing writing(x);
+    return work();
+  });
   module.def("copy_in", copy_in);
   module.def("lend", lend);
   module.def("snapshot", snapshot);

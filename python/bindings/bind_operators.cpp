@@ -130,6 +130,11 @@ PyObject* compare(PyObject* a, PyObject* b, int op) noexcept {
   static constexpr std::array kInOrder{binary<"less">,    binary<"less_equal">,
                                        binary<"equal">,   binary<"not_equal">,
                                        binary<"greater">, binary<"greater_equal">};
+  if ((op == Py_EQ || op == Py_NE) && (b == Py_None || PyUnicode_Check(b) || PyBytes_Check(b))) {
+    return as_slot([&] {
+      return nb::module_::import_("lazuli").attr("full_like")(nb::handle(a), op == Py_NE, "?");
+    });
+  }
   return kInOrder[op](a, b);
 }
 

@@ -65,35 +65,39 @@ void bind_graphs(nb::module_& module) {
       Unlock());
 }
 
-void add_values(nb::handle tree, Arrays& values) {
+void for_each_array(nb::handle tree, const std::function<void(const Array&)>& visit) {
   if (const Array* x = array_in(tree)) {
-    if (x->cell && !x->cell->has_own_memory()) values.push_back(x->cell->value());
+    visit(*x);
   } else if (PyTuple_Check(tree.ptr()) || PyList_Check(tree.ptr()) || PyDict_Check(tree.ptr())) {
     if (Py_EnterRecursiveCall(" in a container of arrays") != 0) throw nb::python_error();
-    const std::unique_ptr<Arrays, decltype([](Arrays*) { Py_LeaveRecursiveCall(); })> leave(
-        &values);
+    const std::unique_ptr<PyObject, decltype([](PyObject*) { Py_LeaveRecursiveCall(); })> leave(
+        tree.ptr());
     const nb::object parts = PyDict_Check(tree.ptr()) ? tree.attr("values")() : nb::borrow(tree);
-    for (const nb::handle part : parts) add_values(part, values);
+    for (const nb::handle part : parts) for_each_array(part, visit);
   }
 }
 
-// Those of the cells.
-Arrays values_in(const auto& trees) {
-  Arrays values;
-  for (const nb::handle tree : trees) add_values(tree, values);
-  return values;
+void add_cell(const Array& x, Arrays& values) {
+  if (x.cell && !x.cell->has_own_memory()) values.push_back(x.cell->value());
 }
 
 class Scope {
  public:
-  explicit Scope(std::size_t limit) : scope_({limit}) {}
+  explicit Scope(std::size_t limit) : scope_({limit}) { ++Cell::scope_changes; }
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   ~Scope() { close(); }
 
-  void keep(nb::handle tree) { static_cast<void>(scope_.keep(values_in(std::array{tree}))); }
+  void keep(nb::handle tree) {
+    Arrays values;
+    for_each_array(tree, [&](const Array& x) {
+      for (const Array* view = &x; view != nullptr && view->cell; view = view->cell->source())
+        add_cell(*view, values);
+    });
+    static_cast<void>(scope_.keep(values));
+  }
   void close() {
-    ++Cell::closed_scopes;
+    ++Cell::scope_changes;
     scope_.close();
   }
   [[nodiscard]] std::size_t live_bytes() const { return scope_.live_bytes(); }
@@ -107,7 +111,9 @@ void bind_scopes(nb::module_& module) {
   module.def(
       "eval",
       [](const nb::args& trees) {
-        const Arrays values = values_in(trees);
+        Arrays values;
+        for (const nb::handle tree : trees)
+          for_each_array(tree, [&](const Array& x) { add_cell(x, values); });
         unlocked([&] { detail::eval_arrays(values); });
       },
       "Computes these arrays, or containers of them, together. Other threads run meanwhile.");

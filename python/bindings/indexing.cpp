@@ -159,10 +159,15 @@ std::vector<Index> general_index(const Array& x, const Parts& parts, SourceLocat
 void update_by_arrays(const Array& x, const Parts& parts, const Operand& value,
                       NDArray (Selection::*update)(const NDArrayOrScalar&) const) {
   x.require_writable();
-  const SourceLocation where = caller();
-  const Selection selection = x.value(where).at(general_index(x, parts, where));
-  const NDArray given = value->value(where).astype(x.dtype(), where).to(x.cell->device(), where);
-  x.write(Array(unlocked([&] { return (selection.*update)({given, where}); })));
+  const Writing writing(x);
+  // Nothing may still refer to the old value when it is written to, or it would be copied.
+  const auto updated = [&] {
+    const SourceLocation where = caller();
+    const Selection selection = x.value(where).at(general_index(x, parts, where));
+    const NDArray given = value->value(where).astype(x.dtype(), where).to(x.cell->device(), where);
+    return unlocked([&] { return (selection.*update)({given, where}); });
+  };
+  x.write(Array(updated()));
 }
 
 [[gnu::noinline]] Array read_by_arrays(const Array& x, const Parts& parts) {
@@ -187,7 +192,7 @@ void update_by_arrays(const Array& x, const Parts& parts, const Operand& value,
   }
   if (const Array* indices = parts.size() == 1 ? array_in(parts[0]) : nullptr) {
     if (std::optional<Array> taken = take_at_once(x, *indices)) return to_python(std::move(*taken));
-    if (nb::object picked = pick_later(x, *indices)) return picked;
+    if (nb::object picked = pick(x, *indices)) return picked;
   }
   return to_python(read_by_arrays(x, parts));
 }
@@ -200,6 +205,7 @@ void update_by_arrays(const Array& x, const Parts& parts, const Operand& value,
   const Array& x = target.array;
   if (x.access == Access::Value && x.shape().empty()) target.become(snapshot(x));
   x.require_writable();
+  const Writing writing(x);
   const Array* mask = parts.size() == 1 ? array_in(parts[0]) : nullptr;
   if (mask != nullptr && put_back(x, *mask, given)) return;
   const nb::object converted = assignable(given, x.dtype());
@@ -233,7 +239,8 @@ void set_item(Object& target, nb::handle index, nb::handle value) {
   const auto write_element = [&]<class T>(T number) {
     const std::int64_t offset =
         read_number(value.ptr(), number) ? element_offset(x.layout(), parts) : -1;
-    std::byte* elements = offset >= 0 ? x.cell->elements_to_write() : nullptr;
+    std::byte* elements =
+        offset >= 0 && !x.cell->is_being_written() ? x.cell->elements_to_write() : nullptr;
     if (elements != nullptr) reinterpret_cast<T*>(elements)[offset] = number;
     return elements != nullptr;
   };

@@ -4,6 +4,7 @@
 
 #include "frontend/api/bridge.hpp"
 #include "lazuli/lazuli.hpp"
+#include "python/bindings/errors.hpp"
 #include "python/bindings/masks.hpp"
 
 namespace lazuli::python {
@@ -33,12 +34,12 @@ Array guarded_by(const NDArray& mask, std::size_t rank, const Array& x) {
 }
 
 struct Picked final : Deferred {
-  // An operand is another such part, or else a number.
+  // An operand is another such part, or else the same for all that is picked.
   struct Part {
     std::shared_ptr<Picked> picked = nullptr;
-    std::optional<Array> number = std::nullopt;
+    std::optional<Array> shared = std::nullopt;
 
-    [[nodiscard]] Array resolve() const { return picked ? picked->resolve() : *number; }
+    [[nodiscard]] Array resolve() const { return picked ? picked->resolve() : *shared; }
   };
 
   Picked(Array all, NDArray chosen) : whole(std::move(all)), mask(std::move(chosen)) {}
@@ -59,6 +60,10 @@ struct Picked final : Deferred {
 
   // On the picked elements alone, which may be few.
   [[nodiscard]] NDArray compute() const {
+    if (detail::is_symbolic(mask))
+      raise(PyExc_TypeError,
+            "the size of x[mask] is not known in a trace, so it can only go through operators "
+            "and ufuncs, and back to the same mask; use where()");
     if (ufunc == nullptr) return read_by_mask(whole.value(where), mask, where);
     const Array a = parts[0].resolve(), b = parts[1].resolve();
     return apply_to(*ufunc, a, b).value(where);
@@ -81,6 +86,7 @@ struct Picked final : Deferred {
 
   SourceLocation where = caller();
   std::uint64_t trace = Trace::current();
+  std::uint64_t scope_changes = Cell::scope_changes;
   NDArray value = in_this_scope(mask);  // What is assigned to it joins the scope of this one.
   bool is_resolved = false;
 };
@@ -90,10 +96,11 @@ std::shared_ptr<Picked> picked_in(nb::handle object) {
   return own != nullptr ? std::static_pointer_cast<Picked>(own->deferred) : nullptr;
 }
 
-std::optional<Array> scalar_in(nb::handle object) {
+// An operand that is the same for each picked element or row, which has `rank` axes.
+std::optional<Array> shared_operand(nb::handle object, std::size_t rank) {
   if (object_in(object) == nullptr && PySequence_Check(object.ptr()) != 0) return std::nullopt;
   const Operand given(object);
-  if (!given->shape().empty() || given.is_huge()) return std::nullopt;
+  if (given->shape().size() > rank || given.is_huge()) return std::nullopt;
   if (!given->cell) return *given;
   Array now(given->value(caller()));
   now.is_weak = given->is_weak;
@@ -108,11 +115,11 @@ std::shared_ptr<Picked> work_on(const Ufunc& ufunc, nb::handle a, nb::handle b) 
   std::vector<Array> wholes;
   int depth = 0;
   for (int i = 0; i < 2; ++i) {
-    auto& [picked, number] = parts[i];
-    if (!picked) number = scalar_in(i == 0 ? a : b);
-    if (picked ? picked->depth >= kLongestChain || !picked->fits(shape, first->mask) : !number)
+    auto& [picked, shared] = parts[i];
+    if (!picked) shared = shared_operand(i == 0 ? a : b, shape.size() - first->mask.ndim());
+    if (picked ? picked->depth >= kLongestChain || !picked->fits(shape, first->mask) : !shared)
       return nullptr;
-    wholes.push_back(picked ? picked->whole : guarded_by(first->mask, shape.size(), *number));
+    wholes.push_back(picked ? picked->whole : guarded_by(first->mask, shape.size(), *shared));
     depth = std::max(depth, picked ? picked->depth + 1 : 0);
   }
   auto result =
@@ -132,9 +139,12 @@ bool is_mask_of(const Array& x, const Array& mask) {
 
 }  // namespace
 
-nb::object pick_later(const Array& x, const Array& mask) {
+nb::object pick(const Array& x, const Array& mask) {
   if (!is_mask_of(x, mask)) return {};
   const NDArray chosen = mask.value(caller());
+  // What waits refers to all of the cell, which a write would then have to copy.
+  if (x.cell->is_piecewise() && x.is_piece() && Trace::current() == 0)
+    return to_python(Array(read_by_mask(x.value(caller()), chosen, caller())));
   return to_python(std::make_shared<Picked>(guarded_by(chosen, x.shape().size(), x), chosen));
 }
 
@@ -145,10 +155,13 @@ nb::object apply_to_picked(const Ufunc& ufunc, nb::handle a, nb::handle b) {
 
 bool update_picked(const Ufunc& ufunc, Object& a, nb::handle b) {
   const std::shared_ptr<Picked> old = picked_in(&a.head.object);
-  const std::shared_ptr<Picked> result = old ? work_on(ufunc, &a.head.object, b) : nullptr;
-  if (!result || result->whole.dtype() != old->whole.dtype() || a.deferred != old) return false;
-  NDArray moved = old->value;  // The assignment takes the new one to the scope of the old.
-  moved = result->value;
+  // The new one would belong to another scope.
+  const bool has_moved = old && Trace::current() == 0 && old->scope_changes != Cell::scope_changes;
+  const std::shared_ptr<Picked> result =
+      old && !has_moved ? work_on(ufunc, &a.head.object, b) : nullptr;
+  if (!result || result->whole.dtype() != old->whole.dtype() ||
+      result->whole.shape() != old->whole.shape() || a.deferred != old)
+    return false;
   a.deferred = result;
   return true;
 }

@@ -8,7 +8,7 @@
 namespace lazuli::python {
 
 // Each gives a null object or false where it does not apply.
-nb::object pick_later(const Array& x, const Array& mask);
+nb::object pick(const Array& x, const Array& mask);
 // An op of one operand gets that twice.
 nb::object apply_to_picked(const Ufunc& ufunc, nb::handle a, nb::handle b);
 // `a op= b`.

@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <numeric>
 
-#include "lazuli/manipulation.hpp"
+#include "lazuli/lazuli.hpp"
 
 namespace lazuli::python {
 
 struct View::Frame {
-  View source;
+  // Without one, its elements are looked up one by one, which bounds the depth.
+  std::optional<View> source;
   View layout;  // Its elements, in the new shape.
+  int depth = 0;
 };
 
 namespace {
@@ -78,9 +80,21 @@ bool shows_all_in_order(const View& view, const View& all) {
   return count_of(view.shape) == count_of(all.shape) && view.is_row_major();
 }
 
+// Of its elements in the whole array.
+NDArray positions_of(const View& view, SourceLocation where) {
+  NDArray positions = full({}, {view.offset, where}, DType::Int64);
+  for (std::size_t axis = 0; axis < view.shape.size(); ++axis)
+    positions =
+        expand_dims(positions, -1, where) + arange({view.shape[axis], where}) * view.strides[axis];
+  return positions;
+}
+
 NDArray frame_in(NDArray whole, const View::Frame* frame, const View& all, SourceLocation where) {
   if (frame == nullptr) return whole;
-  return in_shape(frame->source.read(std::move(whole), all, where), frame->source.shape,
+  if (!frame->source)
+    return take(reshape(whole, {-1}, where), positions_of(frame->layout, where).to(whole.device()),
+                0, where);
+  return in_shape(frame->source->read(std::move(whole), all, where), frame->source->shape,
                   frame->layout.shape, where);
 }
 
@@ -138,8 +152,16 @@ std::shared_ptr<const View> View::reshaped(const View& all, const Shape& to) con
     stride *= to[axis];
     run /= to[axis];
   }
-  result->frame =
-      std::make_shared<Frame>(Frame{shows_all_in_order(*this, all) ? all : *this, *result});
+  constexpr int kDeepest = 16;
+  Frame made{*this, *result, frame ? frame->depth + 1 : 1};
+  if (shows_all_in_order(*this, all)) {
+    made = {all, *result, 1};
+  } else if (frame && frame->layout.shape == shape && frame->layout.strides == strides) {
+    made = {frame->source, *result, frame->depth};
+  } else if (made.depth > kDeepest) {
+    made = {std::nullopt, *result, 1};
+  }
+  result->frame = std::make_shared<Frame>(std::move(made));
   return result;
 }
 
@@ -166,8 +188,12 @@ NDArray View::written(const NDArray& whole, const View& all, NDArray value,
   if (!selector.takes_all)
     value = frame_in(whole, frame.get(), all, where).at(selector.index).set({value, where});
   if (!frame) return value;
-  return frame->source.written(
-      whole, all, in_shape(std::move(value), frame->layout.shape, frame->source.shape, where),
+  if (!frame->source) {
+    const Index places(positions_of(frame->layout, where).to(whole.device()), where);
+    return reshape(reshape(whole, {-1}, where).at({places}).set({value, where}), all.shape, where);
+  }
+  return frame->source->written(
+      whole, all, in_shape(std::move(value), frame->layout.shape, frame->source->shape, where),
       where);
 }
 

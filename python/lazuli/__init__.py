@@ -63,7 +63,13 @@ __version__ = _core.version
 __array_api_version__ = "2024.12"
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_np.__all__, "onnx"})
+
+
 def __getattr__(name: str) -> _Any:
+    if name == "__all__":  # Without the two that would hide Python's own.
+        return [x for x in __dir__() if x[0] != "_" and x not in ("compile", "eval", "onnx")]
     if name == "onnx":
         return __import__("lazuli.onnx", fromlist=["load"])
     if not hasattr(_np, name):

@@ -11,7 +11,6 @@ from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy
 from lazuli._types import (
     INT64,
-    READ_ONLY,
     ArrayLike,
     AxisLike,
     as_array,
@@ -20,7 +19,7 @@ from lazuli._types import (
     converted,
     promoted,
 )
-from lazuli._views import atleast_1d, atleast_2d
+from lazuli._views import atleast_1d, atleast_2d, diagonal
 
 __all__ = [
     "append",
@@ -36,6 +35,7 @@ __all__ = [
     "hstack",
     "nonzero",
     "pad",
+    "put",
     "repeat",
     "roll",
     "searchsorted",
@@ -166,11 +166,15 @@ def triu(m: ArrayLike, k: int = 0) -> ndarray:
 
 @like_numpy
 def diag(v: ArrayLike, k: int = 0) -> ndarray:
-    """The matrix with this diagonal. Of a matrix, a read-only copy of the diagonal."""
-    result = functions.diag(as_array(v), k)
-    if result.ndim == 1:
-        result._access = READ_ONLY
-    return result
+    """The matrix with this diagonal. Of a matrix, its `diagonal`."""
+    x = as_array(v)
+    return diagonal(x, k) if x.ndim == 2 else functions.diag(x, k)
+
+
+@like_numpy
+def put(a: ArrayLike, ind: ArrayLike, v: ArrayLike) -> None:
+    """`a.flat[ind] = v`."""
+    a.flat[_indices(ind)] = v
 
 
 def _indices(given: ArrayLike) -> ndarray:

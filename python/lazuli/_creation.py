@@ -46,6 +46,7 @@ __all__ = [
     "meshgrid",
     "ones",
     "ones_like",
+    "require",
     "zeros",
     "zeros_like",
 ]
@@ -120,6 +121,18 @@ def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> ndarray:
 def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> ndarray:
     """`a` if it is in column-major order, and else a copy."""
     return array(a, dtype, copy=None, ndmin=1, order="F")
+
+
+@like_numpy
+def require(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None) -> ndarray:
+    """`a` if it has this type and these flags, such as "C" and "W", and else a copy."""
+    flags = {flag[0].upper() for flag in requirements or ()}
+    if {"C", "F"} <= flags or not flags <= set("CFAWOE"):
+        raise ValueError(f"an array cannot have the flags {requirements}")
+    order = "F" if "F" in flags else "C" if "C" in flags else None
+    x = asarray(a, dtype, order)
+    lacks = {"W": not x.flags.writeable, "O": not x.flags.owndata, "C": not x.flags.c_contiguous}
+    return copy(x, order or "K") if any(map(lacks.get, flags)) else x
 
 
 @like_numpy

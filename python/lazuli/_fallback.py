@@ -13,7 +13,7 @@ import numpy as np
 
 from lazuli import _core
 from lazuli._core import ndarray
-from lazuli._links import numpys_view
+from lazuli._links import numpys_view, window_on
 from lazuli._types import READ_ONLY, bfloat16, from_numpy, is_supported
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,6 +21,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # These write to their first argument. Any other gets read-only memory, so no write can be lost.
 _WRITERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle"}
 _WRITING_METHODS = {"ndarray.partition", "ndarray.setfield"}
+
+
+_PLAIN = {bool, int, float, complex, str, type(None)}
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
@@ -48,14 +51,19 @@ def _from_numpy(value: Any) -> Any:
     return array
 
 
+@functools.lru_cache(maxsize=1024)
+def _parameters(function: Any) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # It has no signature.
+        return []
+
+
 def _outputs(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[Any]:
     """The positions and the names of the arguments that it writes to."""
     if isinstance(function, np.ufunc):
         return {"out", *range(function.nin, len(args))}
-    try:
-        names = list(inspect.signature(function).parameters) if len(args) > 1 else []
-    except (TypeError, ValueError):  # It has no signature.
-        names = []
+    names = _parameters(function) if len(args) > 1 else []
     named = dict(zip(names, args, strict=False)) | kwargs
     outputs = {"out", names.index("out")} if "out" in names else {"out"}
     if (
@@ -72,23 +80,25 @@ def _outputs(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
 class _Loans:
     """The memory that one call of NumPy's gets for our arrays."""
 
-    def __init__(self, with_strides: bool) -> None:
-        self._with_strides = with_strides
-        self._read: list[tuple[ndarray, Any]] = []
+    def __init__(self, name: str, gives_writable_views: bool) -> None:
+        self._name, self._gives_writable_views = name, gives_writable_views
+        self._read: list[tuple[Any, Any, Any]] = []  # Each with the memory of its root.
         self._written: list[tuple[Any, Any]] = []
 
     def to_read(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            self._read.append((None, None, value))
         if type(value) is not ndarray:
             return value.__wrapped__ if type(value) is Borrowed else value
-        if value.ndim == 0 or value.dtype is bfloat16:
+        if value._is_symbolic:
+            raise TypeError(
+                f"this call of {self._name} needs values, and a traced array has no value"
+            )
+        if value.ndim == 0 or value.size == 0 or value.dtype is bfloat16:
             return np.asarray(value)[()]
-        lent = _core.whole(value) if self._with_strides else value
-        memory = np.asarray(lent)
-        self._read.append((lent, memory))
-        if lent is value:
-            return memory
-        offset = value._offset * value.itemsize
-        return np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
+        memory = np.asarray(_core.root(value))
+        self._read.append((value, window_on(memory, value), memory))
+        return self._read[-1][1]
 
     def to_write(self, value: Any) -> Any:
         memory = np.array(value) if type(value) is ndarray else value
@@ -103,37 +113,64 @@ class _Loans:
 
     def returned(self, value: Any) -> Any:
         if not isinstance(value, np.ndarray):
-            return _from_numpy(value)
-        for array, memory in self._written + self._read:
+            return Borrowed(value) if _is_generator(value) else _from_numpy(value)
+        for array, memory, *_ in self._written + self._read:
             if value is memory:
                 return array
-        if type(value) is np.ndarray and value.base is not None and is_supported(value.dtype):
-            for array, memory in self._read:
-                if np.may_share_memory(value, memory):
-                    return numpys_view(value, array, memory)
+        for array, _, memory in self._read:
+            if not np.may_share_memory(value, memory):
+                continue
+            if array is None or type(value) is not np.ndarray or not is_supported(value.dtype):
+                return value
+            view = numpys_view(value, _core.root(array), memory)
+            if not (self._gives_writable_views and array.flags.writeable):
+                view._access = READ_ONLY
+            return view
         return _from_numpy(value)
+
+
+def _exclusively(targets: list[ndarray], work: Callable[[], Any]) -> Any:
+    return (
+        _core.exclusively(targets[0], lambda: _exclusively(targets[1:], work))
+        if targets
+        else work()
+    )
 
 
 def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Evaluates the arrays among the arguments, and gives arrays for NumPy's."""
     name = getattr(function, "__name__", type(function).__name__)
+    loans = _Loans(name, kwargs.get("writeable", name != "sliding_window_view"))
+
+    def run(arguments: Any, options: dict[str, Any]) -> Any:
+        start = time.perf_counter()
+        result = function(*arguments, **options)
+        _core.note_numpy_call(name, time.perf_counter() - start)
+        if name == "frombuffer":  # A write to our copy would not reach the buffer.
+            result.flags.writeable = False
+        return result if type(result) in _PLAIN else _mapped(loans.returned, result)
+
+    if _PLAIN.issuperset(map(type, (*args, *kwargs.values()))):
+        return run(args, kwargs)
     outputs = _outputs(function, name, args, kwargs)
-    loans = _Loans(with_strides=name == "as_strided")
+    targets: list[Any] = []
+    for key, value in (*enumerate(args), *kwargs.items()):
+        if key in outputs:
+            targets += value if type(value) is tuple else [value]
 
     def passed(key: int | str, value: Any) -> Any:
         if key not in outputs:
             return _mapped(loans.to_read, value)
         return value if type(value) is list else _mapped(loans.to_write, value)
 
-    arguments = [passed(i, value) for i, value in enumerate(args)]
-    options = {key: passed(key, value) for key, value in kwargs.items()}
-    start = time.perf_counter()
-    result = function(*arguments, **options)
-    _core.note_numpy_call(name, time.perf_counter() - start)
-    loans.write_back()
-    if name == "frombuffer":  # A write to our copy would not reach the buffer.
-        result.flags.writeable = False
-    return _mapped(loans.returned, result)
+    def run_on_loans() -> Any:
+        arguments = [passed(i, value) for i, value in enumerate(args)]
+        result = run(arguments, {key: passed(key, value) for key, value in kwargs.items()})
+        loans.write_back()
+        return result
+
+    own = [x for x in targets if type(x) is ndarray and x.ndim > 0]
+    return _exclusively(sorted(own, key=lambda x: x._cell), run_on_loans)
 
 
 def require_fresh_draws(trace: int) -> None:
@@ -162,10 +199,9 @@ class Borrowed:
         if _is_generator(getattr(self.__wrapped__, "__self__", None)):
             require_fresh_draws(self._trace)
         result = call_numpy(self.__wrapped__, args, kwargs)
-        if not _is_generator(result):
-            return result
-        is_seeded = any(x is not None for x in (*args, *kwargs.values()))
-        return Borrowed(result, _core.replayed_trace() if is_seeded else 0)
+        if type(result) is Borrowed and any(type(x) is int for x in (*args, *kwargs.values())):
+            result._trace = _core.replayed_trace()  # Its seed is part of the trace.
+        return result
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":  # It is being unpickled.

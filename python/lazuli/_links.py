@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,28 @@ import numpy as np
 from lazuli import _core
 from lazuli._core import functions, ndarray
 from lazuli._types import READ_ONLY, from_numpy
+
+_ANYWHERE = 4096
+
+
+def _address(x: np.ndarray[Any, Any]) -> int:
+    return int(x.__array_interface__["data"][0])
+
+
+def stand_in(x: ndarray) -> np.ndarray[Any, Any]:
+    """A NumPy array with the layout of `x`, to ask about views. It has no elements to read."""
+    interface: dict[str, Any] = {
+        "shape": x.shape,
+        "strides": x.strides,
+        "typestr": f"|V{x.itemsize}",
+    }
+    interface |= {"data": (_ANYWHERE + x._offset, True), "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def window_on(memory: np.ndarray[Any, Any], x: ndarray) -> np.ndarray[Any, Any]:
+    """The elements of `x` in `memory`, which has those of its root."""
+    return np.ndarray(x.shape, x.dtype, memory, x._offset, x.strides)
 
 
 def part_of(z: ndarray, name: str) -> ndarray:
@@ -19,18 +42,22 @@ def part_of(z: ndarray, name: str) -> ndarray:
     def write(old: ndarray, part: ndarray) -> ndarray:
         return functions.complex(*((part, old.imag) if name == "real" else (old.real, part)))
 
-    return _core.linked(read(z), z, read, write)
+    offset = z._offset + z.itemsize // 2 * (name == "imag")
+    return _core.linked(read(z), z, read, write, offset, z.strides)
 
 
-def picked_by(pick: Callable[[ndarray], ndarray], x: ndarray) -> ndarray:
-    """For a function that only moves elements, and takes none twice."""
+def picked_by(
+    pick: Callable[[ndarray], ndarray], x: ndarray, theirs: Callable[[Any], Any]
+) -> ndarray:
+    """For a function that takes no element twice, and NumPy's, which gives that as a view."""
 
     def write(old: ndarray, part: ndarray) -> ndarray:
         line = old.flatten()
         line[pick(functions.positions(old.size).reshape(old.shape))] = part
         return line.reshape(old.shape)
 
-    return _core.linked(pick(x), x, pick, write)
+    value, view = pick(x), theirs(stand_in(x))
+    return _core.linked(value, x, pick, write, _address(view) - _ANYWHERE, view.strides)
 
 
 def _repeats_elements(view: np.ndarray[Any, Any]) -> bool:
@@ -43,9 +70,9 @@ def _repeats_elements(view: np.ndarray[Any, Any]) -> bool:
 
 
 def numpys_view(view: np.ndarray[Any, Any], x: ndarray, memory: np.ndarray[Any, Any]) -> ndarray:
-    """For a view that NumPy made of `memory`, which has the elements of `x`."""
+    """For a view that NumPy made of `memory`, which has the elements of the root `x`."""
     shape, dtype, strides = view.shape, view.dtype, view.strides
-    offset = view.__array_interface__["data"][0] - memory.__array_interface__["data"][0]
+    offset = _address(view) - _address(memory)
 
     def window(elements: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         return np.ndarray(shape, dtype, elements, offset, strides)
@@ -58,7 +85,7 @@ def numpys_view(view: np.ndarray[Any, Any], x: ndarray, memory: np.ndarray[Any, 
         window(elements)[...] = part
         return from_numpy(elements)
 
-    linked = _core.linked(from_numpy(window(memory)), x, read, write)
+    linked = _core.linked(from_numpy(window(memory)), x, read, write, offset, strides)
     if _repeats_elements(view):
         linked._access = READ_ONLY
     return linked

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazuli import _core, _creation, _elementwise, _products, _views
-from lazuli._core import ndarray
+from lazuli._core import functions, ndarray
 from lazuli._fallback import call_numpy
 from lazuli._types import (
     FLOAT32,
@@ -25,8 +25,8 @@ from lazuli._types import (
 )
 
 _AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min
-nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
-_IN_NUMPY = "argpartition byteswap choose compress dump dumps partition put tobytes tofile view"
+nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
+_IN_NUMPY = "argpartition byteswap choose compress dump dumps partition tobytes tofile view"
 _UFUNCS = {
     theirs: getattr(module, name)
     for module in (_elementwise, _products)
@@ -44,12 +44,16 @@ class Flags:
 
     @property
     def c_contiguous(self) -> bool:
-        expected = 1
-        for size, stride in zip(self._array.shape[::-1], self._array._strides[::-1], strict=True):
+        expected = self._array.itemsize
+        for size, stride in zip(self._array.shape[::-1], self._array.strides[::-1], strict=True):
             if size > 1 and stride != expected:
                 return self._array.size == 0
             expected *= size
         return True
+
+    @property
+    def owndata(self) -> bool:
+        return self._array.base is None
 
     @property
     def f_contiguous(self) -> bool:
@@ -86,15 +90,17 @@ class Flat:
         return np.array(self._array.reshape(-1), dtype)
 
     def __getitem__(self, index: Any) -> ndarray:
-        return self._array.flatten()[index]
+        return self._array.reshape(-1)[index].copy()
 
     def __setitem__(self, index: Any, value: ArrayLike) -> None:
-        line = self._array.flatten()
-        values, count = as_array(value), line[index].size
-        line[index] = (
-            np.resize(values, line[index].shape) if values.size not in (1, count) else values
-        )
-        self._array[...] = line.reshape(self._array.shape)
+        x, values = self._array, as_array(value, self._array.dtype)
+        places = functions.positions(x.size)[index]
+        if values.ndim > 0 and values.shape != places.shape:
+            values = as_array(np.resize(values, places.shape))
+        if x.flags.c_contiguous:
+            x.reshape(-1)[index] = values
+        else:
+            x[np.unravel_index(places, x.shape)] = values
 
 
 for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
@@ -130,7 +136,7 @@ class _Methods:
     imag = property(_elementwise.imag, lambda x, value: x.imag.__setitem__(..., value))
     itemsize = property(lambda x: x.dtype.itemsize)
     nbytes = property(lambda x: x.size * x.dtype.itemsize)
-    strides = property(lambda x: tuple(stride * x.dtype.itemsize for stride in x._strides))
+    data = property(memoryview)
 
     def astype(
         self: Any, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
@@ -185,6 +191,10 @@ class _Methods:
         if not index and self.size != 1:
             raise ValueError(f"an array of the shape {self.shape} is not one number")
         return (self[_one_or_many(index)] if index else self)._item()
+
+    def is_integer(self: Any) -> bool:
+        """Whether the only element is a whole number."""
+        return float(self).is_integer()
 
     def tolist(self: Any) -> Any:
         """The elements, as nested lists of Python numbers."""
@@ -242,8 +252,8 @@ class _Methods:
         return _unpickled, (_plain(self), self.dtype, self.device)
 
     def __array__(self: Any, dtype: DTypeLike = None, copy: bool | None = None) -> Any:
-        lent = _core.lend(converted(self, FLOAT32) if self.dtype is bfloat16 else self)
-        return np.array(memoryview(lent), dtype, copy=copy)
+        lent = converted(self, FLOAT32) if self.dtype is bfloat16 else self
+        return np.array(np.asarray(memoryview(_core.lend(lent))).view(lent.dtype), dtype, copy=copy)
 
     def __dlpack__(
         self: Any,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from lazuli import _core
 from lazuli._core import functions, ndarray
 from lazuli._fallback import like_numpy, store
@@ -81,13 +83,23 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ndarray:
     return converted((a.conj() * b).sum(-1), a.dtype)
 
 
+def _einsum_view(subscripts: str, x: ndarray, is_transpose: bool) -> ndarray:
+    if is_transpose:  # Each axis is known by its size.
+        return x.transpose(np.einsum(subscripts, np.empty(range(x.ndim))).shape)
+    return picked_by(
+        lambda y: functions.einsum(subscripts, [y]), x, lambda y: np.einsum(subscripts, y)
+    )
+
+
 @like_numpy
 def einsum(subscripts: str, /, *operands: ArrayLike, optimize: Any = None) -> ndarray:
     """Einstein's summation. It always contracts in the order of least work."""
     letters, arrow, kept = subscripts.replace(" ", "").replace(".", "").partition("->")
     sums_nothing = set(letters) == set(kept) if arrow else len(set(letters)) == len(letters)
     if len(operands) == 1 and sums_nothing and as_array(operands[0]).ndim > 0:
-        return picked_by(lambda x: functions.einsum(subscripts, [x]), as_array(operands[0]))
+        if isinstance(operands[0], np.ndarray):
+            raise TypeError("only NumPy gives a view of its own array")
+        return _einsum_view(subscripts, as_array(operands[0]), len(set(letters)) == len(letters))
     return functions.einsum(subscripts, _operands(*operands))
 
 
@@ -103,4 +115,4 @@ def trace(
     a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None
 ) -> ndarray:
     """The sum of a diagonal."""
-    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+    return diagonal(as_array(a), offset, axis1, axis2).sum(-1, dtype)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from lazuli import _core
 from lazuli._core import functions, ndarray
-from lazuli._fallback import like_numpy
-from lazuli._links import picked_by
+from lazuli._fallback import Function, call_numpy, like_numpy
+from lazuli._links import picked_by, stand_in
 from lazuli._types import READ_ONLY, ArrayLike, AxisLike, as_array, as_shape, axes_of, axis_of
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "permute_dims",
     "ravel",
     "reshape",
+    "rot90",
     "shape",
     "shares_memory",
     "size",
@@ -59,25 +61,33 @@ def size(a: ArrayLike, axis: int | None = None) -> int:
     return int(np.prod(shape(a))) if axis is None else shape(a)[axis]
 
 
-def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
-    """Whether both are views of one array."""
-    return type(a) is ndarray and type(b) is ndarray and a._cell == b._cell != 0
-
-
 def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
     """Whether both show some element of one array."""
-    if not may_share_memory(a, b):
-        return False
-    if a._is_linked or b._is_linked:
-        return True  # It is not known.
-    places = (
-        sum(
-            np.ix_(*(np.arange(n) * step for n, step in zip(x.shape, x._strides, strict=True))),
-            x._offset,
-        )
-        for x in (a, b)
-    )
-    return bool(np.isin(*places).any())
+    if type(a) is ndarray and type(b) is ndarray:
+        return a._cell == b._cell != 0 and np.shares_memory(stand_in(a), stand_in(b))
+    return bool(np.shares_memory(np.asarray(a), np.asarray(b)))
+
+
+def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+    """Whether both may be views of one array. A read-only NumPy array may be a loan of ours."""
+    if type(a) is ndarray and type(b) is ndarray:
+        return a._cell == b._cell != 0
+    if ndarray in (type(a), type(b)):
+        return any(isinstance(x, np.ndarray) and not x.flags.writeable for x in (a, b))
+    return bool(np.may_share_memory(a, b))
+
+
+def _view(function: Function) -> Function:
+    """`like_numpy`, but of a NumPy array it gives NumPy's view, through which writes reach that."""
+    own = like_numpy(function)
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], np.ndarray):
+            return call_numpy(getattr(np, function.__name__), args, kwargs)
+        return own(*args, **kwargs)
+
+    return cast(Function, wrapper)
 
 
 def _is_by_columns(x: ndarray, order: str) -> bool:
@@ -86,30 +96,43 @@ def _is_by_columns(x: ndarray, order: str) -> bool:
     return bool(order == "F" or (x.flags.f_contiguous and not x.flags.c_contiguous))
 
 
-@like_numpy
+def _has_view(x: ndarray, sizes: list[int]) -> bool:
+    try:
+        stand_in(x).reshape(sizes, copy=False)
+    except ValueError:
+        return False
+    return True
+
+
+@_view
 def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
     """The same elements in another shape: a view if strides allow it, and else a copy."""
     x, sizes = as_array(a), as_shape(shape)
     if order != "C" and _is_by_columns(x, order):
         return reshape(x.T, sizes[::-1], copy=copy).T
     view = _core.reshaped(_core.snapshot(x) if copy else x, sizes)
+    if x._is_linked and not copy:  # Its cell does not lie as NumPy's elements would.
+        if not _has_view(x, sizes):
+            view = None
+        elif view is None:
+            view = call_numpy(np.reshape, (x, sizes), {})
     if view is None and copy is False:
         raise ValueError("that shape needs a copy")
     return functions.reshape(x, sizes) if view is None else view
 
 
-@like_numpy
+@_view
 def ravel(a: ArrayLike, order: str = "C") -> ndarray:
     """The elements in one axis: a view if they are contiguous, and else a copy."""
     x = as_array(a)
     if order == "K":
-        x = _core.transposed(x, sorted(range(x.ndim), key=lambda i: -abs(x._strides[i])))
+        x = _core.transposed(x, sorted(range(x.ndim), key=lambda i: -abs(x.strides[i])))
     elif order != "C":
         x = x.T if _is_by_columns(x, order) else x
     return reshape(x, x.size, copy=None if x.flags.c_contiguous else True)
 
 
-@like_numpy
+@_view
 def transpose(a: ArrayLike, axes: Any = None) -> ndarray:
     """With the axes in this order; by default reversed."""
     x = as_array(a)
@@ -119,7 +142,7 @@ def transpose(a: ArrayLike, axes: Any = None) -> ndarray:
 permute_dims = transpose
 
 
-@like_numpy
+@_view
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> ndarray:
     """With two axes exchanged."""
     x = as_array(a)
@@ -133,7 +156,7 @@ def matrix_transpose(x: ArrayLike, /) -> ndarray:
     return swapaxes(x, -1, -2)
 
 
-@like_numpy
+@_view
 def moveaxis(a: ArrayLike, source: Any, destination: Any) -> ndarray:
     """With some axes in new positions."""
     x = as_array(a)
@@ -144,7 +167,7 @@ def moveaxis(a: ArrayLike, source: Any, destination: Any) -> ndarray:
     return _core.transposed(x, order)
 
 
-@like_numpy
+@_view
 def expand_dims(a: ArrayLike, axis: Any = 0) -> ndarray:
     """With new axes of size 1, at these positions of the result."""
     x = as_array(a)
@@ -153,7 +176,7 @@ def expand_dims(a: ArrayLike, axis: Any = 0) -> ndarray:
     return x[(*(None if i in new else slice(None) for i in range(rank)), ...)]
 
 
-@like_numpy
+@_view
 def squeeze(a: ArrayLike, axis: AxisLike = None) -> ndarray:
     """Without these axes of size 1; by default without all."""
     x = as_array(a)
@@ -163,7 +186,7 @@ def squeeze(a: ArrayLike, axis: AxisLike = None) -> ndarray:
     return x[(*(0 if i in gone else slice(None) for i in range(x.ndim)), ...)]
 
 
-@like_numpy
+@_view
 def flip(m: ArrayLike, axis: AxisLike = None) -> ndarray:
     """With these axes reversed; by default all."""
     x = as_array(m)
@@ -183,24 +206,33 @@ def flipud(m: ArrayLike) -> ndarray:
     return flip(m, 0)
 
 
+@_view
+def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> ndarray:
+    """Turned `k` times by a right angle, from the first of these axes towards the second."""
+    x = as_array(m)
+    first, second = axes_of(axes, x.ndim)
+    turned = flip(x, ((), (second,), (first, second), (first,))[k % 4])
+    return swapaxes(turned, first, second) if k % 2 else turned
+
+
 def _with_axes(arrays: tuple[ArrayLike, ...], rank: int) -> Any:
     views = [x[(None,) * (rank - x.ndim)] if x.ndim < rank else x for x in map(as_array, arrays)]
     return views[0] if len(views) == 1 else tuple(views)
 
 
-@like_numpy
+@_view
 def atleast_1d(*arrays: ArrayLike) -> Any:
     """Each with at least one axis."""
     return _with_axes(arrays, 1)
 
 
-@like_numpy
+@_view
 def atleast_2d(*arrays: ArrayLike) -> Any:
     """Each with at least two axes."""
     return _with_axes(arrays, 2)
 
 
-@like_numpy
+@_view
 def broadcast_to(array: ArrayLike, /, shape: Any) -> ndarray:
     """A read-only view that repeats the array."""
     return _core.broadcast_view(as_array(array), as_shape(shape))
@@ -214,10 +246,13 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[ndarray, ...]:
     return tuple(x if x.shape == common else broadcast_to(x, common) for x in given)
 
 
-@like_numpy
+@_view
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
     """A diagonal of these two axes, as the last axis of a read-only view."""
-    line = picked_by(lambda x: functions.diagonal(x, offset), moveaxis(a, (axis1, axis2), (-2, -1)))
+    matrices = moveaxis(as_array(a), (axis1, axis2), (-2, -1))
+    line = picked_by(
+        lambda x: functions.diagonal(x, offset), matrices, lambda x: x.diagonal(offset, -2, -1)
+    )
     line._access = READ_ONLY
     return line
 
@@ -227,7 +262,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[ndarray, ...]:
     return tuple(moveaxis(x, axis, 0))
 
 
-@like_numpy
+@_view
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[ndarray]:
     """The parts between these positions, or this many of nearly one size."""
     x = as_array(ary)

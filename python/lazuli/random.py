@@ -19,7 +19,8 @@ class KeyedGenerator:
     """Draws that depend only on the key and their order. They fuse, and run on any device.
 
     The key is an integer, or an array of one, which may be an argument of a compiled function or a
-    loop's counter. The methods are those of NumPy's `Generator`, but give other numbers.
+    loop's counter. The methods are those of NumPy's `Generator`, but give other numbers, and
+    NaN for a negative scale.
     """
 
     def __init__(self, key: ArrayLike) -> None:
@@ -78,10 +79,8 @@ class KeyedGenerator:
 
     def permutation(self, x: ArrayLike) -> ndarray:
         """The rows of an array, or the integers below a number, in a random order."""
-        if isinstance(x, int | np.integer):
-            return self.random(x).argsort()
-        rows = as_array(x)
-        return rows[self.permutation(len(rows))]
+        given = as_array(x)
+        return given[self.permutation(len(given))] if given.ndim else self.random(x).argsort()
 
 
 def __getattr__(name: str) -> Any:

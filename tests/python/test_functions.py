@@ -91,7 +91,7 @@ def test_records_and_agrees(expression, without_numpy):
         "np.polyfit(a[0], b[0], 1)",
         "np.sum(a, where=b > 0)",
         "np.sort(a * 1j)",
-        "np.rot90(a)",
+        "np.rollaxis(a, 1)",
         "np.mgrid[0:2, 0:3] + 1",
         "np.gcd.reduce(a.astype(int))",
         "np.random.default_rng(3).normal(size=3) * a[:, 0]",

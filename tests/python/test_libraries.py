@@ -8,6 +8,7 @@ import scipy.fft
 import scipy.special
 import scipy.stats
 import sklearn
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
@@ -51,3 +52,17 @@ def test_scipy(function):
 def test_scikit_learn(estimator, method):
     with sklearn.config_context(array_api_dispatch=True):
         assert_runs_on_lazuli(lambda x, y: getattr(sklearn.clone(estimator).fit(x, y), method)(x))
+
+
+def test_an_estimator_that_knows_only_numpy_copies_before_it_writes():
+    for x in (X, X[:, :2]):
+        ours, theirs = (
+            KMeans(2, random_state=0).fit(y) for y in (lz.asarray(X)[:, : x.shape[1]], x)
+        )
+        assert ours.labels_.tolist() == theirs.labels_.tolist()
+
+
+def test_integers_reach_numpy_in_its_own_types():
+    for dtype in (np.int64, np.uint64):
+        assert type(np.asarray(lz.ones(1, dtype))[0]) is dtype
+    assert repr(lz.arange(2)) == "array([0, 1])"

@@ -7,6 +7,8 @@ import pytest
 X = np.linspace(-3, 3, 600).reshape(20, 30)
 FUSED = [
     "x[x > 0] += 1",
+    "x[x > x.mean()] = x[x > x.mean()] * 2",
+    "x[x[:, 0] > 0] += y[0]",
     "x[x > 0] = np.sqrt(x[x > 0]) * 2",
     "m = abs(x) < 2; x[m] = x[m] ** 2 + y[m] / x.max()",
     "m = x.sum(1) > 0; x[m] *= -y[m]",
@@ -55,7 +57,7 @@ def test_masks_that_differ_in_a_traced_number_are_not_the_same():
     def f(x, low, high):
         x[x > low] = x[x > high]
 
-    with pytest.raises(TypeError, match="no value"):
+    with pytest.raises(TypeError, match=r"size of x\[mask\]"):
         lz.compile(f)(lz.asarray(X), 1.0, 2.0)
 
 
@@ -84,7 +86,7 @@ def test_a_part_belongs_to_the_scope_that_it_was_taken_in():
     outer, changed = x[x > 1], x[x > 1]
     with lz.ResourceScope() as scope:
         assert len(outer) == 2
-        changed += 1
+        changed += x[1]
         kept, lost = scope.keep(x[x < 1]), x[x < 1]
     assert (outer.tolist(), changed.tolist(), kept.tolist()) == ([2, 3], [3, 4], [0])
     with pytest.raises(ValueError, match="closed"):

@@ -42,7 +42,13 @@ def test_each_key_and_each_draw_gives_other_numbers():
 
 
 @pytest.mark.parametrize(
-    "generator", [lz.random, lz.random.default_rng(0), lz.random.KeyedGenerator(0)]
+    "generator",
+    [
+        lz.random,
+        lz.random.default_rng(0),
+        lz.random.default_rng(0).spawn(1)[0],
+        lz.random.KeyedGenerator(0),
+    ],
 )
 def test_draws_that_a_trace_would_freeze_are_refused(generator):
     def noisy(x):
@@ -57,3 +63,8 @@ def test_draws_that_a_trace_would_freeze_are_refused(generator):
 def test_a_seed_inside_a_trace_gives_its_numbers():
     seeded = lz.compile(lambda x: x + lz.random.default_rng(5).normal())
     assert float(seeded(lz.zeros(()))) == np.random.default_rng(5).normal()
+
+
+def test_a_generator_without_a_seed_is_refused_there():
+    with pytest.raises(ValueError, match="KeyedGenerator"):
+        lz.compile(lambda: lz.random.Generator(lz.random.PCG64()).normal(size=2))()

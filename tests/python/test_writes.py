@@ -1,5 +1,6 @@
 """Assignment, in-place operators and views, against NumPy's."""
 
+import concurrent.futures
 import random
 
 import lazuli as lz
@@ -136,6 +137,7 @@ def test_a_write_changes_nothing_that_was_taken_before_it(reads):
         "lz.broadcast_to(a, (2, 2, 2))",
         "a.diagonal()",
         "a.imag",
+        "lz.lib.stride_tricks.as_strided(a, writeable=False)",
         "lz.lib.stride_tricks.as_strided(a, (3, 2), (8, 8))",
     ],
 )
@@ -178,6 +180,19 @@ def test_numpy_writes_to_our_arrays_and_we_to_its():
         "m[0, 0] = np.nan; np.nan_to_num(m, copy=False); m.byteswap(True); r = m.byteswap()",
         "r = np.median(m, overwrite_input=True)",
         "r = m.copy(); r.resize(2, 4)",
+        "z = m + 1j; z.real.ravel()[0] = 9; np.ascontiguousarray(z.imag)[0] = 8; r = z",
+        "z = m + 1j; z.real.reshape(-1)[0] = 9; z.T.imag.T.reshape(-1)[1] = 8; r = z",
+        "np.rot90(m).reshape(-1).sort(); r = m.diagonal().ravel(); r += m[0, :2]",
+        "r = [np.rot90(m[None], k, (2, 1)).ravel() for k in range(-1, 5)]",
+        "r = np.lib.stride_tricks.sliding_window_view(m[0], 2).reshape(-1); r[0] = 7; m += 1",
+        "np.einsum('ij->ji', m)[0] = 9; np.rollaxis(m[:, ::-1], 1)[0, 0] = 8; r = m",
+        "z = m + 1j; r = [np.shares_memory(z.real, z.imag), np.shares_memory(z.T.imag, z[1])]",
+        "np.require(m, requirements='W')[0] = 9; np.require(m.T, None, 'C')[0] = 8; r = m",
+        "r = np.diag(m); m += 1",
+        "np.put(m, [0, -1, 2], [7, 8]); m.T.flat[1:4] = 9; m.T.put(4, 6); r = m",
+        "r = m[m != None]",
+        "r = np.zeros(4, 'f8,i4')['f0']; np.reshape(r, (2, 2))[1] = 4; np.rollaxis(r, 0)[0] = 1",
+        "r = x = np.arange(9000)\nwhile len(x) > 4: x = x.reshape(-1, 2)[1:].reshape(-1)\nx *= -x",
         "a = m + 1; r = [a.base is None, a[1:].T.base is a, a.ravel().base is a]",
         "m[np.array(1)][0] = 9; m[m.argmin()][0] = 8; r = m",
     ],
@@ -204,3 +219,44 @@ def test_a_write_that_numpy_refuses_changes_nothing(statement, error):
     with pytest.raises(error):
         exec(statement, {"a": a})
     assert a.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[[k]] = 1",
+        "x[at == k] += 1",
+        "np.add.at(x, k, 1)",
+        "x.flat[k] = 1",
+        "x.real[k] = 1",
+        "np.place(x, at == k, 1)",
+        "x[[k] if k % 2 else k] = 1",
+    ],
+)
+def test_threads_lose_no_write_to_other_elements(statement):
+    names = {"np": np, "x": lz.zeros(20000, "c8"), "at": lz.arange(20000)}
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda k: exec(statement, {**names, "k": k}), range(200)))
+    assert names["x"].sum() == 200
+
+
+@pytest.mark.parametrize("view", ["lz.rot90(x)", "lz.rollaxis(x, 1)", "x.view('i8').view('f8')"])
+def test_views_of_views_hold_nothing_more(view):
+    x = first = lz.asarray(np.ones((100, 100)))
+    before = lz.stats().live_bytes
+    for _ in range(200):
+        x = eval(view)
+        x[0, 0] += 1
+    assert first.sum() == 10200 and lz.stats().live_bytes - before < 10 * first.nbytes
+
+
+@pytest.mark.parametrize("statement", ["row[row < 5] = 0", "row[[1, 2]] = 2", "row[row > 5] *= 2"])
+def test_a_write_through_a_row_does_not_copy_the_matrix(statement):
+    theirs = np.arange(1e6).reshape(1000, 1000) % 11
+    ours = lz.asarray(theirs)
+    for row in (*theirs[:200], *ours[:100]):
+        exec(statement, {"row": row})
+    with lz.ResourceScope(memory_limit=ours.nbytes // 2):
+        for row in ours[100:200]:
+            exec(statement, {"row": row})
+    np.testing.assert_array_equal(ours, theirs)
