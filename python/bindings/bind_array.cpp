@@ -112,6 +112,28 @@ Array copy_in(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>& source, 
   return copied;
 }
 
+// A list such as `[a[i], a[j], 0.0]`, from a loop over elements. Nothing for any other.
+std::optional<Array> joined_numbers(const nb::sequence& items) {
+  const Array* first = nb::len(items) > 0 ? array_in(items[0]) : nullptr;
+  if (first == nullptr || !first->number.is_piecewise || Trace::current() != 0) return std::nullopt;
+  const DType dtype = first->dtype();
+  const Array joined(
+      std::make_shared<Cell>(Shape{static_cast<std::int64_t>(nb::len(items))}, dtype), dtype);
+  // Python's numbers have the default types here, whatever is beside them.
+  const auto has_type = [&](nb::handle item) {
+    return object_in(item) != nullptr ||
+           dtype == (PyFloat_Check(item.ptr()) ? DType::Float64 : DType::Int64);
+  };
+  const bool are_numbers = with_type(dtype, false, [&]<class T>(T) {
+    T* element = reinterpret_cast<T*>(joined.cell->elements_to_write());
+    for (const nb::handle item : items) {
+      if (!has_type(item) || !read_number(item.ptr(), *element++)) return false;
+    }
+    return true;
+  });
+  return are_numbers ? std::optional(joined) : std::nullopt;
+}
+
 nb::tuple tuple_of(const Shape& numbers) {
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(numbers)));
   for (std::size_t i = 0; i < numbers.size(); ++i)
@@ -237,6 +259,7 @@ void bind_array(nb::module_& module) {
     return work();
   });
   module.def("copy_in", copy_in);
+  module.def("joined_numbers", joined_numbers);
   module.def("lend", lend);
   module.def("snapshot", snapshot);
   module.def("transposed", transposed);

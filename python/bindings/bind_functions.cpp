@@ -4,6 +4,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "lazuli/lazuli.hpp"
+#include "python/bindings/masks.hpp"
 #include "python/bindings/parts.hpp"
 
 namespace lazuli::python {
@@ -143,6 +144,7 @@ void bind_arrays(const Binder& bind) {
   bind("dynamic_slice", dynamic_slice);
   bind("dynamic_update_slice", dynamic_update_slice);
   bind("nonzero", nonzero);
+  bind("true_positions", true_positions);
   bind("sort", sort);
   bind("argsort", argsort);
   bind("searchsorted", searchsorted);

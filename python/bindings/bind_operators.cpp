@@ -214,6 +214,8 @@ void bind_ufuncs(nb::module_& module) {
   module.def("where", [](nb::handle condition, nb::handle a, nb::handle b) {
     return select(Operand(condition), Operand(a), Operand(b));
   });
+  module.def("reduce_at_once",
+             [](int fold, const Array& x) { return reduce_at_once(static_cast<Fold>(fold), x); });
   module.def("promote", promote);
   module.def("store_result", store_result);
 }

@@ -132,7 +132,59 @@ std::optional<Array> apply_to_numbers(Simple op, DType dtype, const Number& a, c
                routine_for(op, dtype).on_numbers(x->words, y->words));
 }
 
+template <class T>
+void for_each_element(const Piece& x, std::size_t axes, const auto& visit) {
+  if (axes == 0) return visit(*reinterpret_cast<const T*>(x.data));
+  const std::int64_t count = x.layout->shape[x.layout->shape.size() - axes], stride = x.stride(0);
+  for (std::int64_t i = 0; i < count; ++i) {
+    axes == 1 ? visit(reinterpret_cast<const T*>(x.data)[i * stride])
+              : for_each_element<T>(x.moved(axes - 1, i), axes - 1, visit);
+  }
+}
+
+template <class T>
+Number sum_of(const Piece& x) {
+  std::conditional_t<std::is_integral_v<T>, std::uint64_t, double> total = 0;
+  for_each_element<T>(x, x.layout->shape.size(), [&](T element) { total += element; });
+  using Whole = std::conditional_t<std::is_signed_v<T> || std::is_same_v<T, bool>, std::int64_t,
+                                   std::uint64_t>;
+  return Number::of(static_cast<std::conditional_t<std::is_integral_v<T>, Whole, T>>(total));
+}
+
+// The first of the largest or the smallest elements, or the first NaN.
+template <class T>
+Number extreme_of(const Piece& x, Fold fold) {
+  const bool is_largest = fold == Fold::Max || fold == Fold::ArgMax;
+  T best = *reinterpret_cast<const T*>(x.data);
+  std::int64_t position = 0, seen = 0;
+  for_each_element<T>(x, x.layout->shape.size(), [&](T element) {
+    if (!(is_largest ? element <= best : element >= best) && !std::isnan(best)) {
+      best = element;
+      position = seen;
+    }
+    ++seen;
+  });
+  return fold >= Fold::ArgMax ? Number::of(position) : Number::of(best);
+}
+
 }  // namespace
+
+std::optional<Array> reduce_at_once(Fold fold, const Array& x) {
+  constexpr std::int64_t kMostElements = 1024;  // A kernel is quicker for more.
+  if (!is_piecewise(x) || x.size() == 0 || x.size() > kMostElements ||
+      !settle_for_piecewise_work(x, x))
+    return std::nullopt;
+  const Piece piece = piece_of(x);
+  return with_type<std::optional<Array>>(x.dtype(), {}, [&]<class T>(T) -> std::optional<Array> {
+    if constexpr (!detail::Complex<T>) {
+      if (piece.data != nullptr) {
+        const Number result = fold == Fold::Sum ? sum_of<T>(piece) : extreme_of<T>(piece, fold);
+        return Array(result.dtype, true, result.words);
+      }
+    }
+    return std::nullopt;
+  });
+}
 
 std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const Array& b) {
   const Routine& routine = routine_for(op, dtype);

@@ -10,6 +10,9 @@ namespace lazuli::python {
 // It computes in `dtype`. An op of one operand gets that twice.
 std::optional<Array> apply_at_once(Simple op, DType dtype, const Array& a, const Array& b);
 std::optional<Array> matmul_at_once(const Array& a, const Array& b);
+enum class Fold : std::uint8_t { Sum, Max, Min, ArgMax, ArgMin };
+// Over all axes.
+std::optional<Array> reduce_at_once(Fold fold, const Array& x);
 // `x[indices]`.
 std::optional<Array> take_at_once(const Array& x, const Array& indices);
 // `source` must broadcast to `target`.

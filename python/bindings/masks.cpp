@@ -1,5 +1,7 @@
 #include "python/bindings/masks.hpp"
 
+#include <numeric>
+
 #include "frontend/api/bridge.hpp"
 #include "lazuli/lazuli.hpp"
 
@@ -78,6 +80,18 @@ NDArray read_by_mask(const NDArray& x, const NDArray& mask, SourceLocation where
         std::memcpy(&to[number * sizeof(T)], from + position * sizeof(T), length * sizeof(T));
       });
       return true;
+    });
+  });
+}
+
+NDArray true_positions(const NDArray& mask, SourceLocation where) {
+  if (!applies(mask, mask)) return nonzero(mask, where).at(0);
+  eval(mask);
+  const Mask trues(mask);
+  return detail::make_array({trues.count()}, DType::Int64, [&](std::span<std::byte> bytes) {
+    auto* to = reinterpret_cast<std::uint64_t*>(bytes.data());
+    trues.for_each_run([to](std::size_t position, std::size_t number, auto length) {
+      std::iota(to + number, to + number + length, position);
     });
   });
 }

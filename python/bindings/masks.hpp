@@ -7,6 +7,8 @@
 namespace lazuli::python {
 
 NDArray read_by_mask(const NDArray& x, const NDArray& mask, SourceLocation where);
+// Of the true elements of a 1-D mask.
+NDArray true_positions(const NDArray& mask, SourceLocation where);
 // With one value for each true element. False where it does not apply.
 bool write_by_mask(const Array& x, const Array& mask, const Array& values);
 

@@ -214,7 +214,7 @@ def nonzero(a: ArrayLike) -> tuple[ndarray, ...]:
     x = as_array(a)
     if x.ndim == 0:
         raise ValueError("nonzero needs an array with an axis")
-    return tuple(functions.nonzero(x))
+    return (functions.true_positions(x),) if x.ndim == 1 else tuple(functions.nonzero(x))
 
 
 def flatnonzero(a: ArrayLike) -> ndarray:

@@ -55,6 +55,14 @@ __all__ = [
 ]
 
 
+_FOLDS = {name: number for number, name in enumerate(("sum", "max", "min", "argmax", "argmin"))}
+
+
+def _folded(name: str, x: ndarray, axis: AxisLike, keepdims: bool) -> ndarray:
+    total = _core.reduce_at_once(_FOLDS[name], x) if axis is None and not keepdims else None
+    return getattr(functions, name)(x, as_axes(axis), bool(keepdims)) if total is None else total
+
+
 def _total(
     function: Callable[..., ndarray], a: ArrayLike, dtype: DTypeLike, *options: Any
 ) -> ndarray:
@@ -68,6 +76,8 @@ def sum(
     a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
 ) -> ndarray:
     """The sum. Integers give 64 bits."""
+    if dtype is None:
+        return _folded("sum", as_array(a), axis, keepdims)
     return _total(functions.sum, a, dtype, as_axes(axis), bool(keepdims))
 
 
@@ -114,13 +124,13 @@ def nanmean(
 @like_numpy
 def max(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> ndarray:
     """The largest element; NaN if there is one."""
-    return functions.max(as_array(a), as_axes(axis), bool(keepdims))
+    return _folded("max", as_array(a), axis, keepdims)
 
 
 @like_numpy
 def min(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> ndarray:
     """The smallest element; NaN if there is one."""
-    return functions.min(as_array(a), as_axes(axis), bool(keepdims))
+    return _folded("min", as_array(a), axis, keepdims)
 
 
 @like_numpy
@@ -138,13 +148,13 @@ def nanmin(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> nd
 @like_numpy
 def argmax(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> ndarray:
     """The position of the first largest element."""
-    return functions.argmax(as_array(a), as_axes(axis), bool(keepdims))
+    return _folded("argmax", as_array(a), axis, keepdims)
 
 
 @like_numpy
 def argmin(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> ndarray:
     """The position of the first smallest element."""
-    return functions.argmin(as_array(a), as_axes(axis), bool(keepdims))
+    return _folded("argmin", as_array(a), axis, keepdims)
 
 
 @like_numpy

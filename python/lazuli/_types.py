@@ -73,6 +73,8 @@ def as_array(x: ArrayLike, dtype: Any = None) -> ndarray:
         return x if x.dtype is dtype or dtype is None else converted(x, dtype)
     if isinstance(x, np.ndarray) and type(x) is not np.ndarray and np.ma.isMaskedArray(x):
         raise TypeError("lazuli has no masked arrays; use filled()")
+    if type(x) in (list, tuple) and (joined := _core.joined_numbers(x)) is not None:
+        return as_array(joined, dtype)
     if type(x) in (list, tuple) and _holds_arrays(x):
         stacked = functions.stack(promoted([as_array(part, dtype) for part in x]), 0)
         return stacked if dtype is None else converted(stacked, dtype)

@@ -126,6 +126,8 @@ def ravel(a: ArrayLike, order: str = "C") -> ndarray:
     """The elements in one axis: a view if they are contiguous, and else a copy."""
     x = as_array(a)
     if order == "K":
+        if (0, True) in zip(x.strides, (size > 1 for size in x.shape), strict=True):
+            raise TypeError("NumPy has rules of its own for the place of a broadcast axis")
         x = _core.transposed(x, sorted(range(x.ndim), key=lambda i: -abs(x.strides[i])))
     elif order != "C":
         x = x.T if _is_by_columns(x, order) else x

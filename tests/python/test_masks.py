@@ -35,6 +35,7 @@ def test_a_part_that_goes_back_is_never_picked(statement):
     "statement",
     [
         "x[x > 0] = x[x < 0]",
+        "for m in (x.ravel() > 1, x.ravel() % 1 > 0.5): x.ravel()[np.flatnonzero(m)[1:]] -= 1",
         "x[x > 1] = x[x > 1][::-1]",
         "x[x > 1] = x[x > 1] - x[x > 1].mean()",
         "x[x > 1] = x[x > 1] * np.arange(200)",

@@ -191,6 +191,7 @@ def test_numpy_writes_to_our_arrays_and_we_to_its():
         "r = np.diag(m); m += 1",
         "np.put(m, [0, -1, 2], [7, 8]); m.T.flat[1:4] = 9; m.T.put(4, 6); r = m",
         "r = m[m != None]",
+        "r = np.broadcast_to(m.T, (2, 3, 2)).ravel('K')",
         "r = np.zeros(4, 'f8,i4')['f0']; np.reshape(r, (2, 2))[1] = 4; np.rollaxis(r, 0)[0] = 1",
         "r = x = np.arange(9000)\nwhile len(x) > 4: x = x.reshape(-1, 2)[1:].reshape(-1)\nx *= -x",
         "a = m + 1; r = [a.base is None, a[1:].T.base is a, a.ravel().base is a]",
@@ -260,3 +261,34 @@ def test_a_write_through_a_row_does_not_copy_the_matrix(statement):
         for row in ours[100:200]:
             exec(statement, {"row": row})
     np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "f4", "f8"])
+def test_small_parts_are_reduced_at_once(dtype):
+    theirs = (np.arange(600).reshape(60, 2, 5) * 37 % 127).astype(dtype)
+    if dtype[0] == "f":
+        theirs[::7, 1, 1:4] = np.nan
+    ours = lz.asarray(theirs)
+    for _ in range(100):
+        ours[0]
+    before = lz.stats().kernels_launched
+    for name in ("sum", "max", "min", "argmax", "argmin"):
+        found, expected = ([getattr(part.T[::-1], name)() for part in x] for x in (ours, theirs))
+        assert repr([(x.item(), x.dtype) for x in found]) == repr(
+            [(x.item(), x.dtype) for x in expected]
+        )
+    assert lz.stats().kernels_launched == before
+
+
+@pytest.mark.parametrize(
+    "items", ["x[0], x[1]", "x[0], 1", "x[0], 0.1", "x[0], True", "x[0], x[0] > 0", "x[0], 1j"]
+)
+@pytest.mark.parametrize("dtype", ["i8", "f4", "f8"])
+def test_a_list_of_elements_has_numpys_type(items, dtype):
+    ours, theirs = (module.arange(2, 9).astype(dtype) for module in (lz, np))
+    for _ in range(100):
+        ours[0]
+    before = lz.stats().kernels_launched
+    joined = np.asarray(lz.array(eval(items, {"x": ours})))
+    np.testing.assert_array_equal(joined, np.array(eval(items, {"x": theirs})), strict=True)
+    assert items != "x[0], x[1]" or lz.stats().kernels_launched == before
