@@ -72,12 +72,11 @@ tests:
         - cmake
         - ninja
   - script:
-      - pytest -p no:cacheprovider tests/python/test_python.py tests/python/test_transforms.py
-      - python -c "import lazuli.onnx"
+      - pytest -p no:cacheprovider tests/python -k "not jax and not the_wheel"
     files:
-      source: [tests/python/]
+      source: [tests/python/, docs/, README.md]
     requirements:
-      run: [pytest, pytorch-cpu, jax, jaxlib * cpu*]
+      run: [pytest, pytorch-cpu, numba, onnx, scikit-learn]
 
 about:
   summary: NumPy-style arrays for C++20 and Python, at fused, compiled speed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from lazuli._types import FLOAT64, ArrayLike, DTypeLike, as_array, as_dtype, as_
 
 _UINT64 = np.dtype(np.uint64)
 _SPREAD = 0x9E3779B97F4A7C15  # Odd, and no small multiple of it is near 0.
+
+# NumPy's own `shuffle` swaps the rows of a foreign array as if they were copies, which duplicates
+# them. No protocol lets us take that call, but its warning comes before it writes.
+warnings.filterwarnings("error", "you are shuffling a 'ndarray' object", UserWarning)
 
 
 class KeyedGenerator:

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import lazuli as lz
 import numpy as np
 import pytest
@@ -68,3 +71,16 @@ def test_a_seed_inside_a_trace_gives_its_numbers():
 def test_a_generator_without_a_seed_is_refused_there():
     with pytest.raises(ValueError, match="KeyedGenerator"):
         lz.compile(lambda: lz.random.Generator(lz.random.PCG64()).normal(size=2))()
+
+
+@pytest.mark.parametrize("generator", ["numpy.random", "numpy.random.default_rng(0)"])
+def test_numpys_own_shuffle_is_refused_before_it_loses_rows(generator):
+    code = f"""
+import lazuli, numpy
+x = lazuli.eye(9)
+try:
+    {generator}.shuffle(x)
+except UserWarning:
+    print(x.trace())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "9.0\n"
