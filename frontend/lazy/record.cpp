@@ -164,7 +164,7 @@ NodePtr record_by_rule(ir::Op op, DType dtype, NodeList inputs, ir::Attributes a
   for (const NodePtr& input : inputs) shapes.push_back(&input->shape);
   ir::RuledShape result = ir::result_shape(op, shapes, attributes);
   if (!result.fault.empty()) fail(result.fault);
-  return record(op, dtype, std::move(result.shape), std::move(inputs), std::move(attributes));
+  return record(op, dtype, result.shape, std::move(inputs), std::move(attributes));
 }
 
 NodePtr record_elementwise(ir::Op op, DType dtype, std::span<NodePtr> operands) {
@@ -220,8 +220,8 @@ NodePtr record_part(ir::Op op, const NodePtr& complex) {
 NodePtr record_cast(NodePtr x, DType dtype) {
   if (x->dtype == dtype) return x;
   if (is_complex(x->dtype) || is_complex(dtype)) return cast_by_parts(x, dtype);
-  Shape shape = x->shape;
-  return record(ir::Op::Cast, dtype, std::move(shape), {std::move(x)});
+  const Shape& shape = x->shape;
+  return record(ir::Op::Cast, dtype, shape, {std::move(x)});
 }
 
 NodePtr record_cast(const NDArray& x, DType dtype) {
