@@ -14,6 +14,7 @@ namespace {
 std::string package_folder;
 unsigned long main_thread = 0;
 std::atomic<bool> is_interrupted{false};
+int nesting = 0;  // A call that traces a function has other calls inside it.
 struct sigaction pythons_action{};
 
 // The line of one instruction. Its file is null if it is one of the package's.
@@ -93,12 +94,16 @@ SourceLocation caller() {
 void set_package_folder(std::string folder) { package_folder = std::move(folder); }
 void set_main_thread(unsigned long identity) { main_thread = identity; }
 
-Interruptible::Interruptible() {
-  if (PyThread_get_thread_ident() != main_thread || !handles_interrupts()) return;
+Interruptible::Interruptible()
+    : is_active_(PyThread_get_thread_ident() == main_thread && handles_interrupts()) {
+  if (!is_active_) return;
+  ++nesting;
   is_interrupted.store(false, std::memory_order_relaxed);
   detail::interrupt_when(&is_interrupted);
 }
 
-Interruptible::~Interruptible() { detail::interrupt_when(nullptr); }
+Interruptible::~Interruptible() {
+  if (is_active_ && --nesting == 0) detail::interrupt_when(nullptr);
+}
 
 }  // namespace lazuli::python

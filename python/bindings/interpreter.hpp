@@ -22,6 +22,9 @@ class Interruptible {
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible();
+
+ private:
+  bool is_active_;
 };
 
 // The same, and other threads run Python.

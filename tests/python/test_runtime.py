@@ -153,7 +153,8 @@ def test_threads_share_arrays_and_compiled_functions():
 ENDLESS = """
 import lazuli as lz
 start = lz.asarray([[0.5] * {size}] * {size})
-pending = lz.while_loop(lambda x: x[0, 0] < 2, lambda x: lz.tanh(x @ x), start)
+endless = lambda x: lz.while_loop(lambda x: x[0, 0] < 2, lambda x: lz.tanh(x @ x), x)
+pending = endless(start)
 lz.eval(lz.ones(2) + 1)
 try:
     print(flush=True)
@@ -163,7 +164,14 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize(("size", "read"), [(2, "lz.eval(pending)"), (200, "print(pending)")])
+@pytest.mark.parametrize(
+    ("size", "read"),
+    [
+        (2, "lz.eval(pending)"),
+        (200, "print(pending)"),
+        (2, "lz.compile(lambda x: endless(x.sum() * x / 2))(start)"),
+    ],
+)
 def test_ctrl_c_ends_a_loop(size, read):
     command = [sys.executable, "-c", ENDLESS.format(size=size, read=read)]
     with subprocess.Popen(
