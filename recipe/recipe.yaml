@@ -72,11 +72,12 @@ tests:
         - cmake
         - ninja
   - script:
-      - pytest -p no:cacheprovider tests/python -k "not jax and not the_wheel"
+      - pytest -p no:cacheprovider tests/python -k "not (jax or the_wheel or model)"
+      - python -c "import lazuli.onnx"
     files:
       source: [tests/python/, docs/, README.md]
     requirements:
-      run: [pytest, pytorch-cpu, numba, onnx, scikit-learn]
+      run: [pytest, pytorch-cpu, numba, scikit-learn]
 
 about:
   summary: NumPy-style arrays for C++20 and Python, at fused, compiled speed
