@@ -18,7 +18,7 @@ bool is_foreign(PyObject* object) {
       PyComplex_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
       PyRange_Check(object))
     return false;
-  return !nb::hasattr(object, "__object_interface__") ||
+  return !nb::hasattr(object, "__array_interface__") ||
          nb::getattr(object, "__array_ufunc__", Py_True).is_none();
 }
 

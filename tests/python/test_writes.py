@@ -292,3 +292,16 @@ def test_a_list_of_elements_has_numpys_type(items, dtype):
     joined = np.asarray(lz.array(eval(items, {"x": ours})))
     np.testing.assert_array_equal(joined, np.array(eval(items, {"x": theirs})), strict=True)
     assert items != "x[0], x[1]" or lz.stats().kernels_launched == before
+
+
+@pytest.mark.parametrize(
+    "op", ["+", "-", "*", "/", "//", "%", "**", "&", "|", "^", "<<", ">>", "@"]
+)
+def test_an_in_place_operator_takes_numpys_operands(op):
+    dtype = np.float32 if op == "/" else np.int32
+    for operand in [np.full((2, 2), 2, dtype)] + [dtype(2)] * (op != "@"):
+        theirs = np.arange(1, 9, dtype=dtype).reshape(2, 2, 2)
+        ours = lz.asarray(theirs)
+        for whole in (ours, theirs):
+            exec(f"view {op}= operand", {"view": whole[1], "operand": operand})
+        np.testing.assert_array_equal(np.asarray(ours), theirs, strict=True)
