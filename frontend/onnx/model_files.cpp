@@ -75,13 +75,12 @@ bool parse_graph(io::CodedInputStream& in, proto::GraphProto& graph) {
 // plain file below the folder that the model was given in, or below the one that it really is in.
 // In a Hugging Face cache, the model and its data are links into one folder of blobs.
 fs::path find_data(const fs::path& model, const fs::path& location, const std::string& what) {
-  const auto refuse = [&](const auto&... cause) {
-    fail("the data of ", what, " is in \"", location.string(), "\"", cause...);
-  };
+  const std::string subject = cat("the data of ", what, " is in \"", location.string(), "\"");
+  const auto refuse = [&](const auto&... cause) { fail(subject, cause...); };
   const auto resolved = [&](const fs::path& path) {
     std::error_code error;
     fs::path real = fs::canonical(path, error);
-    if (error) refuse(": ", error.message());
+    if (error) fail_at(detail::Operation::site(), error, subject);
     return real;
   };
   if (location.is_absolute()) refuse(", but an absolute path is not allowed");

@@ -73,6 +73,22 @@ def test_runs_onnx_models(tmp_path):
     assert lz.grad(lambda a: model(a)[0].sum())(x).tolist() == [0, 1]
 
 
+def test_a_models_missing_data_is_a_missing_file(tmp_path):
+    import onnx
+
+    text = (
+        '<ir_version: 8, opset_import: ["": 17]> m (float[2] x) => (float[2] y) { y = Add(x, w) }'
+    )
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2, "f4"), "w"))
+    onnx.save(
+        model, tmp_path / "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0
+    )
+    (tmp_path / "w.bin").unlink()
+    with pytest.raises(FileNotFoundError, match="the data of"):
+        lz.onnx.load(tmp_path / "m.onnx")
+
+
 def test_a_scope_closes_what_is_not_kept():
     total = lz.zeros(3)
     with lz.ResourceScope() as scope:
