@@ -58,8 +58,7 @@ nb::object on_arrays(const Ufunc& ufunc, PyObject* a, PyObject* b) {
   if (is_deferred(a) || is_deferred(b)) {
     if (nb::object result = apply_to_picked(ufunc, a, b)) return result;
   }
-  return to_python(ufunc.unary != nullptr ? apply(ufunc, Operand(a))
-                                          : apply(ufunc, Operand(a), Operand(b)));
+  return to_python(apply_to(ufunc, a, b));
 }
 
 nb::object compute(const Ufunc& ufunc, PyObject* a, PyObject* b) {

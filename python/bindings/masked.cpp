@@ -69,10 +69,6 @@ struct Picked final : Deferred {
     return apply_to(*ufunc, a, b).value(where);
   }
 
-  static Array apply_to(const Ufunc& ufunc, const Array& a, const Array& b) {
-    return ufunc.unary != nullptr ? apply(ufunc, Operand(a)) : apply(ufunc, Operand(a), Operand(b));
-  }
-
   [[nodiscard]] bool fits(const Shape& shape, const NDArray& other_mask) const {
     return shape == whole.shape() && trace == Trace::current() &&
            detail::is_same_work(mask, other_mask);
@@ -122,8 +118,7 @@ std::shared_ptr<Picked> work_on(const Ufunc& ufunc, nb::handle a, nb::handle b) 
     wholes.push_back(picked ? picked->whole : guarded_by(first->mask, shape.size(), *shared));
     depth = std::max(depth, picked ? picked->depth + 1 : 0);
   }
-  auto result =
-      std::make_shared<Picked>(Picked::apply_to(ufunc, wholes[0], wholes[1]), first->mask);
+  auto result = std::make_shared<Picked>(apply_to(ufunc, wholes[0], wholes[1]), first->mask);
   result->ufunc = &ufunc;
   result->parts = std::move(parts);
   result->depth = depth;

@@ -37,6 +37,10 @@ DType common_type(const Operand& a, const Operand& b);
 
 Array apply(const Ufunc& ufunc, const Operand& x);
 Array apply(const Ufunc& ufunc, const Operand& a, const Operand& b);
+// Either of those, on objects or arrays. An op of one operand ignores `b`.
+Array apply_to(const Ufunc& ufunc, const auto& a, const auto& b) {
+  return ufunc.unary != nullptr ? apply(ufunc, Operand(a)) : apply(ufunc, Operand(a), Operand(b));
+}
 Array select(const Operand& condition, const Operand& a, const Operand& b);
 Array multiply_matrices(const Operand& a, const Operand& b);
 

@@ -21,12 +21,13 @@ def _address(x: np.ndarray[Any, Any]) -> int:
 
 def stand_in(x: ndarray) -> np.ndarray[Any, Any]:
     """A NumPy array with the layout of `x`, to ask about views. It has no elements to read."""
-    interface: dict[str, Any] = {
+    interface = {
         "shape": x.shape,
         "strides": x.strides,
         "typestr": f"|V{x.itemsize}",
+        "data": (_ANYWHERE + x._offset, True),
+        "version": 3,
     }
-    interface |= {"data": (_ANYWHERE + x._offset, True), "version": 3}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
